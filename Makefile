@@ -1,0 +1,81 @@
+# `make help` lists the targets. Everything built goes under build/.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+JOBS := $(shell nproc)
+SANITIZE ?=
+
+PACKAGES := libevent libevent_openssl libmicrohttpd libcurl libpq jansson libsodium openssl libpcre2-8 yaml-0.1 libidn2 libarchive
+HARDENING := -fstack-protector-strong -fstack-clash-protection -fPIE $(if $(SANITIZE),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+SCHEMA_VERSION := $(words $(wildcard migrations/*.sql))
+CPPFLAGS_ALL = -std=gnu11 -D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8 -DSCHEMA_VERSION=$(SCHEMA_VERSION) -Iinclude -I. \
+	$(eval INCLUDES ?= $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(PACKAGES))))$(INCLUDES)
+# Callbacks have fixed signatures, so unused parameters are normal.
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter -Wno-format-truncation
+COMPILE = $(CC) $(CPPFLAGS_ALL) $(CPPFLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS) -MMD -MP
+LINK = $(CC) $(CFLAGS) $(SANITIZE) -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
+LIBS = $(shell pkg-config --libs $(PACKAGES)) -lunistring -lm
+GUEST_LIBS := -levent_core -ljansson -lsodium -lunistring -lpcre2-8 -larchive -lz
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+COMMON := $(wildcard common/*.c)
+SERVER := $(wildcard server/*.c server/*/*.c)
+GUEST := $(wildcard worker/guest/*.c worker/guest/*/*.c)
+WORKER := $(filter-out $(GUEST),$(wildcard worker/*.c worker/*/*.c))
+CLI := $(wildcard cli/*.c cli/*/*.c)
+PROGRAMS := $(addprefix $(BUILD)/,paddock paddock-server paddock-worker paddock-guest)
+
+.PHONY: all programs clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: ## build the four programs
+	@deploy/setup.sh build
+	@$(MAKE) --no-print-directory -j$(JOBS) programs
+
+programs: $(PROGRAMS)
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	@echo "cc $<"
+	@$(COMPILE) $(SANITIZE) -c -o $@ $<
+
+# The guest is static, which AddressSanitizer cannot be; in a sanitized build it traps on undefined behaviour.
+$(BUILD)/obj/static/%.o: %.c
+	@mkdir -p $(@D)
+	@echo "cc $< (guest)"
+	@$(COMPILE) $(if $(SANITIZE),-fsanitize=undefined -fsanitize-undefined-trap-on-error) -ffunction-sections -c -o $@ $<
+
+$(call objects,common/schema.c): $(wildcard migrations/*.sql)
+
+$(BUILD)/obj/server-files.c: docs/openapi.yaml $(wildcard server/console/*)
+$(BUILD)/obj/worker-files.c: worker/seccomp.json
+$(BUILD)/obj/cli-files.c: $(wildcard migrations/*.sql) deploy/images/busybox.sh
+$(BUILD)/obj/%-files.c:
+	@mkdir -p $(@D)
+	@deploy/embed.sh $(sort $^) >$@
+
+$(BUILD)/obj/%-files.o: $(BUILD)/obj/%-files.c
+	@$(COMPILE) -c -o $@ $<
+
+$(BUILD)/obj/common.a: $(call objects,$(COMMON))
+$(BUILD)/obj/static/common.a: $(call objects,$(addprefix static/common/,memory.c error.c json.c frame.c file.c loop.c map.c id.c))
+$(BUILD)/obj/%.a:
+	@$(RM) $@ && $(AR) rcs $@ $^
+
+$(BUILD)/paddock: $(call objects,$(CLI)) $(BUILD)/obj/cli-files.o $(BUILD)/obj/common.a
+$(BUILD)/paddock-server: $(call objects,$(SERVER)) $(BUILD)/obj/server-files.o $(BUILD)/obj/common.a
+$(BUILD)/paddock-worker: $(call objects,$(WORKER)) $(BUILD)/obj/worker-files.o $(BUILD)/obj/common.a
+$(filter-out %-guest,$(PROGRAMS)):
+	@echo "link $@"
+	@$(LINK) -o $@ $^ $(LIBS)
+
+$(BUILD)/paddock-guest: $(call objects,$(addprefix static/,$(GUEST))) $(BUILD)/obj/static/common.a
+	@echo "link $@"
+	@$(CC) $(CFLAGS) -static-pie -Wl,-z,relro,-z,now,--gc-sections -o $@ $^ $(GUEST_LIBS)
+
+clean: ## remove all that was built
+	$(RM) -r $(BUILD)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+include tests/tests.mk

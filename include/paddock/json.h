@@ -1,0 +1,27 @@
+/* Short forms for reading and building jansson values. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+/* Members of an object. A missing or mistyped one gives NULL, "", 0 or false; so does a NULL object. */
+json_t *json_get(const json_t *object, const char *key); /* JSON null counts as missing */
+const char *json_text(const json_t *object, const char *key);
+const char *json_str(const json_t *object, const char *key) __attribute__((returns_nonnull));
+json_int_t json_int(const json_t *object, const char *key);
+bool json_flag(const json_t *object, const char *key);
+bool json_is(const json_t *object, const char *key, const char *text);
+
+/* Removes a member and gives the caller its reference, or NULL. */
+json_t *json_take(json_t *object, const char *key);
+/* Whether an array holds this string. */
+bool json_lists(const json_t *array, const char *text);
+
+/* A string from any bytes: what is not UTF-8 becomes U+FFFD. */
+json_t *json_from_bytes(const void *bytes, size_t size);
+json_t *json_base64(const void *bytes, size_t size);
+/* The bytes of a base64 string, to be freed, with a NUL after them; NULL if it is not base64. */
+void *json_unbase64(const json_t *string, size_t *size);
+
+/* Compact text, to be freed. */
+char *json_print(const json_t *value) __attribute__((returns_nonnull));
