@@ -1,0 +1,31 @@
+/* File operations, carried out inside the sandbox by a helper process that serves one stream.
+ *
+ * The request is {op, path, ...}, with the members of the public route. A path is text, or bytes in a member
+ * whose name ends in _base64. Frames on the stream are small and hold no data, so that the server never has
+ * to parse much of what a sandbox sends:
+ *
+ *     {"begin": {...}}   the request is accepted; the server sends its bytes, if any, only after this
+ *     {"bytes": N}       N raw bytes follow the frame (either way)
+ *     {"item": {...}}    one entry, match or event
+ *     {"end": {...}}     the result. From the server: the bytes sent were all of them
+ *     {"error": {...}}   a failure, at any point
+ *
+ *     op                       server sends             helper sends
+ *     stat mkdir move delete                            end
+ *     list glob grep                                    item..., end
+ *     read                                              bytes... (the content), end
+ *     download                                          begin {size, first, count}, bytes..., end
+ *     archive_get                                       begin, bytes..., end
+ *     upload archive_put       bytes..., end            begin, then end
+ *     edit {old_size}          bytes (old, new), end    begin, then end
+ *     watch                                             begin, item..., and end if the folder goes
+ *
+ * A download's `range` is {first?, last?} or {suffix}. Its `begin` is empty if the size is not known, and has
+ * no `first` if the range lies outside the file. The server never half-closes: end of file means stop. */
+#pragma once
+
+#include <jansson.h>
+
+/* Serves one request on a blocking socket. It takes over SIGALRM, SIGPIPE and the umask, so the process
+ * should exit afterwards. */
+void files_serve(int fd, const json_t *request);
