@@ -1,0 +1,1708 @@
+openapi: 3.1.0
+info:
+  title: Paddock
+  version: "1"
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+  description: |
+    The server validates requests against this document, so the limits here are the limits in force.
+
+    - A JSON body is at most 16 MiB. An unknown or mistyped member or query parameter is 400 and is named.
+    - Null counts as absent, unless a member's type lists it.
+    - Ids and enumerated words may be in any letter case. Values marked `x-trim` lose the spaces around them, and
+      those marked `x-lower` are put in lower case. Only values marked `x-nul` may hold NUL.
+    - What belongs to another tenant or subject is 404.
+security:
+  - key: []
+paths:
+  /healthz:
+    get:
+      operationId: health
+      summary: Whether the server runs
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Status"}
+        default: {$ref: "#/components/responses/Problem"}
+  /readyz:
+    get:
+      operationId: ready
+      summary: Whether the server can reach its database
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Status"}
+        default: {$ref: "#/components/responses/Problem"}
+  /openapi.yaml:
+    get:
+      operationId: openapi
+      summary: This document
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Yaml"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/tenants:
+    post:
+      operationId: tenant_create
+      summary: Make a tenant and its first admin key (operator)
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: {$ref: "#/components/schemas/Name"}
+                quotas: {$ref: "#/components/schemas/Quotas"}
+                network: {$ref: "#/components/schemas/Network"}
+      responses:
+        "201": {$ref: "#/components/responses/Tenant"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: tenant_list
+      summary: List tenants (operator)
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - {name: name, in: query, schema: {$ref: "#/components/schemas/Name"}}
+      responses:
+        "200": {$ref: "#/components/responses/Tenants"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/tenants/{id}:
+    get:
+      operationId: tenant_get
+      summary: Read a tenant (operator)
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {$ref: "#/components/responses/Tenant"}
+        default: {$ref: "#/components/responses/Problem"}
+    patch:
+      operationId: tenant_update
+      summary: Change a tenant; quotas and network are merged (operator)
+      parameters:
+        - $ref: "#/components/parameters/id"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                name: {$ref: "#/components/schemas/Name"}
+                quotas: {$ref: "#/components/schemas/Quotas"}
+                network: {$ref: "#/components/schemas/Network"}
+      responses:
+        "200": {$ref: "#/components/responses/Tenant"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: tenant_delete
+      summary: Delete a tenant and all that it stored (operator)
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/tenants/{id}/keys:
+    post:
+      operationId: tenant_key_create
+      summary: Make another admin key for a tenant (operator)
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                name: {$ref: "#/components/schemas/Label"}
+      responses:
+        "201": {$ref: "#/components/responses/Key"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/images:
+    post:
+      operationId: image_create
+      summary: Add an image by digest (operator)
+      description: >-
+        `source` is a registry reference or `oci:PATH`, ending in `@sha256:` and 64 hex digits. `tenants`, by
+        name or id, limits who may use it. The record shows progress until `state` is `ready` or `failed`.
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name, source]
+              properties:
+                name: {$ref: "#/components/schemas/Name"}
+                source: {type: string, maxLength: 4096, x-trim: true}
+                default: {type: boolean}
+                tenants: {type: [array, "null"], maxItems: 1000, items: {$ref: "#/components/schemas/Name"}}
+      responses:
+        "202": {$ref: "#/components/responses/Image"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: image_list
+      summary: List images; a tenant sees those that it may use
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - {name: name, in: query, schema: {$ref: "#/components/schemas/Name"}}
+      responses:
+        "200": {$ref: "#/components/responses/Images"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/images/{id}:
+    get:
+      operationId: image_get
+      summary: Read an image
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {$ref: "#/components/responses/Image"}
+        default: {$ref: "#/components/responses/Problem"}
+    patch:
+      operationId: image_update
+      summary: Change who may use an image, or make it the default (operator)
+      parameters:
+        - $ref: "#/components/parameters/id"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                default: {type: boolean}
+                tenants: {type: [array, "null"], maxItems: 1000, items: {$ref: "#/components/schemas/Name"}}
+      responses:
+        "200": {$ref: "#/components/responses/Image"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: image_delete
+      summary: Remove an image that nothing uses (operator)
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/workers:
+    get:
+      operationId: worker_list
+      summary: List workers (operator)
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {$ref: "#/components/responses/Workers"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/whoami:
+    get:
+      operationId: whoami
+      summary: What the caller's key is, and may do
+      responses:
+        "200": {$ref: "#/components/responses/Caller"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/tenant:
+    get:
+      operationId: settings_get
+      summary: Read the caller's tenant
+      responses:
+        "200": {$ref: "#/components/responses/Tenant"}
+        default: {$ref: "#/components/responses/Problem"}
+    patch:
+      operationId: settings_update
+      summary: Change the isolation mode and the defaults of new scopes
+      description: >-
+        Null returns `image` or `profile` to the installation's default. `network` is merged; its `deny` binds
+        every scope at once.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                isolation: {type: string, enum: [legacy, optional, required]}
+                image: {type: [string, "null"], maxLength: 128, x-trim: true, x-lower: true}
+                profile: {type: [string, "null"], enum: [standard, strict, null]}
+                network: {$ref: "#/components/schemas/Network"}
+      responses:
+        "200": {$ref: "#/components/responses/Tenant"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/keys:
+    post:
+      operationId: key_create
+      summary: Make a key no wider than the caller's
+      description: >-
+        The key is shown once: a repeat under an `Idempotency-Key` gives the record alone.
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [role]
+              properties:
+                role: {$ref: "#/components/schemas/Name"}
+                subject: {$ref: "#/components/schemas/Label"}
+                scope_id: {$ref: "#/components/schemas/Id"}
+                owner_id: {$ref: "#/components/schemas/Id"}
+                name: {$ref: "#/components/schemas/Label"}
+                expires_at: {$ref: "#/components/schemas/Time"}
+      responses:
+        "201": {$ref: "#/components/responses/Key"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: key_list
+      summary: List live keys
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/subject"
+      responses:
+        "200": {$ref: "#/components/responses/Keys"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/keys/{id}:
+    get:
+      operationId: key_get
+      summary: Read a key's record
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {$ref: "#/components/responses/Key"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: key_delete
+      summary: Revoke a key, and end its open streams
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/roles:
+    get:
+      operationId: role_list
+      summary: List the built-in and custom roles
+      responses:
+        "200": {$ref: "#/components/responses/Roles"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/roles/{name}:
+    get:
+      operationId: role_get
+      summary: Read a role
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "200": {$ref: "#/components/responses/Role"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: role_put
+      summary: Define a custom role; deny wins
+      parameters:
+        - $ref: "#/components/parameters/name"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                allow: {$ref: "#/components/schemas/Actions"}
+                deny: {$ref: "#/components/schemas/Actions"}
+      responses:
+        "200": {$ref: "#/components/responses/Role"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: role_delete
+      summary: Remove a custom role; whoever holds it then has nothing
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/subjects:
+    get:
+      operationId: subject_list
+      summary: List the tenant's end users
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/subject"
+      responses:
+        "200": {$ref: "#/components/responses/Subjects"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/subjects/{subject}:
+    get:
+      operationId: subject_get
+      summary: Read an end user
+      parameters:
+        - {name: subject, in: path, required: true, schema: {$ref: "#/components/schemas/Label"}}
+      responses:
+        "200": {$ref: "#/components/responses/Subject"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: subject_put
+      summary: Give an end user a role, or none
+      parameters:
+        - {name: subject, in: path, required: true, schema: {$ref: "#/components/schemas/Label"}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                role: {type: [string, "null"], maxLength: 128, x-trim: true, x-lower: true}
+      responses:
+        "200": {$ref: "#/components/responses/Subject"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: subject_delete
+      summary: Offboard an end user; only the audit rows stay
+      parameters:
+        - {name: subject, in: path, required: true, schema: {$ref: "#/components/schemas/Label"}}
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/audit:
+    get:
+      operationId: audit_list
+      summary: List authorization decisions, newest first
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/subject"
+        - {name: scope_id, in: query, schema: {$ref: "#/components/schemas/Id"}}
+        - {name: key_id, in: query, schema: {$ref: "#/components/schemas/Id"}}
+        - {name: action, in: query, schema: {type: string, maxLength: 64, x-trim: true, x-lower: true}}
+        - {name: decision, in: query, schema: {type: string, enum: [allow, deny]}}
+      responses:
+        "200": {$ref: "#/components/responses/Decisions"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/events:
+    get:
+      operationId: event_list
+      summary: Follow the tenant's changes, oldest first
+      description: >-
+        `next` is always a cursor to go on from, and `after=now` skips the past. With `Accept: text/event-
+        stream` each item is an event named by its `type`. A cursor older than what is retained is 409.
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/wait"
+        - $ref: "#/components/parameters/subject"
+        - {name: scope_id, in: query, schema: {$ref: "#/components/schemas/Id"}}
+        - $ref: "#/components/parameters/lastEventId"
+      responses:
+        "200": {$ref: "#/components/responses/Events"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/locks:
+    get:
+      operationId: lock_list
+      summary: List live locks, without their holders
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {$ref: "#/components/responses/Locks"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/locks/{name}:
+    put:
+      operationId: lock_put
+      summary: Take or renew a lock
+      parameters:
+        - $ref: "#/components/parameters/name"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [operation_id, ttl_seconds]
+              properties:
+                operation_id: {$ref: "#/components/schemas/Label"}
+                ttl_seconds: {type: integer, minimum: 1, maximum: 86400}
+      responses:
+        "200": {$ref: "#/components/responses/Lock"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: lock_delete
+      summary: Release a lock
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - {name: operation_id, in: query, required: true, schema: {$ref: "#/components/schemas/Label"}}
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes:
+    post:
+      operationId: scope_create
+      summary: Make a thread's scope, or find the one that it has
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+        - $ref: "#/components/parameters/lockOperation"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [thread_id]
+              properties:
+                thread_id: {$ref: "#/components/schemas/Label"}
+                subject: {$ref: "#/components/schemas/Label"}
+                env: {$ref: "#/components/schemas/Env"}
+                image: {$ref: "#/components/schemas/ImageName"}
+                profile: {type: string, enum: [standard, strict]}
+                limits: {$ref: "#/components/schemas/Limits"}
+                network: {$ref: "#/components/schemas/Network"}
+                skills: {$ref: "#/components/schemas/SkillNames"}
+                metadata: {$ref: "#/components/schemas/Metadata"}
+                idle_seconds: {type: integer, minimum: 0, maximum: 604800}
+                memories: {type: boolean}
+                ttl_seconds: {type: integer, minimum: 1, maximum: 31536000}
+      responses:
+        "200": {$ref: "#/components/responses/Scope"}
+        "201": {$ref: "#/components/responses/Scope"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: scope_list
+      summary: List scopes, newest first; deleted ones only if asked for
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/subject"
+        - {name: thread_id, in: query, schema: {$ref: "#/components/schemas/Label"}}
+        - {name: state, in: query, schema: {type: string, enum: [provisioning, active, deleting, deleted]}}
+      responses:
+        "200": {$ref: "#/components/responses/Scopes"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}:
+    get:
+      operationId: scope_get
+      summary: Read a scope
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+      responses:
+        "200": {$ref: "#/components/responses/Scope"}
+        default: {$ref: "#/components/responses/Problem"}
+    patch:
+      operationId: scope_update
+      summary: Change a scope
+      description: >-
+        `env`, `limits` and `network` are merged, and null deletes a variable. `ttl_seconds` counts from now.
+        A new image, profile or limits restarts the sandbox, and is 409 while a command runs. A disk keeps its
+        size.
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - {name: If-Match, in: header, schema: {type: string, maxLength: 64}, description: "The revision that the change assumes"}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                env: {$ref: "#/components/schemas/EnvChanges"}
+                image: {$ref: "#/components/schemas/ImageName"}
+                profile: {type: string, enum: [standard, strict]}
+                limits: {$ref: "#/components/schemas/Limits"}
+                network: {$ref: "#/components/schemas/Network"}
+                skills: {$ref: "#/components/schemas/SkillNames"}
+                metadata: {$ref: "#/components/schemas/Metadata"}
+                idle_seconds: {type: integer, minimum: 0, maximum: 604800}
+                ttl_seconds: {type: [integer, "null"], minimum: 1, maximum: 31536000}
+      responses:
+        "200": {$ref: "#/components/responses/Scope"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: scope_delete
+      summary: Delete a scope and its files
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/stop:
+    post:
+      operationId: scope_stop
+      summary: Stop the sandbox; running commands end as cancelled
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+      responses:
+        "200": {$ref: "#/components/responses/Scope"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/owners:
+    post:
+      operationId: owner_create
+      summary: Add an owner; a new primary makes the old one stale
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [thread_id, kind]
+              properties:
+                thread_id: {$ref: "#/components/schemas/Label"}
+                kind: {type: string, enum: [subagent, borrower, primary]}
+      responses:
+        "201": {$ref: "#/components/responses/Owner"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: owner_list
+      summary: List live owners
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {$ref: "#/components/responses/Owners"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/owners/{id}:
+    delete:
+      operationId: owner_delete
+      summary: Retire an owner, and its leases
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/id"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/lease:
+    put:
+      operationId: lease_put
+      summary: Take or renew a lease, and start the sandbox
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                holder: {$ref: "#/components/schemas/Holder"}
+                ttl_seconds: {type: integer, minimum: 1, maximum: 86400, default: 120}
+      responses:
+        "200": {$ref: "#/components/responses/Lease"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: lease_delete
+      summary: Release a lease
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - {name: holder, in: query, schema: {$ref: "#/components/schemas/Holder"}}
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/commands:
+    post:
+      operationId: command_create
+      summary: Run a command
+      description: >-
+        Waits for the end, or answers 202 at once with `background`, or streams with `Accept: text/event-
+        stream`.
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/CommandRequest"}
+      responses:
+        "200": {$ref: "#/components/responses/CommandOrEvents"}
+        "202": {$ref: "#/components/responses/Command"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: scope_command_list
+      summary: List a scope's commands, newest first, without output
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - {name: state, in: query, schema: {type: string, enum: [running, exited, timed_out, cancelled, failed, lost]}}
+      responses:
+        "200": {$ref: "#/components/responses/Commands"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/commands:
+    get:
+      operationId: command_list
+      summary: List the tenant's commands, newest first, without output
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/subject"
+        - {name: state, in: query, schema: {type: string, enum: [running, exited, timed_out, cancelled, failed, lost]}}
+      responses:
+        "200": {$ref: "#/components/responses/Commands"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/commands/{id}:
+    get:
+      operationId: command_get
+      summary: Read a command; its output is null without `sandbox:execute`
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/wait"
+        - {name: encoding, in: query, schema: {$ref: "#/components/schemas/Encoding"}}
+      responses:
+        "200": {$ref: "#/components/responses/Command"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/commands/{id}/events:
+    get:
+      operationId: command_events
+      summary: Stream a command's events
+      description: >-
+        `start` (the record), `stdout` and `stderr` (`data`, in base64), `approval` (the approval, when it is
+        raised and when it ends), and last `exit` (the record without output). A stream that cannot go on ends
+        with `error` (`code`, `detail`).
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lastEventId"
+      responses:
+        "200": {$ref: "#/components/responses/Stream"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/commands/{id}/stdin:
+    post:
+      operationId: command_stdin
+      summary: Write up to 8 MiB to a command's standard input
+      description: >-
+        429 means that the command has not read what came before, and that nothing was written.
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - {name: close, in: query, schema: {type: boolean}}
+      requestBody:
+        content:
+          application/octet-stream: {}
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/commands/{id}/signal:
+    post:
+      operationId: command_signal
+      summary: Signal a command's process group
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [signal]
+              properties:
+                signal: {type: [string, integer], maxLength: 16, minimum: 1, maximum: 64, examples: [SIGTERM, int, 9]}
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/commands/{id}/resize:
+    post:
+      operationId: command_resize
+      summary: Resize a command's terminal
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Terminal"}
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/commands/{id}/cancel:
+    post:
+      operationId: command_cancel
+      summary: Kill a command and every descendant; gives the record without output
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+      responses:
+        "200": {$ref: "#/components/responses/Command"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/files:
+    get:
+      operationId: file_download
+      summary: Download a file
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - {name: path, in: query, required: true, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: Range, in: header, schema: {type: string, maxLength: 128}}
+      responses:
+        "200": {$ref: "#/components/responses/Bytes"}
+        "206": {$ref: "#/components/responses/Bytes"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: file_upload
+      summary: Write a file atomically, making its parents
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - {name: path, in: query, required: true, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: append, in: query, schema: {type: boolean}}
+        - {name: mode, in: query, schema: {$ref: "#/components/schemas/Mode"}}
+      requestBody:
+        content:
+          application/octet-stream: {}
+      responses:
+        "200": {$ref: "#/components/responses/File"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: file_delete
+      summary: Delete a file or folder
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - {name: path, in: query, required: true, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: recursive, in: query, schema: {type: boolean}}
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/files/stat:
+    post:
+      operationId: file_stat
+      summary: Describe a path
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [path]
+              properties:
+                path: {$ref: "#/components/schemas/Path"}
+      responses:
+        "200": {$ref: "#/components/responses/File"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/files/mkdir:
+    post:
+      operationId: file_mkdir
+      summary: Make a folder and its parents
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [path]
+              properties:
+                path: {$ref: "#/components/schemas/Path"}
+      responses:
+        "200": {$ref: "#/components/responses/File"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/files/move:
+    post:
+      operationId: file_move
+      summary: Move a file or folder
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [from, to]
+              properties:
+                from: {$ref: "#/components/schemas/Path"}
+                to: {$ref: "#/components/schemas/Path"}
+      responses:
+        "200": {$ref: "#/components/responses/File"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/files/list:
+    post:
+      operationId: file_list
+      summary: List a folder
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [path]
+              properties:
+                path: {$ref: "#/components/schemas/Path"}
+                depth: {type: integer, minimum: 1, maximum: 64, default: 1}
+      responses:
+        "200": {$ref: "#/components/responses/Files"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/files/read:
+    post:
+      operationId: file_read
+      summary: Read lines
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [path]
+              properties:
+                path: {$ref: "#/components/schemas/Path"}
+                offset: {type: integer, minimum: 0, maximum: 2147483647, default: 0}
+                limit: {type: integer, minimum: 1, maximum: 2147483647, default: 2000}
+      responses:
+        "200": {$ref: "#/components/responses/Lines"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/files/edit:
+    post:
+      operationId: file_edit
+      summary: Replace text atomically
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [path, old, new]
+              properties:
+                path: {$ref: "#/components/schemas/Path"}
+                old: {type: string, minLength: 1, x-nul: true}
+                new: {type: string, x-nul: true}
+                replace_all: {type: boolean}
+      responses:
+        "200": {$ref: "#/components/responses/Edit"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/files/glob:
+    post:
+      operationId: file_glob
+      summary: Find paths by pattern
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [path, pattern]
+              properties:
+                path: {$ref: "#/components/schemas/Path"}
+                pattern: {type: string, maxLength: 4096}
+                include_dirs: {type: boolean}
+                exclude: {$ref: "#/components/schemas/Exclude"}
+                max_results: {type: integer, minimum: 1, maximum: 100000, default: 200}
+      responses:
+        "200": {$ref: "#/components/responses/Files"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/files/grep:
+    post:
+      operationId: file_grep
+      summary: Search text files
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [path, pattern]
+              properties:
+                path: {$ref: "#/components/schemas/Path"}
+                pattern: {type: string, maxLength: 16384}
+                glob: {type: string, maxLength: 4096}
+                literal: {type: boolean}
+                case_sensitive: {type: boolean, default: true}
+                exclude: {$ref: "#/components/schemas/Exclude"}
+                max_results: {type: integer, minimum: 1, maximum: 100000, default: 100}
+      responses:
+        "200": {$ref: "#/components/responses/Matches"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/files/watch:
+    get:
+      operationId: file_watch
+      summary: Stream the changes in a folder
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - {name: path, in: query, required: true, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: recursive, in: query, schema: {type: boolean}}
+      responses:
+        "200": {$ref: "#/components/responses/Stream"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/archive:
+    get:
+      operationId: archive_download
+      summary: Download a folder as tar
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - {name: path, in: query, required: true, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: gzip, in: query, schema: {type: boolean}}
+      responses:
+        "200": {$ref: "#/components/responses/Bytes"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: archive_upload
+      summary: Unpack a tar, plain or gzip, into a folder
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - {name: path, in: query, required: true, schema: {$ref: "#/components/schemas/Path"}}
+      requestBody:
+        content:
+          application/x-tar: {}
+      responses:
+        "200": {$ref: "#/components/responses/File"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/ports/{port}:
+    get:
+      operationId: port_open
+      summary: Upgrade (`paddock-tunnel`) to a byte tunnel to a port on the sandbox's loopback
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - {name: port, in: path, required: true, schema: {type: integer, minimum: 1, maximum: 65535}}
+      responses:
+        "101": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/skills:
+    get:
+      operationId: skill_list
+      summary: List the tenant's and its subjects' skills
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/subject"
+      responses:
+        "200": {$ref: "#/components/responses/Skills"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/skills/{name}:
+    put:
+      operationId: skill_put
+      summary: Store a skill, a tar of up to 16 MiB, for the tenant or one subject
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/subject"
+        - {name: enabled, in: query, schema: {type: boolean, default: true}}
+      requestBody:
+        content:
+          application/x-tar: {}
+      responses:
+        "200": {$ref: "#/components/responses/Skill"}
+        default: {$ref: "#/components/responses/Problem"}
+    patch:
+      operationId: skill_update
+      summary: Enable or disable a skill
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/subject"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [enabled]
+              properties:
+                enabled: {type: boolean}
+      responses:
+        "200": {$ref: "#/components/responses/Skill"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: skill_delete
+      summary: Remove a skill
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/subject"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/approvals:
+    get:
+      operationId: approval_list
+      summary: List approvals, newest first
+      description: >-
+        With `wait`, an empty result, or one whose `ETag` matches `If-None-Match`, is held until it changes.
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/wait"
+        - $ref: "#/components/parameters/subject"
+        - {name: state, in: query, schema: {type: string, enum: [pending, decided, expired, stale]}}
+        - {name: scope_id, in: query, schema: {$ref: "#/components/schemas/Id"}}
+        - {name: If-None-Match, in: header, schema: {type: string, maxLength: 128}}
+      responses:
+        "200": {$ref: "#/components/responses/Approvals"}
+        "304": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/approvals/{id}:
+    get:
+      operationId: approval_get
+      summary: Read an approval
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {$ref: "#/components/responses/Approval"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/approvals/{id}/decision:
+    post:
+      operationId: approval_decide
+      summary: Decide an approval
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [decision]
+              properties:
+                decision: {type: string, enum: [deny, allow_temporary, allow_sandbox]}
+                scope_id: {$ref: "#/components/schemas/Id"}
+                reason: {type: string, maxLength: 2000}
+      responses:
+        "200": {$ref: "#/components/responses/Approval"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/grants:
+    get:
+      operationId: grant_list
+      summary: List a scope's live grants
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {$ref: "#/components/responses/Grants"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/grants/{id}:
+    delete:
+      operationId: grant_delete
+      summary: Revoke a grant, and close the connections under it
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+components:
+  securitySchemes:
+    key: {type: http, scheme: bearer}
+  parameters:
+    id: {name: id, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    name: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
+    scope:
+      name: scope
+      in: path
+      required: true
+      description: A scope's id, or `shared`
+      schema: {type: string, pattern: "^([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|shared)$", x-trim: true, x-lower: true}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+    after: {name: after, in: query, description: The `next` of the page before, schema: {type: string, maxLength: 2100}}
+    subject: {name: subject, in: query, schema: {$ref: "#/components/schemas/Label"}}
+    wait: {name: wait, in: query, description: Seconds to wait, schema: {type: number, minimum: 0, maximum: 3600}}
+    owner: {name: Paddock-Owner, in: header, description: Goes with Paddock-Thread, schema: {$ref: "#/components/schemas/Id"}}
+    thread: {name: Paddock-Thread, in: header, description: Goes with Paddock-Owner, schema: {$ref: "#/components/schemas/Label"}}
+    lockOperation:
+      name: Paddock-Lock-Operation
+      in: header
+      description: Admits the holder of the `workspace-cutover` lock
+      schema: {$ref: "#/components/schemas/Label"}
+    idempotencyKey:
+      name: Idempotency-Key
+      in: header
+      description: A repeat gives the first call's resource; with another body it is 409
+      schema: {$ref: "#/components/schemas/Label"}
+    lastEventId: {name: Last-Event-ID, in: header, schema: {type: string, maxLength: 64, x-trim: true}}
+  responses:
+    Done: {description: No body}
+    Problem:
+      description: An RFC 9457 problem document
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+    Yaml: {description: YAML, content: {application/yaml: {}}}
+    Bytes: {description: The bytes, content: {"*/*": {}}}
+    Stream: {description: Server-sent events, content: {text/event-stream: {}}}
+    CommandOrEvents:
+      description: The record, or its events
+      content: {application/json: {schema: {$ref: "#/components/schemas/Command"}}, text/event-stream: {}}
+    Events:
+      description: A page of events, or a stream of them
+      content: {application/json: {schema: {$ref: "#/components/schemas/Events"}}, text/event-stream: {}}
+    Approval: {description: Approval, content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}}
+    Approvals: {description: Approvals, content: {application/json: {schema: {$ref: "#/components/schemas/Approvals"}}}}
+    Caller: {description: Caller, content: {application/json: {schema: {$ref: "#/components/schemas/Caller"}}}}
+    Command: {description: Command, content: {application/json: {schema: {$ref: "#/components/schemas/Command"}}}}
+    Commands: {description: Commands, content: {application/json: {schema: {$ref: "#/components/schemas/Commands"}}}}
+    Decisions: {description: Decisions, content: {application/json: {schema: {$ref: "#/components/schemas/Decisions"}}}}
+    Edit: {description: Edit, content: {application/json: {schema: {$ref: "#/components/schemas/Edit"}}}}
+    File: {description: File, content: {application/json: {schema: {$ref: "#/components/schemas/File"}}}}
+    Files: {description: Files, content: {application/json: {schema: {$ref: "#/components/schemas/Files"}}}}
+    Grants: {description: Grants, content: {application/json: {schema: {$ref: "#/components/schemas/Grants"}}}}
+    Image: {description: Image, content: {application/json: {schema: {$ref: "#/components/schemas/Image"}}}}
+    Images: {description: Images, content: {application/json: {schema: {$ref: "#/components/schemas/Images"}}}}
+    Key: {description: Key, content: {application/json: {schema: {$ref: "#/components/schemas/Key"}}}}
+    Keys: {description: Keys, content: {application/json: {schema: {$ref: "#/components/schemas/Keys"}}}}
+    Lease: {description: Lease, content: {application/json: {schema: {$ref: "#/components/schemas/Lease"}}}}
+    Lines: {description: Lines, content: {application/json: {schema: {$ref: "#/components/schemas/Lines"}}}}
+    Lock: {description: Lock, content: {application/json: {schema: {$ref: "#/components/schemas/Lock"}}}}
+    Locks: {description: Locks, content: {application/json: {schema: {$ref: "#/components/schemas/Locks"}}}}
+    Matches: {description: Matches, content: {application/json: {schema: {$ref: "#/components/schemas/Matches"}}}}
+    Owner: {description: Owner, content: {application/json: {schema: {$ref: "#/components/schemas/Owner"}}}}
+    Owners: {description: Owners, content: {application/json: {schema: {$ref: "#/components/schemas/Owners"}}}}
+    Role: {description: Role, content: {application/json: {schema: {$ref: "#/components/schemas/Role"}}}}
+    Roles: {description: Roles, content: {application/json: {schema: {$ref: "#/components/schemas/Roles"}}}}
+    Scope: {description: Scope, content: {application/json: {schema: {$ref: "#/components/schemas/Scope"}}}}
+    Scopes: {description: Scopes, content: {application/json: {schema: {$ref: "#/components/schemas/Scopes"}}}}
+    Skill: {description: Skill, content: {application/json: {schema: {$ref: "#/components/schemas/Skill"}}}}
+    Skills: {description: Skills, content: {application/json: {schema: {$ref: "#/components/schemas/Skills"}}}}
+    Status: {description: Status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+    Subject: {description: Subject, content: {application/json: {schema: {$ref: "#/components/schemas/Subject"}}}}
+    Subjects: {description: Subjects, content: {application/json: {schema: {$ref: "#/components/schemas/Subjects"}}}}
+    Tenant: {description: Tenant, content: {application/json: {schema: {$ref: "#/components/schemas/Tenant"}}}}
+    Tenants: {description: Tenants, content: {application/json: {schema: {$ref: "#/components/schemas/Tenants"}}}}
+    Workers: {description: Workers, content: {application/json: {schema: {$ref: "#/components/schemas/Workers"}}}}
+  schemas:
+    Id: {type: string, format: uuid}
+    Time: {type: string, format: date-time}
+    Name: {type: string, pattern: "^[a-z0-9][a-z0-9._-]*$", maxLength: 128, x-trim: true, x-lower: true}
+    Label: {type: string, minLength: 1, maxLength: 256, pattern: "^[^\\x00-\\x1f\\x7f]*$", x-trim: true}
+    ImageName: {type: string, maxLength: 128, x-trim: true, x-lower: true, description: An image's name or id}
+    Holder: {type: string, maxLength: 256, x-trim: true}
+    Encoding: {type: string, enum: [utf-8, utf8, text, base64]}
+    Path: {type: string, format: sandbox-path, description: "Absolute, of up to 4,095 bytes, with no `..`"}
+    Mode: {type: string, pattern: "^(0o?)?[0-7]{3,4}$", x-trim: true, description: Octal}
+    Exclude: {type: array, maxItems: 1000, items: {type: string, maxLength: 4096}, default: [.git]}
+    Actions:
+      type: array
+      maxItems: 100
+      description: Actions such as `scope:write`, or `scope:*`, or `*`
+      items: {type: string, maxLength: 64, x-trim: true, x-lower: true}
+    SkillNames: {type: [array, "null"], maxItems: 1000, items: {$ref: "#/components/schemas/Name"}, description: Null means all}
+    Metadata: {type: object, description: Any JSON object of up to 64 KiB}
+    Variable: {type: string, pattern: "^[A-Za-z_][A-Za-z0-9_]*$", maxLength: 256}
+    Env:
+      type: object
+      maxProperties: 1000
+      propertyNames: {$ref: "#/components/schemas/Variable"}
+      additionalProperties: {type: string, maxLength: 130000}
+    EnvChanges:
+      type: object
+      maxProperties: 1000
+      propertyNames: {$ref: "#/components/schemas/Variable"}
+      additionalProperties: {type: [string, "null"], maxLength: 130000}
+    Limits:
+      type: object
+      additionalProperties: false
+      properties:
+        cpus: {type: number, minimum: 0.01, maximum: 1024}
+        memory_mb: {type: integer, minimum: 16, maximum: 4194304}
+        pids: {type: integer, minimum: 4, maximum: 1000000}
+        disk_mb: {type: integer, minimum: 16, maximum: 4194304}
+    Count: {type: [integer, "null"], minimum: 0, maximum: 9007199254740991, description: Null means no limit}
+    Quotas:
+      type: object
+      additionalProperties: false
+      properties:
+        max_scopes: {$ref: "#/components/schemas/Count"}
+        max_running_sandboxes: {$ref: "#/components/schemas/Count"}
+        max_running_commands: {$ref: "#/components/schemas/Count"}
+        max_command_seconds: {type: integer, minimum: 1, maximum: 2592000}
+        requests_per_second: {$ref: "#/components/schemas/Count"}
+        max_cpus: {type: [number, "null"], minimum: 0.01, maximum: 1024}
+        max_memory_mb: {$ref: "#/components/schemas/Count"}
+        max_pids: {$ref: "#/components/schemas/Count"}
+        max_disk_mb: {$ref: "#/components/schemas/Count"}
+        max_stored_bytes: {$ref: "#/components/schemas/Count"}
+        memories_mb: {type: integer, minimum: 16, maximum: 1048576}
+    Rules:
+      type: array
+      maxItems: 1000
+      items: {type: string, format: host-rule, description: "`name` or `*.suffix`, perhaps with `:port`"}
+    Network:
+      type: object
+      additionalProperties: false
+      properties:
+        mode: {type: string, enum: [none, allowlist, open]}
+        allow: {$ref: "#/components/schemas/Rules"}
+        deny: {$ref: "#/components/schemas/Rules"}
+        approval: {type: string, enum: [prompt, deny]}
+        temporary_seconds: {type: integer, minimum: 30, maximum: 3600}
+        hold_seconds: {type: integer, minimum: 0, maximum: 600}
+    Terminal:
+      type: object
+      additionalProperties: false
+      required: [cols, rows]
+      properties:
+        cols: {type: integer, minimum: 1, maximum: 65535}
+        rows: {type: integer, minimum: 1, maximum: 65535}
+    CommandRequest:
+      type: object
+      additionalProperties: false
+      description: Give `command` or `argv`. Linux takes at most 131,071 bytes in one argument.
+      properties:
+        command: {type: string, maxLength: 131071}
+        argv: {type: array, minItems: 1, maxItems: 10000, items: {type: string, maxLength: 131071}}
+        env: {$ref: "#/components/schemas/Env"}
+        cwd: {type: string, minLength: 1, maxLength: 4095}
+        user: {$ref: "#/components/schemas/Label"}
+        login: {type: boolean}
+        stdin: {type: string, x-nul: true, description: Up to 8 MiB}
+        timeout_seconds: {type: number, minimum: 0, default: 300}
+        max_output_bytes: {type: integer, minimum: 0, maximum: 1073741824, default: 16777216}
+        encoding: {$ref: "#/components/schemas/Encoding"}
+        background: {type: boolean}
+        open_stdin: {type: boolean}
+        pty: {$ref: "#/components/schemas/Terminal"}
+        interactive: {type: boolean, default: true}
+    Problem:
+      type: object
+      required: [type, title, status, code, detail]
+      properties:
+        type: {type: string}
+        title: {type: string}
+        status: {type: integer}
+        code: {type: string}
+        detail: {type: string}
+    Status:
+      type: object
+      required: [status]
+      properties:
+        status: {type: string}
+    Tenant:
+      type: object
+      required: [id, name, isolation, image, profile, network, quotas, created_at]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        name: {type: string}
+        isolation: {type: string, enum: [legacy, optional, required]}
+        image: {type: [string, "null"]}
+        profile: {type: string, enum: [standard, strict]}
+        network: {$ref: "#/components/schemas/Network"}
+        quotas: {$ref: "#/components/schemas/Quotas"}
+        created_at: {$ref: "#/components/schemas/Time"}
+        key: {type: string}
+    Image:
+      type: object
+      required: [id, name, digest, state, default, done_bytes, total_bytes, error, created_at]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        name: {type: string}
+        digest: {type: string}
+        state: {type: string, enum: [pulling, ready, failed]}
+        default: {type: boolean}
+        done_bytes: {type: integer}
+        total_bytes: {type: integer}
+        error: {type: [string, "null"]}
+        created_at: {$ref: "#/components/schemas/Time"}
+        source: {type: string}
+        tenants: {type: [array, "null"], items: {type: string}}
+    Worker:
+      type: object
+      required: [id, name, state, url, runtime, capacity, sandboxes, images, seen_at]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        name: {type: string}
+        state: {type: string, enum: [up, down]}
+        url: {type: [string, "null"]}
+        runtime: {type: [string, "null"]}
+        capacity: {type: integer}
+        sandboxes: {type: integer}
+        images: {type: array, items: {type: string}}
+        seen_at: {type: [string, "null"], format: date-time}
+    Caller:
+      type: object
+      required: [key_id, name, role, tenant_id, tenant, subject, scope_id, owner_id, actions]
+      properties:
+        key_id: {$ref: "#/components/schemas/Id"}
+        name: {type: [string, "null"]}
+        role: {type: string}
+        tenant_id: {type: [string, "null"], format: uuid}
+        tenant: {type: [string, "null"]}
+        subject: {type: [string, "null"]}
+        scope_id: {type: [string, "null"], format: uuid}
+        owner_id: {type: [string, "null"], format: uuid}
+        actions: {type: array, items: {type: string}}
+    Key:
+      type: object
+      required: [id, role, name, subject, scope_id, owner_id, expires_at, created_at]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        role: {type: string}
+        name: {type: [string, "null"]}
+        subject: {type: [string, "null"]}
+        scope_id: {type: [string, "null"], format: uuid}
+        owner_id: {type: [string, "null"], format: uuid}
+        expires_at: {type: [string, "null"], format: date-time}
+        created_at: {$ref: "#/components/schemas/Time"}
+        key: {type: string}
+    Role:
+      type: object
+      required: [name, allow, deny, builtin]
+      properties:
+        name: {type: string}
+        allow: {type: array, items: {type: string}}
+        deny: {type: array, items: {type: string}}
+        builtin: {type: boolean}
+    Subject:
+      type: object
+      required: [name, role, created_at]
+      properties:
+        name: {type: string}
+        role: {type: [string, "null"]}
+        created_at: {$ref: "#/components/schemas/Time"}
+    Decision:
+      type: object
+      required: [id, created_at, key_id, key_name, role, subject, scope_id, owner_id, action, operation,
+        resource, decision, reason, request_id]
+      properties:
+        id: {type: integer}
+        created_at: {$ref: "#/components/schemas/Time"}
+        key_id: {type: [string, "null"], format: uuid}
+        key_name: {type: [string, "null"]}
+        role: {type: [string, "null"]}
+        subject: {type: [string, "null"]}
+        scope_id: {type: [string, "null"], format: uuid}
+        owner_id: {type: [string, "null"], format: uuid}
+        action: {type: string}
+        operation: {type: string}
+        resource: {type: string}
+        decision: {type: string, enum: [allow, deny]}
+        reason: {type: string}
+        request_id: {type: [string, "null"]}
+    Event:
+      type: object
+      required: [id, type, scope_id, subject, data, created_at]
+      properties:
+        id: {type: string}
+        type: {type: string}
+        scope_id: {type: [string, "null"], format: uuid}
+        subject: {type: [string, "null"]}
+        data: {type: object}
+        created_at: {$ref: "#/components/schemas/Time"}
+    Lock:
+      type: object
+      required: [name, fencing_token, expires_at]
+      properties:
+        name: {type: string}
+        fencing_token: {type: integer}
+        expires_at: {$ref: "#/components/schemas/Time"}
+        operation_id: {type: string}
+        running_commands: {type: integer}
+    ImageRef:
+      type: object
+      required: [id, name, digest]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        name: {type: string}
+        digest: {type: string}
+    Sandbox:
+      type: object
+      required: [state]
+      properties:
+        state: {type: string, enum: [stopped, running, parked]}
+    Scope:
+      type: object
+      required: [id, thread_id, subject, shared, state, revision, primary_owner_id, primary_thread_id, image,
+        profile, limits, network, skills, memories, metadata, idle_seconds, expires_at, sandbox,
+        created_at]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        thread_id: {type: string}
+        subject: {type: [string, "null"]}
+        shared: {type: boolean}
+        state: {type: string, enum: [provisioning, active, deleting, deleted]}
+        revision: {type: integer}
+        primary_owner_id: {$ref: "#/components/schemas/Id"}
+        primary_thread_id: {type: string}
+        image: {$ref: "#/components/schemas/ImageRef"}
+        profile: {type: string, enum: [standard, strict]}
+        limits: {$ref: "#/components/schemas/Limits"}
+        network: {$ref: "#/components/schemas/Network"}
+        skills: {type: [array, "null"], items: {type: string}}
+        memories: {type: boolean}
+        metadata: {type: object}
+        idle_seconds: {type: integer}
+        expires_at: {type: [string, "null"], format: date-time}
+        sandbox: {$ref: "#/components/schemas/Sandbox"}
+        created_at: {$ref: "#/components/schemas/Time"}
+    Owner:
+      type: object
+      required: [id, scope_id, thread_id, kind, created_at]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        scope_id: {$ref: "#/components/schemas/Id"}
+        thread_id: {type: string}
+        kind: {type: string, enum: [primary, subagent, borrower]}
+        created_at: {$ref: "#/components/schemas/Time"}
+    Lease:
+      type: object
+      required: [scope_id, owner_id, holder, expires_at]
+      properties:
+        scope_id: {$ref: "#/components/schemas/Id"}
+        owner_id: {$ref: "#/components/schemas/Id"}
+        holder: {type: string}
+        expires_at: {$ref: "#/components/schemas/Time"}
+    Command:
+      type: object
+      required: [id, scope_id, subject, owner_id, command, state, exit_code, oom_killed, truncated, error,
+        approvals, timeout_seconds, started_at, finished_at]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        scope_id: {$ref: "#/components/schemas/Id"}
+        subject: {type: [string, "null"]}
+        owner_id: {$ref: "#/components/schemas/Id"}
+        command: {type: string}
+        state: {type: string, enum: [running, exited, timed_out, cancelled, failed, lost]}
+        exit_code: {type: [integer, "null"]}
+        oom_killed: {type: boolean}
+        truncated: {type: boolean}
+        error: {type: [string, "null"]}
+        approvals: {type: array, items: {type: string}}
+        timeout_seconds: {type: number}
+        started_at: {$ref: "#/components/schemas/Time"}
+        finished_at: {type: [string, "null"], format: date-time}
+        stdout: {type: [string, "null"]}
+        stderr: {type: [string, "null"]}
+        output_pruned: {type: boolean}
+    File:
+      type: object
+      required: [path]
+      properties:
+        path: {type: string}
+        path_base64: {type: string}
+        kind: {type: string}
+        size: {type: integer}
+        mode: {type: integer}
+        modified_at: {$ref: "#/components/schemas/Time"}
+    Lines:
+      type: object
+      required: [content, encoding, total_lines, next_offset]
+      properties:
+        content: {type: string}
+        encoding: {type: string}
+        total_lines: {type: [integer, "null"]}
+        next_offset: {type: [integer, "null"]}
+    Edit:
+      type: object
+      required: [occurrences]
+      properties:
+        occurrences: {type: integer}
+    Match:
+      type: object
+      required: [path, line, text]
+      properties:
+        path: {type: string}
+        line: {type: integer}
+        text: {type: string}
+        path_base64: {type: string}
+    Skill:
+      type: object
+      required: [name, subject, enabled, digest, size, created_at]
+      properties:
+        name: {type: string}
+        subject: {type: [string, "null"]}
+        enabled: {type: boolean}
+        digest: {type: string}
+        size: {type: integer}
+        created_at: {$ref: "#/components/schemas/Time"}
+    Approval:
+      type: object
+      required: [id, scope_id, thread_id, subject, command_id, command, host, port, state, decision, decided_by,
+        decided_at, reason, temporary_seconds, held_until, created_at, expires_at]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        scope_id: {$ref: "#/components/schemas/Id"}
+        thread_id: {type: string}
+        subject: {type: [string, "null"]}
+        command_id: {type: [string, "null"], format: uuid}
+        command: {type: [string, "null"]}
+        host: {type: string}
+        port: {type: integer}
+        state: {type: string, enum: [pending, decided, expired, stale]}
+        decision: {type: [string, "null"]}
+        decided_by: {type: [string, "null"]}
+        decided_at: {type: [string, "null"], format: date-time}
+        reason: {type: [string, "null"]}
+        temporary_seconds: {type: integer}
+        held_until: {$ref: "#/components/schemas/Time"}
+        created_at: {$ref: "#/components/schemas/Time"}
+        expires_at: {$ref: "#/components/schemas/Time"}
+    Grant:
+      type: object
+      required: [id, scope_id, approval_id, host, port, created_at, expires_at]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        scope_id: {$ref: "#/components/schemas/Id"}
+        approval_id: {$ref: "#/components/schemas/Id"}
+        host: {type: string}
+        port: {type: integer}
+        created_at: {$ref: "#/components/schemas/Time"}
+        expires_at: {type: [string, "null"], format: date-time}
+    Page: {type: object, required: [items, next], properties: {next: {type: [string, "null"]}}}
+    Found: {type: object, required: [items, truncated], properties: {truncated: {type: boolean}}}
+    Tenants:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Tenant"}}}
+    Images:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Image"}}}
+    Workers:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Worker"}}}
+    Keys:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Key"}}}
+    Roles:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Role"}}}
+    Subjects:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Subject"}}}
+    Decisions:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Decision"}}}
+    Events:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Event"}}}
+    Locks:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Lock"}}}
+    Scopes:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Scope"}}}
+    Owners:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Owner"}}}
+    Commands:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Command"}}}
+    Skills:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Skill"}}}
+    Approvals:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Approval"}}}
+    Grants:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Grant"}}}
+    Files:
+      $ref: "#/components/schemas/Found"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/File"}}}
+    Matches:
+      $ref: "#/components/schemas/Found"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Match"}}}
