@@ -1,0 +1,99 @@
+# Trying, testing and measuring. The Makefile includes this.
+#
+# A unit test (tests/unit/NAME.c) or a fuzz target (tests/fuzz/NAME.c) is linked with common/, and with the sources
+# that it names on lines such as this one:
+#
+#     /* Links: worker/egress/policy.c worker/egress/address.c */
+#
+# To run a part of the tests:
+#
+#     make unit-NAME
+#     make fuzz-NAME FUZZ_SECONDS=60
+#     make sql-NAME
+#     make e2e ARGS='tests/e2e/test_dev.py -k restart'     (or e2e-asan)
+
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SUBMAKE = $(MAKE) --no-print-directory -s -j$(JOBS)
+MAKE_ASAN = $(SUBMAKE) BUILD=build/asan CFLAGS='-O1 -g' SANITIZE='$(SANITIZERS)'
+MAKE_FUZZ = $(SUBMAKE) BUILD=build/fuzz CC=clang CFLAGS='-O1 -g -Wno-unknown-warning-option' \
+	SANITIZE='$(SANITIZERS) -fsanitize=fuzzer-no-link'
+AS_ROOT := deploy/as-root.sh
+PROVE = env CPPFLAGS='$(CPPFLAGS_ALL)' prove --norc --timer --exec tests/job.sh
+PYTEST := PYTHONDONTWRITEBYTECODE=1 build/venv/bin/python -m pytest
+
+LINT_JOBS := $(addprefix lint/,clang-tidy mypy tsc eslint clang-format ruff shellcheck banned)
+UNIT_JOBS := $(patsubst tests/%.c,build/asan/%,$(wildcard tests/unit/*.c))
+FUZZ_JOBS := $(patsubst tests/%.c,build/fuzz/%,$(wildcard tests/fuzz/*.c))
+SQL_JOBS := $(wildcard tests/sql/*.sql)
+E2E_JOBS := $(foreach build,build/asan build,$(build)/e2e-1-of-2 $(build)/e2e-2-of-2)
+
+.PHONY: help demo run test lint format fuzz bench e2e e2e-asan
+
+help: ## list these targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile tests/tests.mk | expand -t 16
+
+demo: ## run a command in a sandbox, on a stack that is removed afterwards
+	@deploy/setup.sh run
+	@$(SUBMAKE) programs
+	@$(AS_ROOT) deploy/demo.sh
+
+run: ## keep a development stack up; ARGS go to `paddock dev`
+	@deploy/setup.sh run
+	@$(SUBMAKE) programs
+	@$(AS_ROOT) build/paddock dev $(ARGS)
+
+test: ## run the linters and every test
+	@deploy/setup.sh test
+	@$(SUBMAKE) programs
+	@$(MAKE_ASAN) programs $(UNIT_JOBS)
+	@$(MAKE_FUZZ) $(FUZZ_JOBS)
+	@$(AS_ROOT) $(PROVE) -j3 $(E2E_JOBS) $(LINT_JOBS) $(SQL_JOBS) $(UNIT_JOBS) $(FUZZ_JOBS)
+
+lint: ## run the linters
+	@deploy/setup.sh test
+	@$(PROVE) -j$(JOBS) $(LINT_JOBS)
+
+format: ## lay out the C and Python sources
+	@deploy/setup.sh test
+	@tests/lint/lint.sh format
+
+fuzz: ## fuzz each parser for FUZZ_SECONDS (60)
+	@deploy/setup.sh test
+	@$(MAKE_FUZZ) $(FUZZ_JOBS)
+	@FUZZ_SECONDS=$(or $(FUZZ_SECONDS),60) FUZZ_SEED=0 $(PROVE) -j$(JOBS) $(FUZZ_JOBS)
+
+bench: ## measure Paddock beside other ways to run a command; ARGS=--help for the options
+	@deploy/setup.sh bench
+	@$(SUBMAKE) programs build/bench/load
+	@$(AS_ROOT) /usr/bin/python3 -B tests/bench/bench.py $(ARGS)
+
+e2e: programs
+	@$(AS_ROOT) env $(PYTEST) $(or $(ARGS),tests/e2e)
+
+e2e-asan:
+	@$(MAKE_ASAN) programs
+	@$(AS_ROOT) env PADDOCK_BUILD=build/asan $(PYTEST) $(or $(ARGS),tests/e2e)
+
+unit-%:
+	@$(MAKE_ASAN) build/asan/unit/$*
+	@$(PROVE) build/asan/unit/$*
+
+fuzz-%:
+	@$(MAKE_FUZZ) build/fuzz/fuzz/$*
+	@$(PROVE) build/fuzz/fuzz/$*
+
+sql-%: build/paddock
+	@$(AS_ROOT) $(PROVE) tests/sql/$*.sql
+
+lint-%:
+	@$(PROVE) lint/$*
+
+linked = $(call objects,$(1) $(shell sed -n 's|^/\* Links: \(.*\) \*/$$|\1|p' $(1))) $(BUILD)/obj/common.a
+TEST_SOURCES := $(wildcard tests/unit/*.c tests/fuzz/*.c tests/bench/*.c)
+$(foreach source,$(TEST_SOURCES),$(eval $(source:tests/%.c=$(BUILD)/%): $(call linked,$(source))))
+
+$(TEST_SOURCES:tests/%.c=$(BUILD)/%):
+	@mkdir -p $(@D)
+	@$(LINK) $(if $(filter $(BUILD)/fuzz/%,$@),-fsanitize=fuzzer) -o $@ $^ $(LIBS)
+
+$(BUILD)/obj/tests/fuzz/%.o: WARNINGS += -Wno-missing-prototypes

@@ -1,0 +1,124 @@
+#!/bin/sh
+# Installs what this Debian or Ubuntu machine lacks for one level of work. Each level includes those above it,
+# except that `bench` and `test` do not include each other.
+#
+#   build   compile the programs
+#   run     run them: PostgreSQL, a container runtime, the image tools
+#   test    the linters and tests; Python and npm tools go under build/
+#   bench   the programs that the benchmarks compare with
+set -eu
+cd "$(dirname "$0")/.."
+
+BUILD_PACKAGES="build-essential pkg-config libevent-dev libmicrohttpd-dev libcurl4-openssl-dev libpq-dev
+    libjansson-dev libsodium-dev libssl-dev libpcre2-dev libarchive-dev libidn2-dev libyaml-dev
+    libunistring-dev zlib1g-dev"
+RUN_PACKAGES="runc skopeo umoci busybox-static e2fsprogs util-linux mount ca-certificates curl jq"
+TEST_PACKAGES="perl python3-venv clang clang-tidy libclang-rt-dev shellcheck crun runsc mmdebstrap docker-registry
+    iproute2 git openssl procps pgbouncer"
+BENCH_PACKAGES="python3-venv crun podman bubblewrap tinyproxy-bin nginx-light ripgrep"
+
+say() {
+    echo "setup: $*" >&2
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        say "installing packages needs root, and there is no sudo: run deploy/setup.sh $level as root"
+        exit 1
+    fi
+}
+
+# Prints those of the named packages that are not installed.
+missing() {
+    present=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' "$@" 2>/dev/null | sed -n 's/^installed //p')
+    printf '%s\n' "$@" | grep -vxF "${present:-none}" | sort -u | xargs
+}
+
+# These packages start a network service. Only their programs are wanted.
+stop_new_services() {
+    [ -d /run/systemd/system ] || return 0
+    for package; do
+        case $package in
+        docker-registry | pgbouncer) as_root systemctl disable --now --quiet "$package" ;;
+        nginx-light) [ -n "$had_nginx" ] || as_root systemctl disable --now --quiet nginx ;;
+        esac
+    done
+}
+
+# shellcheck disable=SC2086 # lists of packages are split on purpose
+install() {
+    wanted=$(missing $1)
+    [ -n "$wanted" ] || return 0
+    say "\"$level\" needs these packages, which apt installs as root: $wanted"
+    had_nginx=$(command -v /usr/sbin/nginx || true)
+    # One unreachable source should not stop us; apt-get install fails if it mattered.
+    [ -n "${updated:-}" ] || as_root apt-get -qq update || say "apt-get update failed; trying the lists at hand"
+    updated=yes
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 \
+        install --no-install-recommends $wanted >/dev/null
+    stop_new_services $wanted
+}
+
+# The newest version that has a server installed, which is the one that `paddock dev` uses.
+postgres_version() {
+    find /usr/lib/postgresql/*/bin/initdb 2>/dev/null | cut -d/ -f5 | sort -n | tail -n 1
+}
+
+run_packages() {
+    echo "$BUILD_PACKAGES $RUN_PACKAGES"
+    [ -n "$(postgres_version)" ] || echo postgresql
+}
+
+# These may have come from elsewhere than the distribution, so look for the programs.
+web_packages() {
+    command -v npm >/dev/null || echo nodejs npm
+    if ! command -v chromium >/dev/null && ! command -v chromium-browser >/dev/null; then
+        if grep -qx ID=ubuntu /etc/os-release; then echo chromium-browser; else echo chromium; fi
+    fi
+}
+
+python_tools() {
+    cat tests/requirements*.txt | cmp -s - build/venv/installed && return
+    say "installing the Python tools in build/venv"
+    [ -x build/venv/bin/pip ] || /usr/bin/python3 -m venv --clear build/venv
+    set --
+    for list in tests/requirements*.txt; do
+        set -- "$@" -r "$list"
+    done
+    build/venv/bin/pip install --quiet --disable-pip-version-check "$@"
+    cat tests/requirements*.txt >build/venv/installed
+}
+
+node_tools() {
+    cmp -s tests/lint/package.json build/node/installed && return
+    say "installing the JavaScript linters in build/node"
+    mkdir -p build/node
+    cp tests/lint/package.json build/node/
+    npm install --prefix build/node --loglevel error --no-audit --no-fund --ignore-scripts >/dev/null
+    cp tests/lint/package.json build/node/installed
+}
+
+level=${1:-}
+if ! command -v dpkg-query >/dev/null; then
+    say "this is not Debian or Ubuntu, so nothing is installed; the packages are listed in deploy/setup.sh"
+    exit 0
+fi
+case $level in
+build) install "$BUILD_PACKAGES" ;;
+run) install "$(run_packages)" ;;
+test)
+    install "$(run_packages) $TEST_PACKAGES $(web_packages)"
+    install "postgresql-$(postgres_version)-pgtap"
+    python_tools
+    node_tools
+    ;;
+bench) install "$(run_packages) $BENCH_PACKAGES" ;;
+*)
+    echo "usage: deploy/setup.sh build|run|test|bench" >&2
+    exit 2
+    ;;
+esac

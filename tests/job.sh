@@ -1,0 +1,41 @@
+#!/bin/sh
+# Runs one of prove's jobs from the top of the tree, and prints TAP. tests/tests.mk lists the jobs.
+set -eu
+job=$1
+export PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests/e2e
+
+# Makes one test of a command that does not speak TAP.
+one_test() {
+    echo 1..1
+    if said=$("$@" 2>&1); then
+        echo "ok 1 - $job"
+    else
+        echo "not ok 1 - $job"
+        printf '%s\n' "$said" | tail -n 150 | sed 's/^/# /' >&2
+    fi
+}
+
+# tests/fuzz/NAME/ may hold seeds, and tests/fuzz/NAME.dict a dictionary. A failing input is kept beside the program.
+fuzz() {
+    name=tests/fuzz/${job##*/}
+    corpus=$(mktemp -d)
+    trap 'rm -rf "$corpus"' EXIT
+    set -- -max_total_time="${FUZZ_SECONDS:-2}" -seed="${FUZZ_SEED:-1}" -timeout=20 -artifact_prefix="$job-" "$corpus"
+    [ ! -d "$name" ] || set -- "$@" "$name"
+    [ ! -f "$name.dict" ] || set -- "$@" -dict="$name.dict"
+    one_test "$job" "$@"
+}
+
+case $job in
+lint/*) one_test tests/lint/lint.sh "${job#lint/}" ;;
+*/unit/*) exec "$job" ;;
+*/fuzz/*) fuzz ;;
+*.sql) exec build/venv/bin/python -m harness.pgtap "$job" ;;
+*/e2e-*) # BUILD/e2e-2-of-3: a share of the test files, on one stack
+    PADDOCK_BUILD=${job%/*} exec build/venv/bin/python -m pytest tests/e2e --tap --share "${job##*/e2e-}"
+    ;;
+*)
+    echo "Bail out! tests/job.sh does not know $job"
+    exit 2
+    ;;
+esac

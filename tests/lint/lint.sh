@@ -1,0 +1,33 @@
+#!/bin/sh
+# Runs one linter over the tree, from its top. `format` rewrites files instead. CPPFLAGS comes from make.
+set -eu
+PATH=$PWD/build/venv/bin:$PWD/build/node/node_modules/.bin:$PATH
+
+sources() {
+    find cli clients common deploy include server tests worker -name "$1" -not -path '*/build/*' | sort
+}
+
+# shellcheck disable=SC2046,SC2086 # no name in the tree holds a space
+case $1 in
+format)
+    clang-format -i $(sources '*.[ch]')
+    ruff check --quiet --no-cache --fix-only .
+    ruff format --quiet --no-cache .
+    ;;
+clang-format) clang-format --dry-run --Werror $(sources '*.[ch]') ;;
+clang-tidy)
+    # A smaller budget for each function than the default keeps the whole tree within a minute or two.
+    sources '*.c' | grep -v '^tests/' | xargs -P 2 -I {} clang-tidy --quiet {} -- $CPPFLAGS -w \
+        -Xclang -analyzer-config -Xclang max-nodes=20000
+    ;;
+banned) ! grep -nE '\b(strcpy|strcat|sprintf|system|popen|ato[il]) ?\(|\b(TO[D]O|FIX[M]E)\b' $(sources '*.[ch]') ;;
+ruff) ruff check --quiet --no-cache . && ruff format --quiet --no-cache --diff . ;;
+mypy) mypy --strict --cache-dir /dev/null $(sources '*.py' | grep '^clients/' | grep -v /tests/) ;;
+shellcheck) shellcheck $(sources '*.sh') .ci/run ;;
+eslint) NODE_PATH=$PWD/build/node/node_modules eslint --config tests/lint/eslint.config.cjs server/console ;;
+tsc) tsc --project tests/lint ;;
+*)
+    echo "no linter is called $1" >&2
+    exit 2
+    ;;
+esac
