@@ -59,7 +59,7 @@ $(BUILD)/obj/%-files.o: $(BUILD)/obj/%-files.c
 	@$(COMPILE) -c -o $@ $<
 
 $(BUILD)/obj/common.a: $(call objects,$(COMMON))
-$(BUILD)/obj/static/common.a: $(call objects,$(addprefix static/common/,memory.c error.c json.c frame.c file.c loop.c map.c id.c))
+$(BUILD)/obj/static/common.a: $(call objects,$(addprefix static/common/,memory.c error.c json.c frame.c file.c loop.c map.c id.c relay.c))
 $(BUILD)/obj/%.a:
 	@$(RM) $@ && $(AR) rcs $@ $^
 

@@ -1,0 +1,157 @@
+#include "paddock/relay.h"
+
+#include "paddock/loop.h"
+#include "paddock/memory.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent_ssl.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#define HIGH_WATER (256 * KIB)
+#define BLOCK (64 * KIB)
+
+/* A program that does not link this, such as the guest, has no TLS connection. */
+#pragma weak bufferevent_openssl_get_ssl
+
+struct flow {
+    struct bufferevent *from, *to;
+    uint64_t bytes;
+    bool dry;   /* `from` will give no more */
+    bool ended; /* nothing more will be written to `to` */
+};
+
+struct relay {
+    struct flow out, back;
+    struct timer *ending;
+    void (*on_end)(void *arg);
+    void *arg;
+};
+
+static bool is_plain(struct bufferevent *side)
+{
+    return !bufferevent_get_underlying(side) &&
+           !(bufferevent_openssl_get_ssl && bufferevent_openssl_get_ssl(side));
+}
+
+/* libevent 2.1 reads 4 KiB a turn, so take the rest of a burst directly. It will see an end or error itself.
+ */
+static void read_burst(struct flow *flow, struct evbuffer *out)
+{
+    struct evbuffer_iovec room;
+    if (evbuffer_reserve_space(out, BLOCK - KIB, &room, 1) != 1)
+        return;
+    ssize_t got = recv(bufferevent_getfd(flow->from), room.iov_base, room.iov_len, MSG_DONTWAIT);
+    room.iov_len = got > 0 ? got : 0;
+    flow->bytes += room.iov_len;
+    evbuffer_commit_space(out, &room, got > 0);
+}
+
+static void end(struct relay *relay, struct flow *flow)
+{
+    flow->ended = true;
+    bufferevent_disable(flow->from, EV_READ);
+    if (relay->out.ended && relay->back.ended)
+        timer_set(relay->ending, 0);
+}
+
+static void advance(struct relay *relay, struct flow *flow)
+{
+    struct evbuffer *in = bufferevent_get_input(flow->from), *out = bufferevent_get_output(flow->to);
+    size_t size = evbuffer_get_length(in);
+    if (flow->ended)
+        return;
+    flow->bytes += size;
+    evbuffer_add_buffer(out, in);
+    if (size >= 4 * KIB && !flow->dry && is_plain(flow->from))
+        read_burst(flow, out);
+
+    if (flow->dry && !evbuffer_get_length(out)) {
+        shutdown(bufferevent_getfd(flow->to), SHUT_WR);
+        end(relay, flow);
+    } else if (flow->dry || evbuffer_get_length(out) >= HIGH_WATER) {
+        bufferevent_disable(flow->from, EV_READ);
+    } else if (!(bufferevent_get_enabled(flow->from) & EV_READ)) {
+        bufferevent_enable(flow->from, EV_READ);
+    }
+}
+
+static void on_read(struct bufferevent *side, void *arg)
+{
+    struct relay *relay = arg;
+    advance(relay, side == relay->out.from ? &relay->out : &relay->back);
+}
+
+static void on_written(struct bufferevent *side, void *arg)
+{
+    struct relay *relay = arg;
+    advance(relay, side == relay->out.to ? &relay->out : &relay->back);
+}
+
+/* What a side said before it broke is still delivered: it may be the reason. */
+static void on_event(struct bufferevent *side, short what, void *arg)
+{
+    struct relay *relay = arg;
+    struct flow *from = side == relay->out.from ? &relay->out : &relay->back;
+    struct flow *to = side == relay->out.from ? &relay->back : &relay->out;
+    if (what & BEV_EVENT_CONNECTED)
+        return;
+    if (what & (BEV_EVENT_ERROR | BEV_EVENT_WRITING) && !to->ended)
+        end(relay, to);
+    if (!(what & BEV_EVENT_WRITING) || !is_plain(side)) {
+        from->dry = true;
+        advance(relay, from);
+    }
+}
+
+static void on_ending(void *arg)
+{
+    struct relay *relay = arg;
+    relay->on_end(relay->arg);
+}
+
+static void take_over(struct relay *relay, struct bufferevent *side)
+{
+    bufferevent_setcb(side, on_read, on_written, on_event, relay);
+    bufferevent_set_timeouts(side, NULL, NULL);
+    bufferevent_setwatermark(side, EV_READ | EV_WRITE, 0, 0);
+    bufferevent_set_max_single_write(side, HIGH_WATER);
+    bufferevent_enable(side, EV_WRITE);
+}
+
+struct relay *relay_new(struct bufferevent *near, struct bufferevent *far, void (*on_end)(void *arg),
+                        void *arg)
+{
+    struct relay *relay = xcalloc(sizeof *relay);
+    *relay = (struct relay){.out = {.from = near, .to = far},
+                            .back = {.from = far, .to = near},
+                            .ending = timer_new(on_ending, relay),
+                            .on_end = on_end,
+                            .arg = arg};
+    take_over(relay, near);
+    take_over(relay, far);
+    advance(relay, &relay->out);
+    advance(relay, &relay->back);
+    return relay;
+}
+
+uint64_t relay_sent(const struct relay *relay)
+{
+    return relay->out.bytes;
+}
+
+uint64_t relay_received(const struct relay *relay)
+{
+    return relay->back.bytes;
+}
+
+void relay_free(struct relay *relay)
+{
+    if (!relay)
+        return;
+    bufferevent_free(relay->out.from);
+    bufferevent_free(relay->out.to);
+    timer_free(relay->ending);
+    free(relay);
+}

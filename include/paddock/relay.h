@@ -1,0 +1,17 @@
+/* Copies bytes both ways between two connections, with back-pressure, passing on half-closes. */
+#pragma once
+
+#include <event2/bufferevent.h>
+#include <stdint.h>
+
+struct relay;
+
+/* Takes both, with whatever their buffers hold, and clears their timeouts. `on_end` is called once, on a
+ * later turn of the loop, when both directions have ended; it should call relay_free. */
+struct relay *relay_new(struct bufferevent *near, struct bufferevent *far, void (*on_end)(void *arg),
+                        void *arg);
+/* Bytes copied so far from near to far, and from far to near. */
+uint64_t relay_sent(const struct relay *relay);
+uint64_t relay_received(const struct relay *relay);
+/* Frees both bufferevents, at any time. */
+void relay_free(struct relay *relay);
