@@ -1,0 +1,32 @@
+/* The address guard: which IP addresses are public. Pure functions. */
+#pragma once
+
+#include "paddock/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
+
+#define ADDRESS_TEXT_SIZE 46
+
+struct address {
+    int family; /* AF_INET, which uses the first four bytes, or AF_INET6 */
+    uint8_t bytes[16];
+};
+
+struct address_range {
+    struct address base;
+    int bits;
+};
+
+MUST_CHECK bool address_parse(const char *text, struct address *address);
+/* ADDRESS:PORT, with brackets around IPv6. */
+MUST_CHECK bool address_parse_endpoint(const char *text, struct address *address, int *port);
+/* ADDRESS/BITS, or one address. */
+MUST_CHECK bool address_parse_range(const char *text, struct address_range *range);
+void address_print(const struct address *address, char text[ADDRESS_TEXT_SIZE]);
+socklen_t address_to_socket(const struct address *address, int port, struct sockaddr_storage *socket);
+
+bool address_is_public(const struct address *address);
+/* Whether the address, or an IPv4 address that it embeds, lies in one of the ranges. */
+bool address_in_ranges(const struct address *address, const struct address_range *ranges, size_t count);
