@@ -24,6 +24,7 @@ struct flow {
 
 struct relay {
     struct flow out, back;
+    size_t high_water;
     struct timer *ending;
     void (*on_end)(void *arg);
     void *arg;
@@ -64,13 +65,13 @@ static void advance(struct relay *relay, struct flow *flow)
         return;
     flow->bytes += size;
     evbuffer_add_buffer(out, in);
-    if (size >= 4 * KIB && !flow->dry && is_plain(flow->from))
+    if (size >= 4 * KIB && !flow->dry && is_plain(flow->from) && relay->high_water >= BLOCK)
         read_burst(flow, out);
 
     if (flow->dry && !evbuffer_get_length(out)) {
         shutdown(bufferevent_getfd(flow->to), SHUT_WR);
         end(relay, flow);
-    } else if (flow->dry || evbuffer_get_length(out) >= HIGH_WATER) {
+    } else if (flow->dry || evbuffer_get_length(out) >= relay->high_water) {
         bufferevent_disable(flow->from, EV_READ);
     } else if (!(bufferevent_get_enabled(flow->from) & EV_READ)) {
         bufferevent_enable(flow->from, EV_READ);
@@ -126,6 +127,7 @@ struct relay *relay_new(struct bufferevent *near, struct bufferevent *far, void 
     struct relay *relay = xcalloc(sizeof *relay);
     *relay = (struct relay){.out = {.from = near, .to = far},
                             .back = {.from = far, .to = near},
+                            .high_water = HIGH_WATER,
                             .ending = timer_new(on_ending, relay),
                             .on_end = on_end,
                             .arg = arg};
@@ -134,6 +136,11 @@ struct relay *relay_new(struct bufferevent *near, struct bufferevent *far, void 
     advance(relay, &relay->out);
     advance(relay, &relay->back);
     return relay;
+}
+
+void relay_limit(struct relay *relay, size_t high_water)
+{
+    relay->high_water = high_water;
 }
 
 uint64_t relay_sent(const struct relay *relay)

@@ -10,6 +10,8 @@ struct relay;
  * later turn of the loop, when both directions have ended; it should call relay_free. */
 struct relay *relay_new(struct bufferevent *near, struct bufferevent *far, void (*on_end)(void *arg),
                         void *arg);
+/* Each direction buffers at most about twice this; 256 KiB unless set. At least 4 KiB. */
+void relay_limit(struct relay *relay, size_t high_water);
 /* Bytes copied so far from near to far, and from far to near. */
 uint64_t relay_sent(const struct relay *relay);
 uint64_t relay_received(const struct relay *relay);

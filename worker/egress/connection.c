@@ -1,0 +1,331 @@
+/* One connection from a sandbox, from its first byte to its row in reporting.egress. */
+#include "paddock/json.h"
+#include "paddock/loop.h"
+#include "paddock/relay.h"
+#include "worker/egress/dial.h"
+#include "worker/egress/exchange.h"
+#include "worker/egress/hello.h"
+#include "worker/egress/ledger.h"
+#include "worker/egress/proxy.h"
+#include "worker/egress/refusal.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define REQUEST_SECONDS 30 /* for the head, and again for the TLS hello */
+#define DIAL_SECONDS 60
+#define IDLE_SECONDS 3600
+#define CLOSING_SECONDS 2   /* for the client to hang up, once it has been sent everything */
+#define FAST_CONNECTIONS 16 /* a sandbox's further tunnels get small buffers */
+
+static size_t total;
+
+static void on_client_data(struct bufferevent *client, void *arg);
+static void on_client_event(struct bufferevent *client, short what, void *arg);
+
+static double wall_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static void enter(struct connection *connection, enum connection_state state, double seconds)
+{
+    connection->state = state;
+    timer_set(connection->deadline, seconds);
+}
+
+static struct exchange_outcome traffic(const struct connection *connection)
+{
+    if (connection->exchange)
+        return *exchange_outcome(connection->exchange);
+    if (!connection->relay)
+        return (struct exchange_outcome){0};
+    return (struct exchange_outcome){.sent = relay_sent(connection->relay),
+                                     .received = relay_received(connection->relay)};
+}
+
+static const char *or_null(const char *text)
+{
+    return *text ? text : NULL;
+}
+
+static void record(const struct connection *connection)
+{
+    char id[ID_SIZE];
+    id_random(id);
+    struct exchange_outcome bytes = traffic(connection);
+    json_t *item =
+        json_pack("{ss ss ss ss? ss si sb ss ss? ss? ss? sI sI sf sf}", "kind", "egress", "id", id,
+                  "scope_id", connection->egress->scope_id, "command_id", or_null(connection->command_id),
+                  "host", connection->head.host, "port", connection->head.port, "allowed",
+                  connection->state == CONNECTION_OPEN, "reason", connection->reason, "approval_id",
+                  or_null(connection->approval_id), "grant_id", or_null(connection->grant_id), "address",
+                  or_null(connection->address), "bytes_sent", (json_int_t)bytes.sent, "bytes_received",
+                  (json_int_t)bytes.received, "started_at", connection->started_at, "ended_at", wall_clock());
+    ledger_add(connection->egress->ledger, must(item));
+}
+
+/* Writes the row, and cuts every tie to the origin. One that never asked for anything has no reason, and no
+ * row. */
+static void conclude(struct connection *connection)
+{
+    if (connection->state != CONNECTION_CLOSING && connection->reason &&
+        strcmp(connection->reason, "record_backlog") != 0)
+        record(connection);
+    dial_cancel(TAKE(connection->dial));
+    relay_free(TAKE(connection->relay));
+    exchange_free(TAKE(connection->exchange));
+    if (connection->origin)
+        bufferevent_free(TAKE(connection->origin));
+}
+
+void connection_drop(struct connection *connection, const char *reason)
+{
+    if (reason && connection->state != CONNECTION_HEAD)
+        connection->reason = reason;
+    conclude(connection);
+    if (connection->client)
+        bufferevent_free(connection->client);
+    evbuffer_free(connection->request);
+    timer_free(connection->deadline);
+    TAILQ_REMOVE(&connection->egress->connections, connection, link);
+    connection->egress->connection_count--;
+    total--;
+    free(connection);
+}
+
+static void on_flushed(struct bufferevent *client, void *arg)
+{
+    struct connection *connection = arg;
+    shutdown(bufferevent_getfd(client), SHUT_WR);
+    timer_set(connection->deadline, connection->client_done ? 0 : CLOSING_SECONDS);
+}
+
+/* Closing a socket with unread input could lose the answer, so the input is read and dropped for a while. */
+static void close_gently(struct connection *connection)
+{
+    conclude(connection);
+    enter(connection, CONNECTION_CLOSING, IDLE_SECONDS);
+    bufferevent_setcb(connection->client, on_client_data, on_flushed, on_client_event, connection);
+    bufferevent_enable(connection->client, EV_READ | EV_WRITE);
+    if (evbuffer_get_length(bufferevent_get_output(connection->client)) == 0)
+        on_flushed(connection->client, connection);
+}
+
+static void refuse_with(struct connection *connection, const char *reason, const char *detail)
+{
+    static const unsigned char tls_access_denied[] = {21, 3, 3, 0, 2, 2, 49};
+    connection->reason = reason;
+    if (connection->relay || traffic(connection).answered) {
+        connection_drop(connection, NULL);
+        return;
+    }
+    if (connection->state == CONNECTION_HELLO)
+        bufferevent_write(connection->client, tls_access_denied, sizeof tls_access_denied);
+    else
+        refusal_write(&(struct refusal){reason, connection->head.host, connection->approval_id,
+                                        connection->head.port, detail},
+                      bufferevent_get_output(connection->client));
+    close_gently(connection);
+}
+
+void connection_refuse(struct connection *connection, const char *reason)
+{
+    refuse_with(connection, reason, NULL);
+}
+
+static void on_tunnel_end(void *arg)
+{
+    connection_drop(arg, NULL);
+}
+
+static void on_exchange_end(void *arg)
+{
+    struct connection *connection = arg;
+    const char *problem = traffic(connection).problem;
+    if (problem)
+        connection_refuse(connection, problem);
+    else
+        close_gently(connection);
+}
+
+static void start_carrying(struct connection *connection)
+{
+    enter(connection, CONNECTION_OPEN, IDLE_SECONDS);
+    struct bufferevent *origin = TAKE(connection->origin);
+    if (!connection->head.tunnel) {
+        bufferevent_write_buffer(origin, connection->request);
+        connection->exchange =
+            exchange_new(connection->client, origin, connection->head.body, on_exchange_end, connection);
+        return;
+    }
+    connection->relay = relay_new(TAKE(connection->client), origin, on_tunnel_end, connection);
+    if (connection->egress->connection_count > FAST_CONNECTIONS)
+        relay_limit(connection->relay, 16 * KIB);
+}
+
+static void read_hello(struct connection *connection)
+{
+    struct evbuffer *in = bufferevent_get_input(connection->client);
+    char name[HOST_SIZE];
+    int found = hello_server_name(evbuffer_pullup(in, -1), evbuffer_get_length(in), name);
+    if (found > 0 && strcmp(name, connection->head.host) == 0)
+        start_carrying(connection);
+    else if (found > 0)
+        connection_refuse(connection, "sni_mismatch");
+    else if (found < 0 || connection->client_done)
+        connection_refuse(connection, "sni_missing");
+}
+
+static const struct route_pin *find_pin(const struct connection *connection)
+{
+    const json_t *policy = connection->egress->policy.json;
+    return route_find_pin(connection->head.host, json_str(policy, "tenant"), json_str(policy, "tenant_id"));
+}
+
+static void on_dialed(void *arg, const struct dial_result *result)
+{
+    struct connection *connection = arg;
+    connection->dial = NULL;
+    memcpy(connection->address, result->address, ADDRESS_TEXT_SIZE);
+    if (result->fd < 0) {
+        connection_refuse(connection,
+                          !connection->pinned && find_pin(connection) ? "pin_needs_rule" : result->reason);
+        return;
+    }
+    connection->origin = must(bufferevent_socket_new(loop, result->fd, BEV_OPT_CLOSE_ON_FREE));
+    if (connection->head.tunnel)
+        evbuffer_add_printf(bufferevent_get_output(connection->client),
+                            "HTTP/1.1 200 Connection established\r\n\r\n");
+    if (!connection->head.tunnel || connection->head.port != 443) {
+        start_carrying(connection);
+        return;
+    }
+    enter(connection, CONNECTION_HELLO, REQUEST_SECONDS);
+    bufferevent_enable(connection->client, EV_READ);
+    read_hello(connection);
+}
+
+void connection_dial(struct connection *connection, bool may_use_pin)
+{
+    const struct route_pin *pin = may_use_pin ? find_pin(connection) : NULL;
+    connection->pinned = pin != NULL;
+    enter(connection, CONNECTION_DIALING, DIAL_SECONDS);
+    connection->dial = dial_start(connection->head.host, connection->head.port, pin, on_dialed, connection);
+}
+
+void connection_wait(struct connection *connection, enum connection_state state, double seconds)
+{
+    connection->reason = state == CONNECTION_HELD ? "approval_pending" : "server_unreachable";
+    enter(connection, state, seconds);
+}
+
+static void read_head(struct connection *connection)
+{
+    struct evbuffer *in = bufferevent_get_input(connection->client);
+    size_t size = head_measure(in, &connection->scanned);
+    if (size == 0) {
+        if (connection->scanned >= HEAD_LIMIT)
+            connection_refuse(connection, "head_too_large");
+        return;
+    }
+    struct error err;
+    const char *data = (const char *)evbuffer_pullup(in, (ssize_t)size);
+    int result = head_parse_request(data, size, &connection->head, connection->request, &err);
+    evbuffer_drain(in, size);
+    if (result < 0)
+        refuse_with(connection, refusal_reason(err.code), err.detail);
+    else
+        admit_new(connection);
+}
+
+static void on_client_data(struct bufferevent *client, void *arg)
+{
+    struct connection *connection = arg;
+    struct evbuffer *in = bufferevent_get_input(client);
+    if (connection->state == CONNECTION_HEAD)
+        read_head(connection);
+    else if (connection->state == CONNECTION_HELLO)
+        read_hello(connection);
+    else if (connection->state == CONNECTION_CLOSING)
+        evbuffer_drain(in, evbuffer_get_length(in));
+    else if (evbuffer_get_length(in) >= HELLO_LIMIT)
+        bufferevent_disable(client, EV_READ); /* the rest waits in the socket until it may go on */
+}
+
+/* A client that half-closes after its request is still waiting for the answer. */
+static void on_client_event(struct bufferevent *client, short what, void *arg)
+{
+    struct connection *connection = arg;
+    connection->client_done = true;
+    if (what != (BEV_EVENT_EOF | BEV_EVENT_READING))
+        connection_drop(connection, connection->state < CONNECTION_OPEN ? "client_left" : NULL);
+    else if (connection->state == CONNECTION_HEAD && connection->scanned == 0)
+        connection_drop(connection, NULL);
+    else if (connection->state == CONNECTION_HEAD)
+        refuse_with(connection, "bad_request", "the request ended before its blank line");
+    else if (connection->state == CONNECTION_HELLO)
+        read_hello(connection);
+    else if (connection->state == CONNECTION_CLOSING &&
+             evbuffer_get_length(bufferevent_get_output(client)) == 0)
+        timer_set(connection->deadline, 0);
+}
+
+static void on_deadline(void *arg)
+{
+    static const char *const reasons[] = {
+        [CONNECTION_HEAD] = "request_timeout",
+        [CONNECTION_ASKING] = "server_unreachable",
+        [CONNECTION_HELD] = "approval_pending",
+        [CONNECTION_DIALING] = "connect_failed",
+        [CONNECTION_HELLO] = "sni_missing",
+        [CONNECTION_OPEN] = "idle",
+        [CONNECTION_CLOSING] = NULL,
+    };
+    struct connection *connection = arg;
+    struct exchange_outcome bytes = traffic(connection);
+    if (bytes.sent + bytes.received > connection->bytes_at_last_look) {
+        connection->bytes_at_last_look = bytes.sent + bytes.received;
+        timer_set(connection->deadline, IDLE_SECONDS);
+    } else if (connection->state >= CONNECTION_OPEN) {
+        connection_drop(connection, reasons[connection->state]);
+    } else {
+        connection_refuse(connection, reasons[connection->state]);
+    }
+}
+
+struct connection *connection_new(struct egress *egress, struct bufferevent *client, const char *command_id,
+                                  bool interactive)
+{
+    struct connection *connection = xcalloc(sizeof *connection);
+    *connection = (struct connection){.egress = egress,
+                                      .deadline = timer_new(on_deadline, connection),
+                                      .interactive = interactive,
+                                      .request = must(evbuffer_new()),
+                                      .started_at = wall_clock(),
+                                      .client = client};
+    if (id_valid(command_id))
+        memcpy(connection->command_id, command_id, ID_SIZE);
+    TAILQ_INSERT_TAIL(&egress->connections, connection, link);
+    egress->connection_count++;
+    total++;
+    enter(connection, CONNECTION_HEAD, REQUEST_SECONDS);
+    bufferevent_setcb(client, on_client_data, NULL, on_client_event, connection);
+    bufferevent_set_timeouts(client, NULL, NULL);
+    bufferevent_setwatermark(client, EV_READ | EV_WRITE, 0, 0);
+    bufferevent_enable(client, EV_READ | EV_WRITE);
+    return connection;
+}
+
+void connection_start(struct connection *connection)
+{
+    read_head(connection);
+}
+
+size_t connection_total(void)
+{
+    return total;
+}
