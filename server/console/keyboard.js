@@ -1,0 +1,87 @@
+// Keyboard shortcuts, and the dialog that lists them.
+
+import { h } from "./dom.js";
+
+/** @import {View} from "./types.js" */
+
+/**
+ * Whether a key press is a shortcut, and not typing or one of the browser's own.
+ * @param {KeyboardEvent} event
+ */
+export function isShortcut(event) {
+  const typing = event.target instanceof Element && event.target.closest("input, select, textarea, dialog");
+  return !typing && !event.ctrlKey && !event.metaKey && !event.altKey && !event.defaultPrevented;
+}
+
+/**
+ * Moves the focus among the cards and rows. In a row it goes to the first link, which Enter then opens.
+ * @param {number} step
+ */
+function move(step) {
+  const rows = [...document.querySelectorAll("[data-row]")];
+  const at = rows.findIndex((row) => row.contains(document.activeElement));
+  const row = rows[at < 0 ? 0 : at + step];
+  if (!(row instanceof HTMLElement)) return;
+  const target = (row.matches("tr") && row.querySelector("a")) || row;
+  if (target.tabIndex < 0) target.tabIndex = -1;
+  target.focus();
+}
+
+/** @param {View[]} tabs */
+export function shortcutsDialog(tabs) {
+  const shortcuts = [
+    ["j", "Next request or row"],
+    ["k", "Previous request or row"],
+    ["d", "Deny the selected request"],
+    ["a", "Allow it for a while"],
+    ["s", "Allow it for this sandbox"],
+    ["/", "Filter"],
+    ...tabs.map((tab) => [`g ${tab.key}`, `Go to ${tab.title}`]),
+    ["?", "Show this list"],
+  ];
+  const entry = (/** @type {string[]} */ [keys, meaning]) => [
+    h(
+      "dt",
+      {},
+      keys.split(" ").map((key) => h("kbd", {}, key)),
+    ),
+    h("dd", {}, meaning),
+  ];
+  const dialog = h("dialog", { class: "panel", "aria-label": "Keyboard shortcuts" });
+  dialog.append(
+    h("h2", {}, "Keyboard shortcuts"),
+    h("dl", {}, shortcuts.flatMap(entry)),
+    h("button", { type: "button", click: () => dialog.close() }, "Close"),
+  );
+  return dialog;
+}
+
+/**
+ * @param {View[]} tabs
+ * @param {HTMLDialogElement} dialog
+ * @param {AbortSignal} signal
+ */
+export function listenForShortcuts(tabs, dialog, signal) {
+  /** @type {Record<string, () => void>} */
+  const actions = {
+    j: () => move(1),
+    k: () => move(-1),
+    "/": () => /** @type {HTMLElement | null} */ (document.querySelector(".filters :is(input, select)"))?.focus(),
+    "?": () => dialog.showModal(),
+  };
+  let going = false;
+  const press = (/** @type {KeyboardEvent} */ event) => {
+    if (!isShortcut(event)) return;
+    const key = event.key.toLowerCase();
+    if (going) {
+      const tab = tabs.find((tab) => tab.key === key);
+      if (tab) location.hash = `#/${tab.path}`;
+    } else {
+      actions[key]?.();
+    }
+    if ((going && key.length === 1) || key in actions) event.preventDefault();
+    going = key === "g";
+  };
+  // Captured, so that the `s` of `g s` is used up before a selected request can take it for a decision.
+  document.addEventListener("keydown", press, { signal, capture: true });
+}

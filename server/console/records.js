@@ -1,0 +1,43 @@
+// How scopes, commands and network policies look, wherever they appear.
+
+import { h } from "./dom.js";
+import { commandLine, label } from "./text.js";
+import { ago, duration, relative } from "./time.js";
+import { badge, link } from "./widgets.js";
+
+/** @import {Command, Network, Scope} from "./types.js" */
+
+/** @param {Scope} scope */
+export function scopeBadge({ state, sandbox }) {
+  if (state !== "active") return badge(state, state === "provisioning" ? "busy" : "bad");
+  return badge(sandbox.state, sandbox.state === "running" ? "good" : sandbox.state === "parked" ? "busy" : "plain");
+}
+
+/** @param {Network} network */
+export function networkSummary({ mode, approval }) {
+  if (mode === "allowlist") return approval === "deny" ? "allowlist only" : "allowlist, else ask";
+  return mode === "open" ? "any public host" : "none";
+}
+
+/** @param {Command} command */
+export function commandBadge({ state, exit_code, oom_killed }) {
+  if (state === "running") return badge(state, "busy");
+  if (oom_killed) return badge("out of memory", "bad");
+  if (state === "exited") return badge(`exit ${exit_code}`, exit_code ? "bad" : "good");
+  return badge(state.replace("_", " "), state === "cancelled" ? "plain" : "bad");
+}
+
+/** @param {Command} command */
+export function commandTime({ started_at, finished_at }) {
+  if (!finished_at) return relative(started_at, (left) => duration(-left));
+  const milliseconds = Date.parse(finished_at) - Date.parse(started_at);
+  return h("time", {}, milliseconds < 2000 ? `${milliseconds} ms` : duration(milliseconds / 1000));
+}
+
+export const commandColumns = {
+  Command: (/** @type {Command} */ command) =>
+    link(`commands/${command.id}`, command.command ? commandLine(command.command) : label(null)),
+  State: commandBadge,
+  Started: (/** @type {Command} */ command) => ago(command.started_at),
+  Took: commandTime,
+};

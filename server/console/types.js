@@ -1,0 +1,64 @@
+// The parts of the API's records (docs/openapi.yaml) that the console reads, and what a view is.
+
+/**
+ * @typedef {object} View One page of the console. views.js lists them.
+ * @property {string} path The address after `#/`. It may end in `/:id`.
+ * @property {string} title
+ * @property {string} [key] Gives the view a tab, and the shortcut `g` and then this key.
+ * @property {(caller: Caller) => boolean} allowed
+ * @property {(visit: Visit) => Child} render
+ */
+
+/**
+ * @typedef {object} Visit One stay on a view.
+ * @property {Caller} caller
+ * @property {string} id The `:id` of the address.
+ * @property {URLSearchParams} query
+ * @property {AbortSignal} signal Fires on leaving, and ends every request and listener of the view.
+ */
+
+/** @typedef {Node | string | null | undefined | false} Item */
+/** @typedef {Item | Item[]} Child */
+
+/**
+ * @template T
+ * @typedef {{items: T[], next: string | null}} Page
+ */
+
+/**
+ * @typedef {{name: string | null, role: string, tenant: string | null, subject: string | null,
+ *   scope_id: string | null, actions: string[]}} Caller
+ *
+ * @typedef {{id: string, scope_id: string, thread_id: string, subject: string | null, command_id: string | null,
+ *   command: string | null, host: string, port: number, state: string, decision: string | null,
+ *   decided_by: string | null, decided_at: string | null, reason: string | null, temporary_seconds: number,
+ *   held_until: string, created_at: string, expires_at: string}} Approval
+ *
+ * @typedef {{id: string, host: string, port: number, created_at: string, expires_at: string | null}} Grant
+ *
+ * @typedef {{mode: string, allow?: string[], deny?: string[], approval?: string}} Network
+ *
+ * @typedef {{id: string, thread_id: string, subject: string | null, state: string, profile: string,
+ *   primary_owner_id: string, primary_thread_id: string, image: {name: string, digest: string},
+ *   limits: {cpus: number, memory_mb: number, pids: number, disk_mb: number}, network: Network,
+ *   sandbox: {state: string}, created_at: string, expires_at: string | null}} Scope
+ *
+ * @typedef {{id: string, scope_id: string, subject: string | null, command: string, state: string,
+ *   exit_code: number | null, oom_killed: boolean, truncated: boolean, error: string | null,
+ *   output_pruned?: boolean, started_at: string, finished_at: string | null}} Command
+ *
+ * @typedef {{id: number, created_at: string, key_id: string | null, key_name: string | null, role: string | null,
+ *   subject: string | null, scope_id: string | null, action: string, operation: string, resource: string,
+ *   decision: string, reason: string}} Decision
+ *
+ * @typedef {{id: string, name: string, state: string, url: string | null, runtime: string | null,
+ *   capacity: number, sandboxes: number, images: string[], seen_at: string | null}} Worker
+ *
+ * @typedef {{id: string, name: string, isolation: string, profile: string, network: Network,
+ *   quotas: Record<string, number | null>, created_at: string}} Tenant
+ *
+ * @typedef {{id: string, name: string, digest: string, state: string, default: boolean, done_bytes: number,
+ *   total_bytes: number, error: string | null, tenants?: string[] | null, created_at: string}} Image
+ */
+
+export {};

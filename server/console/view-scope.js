@@ -1,0 +1,91 @@
+// One scope: its settings, what it is asking for, its grants and its commands.
+
+import { call, may, mayPass } from "./api.js";
+import { approvalCards } from "./approval-card.js";
+import { fill, h, keyed } from "./dom.js";
+import { hostCell } from "./host.js";
+import { listing } from "./listing.js";
+import { poll } from "./live.js";
+import { commandColumns, networkSummary, scopeBadge } from "./records.js";
+import { label } from "./text.js";
+import { ago, until } from "./time.js";
+import { dangerButton, empty, facts, failure, heading, link, loading, section } from "./widgets.js";
+
+/** @import {Caller, Grant, Scope, View, Visit} from "./types.js" */
+
+/** @param {string[] | undefined} list */
+const rules = (list) => !!list?.length && h("code", {}, list.join(", "));
+
+/**
+ * @param {Scope} scope
+ * @param {Caller} caller
+ */
+function summary(scope, caller) {
+  const { cpus, memory_mb, disk_mb, pids } = scope.limits;
+  const audit = may(caller, "audit:read") && link(`audit?scope_id=${scope.id}`, "Audit log of this scope");
+  const details = facts({
+    Subject: label(scope.subject),
+    Image: h("span", { title: scope.image.digest }, `${scope.image.name}, ${scope.profile} profile`),
+    Limits: `${cpus} CPU, ${memory_mb} MiB memory, ${disk_mb} MiB disk, ${pids} processes`,
+    Created: ago(scope.created_at),
+    Expires: scope.expires_at && until(scope.expires_at),
+    Network: networkSummary(scope.network),
+    Allowed: rules(scope.network.allow),
+    Denied: rules(scope.network.deny),
+    Id: h("code", {}, scope.id),
+  });
+  return h("div", {}, heading(label(scope.thread_id), scopeBadge(scope), audit), details);
+}
+
+/** @param {Visit} visit */
+function grants({ id, caller, signal }) {
+  /** @param {Grant} grant */
+  const revoke = (grant) =>
+    dangerButton("Revoke", `Revoke ${grant.host}:${grant.port} and close its connections?`, async () => {
+      await call(`grants/${grant.id}`, { method: "DELETE" });
+      rows.reload();
+      return `Revoked ${grant.host}.`;
+    });
+  const rows = listing(signal, {
+    path: `scopes/${id}/grants`,
+    none: empty("No grants", "This sandbox reaches only what its rules allow."),
+    columns: {
+      Host: (/** @type {Grant} */ grant) => hostCell(grant),
+      Granted: (grant) => ago(grant.created_at),
+      Ends: (grant) => (grant.expires_at ? until(grant.expires_at) : "with the scope"),
+      ...(may(caller, "approval:decide") && { Action: revoke }),
+    },
+  });
+  return section("Grants", rows.element);
+}
+
+/** @param {Visit} visit */
+function commands({ id, signal }) {
+  const none = empty("No commands yet", "The sandbox starts with the first one.");
+  return section(
+    "Commands",
+    listing(signal, { path: `scopes/${id}/commands`, limit: 25, none, columns: commandColumns }).element,
+  );
+}
+
+/** @type {View} */
+export default {
+  path: "scopes/:id",
+  title: "Scope",
+  allowed: (caller) => may(caller, "scope:read"),
+  render(visit) {
+    const page = h("div", {}, loading());
+    const top = h("div");
+    const show = keyed(top, (/** @type {Scope} */ scope) => summary(scope, visit.caller));
+    const load = async (/** @type {AbortSignal} */ signal) => {
+      show([await call(`scopes/${visit.id}`, { signal })]);
+      if (top.isConnected) return;
+      const asking = approvalCards(visit, (approval) => approval.scope_id === visit.id);
+      fill(page, top, asking, may(visit.caller, "approval:read") && grants(visit), commands(visit));
+    };
+    poll(visit.signal, load, (error) => {
+      if (!top.isConnected || !mayPass(error)) fill(page, heading("Scope"), failure(error));
+    });
+    return page;
+  },
+};
