@@ -1,0 +1,51 @@
+"""The Python client for Paddock. Start with `Client` or `AsyncClient`; docs/integrations.md is the manual."""
+
+from . import errors
+from ._transport import Async, Sync
+from .client import AsyncClient, Client
+from .commands import Command
+from .errors import PaddockError
+from .files import Files
+from .lease import Lease
+from .models import (
+    Approval,
+    CommandInfo,
+    CommandResult,
+    Entry,
+    FileInfo,
+    Found,
+    Grant,
+    Lines,
+    Match,
+    Output,
+    Owner,
+    ScopeInfo,
+    Skill,
+)
+from .scope import Scope
+
+__all__ = [
+    "Approval",
+    "Async",
+    "AsyncClient",
+    "Client",
+    "Command",
+    "CommandInfo",
+    "CommandResult",
+    "Entry",
+    "FileInfo",
+    "Files",
+    "Found",
+    "Grant",
+    "Lease",
+    "Lines",
+    "Match",
+    "Output",
+    "Owner",
+    "PaddockError",
+    "Scope",
+    "ScopeInfo",
+    "Skill",
+    "Sync",
+    "errors",
+]

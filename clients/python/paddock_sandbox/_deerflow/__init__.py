@@ -1,0 +1,1 @@
+"""The DeerFlow provider's behaviour. Nothing here imports DeerFlow; `paddock_sandbox.deerflow` does."""

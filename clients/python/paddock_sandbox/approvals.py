@@ -1,0 +1,64 @@
+"""Requests to reach a host, the decisions on them, and the grants that follow."""
+
+from collections.abc import AsyncGenerator
+
+from ._operation import Mode, Resource, iteration, operation
+from ._session import HOLD_SECONDS, Call, present, segment
+from .models import Approval, ApprovalState, Decision
+
+
+class Approvals(Resource[Mode]):
+    @iteration
+    async def list(
+        self, *, state: ApprovalState | None = None, scope_id: str | None = None, subject: str | None = None
+    ) -> AsyncGenerator[Approval, None]:
+        """Newest first."""
+        async for item in self._session.pages(
+            "/v1/approvals", state=state, scope_id=scope_id, subject=subject
+        ):
+            yield Approval.parse(item)
+
+    @iteration
+    async def watch(
+        self, *, scope_id: str | None = None, subject: str | None = None
+    ) -> AsyncGenerator[Approval, None]:
+        """Each pending approval once, oldest first, then each new one as it is raised. It never ends."""
+        query = {"state": "pending", "scope_id": scope_id, "subject": subject, "limit": 1000}
+        seen: set[str] = set()
+        unchanged: dict[str, bytes] = {}
+        while True:
+            call = Call(
+                "GET", "/v1/approvals", query | {"wait": HOLD_SECONDS}, headers=unchanged, held=HOLD_SECONDS
+            )
+            headers, body = await self._session.fetch(call)
+            if not body:
+                continue
+            unchanged = {"If-None-Match": headers["ETag"].encode()}
+            page = self._session.parse(body)
+            if page["next"]:
+                page["items"] += [
+                    item async for item in self._session.pages(call.path, **query, after=page["next"])
+                ]
+            for item in reversed(page["items"]):
+                if item["id"] not in seen:
+                    yield Approval.parse(item)
+            seen = {item["id"] for item in page["items"]}
+
+    @operation
+    async def get(self, id: str) -> Approval:
+        return Approval.parse(await self._session.json(Call("GET", f"/v1/approvals/{segment(id)}")))
+
+    @operation
+    async def decide(
+        self, id: str, decision: Decision, *, scope_id: str | None = None, reason: str | None = None
+    ) -> Approval:
+        """With `scope_id`, an approval of any other scope is `ApprovalStale`."""
+        body = present(decision=decision, scope_id=scope_id, reason=reason)
+        return Approval.parse(
+            await self._session.json(Call("POST", f"/v1/approvals/{segment(id)}/decision", json=body))
+        )
+
+    @operation
+    async def revoke_grant(self, grant_id: str) -> None:
+        """Ends a grant, and the connections under it."""
+        await self._session.fetch(Call("DELETE", f"/v1/grants/{segment(grant_id)}"))

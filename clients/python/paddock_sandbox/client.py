@@ -1,0 +1,155 @@
+"""The two clients. They have the same methods; those of `AsyncClient` are awaited."""
+
+import os
+import re
+from collections.abc import AsyncGenerator
+from typing import Self, Unpack
+
+import httpx
+
+from . import errors
+from ._operation import Mode, Resource, iteration, operation
+from ._session import Call, Session, header, idempotent, present
+from ._transport import Async, Sync, Transport
+from .approvals import Approvals
+from .models import Caller, ScopeInfo, ScopeSettings, ScopeState, Tenant
+from .scope import Scope
+from .skills import Skills
+
+# Each command that is waited for holds a connection, so httpx's default of 100 would be a limit on commands.
+_LIMITS = httpx.Limits(max_connections=4096, max_keepalive_connections=64)
+
+
+def _setting(given: str | None, name: str) -> str:
+    value = (os.environ.get(name, "") if given is None else given).strip()
+    if not value:
+        raise errors.ConfigurationError(
+            f"set {name}, or pass {name.removeprefix('PADDOCK_').lower()}= to the client"
+        )
+    return value
+
+
+def _url(given: str | None) -> str:
+    url = _setting(given, "PADDOCK_URL").rstrip("/")
+    if not re.fullmatch(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[^\s?#]*)?", url, re.IGNORECASE):
+        raise errors.ConfigurationError("Paddock's URL must look like https://HOST or http://HOST:PORT")
+    return url
+
+
+def _authorization(given: str | None) -> dict[str, bytes]:
+    key = _setting(given, "PADDOCK_KEY")
+    # Checked here because httpx would quote a bad header's value in its error.
+    if not re.fullmatch(r"[!-~]+", key):
+        raise errors.ConfigurationError("Paddock's key holds a space or a stray character; copy it again")
+    return {"Authorization": f"Bearer {key}".encode()}
+
+
+class _Client(Resource[Mode]):
+    def __init__(
+        self,
+        transport: Transport,
+        url: str | None,
+        key: str | None,
+        timeout: float,
+        retry_seconds: float,
+        lock_operation: str | None,
+    ) -> None:
+        headers = _authorization(key)
+        if lock_operation is not None:
+            headers |= header("Paddock-Lock-Operation", lock_operation)
+        super().__init__(Session(transport, _url(url), headers, timeout, retry_seconds))
+        self.approvals: Approvals[Mode] = Approvals(self._session)
+        self.skills: Skills[Mode] = Skills(self._session)
+
+    @operation
+    async def whoami(self) -> Caller:
+        return Caller.parse(await self._session.json(Call("GET", "/v1/whoami")))
+
+    @operation
+    async def tenant(self) -> Tenant:
+        return Tenant.parse(await self._session.json(Call("GET", "/v1/tenant")))
+
+    @operation
+    async def create_scope(
+        self, thread_id: str, *, subject: str | None = None, **settings: Unpack[ScopeSettings]
+    ) -> Scope[Mode]:
+        """Makes the thread's scope, or finds the one that it has. Gives it as its primary owner uses it."""
+        body = present(thread_id=thread_id, subject=subject, **settings)
+        info = ScopeInfo.parse(
+            await self._session.json(Call("POST", "/v1/scopes", json=body, headers=idempotent()))
+        )
+        # A thread that has handed its scope over must be refused as stale, and not pass for the new primary.
+        thread = info.primary_thread_id if info.shared else info.thread_id
+        return Scope(self._session, info.id, info.primary_owner_id, thread)
+
+    def scope(self, id: str, *, owner_id: str | None = None, thread_id: str | None = None) -> Scope[Mode]:
+        """A scope by its id, with no I/O. The ids are claims, which the server checks at each call."""
+        return Scope(self._session, id, owner_id, thread_id)
+
+    @iteration
+    async def scopes(
+        self, *, subject: str | None = None, thread_id: str | None = None, state: ScopeState | None = None
+    ) -> AsyncGenerator[ScopeInfo, None]:
+        """Newest first."""
+        async for item in self._session.pages(
+            "/v1/scopes", subject=subject, thread_id=thread_id, state=state
+        ):
+            yield ScopeInfo.parse(item)
+
+
+class Client(_Client[Sync]):
+    """A client that any number of threads may share.
+
+    `url` and `key` default to PADDOCK_URL and PADDOCK_KEY. `timeout` bounds each silence on a connection,
+    and not a command. `retry_seconds` is how long a failing call is tried again. `lock_operation` names the
+    holder of the `workspace-cutover` lock. `http` brings your own TLS or proxy settings, and is closed with
+    the client.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        timeout: float = 60,
+        retry_seconds: float = 15,
+        lock_operation: str | None = None,
+        http: httpx.Client | None = None,
+    ) -> None:
+        self._http = http or httpx.Client(limits=_LIMITS)
+        super().__init__(Sync(self._http), url, key, timeout, retry_seconds, lock_operation)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Client[Async]):
+    """`Client` for asyncio. Use it on one event loop."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        timeout: float = 60,
+        retry_seconds: float = 15,
+        lock_operation: str | None = None,
+        http: httpx.AsyncClient | None = None,
+    ) -> None:
+        self._http = http or httpx.AsyncClient(limits=_LIMITS)
+        super().__init__(Async(self._http), url, key, timeout, retry_seconds, lock_operation)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()

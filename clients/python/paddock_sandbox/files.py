@@ -1,0 +1,172 @@
+"""A scope's files. Paths are absolute, as the sandbox sees them, and are used as the sandbox's user."""
+
+import base64
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import Any, TypeVar
+
+from . import errors
+from ._operation import Mode, Resource, iteration, operation
+from ._session import Call, Retries, Session, passing, present
+from ._transport import Content
+from .models import Entry, FileInfo, Found, Lines, Match, Record
+
+R = TypeVar("R", bound=Record)
+
+
+def _found(kind: type[R], answer: Any) -> Found[R]:
+    return Found(
+        [kind.parse(item) for item in answer["items"]], answer["truncated"], answer.get("unreadable", 0)
+    )
+
+
+def _as_bytes_if_needed(members: dict[str, Any]) -> dict[str, Any]:
+    """JSON cannot hold a name that is not UTF-8, so it travels in base64."""
+    for name in members.keys() & {"path", "from", "to"}:
+        if any("\udc80" <= character <= "\udcff" for character in members[name]):
+            raw = members.pop(name).encode(errors="surrogateescape")
+            members[f"{name}_base64"] = base64.b64encode(raw).decode()
+    return members
+
+
+class Files(Resource[Mode]):
+    def __init__(self, session: Session, scope_path: str) -> None:
+        super().__init__(session)
+        self._path = f"{scope_path}/files"
+        self._archive = f"{scope_path}/archive"
+
+    @operation
+    async def write(
+        self, path: str, content: Content, *, append: bool = False, mode: int | None = None
+    ) -> FileInfo:
+        """Writes atomically and makes the parents. A file object or an iterable is streamed."""
+        query = {"path": path, "append": append, "mode": None if mode is None else f"{mode:04o}"}
+        call = Call("PUT", self._path, query, content=content, safe=not append)
+        return FileInfo.parse(await self._session.json(call))
+
+    @operation
+    async def read_bytes(self, path: str, *, max_bytes: int | None = None) -> bytes:
+        """The whole file. Raises `TooLarge` as soon as more than `max_bytes` have come."""
+        _, body = await self._session.fetch(Call("GET", self._path, {"path": path}), max_bytes)
+        return body
+
+    @operation
+    async def read_text(self, path: str, *, encoding: str = "utf-8", max_bytes: int | None = None) -> str:
+        _, body = await self._session.fetch(Call("GET", self._path, {"path": path}), max_bytes)
+        return body.decode(encoding)
+
+    @operation
+    async def read_lines(self, path: str, *, offset: int = 0, limit: int = 2000) -> Lines:
+        return Lines.parse(await self._post("read", path=path, offset=offset, limit=limit))
+
+    @iteration
+    def download(self, path: str) -> AsyncGenerator[bytes, None]:
+        """The file in pieces, for one that should not be held in memory."""
+        return self._stream(Call("GET", self._path, {"path": path}))
+
+    @iteration
+    def download_archive(self, path: str, *, gzip: bool = False) -> AsyncGenerator[bytes, None]:
+        """A folder as a tar, in pieces."""
+        return self._stream(Call("GET", self._archive, {"path": path, "gzip": gzip}))
+
+    @operation
+    async def upload_archive(self, path: str, tar: Content) -> None:
+        """Unpacks a tar, plain or gzip, into a folder."""
+        await self._session.fetch(Call("PUT", self._archive, {"path": path}, content=tar))
+
+    @operation
+    async def edit(self, path: str, old: str, new: str, *, replace_all: bool = False) -> int:
+        """Replaces text atomically, and gives the number of places."""
+        answer = await self._post("edit", safe=False, path=path, old=old, new=new, replace_all=replace_all)
+        return int(answer["occurrences"])
+
+    @operation
+    async def stat(self, path: str) -> FileInfo:
+        return FileInfo.parse(await self._post("stat", path=path))
+
+    @operation
+    async def mkdir(self, path: str) -> FileInfo:
+        return FileInfo.parse(await self._post("mkdir", path=path))
+
+    @operation
+    async def move(self, source: str, target: str) -> FileInfo:
+        return FileInfo.parse(await self._post("move", safe=False, **{"from": source, "to": target}))
+
+    @operation
+    async def delete(self, path: str, *, recursive: bool = False) -> None:
+        await self._session.fetch(Call("DELETE", self._path, {"path": path, "recursive": recursive}))
+
+    @operation
+    async def list(self, path: str, *, depth: int = 1) -> Found[FileInfo]:
+        answer = await self._post("list", path=path, depth=depth)
+        return _found(FileInfo, answer)
+
+    @operation
+    async def glob(
+        self,
+        path: str,
+        pattern: str,
+        *,
+        include_dirs: bool = False,
+        exclude: Sequence[str] | None = None,
+        max_results: int | None = None,
+    ) -> Found[Entry]:
+        """Paths below `path`. A pattern with no slash matches a base name at any depth."""
+        answer = await self._post(
+            "glob",
+            path=path,
+            pattern=pattern,
+            include_dirs=include_dirs,
+            exclude=exclude,
+            max_results=max_results,
+        )
+        return _found(Entry, answer)
+
+    @operation
+    async def grep(
+        self,
+        path: str,
+        pattern: str,
+        *,
+        glob: str | None = None,
+        literal: bool = False,
+        case_sensitive: bool = True,
+        exclude: Sequence[str] | None = None,
+        max_results: int | None = None,
+    ) -> Found[Match]:
+        """Matching lines of the text files below `path`, or of that one file."""
+        answer = await self._post(
+            "grep",
+            path=path,
+            pattern=pattern,
+            glob=glob,
+            literal=literal,
+            case_sensitive=case_sensitive,
+            exclude=exclude,
+            max_results=max_results,
+        )
+        return _found(Match, answer)
+
+    async def _post(self, name: str, *, safe: bool = True, **members: Any) -> Any:
+        return await self._session.json(
+            Call("POST", f"{self._path}/{name}", json=_as_bytes_if_needed(present(**members)), safe=safe)
+        )
+
+    async def _stream(self, call: Call) -> AsyncGenerator[bytes, None]:
+        # Not resumed once begun: the file may have changed, and two halves would make one that never was.
+        retries = Retries(self._session)
+        begun = False
+        while True:
+            try:
+                async with (
+                    self._session.open(call) as response,
+                    aclosing(self._session.transport.chunks(response)) as chunks,
+                ):
+                    async for chunk in chunks:
+                        begun = True
+                        yield chunk
+                return
+            except errors.PaddockError as error:
+                if begun or not passing(error):
+                    raise
+                await retries.pause_or_raise(error)

@@ -1,0 +1,279 @@
+"""The API's records, and the settings that calls take. docs/openapi.yaml says what each member means."""
+
+import base64
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Generic, Literal, Self, TypedDict, TypeVar
+
+T = TypeVar("T")
+Decision = Literal["deny", "allow_temporary", "allow_sandbox"]
+OwnerKind = Literal["primary", "subagent", "borrower"]
+CommandState = Literal["running", "exited", "timed_out", "cancelled", "failed", "lost"]
+ApprovalState = Literal["pending", "decided", "expired", "stale"]
+ScopeState = Literal["provisioning", "active", "deleting", "deleted"]
+
+
+class Limits(TypedDict, total=False):
+    cpus: float
+    memory_mb: int
+    pids: int
+    disk_mb: int
+
+
+class Network(TypedDict, total=False):
+    mode: Literal["none", "allowlist", "open"]
+    allow: Sequence[str]
+    deny: Sequence[str]
+    approval: Literal["prompt", "deny"]
+    temporary_seconds: int
+    hold_seconds: int
+
+
+class _Settings(TypedDict, total=False):
+    image: str
+    profile: Literal["standard", "strict"]
+    limits: Limits
+    network: Network
+    skills: Sequence[str] | None
+    metadata: dict[str, Any]
+    idle_seconds: int
+    ttl_seconds: int | None
+
+
+class ScopeSettings(_Settings, total=False):
+    env: dict[str, str]
+    memories: bool
+
+
+class ScopeChanges(_Settings, total=False):
+    env: dict[str, str | None]
+
+
+class Terminal(TypedDict):
+    cols: int
+    rows: int
+
+
+class CommandOptions(TypedDict, total=False):
+    env: dict[str, str] | None
+    cwd: str | None
+    user: str | None
+    login: bool
+    stdin: str | bytes | None
+    timeout_seconds: float | None
+    max_output_bytes: int | None
+    open_stdin: bool
+    pty: Terminal | None
+    interactive: bool
+    idempotency_key: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    # The document as it came, with any member that is newer than this client.
+    raw: Mapping[str, Any] = field(repr=False, compare=False)
+
+    @classmethod
+    def parse(cls, document: Mapping[str, Any]) -> Self:
+        members: dict[str, Any] = {each.name: document.get(each.name) for each in dataclasses.fields(cls)}
+        for name, value in members.items():
+            if value and name.endswith(("_at", "_until")):
+                members[name] = datetime.fromisoformat(value)
+        if "path_base64" in document:
+            members["path"] = base64.b64decode(document["path_base64"]).decode(errors="surrogateescape")
+        return cls(**{**members, "raw": document})
+
+
+@dataclass(frozen=True)
+class Caller(Record):
+    key_id: str
+    name: str | None
+    role: str
+    tenant_id: str | None
+    tenant: str | None
+    subject: str | None
+    scope_id: str | None
+    owner_id: str | None
+    actions: list[str]
+
+
+@dataclass(frozen=True)
+class Tenant(Record):
+    id: str
+    name: str
+    isolation: Literal["legacy", "optional", "required"]
+    image: str | None
+    profile: str
+    network: Network
+    quotas: dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class ScopeInfo(Record):
+    id: str
+    thread_id: str
+    subject: str | None
+    shared: bool
+    state: ScopeState
+    revision: int
+    primary_owner_id: str
+    primary_thread_id: str
+    image: dict[str, str]
+    profile: str
+    limits: Limits
+    network: Network
+    skills: list[str] | None
+    memories: bool
+    metadata: dict[str, Any]
+    idle_seconds: int
+    expires_at: datetime | None
+    created_at: datetime
+
+    @property
+    def sandbox_state(self) -> str:
+        """`stopped`, `running` or `parked`."""
+        return str(self.raw["sandbox"]["state"])
+
+
+@dataclass(frozen=True)
+class Owner(Record):
+    id: str
+    scope_id: str
+    thread_id: str
+    kind: OwnerKind
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class CommandInfo(Record):
+    """A command without its output."""
+
+    id: str
+    scope_id: str
+    owner_id: str
+    command: str
+    state: CommandState
+    exit_code: int | None
+    oom_killed: bool
+    truncated: bool
+    error: str | None
+    approvals: list[str]
+    timeout_seconds: float
+    started_at: datetime
+    finished_at: datetime | None
+
+
+@dataclass(frozen=True)
+class CommandResult(CommandInfo):
+    """A command with its output: exact as bytes, and as UTF-8 with bad bytes replaced."""
+
+    @property
+    def stdout_bytes(self) -> bytes:
+        return base64.b64decode(self.raw.get("stdout") or "")
+
+    @property
+    def stderr_bytes(self) -> bytes:
+        return base64.b64decode(self.raw.get("stderr") or "")
+
+    @property
+    def stdout(self) -> str:
+        return self.stdout_bytes.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self.stderr_bytes.decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Output:
+    """A piece of a command's output. A character that two pieces share is in the later one's `text`."""
+
+    stream: Literal["stdout", "stderr"]
+    data: bytes
+    text: str
+
+
+@dataclass(frozen=True)
+class Entry(Record):
+    """A name that is not UTF-8 is held as `os.fsdecode` would hold it, and calls take it so."""
+
+    path: str
+    kind: Literal["regular", "directory", "symlink", "special"]
+
+
+@dataclass(frozen=True)
+class FileInfo(Entry):
+    symlink_target: str | None
+    target_kind: str | None
+    size: int
+    mode: int
+    modified_at: datetime
+
+
+@dataclass(frozen=True)
+class Lines(Record):
+    content: str
+    encoding: str
+    total_lines: int | None
+    next_offset: int | None
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class Match(Record):
+    path: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Found(Generic[T]):
+    """What a listing or a search gave. `truncated`: more exists. `unreadable`: paths it could not open."""
+
+    items: list[T]
+    truncated: bool
+    unreadable: int
+
+
+@dataclass(frozen=True)
+class Skill(Record):
+    name: str
+    subject: str | None
+    enabled: bool
+    digest: str
+    size: int
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Approval(Record):
+    id: str
+    scope_id: str
+    thread_id: str
+    subject: str | None
+    command_id: str | None
+    command: str | None
+    host: str
+    port: int
+    state: ApprovalState
+    decision: Decision | None
+    decided_by: str | None
+    decided_at: datetime | None
+    reason: str | None
+    temporary_seconds: int
+    held_until: datetime
+    created_at: datetime
+    expires_at: datetime
+
+
+@dataclass(frozen=True)
+class Grant(Record):
+    id: str
+    scope_id: str
+    approval_id: str
+    host: str
+    port: int
+    created_at: datetime
+    expires_at: datetime | None

@@ -1,0 +1,137 @@
+"""A scope, as one of its owners uses it."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import uuid
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import suppress
+from typing import Any, Unpack
+
+from . import errors
+from ._operation import Mode, Resource, iteration, operation
+from ._session import Call, Session, header, idempotent, present, segment
+from .commands import Command
+from .files import Files
+from .lease import Lease
+from .models import (
+    CommandInfo,
+    CommandOptions,
+    CommandResult,
+    CommandState,
+    Grant,
+    Owner,
+    OwnerKind,
+    ScopeChanges,
+    ScopeInfo,
+)
+
+
+class Scope(Resource[Mode]):
+    """A scope's id, and the owner that its calls name. Making one does no I/O."""
+
+    def __init__(
+        self, session: Session, id: str, owner_id: str | None = None, thread_id: str | None = None
+    ) -> None:
+        if owner_id is not None and thread_id is not None:
+            session = session.with_headers(
+                header("Paddock-Owner", owner_id) | header("Paddock-Thread", thread_id)
+            )
+        elif owner_id is not None or thread_id is not None:
+            raise errors.InvalidRequest("give both owner_id and thread_id, or neither")
+        super().__init__(session)
+        self.id = id
+        self.owner_id = owner_id
+        self.thread_id = thread_id
+        self._path = f"/v1/scopes/{segment(id)}"
+        self.files: Files[Mode] = Files(session, self._path)
+
+    def __repr__(self) -> str:
+        return f"Scope({self.id!r}, owner_id={self.owner_id!r}, thread_id={self.thread_id!r})"
+
+    @operation
+    async def info(self) -> ScopeInfo:
+        return ScopeInfo.parse(await self._session.json(Call("GET", self._path)))
+
+    @operation
+    async def update(self, *, if_revision: int | None = None, **changes: Unpack[ScopeChanges]) -> ScopeInfo:
+        """Changes settings. `env`, `limits` and `network` are merged, and None deletes a variable."""
+        headers = {} if if_revision is None else header("If-Match", f'"{if_revision}"')
+        # A repeat of a conditional change would be refused by its own success.
+        call = Call("PATCH", self._path, json=changes, headers=headers, safe=if_revision is None)
+        return ScopeInfo.parse(await self._session.json(call))
+
+    @operation
+    async def stop(self) -> ScopeInfo:
+        """Stops the sandbox and cancels its commands. The files stay."""
+        return ScopeInfo.parse(await self._session.json(Call("POST", f"{self._path}/stop")))
+
+    @operation
+    async def delete(self) -> None:
+        await self._session.fetch(Call("DELETE", self._path))
+
+    @operation
+    async def add_owner(self, thread_id: str, kind: OwnerKind = "subagent") -> Scope[Mode]:
+        """Gives this scope as the new owner uses it. A new `primary` makes the old one stale."""
+        call = Call(
+            "POST", f"{self._path}/owners", json={"thread_id": thread_id, "kind": kind}, headers=idempotent()
+        )
+        owner = Owner.parse(await self._session.json(call))
+        return Scope(self._session, self.id, owner.id, owner.thread_id)
+
+    @iteration
+    async def owners(self) -> AsyncGenerator[Owner, None]:
+        async for item in self._session.pages(f"{self._path}/owners"):
+            yield Owner.parse(item)
+
+    @operation
+    async def retire_owner(self, owner_id: str) -> None:
+        await self._session.fetch(Call("DELETE", f"{self._path}/owners/{segment(owner_id)}"))
+
+    def lease(self, holder: str | None = None, *, ttl_seconds: int = 120) -> Lease[Mode]:
+        """A lease to use in `with`. Each has its own holder unless one is named."""
+        return Lease(self._session, self._path, holder or str(uuid.uuid4()), ttl_seconds)
+
+    @operation
+    async def run(self, command: str | Sequence[str], **options: Unpack[CommandOptions]) -> CommandResult:
+        """Runs shell text, or an argument list, to its end. A non-zero exit code is not an exception.
+
+        If the wait is interrupted, or its task cancelled, the command is cancelled too.
+        """
+        started = await self._start(command, dict(options))
+        try:
+            return await started._wait(None)
+        except (KeyboardInterrupt, asyncio.CancelledError):
+            with suppress(errors.PaddockError):
+                await started._cancel()
+            raise
+
+    @operation
+    async def start(self, command: str | Sequence[str], **options: Unpack[CommandOptions]) -> Command[Mode]:
+        """Starts a command, which runs on whatever becomes of this client."""
+        return await self._start(command, dict(options))
+
+    def command(self, id: str) -> Command[Mode]:
+        """A command that was started earlier, perhaps by another process."""
+        return Command(self._session, id)
+
+    @iteration
+    async def commands(self, *, state: CommandState | None = None) -> AsyncGenerator[CommandInfo, None]:
+        async for item in self._session.pages(f"{self._path}/commands", state=state):
+            yield CommandInfo.parse(item)
+
+    @iteration
+    async def grants(self) -> AsyncGenerator[Grant, None]:
+        async for item in self._session.pages(f"{self._path}/grants"):
+            yield Grant.parse(item)
+
+    async def _start(self, command: str | Sequence[str], options: dict[str, Any]) -> Command[Mode]:
+        headers = idempotent(options.pop("idempotency_key", None))
+        body = present(**options, background=True, encoding="base64")
+        body |= {"command": command} if isinstance(command, str) else {"argv": list(command)}
+        if "stdin" in body:
+            stdin = body["stdin"]
+            body["stdin"] = base64.b64encode(stdin.encode() if isinstance(stdin, str) else stdin).decode()
+        record = await self._session.json(Call("POST", f"{self._path}/commands", json=body, headers=headers))
+        return Command(self._session, record["id"])
