@@ -1,0 +1,12 @@
+/* What the API says about one name. */
+#pragma once
+
+#include "paddock/error.h"
+
+#include <sys/types.h>
+
+const char *entry_kind(mode_t mode);
+/* Describes `name` in `folder`, whose whole path is `path`, without following it. NULL with errno set. */
+json_t *entry_describe(int folder, const char *name, const char *path);
+/* The same, as an operation's result. */
+json_t *entry_of(const char *path, struct error *err);

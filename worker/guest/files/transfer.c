@@ -1,0 +1,92 @@
+/* Downloads and uploads of one file. */
+#include "entry.h"
+#include "operations.h"
+#include "path.h"
+#include "save.h"
+#include "wire.h"
+
+#include "paddock/file.h"
+#include "paddock/json.h"
+#include "paddock/memory.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define BLOCK_SIZE (256 * KIB)
+#define WRITEBACK_SIZE (8 * MIB)
+
+/* The kernel's own files misstate their size. */
+static bool is_generated(int file)
+{
+    struct statfs system;
+    return !fstatfs(file, &system) &&
+           (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
+            system.f_type == CGROUP_SUPER_MAGIC || system.f_type == CGROUP2_SUPER_MAGIC);
+}
+
+static int send_generated(int file, const char *path, struct error *err)
+{
+    AUTO_FREE char *block = must(malloc(BLOCK_SIZE));
+    ssize_t got = read(file, block, BLOCK_SIZE);
+    if (got >= 0)
+        wire_begin();
+    for (; got > 0 && !wire_stopped(); got = read(file, block, BLOCK_SIZE))
+        wire_send_bytes(block, got);
+    return got < 0 ? path_fail(err, "read", path) : 0;
+}
+
+static int send_range(int file, json_int_t size, const json_t *range, struct error *err)
+{
+    json_int_t first = json_int(range, "first"), end = size;
+    if (json_get(range, "suffix"))
+        first = json_int(range, "suffix") < size ? size - json_int(range, "suffix") : 0;
+    if (json_get(range, "last") && json_int(range, "last") < size)
+        end = json_int(range, "last") + 1;
+    if (range && first >= end) {
+        wire_send("begin", json_pack("{s:I}", "size", size));
+        return 0;
+    }
+    wire_send("begin", json_pack("{s:I,s:I,s:I}", "size", size, "first", first, "count", end - first));
+    return wire_send_file(file, first, end - first) ? fail(err, "conflict", "The download broke off.") : 0;
+}
+
+json_t *transfer_download(const json_t *request, const char *path, struct error *err)
+{
+    struct stat status;
+    AUTO_CLOSE int file = path_open_file(path, &status, err);
+    if (file < 0 || (is_generated(file) ? send_generated(file, path, err)
+                                        : send_range(file, status.st_size, json_get(request, "range"), err)))
+        return NULL;
+    return json_object();
+}
+
+static int receive_into(int file, const char *path, struct error *err)
+{
+    AUTO_FREE char *block = must(malloc(BLOCK_SIZE));
+    ssize_t got;
+    for (size_t unsynced = 0; (got = wire_receive(block, BLOCK_SIZE, err)) > 0; unsynced += got) {
+        if (file_write_all(file, block, got))
+            return path_fail(err, "write", path);
+        /* Let the disk work meanwhile, so that little is left for the final sync. */
+        if (unsynced >= WRITEBACK_SIZE) {
+            sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WRITE);
+            unsynced = 0;
+        }
+    }
+    return (int)got;
+}
+
+json_t *transfer_upload(const json_t *request, const char *path, struct error *err)
+{
+    AUTO_SAVE struct save save = SAVE_NONE;
+    int mode = json_get(request, "mode") ? (int)json_int(request, "mode") & 07777 : -1;
+    if (save_open(&save, path, err))
+        return NULL;
+    wire_begin();
+    if (receive_into(save.draft.fd, path, err) ||
+        (json_flag(request, "append") ? save_append : save_replace)(&save, mode, err))
+        return NULL;
+    return entry_of(path, err);
+}

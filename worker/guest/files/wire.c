@@ -1,0 +1,152 @@
+#include "wire.h"
+
+#include "paddock/file.h"
+#include "paddock/frame.h"
+#include "paddock/json.h"
+#include "paddock/memory.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#define QUEUE_SIZE (64 * KIB)
+#define TICKS_A_SECOND 10
+
+static int peer = -1;
+static struct evbuffer *queue;
+static json_int_t bytes_due; /* of the last "bytes" frame received */
+static bool received_all;
+
+static volatile sig_atomic_t stopped, ticks_left;
+static sigjmp_buf *volatile escape_to;
+
+void wire_open(int fd)
+{
+    peer = fd;
+    queue = must(evbuffer_new());
+    signal(SIGPIPE, SIG_IGN);
+}
+
+int wire_fd(void)
+{
+    return peer;
+}
+
+static void write_out(const void *data, size_t size)
+{
+    if (file_write_all(peer, data, size))
+        stopped = 1;
+}
+
+void wire_flush(void)
+{
+    size_t size = evbuffer_get_length(queue);
+    write_out(evbuffer_pullup(queue, -1), size);
+    evbuffer_drain(queue, size);
+}
+
+void wire_send(const char *type, json_t *body)
+{
+    json_auto_t *head = json_pack("{s:o}", type, body);
+    frame_add(queue, head, NULL, 0);
+    if (evbuffer_get_length(queue) >= QUEUE_SIZE)
+        wire_flush();
+}
+
+void wire_send_error(const struct error *err)
+{
+    json_auto_t *head = error_to_json(err);
+    frame_add(queue, head, NULL, 0);
+}
+
+void wire_send_bytes(const void *data, size_t size)
+{
+    if (!size)
+        return;
+    wire_send("bytes", json_integer((json_int_t)size));
+    wire_flush();
+    write_out(data, size);
+}
+
+int wire_send_file(int file, off_t first, off_t count)
+{
+    wire_send("bytes", json_integer(count));
+    wire_flush();
+    for (off_t end = first + count; first < end;) {
+        ssize_t sent = sendfile(peer, file, &first, end - first);
+        if (sent == 0 || (sent < 0 && errno != EINTR)) {
+            /* A frame here would be taken for the file's contents. */
+            shutdown(peer, SHUT_RDWR);
+            return -1;
+        }
+    }
+    return 0;
+}
+
+void wire_begin(void)
+{
+    wire_send("begin", json_object());
+    wire_flush();
+}
+
+static int broken(struct error *err)
+{
+    return fail(err, "invalid_request", "The upload broke off before its end. Send it again.");
+}
+
+ssize_t wire_receive(void *buffer, size_t room, struct error *err)
+{
+    while (bytes_due <= 0 && !received_all) {
+        AUTO_FRAME struct frame frame = {0};
+        if (frame_read(peer, KIB, &frame, err) <= 0)
+            return broken(err);
+        bytes_due = json_int(frame.head, "bytes");
+        received_all = json_get(frame.head, "end") != NULL;
+    }
+    if (received_all)
+        return 0;
+    ssize_t got = TEMP_FAILURE_RETRY(read(peer, buffer, (size_t)bytes_due < room ? (size_t)bytes_due : room));
+    if (got <= 0)
+        return broken(err);
+    bytes_due -= got;
+    return got;
+}
+
+static void tick(int number)
+{
+    int saved = errno;
+    struct pollfd left = {.fd = peer, .events = POLLRDHUP};
+    if ((ticks_left > 0 && --ticks_left == 0) || poll(&left, 1, 0) > 0)
+        stopped = 1;
+    errno = saved;
+    if (stopped && escape_to)
+        siglongjmp(*TAKE(escape_to), 1);
+}
+
+void wire_start_clock(int seconds)
+{
+    /* SA_NODEFER, because a jump out of the handler restores no mask. */
+    struct sigaction action = {.sa_handler = tick, .sa_flags = SA_RESTART | SA_NODEFER};
+    struct timeval period = {.tv_usec = 1000000 / TICKS_A_SECOND};
+    sigset_t alarm_only;
+    ticks_left = seconds * TICKS_A_SECOND;
+    sigaction(SIGALRM, &action, NULL);
+    sigemptyset(&alarm_only);
+    sigaddset(&alarm_only, SIGALRM);
+    sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
+}
+
+bool wire_stopped(void)
+{
+    return stopped;
+}
+
+void wire_set_escape(sigjmp_buf *escape)
+{
+    escape_to = escape;
+}
