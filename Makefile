@@ -48,7 +48,7 @@ $(BUILD)/obj/static/%.o: %.c
 
 $(call objects,common/schema.c): $(wildcard migrations/*.sql)
 
-$(BUILD)/obj/server-files.c: docs/openapi.yaml $(wildcard server/console/*)
+$(BUILD)/obj/server-files.c: docs/openapi.yaml server/mcp/tools.json $(wildcard server/console/*)
 $(BUILD)/obj/worker-files.c: worker/seccomp.json
 $(BUILD)/obj/cli-files.c: $(wildcard migrations/*.sql) deploy/images/busybox.sh
 $(BUILD)/obj/%-files.c:

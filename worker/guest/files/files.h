@@ -15,7 +15,7 @@
  *     list glob grep                                    item..., end
  *     read                                              bytes... (the content), end
  *     download                                          begin {size, first, count}, bytes..., end
- *     archive_get                                       begin, bytes..., end
+ *     archive_get                                       bytes..., end
  *     upload archive_put       bytes..., end            begin, then end
  *     edit {old_size}          bytes (old, new), end    begin, then end
  *     watch                                             begin, item..., and end if the folder goes

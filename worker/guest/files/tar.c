@@ -111,7 +111,6 @@ json_t *tar_get(const json_t *request, const char *path, struct error *err)
     AUTO_TAR struct tar tar = {.archive = must(archive_write_new()),
                                .entry = must(archive_entry_new()),
                                .block = must(malloc(BLOCK_SIZE))};
-    wire_send("begin", json_object());
     /* Freeing a failed archive must not give it an ending that makes it look whole. */
     tar.failed = pack(&tar, path, json_flag(request, "gzip"), err) != 0;
     archive_entry_free(tar.entry);

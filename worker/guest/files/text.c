@@ -33,8 +33,9 @@ bool text_is_utf8(const char *text, size_t size)
     const uint8_t *bytes = (const uint8_t *)text;
     size_t at = 0;
     while (size - at > STRIDE) {
-        size_t end = text_boundary(text, at + STRIDE);
-        if (!stride_is_ascii(bytes + at) && u8_check(bytes + at, end - at))
+        bool ascii = stride_is_ascii(bytes + at);
+        size_t end = ascii ? at + STRIDE : text_boundary(text, at + STRIDE);
+        if (!ascii && u8_check(bytes + at, end - at))
             return false;
         at = end;
     }

@@ -19,7 +19,7 @@
 static int peer = -1;
 static struct evbuffer *queue;
 static json_int_t bytes_due; /* of the last "bytes" frame received */
-static bool received_all;
+static bool begun, received_all;
 
 static volatile sig_atomic_t stopped, ticks_left;
 static sigjmp_buf *volatile escape_to;
@@ -60,7 +60,11 @@ void wire_send(const char *type, json_t *body)
 void wire_send_error(const struct error *err)
 {
     json_auto_t *head = error_to_json(err);
+    char unread[16 * KIB];
     frame_add(queue, head, NULL, 0);
+    wire_flush();
+    while (begun && !received_all && TEMP_FAILURE_RETRY(read(peer, unread, sizeof unread)) > 0)
+        continue;
 }
 
 void wire_send_bytes(const void *data, size_t size)
@@ -89,6 +93,7 @@ int wire_send_file(int file, off_t first, off_t count)
 
 void wire_begin(void)
 {
+    begun = true;
     wire_send("begin", json_object());
     wire_flush();
 }
