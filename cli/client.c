@@ -161,6 +161,9 @@ static int conclude(const struct client *client, struct exchange *exchange, CURL
     size_t size = evbuffer_get_length(exchange->answer);
     const char *body = (char *)evbuffer_pullup(exchange->answer, -1);
     curl_easy_getinfo(exchange->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
+    struct curl_header *etag;
+    if (!curl_easy_header(exchange->curl, "ETag", 0, CURLH_HEADER, -1, &etag))
+        snprintf(transfer->etag, sizeof transfer->etag, "%s", etag->value);
     if (exchange->failed)
         return -1;
     if (transfer->status >= 300)

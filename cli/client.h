@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#define CLIENT_ETAG_SIZE 129
 #define AUTO_CLIENT __attribute__((cleanup(client_close)))
 
 /* Set `url` and `key`, and zero the rest. The strings are borrowed. */
@@ -51,6 +52,7 @@ struct client_transfer {
     json_t *answer;
     int64_t answer_size; /* known by the first call of `sink`, or -1 */
     long status;
+    char etag[CLIENT_ETAG_SIZE];
 };
 MUST_CHECK int client_transfer(struct client *client, struct client_transfer *transfer, struct error *err);
 
