@@ -1,0 +1,15 @@
+/* Drives the OCI runtime. Launching and removing block and change the process: call them in a job. */
+#pragma once
+
+#include "paddock/error.h"
+
+#include <stdbool.h>
+
+/* The plan is a record with {rootfs, config, strict, limits, memories}. Adds {pid, oom_file} to the result.
+ */
+MUST_CHECK int container_launch(const json_t *plan, json_t *result, struct error *err);
+/* Removes whatever exists of the container and its record, and waits for its disk; `erase` removes that too.
+ */
+MUST_CHECK int container_remove(const json_t *record, bool erase, struct error *err);
+/* A pidfd of the container's first process, or -1 if that is gone. */
+int container_watch(const json_t *record);

@@ -1,0 +1,170 @@
+#include "worker/disk.h"
+
+#include "paddock/loop.h"
+#include "paddock/memory.h"
+#include "paddock/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <libgen.h>
+#include <linux/loop.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#define SECTOR_SIZE 4096
+#define ATTACH_SECONDS 30
+#define POLL_MICROSECONDS 1000
+
+/* Under a name of its own until it is whole. Two jobs may race to make a shared disk: the first link wins. */
+static int format(const char *path, off_t size, struct error *err)
+{
+    char *folder = dirname(PATH("%s", path));
+    if (file_make_folder(folder, 0700, err))
+        return -1;
+    AUTO_CLOSE int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (fd < 0 || ftruncate(fd, size))
+        return fail_errno(err, "make a disk");
+    const char *draft = PATH("/proc/%d/fd/%d", getpid(), fd);
+    /* A sparse file reads as zeros, so nothing needs clearing. */
+    if (process_call(err, "mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-i", "8192", "-m", "1", "-O",
+                     "sparse_super2,^resize_inode", "-E",
+                     "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0", draft))
+        return -1;
+    if (linkat(AT_FDCWD, draft, AT_FDCWD, path, AT_SYMLINK_FOLLOW) && errno != EEXIST)
+        return fail_errno(err, "make a disk");
+    return file_sync(folder, err);
+}
+
+static int grow(const char *path, int fd, off_t size, struct error *err)
+{
+    struct stat status;
+    struct error repaired;
+    if (fstat(fd, &status) || status.st_size >= size)
+        return 0;
+    /* e2fsck fails when it has mended something, too. resize2fs refuses what is still unsound. */
+    if (process_call(&repaired, "e2fsck", "-fp", path) && process_call(err, "e2fsck", "-fp", path))
+        return -1;
+    return process_call(err, "resize2fs", path, PATH("%lldK", (long long)size / 1024));
+}
+
+static int open_device(int number)
+{
+    const char *path = PATH("/dev/loop%d", number);
+    unsigned major, minor;
+    struct error err;
+    /* A container's /dev does not get the nodes of devices made after it started. */
+    AUTO_FREE char *numbers =
+        access(path, F_OK) ? file_load(PATH("/sys/block/loop%d/dev", number), &err) : NULL;
+    if (numbers) {
+        char *colon;
+        major = strtoul(numbers, &colon, 10);
+        minor = strtoul(colon + 1, NULL, 10);
+        mknod(path, S_IFBLK | 0600, makedev(major, minor));
+    }
+    return open(path, O_RDWR | O_CLOEXEC);
+}
+
+/* The device keeps the file's description, and with it the lock. Returns the open device. */
+static int attach(int file, struct error *err)
+{
+    struct loop_config config = {
+        .fd = file, .block_size = SECTOR_SIZE, .info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO};
+    AUTO_CLOSE int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+    for (int tries = 0; control >= 0 && tries < 1000; tries++) {
+        int number = ioctl(control, LOOP_CTL_GET_FREE);
+        AUTO_CLOSE int device = number < 0 ? -1 : open_device(number);
+        if (device >= 0 && !ioctl(device, LOOP_CONFIGURE, &config))
+            return TAKE_FD(device);
+        if (errno != EBUSY && errno != ENXIO) /* another process took it first */
+            break;
+        usleep(POLL_MICROSECONDS);
+    }
+    return fail_errno(err, "attach a loop device");
+}
+
+/* The open device that has this file, or -1. While it is open it stays attached. */
+static int find_device(int file)
+{
+    struct stat status;
+    glob_t attached;
+    int found = -1;
+    if (fstat(file, &status) || glob("/sys/block/loop*/loop", GLOB_NOSORT, NULL, &attached))
+        return -1;
+    for (size_t i = 0; i < attached.gl_pathc && found < 0; i++) {
+        struct loop_info64 info;
+        AUTO_CLOSE int device =
+            open_device((int)strtol(attached.gl_pathv[i] + strlen("/sys/block/loop"), NULL, 10));
+        if (device >= 0 && !ioctl(device, LOOP_GET_STATUS64, &info) && info.lo_inode == status.st_ino &&
+            info.lo_device == status.st_dev)
+            found = TAKE_FD(device);
+    }
+    globfree(&attached);
+    return found;
+}
+
+static int get_device(const char *path, off_t size, bool shared, struct error *err)
+{
+    if (access(path, F_OK) && format(path, size, err))
+        return -1;
+    AUTO_CLOSE int file = open(path, O_RDWR | O_CLOEXEC);
+    if (file < 0)
+        return fail_errno(err, "open the disk");
+    for (double deadline = loop_now() + ATTACH_SECONDS; loop_now() < deadline; usleep(POLL_MICROSECONDS)) {
+        if (!flock(file, LOCK_EX | LOCK_NB))
+            return grow(path, file, size, err) ? -1 : attach(file, err);
+        int device = shared ? find_device(file) : -1;
+        if (device >= 0)
+            return device;
+    }
+    return fail(err, "conflict", "the disk is still mounted somewhere");
+}
+
+int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *target, struct error *err)
+{
+    struct loop_info64 info;
+    if (size_mb < 1 || size_mb > (json_int_t)(16 * MIB))
+        return fail(err, "invalid_request", "a disk cannot be %lld MiB", size_mb);
+    AUTO_CLOSE int device = get_device(path, (off_t)(size_mb * MIB), shared, err);
+    if (device < 0 || file_make_folder(target, 0700, err))
+        return -1;
+    /* With discard, deleted files give their room back to the host. */
+    if (ioctl(device, LOOP_GET_STATUS64, &info) ||
+        mount(PATH("/dev/loop%u", info.lo_number), target, "ext4", MS_NOSUID | MS_NODEV | MS_NOATIME,
+              "noinit_itable,discard,errors=remount-ro"))
+        return fail_errno(err, "mount the disk");
+    return (int)info.lo_number;
+}
+
+static int lock(int fd, double seconds, struct error *err)
+{
+    for (double deadline = loop_now() + seconds; flock(fd, LOCK_EX | LOCK_NB); usleep(POLL_MICROSECONDS))
+        if (loop_now() > deadline)
+            return fail(err, "conflict", "the disk is still mounted");
+    return 0;
+}
+
+int disk_settle(const char *path, double seconds, struct error *err)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return errno == ENOENT ? 0 : fail_errno(err, "open the disk");
+    if (lock(fd, seconds, err))
+        return -1;
+    return fsync(fd) ? fail_errno(err, "sync the disk") : 0;
+}
+
+int disk_erase(const char *path, double seconds, struct error *err)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return errno == ENOENT ? 0 : fail_errno(err, "open the disk");
+    if (lock(fd, seconds, err))
+        return -1;
+    return unlink(path) ? fail_errno(err, "remove the disk") : file_sync(dirname(PATH("%s", path)), err);
+}

@@ -1,0 +1,291 @@
+#include "worker/guest/command.h"
+
+#include "paddock/id.h"
+#include "paddock/json.h"
+#include "paddock/loop.h"
+#include "worker/guest/input.h"
+#include "worker/guest/lineage.h"
+#include "worker/guest/outbox.h"
+#include "worker/guest/protocol.h"
+#include "worker/guest/spawn.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define SWEEP_SECONDS 0.004
+#define SWEEP_PATIENCE_SECONDS 2
+#define TERMINAL_HOLDS (128 * KIB) /* more than the kernel buffers; a terminal cannot be asked */
+
+/* One of a command's outputs. It outlives the command while a background child holds it, so that the child
+ * neither blocks nor gets SIGPIPE. */
+struct source {
+    struct command *command; /* NULL once what comes is discarded */
+    bool is_stderr;
+    size_t left; /* after the exit: how much was written before it */
+    struct event *readable;
+};
+
+struct command {
+    TAILQ_ENTRY(command) link;
+    char id[ID_SIZE];
+    bool interactive;
+    json_int_t cap;
+    pid_t pid;
+    rlim_t tag;
+    double deadline;
+    struct timer *timer; /* the timeout, then the sweeps */
+
+    const char *killed_as; /* "timed_out" or "cancelled" */
+    bool sweeping, reaped;
+    int exit_code;
+
+    struct input *input;
+    struct source *sources[2];
+    struct outbox outbox;
+};
+
+static TAILQ_HEAD(, command) commands = TAILQ_HEAD_INITIALIZER(commands);
+
+static struct command *find(const char *id)
+{
+    struct command *command;
+    TAILQ_FOREACH (command, &commands, link)
+        if (!strcmp(command->id, id))
+            return command;
+    return NULL;
+}
+
+static void detach(struct source *source)
+{
+    if (source->command)
+        source->command->sources[source->is_stderr] = NULL;
+    source->command = NULL;
+    event_add(source->readable, NULL);
+}
+
+static void take_output(struct source *source)
+{
+    static unsigned char chunk[GUEST_CHUNK_MAX];
+    struct command *command = source->command;
+    bool last = command && command->reaped;
+    int fd = event_get_fd(source->readable);
+    ssize_t got = read(fd, chunk, last && source->left < sizeof chunk ? source->left : sizeof chunk);
+    if (got > 0 && command)
+        outbox_write(&command->outbox, source->is_stderr, chunk, got);
+    if (!got || (got < 0 && errno != EAGAIN)) {
+        detach(source);
+        event_free(source->readable);
+        close(fd);
+        free(source);
+    } else if (last && (got < 0 || !(source->left -= got))) {
+        detach(source);
+    }
+}
+
+/* Reads as far as the window allows, and ends the command when nothing is left to wait for. */
+static void advance(struct command *command)
+{
+    if (command->outbox.ended)
+        return;
+    for (size_t i = 0; i < COUNT(command->sources); i++) {
+        while (command->reaped && command->sources[i] && outbox_is_open(&command->outbox))
+            take_output(command->sources[i]);
+    }
+    for (size_t i = 0; i < COUNT(command->sources); i++) {
+        if (command->sources[i] && outbox_is_open(&command->outbox))
+            event_add(command->sources[i]->readable, NULL);
+        else if (command->sources[i])
+            event_del(command->sources[i]->readable);
+    }
+    if (command->reaped && !command->sweeping && !command->sources[0] && !command->sources[1])
+        outbox_end(&command->outbox, command->killed_as ? command->killed_as : "exited", command->exit_code,
+                   NULL);
+}
+
+static void on_output(int fd, short what, void *arg)
+{
+    struct source *source = arg;
+    struct command *command = source->command;
+    if (!command || outbox_is_open(&command->outbox))
+        take_output(source);
+    if (command)
+        advance(command);
+}
+
+static void add_source(struct command *command, int fd, bool is_stderr)
+{
+    if (fd < 0)
+        return;
+    struct source *source = command->sources[is_stderr] = xcalloc(sizeof *source);
+    *source = (struct source){.command = command,
+                              .is_stderr = is_stderr,
+                              .readable = must(event_new(loop, fd, EV_READ | EV_PERSIST, on_output, source))};
+}
+
+/* Descendants may fork while they are being killed, so look again until none is left. */
+static void sweep(struct command *command)
+{
+    command->sweeping =
+        lineage_kill(command->tag, command->pid) && loop_now() < command->deadline + SWEEP_PATIENCE_SECONDS;
+    if (command->sweeping)
+        timer_set(command->timer, SWEEP_SECONDS);
+    advance(command);
+}
+
+static void kill_as(struct command *command, const char *state)
+{
+    if (command->reaped || command->killed_as)
+        return;
+    command->killed_as = state;
+    command->deadline = loop_now();
+    timer_stop(command->timer);
+    sweep(command);
+}
+
+static void on_timer(void *arg)
+{
+    struct command *command = arg;
+    if (command->killed_as)
+        sweep(command);
+    else
+        kill_as(command, "timed_out");
+}
+
+static int start(struct command *command, const struct frame *order, struct error *err)
+{
+    struct spawned spawned;
+    bool stays_open = json_flag(order->head, "open_stdin");
+    if (lineage_knows(command->id))
+        return fail(err, "conflict", "this command has been run already");
+    command->tag = lineage_new(command->id);
+    if (spawn_command(order->head, command->tag, stays_open || order->size, &spawned, err))
+        return -1;
+    command->pid = spawned.pid;
+    add_source(command, spawned.out, false);
+    add_source(command, spawned.err, true);
+    if (spawned.in >= 0)
+        command->input = input_new(spawned.in, spawned.err < 0);
+    return input_write(command->input, order->data, order->size, !stays_open, err);
+}
+
+void command_run(const struct frame *order)
+{
+    struct error err;
+    double seconds = json_number_value(json_get(order->head, "timeout_seconds"));
+    if (find(json_str(order->head, "id")))
+        return;
+    struct command *command = xcalloc(sizeof *command);
+    *command = (struct command){.interactive = json_flag(order->head, "interactive"),
+                                .cap = json_int(order->head, "max_output_bytes"),
+                                .deadline = loop_now() + seconds,
+                                .timer = timer_new(on_timer, command)};
+    snprintf(command->id, sizeof command->id, "%s", json_str(order->head, "id"));
+    outbox_init(&command->outbox, command->id, command->cap);
+    TAILQ_INSERT_TAIL(&commands, command, link);
+    if (start(command, order, &err)) {
+        command->reaped = true;
+        outbox_end(&command->outbox, "failed", 125, err.detail);
+        return;
+    }
+    timer_set(command->timer, seconds);
+    advance(command);
+}
+
+void command_reaped(pid_t pid, int status)
+{
+    struct command *command;
+    TAILQ_FOREACH (command, &commands, link)
+        if (command->pid == pid && !command->reaped)
+            break;
+    if (!command)
+        return;
+    command->reaped = true;
+    command->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    for (size_t i = 0; i < COUNT(command->sources); i++) {
+        int waiting = TERMINAL_HOLDS;
+        struct source *source = command->sources[i];
+        if (source && input_terminal(command->input) < 0)
+            ioctl(event_get_fd(source->readable), FIONREAD, &waiting);
+        if (source && !(source->left = waiting))
+            detach(source);
+    }
+    input_free(TAKE(command->input));
+    advance(command);
+}
+
+void command_cancel(const char *id)
+{
+    struct command *command = find(id);
+    if (command)
+        kill_as(command, "cancelled");
+}
+
+void command_acknowledge(const char *id, json_int_t seq)
+{
+    struct command *command = find(id);
+    if (command && outbox_acknowledge(&command->outbox, seq)) {
+        TAILQ_REMOVE(&commands, command, link);
+        timer_free(command->timer);
+        free(command);
+    }
+    /* They share a window. */
+    TAILQ_FOREACH (command, &commands, link)
+        advance(command);
+}
+
+static int control(struct command *command, const struct frame *order, struct error *err)
+{
+    const json_t *head = order->head;
+    if (json_is(head, "op", "stdin"))
+        return input_write(command->input, order->data, order->size, json_flag(head, "close"), err);
+    if (json_is(head, "op", "signal") && kill(-command->pid, (int)json_int(head, "signal")))
+        return fail(err, errno == EINVAL ? "invalid_request" : "conflict", "send the signal: %s",
+                    strerror(errno));
+    if (!json_is(head, "op", "resize"))
+        return 0;
+    if (input_terminal(command->input) < 0)
+        return fail(err, "conflict", "the command has no terminal to resize; start it with pty");
+    return spawn_resize(input_terminal(command->input), head, err);
+}
+
+json_t *command_control(const struct frame *order, struct error *err)
+{
+    struct command *command = find(json_str(order->head, "id"));
+    if (!command || command->reaped) {
+        fail(err, "conflict", "the command is not running");
+        return NULL;
+    }
+    return control(command, order, err) ? NULL : json_pack("{s:i}", "pid", command->pid);
+}
+
+const char *command_with_tag(rlim_t tag)
+{
+    const struct command *command;
+    TAILQ_FOREACH (command, &commands, link)
+        if (command->tag == tag)
+            return command->id;
+    return NULL;
+}
+
+json_t *command_list(void)
+{
+    json_t *list = json_array();
+    const struct command *command;
+    TAILQ_FOREACH (command, &commands, link)
+        json_array_append_new(list, json_pack("{s:s,s:b,s:I,s:I}", "id", command->id, "interactive",
+                                              command->interactive, "seconds_left",
+                                              (json_int_t)(command->deadline - loop_now()),
+                                              "max_output_bytes", command->cap));
+    return list;
+}
+
+void command_resend(void)
+{
+    const struct command *command;
+    TAILQ_FOREACH (command, &commands, link)
+        outbox_resend(&command->outbox);
+}

@@ -1,0 +1,21 @@
+/* The life of a command inside the sandbox: from the worker's order until its exit is acknowledged. */
+#pragma once
+
+#include "paddock/frame.h"
+
+#include <sys/resource.h>
+#include <sys/types.h>
+
+void command_run(const struct frame *order);
+void command_cancel(const char *id);
+void command_acknowledge(const char *id, json_int_t seq);
+/* Carries out stdin, signal, resize or pid. Gives a new object, or NULL. */
+json_t *command_control(const struct frame *order, struct error *err);
+/* Any process that was reaped, with its status from wait. */
+void command_reaped(pid_t pid, int status);
+/* The id of the live command with this tag, or NULL. */
+const char *command_with_tag(rlim_t tag);
+
+/* For a new worker: the commands that it must adopt, and then what is unacknowledged. */
+json_t *command_list(void);
+void command_resend(void);

@@ -1,0 +1,73 @@
+#include "worker/guest/lineage.h"
+
+#include "paddock/id.h"
+#include "paddock/memory.h"
+#include "worker/guest/command.h"
+#include "worker/guest/guest.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#define TAGS 400000 /* below the usual limit of 819,200, and enough that a reused one has no heirs left */
+#define REMEMBERED 1024
+
+struct ancestor {
+    rlim_t tag;
+    char id[ID_SIZE];
+};
+
+static struct ancestor recent[REMEMBERED];
+static unsigned long issued;
+
+/* 0 if there is no such process. */
+static rlim_t tag_of(pid_t pid)
+{
+    struct rlimit limit;
+    return prlimit(pid, LINEAGE_LIMIT, NULL, &limit) ? 0 : limit.rlim_max;
+}
+
+rlim_t lineage_new(const char *id)
+{
+    struct ancestor *ancestor = &recent[issued % REMEMBERED];
+    ancestor->tag = tag_of(0) - 1 - issued++ % TAGS;
+    snprintf(ancestor->id, sizeof ancestor->id, "%s", id);
+    return ancestor->tag;
+}
+
+bool lineage_knows(const char *id)
+{
+    for (size_t i = 0; i < REMEMBERED && i < issued; i++)
+        if (recent[i].id[0] == id[0] && !strcmp(recent[i].id, id))
+            return true;
+    return false;
+}
+
+const char *guest_command_of(pid_t pid)
+{
+    rlim_t tag = pid > 1 ? tag_of(pid) : 0;
+    for (size_t i = 0; tag && i < REMEMBERED; i++)
+        if (recent[i].tag == tag)
+            return recent[i].id;
+    return tag ? command_with_tag(tag) : NULL;
+}
+
+int lineage_kill(rlim_t tag, pid_t session)
+{
+    int found = 0;
+    kill(-session, SIGKILL); /* in one step, which no fork outruns */
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        return 1;
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 1 && (tag_of(pid) == tag || getsid(pid) == session)) {
+            pid_t group = getpgid(pid);
+            kill(group > 1 ? -group : pid, SIGKILL);
+            found++;
+        }
+    }
+    closedir(processes);
+    return found;
+}

@@ -1,0 +1,17 @@
+/* Finds the descendants of a command, however they daemonize. Each command gets a tag, which its processes
+ * inherit as their hard limit on message queues. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#define LINEAGE_LIMIT RLIMIT_MSGQUEUE
+
+/* The tag for a new command. */
+rlim_t lineage_new(const char *id);
+/* Whether one of the recent commands had this id. */
+bool lineage_knows(const char *id);
+/* Kills each process that has the tag or is in the session. Returns how many there were, dead ones included.
+ */
+int lineage_kill(rlim_t tag, pid_t session);

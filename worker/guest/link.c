@@ -1,0 +1,119 @@
+#include "worker/guest/link.h"
+
+#include "paddock/frame.h"
+#include "paddock/json.h"
+#include "paddock/loop.h"
+#include "paddock/secret.h"
+#include "worker/guest/command.h"
+#include "worker/guest/guest.h"
+#include "worker/guest/helper.h"
+#include "worker/guest/protocol.h"
+
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define REDIAL_SECONDS 0.1
+
+static char token[SECRET_HEX_SIZE];
+static struct bufferevent *control;
+static struct timer *redial;
+
+static int connect_worker(int flags)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = GUEST_SOCKET};
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
+    return fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) ? -1 : TAKE_FD(fd);
+}
+
+struct bufferevent *guest_dial(json_t *hello)
+{
+    json_auto_t *head = hello;
+    int fd = connect_worker(SOCK_NONBLOCK);
+    if (fd < 0)
+        return NULL;
+    struct bufferevent *connection = must(bufferevent_socket_new(loop, fd, BEV_OPT_CLOSE_ON_FREE));
+    json_object_set_new(head, "token", json_string(token));
+    frame_add(bufferevent_get_output(connection), head, NULL, 0);
+    return connection;
+}
+
+int link_dial_once(json_t *hello)
+{
+    json_auto_t *head = hello;
+    struct error err;
+    json_object_set_new(head, "token", json_string(token));
+    explicit_bzero(token, sizeof token);
+    AUTO_CLOSE int fd = connect_worker(0);
+    return fd < 0 || frame_write(fd, head, NULL, 0, &err) ? -1 : TAKE_FD(fd);
+}
+
+void link_send(const json_t *head, const void *data, size_t size)
+{
+    if (control)
+        frame_add(bufferevent_get_output(control), head, data, size);
+}
+
+static void reply(const json_t *request, json_t *answer, const struct error *err)
+{
+    json_auto_t *head = answer ? answer : error_to_json(err);
+    json_object_update_new(head, json_pack("{s:s,s:I}", "type", "reply", "call", json_int(request, "call")));
+    link_send(head, NULL, 0);
+}
+
+static void obey(const struct frame *frame)
+{
+    struct error err;
+    const json_t *head = frame->head;
+    if (json_is(head, "op", "run")) {
+        command_run(frame);
+    } else if (json_is(head, "op", "ack")) {
+        command_acknowledge(json_str(head, "id"), json_int(head, "seq"));
+    } else if (json_is(head, "op", "cancel")) {
+        command_cancel(json_str(head, "id"));
+    } else if (!json_is(head, "op", "stream")) {
+        reply(head, command_control(frame, &err), &err);
+    } else if (helper_start(json_int(head, "call"), &err)) {
+        reply(head, NULL, &err);
+    }
+}
+
+static void on_closed(struct bufferevent *connection, short what, void *arg)
+{
+    bufferevent_free(TAKE(control));
+    timer_set(redial, REDIAL_SECONDS);
+}
+
+static void on_read(struct bufferevent *connection, void *arg)
+{
+    struct error err;
+    struct frame frame = {0};
+    int taken;
+    while ((taken = frame_take(bufferevent_get_input(connection), GUEST_FRAME_MAX, &frame, &err)) > 0) {
+        obey(&frame);
+        frame_clear(&frame);
+    }
+    if (taken < 0)
+        on_closed(connection, 0, NULL);
+}
+
+static void dial(void *arg)
+{
+    control = guest_dial(json_pack("{s:s,s:o}", "type", "control", "commands", command_list()));
+    if (!control) {
+        timer_set(redial, REDIAL_SECONDS);
+        return;
+    }
+    bufferevent_setcb(control, on_read, NULL, on_closed, NULL);
+    bufferevent_set_max_single_write(control, 4 * GUEST_CHUNK_MAX);
+    bufferevent_enable(control, EV_READ);
+    command_resend();
+}
+
+void link_open(const char *secret)
+{
+    snprintf(token, sizeof token, "%s", secret);
+    redial = timer_new(dial, NULL);
+    dial(NULL);
+}

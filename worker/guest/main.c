@@ -1,0 +1,76 @@
+/* paddock-guest: PID 1 of a sandbox. It handles no signal but SIGCHLD, so no command can kill it. */
+#include "paddock/json.h"
+#include "paddock/loop.h"
+#include "worker/guest/command.h"
+#include "worker/guest/link.h"
+#include "worker/guest/protocol.h"
+#include "worker/guest/relay.h"
+#include "worker/guest/user.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void reap(int fd, short what, void *arg)
+{
+    struct signalfd_siginfo signal;
+    int status;
+    if (read(fd, &signal, sizeof signal) < 0)
+        return;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
+        command_reaped(pid, status);
+}
+
+static int watch_children(struct error *err)
+{
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    sigprocmask(SIG_SETMASK, &child, NULL);
+    int fd = signalfd(-1, &child, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (fd < 0)
+        return fail_errno(err, "watch for children");
+    return event_add(must(event_new(loop, fd, EV_READ | EV_PERSIST, reap, NULL)), NULL);
+}
+
+/* Commands inherit none of what the host's processes had. */
+static int shed_inheritance(struct error *err)
+{
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    umask(022);
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
+        dup2(null, STDERR_FILENO) < 0 || close_range(STDERR_FILENO + 1, ~0U, 0))
+        return fail_errno(err, "close the runtime's descriptors");
+    return 0;
+}
+
+static int start(char *variable, struct error *err)
+{
+    json_auto_t *config = json_loads(variable, 0, NULL);
+    explicit_bzero(variable, strlen(variable));
+    clearenv();
+    if (user_open(config, err) || shed_inheritance(err))
+        return -1;
+    loop_open();
+    if (watch_children(err) || proxy_relay_open(err))
+        return -1;
+    link_open(json_str(config, "token"));
+    return 0;
+}
+
+int main(void)
+{
+    struct error err = {.detail =
+                            "this program is started by paddock-worker, as the first process of a sandbox"};
+    char *variable = getenv(GUEST_VARIABLE);
+    if (getpid() == 1 && variable && !start(variable, &err))
+        event_base_dispatch(loop);
+    fprintf(stderr, "paddock-guest: %s\n", err.detail);
+    return 1;
+}

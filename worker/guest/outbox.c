@@ -1,0 +1,119 @@
+#include "worker/guest/outbox.h"
+
+#include "paddock/json.h"
+#include "worker/guest/link.h"
+#include "worker/guest/protocol.h"
+
+#include <string.h>
+
+struct outbox_event {
+    TAILQ_ENTRY(outbox_event) link;
+    json_t *head;
+    size_t size;
+    unsigned char data[];
+};
+
+/* A ring of the last bytes past the cap, each with the stream that it came from. */
+struct outbox_tail {
+    size_t total;
+    unsigned char bytes[GUEST_TAIL_SIZE];
+    bool is_stderr[GUEST_TAIL_SIZE];
+};
+
+static size_t held_bytes;
+
+void outbox_init(struct outbox *outbox, const char *id, json_int_t cap)
+{
+    *outbox = (struct outbox){.id = id, .room = cap};
+    TAILQ_INIT(&outbox->events);
+}
+
+bool outbox_is_open(const struct outbox *outbox)
+{
+    return !outbox->room ||
+           (outbox->seq - outbox->acknowledged < GUEST_WINDOW_EVENTS && held_bytes < GUEST_WINDOW_BYTES);
+}
+
+/* Takes `head`. */
+static void emit(struct outbox *outbox, json_t *head, const void *data, size_t size)
+{
+    struct outbox_event *event = xcalloc(sizeof *event + size);
+    event->head = head;
+    event->size = size;
+    memcpy(event->data, data, size);
+    json_object_set_new(head, "id", json_string(outbox->id));
+    json_object_set_new(head, "seq", json_integer(++outbox->seq));
+    TAILQ_INSERT_TAIL(&outbox->events, event, link);
+    held_bytes += size;
+    link_send(head, data, size);
+}
+
+static void emit_output(struct outbox *outbox, bool is_stderr, const void *data, size_t size)
+{
+    if (size)
+        emit(outbox, json_pack("{s:s,s:s}", "type", "output", "stream", is_stderr ? "stderr" : "stdout"),
+             data, size);
+}
+
+void outbox_write(struct outbox *outbox, bool is_stderr, const unsigned char *data, size_t size)
+{
+    size_t done = (json_int_t)size < outbox->room ? size : (size_t)outbox->room;
+    emit_output(outbox, is_stderr, data, done);
+    outbox->room -= (json_int_t)done;
+    while (done < size) {
+        struct outbox_tail *tail = outbox->tail = outbox->tail ? outbox->tail : xcalloc(sizeof *tail);
+        size_t at = tail->total % GUEST_TAIL_SIZE;
+        size_t part = size - done < GUEST_TAIL_SIZE - at ? size - done : GUEST_TAIL_SIZE - at;
+        memcpy(tail->bytes + at, data + done, part);
+        memset(tail->is_stderr + at, is_stderr, part);
+        tail->total += part;
+        done += part;
+    }
+}
+
+static void emit_tail(struct outbox *outbox, const struct outbox_tail *tail, bool is_stderr)
+{
+    AUTO_FREE unsigned char *bytes = xcalloc(GUEST_TAIL_SIZE);
+    size_t size = 0;
+    for (size_t at = tail->total > GUEST_TAIL_SIZE ? tail->total - GUEST_TAIL_SIZE : 0; at < tail->total;
+         at++)
+        if (tail->is_stderr[at % GUEST_TAIL_SIZE] == is_stderr)
+            bytes[size++] = tail->bytes[at % GUEST_TAIL_SIZE];
+    emit_output(outbox, is_stderr, bytes, size);
+}
+
+void outbox_end(struct outbox *outbox, const char *state, int exit_code, const char *error)
+{
+    AUTO_FREE struct outbox_tail *tail = TAKE(outbox->tail);
+    if (tail) {
+        emit_tail(outbox, tail, false);
+        emit_tail(outbox, tail, true);
+    }
+    emit(outbox,
+         json_pack("{s:s,s:s,s:i,s:b,s:o*}", "type", "exit", "state", state, "exit_code", exit_code,
+                   "truncated", tail && tail->total > GUEST_TAIL_SIZE, "error",
+                   error ? json_from_bytes(error, strlen(error)) : NULL),
+         "", 0);
+    outbox->ended = true;
+}
+
+bool outbox_acknowledge(struct outbox *outbox, json_int_t seq)
+{
+    TAILQ_FOREACH_SAFE (event, &outbox->events, link) {
+        if (outbox->acknowledged >= seq)
+            break;
+        outbox->acknowledged++;
+        held_bytes -= event->size;
+        TAILQ_REMOVE(&outbox->events, event, link);
+        json_decref(event->head);
+        free(event);
+    }
+    return outbox->ended && outbox->acknowledged == outbox->seq;
+}
+
+void outbox_resend(const struct outbox *outbox)
+{
+    const struct outbox_event *event;
+    TAILQ_FOREACH (event, &outbox->events, link)
+        link_send(event->head, event->data, event->size);
+}

@@ -1,0 +1,20 @@
+/* Who commands and helpers run as, and with what privileges. */
+#pragma once
+
+#include "paddock/error.h"
+
+#include <sys/types.h>
+
+struct user {
+    uid_t uid;
+    gid_t gid, groups[64];
+    size_t group_count;
+    char name[256], home[1024];
+};
+
+/* Takes the sandbox's user and profile from the guest's configuration, and limits what any child can gain. */
+MUST_CHECK int user_open(const json_t *config, struct error *err);
+/* `name` is a name or a uid, or NULL for the sandbox's own user. */
+MUST_CHECK int user_find(const char *name, struct user *user, struct error *err);
+/* Drops the guest's privileges for good; -1 with errno if it cannot. Safe after vfork. */
+MUST_CHECK int user_become(const struct user *user);

@@ -1,0 +1,152 @@
+/* paddock-worker: runs one host's sandboxes for the servers. */
+#include "paddock/json.h"
+#include "paddock/log.h"
+#include "paddock/loop.h"
+#include "paddock/process.h"
+#include "worker/api.h"
+#include "worker/channel.h"
+#include "worker/command.h"
+#include "worker/container.h"
+#include "worker/egress/egress.h"
+#include "worker/image.h"
+#include "worker/job.h"
+#include "worker/probe.h"
+#include "worker/record.h"
+#include "worker/report.h"
+#include "worker/sync.h"
+
+#include <fcntl.h>
+#include <sodium/core.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define REQUEST_SECONDS 30
+#define SETTLE_SECONDS 5
+#define REPORT_SECONDS 0.3
+
+static struct timer *settling;
+static double signalled_at;
+
+/* Whether everything that the worker accepted has reached a guest, where the next worker will find it. */
+static bool is_settled(void)
+{
+    const struct sandbox *sandbox;
+    TAILQ_FOREACH (sandbox, &sandboxes, link)
+        if (sandbox->job || !TAILQ_EMPTY(&sandbox->waiters) || channel_unsent(sandbox->channel))
+            return false;
+    return !report_backlog() || loop_now() > signalled_at + REPORT_SECONDS;
+}
+
+static void settle(void *arg)
+{
+    if (is_settled() || loop_now() > signalled_at + SETTLE_SECONDS)
+        event_base_loopbreak(loop);
+    else
+        timer_set(settling, 0.01);
+}
+
+static void on_signal(void)
+{
+    if (signalled_at == 0)
+        signalled_at = loop_now();
+    api_quiesce();
+    timer_set(settling, 0);
+}
+
+static int serve(struct error *err)
+{
+    struct http_server *server =
+        http_server_open(&(struct http_settings){.listen = settings.listen,
+                                                 .tls_certificate = settings.tls_certificate,
+                                                 .tls_key = settings.tls_key,
+                                                 .allow_plaintext = settings.allow_plaintext,
+                                                 .request_seconds = REQUEST_SECONDS,
+                                                 .on_request = api_serve},
+                         err);
+    if (!server)
+        return -1;
+    http_client_open(settings.ca_file);
+    report_open();
+    int result = sandbox_open(err);
+    if (!result) {
+        sync_open(settings.url ? settings.url : http_server_url(server));
+        log_info("listening on %s", http_server_url(server));
+        settling = timer_new(settle, NULL);
+        loop_run(on_signal);
+        timer_free(settling);
+    }
+    job_close();
+    sync_close();
+    report_close();
+    http_server_close(server);
+    sandbox_close();
+    command_close();
+    http_client_close();
+    return result;
+}
+
+static int work(struct error *err)
+{
+    loop_open();
+    int result =
+        egress_open(err) || probe_host(err) || image_open(settings.state_dir, err) || serve(err) ? -1 : 0;
+    image_close();
+    egress_close();
+    loop_close();
+    return result;
+}
+
+static int remove_container(void *record, json_t *result, struct error *err)
+{
+    return container_remove(record, false, err);
+}
+
+static int stop_sandboxes(struct error *err)
+{
+    json_auto_t *scopes = record_list(err);
+    int result = scopes ? 0 : -1;
+    for (size_t i = 0; i < json_array_size(scopes); i++) {
+        struct error failure;
+        json_auto_t *record = record_load(json_string_value(json_array_get(scopes, i)));
+        json_auto_t *done = job_wait(remove_container, record, &failure);
+        if (!done)
+            result = fail(err, failure.code, "stop the sandbox of %s: %s", json_str(record, "scope_id"),
+                          failure.detail);
+    }
+    return result;
+}
+
+static int run(struct error *err)
+{
+    if (geteuid())
+        return fail(err, "forbidden", "paddock-worker makes namespaces and mounts, so it must run as root");
+    AUTO_CLOSE int lock = open(settings.state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0 || fchmod(lock, 0700))
+        return fail_errno(err, "open %s", settings.state_dir);
+    if (flock(lock, LOCK_EX | LOCK_NB))
+        return fail(err, "conflict", "another worker is using %s; stop it, or give another --state-dir",
+                    settings.state_dir);
+    return settings.stop_sandboxes ? stop_sandboxes(err) : work(err);
+}
+
+int main(int argc, char **argv)
+{
+    struct error err = {.detail = "libsodium did not start"};
+    int status = 1;
+    log_open("paddock-worker");
+    umask(022);
+    process_extend_path();
+    if (sodium_init() < 0 || settings_parse(argc, argv, &err)) {
+        fprintf(stderr, "paddock-worker: %s\n", err.detail);
+        status = 2;
+    } else if (settings.check) {
+        status = probe_print() ? 0 : 1;
+    } else if (run(&err)) {
+        log_error("%s", err.detail);
+    } else {
+        status = 0;
+    }
+    settings_free();
+    return status;
+}

@@ -1,0 +1,19 @@
+/* Facts that matter for ten minutes, which is longer than any request can be on its way. A zeroed set is
+ * empty.
+ */
+#pragma once
+
+#include "paddock/map.h"
+#include "paddock/memory.h"
+
+#include <jansson.h>
+
+struct tombstones {
+    struct map by_key;
+    TAILQ_HEAD(, tombstone) by_age;
+};
+
+/* Takes the value, and replaces any earlier one. Past 200,000, the oldest goes. */
+void tombstone_put(struct tombstones *set, const char *key, json_t *value);
+json_t *tombstone_get(const struct tombstones *set, const char *key);
+void tombstone_clear(struct tombstones *set);
