@@ -19,11 +19,11 @@
 
 #define TICK_MS 200
 
-static int spawn(const char *const *argv, int output, pid_t *pid)
+static int spawn(const char *const *argv, const char *input, int output, pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, input ? input : "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
     int failure = posix_spawnp(pid, argv[0], &actions, NULL, (char *const *)argv, environ);
@@ -54,7 +54,7 @@ int process_run(const struct process *process, struct error *err)
     const char *name = process->argv[0];
     pid_t pid;
     int status = -1;
-    if (output < 0 || spawn(process->argv, output, &pid))
+    if (output < 0 || spawn(process->argv, process->input, output, &pid))
         return fail_errno(err, "run %s", name);
     if (!await(process, pid, &status))
         return fail(err, "internal", "%s took too long", name);

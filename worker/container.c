@@ -49,7 +49,7 @@ static int enter_namespace(const json_t *record, struct error *err)
     return 0;
 }
 
-static int run_runtime(const json_t *record, const char *const *arguments, struct error *err)
+static int run_runtime(const json_t *record, const char *const *arguments, const char *input, struct error *err)
 {
     const char *argv[16] = {json_str(record, "runtime"), "--root",
                             RECORD_PATH(json_str(record, "scope_id"), "runtime")};
@@ -61,10 +61,10 @@ static int run_runtime(const json_t *record, const char *const *arguments, struc
     }
     while (*arguments)
         argv[count++] = *arguments++;
-    return process_run(&(struct process){.argv = argv}, err);
+    return process_run(&(struct process){.argv = argv, .input = input}, err);
 }
 
-static int verify_confinement(pid_t pid, const json_t *config, struct error *err)
+static int verify_confinement(pid_t pid, const json_t *config, bool gvisor, struct error *err)
 {
     static const char *const kinds[] = {"user", "pid", "mnt", "net", "ipc", "uts"};
     for (size_t i = 0; i < COUNT(kinds); i++) {
@@ -75,7 +75,8 @@ static int verify_confinement(pid_t pid, const json_t *config, struct error *err
                         "its first process ended at once; check that %s is built for this host and that all "
                         "may run it",
                         settings.guest);
-        if (ours.st_ino == theirs.st_ino)
+        /* The processes under gVisor have ids of its own making. */
+if (ours.st_ino == theirs.st_ino && !(gvisor && !strcmp(kinds[i], "pid")))
             return fail(err, "internal", "the runtime gave the sandbox no %s namespace", kinds[i]);
     }
     return cgroup_verify(pid, json_get(json_get(config, "linux"), "resources"), err);
@@ -89,13 +90,13 @@ int container_launch(const json_t *plan, json_t *result, struct error *err)
         return -1;
     json_auto_t *config = oci_config(plan, name_of(plan, name), first_id, runtime_is(plan, "runsc"), err);
     AUTO_FREE char *text = config ? json_print(config) : NULL;
-    /* gVisor reads it again as the sandbox's root. No sandbox sees the stage. */
-    if (!text || file_save(STAGE "/config.json", text, 0644, err) ||
-        run_runtime(plan, ARGV("run", "--detach", "--bundle", STAGE, "--pid-file", STAGE "/pid", name), err))
+    /* Runtimes chown their standard input, so it must not be the host's /dev/null. */
+if (!text || file_save(STAGE "/input", "", 0644, err) || file_save(STAGE "/config.json", text, 0644, err) ||
+        run_runtime(plan, ARGV("run", "--detach", "--bundle", STAGE, "--pid-file", STAGE "/pid", name), STAGE "/input", err))
         return -1;
     AUTO_FREE char *digits = file_load(STAGE "/pid", err);
     pid_t pid = digits ? (pid_t)strtol(digits, NULL, 10) : 0;
-    if (!digits || verify_confinement(pid, config, err))
+    if (!digits || verify_confinement(pid, config, runtime_is(plan, "runsc"), err))
         return -1;
     return json_object_update_new(result,
                                   json_pack("{s:i,s:o}", "pid", pid, "oom_file", cgroup_oom_file(pid)));
@@ -123,7 +124,7 @@ static int delete_container(const json_t *record, struct error *err)
         return 0;
     return enter_namespace(record, err)
                ? -1
-               : run_runtime(record, ARGV("delete", "--force", name_of(record, name)), err);
+               : run_runtime(record, ARGV("delete", "--force", name_of(record, name)), NULL, err);
 }
 
 int container_remove(const json_t *record, bool erase, struct error *err)

@@ -70,10 +70,10 @@ static json_t *mounts_of(const json_t *plan)
         add_mount(mounts, "/tmp", "bind", STAGE_DISK "/tmp", "bind nosuid nodev");
     if (json_get(plan, "memories"))
         add_mount(mounts, "/memories", "bind", STAGE_MEMORIES "/files", "bind nosuid nodev");
-    add_mount(mounts, "/skills", "bind", STAGE_SKILLS, "bind ro");
-    add_mount(mounts, GUEST_FOLDER, "bind", STAGE_OWN, "bind ro");
-    add_mount(mounts, GUEST_PROGRAM, "bind", STAGE_GUEST, "bind ro");
-    add_mount(mounts, GUEST_FOLDER "/socket", "bind", STAGE_SOCKET, "bind ro");
+    add_mount(mounts, "/skills", "bind", STAGE_SKILLS, "bind ro nosuid nodev");
+    add_mount(mounts, GUEST_FOLDER, "bind", STAGE_OWN, "bind ro nosuid nodev");
+    add_mount(mounts, GUEST_PROGRAM, "bind", STAGE_GUEST, "bind ro nosuid nodev");
+    add_mount(mounts, GUEST_FOLDER "/socket", "bind", STAGE_SOCKET, "bind ro nosuid nodev");
     return mounts;
 }
 

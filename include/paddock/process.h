@@ -9,6 +9,7 @@
 
 struct process {
     const char *const *argv;
+    const char *input;       /* a file for its standard input, in place of /dev/null */
     int seconds;             /* it is killed after this long; 0 means 60 */
     char **output;           /* receives what it printed, to be freed */
     void (*tick)(void *arg); /* called five times a second while it runs */
