@@ -144,7 +144,8 @@ static void on_ready(void *arg, const struct error *err)
 
 static int join_sandbox(struct stream *stream, json_t *head, struct error *err)
 {
-    if (!json_is_object(stream->request = json_take(head, "request")))
+    stream->request = json_take(head, "request");
+    if (!json_is_object(stream->request))
         return fail(err, "invalid_request", "The stream has no request.");
     struct sandbox *sandbox = sandbox_want(json_get(head, "sandbox"), err);
     if (!sandbox)
