@@ -49,7 +49,8 @@ static int enter_namespace(const json_t *record, struct error *err)
     return 0;
 }
 
-static int run_runtime(const json_t *record, const char *const *arguments, const char *input, struct error *err)
+static int run_runtime(const json_t *record, const char *const *arguments, const char *input,
+                       struct error *err)
 {
     const char *argv[16] = {json_str(record, "runtime"), "--root",
                             RECORD_PATH(json_str(record, "scope_id"), "runtime")};
@@ -76,7 +77,7 @@ static int verify_confinement(pid_t pid, const json_t *config, bool gvisor, stru
                         "may run it",
                         settings.guest);
         /* The processes under gVisor have ids of its own making. */
-if (ours.st_ino == theirs.st_ino && !(gvisor && !strcmp(kinds[i], "pid")))
+        if (ours.st_ino == theirs.st_ino && !(gvisor && !strcmp(kinds[i], "pid")))
             return fail(err, "internal", "the runtime gave the sandbox no %s namespace", kinds[i]);
     }
     return cgroup_verify(pid, json_get(json_get(config, "linux"), "resources"), err);
@@ -91,8 +92,10 @@ int container_launch(const json_t *plan, json_t *result, struct error *err)
     json_auto_t *config = oci_config(plan, name_of(plan, name), first_id, runtime_is(plan, "runsc"), err);
     AUTO_FREE char *text = config ? json_print(config) : NULL;
     /* Runtimes chown their standard input, so it must not be the host's /dev/null. */
-if (!text || file_save(STAGE "/input", "", 0644, err) || file_save(STAGE "/config.json", text, 0644, err) ||
-        run_runtime(plan, ARGV("run", "--detach", "--bundle", STAGE, "--pid-file", STAGE "/pid", name), STAGE "/input", err))
+    if (!text || file_save(STAGE "/input", "", 0644, err) ||
+        file_save(STAGE "/config.json", text, 0644, err) ||
+        run_runtime(plan, ARGV("run", "--detach", "--bundle", STAGE, "--pid-file", STAGE "/pid", name),
+                    STAGE "/input", err))
         return -1;
     AUTO_FREE char *digits = file_load(STAGE "/pid", err);
     pid_t pid = digits ? (pid_t)strtol(digits, NULL, 10) : 0;
@@ -114,9 +117,8 @@ int container_watch(const json_t *record)
 static int delete_container(const json_t *record, struct error *err)
 {
     char name[NAME_SIZE];
-    /* Quicker than the runtime, which polls. gVisor has to be asked: it holds files' data in its own memory.
-     */
-    AUTO_CLOSE int pidfd = runtime_is(record, "runsc") ? -1 : container_watch(record);
+    /* Quicker than the runtime, which polls. */
+    AUTO_CLOSE int pidfd = container_watch(record);
     if (pidfd >= 0 && !syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0))
         poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, EXIT_SECONDS * 1000);
     const char *state = RECORD_PATH(json_str(record, "scope_id"), "runtime");

@@ -121,12 +121,11 @@ static json_t *process_of(const json_t *plan)
                                             json_int(json_get(plan, "limits"), "pids")));
     AUTO_FREE char *text = json_print(guest);
     /* No core dumps: the host's handler would get them. */
-    return json_pack("{s:[s],s:s,s:[s,s+],s:{s:i,s:i},s:b,s:{s:O,s:O,s:O},s:[ooo]}", "args", GUEST_PROGRAM,
+    return json_pack("{s:[s],s:s,s:[s,s+],s:{s:i,s:i},s:b,s:{s:O,s:O,s:O},s:[oo]}", "args", GUEST_PROGRAM,
                      "cwd", "/", "env", "HOME=/", GUEST_VARIABLE "=", text, "user", "uid", 0, "gid", 0,
                      "noNewPrivileges", true, "capabilities", "bounding", capabilities, "effective",
                      capabilities, "permitted", capabilities, "rlimits", rlimit("RLIMIT_CORE", 0),
-                     rlimit("RLIMIT_NOFILE", at_most(RLIMIT_NOFILE, OPEN_FILES_MAX)),
-                     rlimit("RLIMIT_MSGQUEUE", at_most(RLIMIT_MSGQUEUE, 819200)));
+                     rlimit("RLIMIT_NOFILE", at_most(RLIMIT_NOFILE, OPEN_FILES_MAX)));
 }
 
 static json_t *linux_of(const json_t *plan, const char *name, unsigned first_id, bool gvisor)

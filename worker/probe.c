@@ -91,7 +91,10 @@ static int start_trial(void *record, json_t *result, struct error *err)
                                   : record_listen(TRIAL_SCOPE, err);
     if (listener < 0 || container_launch(plan, result, err))
         return -1;
-    if (poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, HELLO_MILLISECONDS) < 1)
+    json_object_update(plan, result);
+    AUTO_CLOSE int pidfd = container_watch(plan);
+    struct pollfd events[] = {{.fd = listener, .events = POLLIN}, {.fd = pidfd, .events = POLLIN}};
+    if (pidfd < 0 || poll(events, COUNT(events), HELLO_MILLISECONDS) < 1 || !events[0].revents)
         return fail(err, "internal", "%s did not call from inside it", settings.guest);
     AUTO_FREE char *status = file_load(PATH("/proc/%lld/status", json_int(result, "pid")), err);
     if (status && !strstr(status, "\nSeccomp:\t2") && !json_lists(settings.waived, "seccomp"))

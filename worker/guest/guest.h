@@ -12,3 +12,6 @@ struct bufferevent *guest_dial(json_t *hello);
 
 /* The id of the command that a process descends from, even if that command has ended; or NULL. */
 const char *guest_command_of(pid_t pid);
+
+/* Closes every descriptor but the standard three. */
+MUST_CHECK int guest_close_others(void);

@@ -5,6 +5,7 @@
 #include "paddock/loop.h"
 #include "paddock/relay.h"
 #include "worker/guest/files/files.h"
+#include "worker/guest/guest.h"
 #include "worker/guest/link.h"
 #include "worker/guest/protocol.h"
 #include "worker/guest/user.h"
@@ -72,7 +73,7 @@ static void serve(json_int_t call)
     struct error err;
     struct user user;
     AUTO_FRAME struct frame request = {0};
-    if (close_range(STDERR_FILENO + 1, ~0U, 0))
+    if (guest_close_others())
         return;
     int fd = link_dial_once(json_pack("{s:s,s:I}", "type", "stream", "call", call));
     /* Its memory is a copy of the guest's, so it stays closed to the user's other processes. */

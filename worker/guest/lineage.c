@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define TAGS 400000 /* below the usual limit of 819,200, and enough that a reused one has no heirs left */
+#define HIGHEST_TAG ((rlim_t)1 << 60)
 #define REMEMBERED 1024
 
 struct ancestor {
@@ -31,7 +31,8 @@ static rlim_t tag_of(pid_t pid)
 rlim_t lineage_new(const char *id)
 {
     struct ancestor *ancestor = &recent[issued % REMEMBERED];
-    ancestor->tag = tag_of(0) - 1 - issued++ % TAGS;
+    rlim_t own = tag_of(0);
+    ancestor->tag = (own < HIGHEST_TAG ? own : HIGHEST_TAG) - ++issued;
     snprintf(ancestor->id, sizeof ancestor->id, "%s", id);
     return ancestor->tag;
 }

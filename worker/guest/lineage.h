@@ -1,12 +1,12 @@
 /* Finds the descendants of a command, however they daemonize. Each command gets a tag, which its processes
- * inherit as their hard limit on message queues. */
+ * inherit as their hard limit on resident memory: one that the kernel ignores, and gVisor keeps. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
-#define LINEAGE_LIMIT RLIMIT_MSGQUEUE
+#define LINEAGE_LIMIT RLIMIT_RSS
 
 /* The tag for a new command. */
 rlim_t lineage_new(const char *id);

@@ -2,12 +2,14 @@
 #include "paddock/json.h"
 #include "paddock/loop.h"
 #include "worker/guest/command.h"
+#include "worker/guest/guest.h"
 #include "worker/guest/link.h"
 #include "worker/guest/protocol.h"
 #include "worker/guest/relay.h"
 #include "worker/guest/user.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/signalfd.h>
@@ -37,6 +39,11 @@ static int watch_children(struct error *err)
     return event_add(must(event_new(loop, fd, EV_READ | EV_PERSIST, reap, NULL)), NULL);
 }
 
+int guest_close_others(void)
+{
+    return close_range(STDERR_FILENO + 1, INT_MAX, 0); /* gVisor takes no higher bound */
+}
+
 /* Commands inherit none of what the host's processes had. */
 static int shed_inheritance(struct error *err)
 {
@@ -45,7 +52,7 @@ static int shed_inheritance(struct error *err)
     umask(022);
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
-        dup2(null, STDERR_FILENO) < 0 || close_range(STDERR_FILENO + 1, ~0U, 0))
+        dup2(null, STDERR_FILENO) < 0 || guest_close_others())
         return fail_errno(err, "close the runtime's descriptors");
     return 0;
 }

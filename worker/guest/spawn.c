@@ -12,7 +12,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/uio.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -75,8 +75,10 @@ static const char *prepare_child(const struct plan *plan)
     if (setsid() < 0 || (plan->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0)))
         return "start its session";
     /* While privileged, so that no chmod can keep later commands from starting. */
-    if (chdir("/workspace") || setrlimit(LINEAGE_LIMIT, &(struct rlimit){plan->tag, plan->tag}))
+    if (chdir("/workspace"))
         return "enter /workspace";
+    if (setrlimit(LINEAGE_LIMIT, &(struct rlimit){plan->tag, plan->tag}))
+        return "take its tag";
     if (user_become(&plan->user))
         return "become its user";
     return plan->cwd && chdir(plan->cwd) ? "enter its working directory" : NULL;
@@ -125,19 +127,20 @@ static int open_pipe(struct plan *plan, int fd, int *ours, struct error *err)
         return fail_errno(err, "make a pipe");
     plan->stdio[fd] = ends[fd != STDIN_FILENO];
     *ours = ends[fd == STDIN_FILENO];
-    /* Only its owner can open a pipe again, as /dev/stderr does. */
-    if (fcntl(*ours, F_SETFL, O_NONBLOCK) || fchown(*ours, plan->user.uid, plan->user.gid))
-        return fail_errno(err, "make a pipe");
-    return 0;
+    return fcntl(*ours, F_SETFL, O_NONBLOCK) ? fail_errno(err, "make a pipe") : 0;
 }
 
 static int open_pipes(struct plan *plan, bool has_input, struct spawned *spawned, struct error *err)
 {
-    if (has_input && open_pipe(plan, STDIN_FILENO, &spawned->in, err))
-        return -1;
-    return open_pipe(plan, STDOUT_FILENO, &spawned->out, err)
-               ? -1
-               : open_pipe(plan, STDERR_FILENO, &spawned->err, err);
+    /* Only its maker can open a pipe again, as /dev/stderr does. */
+    if (seteuid(plan->user.uid))
+        return fail_errno(err, "act as the command's user");
+    bool failed = (has_input && open_pipe(plan, STDIN_FILENO, &spawned->in, err)) ||
+                  open_pipe(plan, STDOUT_FILENO, &spawned->out, err) ||
+                  open_pipe(plan, STDERR_FILENO, &spawned->err, err);
+    if (seteuid(0))
+        abort();
+    return failed ? -1 : 0;
 }
 
 static void make_environment(struct plan *plan, json_t *given)
@@ -193,6 +196,7 @@ int spawn_command(const json_t *request, rlim_t tag, bool has_input, struct spaw
         user_find(json_text(request, "user"), &plan.user, err) ||
         (size ? open_terminal(&plan, size, spawned, err) : open_pipes(&plan, has_input, spawned, err)) ||
         start(&plan, request, &spawned->pid, err);
+    prctl(PR_SET_DUMPABLE, 0); /* each change of user has reset it to the host's default */
     for (int fd = 0; fd < 3; fd++)
         memory_close_local(&plan.stdio[fd]);
     if (!failed)
