@@ -95,7 +95,7 @@ static void take_frame(struct call *call, const json_t *head)
     struct helper *helper = call->state;
     const struct helper_script *script = helper->script;
     struct error err;
-    if (error_from_json(head, &err)) {
+    if (shape_error(head, &err)) {
         hang_up(call);
         call_fail(call, &err);
     } else if (helper->begun != (script->on_begin != NULL)) {
@@ -176,10 +176,6 @@ static void on_open(struct call *call, struct bufferevent *stream)
 {
     struct helper *helper = call->state;
     helper->stream = stream;
-    if (call->gone || call->answered) {
-        hang_up(call);
-        return;
-    }
     bufferevent_setcb(stream, on_readable, on_written, on_event, call);
     bufferevent_setwatermark(stream, EV_WRITE, HELPER_HIGH_WATER / 2, 0);
     bufferevent_set_max_single_write(stream, HELPER_HIGH_WATER);
@@ -192,6 +188,15 @@ static void on_admitted(struct call *call, const struct result *result)
 {
     struct helper *helper = call->state;
     worker_stream_open(call, result, helper->request, on_open);
+}
+
+/* A path may come in either of two members, which the schemas cannot say. */
+static bool names_its_paths(const json_t *request)
+{
+    if (!json_is(request, "op", "move"))
+        return json_get(request, "path") || json_get(request, "path_base64");
+    return (json_get(request, "from") || json_get(request, "from_base64")) &&
+           (json_get(request, "to") || json_get(request, "to_base64"));
 }
 
 json_t *helper_start(struct call *call, const struct helper_script *script)
@@ -207,7 +212,12 @@ json_t *helper_start(struct call *call, const struct helper_script *script)
         json_object_set(helper->request, query[i], json_get(call->params, query[i]));
     call->on_gone = hang_up;
     call->on_drain = on_drain;
-    call_query(call, on_admitted);
+    if (names_its_paths(helper->request))
+        call_query(call, on_admitted);
+    else
+        call_refuse(call, "invalid_request",
+                    "%s missing. Give an absolute path, such as /workspace/notes.txt.",
+                    json_is(helper->request, "op", "move") ? "\"from\" or \"to\" is" : "\"path\" is");
     return helper->request;
 }
 

@@ -1,6 +1,9 @@
 #include "shape.h"
 
 #include "paddock/json.h"
+#include "paddock/memory.h"
+
+#include <string.h>
 
 const struct shape shape_nothing[] = {{0}};
 
@@ -27,4 +30,18 @@ json_t *shape_copy(const struct shape *shape, const json_t *object)
             json_object_set(copy, shape->name, value ? value : json_null());
     }
     return json_incref(copy);
+}
+
+int shape_error(const json_t *head, struct error *err)
+{
+    static const char *const codes[] = {
+        "invalid_request", "invalid_path",    "invalid_pattern",  "permission_denied",    "file_not_found",
+        "is_directory",    "not_a_directory", "string_not_found", "multiple_occurrences", "too_large",
+        "quota_exceeded",  "disk_full",       "no_capacity",      "worker_unavailable",   "conflict"};
+    if (!error_from_json(head, err))
+        return 0;
+    for (size_t i = 0; i < COUNT(codes); i++)
+        if (!strcmp(codes[i], err->code))
+            return -1;
+    return fail(err, "worker_unavailable", "%s", err->detail);
 }

@@ -1,5 +1,6 @@
 /* Upgrades a request to a byte tunnel to a port on the sandbox's loopback. */
 #include "files.h"
+#include "shape.h"
 
 #include "paddock/frame.h"
 #include "paddock/loop.h"
@@ -47,16 +48,15 @@ static void on_answer(struct bufferevent *stream, void *arg)
     AUTO_FRAME struct frame frame = {0};
     struct error err;
     int taken = frame_take(bufferevent_get_input(stream), 8 * KIB, &frame, &err);
-    if (!taken)
+    if (!taken || call->answered)
         return;
-    if (taken < 0 || error_from_json(frame.head, &err)) {
+    if (taken < 0 || shape_error(frame.head, &err)) {
         hang_up(call);
         call_fail(call, &err);
         return;
     }
     bufferevent_disable(stream, EV_READ);
     bufferevent_setcb(stream, NULL, NULL, NULL, NULL);
-    call->answered = true;
     call->status = 101;
     http_upgrade(call->http, PROTOCOL, on_socket);
 }
@@ -74,10 +74,6 @@ static void on_open(struct call *call, struct bufferevent *stream)
     static const struct timeval patience = {.tv_sec = 120};
     struct tunnel *tunnel = call->state;
     tunnel->stream = stream;
-    if (call->gone || call->answered) {
-        hang_up(call);
-        return;
-    }
     bufferevent_setcb(stream, on_answer, NULL, on_event, call);
     bufferevent_set_timeouts(stream, &patience, &patience);
     bufferevent_enable(stream, EV_READ | EV_WRITE);

@@ -3,6 +3,7 @@
 #include "helper.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define BATCH_SIZE (192 * KIB)
 
@@ -53,7 +54,7 @@ void files_upload(struct call *call)
     }
     json_t *request = helper_start(call, &script);
     if (mode)
-        json_object_set_new(request, "mode", json_integer(strtol(mode, NULL, 8)));
+        json_object_set_new(request, "mode", json_integer(strtol(mode + strspn(mode, "0o"), NULL, 8)));
 }
 
 void files_archive_upload(struct call *call)

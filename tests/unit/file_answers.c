@@ -49,5 +49,9 @@ int main(void)
         AUTO_FREE char *text = copy ? json_print(copy) : NULL;
         is_str(text, answers[i][1], "answer %s", answers[i][0]);
     }
+    struct error err;
+    json_auto_t *claim = error_to_json(&(struct error){"scope_deleted", "Forget this scope."});
+    is_str(shape_error(claim, &err) ? err.code : NULL, "worker_unavailable",
+           "a sandbox cannot speak for the server");
     return tap_done();
 }

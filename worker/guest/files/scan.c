@@ -34,15 +34,15 @@ struct scan {
 /* Whether the expression could tell a line's edge from a newline, or run on over many lines. */
 static bool needs_single_lines(const char *pattern)
 {
-    static const char *const signs[] = {"[^", "[[:", "(*", "*+", "++", "?+", "}+"};
+    static const char *const signs[] = {"[^]", "[^-", "\\[^", "[^\\E", "\\s\\S", "\\S\\s",
+                                        "[[:", "(*",  "*+",   "++",    "?+",     "}+"};
     for (size_t i = 0; i < COUNT(signs); i++)
         if (strstr(pattern, signs[i]))
             return true;
     for (const char *at = pattern; *at; at++) {
         if (at[0] == '(' && at[1] == '?' && at[2] != ':' && strncmp(at, "(?i)", 4) != 0)
             return true;
-        if (at[0] == '\\' && at[1] &&
-            (strchr("AZzGKDWHPXRCpx", *++at) || (*at == 'S' && strchr(pattern, '['))))
+        if (at[0] == '\\' && at[1] && (strchr("AZzGKDWHPXRCQpx", *++at)))
             return true;
     }
     return false;
@@ -56,31 +56,50 @@ static bool needs_characters(const char *pattern, size_t size, bool literal)
     return !literal && (strpbrk(pattern, ".\\[") || strstr(pattern, "(*") || strlen(pattern) != size);
 }
 
+static pcre2_code *compile(const char *text, size_t size, uint32_t options, struct error *err)
+{
+    int number;
+    size_t offset;
+    PCRE2_UCHAR reason[200];
+    pcre2_compile_context *settings = must(pcre2_compile_context_create(NULL));
+    pcre2_set_newline(settings, PCRE2_NEWLINE_ANYCRLF);
+    pcre2_code *code = pcre2_compile((PCRE2_SPTR)text, size, options, &number, &offset, settings);
+    pcre2_compile_context_free(settings);
+    if (!code && pcre2_get_error_message(number, reason, sizeof reason))
+        fail(err, "invalid_pattern",
+             "The pattern is not a regular expression: %s, near byte %zu. Set literal to search for plain "
+             "text.",
+             reason, offset);
+    return code;
+}
+
+/* Adds the newline to each [^set]. That changes nothing within a line, and keeps a match from leaving it. */
+static pcre2_code *compile_confined(const char *text, size_t size, uint32_t options, struct error *err)
+{
+    AUTO_FREE char *confined = xcalloc(size * 2);
+    size_t used = 0;
+    for (size_t at = 0; at < size; at++) {
+        confined[used++] = text[at];
+        if (at && text[at - 1] == '[' && text[at] == '^')
+            confined[used++] = '\n';
+    }
+    return compile(confined, used, options, err);
+}
+
 struct scan *scan_new(const json_t *pattern, bool literal, bool case_sensitive, struct error *err)
 {
     const char *text = json_is_string(pattern) ? json_string_value(pattern) : "";
-    size_t size = json_string_length(pattern), offset;
+    size_t size = json_string_length(pattern);
     AUTO_SCAN struct scan *scan = xcalloc(sizeof *scan);
     scan->by_character = needs_characters(text, size, literal);
-    scan->by_line = !literal && needs_single_lines(text);
+    scan->by_line = !literal && (strlen(text) != size || needs_single_lines(text));
     uint32_t options = literal
                            ? PCRE2_LITERAL
                            : PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C | (scan->by_character ? PCRE2_UCP : 0);
     options |= (scan->by_character ? PCRE2_UTF : 0) | (case_sensitive ? 0 : PCRE2_CASELESS);
-    pcre2_compile_context *settings = must(pcre2_compile_context_create(NULL));
-    pcre2_set_newline(settings, PCRE2_NEWLINE_ANYCRLF);
-    int number;
-    scan->code = pcre2_compile((PCRE2_SPTR)text, size, options, &number, &offset, settings);
-    pcre2_compile_context_free(settings);
-    if (!scan->code) {
-        PCRE2_UCHAR reason[200];
-        pcre2_get_error_message(number, reason, sizeof reason);
-        fail(
-            err, "invalid_pattern",
-            "The pattern is not a regular expression: %s, at byte %zu. Set literal to search for plain text.",
-            reason, offset);
+    scan->code = (literal || scan->by_line ? compile : compile_confined)(text, size, options, err);
+    if (!scan->code)
         return NULL;
-    }
     pcre2_jit_compile(scan->code, PCRE2_JIT_COMPLETE);
     scan->match = must(pcre2_match_data_create(1, NULL));
     scan->context = must(pcre2_match_context_create(NULL));
