@@ -46,7 +46,7 @@ $(BUILD)/obj/static/%.o: %.c
 	@echo "cc $< (guest)"
 	@$(COMPILE) $(if $(SANITIZE),-fsanitize=undefined -fsanitize-undefined-trap-on-error) -ffunction-sections -c -o $@ $<
 
-$(call objects,common/schema.c): $(wildcard migrations/*.sql)
+$(call objects,server/database.c $(wildcard cli/admin/*.c)): $(wildcard migrations/*.sql)
 
 $(BUILD)/obj/server-files.c: docs/openapi.yaml server/mcp/tools.json $(wildcard server/console/*)
 $(BUILD)/obj/worker-files.c: worker/seccomp.json

@@ -38,6 +38,13 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Yaml"}
         default: {$ref: "#/components/responses/Problem"}
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Prometheus metrics (operator)
+      responses:
+        "200": {description: The text format, content: {text/plain: {}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/tenants:
     post:
       operationId: tenant_create
@@ -750,7 +757,7 @@ paths:
               additionalProperties: false
               required: [signal]
               properties:
-                signal: {type: [string, integer], maxLength: 16, minimum: 1, maximum: 64, examples: [SIGTERM, int, 9]}
+                signal: {type: [string, integer], maxLength: 16, x-trim: true, minimum: 1, maximum: 64, examples: [SIGTERM, int, 9]}
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -1392,6 +1399,7 @@ components:
         isolation: {type: string, enum: [legacy, optional, required]}
         image: {type: [string, "null"]}
         profile: {type: string, enum: [standard, strict]}
+        named_profile: {type: [string, "null"], description: Null while `profile` follows from `isolation`}
         network: {$ref: "#/components/schemas/Network"}
         quotas: {$ref: "#/components/schemas/Quotas"}
         created_at: {$ref: "#/components/schemas/Time"}

@@ -28,10 +28,14 @@ struct route {
 /* Ends with {0}. */
 extern const struct route routes[];
 
-/* Finds the route of a request, and adds the path's parameters to `params`. */
-const struct route *route_match(const char *method, const char *path, json_t *params, struct error *err);
+#define ROUTE_ALLOWED_SIZE 64
+
+/* Finds the route of a request, and adds the path's parameters to `params`. Otherwise lists the methods that
+ * the path has, if any. */
+const struct route *route_match(const char *method, const char *path, json_t *params,
+                                char allowed[ROUTE_ALLOWED_SIZE]);
 const struct route *route_named(const char *operation);
-/* Percent-encoded text as a string; NULL if it is not UTF-8. */
+/* Percent-encoded text as a string, which may hold any bytes until it has been validated. */
 json_t *route_decode(const char *text, size_t size);
 /* One line of JSON for each route. */
 void route_print(void);

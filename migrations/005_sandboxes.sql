@@ -1,0 +1,195 @@
+-- When and where a sandbox may run. The database decides; the worker follows, and reports back.
+--
+--   stopped -> live        at first use, in a new generation
+--   live -> stopping       idle, evicted, or stopped by force
+--   stopping -> live       used again, in a new generation
+--   live, stopping -> stopped    the worker saw that generation end
+--   any -> deleting        with its scope; the row goes when the disk has
+set local role paddock_owner;
+
+create function paddock.is_up(w paddock.workers) returns boolean language sql stable
+return coalesce((w).seen_at > now() - interval '15 seconds' and (w).key_hash is not null, false);
+
+create function paddock.in_use(b paddock.sandboxes) returns boolean language plpgsql as $$
+begin
+    return b.busy
+        or exists (select from paddock.leases
+                   where tenant_id = b.tenant_id and scope_id = b.scope_id and expires_at > clock_timestamp())
+        or exists (select from paddock.commands
+                   where tenant_id = b.tenant_id and scope_id = b.scope_id and state = 'running');
+end
+$$;
+
+create function paddock.sandbox_state(b paddock.sandboxes) returns text language sql
+return case when (b).state is distinct from 'live' then 'stopped' when paddock.in_use(b) then 'running'
+            else 'parked' end;
+
+-- Starts the idle time afresh.
+create function paddock.sandbox_touch(tenant uuid, scope uuid) returns void language plpgsql as $$
+begin
+    update paddock.sandboxes set used_at = clock_timestamp() where tenant_id = tenant and scope_id = scope;
+end
+$$;
+
+-- Stops it by force. Returns the generation to wait for.
+create function paddock.sandbox_stop(tenant uuid, scope uuid) returns bigint language plpgsql as $$
+declare
+    b paddock.sandboxes;
+begin
+    update paddock.sandboxes set state = 'stopping', stale_generation = generation
+    where tenant_id = tenant and scope_id = scope and state in ('live', 'stopping') returning * into b;
+    if found then
+        perform paddock.poke(b.worker_id);
+    end if;
+    return coalesce(b.generation, 0);
+end
+$$;
+
+-- Stops it unless it is in use or being admitted. The second look, under the row's lock, sees any admission that
+-- came before.
+create function paddock.sandbox_stop_parked(candidate paddock.sandboxes) returns boolean language plpgsql as $$
+declare
+    b paddock.sandboxes;
+begin
+    select * into b from paddock.sandboxes where scope_id = candidate.scope_id and state = 'live'
+    for no key update skip locked;
+    if not found or b.used_at <> candidate.used_at or paddock.in_use(b) then
+        return false;
+    end if;
+    update paddock.sandboxes set state = 'stopping' where scope_id = b.scope_id;
+    perform paddock.poke(b.worker_id);
+    return true;
+end
+$$;
+
+-- Makes room for one more among these, oldest parked first. False if too many are in use.
+create function paddock.make_room(live paddock.sandboxes[], room bigint) returns boolean language plpgsql as $$
+declare
+    excess bigint := cardinality(live) + 1 - room;
+    b paddock.sandboxes;
+begin
+    if excess > 0 then
+        for b in select * from unnest(live) order by used_at loop
+            excess := excess - (not paddock.in_use(b) and paddock.sandbox_stop_parked(b))::integer;
+            exit when excess = 0;
+        end loop;
+    end if;
+    return excess <= 0;
+end
+$$;
+
+create function paddock.make_room_on_worker(worker uuid) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    room integer := (select capacity from paddock.workers where id = worker);
+begin
+    perform paddock.take_turn(worker, 'capacity');
+    if (select count(*) from paddock.sandboxes where worker_id = worker and state = 'live') >= room
+       and not paddock.make_room(array(select b from paddock.sandboxes b where worker_id = worker and state = 'live'), room)
+    then
+        perform paddock.refuse('no_capacity', 'Every sandbox on the scope''s worker is in use. Try again shortly.');
+    end if;
+end
+$$;
+
+-- The live worker with the image and the most free room.
+create function paddock.choose_worker(image uuid) returns uuid
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    chosen uuid;
+begin
+    select w.id into chosen from paddock.workers w, paddock.images i
+    where i.id = image and i.digest = any (w.images) and paddock.is_up(w)
+    order by w.capacity - (select count(*) from paddock.sandboxes where worker_id = w.id and state = 'live') desc
+    limit 1;
+    if not found then
+        perform paddock.refuse('worker_unavailable',
+            'No running worker has the scope''s image. Try again shortly; the operator can see `paddock worker list`.');
+    end if;
+    return chosen;
+end
+$$;
+
+create function paddock.worker_address(worker uuid) returns jsonb
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    return (select jsonb_build_object('id', id, 'url', url, 'up', paddock.is_up(w)) from paddock.workers w where id = worker);
+end
+$$;
+
+-- A subject's scopes with memories share the worker that holds them.
+create function paddock.sandbox_place(s paddock.scopes) returns paddock.sandboxes language plpgsql as $$
+declare
+    worker uuid;
+    b paddock.sandboxes;
+begin
+    if s.memories then
+        update paddock.memories set worker_id = coalesce(worker_id, paddock.choose_worker(s.image_id))
+        where tenant_id = s.tenant_id and subject = s.subject returning worker_id into worker;
+    end if;
+    insert into paddock.sandboxes (tenant_id, scope_id, worker_id)
+    values (s.tenant_id, s.id, coalesce(worker, paddock.choose_worker(s.image_id))) returning * into b;
+    return b;
+end
+$$;
+
+create function paddock.sandbox_wake(t paddock.tenants, b paddock.sandboxes) returns paddock.sandboxes
+language plpgsql as $$
+declare
+    room bigint := t.quotas ->> 'max_running_sandboxes';
+begin
+    if room is not null then
+        perform paddock.take_turn(t.id, 'sandboxes');
+        if not paddock.make_room(array(select l from paddock.sandboxes l where tenant_id = t.id and state = 'live'), room) then
+            perform paddock.check_quota(t.quotas, 'max_running_sandboxes', room + 1);
+        end if;
+    end if;
+    perform paddock.make_room_on_worker(b.worker_id);
+    update paddock.sandboxes set state = 'live', generation = generation + 1, started_at = now(), busy = false
+    where tenant_id = b.tenant_id and scope_id = b.scope_id returning * into b;
+    return b;
+end
+$$;
+
+-- A subject's copy shadows the tenant's, even when it is disabled.
+create function paddock.skills_of(s paddock.scopes) returns jsonb language plpgsql stable as $$
+begin
+    return to_jsonb(array(
+        select jsonb_build_object('name', name, 'digest', digest)
+        from (select distinct on (name) name, digest, enabled from paddock.skills
+              where tenant_id = s.tenant_id and subject in ('', s.subject) order by name, subject <> '' desc) as k
+        where enabled and (s.skills is null or s.skills ? name)));
+end
+$$;
+
+-- Lets the scope's sandbox run, and says where and how: `worker`, and `sandbox` of docs/protocols.md.
+-- The caller holds the scope's row.
+create function paddock.sandbox_admit(t paddock.tenants, s paddock.scopes) returns jsonb language plpgsql as $$
+declare
+    b paddock.sandboxes;
+    memories jsonb;
+begin
+    update paddock.sandboxes set used_at = clock_timestamp() where tenant_id = t.id and scope_id = s.id returning * into b;
+    if not found then
+        b := paddock.sandbox_place(s);
+    end if;
+    if b.state <> 'live' then
+        b := paddock.sandbox_wake(t, b);
+    end if;
+    if s.memories then
+        select jsonb_build_object('id', id, 'size_mb', size_mb) into strict memories from paddock.memories
+        where tenant_id = t.id and subject = s.subject;
+    end if;
+    return jsonb_build_object('worker', paddock.worker_address(b.worker_id), 'sandbox', jsonb_build_object(
+        'scope_id', s.id, 'tenant_id', t.id, 'generation', b.generation, 'stale_generation', b.stale_generation,
+        'image', (select digest from paddock.images where id = s.image_id), 'profile', s.profile, 'limits', s.limits,
+        'env', s.env, 'network', paddock.policy(t, s, b), 'skills', paddock.skills_of(s), 'memories', memories));
+end
+$$;
+
+-- Files and ports need nothing more of the database.
+create function op.sandbox_use(c paddock.call) returns paddock.reply language plpgsql as $$
+begin
+    return paddock.reply(200, null, paddock.sandbox_admit(c.tenant, c.scope));
+end
+$$;

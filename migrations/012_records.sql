@@ -1,0 +1,65 @@
+-- Reading the audit log and the feed of events.
+set local role paddock_owner;
+
+create function op.audit_list(c paddock.call) returns paddock.reply
+language plpgsql set plan_cache_mode = force_custom_plan as $$
+begin
+    return paddock.page(c.params, array(
+        select (id, to_jsonb(a) - 'tenant_id' || jsonb_build_object('created_at', paddock.rfc3339(created_at)))::paddock.item
+        from paddock.audit a
+        where tenant_id = c.tenant_id and id < paddock.page_cursor(c.params)
+          and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
+          and (c.params ->> 'key_id' is null or key_id = (c.params ->> 'key_id')::uuid)
+          and (c.params ->> 'action' is null or action = c.params ->> 'action')
+          and (c.params ->> 'decision' is null or decision = c.params ->> 'decision')
+        order by id desc limit paddock.page_size(c.params) + 1));
+end
+$$;
+
+-- An event is shown to those who may read what it is about.
+create function paddock.event_action(type text) returns text language sql immutable
+return case when type ~ '^(approval|grant)\.' then 'approval:read' when type ~ '^key\.' then 'key:read'
+            when type ~ '^(tenant|role|subject|lock|skill)\.' then 'tenant:read' else 'scope:read' end;
+
+-- A cursor is "xid-id". Only transactions older than the oldest open one are read, since until then an earlier
+-- event could still appear. more.held_back tells the server to look again soon.
+create function op.event_list(c paddock.call) returns paddock.reply
+language plpgsql set plan_cache_mode = force_custom_plan as $$
+declare
+    horizon xid8 := pg_snapshot_xmin(pg_current_snapshot());
+    cursor text := nullif(c.params ->> 'after', '');
+    e paddock.events;
+    items jsonb[] := '{}';
+    seen integer := 0;
+    held_back boolean := false;
+begin
+    if lower(cursor) = 'now' then
+        cursor := horizon || '-0';
+    elsif cursor !~ '^[0-9]{1,18}-[0-9]{1,18}$' then
+        perform paddock.refuse('invalid_request', '"after" must be "now", or the "next" or "id" of an earlier answer.');
+    elsif split_part(cursor, '-', 1)::xid8 < (select events_pruned from paddock.usage where tenant_id = c.tenant_id) then
+        perform paddock.refuse('conflict', 'Events after this cursor have been pruned. Read the records afresh, and go on from "now".');
+    end if;
+    cursor := coalesce(cursor, (select events_pruned from paddock.usage where tenant_id = c.tenant_id) || '-0');
+    for e in select * from paddock.events
+             where tenant_id = c.tenant_id and (xid, id) > (split_part(cursor, '-', 1)::xid8, split_part(cursor, '-', 2)::bigint)
+               and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
+             order by xid, id limit paddock.page_size(c.params)
+    loop
+        held_back := e.xid >= horizon;
+        exit when held_back;
+        cursor := e.xid || '-' || e.id;
+        seen := seen + 1;
+        if paddock.event_action(e.type) = any (c.actions) then
+            items := items || jsonb_build_object('id', cursor, 'type', e.type, 'scope_id', e.scope_id, 'subject', e.subject,
+                                                 'data', e.data, 'created_at', paddock.rfc3339(e.created_at));
+        end if;
+    end loop;
+    -- A filtered reader that finds nothing moves up to the horizon, or the pruning of others' events would overtake it.
+    if seen = 0 and num_nonnulls(c.only_scope, c.only_subject) > 0 and split_part(cursor, '-', 1)::xid8 < horizon then
+        cursor := horizon || '-0';
+    end if;
+    return paddock.reply(200, jsonb_build_object('items', items, 'next', cursor),
+                         jsonb_build_object('held_back', held_back, 'full', seen = paddock.page_size(c.params)));
+end
+$$;

@@ -1,0 +1,7 @@
+/* The routes under /internal, which workers call; see docs/protocols.md. */
+#pragma once
+
+#include "server/call.h"
+
+/* Returns whether the request was for one of them. */
+bool internal_receive(struct call *call);

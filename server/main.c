@@ -1,0 +1,170 @@
+/* paddock-server: its settings, start and end. */
+#include "paddock/http_client.h"
+#include "paddock/log.h"
+#include "paddock/loop.h"
+#include "paddock/options.h"
+#include "paddock/process.h"
+#include "server/commands/commands.h"
+#include "server/contract.h"
+#include "server/front.h"
+#include "server/hub.h"
+#include "server/metrics.h"
+#include "server/sweeper.h"
+#include "server/worker_stream.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+
+#define DAY (24L * 3600)
+#define FOREVER (36500 * DAY)
+
+static struct http_settings http = {
+    .listen = "127.0.0.1:7420", .request_seconds = 30, .on_request = front_receive};
+static struct database_settings database = {.connections = 8};
+static struct sweeper_retention retention = {
+    .output = 7 * DAY, .events = 7 * DAY, .idempotency = DAY, .egress = 90 * DAY};
+static const char *sealing_key, *ca_file, *own_url, *user;
+static json_t *origins;
+static bool log_requests, print_routes;
+static long grace_seconds = 2;
+
+static const struct option_spec options[] = {
+    {"listen", "PADDOCK_LISTEN", "ADDRESS:PORT", "Where to serve the API", .text = &http.listen},
+    {NULL, "PADDOCK_DATABASE_URL", NULL, "The server's own login to PostgreSQL, from `paddock init`",
+     .text = &database.url},
+    {NULL, "PADDOCK_SEALING_KEY", NULL, "Seals secrets at rest; the same on every server",
+     .text = &sealing_key},
+    {NULL, "PADDOCK_LISTEN_DATABASE_URL", NULL,
+     "A direct connection for LISTEN, if the other passes a transaction pooler",
+     .text = &database.listen_url},
+    {"connections", "PADDOCK_CONNECTIONS", "N", "Connections to PostgreSQL; one tenant uses at most half",
+     .number = &database.connections, .min = 2, .max = 256},
+    {"url", "PADDOCK_SERVER_URL", "URL",
+     "Where workers reach this very server, so that they report to it first", .text = &own_url},
+    {"tls-certificate", "PADDOCK_TLS_CERTIFICATE", "FILE", "Serve TLS with this PEM chain",
+     .text = &http.tls_certificate},
+    {"tls-key", "PADDOCK_TLS_KEY", "FILE", "Its private key", .text = &http.tls_key},
+    {"ca-file", "PADDOCK_CA_FILE", "FILE",
+     "The authorities that sign workers' certificates, in place of the system's", .text = &ca_file},
+    {"allow-plaintext", "PADDOCK_ALLOW_PLAINTEXT", NULL, "Waive TLS off loopback",
+     .flag = &http.allow_plaintext},
+    {"cors-origin", "PADDOCK_CORS_ORIGIN", "ORIGIN", "A web origin that may call the API; repeatable",
+     .list = &origins},
+    {"request-seconds", "PADDOCK_REQUEST_SECONDS", "N",
+     "Time for a request's headers, and again for a JSON body", .number = &http.request_seconds, .min = 1,
+     .max = 3600},
+    {"grace-seconds", "PADDOCK_GRACE_SECONDS", "N", "Time that requests get to finish after SIGTERM",
+     .number = &grace_seconds, .max = 3600},
+    {"keep-output", "PADDOCK_KEEP_OUTPUT", "SECONDS", "How long a command's output is kept",
+     .number = &retention.output, .min = 1, .max = FOREVER},
+    {"keep-events", "PADDOCK_KEEP_EVENTS", "SECONDS", "How long the feed's events are kept",
+     .number = &retention.events, .min = 1, .max = FOREVER},
+    {"keep-idempotency", "PADDOCK_KEEP_IDEMPOTENCY", "SECONDS", "How long an Idempotency-Key is honoured",
+     .number = &retention.idempotency, .min = 1, .max = FOREVER},
+    {"keep-egress", "PADDOCK_KEEP_EGRESS", "SECONDS", "How long the rows of connections are kept",
+     .number = &retention.egress, .min = 1, .max = FOREVER},
+    {"log-requests", "PADDOCK_LOG_REQUESTS", NULL, "Log every request, not only those that fail with 5xx",
+     .flag = &log_requests},
+    {"user", "PADDOCK_USER", "NAME", "Become this user once the port and the certificates are open",
+     .text = &user},
+    {"routes", NULL, NULL, "Print the route table and exit", .flag = &print_routes},
+    {0},
+};
+
+static struct http_server *server;
+static struct timer *ending;
+static double end_by;
+
+static void end_when_quiet(void *arg)
+{
+    if (!call_count() || loop_now() > end_by)
+        event_base_loopbreak(loop);
+    else
+        timer_set(ending, 0.02);
+}
+
+static void on_signal(void)
+{
+    if (end_by)
+        return;
+    log_info("stopping");
+    http_server_quiesce(server);
+    end_by = loop_now() + (double)grace_seconds;
+    timer_set(ending, 0);
+}
+
+static int drop_privileges(struct error *err)
+{
+    int parent_death = 0;
+    prctl(PR_GET_PDEATHSIG, &parent_death); /* a change of user clears it */
+    if (user && process_become(user, err))
+        return -1;
+    prctl(PR_SET_PDEATHSIG, parent_death);
+    return 0;
+}
+
+static int start(struct error *err)
+{
+    if (secret_use_sealing_key(sealing_key, err) || contract_open(err) ||
+        worker_stream_prepare(ca_file, err) || database_open(&database, err))
+        return -1;
+    if (!(server = http_server_open(&http, err)) || drop_privileges(err))
+        return -1;
+    front_allow_origins(origins);
+    commands_use_url(own_url ? own_url : http_server_url(server));
+    log_fields("info", json_pack("{s:s}", "url", http_server_url(server)), "listening");
+    return 0;
+}
+
+/* Calls whose clients are gone may still be handing a command to its worker. That is bounded, and worth the
+ * wait. */
+static void stop(void)
+{
+    http_server_close(TAKE(server));
+    end_by = loop_now() + 10;
+    timer_set(ending, 0);
+    event_base_dispatch(loop);
+    database_close();
+    http_client_close();
+    sweeper_close();
+    hub_close();
+    event_base_loop(loop, EVLOOP_NONBLOCK);
+    worker_stream_close();
+    contract_close();
+    metrics_close();
+    timer_free(ending);
+    loop_close();
+}
+
+int main(int argc, char **argv)
+{
+    struct error err;
+    log_open("paddock-server");
+    int extra =
+        options_parse("Usage: paddock-server [OPTION]...\nServes Paddock's API and console. Run any number.",
+                      options, argc, argv, &err);
+    if (extra) {
+        fprintf(stderr, "paddock-server: %s\n", extra < 0 ? err.detail : "it takes only options; see --help");
+        return 2;
+    }
+    if (print_routes) {
+        route_print();
+        return 0;
+    }
+    loop_open();
+    ending = timer_new(end_when_quiet, NULL);
+    http_client_open(ca_file);
+    metrics_open(log_requests);
+    hub_open();
+    sweeper_open(&retention);
+    bool failed = start(&err);
+    if (failed)
+        log_error("%s", err.detail);
+    else
+        loop_run(on_signal);
+    if (failed || database_was_refused())
+        return 1;
+    stop();
+    json_decref(origins);
+    return 0;
+}

@@ -1,0 +1,69 @@
+#include "server/route.h"
+
+#include "paddock/json.h"
+#include "paddock/memory.h"
+
+#include <event2/http.h>
+#include <string.h>
+
+json_t *route_decode(const char *text, size_t size)
+{
+    AUTO_FREE char *encoded = must(strndup(text, size));
+    AUTO_FREE char *bytes = must(evhttp_uridecode(encoded, 0, &size));
+    return json_stringn_nocheck(bytes, size);
+}
+
+/* `params` is NULL to only test. Trailing slashes make no difference. */
+static bool matches(const char *pattern, const char *path, json_t *params)
+{
+    while (*pattern && *path) {
+        if (*pattern == '{') {
+            size_t name = strcspn(pattern, "}"), value = strcspn(path, "/");
+            if (!value)
+                return false;
+            if (params)
+                json_object_setn_new(params, pattern + 1, name - 1, route_decode(path, value));
+            pattern += name + 1;
+            path += value;
+        } else if (*pattern++ != *path++) {
+            return false;
+        }
+    }
+    return !*pattern && !path[strspn(path, "/")];
+}
+
+const struct route *route_match(const char *method, const char *path, json_t *params,
+                                char allowed[ROUTE_ALLOWED_SIZE])
+{
+    size_t used = 0;
+    allowed[0] = '\0';
+    for (const struct route *route = routes; route->path; route++) {
+        if (!matches(route->path, path, NULL))
+            continue;
+        if (!strcmp(route->method, method))
+            return matches(route->path, path, params) ? route : NULL;
+        used += snprintf(allowed + used, ROUTE_ALLOWED_SIZE - used, "%s%s", used ? ", " : "", route->method);
+    }
+    return NULL;
+}
+
+const struct route *route_named(const char *operation)
+{
+    const struct route *route = routes;
+    while (strcmp(route->operation, operation) != 0)
+        route++;
+    return route;
+}
+
+void route_print(void)
+{
+    for (const struct route *route = routes; route->path; route++) {
+        json_auto_t *line = json_pack(
+            "{s:s,s:s,s:s,s:s?,s:b,s:b,s:b,s:b,s:b}", "method", route->method, "path", route->path,
+            "operation", route->operation, "action", route->action, "audit", route->flags & ROUTE_AUDIT,
+            "gated", route->flags & ROUTE_GATED, "owned", route->flags & ROUTE_OWNED, "primary",
+            route->flags & ROUTE_PRIMARY, "foreign", route->flags & ROUTE_FOREIGN);
+        AUTO_FREE char *text = json_print(line);
+        puts(text);
+    }
+}
