@@ -202,8 +202,10 @@ void call_fail_with(struct call *call, const struct error *err, json_t *extra)
         json_auto_t *message = error_to_json(err);
         call_event(call, NULL, "error", json_take(message, "error"));
         call_end(call);
+    } else if (call->status == 101 && call->http) {
+        http_abort(call->http);
     } else if (conclude(call, status, err, NULL)) {
-        if (call->stream || call->status == 101)
+        if (call->stream)
             http_abort(call->http);
         else
             http_respond_problem(call->http, err, extra);

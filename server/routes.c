@@ -3,7 +3,9 @@
 #include "server/route.h"
 
 #include "server/commands/commands.h"
+#include "server/files/files.h"
 #include "server/keys.h"
+#include "server/mcp/mcp.h"
 #include "server/metrics.h"
 #include "server/pages.h"
 #include "server/polls.h"
@@ -43,6 +45,23 @@ const struct route routes[] = {
     {"DELETE", "/v1/scopes/{scope}/owners/{id}",   "owner_delete",       "scope:write", WRITE, NULL, NULL},
     {"PUT",    "/v1/scopes/{scope}/lease",         "lease_put",          EXECUTE, USE, scopes_lease, NULL},
     {"DELETE", "/v1/scopes/{scope}/lease",         "lease_delete",       EXECUTE, WRITE | ROUTE_OWNED, NULL, NULL},
+
+    {"GET",    "/v1/scopes/{scope}/files",         "file_download",      EXECUTE, USE, files_download, "sandbox_use"},
+    {"PUT",    "/v1/scopes/{scope}/files",         "file_upload",        EXECUTE, USE | ROUTE_UPLOAD, files_upload, "sandbox_use"},
+    {"DELETE", "/v1/scopes/{scope}/files",         "file_delete",        EXECUTE, USE, files_delete, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/stat",    "file_stat",          EXECUTE, USE, files_stat, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/mkdir",   "file_mkdir",         EXECUTE, USE, files_mkdir, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/move",    "file_move",          EXECUTE, USE, files_move, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/list",    "file_list",          EXECUTE, USE, files_list, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/read",    "file_read",          EXECUTE, USE, files_read, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/edit",    "file_edit",          EXECUTE, USE, files_edit, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/glob",    "file_glob",          EXECUTE, USE, files_glob, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/grep",    "file_grep",          EXECUTE, USE, files_grep, "sandbox_use"},
+    {"GET",    "/v1/scopes/{scope}/files/watch",   "file_watch",         EXECUTE, USE, files_watch, "sandbox_use"},
+    {"GET",    "/v1/scopes/{scope}/archive",       "archive_download",   EXECUTE, USE, files_archive_download, "sandbox_use"},
+    {"PUT",    "/v1/scopes/{scope}/archive",       "archive_upload",     EXECUTE, USE | ROUTE_UPLOAD, files_archive_upload, "sandbox_use"},
+    {"GET",    "/v1/scopes/{scope}/ports/{port}",  "port_open",          EXECUTE, USE, files_port_open, "sandbox_use"},
+    {"POST",   "/mcp",                             "mcp",                "self:read", ROUTE_RAW | ROUTE_FOREIGN, mcp_handle, NULL},
 
     {"GET",    "/v1/approvals",                    "approval_list",      "approval:read", READ, polls_approvals, NULL},
     {"GET",    "/v1/approvals/{id}",               "approval_get",       "approval:read", READ, NULL, NULL},
