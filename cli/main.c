@@ -1,0 +1,60 @@
+/* `paddock`: finds the command that was asked for, and reports its failure. */
+#include "cli/admin/admin.h"
+#include "cli/api.h"
+#include "cli/output.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct cli_command admin_commands[] = {
+    {"dev", "run a whole stack on this machine, for development", cli_dev},
+    {"doctor", "say what this host lacks, and how to mend it", cli_doctor},
+    {"init", "set up an installation's database and keys", cli_init},
+    {"migrate", "bring the database's schema up to date", cli_migrate},
+    {"dashboard-user", "create, list and drop read-only database logins", cli_dashboard_user},
+    {0},
+};
+
+static const struct cli_command *find(const struct cli_command *table, const char *name)
+{
+    for (; table->name; table++)
+        if (!strcasecmp(table->name, name))
+            return table;
+    return NULL;
+}
+
+static void print_table(FILE *out, const char *title, const struct cli_command *table)
+{
+    fprintf(out, "\n%s\n", title);
+    for (; table->name; table++)
+        fprintf(out, "  %-16s%s\n", table->name, table->summary);
+}
+
+static void print_usage(FILE *out)
+{
+    fprintf(out, "usage: paddock COMMAND [OPTIONS]\n");
+    print_table(out, "Through the API:", cli_api_commands);
+    print_table(out, "On the host or the database:", admin_commands);
+    fprintf(out, "\n`paddock COMMAND --help` says more.\n");
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_usage(stderr);
+        return 2;
+    }
+    if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
+        print_usage(stdout);
+        return 0;
+    }
+    const struct cli_command *command = find(cli_api_commands, argv[1]);
+    command = command ? command : find(admin_commands, argv[1]);
+
+    struct error err = {0};
+    int code = command ? command->run(argc - 1, argv + 1, &err)
+                       : fail(&err, "invalid_request", "%s is not a command; see paddock --help", argv[1]);
+    if (code < 0)
+        output_error(&err);
+    return code < 0 ? 1 : code;
+}
