@@ -13,6 +13,7 @@
 #include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -96,7 +97,10 @@ int process_become(const char *user, struct error *err)
     const struct passwd *account = getpwnam(user);
     if (!account)
         return fail(err, "invalid_request", "this host has no user %s", user);
-    if (setgroups(0, NULL) || setgid(account->pw_gid) || setuid(account->pw_uid))
+    /* A change of user makes the kernel forget the signal to send when the parent dies. */
+    int death_signal = 0;
+    if (prctl(PR_GET_PDEATHSIG, &death_signal) || setgroups(0, NULL) || setgid(account->pw_gid) ||
+        setuid(account->pw_uid) || prctl(PR_SET_PDEATHSIG, death_signal))
         return fail_errno(err, "become the user %s", user);
     return 0;
 }

@@ -22,7 +22,7 @@ clang-tidy)
     ;;
 banned) ! grep -nE '\b(strcpy|strcat|sprintf|system|popen|ato[il]) ?\(|\b(TO[D]O|FIX[M]E)\b' $(sources '*.[ch]') ;;
 ruff) ruff check --quiet --no-cache . && ruff format --quiet --no-cache --diff . ;;
-mypy) mypy --strict --cache-dir /dev/null $(sources '*.py' | grep '^clients/' | grep -v /tests/) ;;
+mypy) mypy --strict --cache-dir build/mypy $(sources '*.py' | grep '^clients/' | grep -v /tests/) ;;
 shellcheck) shellcheck $(sources '*.sh') .ci/run ;;
 eslint) NODE_PATH=$PWD/build/node/node_modules eslint --config tests/lint/eslint.config.cjs server/console ;;
 tsc) tsc --project tests/lint ;;

@@ -1,0 +1,149 @@
+"""Fixtures of the end-to-end tests. One stack serves a whole pytest process; each test gets a tenant of its own."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, Postgres, Stack, expect
+from harness.programs import assert_sanitizers_quiet
+from harness.tap import TapReporter
+
+STACKS = []
+
+
+def pytest_addoption(parser):
+    parser.addoption("--tap", action="store_true", help="report in TAP")
+    parser.addoption("--share", metavar="I-of-N", help="run only this share of the test files")
+
+
+def pytest_configure(config):
+    if os.geteuid() or not (BUILD / "paddock").exists():
+        raise pytest.UsageError("these tests need root and the built programs: run them with `make e2e`")
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
+    os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = "/tmp/paddock-hypothesis"
+    if config.getoption("tap"):
+        config.pluginmanager.register(TapReporter())
+
+
+def pytest_collection_modifyitems(config, items):
+    if share := config.getoption("share"):
+        index, count = map(int, share.split("-of-"))
+        files = sorted({item.path for item in items})[index - 1 :: count]
+        items[:] = [item for item in items if item.path in files]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """A failure comes with the end of each running stack's logs."""
+    report = yield
+    if report.failed:
+        for log in (
+            log for stack in STACKS for log in sorted(stack.dir.glob("*.log")) if log.stem != "initdb"
+        ):
+            lines = log.read_text(errors="replace").splitlines()[-8:]
+            report.sections.append((str(log), "\n".join(line[:400] for line in lines)))
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sanitizer_reports():
+    """Every process reports here, so that none goes unseen for want of a log."""
+    with tempfile.TemporaryDirectory(prefix="paddock-reports-", dir="/tmp") as folder:
+        os.chmod(folder, 0o1777)
+        os.environ["ASAN_OPTIONS"] = f"log_path={folder}/report:detect_leaks=1"
+        os.environ["UBSAN_OPTIONS"] = f"log_path={folder}/report:print_stacktrace=1"
+        yield Path(folder)
+        _assert_no_report(Path(folder))
+
+
+@pytest.fixture(autouse=True)
+def _blame_the_test(sanitizer_reports):
+    yield
+    _assert_no_report(sanitizer_reports)
+
+
+def _assert_no_report(folder):
+    text = ""
+    for report in folder.iterdir():
+        text += report.read_text(errors="replace")
+        report.unlink()
+    assert_sanitizers_quiet(text)
+
+
+@contextlib.contextmanager
+def _stacks(tmp_path_factory):
+    def remove(stack):
+        STACKS.remove(stack)
+        stack.stop()
+        shutil.rmtree(stack.dir)
+
+    def start(*flags, env=None, folder=None):
+        stack = Stack(folder or tmp_path_factory.mktemp("stack"), *flags, env=env)
+        STACKS.append(stack)
+        cleanup.callback(remove, stack)
+        return stack.start()
+
+    with contextlib.ExitStack() as cleanup:
+        yield start
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory, sanitizer_reports):
+    """The shared stack. A test may kill its children, but must leave it working."""
+    with _stacks(tmp_path_factory) as start:
+        yield start()
+
+
+@pytest.fixture
+def new_stack(tmp_path_factory):
+    """new_stack(*flags, env=None) starts a stack for this test alone. That takes seconds."""
+    with _stacks(tmp_path_factory) as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def module_stack(tmp_path_factory):
+    """As new_stack, for a file. A file that defines `stack` with it gets its tenants and scopes there."""
+    with _stacks(tmp_path_factory) as start:
+        yield start
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A cluster with no stack; postgres.database() gives a new database's URL."""
+    with Postgres() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def operator(stack):
+    return stack.operator
+
+
+@pytest.fixture
+def new_tenant(stack):
+    """new_tenant(**fields) makes a tenant, which is deleted with its sandboxes after the test."""
+    made = []
+    yield lambda **fields: made.append(stack.tenant(**fields)) or made[-1]
+    for tenant in made:
+        tenant.close()
+        expect(stack.operator.delete(f"/v1/tenants/{tenant.id}"), 204, 404)
+
+
+@pytest.fixture
+def tenant(new_tenant):
+    return new_tenant()
+
+
+@pytest.fixture
+def scope(tenant):
+    return tenant.scope()
+
+
+@pytest.fixture
+def debian(stack):
+    return stack.debian

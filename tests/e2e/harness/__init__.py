@@ -1,0 +1,24 @@
+"""What end-to-end tests import. The fixtures are in conftest.py."""
+
+from .client import Client, Scope, Tenant, events, expect, problem
+from .postgres import Postgres, sql
+from .programs import BUILD, ROOT, Daemon, eventually, free_port, run
+from .stack import Stack
+
+__all__ = [
+    "BUILD",
+    "ROOT",
+    "Client",
+    "Daemon",
+    "Postgres",
+    "Scope",
+    "Stack",
+    "Tenant",
+    "events",
+    "eventually",
+    "expect",
+    "free_port",
+    "problem",
+    "run",
+    "sql",
+]

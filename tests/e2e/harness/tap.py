@@ -1,0 +1,36 @@
+"""A pytest plugin that reports in TAP, for prove."""
+
+import os
+
+
+class TapReporter:
+    def __init__(self):
+        self.count = 0
+        # TAP goes to a descriptor of its own, and pytest's usual report goes nowhere.
+        self.out = os.fdopen(os.dup(1), "w")
+        self.errors = os.fdopen(os.dup(2), "w")
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+
+    def _report(self, passed, name, report):
+        self.count += 1
+        name = name.replace("#", "?")
+        print(f"{'ok' if passed else 'not ok'} {self.count} - {name}", file=self.out, flush=True)
+        if not passed:
+            sections = [f"--- {title}\n{text[-4000:]}" for title, text in report.sections]
+            for line in "\n".join([f"FAILED {name}", report.longreprtext, *sections]).splitlines():
+                print(f"# {line}", file=self.errors, flush=True)
+
+    def pytest_collectreport(self, report):
+        if not report.passed:
+            self._report(False, report.nodeid, report)
+
+    def pytest_runtest_logreport(self, report):
+        """A skip counts as a failure: a missing prerequisite must be seen."""
+        if report.when == "call":
+            self._report(report.passed, report.nodeid, report)
+        elif not report.passed:
+            self._report(False, f"{report.nodeid} ({report.when})", report)
+
+    def pytest_sessionfinish(self):
+        print(f"1..{self.count}", file=self.out, flush=True)
