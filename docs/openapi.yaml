@@ -798,7 +798,8 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
-        - {name: path, in: query, required: true, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: Range, in: header, schema: {type: string, maxLength: 128}}
       responses:
         "200": {$ref: "#/components/responses/Bytes"}
@@ -812,7 +813,8 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
-        - {name: path, in: query, required: true, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: append, in: query, schema: {type: boolean}}
         - {name: mode, in: query, schema: {$ref: "#/components/schemas/Mode"}}
       requestBody:
@@ -829,7 +831,8 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
-        - {name: path, in: query, required: true, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: recursive, in: query, schema: {type: boolean}}
       responses:
         "204": {$ref: "#/components/responses/Done"}
@@ -850,9 +853,9 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              required: [path]
               properties:
                 path: {$ref: "#/components/schemas/Path"}
+                path_base64: {$ref: "#/components/schemas/PathBytes"}
       responses:
         "200": {$ref: "#/components/responses/File"}
         default: {$ref: "#/components/responses/Problem"}
@@ -872,9 +875,9 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              required: [path]
               properties:
                 path: {$ref: "#/components/schemas/Path"}
+                path_base64: {$ref: "#/components/schemas/PathBytes"}
       responses:
         "200": {$ref: "#/components/responses/File"}
         default: {$ref: "#/components/responses/Problem"}
@@ -894,10 +897,11 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              required: [from, to]
               properties:
                 from: {$ref: "#/components/schemas/Path"}
+                from_base64: {$ref: "#/components/schemas/PathBytes"}
                 to: {$ref: "#/components/schemas/Path"}
+                to_base64: {$ref: "#/components/schemas/PathBytes"}
       responses:
         "200": {$ref: "#/components/responses/File"}
         default: {$ref: "#/components/responses/Problem"}
@@ -917,9 +921,9 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              required: [path]
               properties:
                 path: {$ref: "#/components/schemas/Path"}
+                path_base64: {$ref: "#/components/schemas/PathBytes"}
                 depth: {type: integer, minimum: 1, maximum: 64, default: 1}
       responses:
         "200": {$ref: "#/components/responses/Files"}
@@ -940,9 +944,9 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              required: [path]
               properties:
                 path: {$ref: "#/components/schemas/Path"}
+                path_base64: {$ref: "#/components/schemas/PathBytes"}
                 offset: {type: integer, minimum: 0, maximum: 2147483647, default: 0}
                 limit: {type: integer, minimum: 1, maximum: 2147483647, default: 2000}
       responses:
@@ -964,9 +968,10 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              required: [path, old, new]
+              required: [old, new]
               properties:
                 path: {$ref: "#/components/schemas/Path"}
+                path_base64: {$ref: "#/components/schemas/PathBytes"}
                 old: {type: string, minLength: 1, x-nul: true}
                 new: {type: string, x-nul: true}
                 replace_all: {type: boolean}
@@ -989,13 +994,15 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              required: [path, pattern]
+              required: [pattern]
               properties:
                 path: {$ref: "#/components/schemas/Path"}
+                path_base64: {$ref: "#/components/schemas/PathBytes"}
                 pattern: {type: string, maxLength: 4096}
                 include_dirs: {type: boolean}
                 exclude: {$ref: "#/components/schemas/Exclude"}
                 max_results: {type: integer, minimum: 1, maximum: 100000, default: 200}
+                timeout_seconds: {type: integer, minimum: 1, maximum: 30, default: 30}
       responses:
         "200": {$ref: "#/components/responses/Files"}
         default: {$ref: "#/components/responses/Problem"}
@@ -1015,15 +1022,17 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              required: [path, pattern]
+              required: [pattern]
               properties:
                 path: {$ref: "#/components/schemas/Path"}
+                path_base64: {$ref: "#/components/schemas/PathBytes"}
                 pattern: {type: string, maxLength: 16384}
                 glob: {type: string, maxLength: 4096}
                 literal: {type: boolean}
                 case_sensitive: {type: boolean, default: true}
                 exclude: {$ref: "#/components/schemas/Exclude"}
                 max_results: {type: integer, minimum: 1, maximum: 100000, default: 100}
+                timeout_seconds: {type: integer, minimum: 1, maximum: 30, default: 30}
       responses:
         "200": {$ref: "#/components/responses/Matches"}
         default: {$ref: "#/components/responses/Problem"}
@@ -1036,7 +1045,8 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
-        - {name: path, in: query, required: true, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: recursive, in: query, schema: {type: boolean}}
       responses:
         "200": {$ref: "#/components/responses/Stream"}
@@ -1050,7 +1060,8 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
-        - {name: path, in: query, required: true, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: gzip, in: query, schema: {type: boolean}}
       responses:
         "200": {$ref: "#/components/responses/Bytes"}
@@ -1063,12 +1074,13 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
-        - {name: path, in: query, required: true, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
+        - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
       requestBody:
         content:
           application/x-tar: {}
       responses:
-        "200": {$ref: "#/components/responses/File"}
+        "200": {$ref: "#/components/responses/Unpacked"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/scopes/{scope}/ports/{port}:
     get:
@@ -1282,6 +1294,7 @@ components:
     Subjects: {description: Subjects, content: {application/json: {schema: {$ref: "#/components/schemas/Subjects"}}}}
     Tenant: {description: Tenant, content: {application/json: {schema: {$ref: "#/components/schemas/Tenant"}}}}
     Tenants: {description: Tenants, content: {application/json: {schema: {$ref: "#/components/schemas/Tenants"}}}}
+    Unpacked: {description: Unpacked, content: {application/json: {schema: {$ref: "#/components/schemas/Unpacked"}}}}
     Workers: {description: Workers, content: {application/json: {schema: {$ref: "#/components/schemas/Workers"}}}}
   schemas:
     Id: {type: string, format: uuid}
@@ -1292,6 +1305,7 @@ components:
     Holder: {type: string, maxLength: 256, x-trim: true}
     Encoding: {type: string, enum: [utf-8, utf8, text, base64]}
     Path: {type: string, format: sandbox-path, description: "Absolute, of up to 4,095 bytes, with no `..`"}
+    PathBytes: {type: string, maxLength: 5500, description: "A path in base64, in place of its text, for a name that is not UTF-8"}
     Mode: {type: string, pattern: "^(0o?)?[0-7]{3,4}$", x-trim: true, description: Octal}
     Exclude: {type: array, maxItems: 1000, items: {type: string, maxLength: 4096}, default: [.git]}
     Actions:
@@ -1589,27 +1603,31 @@ components:
         output_pruned: {type: boolean}
     File:
       type: object
-      required: [path]
+      required: [path, kind]
       properties:
         path: {type: string}
         path_base64: {type: string}
-        kind: {type: string}
+        kind: {type: string, description: "`regular`, `directory`, `symlink` or `special`"}
         size: {type: integer}
-        mode: {type: integer}
+        mode: {type: integer, description: The permission bits}
         modified_at: {$ref: "#/components/schemas/Time"}
-    Lines:
+        owner: {type: string}
+        group: {type: string}
+        symlink_target: {type: string}
+        target_kind: {type: string, description: The kind of what a link leads to; absent if it dangles}
+        created: {type: boolean, description: Whether mkdir made it}
+    Unpacked:
       type: object
-      required: [content, encoding, total_lines, next_offset]
+      required: [entries, skipped]
       properties:
-        content: {type: string}
-        encoding: {type: string}
-        total_lines: {type: [integer, "null"]}
-        next_offset: {type: [integer, "null"]}
-    Edit:
+        entries: {type: integer}
+        skipped: {type: integer, description: Special files}
+    Found:
       type: object
-      required: [occurrences]
+      required: [items, truncated]
       properties:
-        occurrences: {type: integer}
+        truncated: {type: boolean}
+        unreadable: {type: integer, description: Files and folders that could not be opened}
     Match:
       type: object
       required: [path, line, text]
