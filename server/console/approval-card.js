@@ -13,6 +13,8 @@ import { link, toast } from "./widgets.js";
 
 // How long buttons ignore the pointer after they slid under it.
 const SETTLE_MILLISECONDS = 500;
+// An approval carries only this much of its command.
+const COMMAND_CHARACTERS = 4096;
 
 /** @param {number} seconds */
 export function period(seconds) {
@@ -96,8 +98,10 @@ function actions(card, approval) {
  * Counts down the hold, and after it the time in which a yes still serves a retry.
  * @param {Approval} approval
  */
-function timeLeft({ held_until, expires_at }) {
+function timeLeft(approval) {
   return ticking(h("p"), (element) => {
+    // A retry is held anew, under the same approval.
+    const { held_until, expires_at } = inbox.pending?.find(({ id }) => id === approval.id) ?? approval;
     const held = secondsUntil(held_until);
     element.className = `badge ${held > 0 ? "warn" : "plain"}`;
     element.textContent =
@@ -112,8 +116,6 @@ function timeLeft({ held_until, expires_at }) {
  * @param {Caller} caller
  */
 function approvalCard(approval, caller) {
-  const reads = may(caller, "scope:read");
-  const thread = label(approval.thread_id);
   const card = h(
     "article",
     { class: "panel approval", tabindex: "0", "data-row": true, "aria-label": `${approval.host}:${approval.port}` },
@@ -122,14 +124,14 @@ function approvalCard(approval, caller) {
       "p",
       { class: "muted who" },
       approval.subject ? ["For ", h("strong", {}, label(approval.subject)), " in "] : "In ",
-      reads ? link(`scopes/${approval.scope_id}`, thread) : thread,
+      link(`scopes/${approval.scope_id}`, label(approval.thread_id)),
       " · asked ",
       ago(approval.created_at),
-      reads && approval.command_id && [" · ", link(`commands/${approval.command_id}`, "output")],
+      may(caller, "scope:read") && approval.command_id && [" · ", link(`commands/${approval.command_id}`, "output")],
     ),
     hostWarning(approval.host),
     approval.command
-      ? commandBlock(approval.command)
+      ? commandBlock(approval.command, COMMAND_CHARACTERS)
       : h("p", { class: "muted" }, "The command that asked is not known."),
   );
   card.append(
@@ -155,7 +157,7 @@ export function approvalCards({ caller, signal }, wanted) {
   const show = keyed(
     list,
     (/** @type {Approval} */ approval) => approvalCard(approval, caller),
-    (approval) => approval.id,
+    (approval) => `${approval.id} ${approval.temporary_seconds}`,
   );
   onInbox(signal, () => {
     const before = [...list.children];

@@ -38,15 +38,20 @@ export function commandLine(command) {
 /**
  * A whole command. A long one says so, since blank lines could push its real work out of sight.
  * @param {string} command
+ * @param {number} [cutAt] The length at which the server cuts it.
  */
-export function commandBlock(command) {
+export function commandBlock(command, cutAt = Infinity) {
   const lines = command.trimEnd().split("\n").length;
-  const long = lines > 5 || command.length > 200;
-  const size = `${lines} ${lines === 1 ? "line" : "lines"}, ${command.length} characters`;
+  const characters = [...command].length;
+  const long = lines > 5 || characters > 200;
+  const caution =
+    characters >= cutAt
+      ? `Only the first ${cutAt} characters of this command are shown here.`
+      : `A long command (${lines} ${lines === 1 ? "line" : "lines"}, ${characters} characters): read it to its end.`;
   return h(
     "div",
     { class: "command" },
     h("pre", { tabindex: long && "0" }, visible(command)),
-    long && h("p", { class: "caution" }, `A long command (${size}): read it to its end.`),
+    long && h("p", { class: "caution" }, caution),
   );
 }

@@ -22,10 +22,7 @@ function outcome({ decision, temporary_seconds }) {
 }
 
 /** @param {Visit} visit */
-function decided({ caller, signal }) {
-  /** @param {Approval} approval */
-  const thread = ({ scope_id, thread_id }) =>
-    may(caller, "scope:read") ? link(`scopes/${scope_id}`, label(thread_id)) : label(thread_id);
+function decided({ signal }) {
   return listing(signal, {
     path: "approvals",
     query: { state: "decided" },
@@ -33,7 +30,10 @@ function decided({ caller, signal }) {
     none: h("p", { class: "muted" }, "Nothing has been decided yet."),
     columns: {
       Host: (/** @type {Approval} */ approval) => hostCell(approval),
-      Scope: (approval) => [thread(approval), approval.subject && h("small", {}, label(approval.subject))],
+      Scope: (approval) => [
+        link(`scopes/${approval.scope_id}`, label(approval.thread_id)),
+        approval.subject && h("small", {}, label(approval.subject)),
+      ],
       Decision: (approval) => [outcome(approval), approval.reason && h("small", {}, label(approval.reason))],
       By: (approval) => label(approval.decided_by),
       When: (approval) => approval.decided_at && ago(approval.decided_at),

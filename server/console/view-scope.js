@@ -9,7 +9,7 @@ import { poll } from "./live.js";
 import { commandColumns, networkSummary, scopeBadge } from "./records.js";
 import { label } from "./text.js";
 import { ago, until } from "./time.js";
-import { dangerButton, empty, facts, failure, heading, link, loading, section } from "./widgets.js";
+import { dangerButton, empty, facts, failure, heading, link, loading, section, shortId } from "./widgets.js";
 
 /** @import {Caller, Grant, Scope, View, Visit} from "./types.js" */
 
@@ -53,7 +53,7 @@ function grants({ id, caller, signal }) {
       Host: (/** @type {Grant} */ grant) => hostCell(grant),
       Granted: (grant) => ago(grant.created_at),
       Ends: (grant) => (grant.expires_at ? until(grant.expires_at) : "with the scope"),
-      ...(may(caller, "approval:decide") && { Action: revoke }),
+      ...(may(caller, "grant:revoke") && { Action: revoke }),
     },
   });
   return section("Grants", rows.element);
@@ -72,15 +72,17 @@ function commands({ id, signal }) {
 export default {
   path: "scopes/:id",
   title: "Scope",
-  allowed: (caller) => may(caller, "scope:read"),
+  allowed: (caller) => may(caller, "scope:read") || may(caller, "approval:read"),
   render(visit) {
+    const asking = approvalCards(visit, (approval) => approval.scope_id === visit.id);
+    // An approver may not read the scope, but must be able to take a grant back.
+    if (!may(visit.caller, "scope:read")) return [heading("Scope", shortId(visit.id)), asking, grants(visit)];
     const page = h("div", {}, loading());
     const top = h("div");
     const show = keyed(top, (/** @type {Scope} */ scope) => summary(scope, visit.caller));
     const load = async (/** @type {AbortSignal} */ signal) => {
       show([await call(`scopes/${visit.id}`, { signal })]);
       if (top.isConnected) return;
-      const asking = approvalCards(visit, (approval) => approval.scope_id === visit.id);
       fill(page, top, asking, may(visit.caller, "approval:read") && grants(visit), commands(visit));
     };
     poll(visit.signal, load, (error) => {
