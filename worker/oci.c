@@ -12,12 +12,13 @@
 #include <sys/resource.h>
 
 #define CPU_PERIOD 100000
+#define KERNEL_PIDS_MAX 4194304
 #define OPEN_FILES_MAX 65536
 /* Room for the guest, its helpers, and a command that ends what used up the rest. */
 #define SPARE_PIDS (GUEST_HELPERS_MAX + 16)
 #define SPARE_MB 32
-/* gVisor's kernel runs inside the cgroup, with host threads for each of its processes. */
-#define GVISOR_PIDS_FACTOR 4
+/* gVisor's kernel runs inside the cgroup, with many host threads for each of its processes. */
+#define GVISOR_PIDS_FACTOR 32
 #define GVISOR_SPARE_PIDS 512
 #define GVISOR_SPARE_MB 128
 
@@ -82,6 +83,7 @@ static json_t *resources_of(const json_t *limits, bool gvisor)
     json_int_t bytes =
         (json_int(limits, "memory_mb") + (gvisor ? GVISOR_SPARE_MB : SPARE_MB)) * (json_int_t)MIB;
     json_int_t pids = json_int(limits, "pids");
+    pids = gvisor ? pids * GVISOR_PIDS_FACTOR + GVISOR_SPARE_PIDS : pids + SPARE_PIDS;
     json_int_t quota = (json_int_t)(json_number_value(json_get(limits, "cpus")) * CPU_PERIOD);
     json_t *resources = json_pack("{s:[{s:b,s:s}]}", "devices", "allow", false, "access", "rwm");
     if (is_enforced("memory"))
@@ -94,10 +96,8 @@ static json_t *resources_of(const json_t *limits, bool gvisor)
             resources, "cpu",
             json_pack("{s:I,s:i}", "quota", quota < 1000 ? 1000 : quota, "period", CPU_PERIOD));
     if (is_enforced("pids"))
-        json_object_set_new(
-            resources, "pids",
-            json_pack("{s:I}", "limit",
-                      gvisor ? pids * GVISOR_PIDS_FACTOR + GVISOR_SPARE_PIDS : pids + SPARE_PIDS));
+        json_object_set_new(resources, "pids",
+                            json_pack("{s:I}", "limit", pids < KERNEL_PIDS_MAX ? pids : KERNEL_PIDS_MAX));
     return resources;
 }
 

@@ -64,7 +64,10 @@ static void fill(struct user *user, const char *name, uid_t uid, gid_t gid, cons
 int user_open(const json_t *config, struct error *err)
 {
     strict = json_flag(config, "strict");
-    processes = json_int(config, "pids");
+    struct rlimit allowed = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_NPROC, &allowed);
+    processes = (rlim_t)json_int(config, "pids") < allowed.rlim_max ? (rlim_t)json_int(config, "pids")
+                                                                    : allowed.rlim_max;
     root_capabilities = strict ? 0 : PACKAGE_MANAGER_CAPABILITIES;
     fill(&own, json_str(config, "user"), json_int(config, "uid"), json_int(config, "gid"),
          json_str(config, "home"));

@@ -1,0 +1,216 @@
+"""What confines a sandbox, what its limits protect, and what a worker does on a host that cannot enforce them."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import sandboxes
+from harness import BUILD, eventually, expect, run
+
+PROFILES = ["standard", "strict"]
+
+
+def status(scope, **fields):
+    return dict(line.split(":\t", 1) for line in scope.sh(["cat", "/proc/self/status"], **fields).splitlines())
+
+
+def refused(scope, command, **fields):
+    record = scope.run(command, **fields)
+    assert record["state"] == "exited" and record["exit_code"] not in (0, 127), record
+    return record["stderr"]
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_sandbox_shares_nothing(stack, tenant, profile):
+    ours, theirs = tenant.scope(profile=profile), tenant.scope(profile=profile)
+    theirs.sh("for f in /workspace /tmp /dev/shm ~; do echo x >$f/secret; done; sleep 777 &")
+    assert ours.sh("find / -name secret -not -path '/proc/*' -not -path '/sys/*' 2>/dev/null; true") == ""
+    assert ours.sh(["ps", "-o", "args"]).splitlines()[1:] == ["/.paddock/guest", "ps -o args"]
+    assert ours.sh("ls /sys/class/net; hostname; find /dev -type b").split() == ["lo", "paddock"]
+    refused(ours, ["ls", str(stack.dir)])
+    assert theirs.id not in ours.sh("cat /proc/self/mountinfo /proc/partitions /sys/block/*/loop/* 2>&1; true")
+
+    processes = [sandboxes.proc(stack, ours), sandboxes.proc(stack, theirs), Path("/proc/self")]
+    for kind in "user", "pid", "mnt", "net", "ipc", "uts", "cgroup":
+        assert len({os.readlink(process / "ns" / kind) for process in processes}) == 3, kind
+    maps = [[int(word) for word in (process / "uid_map").read_text().split()] for process in processes[:2]]
+    assert all(first >= 0x70000000 and (inside, count) == (0, 65536) for inside, first, count in maps)
+    assert abs(maps[0][1] - maps[1][1]) >= 65536
+    assert str(stack.dir) not in Path("/proc/self/mountinfo").read_text()
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_command_has_no_privileges(tenant, profile):
+    scope = tenant.scope(profile=profile)
+    found = status(scope)
+    assert (found["NoNewPrivs"], found["Seccomp"], int(found["CapPrm"], 16)) == ("1", "2", 0)
+    assert int(found["CapBnd"], 16) == (0xFB if profile == "standard" else 0)
+    assert int(found["SigBlk"], 16) == 0
+    assert scope.sh(["ls", "/proc/self/fd"]).split() == ["0", "1", "2", "3"]
+    assert "not permitted" in refused(scope, "unshare -U true")
+    assert scope.sh("readlink /mnt/user-data; readlink /mnt/skills; stat -c %U .") == "/workspace\n/skills\nuser\n"
+
+
+def test_root_in_a_standard_sandbox_can_install_and_no_more(scope):
+    assert int(status(scope, user="root")["CapEff"], 16) == 0xFB
+    scope.sh("echo tool >/usr/bin/tool; chown 5:6 /usr/bin/tool; rm /bin/vi; mv /var /moved", user="root")
+    for forbidden in [
+        "mount -t tmpfs x /mnt",
+        "mknod /tmp/node c 1 3",
+        "hostname other",
+        "cat /proc/1/environ",
+        "echo x >/.paddock/guest",
+        "touch /skills/x",
+        "touch /.paddock/socket/x",
+    ]:
+        refused(scope, forbidden, user="root")
+    expect(scope.post("/stop"))
+    assert scope.sh("stat -c %u:%g /usr/bin/tool; ls /moved; test ! -e /bin/vi") == "5:6\ntmp\n"
+    assert scope.client.scope().sh("test ! -e /usr/bin/tool && ls /bin/vi") == "/bin/vi\n"
+
+
+def test_a_strict_sandbox_is_read_only_but_for_its_work(tenant):
+    scope = tenant.scope(profile="strict")
+    assert "Read-only" in refused(scope, "touch /var/tmp/x")
+    assert "denied" in refused(scope, "cp /bin/busybox /tmp/echo && /tmp/echo")
+    assert "No space" in refused(scope, "dd if=/dev/zero of=/tmp/big bs=1M count=65")
+    record = scope.run("id", user="root")
+    assert (record["state"], record["exit_code"]) == ("failed", 125) and "strict" in record["error"]
+    scope.sh("echo home >~/kept; echo work >kept")
+    expect(scope.post("/stop"))
+    assert scope.sh("cat ~/kept kept; ls /tmp") == "home\nwork\n"
+
+
+def test_system_calls_outside_the_allowlist_are_refused(tenant, debian):
+    script = """
+import ctypes, errno, resource, socket, threading
+def outcome(call, *arguments):
+    try:
+        call(*arguments)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+libc = ctypes.CDLL(None, use_errno=True)
+print(libc.syscall(425, 0, None), errno.errorcode[ctypes.get_errno()])  # io_uring_setup
+print(outcome(socket.socket, socket.AF_PACKET, socket.SOCK_RAW))
+print(outcome(resource.prlimit, 1, resource.RLIMIT_NOFILE, (0, 0)))
+server = socket.create_server(("localhost", 80))
+threading.Thread(target=print, args=["threads and low ports work"]).start()
+"""
+    said = tenant.scope(image=debian).sh(["python3", "-c", script], user="root")
+    assert said.splitlines() == ["-1 ENOSYS", "ENOSYS", "EPERM", "threads and low ports work"]
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_exhausting_a_limit_hurts_that_command_alone(stack, tenant, profile):
+    scope = tenant.scope(profile=profile, limits={"memory_mb": 32, "pids": 24, "disk_mb": 16})
+    neighbour = tenant.scope()
+    bystander = neighbour.run(["cat"], open_stdin=True, background=True)
+    scope.sh("true")
+    guest = sandboxes.record(stack, scope)["pid"]
+
+    hog = scope.run(["tail", "/dev/zero"])
+    assert (hog["state"], hog["exit_code"], hog["oom_killed"]) == ("exited", 137, True)
+    assert not scope.run("kill -9 $$")["oom_killed"]
+
+    assert "can't fork" in refused(scope, "for i in $(seq 200); do sleep 600 & done")
+    assert 20 <= len(scope.sh(["ps", "-o", "pid"]).splitlines()) - 2 <= 24
+    neighbour.sh("for i in $(seq 30); do sleep 600 & done")
+    scope.sh("kill -9 -1")
+    eventually(lambda: scope.run("true | true")["exit_code"] == 0)
+
+    assert "No space" in refused(scope, "dd if=/dev/zero of=big bs=64k count=400")
+    scope.run("cat /dev/zero >~/rest")
+    neighbour.sh("dd if=/dev/zero of=big bs=1M count=20")
+    assert sandboxes.record(stack, scope)["pid"] == guest
+    expect(scope.post("/stop"))
+    assert scope.sh("rm big && echo room >again && cat again") == "room\n"
+
+    expect(tenant.post(f"/v1/commands/{bystander['id']}/stdin", content=b"fine", params={"close": True}))
+    assert neighbour.wait(bystander)["stdout"] == "fine"
+
+
+def test_the_cpu_limit_throttles(tenant):
+    scope = tenant.scope(limits={"cpus": 0.2})
+    stat = "cat /sys/fs/cgroup/cpu.stat /sys/fs/cgroup/cpu/cpu.stat 2>/dev/null; true"
+
+    def throttled():
+        return int(re.search(r"nr_throttled (\d+)", scope.sh(stat))[1])
+
+    before = throttled()
+    scope.sh("timeout 30 sh -c 'while :; do :; done' &")
+    eventually(lambda: throttled() > before + 2)
+
+
+def test_a_sandbox_that_died_is_replaced_over_the_same_files(stack, scope):
+    scope.sh("echo kept >file")
+    command = scope.run("touch started; sleep 600", background=True)
+    eventually(lambda: scope.run("test -f started")["exit_code"] == 0)
+    os.kill(sandboxes.record(stack, scope)["pid"], signal.SIGKILL)
+    record = scope.wait(command)
+    assert (record["state"], record["exit_code"]) == ("lost", None)
+    assert scope.sh("cat file") == "kept\n"
+
+
+def test_stop_cancels_commands_and_delete_leaves_nothing(stack, scope):
+    command = scope.run(["sleep", "600"], background=True)
+    scope.sh("true")
+    process, disk = sandboxes.proc(stack, scope), stack.dir / f"worker/disks/{scope.id}.ext4"
+    expect(scope.post("/stop"))
+    assert scope.wait(command)["state"] == "cancelled"
+    assert disk.exists() and not sandboxes.folder(stack, scope).exists()
+    eventually(lambda: not process.exists())
+    scope.sh("true")
+    expect(scope.delete())
+    eventually(lambda: not disk.exists() and not sandboxes.folder(stack, scope).exists())
+
+
+@pytest.mark.parametrize("runtime", ["crun", "runsc"])
+def test_other_runtimes(new_stack, runtime):
+    tenant = new_stack("--runtime", runtime).tenant()
+    scope, strict = tenant.scope(), tenant.scope(profile="strict")
+    assert scope.sh("cat >file; id -un >/dev/stderr; cat file", stdin="hello") == "hello"
+    assert ("gVisor" in scope.run("dmesg")["stdout"]) == (runtime == "runsc")
+    assert scope.get("/files", params={"path": "/workspace/file"}).text == "hello"
+    assert scope.sh("stty size", pty={"cols": 90, "rows": 20}, open_stdin=True) == "20 90\r\n"
+    assert scope.run("(setsid sleep 600 &); sleep 600", timeout_seconds=0.5)["state"] == "timed_out"
+    assert "sleep" not in scope.sh(["ps"])
+    strict.sh("! touch /var/tmp/x && touch ~/x && test ! -e file")
+    expect(scope.post("/stop"))
+    assert scope.sh("cat file") == "hello"
+
+
+def without_pids_controller(tmp_path, *flags):
+    """Runs the worker in a mount namespace of its own, where the controller seems to be missing."""
+    (tmp_path / "controllers").write_text("cpu memory\n")
+    hide = "umount /sys/fs/cgroup/pids"
+    if Path("/sys/fs/cgroup/cgroup.controllers").exists():
+        hide = 'mount --bind "$0/controllers" /sys/fs/cgroup/cgroup.controllers'
+    argv = ["unshare", "--mount", "sh", "-c", f'{hide} && exec "$@"', tmp_path, BUILD / "paddock-worker"]
+    env = os.environ | {"PADDOCK_WORKER_KEY": "unused"}
+    return subprocess.run([*argv, "--state-dir", tmp_path, *flags], env=env, capture_output=True, text=True, timeout=60)
+
+
+def test_a_worker_names_what_it_cannot_enforce_unless_waived(stack, tmp_path):
+    started = without_pids_controller(tmp_path, "--server", stack.url, "--listen", "127.0.0.1:0")
+    assert started.returncode == 1 and "--waive pids" in started.stderr
+    checked = without_pids_controller(tmp_path, "--check")
+    assert checked.returncode == 1 and "missing  pids" in checked.stdout
+    waived = without_pids_controller(tmp_path, "--check", "--waive", "pids")
+    assert waived.returncode == 0 and "waived   pids" in waived.stdout, waived
+    mistyped = run("paddock-worker", "--check", "--waive", "namespaces")
+    assert mistyped.returncode == 2 and "seccomp" in mistyped.stderr
+
+
+@pytest.mark.parametrize("item", ["memory", "cpu", "seccomp"])
+def test_a_runtime_that_ignores_a_limit_is_found_out(tmp_path, item):
+    runtime = tmp_path / "careless-runc"
+    config = "/run/paddock/stage/config.json"
+    runtime.write_text(f'#!/bin/sh\n[ "$3" != run ] || sed -i \'s/"{item}":/"ignored":/\' {config}\nexec runc "$@"\n')
+    runtime.chmod(0o755)
+    checked = run("paddock-worker", "--check", "--state-dir", tmp_path, "--runtime", runtime)
+    assert checked.returncode == 1 and f"--waive {item}" in checked.stdout, checked
+    assert list(tmp_path.iterdir()) == [runtime]
