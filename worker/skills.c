@@ -16,7 +16,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define TAR_MAX (64 * MIB)
+#define ANSWER_MAX (64 * MIB)
 #define UNPACKED_MAX (256 * MIB)
 #define ENTRIES_MAX 20000
 #define FETCH_SECONDS 30L
@@ -24,30 +24,31 @@
 #define NOBODY 65534
 
 struct unpacking {
-    struct evbuffer *tar;
+    void *tar;
+    size_t size;
     const char *folder;
 };
 
-static size_t on_data(char *data, size_t size, size_t count, void *tar)
+static size_t on_data(char *data, size_t size, size_t count, void *answer)
 {
-    return evbuffer_get_length(tar) + count > TAR_MAX || evbuffer_add(tar, data, count) ? 0 : count;
+    return evbuffer_get_length(answer) + count > ANSWER_MAX || evbuffer_add(answer, data, count) ? 0 : count;
 }
 
-static int fetch_from(const char *server, struct evbuffer *body, struct evbuffer *tar, struct error *err)
+static int fetch_from(const char *server, struct evbuffer *body, struct evbuffer *answer, struct error *err)
 {
     CURL *easy = must(curl_easy_init());
     AUTO_FREE char *authorization = xprintf("Authorization: Bearer %s", settings.key);
     struct curl_slist *headers =
         curl_slist_append(curl_slist_append(NULL, authorization), "Content-Type: application/octet-stream");
     long status = 0;
-    evbuffer_drain(tar, evbuffer_get_length(tar));
+    evbuffer_drain(answer, evbuffer_get_length(answer));
     curl_easy_setopt(easy, CURLOPT_URL, PATH("%s/internal/skill", server));
     curl_easy_setopt(easy, CURLOPT_PROXY, "");
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, (long)evbuffer_get_length(body));
     curl_easy_setopt(easy, CURLOPT_POSTFIELDS, evbuffer_pullup(body, -1));
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_data);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, tar);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, answer);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT, FETCH_SECONDS);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, 3L);
     if (settings.ca_file)
@@ -64,15 +65,20 @@ static int fetch_from(const char *server, struct evbuffer *body, struct evbuffer
                       "the server answered %ld; it may have changed just now, so try again", status);
 }
 
-static int fetch(const char *scope_id, const char *digest, struct evbuffer *tar, struct error *err)
+static int fetch(const char *scope_id, const char *digest, struct unpacking *unpacking, struct error *err)
 {
     json_auto_t *head = json_pack("{s:s,s:s}", "scope_id", scope_id, "digest", digest);
-    struct evbuffer *body = must(evbuffer_new());
+    struct evbuffer *body = must(evbuffer_new()), *answer = must(evbuffer_new());
     int result = -1;
     frame_add(body, head, NULL, 0);
     for (size_t i = 0; result && i < json_array_size(settings.servers); i++)
-        result = fetch_from(json_string_value(json_array_get(settings.servers, i)), body, tar, err);
+        result = fetch_from(json_string_value(json_array_get(settings.servers, i)), body, answer, err);
+    json_auto_t *parsed =
+        json_loadb((char *)evbuffer_pullup(answer, -1), evbuffer_get_length(answer), 0, NULL);
+    if (!result && !(unpacking->tar = json_unbase64(json_get(parsed, "tar"), &unpacking->size)))
+        result = fail(err, "worker_unavailable", "the server no longer has it; try again");
     evbuffer_free(body);
+    evbuffer_free(answer);
     return result;
 }
 
@@ -110,8 +116,7 @@ static int unpack(void *arg, json_t *result, struct error *err)
     struct archive *archive = must(archive_read_new());
     archive_read_support_filter_gzip(archive);
     archive_read_support_format_tar(archive);
-    int failed = archive_read_open_memory(archive, evbuffer_pullup(unpacking->tar, -1),
-                                          evbuffer_get_length(unpacking->tar))
+    int failed = archive_read_open_memory(archive, unpacking->tar, unpacking->size)
                      ? fail(err, "conflict", "it is not a tar")
                      : extract(archive, err);
     archive_read_free(archive);
@@ -123,11 +128,11 @@ static int add(const char *scope_id, const json_t *skill, struct error *err)
     const char *name = json_str(skill, "name");
     if (!*name || strchr(name, '/') || !strcmp(name, ".") || !strcmp(name, ".."))
         return fail(err, "invalid_request", "A skill's name is not a file name.");
-    struct unpacking unpacking = {must(evbuffer_new()), RECORD_PATH(scope_id, PATH("spare/new/%s", name))};
-    json_auto_t *unpacked = fetch(scope_id, json_str(skill, "digest"), unpacking.tar, err)
+    struct unpacking unpacking = {.folder = RECORD_PATH(scope_id, PATH("spare/new/%s", name))};
+    json_auto_t *unpacked = fetch(scope_id, json_str(skill, "digest"), &unpacking, err)
                                 ? NULL
                                 : job_wait(unpack, &unpacking, err);
-    evbuffer_free(unpacking.tar);
+    free(unpacking.tar);
     if (!unpacked)
         return fail(
             err, err->code, "The skill %s could not be put in /skills: %s.%s", name, err->detail,
