@@ -1,6 +1,7 @@
 #include "worker/oci.h"
 
 #include "paddock/embedded.h"
+#include "paddock/file.h"
 #include "paddock/json.h"
 #include "worker/cgroup.h"
 #include "worker/guest/protocol.h"
@@ -13,6 +14,7 @@
 
 #define CPU_PERIOD 100000
 #define KERNEL_PIDS_MAX 4194304
+#define TMPFS_KB 65536
 #define OPEN_FILES_MAX 65536
 /* Room for the guest, its helpers, and a command that ends what used up the rest. */
 #define SPARE_PIDS (GUEST_HELPERS_MAX + 16)
@@ -53,20 +55,28 @@ static void add_mount(json_t *mounts, const char *target, const char *type, cons
                                             "source", source, "options", words(options)));
 }
 
+/* No kill frees files in memory, so they may take only a share of it, or no later command could run. */
+static void add_tmpfs(json_t *mounts, const char *target, json_int_t share_kb)
+{
+    add_mount(mounts, target, "tmpfs", "tmpfs",
+              PATH("nosuid nodev noexec mode=1777 size=%lldk", share_kb < TMPFS_KB ? share_kb : TMPFS_KB));
+}
+
 static json_t *mounts_of(const json_t *plan)
 {
+    json_int_t memory_kb = json_int(json_get(plan, "limits"), "memory_mb") * 1024;
     json_t *mounts = json_array();
     add_mount(mounts, "/proc", "proc", "proc", "nosuid nodev noexec");
     add_mount(mounts, "/dev", "tmpfs", "tmpfs", "nosuid noexec mode=755 size=64k");
     add_mount(mounts, "/dev/pts", "devpts", "devpts",
               "nosuid noexec newinstance ptmxmode=0666 mode=0620 gid=5 max=256");
-    add_mount(mounts, "/dev/shm", "tmpfs", "shm", "nosuid nodev noexec mode=1777 size=64m");
+    add_tmpfs(mounts, "/dev/shm", memory_kb / 4);
     add_mount(mounts, "/sys", "sysfs", "sysfs", "nosuid nodev noexec ro");
     /* Language runtimes size their heaps and thread pools from it. */
     add_mount(mounts, CGROUP_MOUNT, "cgroup", "cgroup", "nosuid nodev noexec ro");
     add_mount(mounts, "/workspace", "bind", STAGE_DISK "/workspace", "bind nosuid nodev");
     if (json_flag(plan, "strict"))
-        add_mount(mounts, "/tmp", "tmpfs", "tmpfs", "nosuid nodev noexec mode=1777 size=64m");
+        add_tmpfs(mounts, "/tmp", memory_kb / 2);
     else
         add_mount(mounts, "/tmp", "bind", STAGE_DISK "/tmp", "bind nosuid nodev");
     if (json_get(plan, "memories"))

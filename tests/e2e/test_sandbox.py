@@ -115,6 +115,7 @@ def test_exhausting_a_limit_hurts_that_command_alone(stack, tenant, profile):
     hog = scope.run(["tail", "/dev/zero"])
     assert (hog["state"], hog["exit_code"], hog["oom_killed"]) == ("exited", 137, True)
     assert not scope.run("kill -9 $$")["oom_killed"]
+    assert "No space" in refused(scope, "dd if=/dev/zero of=/dev/shm/big bs=1M")
 
     assert "can't fork" in refused(scope, "for i in $(seq 200); do sleep 600 & done")
     assert 20 <= len(scope.sh(["ps", "-o", "pid"]).splitlines()) - 2 <= 24
