@@ -1,0 +1,225 @@
+"""Walks the server's own route table with every kind of caller, so that a new route cannot be left out."""
+
+import io
+import json
+import re
+import tarfile
+import uuid
+from types import SimpleNamespace
+
+import pytest
+
+from harness import expect, problem, run
+from harness.contract import SPEC
+
+ROUTES = [json.loads(line) for line in run("paddock-server", "--routes").stdout.splitlines()]
+KEYED = [route for route in ROUTES if route["action"]]
+# These only translate: each tool is a call of a native route, which their own tests try with others' keys.
+NATIVE = [route for route in KEYED if not route["foreign"]]
+OPERATOR = [route for route in NATIVE if route["action"] == "operator:manage"]
+TENANT = [route for route in NATIVE if route not in OPERATOR]
+
+READS = {"self:read", "event:read", "approval:read"}
+RECORDS = READS | {"tenant:read", "image:read", "scope:read"}
+AGENT = RECORDS | {"scope:write", "sandbox:execute", "snapshot:write", "skill:write"}
+APPROVER = READS | {"approval:decide", "grant:revoke"}
+MAY = {
+    "viewer": RECORDS | {"audit:read"},
+    "approver": APPROVER,
+    "agent": AGENT,
+    "platform": AGENT | APPROVER | {"key:read", "key:write"},
+    "admin": {route["action"] for route in TENANT},
+}
+
+
+def empty_tar():
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w") as tar:
+        tar.addfile(tarfile.TarInfo("SKILL.md"))
+    return data.getvalue()
+
+
+def furnish(stack, tenant, subject):
+    """One of everything that a subject can have."""
+    scope = tenant.scope(subject=subject)
+    command = scope.run("true")
+    approval, grant = str(uuid.uuid4()), str(uuid.uuid4())
+    stack.sql(
+        """insert into paddock.approvals (tenant_id, id, scope_id, subject, host, port, held_until)
+           values (%s, %s, %s, %s, 'private.example', 443, now())""",
+        *(tenant.id, approval, scope.id, subject),
+    )
+    stack.sql(
+        """insert into paddock.grants (tenant_id, id, scope_id, approval_id, host, port)
+           values (%s, %s, %s, %s, 'private.example', 443)""",
+        *(tenant.id, grant, scope.id, approval),
+    )
+    expect(tenant.put("/v1/skills/secret-skill", params={"subject": subject}, content=empty_tar()))
+    ids = {
+        "scopes": scope.id,
+        "owners": expect(scope.post("/owners", json={"thread_id": "sub", "kind": "subagent"}))["id"],
+        "commands": command["id"],
+        "approvals": approval,
+        "grants": grant,
+        "keys": tenant.with_key(role="viewer", subject=subject).key_id,
+        "subjects": subject,
+    }
+    return SimpleNamespace(scope=scope, subject=subject, ids=ids)
+
+
+def example(name, schema, world):
+    while "$ref" in schema:
+        schema = SPEC["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
+    known = {"path": "/workspace", "from": "/workspace/a", "to": "/workspace/b", "role": "viewer", "signal": 15}
+    known |= {"from_scope": world.scope.id, "snapshot_id": world.ids.get("snapshots")}
+    return known.get(name) or schema.get("enum", [schema.get("minimum", schema["type"] == "boolean" or "x")])[0]
+
+
+def request(client, route, world):
+    """A valid request to the route, about the world's things."""
+    values = {"ports": "1", "skills": "secret-skill", "roles": "custom", "locks": "walk"} | world.ids
+    path = re.sub(r"/(\w+)/\{\w+\}", lambda part: f"/{part[1]}/{values.get(part[1], uuid.uuid4())}", route["path"])
+    operation = SPEC["paths"].get(route["path"], {}).get(route["method"].lower(), {})
+    wanted = (each for each in operation.get("parameters", []) if each.get("in") == "query" and each.get("required"))
+    options = {"params": {each["name"]: example(each["name"], each["schema"], world) for each in wanted}}
+    content = operation.get("requestBody", {}).get("content", {})
+    if schema := content.get("application/json", {}).get("schema"):
+        schema = SPEC["components"]["schemas"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+        options["json"] = {name: example(name, schema["properties"][name], world) for name in schema.get("required", [])}
+    elif content:
+        options["content"] = empty_tar()
+    if route["operation"] == "command_create":
+        options["json"] = {"command": "true"}
+    if route["path"].startswith("/v1/skills/"):
+        options["params"]["subject"] = world.subject
+    headers = {"Connection": "Upgrade", "Upgrade": "paddock-tunnel"} if "/ports/" in path else {}
+    with client.stream(route["method"], path, headers=headers, **options) as response:
+        if "event-stream" not in response.headers.get("Content-Type", ""):
+            response.read()
+        return response
+
+
+def names_something(route):
+    return bool(re.search(r"\{(id|scope|subject)\}", route["path"])) and not route["path"].startswith("/v1/images")
+
+
+def assert_blind(client, world, refusals):
+    for route in TENANT:
+        response = request(client, route, world)
+        if names_something(route) and route["operation"] != "subject_put":
+            assert response.status_code in refusals(route), (route, response.text)
+        elif route["method"] == "GET" and route["operation"] != "audit_list":
+            for secret in [*world.ids.values(), "private.example", "secret-skill"]:
+                assert secret not in response.text, route
+
+
+def assert_untouched(tenant, world):
+    assert expect(world.scope.get())["revision"] == 1
+    assert len(expect(world.scope.get("/commands"))["items"]) == 1
+    assert len(expect(world.scope.get("/grants"))["items"]) == 1
+    assert expect(tenant.get(f"/v1/approvals/{world.ids['approvals']}"))["state"] == "pending"
+    assert len(expect(tenant.get("/v1/skills", params={"subject": world.subject}))["items"]) == 1
+
+
+def test_the_route_table_and_the_openapi_document_match():
+    documented = {
+        (method.upper(), path, operation["operationId"], operation.get("security") != [])
+        for path, operations in SPEC["paths"].items()
+        for method, operation in operations.items()
+    }
+    served = {
+        (route["method"], route["path"], route["operation"], bool(route["action"]))
+        for route in ROUTES
+        if not route["foreign"] or route["path"] in SPEC["paths"]
+    }
+    assert served == documented
+
+
+def test_only_health_the_document_and_the_console_need_no_key():
+    assert {route["path"] for route in ROUTES if not route["action"]} == {
+        "/healthz", "/readyz", "/openapi.yaml", "/", "/console/{file}",
+    }
+
+
+@pytest.mark.parametrize("key", [None, "pk_" + "0" * 64])
+def test_no_key_opens_nothing(stack, key):
+    world = SimpleNamespace(scope=SimpleNamespace(id=str(uuid.uuid4())), subject="x", ids={})
+    with stack.client(key) as client:
+        for route in KEYED:
+            assert request(client, route, world).status_code == 401, route
+
+
+def test_another_tenant_finds_nothing(stack, new_tenant):
+    victim, other = new_tenant(), new_tenant()
+    world = furnish(stack, victim, "alice")
+    world.ids["subjects"] = "alice"
+    listed = [route for route in TENANT if route["method"] == "GET" and not names_something(route)]
+    for route in listed:
+        assert not any(secret in request(other, route, world).text for secret in ["alice", world.scope.id]), route
+    for route in TENANT:
+        if names_something(route) and "/subjects/" not in route["path"]:
+            problem(request(other, route, world), 404, "not_found")
+    problem(other.get("/v1/subjects/alice"), 404, "not_found")
+    problem(other.delete("/v1/subjects/alice"), 404, "not_found")
+    problem(other.post("/v1/keys", json={"role": "agent", "scope_id": world.scope.id}), 404, "not_found")
+    problem(other.post("/v1/keys", json={"role": "agent", "owner_id": world.ids["owners"]}), 404, "not_found")
+    assert_untouched(victim, world)
+
+
+@pytest.mark.parametrize("binding", ["subject", "scope_id"])
+def test_a_bound_key_finds_nothing_of_another_subject(stack, tenant, binding):
+    world = furnish(stack, tenant, "alice")
+    own = tenant.scope(subject="bob")
+    bob = tenant.with_key(role="admin", **{binding: "bob" if binding == "subject" else own.id})
+    assert world.scope.id not in bob.get("/v1/audit").text
+    assert_blind(bob, world, lambda route: {403} if route["operation"] == "subject_delete" else {404})
+    for path in "scopes", "commands", "approvals", "keys", "audit", "events", "skills", "subjects":
+        assert expect(bob.get(f"/v1/{path}", params={"subject": "alice"}))["items"] == []
+    for route in TENANT:
+        if route["action"] in {"tenant:write", "role:write", "lock:write", "subject:delete"}:
+            problem(request(bob, route, world), 403, "forbidden")
+    problem(bob.post("/v1/scopes", json={"thread_id": "t", "subject": "alice"}), 403, "forbidden")
+    problem(bob.get("/v1/scopes/shared"), 403, "forbidden")
+    assert_untouched(tenant, world)
+
+
+def test_a_key_bound_to_a_scope_finds_nothing_of_its_subjects_other_scopes(stack, tenant):
+    world = furnish(stack, tenant, "alice")
+    bound = tenant.with_key(role="admin", scope_id=tenant.scope(subject="alice").id)
+    for route in TENANT:
+        if names_something(route) and "/subjects/" not in route["path"]:
+            problem(request(bound, route, world), 404, "not_found")
+        elif route["method"] == "GET" and route["operation"] != "audit_list":
+            assert world.scope.id not in request(bound, route, world).text, route
+    assert_untouched(tenant, world)
+
+
+@pytest.mark.parametrize("role", MAY)
+def test_each_role_may_exactly_its_actions(stack, tenant, role):
+    world = furnish(stack, tenant, "alice")
+    client = tenant.with_key(role=role, **({"subject": "alice"} if role == "platform" else {}))
+    last = ["scope_delete", "subject_delete"]
+    for route in sorted(NATIVE, key=lambda route: (route["operation"] in last, route["method"] == "DELETE")):
+        response = request(client, route, world)
+        refused = response.status_code == 403 and response.json()["code"] == "forbidden"
+        # A platform key makes only keys that are no wider than itself, and a viewer reads the audit log.
+        allowed = route["action"] in MAY[role] and not (role == "platform" and route["operation"] in ("key_create", "key_delete"))
+        assert refused != allowed, (route, response.text)
+        assert response.status_code != 500
+
+
+def test_the_operator_manages_and_does_not_look_inside(stack, tenant, operator):
+    world = furnish(stack, tenant, "alice")
+    for route in TENANT:
+        if route["action"] not in {"image:read", "self:read"}:
+            assert request(operator, route, world).status_code in (403, 404), route
+    assert_untouched(tenant, world)
+
+
+def test_a_cutover_refuses_exactly_the_gated_routes(stack, tenant):
+    world = furnish(stack, tenant, "alice")
+    expect(tenant.put("/v1/locks/workspace-cutover", json={"operation_id": "op", "ttl_seconds": 600}))
+    for route in sorted(TENANT, key=lambda route: route["method"] == "DELETE"):
+        assert (request(tenant, route, world).status_code == 423) == route["gated"], route
+        if re.search(r"/(files|archive|ports|snapshots$)", route["path"]) and "{scope}" in route["path"]:
+            assert route["gated"], route

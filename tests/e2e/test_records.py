@@ -1,0 +1,115 @@
+"""The feed of events, retention, and removing all that a subject or a tenant stored."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+
+from harness import events, eventually, expect, problem
+
+
+def feed(client, **params):
+    return expect(client.get("/v1/events", params=params))
+
+
+def rows_that_mention(stack, text):
+    """By table; bytea shows as hex."""
+    tables = stack.sql("select relname from pg_class where relnamespace = 'paddock'::regnamespace and relkind = 'r'")
+    query = "select 1 from paddock.{} t where strpos(t::text, %s) > 0 or strpos(t::text, %s) > 0 limit 1"
+    return {table["relname"] for table in tables if stack.sql(query.format(table["relname"]), text, text.encode().hex())}
+
+
+def test_the_feed_misses_nothing_when_transactions_commit_out_of_order(stack, tenant):
+    emit = "select paddock.emit(%s, %s, null, null, '{}')"
+    cursor = feed(tenant)["next"]
+    with psycopg.connect(stack.database_url) as slow, ThreadPoolExecutor() as pool:
+        slow.execute(emit, [tenant.id, "scope.slow"])
+        tenant.scope()  # it has the later id, and commits first
+        early = feed(tenant, after=cursor)
+        assert early["items"] == []
+        waiting = pool.submit(feed, tenant, after=early["next"], wait=60)
+        slow.commit()
+    page = waiting.result()
+    types = [event["type"] for event in page["items"]]
+    if len(types) < 2:
+        types += [event["type"] for event in feed(tenant, after=page["next"], wait=60)["items"]]
+    assert types == ["scope.slow", "scope.created"]
+
+
+def test_a_reader_that_follows_its_cursor_sees_each_racing_change_once(tenant):
+    with ThreadPoolExecutor(12) as pool:
+        making = [pool.submit(tenant.scope) for _ in range(60)]
+        seen, page = [], {"next": ""}
+        while len(seen) < 60:
+            page = feed(tenant, after=page["next"], wait=60, limit=7)
+            assert page["items"]
+            seen += [event["scope_id"] for event in page["items"]]
+    assert sorted(seen) == sorted(made.result().id for made in making)
+
+
+def test_the_feed_streams_and_resumes(tenant, scope):
+    stream = {"Accept": "text/event-stream"}
+    with tenant.stream("GET", "/v1/events", headers=stream) as response:
+        first = next(events(response))
+    assert (first.event, first.data["scope_id"]) == ("scope.created", scope.id)
+    with tenant.stream("GET", "/v1/events", headers=stream | {"Last-Event-ID": first.id}) as response:
+        command = scope.run("true")
+        second = next(events(response))
+    assert (second.event, second.data["data"]["id"]) == ("command.finished", command["id"])
+
+
+def test_offboarding_a_subject_leaves_only_the_audit_rows(stack, tenant):
+    alice = tenant.with_key(role="agent", subject="alice")
+    scope = alice.scope(thread_id="private-thread", metadata={"note": "private-note"}, memories=True)
+    command = scope.run("echo private-text | tee /memories/m")
+    scope.run("sleep 600 # private-running", background=True)
+    others = tenant.scope(subject="bob")
+    kept = others.run("echo kept")
+    [memories] = stack.sql("select id from paddock.memories where tenant_id = %s", tenant.id)
+    assert rows_that_mention(stack, "private-") >= {"scopes", "commands", "command_events"}
+
+    expect(tenant.delete("/v1/subjects/alice"), 204)
+    problem(alice.get("/v1/scopes"), 401, "unauthenticated")
+    assert "private-text" not in tenant.get(f"/v1/commands/{command['id']}").text
+    eventually(lambda: not rows_that_mention(stack, "private-t") | rows_that_mention(stack, "private-note") | rows_that_mention(stack, "private-running"))
+    eventually(lambda: not [*stack.dir.rglob(f"*{scope.id}*"), *stack.dir.rglob(f"*{memories['id']}*")])
+    assert expect(tenant.get("/v1/audit?subject=alice"))["items"]
+    assert others.wait(kept)["stdout"] == "kept\n"
+    assert tenant.scope(subject="alice", memories=True).sh("ls /memories") == ""
+
+
+def test_deleting_a_tenant_removes_all_that_it_stored(stack, tenant, operator):
+    scope = tenant.scope(subject="alice", memories=True)
+    scope.sh("echo hello > file; cat file", headers={"Idempotency-Key": "k"})
+    scope.run("sleep 600", background=True)
+    expect(scope.put("/lease"))
+    expect(tenant.put("/v1/roles/r", json={}))
+    expect(tenant.put("/v1/locks/l", json={"operation_id": "o", "ttl_seconds": 60}))
+    expect(operator.delete(f"/v1/tenants/{tenant.id}"), 204)
+    problem(tenant.get("/v1/scopes"), 401, "unauthenticated")
+    eventually(lambda: rows_that_mention(stack, tenant.id) == {"audit"} and not stack.sql("select 1 from paddock.audit where tenant_id = %s", tenant.id))
+    assert not list(stack.dir.rglob(f"*{scope.id}*"))
+
+
+def test_a_deletion_that_a_crash_cut_short_is_finished(stack, tenant, scope):
+    scope.sh("touch file")
+    stack.kill("worker", wait=False)
+    expect(scope.delete(), 204)
+    stack.kill("server")
+    eventually(lambda: expect(tenant.get("/v1/scopes?state=deleted"))["items"])
+    assert not list(stack.dir.rglob(f"*{scope.id}*"))
+
+
+def test_two_servers_prune_by_the_stated_settings(new_stack):
+    flags = ["--keep-output=1", "--keep-events=1", "--keep-idempotency=1"]
+    stack = new_stack(*[f"--server-flag={flag}" for flag in flags])
+    tenant = stack.tenant()
+    cursor = feed(tenant)["next"]
+    scope = tenant.scope()
+    with stack.second_server(*flags):
+        command = scope.run("echo brief", headers={"Idempotency-Key": "k"})
+        counts = "select 1 from paddock.command_events union select 1 from paddock.events union select 1 from paddock.idempotency"
+        eventually(lambda: not stack.sql(counts))
+    record = scope.wait(command)
+    assert (record["exit_code"], record["stdout"], record["output_pruned"]) == (0, "", True)
+    problem(tenant.get("/v1/events", params={"after": cursor}), 409, "conflict")
+    assert scope.run("echo brief", headers={"Idempotency-Key": "k"})["id"] != command["id"]
