@@ -1616,6 +1616,20 @@ components:
         symlink_target: {type: string}
         target_kind: {type: string, description: The kind of what a link leads to; absent if it dangles}
         created: {type: boolean, description: Whether mkdir made it}
+    Lines:
+      type: object
+      required: [content, encoding, total_lines, next_offset]
+      properties:
+        content: {type: string}
+        encoding: {type: string, enum: [utf-8, base64]}
+        total_lines: {type: [integer, "null"]}
+        next_offset: {type: [integer, "null"]}
+        truncated: {type: boolean}
+    Edit:
+      type: object
+      required: [occurrences]
+      properties:
+        occurrences: {type: integer}
     Unpacked:
       type: object
       required: [entries, skipped]
@@ -1680,7 +1694,6 @@ components:
         created_at: {$ref: "#/components/schemas/Time"}
         expires_at: {type: [string, "null"], format: date-time}
     Page: {type: object, required: [items, next], properties: {next: {type: [string, "null"]}}}
-    Found: {type: object, required: [items, truncated], properties: {truncated: {type: boolean}}}
     Tenants:
       $ref: "#/components/schemas/Page"
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Tenant"}}}

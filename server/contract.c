@@ -37,8 +37,8 @@ static json_t *from_yaml(yaml_document_t *document, const yaml_node_t *node)
     return value;
 }
 
-/* Puts in place of each "#/components/KIND/NAME" what it refers to. */
-static void resolve(const json_t *components, json_t *value)
+/* Puts in place of each "#/components/KIND/NAME" what it refers to, or notes it as "dangling". */
+static void resolve(json_t *components, json_t *value)
 {
     const char *name;
     json_t *member;
@@ -46,7 +46,9 @@ static void resolve(const json_t *components, json_t *value)
     json_auto_t *reference = json_take(value, "$ref");
     char kind[32], target[64];
     if (reference && sscanf(json_string_value(reference), "#/components/%31[^/]/%63s", kind, target) == 2) {
-        json_t *found = must(json_get(json_get(components, kind), target));
+        json_t *found = json_get(json_get(components, kind), target);
+        if (!found)
+            json_object_set(components, "dangling", reference);
         resolve(components, found);
         json_object_update_missing(value, found);
     }
@@ -98,6 +100,9 @@ int contract_open(struct error *err)
 {
     json_auto_t *document = load_document();
     resolve(json_get(document, "components"), json_get(document, "paths"));
+    const char *dangling = json_text(json_get(document, "components"), "dangling");
+    if (dangling)
+        return fail(err, "internal", "docs/openapi.yaml has no %s", dangling);
     operations = json_array();
     for (const struct route *route = routes; route->path; route++) {
         AUTO_FREE char *method = snake_case(route->method);

@@ -70,7 +70,7 @@ def furnish(stack, tenant, subject):
 def example(name, schema, world):
     while "$ref" in schema:
         schema = SPEC["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
-    known = {"path": "/workspace", "from": "/workspace/a", "to": "/workspace/b", "role": "viewer", "signal": 15}
+    known = {"role": "viewer", "signal": 15}
     known |= {"from_scope": world.scope.id, "snapshot_id": world.ids.get("snapshots")}
     return known.get(name) or schema.get("enum", [schema.get("minimum", schema["type"] == "boolean" or "x")])[0]
 
@@ -90,6 +90,8 @@ def request(client, route, world):
         options["content"] = empty_tar()
     if route["operation"] == "command_create":
         options["json"] = {"command": "true"}
+    if re.search("/(files|archive)", route["path"]):
+        options.get("json", options["params"]).update({"from": "/a", "to": "/b"} if "move" in path else {"path": "/workspace"})
     if route["path"].startswith("/v1/skills/"):
         options["params"]["subject"] = world.subject
     headers = {"Connection": "Upgrade", "Upgrade": "paddock-tunnel"} if "/ports/" in path else {}
