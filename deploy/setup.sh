@@ -116,7 +116,10 @@ test)
     python_tools
     node_tools
     ;;
-bench) install "$(run_packages) $BENCH_PACKAGES" ;;
+bench)
+    install "$(run_packages) $BENCH_PACKAGES"
+    python_tools
+    ;;
 *)
     echo "usage: deploy/setup.sh build|run|test|bench" >&2
     exit 2

@@ -65,7 +65,7 @@ fuzz: ## fuzz each parser for FUZZ_SECONDS (60)
 bench: ## measure Paddock beside other ways to run a command; ARGS=--help for the options
 	@deploy/setup.sh bench
 	@$(SUBMAKE) programs build/bench/load
-	@$(AS_ROOT) /usr/bin/python3 -B tests/bench/bench.py $(ARGS)
+	@$(AS_ROOT) build/venv/bin/python -B tests/bench/bench.py $(ARGS)
 
 e2e: programs
 	@$(AS_ROOT) env $(PYTEST) $(or $(ARGS),tests/e2e)

@@ -1,0 +1,114 @@
+#!/bin/sh
+# What `make demo` runs, as root: a tour of Paddock on a stack that is removed afterwards. Nothing leaves loopback.
+# shellcheck disable=SC2016 # the sandbox's shell expands what is in single quotes
+set -eu
+PATH=$(cd "${PADDOCK_BUILD:-$(dirname "$0")/../build}" && pwd):$PATH
+unset PADDOCK_DATABASE_URL
+dir=$(mktemp -d /var/tmp/paddock-demo.XXXXXX)
+origin='' stack='' held=''
+
+stop() {
+    [ -z "$1" ] || ! kill "$1" 2>/dev/null || wait "$1" 2>/dev/null
+}
+
+clean_up() {
+    status=$?
+    stop "$held" || true
+    stop "$origin" || true
+    stop "$stack" || status=1
+    rm -rf --one-file-system "$dir"
+    [ $status != 0 ] || printf '\nThat stack is gone. `make run` starts one to keep.\n'
+    exit $status
+}
+trap clean_up EXIT
+trap 'exit 130' INT TERM HUP
+
+step() {
+    if [ -t 1 ]; then printf '\n\033[1m%s\033[0m\n' "$*"; else printf '\n%s\n' "$*"; fi
+}
+
+show() {
+    printf '$'
+    for word; do
+        case $word in *' '*) printf " '%s'" "$word" ;; *) printf ' %s' "$word" ;; esac
+    done
+    echo
+    "$@"
+}
+
+# The URL goes in the environment in parts, to keep its password out of the process list.
+query() {
+    echo "sql> $1"
+    password=${PADDOCK_DATABASE_URL#*//*:}
+    PGPASSWORD=${password%@*} psql --no-psqlrc --pset pager=off --pset footer=off --command "$1" \
+        "postgresql://postgres@${PADDOCK_DATABASE_URL#*@}"
+}
+
+# Waits until a command succeeds; fails if the process $1 ends first.
+await() {
+    process=$1
+    shift
+    for _ in $(seq 3000); do
+        ! "$@" || return 0
+        kill -0 "$process" 2>/dev/null || return 1
+        sleep 0.1
+    done
+    return 1
+}
+
+origin_answers() {
+    [ "$(curl --silent --noproxy '*' --max-time 2 "http://127.0.0.1:$port/forecast")" = "$forecast" ]
+}
+
+# A web server that stands in for the internet. It cannot choose its own port, so try a few.
+start_origin() {
+    forecast="Sunny, says the origin."
+    mkdir "$dir/www"
+    echo "$forecast" >"$dir/www/forecast"
+    for port in $(shuf -i 20000-30000 -n 10); do
+        busybox httpd -f -p "127.0.0.1:$port" -h "$dir/www" &
+        origin=$!
+        ! await "$origin" origin_answers || return 0
+    done
+    return 1
+}
+
+find_approval() {
+    approval=$(paddock approvals list --json | jq -r '(.items? // .)[0].id // empty')
+    [ -n "$approval" ]
+}
+
+step "Starting PostgreSQL, a server and a worker"
+start_origin
+paddock dev --dir "$dir/stack" --listen 127.0.0.1:0 --pin "weather.example=127.0.0.1:$port" >/dev/null &
+stack=$!
+await "$stack" test -f "$dir/stack/env" || {
+    echo "The stack did not start. \`sudo build/paddock doctor\` says what this host lacks." >&2
+    exit 1
+}
+while IFS= read -r setting; do export "${setting?}"; done <"$dir/stack/env"
+echo "Ready at $PADDOCK_URL"
+
+step "1. Each conversation gets a scope: a private workspace and a sandbox. Output is streamed."
+show paddock run --thread demo -- sh -c 'id; for n in 1 2 3; do echo "line $n" | tee -a notes; sleep 0.3; done'
+
+step "2. The scope keeps its files. Another scope does not see them."
+show paddock run --thread demo -- wc -l notes
+show paddock run --thread other -- find /workspace
+
+step "3. Nothing leaves without a rule or a person's consent. This download is held."
+show paddock run --thread demo -- wget -q -O - http://weather.example/forecast </dev/null &
+held=$!
+await "$held" find_approval
+show paddock approvals list
+
+step "4. A person allows it, and the same command goes on."
+show paddock approvals decide "$approval" allow_temporary >"$dir/decided"
+head -n 1 "$dir/decided"
+wait "$held"
+held=''
+
+step "5. It is all in PostgreSQL, for dashboards and auditors."
+query "select left(command, 48) as command, state, exit_code from reporting.commands order by started_at"
+query "select host, port, state, decision from reporting.approvals"
+show paddock audit list --limit 6

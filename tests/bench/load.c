@@ -1,0 +1,213 @@
+/* The load generator: repeats one piece of work and prints how long each took, as JSON. It speaks HTTP on a
+ * bare socket, and checks every result, so that neither it nor a quick failure is what gets measured. */
+#include "paddock/file.h"
+#include "paddock/id.h"
+#include "paddock/json.h"
+#include "paddock/loop.h"
+#include "paddock/memory.h"
+#include "paddock/options.h"
+
+#include <arpa/inet.h>
+#include <libpq-fe.h>
+#include <netinet/tcp.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const char usage[] =
+    "usage: load [OPTIONS] spawn -- PROGRAM [ARGUMENT]...   run a program\n"
+    "       load [OPTIONS] floor -- PROGRAM [ARGUMENT]...   the same between two durable commits\n"
+    "       load [OPTIONS] command SCOPE...                 run `true` through the API, a scope to each "
+    "thread\n"
+    "       load [OPTIONS] new-scope                        make a scope and run `true` in it\n"
+    "       load [OPTIONS] get PATH                         read a record";
+
+struct runner {
+    pthread_t thread;
+    int index, socket;
+    PGconn *db;
+    double *seconds;
+    char answer[64 * KIB];
+    struct error err;
+};
+
+static long count = 100, threads = 1, port;
+static const char *key, *database_url;
+static char **arguments;
+static int argument_count;
+static int (*work)(struct runner *runner);
+
+static int spawn(struct runner *runner)
+{
+    pid_t pid;
+    int status = -1;
+    if (posix_spawnp(&pid, arguments[0], NULL, NULL, arguments, environ) || waitpid(pid, &status, 0) < 0 ||
+        status)
+        return fail(&runner->err, "internal", "%s failed", arguments[0]);
+    return 0;
+}
+
+static int commit(struct runner *runner)
+{
+    if (!runner->db) {
+        runner->db = PQconnectdb(database_url);
+        PQclear(PQexec(runner->db, "create table if not exists public.bench_floor (at timestamptz)"));
+        PQclear(PQprepare(runner->db, "row", "insert into public.bench_floor values (now())", 0, NULL));
+    }
+    PGresult *result = PQexecPrepared(runner->db, "row", 0, NULL, NULL, NULL, 0);
+    bool done = PQresultStatus(result) == PGRES_COMMAND_OK;
+    PQclear(result);
+    return done ? 0 : fail(&runner->err, "internal", "%s", PQerrorMessage(runner->db));
+}
+
+static int floor_work(struct runner *runner)
+{
+    return commit(runner) || spawn(runner) ? -1 : commit(runner);
+}
+
+static int dial(struct runner *runner)
+{
+    struct sockaddr_in address = {
+        .sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    runner->socket = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    return setsockopt(runner->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) ||
+                   setsockopt(runner->socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 120},
+                              sizeof(struct timeval)) ||
+                   connect(runner->socket, (struct sockaddr *)&address, sizeof address)
+               ? -1
+               : 0;
+}
+
+/* The body of an answer that has a Content-Length, or NULL. */
+static const char *receive(struct runner *runner)
+{
+    static const char header[] = "\r\nContent-Length:";
+    char *answer = runner->answer;
+    ssize_t got;
+    for (size_t used = 0;
+         (got = read(runner->socket, answer + used, sizeof runner->answer - 1 - used)) > 0;) {
+        answer[used += got] = '\0';
+        const char *end = strstr(answer, "\r\n\r\n"), *length = strcasestr(answer, header);
+        if (end && length && strlen(end + 4) >= strtoul(length + strlen(header), NULL, 10))
+            return end + 4;
+    }
+    return NULL;
+}
+
+/* The JSON of a 2xx answer. */
+static json_t *call(struct runner *runner, const char *method, const char *path, const char *body)
+{
+    AUTO_FREE char *request = xprintf("%s %s HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer %s\r\n"
+                                      "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
+                                      method, path, key, strlen(body), body);
+    bool sent =
+        (runner->socket || !dial(runner)) && !file_write_all(runner->socket, request, strlen(request));
+    const char *answer = sent ? receive(runner) : NULL;
+    json_t *value = answer && !strncmp(runner->answer, "HTTP/1.1 2", 10) ? json_loads(answer, 0, NULL) : NULL;
+    if (!value)
+        fail(&runner->err, "internal", "%s %s: %s", method, path, answer ? answer : "no answer");
+    return value;
+}
+
+static int run_true(struct runner *runner, const char *scope)
+{
+    json_auto_t *record =
+        call(runner, "POST", PATH("/v1/scopes/%s/commands", scope), "{\"argv\":[\"true\"]}");
+    if (record && (!json_is(record, "state", "exited") || json_int(record, "exit_code")))
+        return fail(&runner->err, "internal", "`true` is %s: %s", json_str(record, "state"),
+                    json_str(record, "error"));
+    return record ? 0 : -1;
+}
+
+static int command(struct runner *runner)
+{
+    return run_true(runner, arguments[runner->index % argument_count]);
+}
+
+static int new_scope(struct runner *runner)
+{
+    char thread[ID_SIZE];
+    id_random(thread);
+    json_auto_t *scope = call(runner, "POST", "/v1/scopes", PATH("{\"thread_id\":\"%s\"}", thread));
+    return scope ? run_true(runner, json_str(scope, "id")) : -1;
+}
+
+static int get(struct runner *runner)
+{
+    json_auto_t *record = call(runner, "GET", arguments[0], "");
+    return record ? 0 : -1;
+}
+
+static const struct {
+    const char *name;
+    int (*work)(struct runner *runner);
+    int fewest_arguments;
+} kinds[] = {{"spawn", spawn, 1},
+             {"floor", floor_work, 1},
+             {"command", command, 1},
+             {"new-scope", new_scope, 0},
+             {"get", get, 1}};
+
+/* The first turn is not counted: it connects, and fills caches. */
+static void *repeat(void *arg)
+{
+    struct runner *runner = arg;
+    for (long i = 0; i <= count; i++) {
+        double start = loop_now();
+        if (work(runner))
+            break;
+        runner->seconds[i] = loop_now() - start;
+    }
+    PQfinish(runner->db);
+    return NULL;
+}
+
+static int measure(struct error *err)
+{
+    AUTO_FREE struct runner *runners = xcalloc(threads * sizeof *runners);
+    AUTO_FREE double *seconds = xcalloc(threads * (count + 1) * sizeof *seconds);
+    double start = loop_now();
+    for (int i = 0; i < threads; i++) {
+        runners[i].index = i;
+        runners[i].seconds = seconds + i * (count + 1);
+        if (pthread_create(&runners[i].thread, NULL, repeat, &runners[i]))
+            abort();
+    }
+    for (int i = 0; i < threads; i++)
+        pthread_join(runners[i].thread, NULL);
+    double rate = (double)(threads * (count + 1)) / (loop_now() - start);
+
+    json_auto_t *result = json_pack("{s:f,s:[]}", "per_second", rate, "ms");
+    for (int i = 0; i < threads; i++) {
+        if (*runners[i].err.code)
+            return fail(err, "internal", "%s", runners[i].err.detail);
+        for (long turn = 1; turn <= count; turn++)
+            json_array_append_new(json_get(result, "ms"), json_real(runners[i].seconds[turn] * 1000));
+    }
+    return json_dumpf(result, stdout, JSON_COMPACT);
+}
+
+int main(int argc, char **argv)
+{
+    const struct option_spec specs[] = {
+        {"count", NULL, "N", "turns of each thread", .number = &count, .min = 1, .max = 10000000},
+        {"threads", NULL, "N", "threads, each with its own connection", .number = &threads, .min = 1,
+         .max = 1000},
+        {"port", NULL, "PORT", "the server's, on loopback", .number = &port, .min = 1, .max = 65535},
+        {NULL, "PADDOCK_KEY", NULL, "a tenant's key", .text = &key},
+        {NULL, "PADDOCK_DATABASE_URL", NULL, "where the floor commits", .text = &database_url},
+        {0},
+    };
+    struct error err = {.detail = "see --help"};
+    argument_count = options_parse(usage, specs, argc, argv, &err) - 1;
+    arguments = argv + 1;
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        if (argument_count >= kinds[i].fewest_arguments && !strcmp(argv[0], kinds[i].name))
+            work = kinds[i].work;
+    if (work && !measure(&err))
+        return 0;
+    fprintf(stderr, "load: %s\n", err.detail);
+    return 1;
+}
