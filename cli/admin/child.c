@@ -139,8 +139,7 @@ static int describe_end(const struct child *child, struct error *err)
     AUTO_CLOSE int log = open(path, O_RDONLY | O_CLOEXEC);
     char tail[420] = "";
     off_t from = lseek(log, 0, SEEK_END) - (off_t)sizeof tail + 1;
-    if (WIFSIGNALED(child->status) ||
-        pread(log, tail, sizeof tail - 1, from > child->log_start ? from : child->log_start) < 0)
+    if (pread(log, tail, sizeof tail - 1, from > child->log_start ? from : child->log_start) < 0)
         tail[0] = '\0';
     return fail(err, "internal", "%s %s %d (see %s): %s", child->name,
                 WIFSIGNALED(child->status) ? "was ended by signal" : "exited with",
