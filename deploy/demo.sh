@@ -27,12 +27,16 @@ step() {
     if [ -t 1 ]; then printf '\n\033[1m%s\033[0m\n' "$*"; else printf '\n%s\n' "$*"; fi
 }
 
-show() {
+announce() {
     printf '$'
     for word; do
         case $word in *' '*) printf " '%s'" "$word" ;; *) printf ' %s' "$word" ;; esac
     done
     echo
+}
+
+show() {
+    announce "$@"
     "$@"
 }
 
@@ -97,18 +101,20 @@ show paddock run --thread demo -- wc -l notes
 show paddock run --thread other -- find /workspace
 
 step "3. Nothing leaves without a rule or a person's consent. This download is held."
-show paddock run --thread demo -- wget -q -O - http://weather.example/forecast </dev/null &
+set -- paddock run --thread demo -- wget -q -O - http://weather.example/forecast
+announce "$@"
+"$@" </dev/null &
 held=$!
 await "$held" find_approval
 show paddock approvals list
 
 step "4. A person allows it, and the same command goes on."
-show paddock approvals decide "$approval" allow_temporary >"$dir/decided"
-head -n 1 "$dir/decided"
+announce paddock approvals decide "$approval" allow_temporary
+paddock approvals decide "$approval" allow_temporary >/dev/null
 wait "$held"
 held=''
 
 step "5. It is all in PostgreSQL, for dashboards and auditors."
-query "select left(command, 48) as command, state, exit_code from reporting.commands order by started_at"
+query "select command, state, exit_code from reporting.commands order by started_at"
 query "select host, port, state, decision from reporting.approvals"
-show paddock audit list --limit 6
+query "select role, action, decision, reason from reporting.authorization_decisions order by created_at desc limit 4"
