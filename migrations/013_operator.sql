@@ -55,8 +55,9 @@ $$;
 
 create function op.tenant_update(c paddock.call) returns paddock.reply language plpgsql as $$
 begin
+    perform paddock.live_tenant(c.id);
     update paddock.tenants set name = coalesce(c.body ->> 'name', name), quotas = quotas || coalesce(c.body -> 'quotas', '{}')
-    where id = (paddock.live_tenant(c.id)).id;
+    where id = c.id;
     perform paddock.tenant_set_network(c.id, c.body -> 'network');
     return op.tenant_get(c);
 exception when unique_violation then
@@ -96,7 +97,8 @@ $$;
 -- Its keys stop working here. The sweeper removes the rest.
 create function op.tenant_delete(c paddock.call) returns paddock.reply language plpgsql as $$
 begin
-    update paddock.tenants set deleted_at = now() where id = (paddock.live_tenant(c.id)).id;
+    perform paddock.live_tenant(c.id);
+    update paddock.tenants set deleted_at = now() where id = c.id;
     perform paddock.effect('auth:' || c.id);
     return paddock.reply(204);
 end
