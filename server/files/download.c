@@ -79,7 +79,7 @@ static struct evbuffer *pass_archive(struct call *call, uint64_t size)
 
 void files_archive_download(struct call *call)
 {
-    static const struct helper_script script = {"archive_get", .on_bytes = pass_archive,
+    static const struct helper_script script = {"archive_get", .only_reads = true, .on_bytes = pass_archive,
                                                 .on_end = end_stream};
     helper_start(call, &script);
 }

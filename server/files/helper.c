@@ -212,6 +212,8 @@ json_t *helper_start(struct call *call, const struct helper_script *script)
         json_object_set(helper->request, query[i], json_get(call->params, query[i]));
     call->on_gone = hang_up;
     call->on_drain = on_drain;
+    if (script->only_reads && call->http)
+        http_watch(call->http);
     if (names_its_paths(helper->request))
         call_query(call, on_admitted);
     else

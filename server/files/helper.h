@@ -14,6 +14,7 @@
 /* A frame that has no step here fails the call. Steps borrow a checked copy of what came. */
 struct helper_script {
     const char *op;
+    bool only_reads; /* so it may be dropped as soon as its client leaves */
     const struct shape *begin, *item, *end;
     void (*on_begin)(struct call *call, json_t *body);
     void (*on_item)(struct call *call, json_t *item);

@@ -91,22 +91,22 @@ static void reply_items(struct call *call, json_t *body)
 
 void files_list(struct call *call)
 {
-    static const struct helper_script script = {"list", .item = shape_entry, .end = found, .on_item = collect,
-                                                .on_end = reply_items};
+    static const struct helper_script script = {"list",       .only_reads = true, .item = shape_entry,
+                                                .end = found, .on_item = collect, .on_end = reply_items};
     helper_start(call, &script);
 }
 
 void files_glob(struct call *call)
 {
-    static const struct helper_script script = {"glob", .item = name, .end = found, .on_item = collect,
-                                                .on_end = reply_items};
+    static const struct helper_script script = {"glob",       .only_reads = true, .item = name,
+                                                .end = found, .on_item = collect, .on_end = reply_items};
     helper_start(call, &script);
 }
 
 void files_grep(struct call *call)
 {
-    static const struct helper_script script = {"grep", .item = match, .end = found, .on_item = collect,
-                                                .on_end = reply_items};
+    static const struct helper_script script = {"grep",       .only_reads = true, .item = match,
+                                                .end = found, .on_item = collect, .on_end = reply_items};
     helper_start(call, &script);
 }
 
@@ -129,8 +129,8 @@ static void reply_page(struct call *call, json_t *body)
 
 void files_read(struct call *call)
 {
-    static const struct helper_script script = {"read", .end = page, .on_bytes = keep_content,
-                                                .on_end = reply_page};
+    static const struct helper_script script = {"read", .only_reads = true, .end = page,
+                                                .on_bytes = keep_content, .on_end = reply_page};
     helper_start(call, &script);
 }
 

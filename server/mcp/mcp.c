@@ -130,6 +130,7 @@ void mcp_handle(struct call *call)
 {
     static const struct call_sink sink = {.on_reply = on_caller};
     call_state(call, sizeof(struct exchange), clear);
+    http_watch(call->http);
     if (is_foreign(call->http))
         call_refuse(call, "forbidden",
                     "A web page of another origin may not use /mcp. Call it from a program.");

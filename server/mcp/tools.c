@@ -42,13 +42,16 @@ static void run_write(struct call *call)
     static const struct call_sink sink = {.on_reply = finish};
     struct tool_run *run = call->state;
     json_auto_t *content = json_take(run->arguments, "content");
-    if (!json_is_string(content)) {
-        refuse(call, "content must be a string.");
+    json_auto_t *path = json_take(run->arguments, "path");
+    json_auto_t *append = json_take(run->arguments, "append");
+    if (!json_is_string(content) || json_object_size(run->arguments)) {
+        refuse(call, "write_file takes path, content (a string) and append, and no other argument.");
         return;
     }
     struct evbuffer *data = must(evbuffer_new());
     evbuffer_add(data, json_string_value(content), json_string_length(content));
-    json_object_update_missing(run->params, run->arguments);
+    json_object_set(run->params, "path", path);
+    json_object_set(run->params, "append", append);
     call_sub(call, run->tool->operation, json_copy(run->params), NULL, data, &sink);
     evbuffer_free(data);
 }
@@ -158,8 +161,7 @@ static void drop_nulls(json_t *arguments)
     const char *key;
     json_t *value;
     void *spare;
-    json_object_foreach_safe(arguments, spare, key, value)
-    {
+    json_object_foreach_safe (arguments, spare, key, value) {
         if (json_is_null(value))
             json_object_del(arguments, key);
     }

@@ -1,0 +1,119 @@
+"""/mcp, through the official client and as plain HTTP."""
+
+import asyncio
+import json
+
+import httpx
+import httpx2
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+
+from harness import problem
+
+PING = {"jsonrpc": "2.0", "id": 0, "method": "ping"}
+
+
+def tool(client, name, **arguments):
+    """A tool's result, or its error's code."""
+    message = {**PING, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+    result = client.post("/mcp", json=message).raise_for_status().json()["result"]
+    return result["content"][0]["text"].split(":")[0] if result["isError"] else result["structuredContent"]
+
+
+async def use_every_tool(url, key):
+    async with (
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {key}"}, timeout=60, trust_env=False) as http,
+        Client(streamable_http_client(f"{url}/mcp", http_client=http)) as client,
+    ):
+        used = set()
+
+        async def call(name, **arguments):
+            used.add(name)
+            result = await client.call_tool(name, {"thread_id": "chat", **arguments})
+            assert not result.is_error, result
+            assert json.loads(result.content[0].text) == result.structured_content
+            return result.structured_content
+
+        path = "/workspace/src/a.txt"
+        await call("write_file", path=path, content="héllo\n")
+        await call("write_file", path=path, content="world\n", append=True)
+        assert await call("edit_file", path=path, old="world", new="there") == {"occurrences": 1}
+        assert (await call("read_file", path=path, offset=1, limit=None))["content"] == "there\n"
+        assert (await call("list_files", path="/workspace/src"))["items"][0]["path"] == path
+        assert (await call("glob", path="/workspace", pattern="*.txt"))["items"][0]["path"] == path
+        assert (await call("grep", path="/workspace", pattern="^th"))["items"][0]["line"] == 2
+        ran = await call("run_command", command="cat src/a.txt; exit 3")
+        assert (ran["stdout"], ran["exit_code"]) == ("héllo\nthere\n", 3)
+
+        slow = await call(
+            "run_command", command="until [ -e go ]; do sleep 0.02; done; echo done", wait_seconds=0
+        )
+        assert slow["state"] == "running"
+        await call("write_file", path="/workspace/go", content="")
+        assert (await call("poll_command", command_id=slow["command_id"]))["stdout"] == "done\n"
+        endless = await call("run_command", command="sleep 600", wait_seconds=0)
+        await call("cancel_command", command_id=endless["command_id"])
+        assert (await call("poll_command", command_id=endless["command_id"]))["state"] == "cancelled"
+
+        missing = await client.call_tool("read_file", {"thread_id": "another chat", "path": path})
+        assert missing.is_error and missing.content[0].text.startswith("file_not_found")
+        assert {listed.name for listed in (await client.list_tools()).tools} == used
+
+
+def test_the_official_client_uses_every_tool_and_none_decides_approvals(stack, tenant):
+    asyncio.run(use_every_tool(stack.url, tenant.with_key(role="agent").key))
+
+
+def test_tools_obey_keys_and_roles_and_are_audited(tenant, scope):
+    bound = tenant.with_key(role="agent", scope_id=scope.id)
+    assert tool(bound, "write_file", path="/workspace/a", content="x")["size"] == 1
+    assert tool(tenant, "run_command", scope_id=scope.id, command="cat a")["stdout"] == "x"
+    assert tool(bound, "list_files", scope_id=tenant.scope().id, path="/") == "not_found"
+    assert (
+        tool(tenant.with_key(role="viewer"), "read_file", scope_id=scope.id, path="/workspace/a")
+        == "forbidden"
+    )
+    rows = tenant.get("/v1/audit").json()["items"]
+    assert {row["decision"] for row in rows if row["action"] == "sandbox:execute"} == {"allow", "deny"}
+
+
+def test_a_thread_is_enough_under_required_isolation(tenant):
+    tenant.patch("/v1/tenant", json={"isolation": "required"}).raise_for_status()
+    assert tool(tenant, "run_command", thread_id="chat", command="echo hi")["stdout"] == "hi\n"
+    (scope,) = tenant.get("/v1/scopes", params={"thread_id": "chat"}).json()["items"]
+    assert tool(tenant, "list_files", scope_id=scope["id"], path="/") == "scope_required"
+
+
+def test_bad_arguments_are_failed_tools(tenant, scope):
+    assert tool(tenant, "list_files", path="/") == "invalid_request"
+    for name, arguments in [
+        ("list_files", {"path": "/", "thread_id": "both"}),
+        ("list_files", {"path": 7}),
+        ("glob", {"path": "/", "patern": "*"}),
+        ("write_file", {"path": "/workspace/a"}),
+        ("write_file", {"path": "/workspace/a", "content": "", "apend": True}),
+        ("run_command", {"command": "true", "wait_seconds": "long"}),
+        ("poll_command", {}),
+    ]:
+        assert tool(tenant, name, scope_id=scope.id, **arguments) == "invalid_request", arguments
+
+
+def test_the_transport(stack, tenant):
+    assert tenant.post("/mcp", json=PING).json() == {"jsonrpc": "2.0", "id": 0, "result": {}}
+    for offered, agreed in [("2025-06-18", "2025-06-18"), ("1999-01-01", "2025-11-25")]:
+        hello = {**PING, "method": "initialize", "params": {"protocolVersion": offered}}
+        assert tenant.post("/mcp", json=hello).json()["result"]["protocolVersion"] == agreed
+    notified = tenant.post("/mcp", json={"jsonrpc": "2.0", "method": "notifications/initialized"})
+    assert (notified.status_code, notified.content) == (202, b"")
+    assert tenant.get("/mcp").status_code == tenant.delete("/mcp").status_code == 405
+    for body, code in [
+        ("{", -32700),
+        ("", -32700),
+        (json.dumps([PING]), -32600),
+        (json.dumps({**PING, "method": "prompts/list"}), -32601),
+        (json.dumps({**PING, "method": "tools/call", "params": {"name": "approval_decide"}}), -32602),
+    ]:
+        assert tenant.post("/mcp", content=body).json()["error"]["code"] == code
+    problem(tenant.post("/mcp", json=PING, headers={"Origin": "https://other.example"}), 403, "forbidden")
+    assert tenant.post("/mcp", json=PING, headers={"Origin": stack.url}).status_code == 200
+    problem(httpx.post(f"{stack.url}/mcp", json=PING, trust_env=False), 401, "unauthenticated")

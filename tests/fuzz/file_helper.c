@@ -1,0 +1,110 @@
+/* What a hostile helper sends to the server's file handlers. The first byte picks the handler and the second
+ * the size of each read. The call plumbing is replaced, to check what the handlers ask of it. */
+/* Links: server/files/helper.c server/files/queries.c server/files/download.c server/files/upload.c */
+/* Links: server/files/range.c server/files/shape.c */
+#include "paddock/loop.h"
+#include "server/files/files.h"
+#include "server/worker_stream.h"
+
+static call_step *const handlers[] = {
+    files_stat,   files_list, files_grep,  files_read, files_watch, files_download, files_archive_download,
+    files_upload, files_edit, files_delete};
+static struct bufferevent *helper;
+static uint64_t declared;
+
+void *call_state(struct call *call, size_t size, call_step *clear)
+{
+    call->clear = clear;
+    return call->state = xcalloc(size);
+}
+
+void call_query(struct call *call, call_query_step *next)
+{
+    next(call, &(struct result){0});
+}
+
+void worker_stream_open(struct call *call, const struct result *admitted, json_t *request,
+                        void (*next)(struct call *call, struct bufferevent *stream))
+{
+    struct bufferevent *pair[2];
+    bufferevent_pair_new(loop, 0, pair);
+    helper = pair[1];
+    next(call, pair[0]);
+}
+
+void call_reply(struct call *call, int status, json_t *body)
+{
+    AUTO_FREE char *text = body ? json_print(body) : NULL;
+    call->answered = true;
+}
+
+void call_fail(struct call *call, const struct error *err)
+{
+    if (error_status(err->code) == 500 || error_status(err->code) == 401)
+        abort();
+    call->answered = true;
+}
+
+void call_refuse(struct call *call, const char *code, const char *format, ...)
+{
+    call->answered = true;
+}
+
+void call_header(struct call *call, const char *name, const char *value)
+{
+}
+
+struct evbuffer *call_stream(struct call *call, int status, const char *type, uint64_t size)
+{
+    if (call->stream)
+        abort();
+    declared = size;
+    return call->stream = must(evbuffer_new());
+}
+
+size_t call_backlog(const struct call *call)
+{
+    return call->stream ? evbuffer_get_length(call->stream) : 0;
+}
+
+void call_flush(struct call *call)
+{
+    if (call_backlog(call) > declared)
+        abort();
+}
+
+void call_event(struct call *call, const char *id, const char *name, json_t *data)
+{
+    json_decref(data);
+}
+
+/* A download that is short must never look whole. */
+void call_end(struct call *call)
+{
+    if (call->stream && declared != HTTP_UNKNOWN_SIZE && call_backlog(call) != declared)
+        abort();
+    call->answered = true;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (size < 2)
+        return 0;
+    if (!loop)
+        loop_open();
+    json_auto_t *params = json_pack("{s:s,s:s}", "path", "/a", "range", data[1] & 1 ? "bytes=1-" : "");
+    json_auto_t *body = json_pack("{s:s,s:s}", "old", "a", "new", "b");
+    struct call call = {.params = params, .body = body};
+    handlers[data[0] % COUNT(handlers)](&call);
+    for (size_t at = 2, step = data[1] + 1UL; at < size; at += step) {
+        bufferevent_write(helper, data + at, step < size - at ? step : size - at);
+        event_base_loop(loop, EVLOOP_NONBLOCK);
+    }
+    call.clear(&call);
+    free(call.state);
+    if (call.stream)
+        evbuffer_free(call.stream);
+    bufferevent_free(helper);
+    event_base_loop(loop, EVLOOP_NONBLOCK);
+    return 0;
+}
