@@ -131,7 +131,8 @@ def new_tenant(stack):
     yield lambda **fields: made.append(stack.tenant(**fields)) or made[-1]
     for tenant in made:
         tenant.close()
-        expect(stack.operator.delete(f"/v1/tenants/{tenant.id}"), 204, 404)
+        if stack.operator.get(f"/v1/tenants/{tenant.id}").status_code != 404:
+            expect(stack.operator.delete(f"/v1/tenants/{tenant.id}"), 204)
 
 
 @pytest.fixture
