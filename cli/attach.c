@@ -18,7 +18,8 @@
 #include <termios.h>
 #include <unistd.h>
 
-#define INPUT_MAX (256 * KIB)
+#define INPUT_MAX (4 * MIB)
+#define GATHER_MS 2
 #define RESUME_SECONDS 60
 #define RESUME_PAUSE_MS 200
 #define EXIT_LOST 125
@@ -35,7 +36,8 @@ struct attachment {
     int wake;
     char *input; /* read, and not yet taken by the command */
     size_t input_size;
-    bool input_ended;
+    bool input_ended, told_of_lock;
+    double retry_at;
 };
 
 json_t *attach_terminal_size(void)
@@ -76,18 +78,20 @@ static int write_output(struct attachment *self, int fd, const json_t *event, st
 }
 
 /* A raw terminal does not start lines at the left by itself. */
+static void set_line_starts(const struct attachment *self, bool on)
+{
+    struct termios settings;
+    if (!self->mode.terminal || tcgetattr(STDIN_FILENO, &settings))
+        return;
+    settings.c_oflag = on ? settings.c_oflag | OPOST : settings.c_oflag & ~(tcflag_t)OPOST;
+    tcsetattr(STDIN_FILENO, TCSADRAIN, &settings);
+}
+
 static void show_approval(struct attachment *self, json_t *approval)
 {
-    struct termios raw, lines;
-    bool is_raw = self->mode.terminal && !tcgetattr(STDIN_FILENO, &raw);
-    if (is_raw) {
-        lines = raw;
-        lines.c_oflag |= OPOST | ONLCR;
-        tcsetattr(STDIN_FILENO, TCSADRAIN, &lines);
-    }
+    set_line_starts(self, true);
     ask_notice(&self->ask, approval);
-    if (is_raw)
-        tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
+    set_line_starts(self, false);
 }
 
 static int on_event(void *arg, const char *name, json_t *data, struct error *err)
@@ -114,15 +118,34 @@ static int on_bytes(void *arg, const void *data, size_t size, struct error *err)
 static void read_input(struct attachment *self)
 {
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-    while (!self->input_ended && self->input_size < INPUT_MAX && poll(&input, 1, 0) > 0) {
+    /* A pipe holds little, so a busy one gets a moment to fill again: each call has its cost. */
+    while (!self->input_ended && self->input_size < INPUT_MAX &&
+           poll(&input, 1, self->input_size >= PIPE_BUF ? GATHER_MS : 0) > 0) {
         ssize_t got = read(STDIN_FILENO, self->input + self->input_size, INPUT_MAX - self->input_size);
         self->input_ended = got == 0 || (got < 0 && errno != EINTR && errno != EAGAIN);
         self->input_size += got < 0 ? 0 : got;
     }
 }
 
+/* The command took none of it, so the same bytes go again later. */
+static void keep_input(struct attachment *self, bool locked)
+{
+    if (locked && !self->told_of_lock) {
+        set_line_starts(self, true);
+        output_line(stderr, "paddock: a cutover refuses input, and waits for this command; Ctrl-C ends it");
+        set_line_starts(self, false);
+    }
+    self->told_of_lock |= locked;
+    self->retry_at = locked ? loop_now() + 1 : 0;
+    /* From a raw terminal it comes as a byte, which would wait behind the others. */
+    if (self->mode.terminal && !self->cancelled && memchr(self->input, CTRL('C'), self->input_size))
+        raise(SIGINT);
+}
+
 static int send_input(struct attachment *self, struct error *err)
 {
+    if (loop_now() < self->retry_at)
+        return 0;
     read_input(self);
     self->wake = STDIN_FILENO;
     if (!self->input_size && !self->input_ended)
@@ -137,9 +160,10 @@ static int send_input(struct attachment *self, struct error *err)
     json_decref(transfer.answer);
     if (failed || self->input_ended)
         self->wake = -1;
-    /* Nothing was written in these two cases, so the same bytes go again at the next tick. */
-    if (failed && (transfer.status == 429 || transfer.status == 423))
+    if (transfer.status == 429 || transfer.status == 423) {
+        keep_input(self, transfer.status == 423);
         return 0;
+    }
     /* A conflict means that the command no longer reads, like a closed pipe. */
     if (failed && transfer.status != 409 && !self->mode.terminal)
         return fail(err, "internal", "some input may not have reached the command: %s", err->detail);

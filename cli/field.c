@@ -152,3 +152,14 @@ int field_fill(struct field_form *form, char **arguments, struct error *err)
     }
     return 0;
 }
+
+int field_blame(const struct field_form *form, struct error *err)
+{
+    for (size_t i = 0; i < form->count && !strcmp(err->code, "invalid_request"); i++) {
+        const struct field *field = form->values[i].field;
+        AUTO_FREE char *quoted = xprintf("\"%s\"", field->member + (field->member[0] == '?'));
+        if (field->flag && strstr(err->detail, quoted))
+            return fail(err, err->code, "--%s: %s", field->flag, err->detail);
+    }
+    return -1;
+}

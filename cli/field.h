@@ -48,4 +48,6 @@ void field_add(struct field_form *form, const struct field *fields);
 void field_add_options(struct field_form *form, const struct option_spec *options);
 /* Call it after options_parse, with `argument_count` arguments. */
 MUST_CHECK int field_fill(struct field_form *form, char **arguments, struct error *err);
+/* The server's refusal names a member; this adds the flag that sets it. Returns -1. */
+int field_blame(const struct field_form *form, struct error *err);
 void field_clear(struct field_form *form);

@@ -95,8 +95,6 @@ static int make_path(const struct resource_verb *verb, struct resource_call *cal
         pattern = file_path(scoped, "/v1/scopes/%s%s", json_str(session->scope, "id"),
                             pattern + strlen(SCOPE_PATH));
     }
-    if (starts(pattern, "/v1/commands/{}/") && session_enter_command(session, word, err))
-        return -1;
     const char *hole = strstr(pattern, "/{}");
     AUTO_FREE char *before = xprintf("%.*s", hole ? (int)(hole - pattern) : PATH_MAX, pattern);
     AUTO_FREE char *id = verb->by_name ? find_id(&session->client, before, word, err) : NULL;
@@ -167,9 +165,12 @@ static int run_verb(const char *noun, const struct resource_verb *verb, int argc
     if (parse(noun, verb, &call, &limit, argc, argv, err) || session_open(&call.session, verb->key, err) ||
         make_path(verb, &call, err))
         return -1;
+    int result;
     if (verb->run)
-        return verb->run(&call, err);
-    return verb->columns ? list(verb, &call, limit, err) : request(verb, &call, err);
+        result = verb->run(&call, err);
+    else
+        result = verb->columns ? list(verb, &call, limit, err) : request(verb, &call, err);
+    return result < 0 ? field_blame(&call.form, err) : result;
 }
 
 static void print_verbs(FILE *stream, const char *noun, const struct resource_verb *verbs)

@@ -178,15 +178,3 @@ int session_enter(struct session *session, enum session_entry entry, json_t *set
     /* A key that has an owner always acts as that one. */
     return json_get(caller, "owner_id") && !session->owner ? 0 : become_owner(session, err);
 }
-
-int session_enter_command(struct session *session, const char *id, struct error *err)
-{
-    json_auto_t *command =
-        client_call(&session->client, "GET", PATH("/v1/commands/%s", ESCAPED(id)), NULL, err);
-    if (!command)
-        return -1;
-    session->scope_id = json_str(command, "scope_id");
-    int result = session_enter(session, SESSION_NAMED, NULL, err);
-    session->scope_id = NULL;
-    return result && strcmp(err->code, "scope_deleted") != 0 ? -1 : 0;
-}

@@ -60,8 +60,6 @@ void session_name_scope(struct session *session, const char *word);
 /* Finds the scope, and from then on calls as its owner. `settings`, for a new scope, may be NULL. */
 MUST_CHECK int session_enter(struct session *session, enum session_entry entry, json_t *settings,
                              struct error *err);
-/* The same for the scope of a command, if it still has one. */
-MUST_CHECK int session_enter_command(struct session *session, const char *id, struct error *err);
 
 /* An argument as a JSON string; fails unless it is UTF-8. */
 json_t *session_text(const char *text, struct error *err);

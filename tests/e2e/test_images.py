@@ -1,0 +1,247 @@
+"""Images come by digest only, whole or not at all; and the starter recipes hold what they promise."""
+
+import base64
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import uuid
+
+import pytest
+
+from command_line import Cli
+from harness import ROOT, eventually, problem
+from oci import Layout, base, serve_registry
+
+RECIPES = ROOT / "deploy/images"
+
+
+@pytest.fixture(scope="module")
+def registry(tmp_path_factory):
+    with serve_registry(tmp_path_factory.mktemp("registry")) as running:
+        yield running
+
+
+@pytest.fixture
+def layout(tmp_path):
+    return Layout(tmp_path / "a layout")
+
+
+@pytest.fixture(params=["layout", "registry"])
+def origin(request, layout, registry):
+    """Publishes the layout's last part. Gives its source, and what tells where each blob is kept."""
+    if request.param == "layout":
+        return lambda: (layout.source(layout.parts[-1]), layout)
+    return lambda: (registry.push(layout, f"team/{uuid.uuid4().hex}"), registry)
+
+
+@pytest.fixture
+def add(stack):
+    return lambda source: stack.add_image(uuid.uuid4().hex, source)
+
+
+@pytest.fixture
+def store(stack):
+    return stack.dir / "worker/images"
+
+
+@pytest.fixture
+def refused(add, store):
+    def refusal(source):
+        before = set(store.iterdir())
+        image = add(source)
+        assert image["state"] == "failed"
+        assert set(store.iterdir()) <= before
+        return image["error"]
+
+    return refusal
+
+
+def test_layers_whiteouts_platforms_env_and_user(tenant, layout, origin, add):
+    layers = [
+        {**base(), "data/kept": "one", "data/changed": "old", "data/gone": "x", "hidden/old": "x"},
+        {"data/changed": "new", "data/.wh.gone": ""},
+        {"hidden/.wh..wh..opq": "", "hidden/new": ""},
+    ]
+    foreign = layout.image(base(), architecture="s390x")
+    layout.index(foreign, layout.image(*layers, User="app", Env=["PATH=/bin", "GREETING=a=b c"]))
+    image = add(origin()[0])
+    assert (image["state"], image["error"], image["digest"]) == ("ready", None, layout.parts[-1]["digest"])
+    assert image["done_bytes"] == image["total_bytes"] == sum(part["size"] for part in layout.parts[3:6])
+    scope = tenant.scope(image=image["name"])
+    seen = scope.sh(
+        'ls /data/* /hidden/*; cat /data/*; echo; id -u; id -g; echo "$GREETING|$HOME|$PATH"; touch ~/x ./x'
+    )
+    assert seen.splitlines() == [
+        "/data/changed",
+        "/data/kept",
+        "/hidden/new",
+        "newone",
+        "1234",
+        "2345",
+        "a=b c|/home/app|/bin",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("user", "expected"),
+    [
+        ("", "0 0 /root"),
+        ("app:staff", "1234 50 /home/app"),
+        ("4321:99", "4321 99 /workspace"),
+        ("svc", "77 77 /workspace"),
+    ],
+)
+def test_user_and_home(tenant, layout, add, user, expected):
+    image = add(layout.source(layout.image(base(), User=user)))
+    assert (
+        tenant.scope(image=image["name"]).sh("touch ~/x && echo $(id -u) $(id -g) $HOME").strip() == expected
+    )
+
+
+@pytest.mark.parametrize(
+    "source", ["127.0.0.1:1/app:latest", "127.0.0.1:1/app", "oci:/nowhere", "oci:/nowhere@sha256:12ab"]
+)
+def test_a_source_needs_a_digest(operator, source):
+    name = uuid.uuid4().hex
+    problem(operator.post("/v1/images", json={"name": name, "source": source}), 400, "image_not_pinned")
+    assert operator.get("/v1/images", params={"name": name}).json()["items"] == []
+
+
+def test_a_tag_may_stand_beside_the_digest(layout, origin, add):
+    layout.image({"unique": str(uuid.uuid4())})
+    assert add(origin()[0].replace("@", ":no-such-tag@"))["state"] == "ready"
+
+
+def test_a_wrong_digest_is_refused(layout, origin, refused):
+    layout.image({"file": "x"})
+    assert "digest" in refused(origin()[0][:-64] + os.urandom(32).hex())
+
+
+@pytest.mark.parametrize("part", range(4), ids=["layer", "config", "manifest", "index"])
+def test_a_corrupt_part_is_refused(layout, origin, refused, part):
+    layout.index(layout.image({"unique": str(uuid.uuid4())}))
+    source, keeper = origin()
+    blob = keeper.path(layout.parts[part])
+    # Each stays well formed and keeps its size, so only its digest can give it away.
+    data = blob.read_bytes()
+    blob.write_bytes(data.replace(b": ", b":\t", 1) if part else data[:4] + b"TIME" + data[8:])
+    assert re.search("corrupt|does not match", refused(source))
+
+
+def test_refusals_name_their_cause(layout, refused):
+    assert '"ghost"' in refused(layout.source(layout.image({"file": "x"}, User="ghost")))
+    assert "above 65535" in refused(layout.source(layout.image({"file": "x"}, User="70000")))
+    foreign = layout.image({"file": "x"}, architecture="s390x")
+    assert "is for linux/s390x" in refused(layout.source(foreign))
+    assert "no variant" in refused(layout.source(layout.index(foreign)))
+    assert "no OCI layout" in refused(f"oci:{layout.folder}/absent@{foreign['digest']}")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        assert "cannot reach" in refused(f"127.0.0.1:{closed.getsockname()[1]}/app@{foreign['digest']}")
+
+
+def test_a_layer_cannot_write_outside_its_root(layout, add, tmp_path):
+    add(
+        layout.source(
+            layout.image(
+                {"out": (str(tmp_path),)},
+                {"out/escaped": "x", f"../../../../../../../..{tmp_path}/climbed": "x"},
+            )
+        )
+    )
+    assert list(tmp_path.iterdir()) == [layout.folder]
+
+
+def test_deleting_an_image_ends_its_fetch(operator, store):
+    before = set(store.iterdir())
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        source = f"127.0.0.1:{silent.getsockname()[1]}/app@sha256:{os.urandom(32).hex()}"
+        image = operator.post("/v1/images", json={"name": uuid.uuid4().hex, "source": source}).json()
+        with silent.accept()[0]:
+            assert operator.delete(f"/v1/images/{image['id']}").status_code == 204
+            eventually(lambda: set(store.iterdir()) <= before)
+
+
+def test_a_private_registry_and_a_worker_killed_while_fetching(new_stack, layout, tmp_path):
+    auth_file, passwords = tmp_path / "auth.json", tmp_path / "htpasswd"
+    bcrypt = subprocess.check_output(["perl", "-e", "print crypt('secret', '$2b$04$' . '.' x 22)"], text=True)
+    passwords.write_text(f"robot:{bcrypt}\n")
+    stack = new_stack(env={"REGISTRY_AUTH_FILE": auth_file})
+    store = stack.dir / "worker/images"
+    with serve_registry(tmp_path, auth={"htpasswd": {"realm": "test", "path": str(passwords)}}) as private:
+        layout.image(base())
+        source = private.push(layout, "app", auth=("robot", "secret"))
+        auth_file.write_text("{}")
+        assert "skopeo login" in stack.add_image("anonymous", source)["error"]
+        auth_file.write_text(
+            json.dumps({"auths": {private.address: {"auth": base64.b64encode(b"robot:secret").decode()}}})
+        )
+        private.process.send_signal(signal.SIGSTOP)
+        image = stack.operator.post("/v1/images", json={"name": "app", "source": source}).json()
+        [draft] = eventually(lambda: list(store.glob("draft-*")))
+        stack.kill("worker")
+        private.process.send_signal(signal.SIGCONT)
+        eventually(lambda: stack.operator.get(f"/v1/images/{image['id']}").json()["state"] == "ready")
+    assert not draft.exists()
+    assert stack.tenant().scope(image="app").sh("id -u") == "0\n"
+
+
+def test_the_cli_adds_lists_and_deletes(stack, tenant, layout, store):
+    cli, name = Cli(stack.url, tenant.key, stack.operator_key), uuid.uuid4().hex
+    image = layout.image(base())
+    folder = store / image["digest"].removeprefix("sha256:")
+    with cli.terminal("image", "add", name, layout.source(image)) as screen:
+        screen.expect(r"\[#+\] 100%")
+        screen.expect(r"state +ready")
+        assert screen.process.wait(60) == 0
+    assert store.stat().st_mode & 0o777 == 0o700
+    assert sorted(path.name for path in folder.iterdir()) == ["config.json", "rootfs"]
+    assert re.search(f"{name} +ready", Cli(stack.url, tenant.key).text("image", "list"))
+    cli.run("image", "delete", name)
+    eventually(lambda: not folder.exists())
+    assert "no OCI layout" in cli.refusal("image", "add", name, f"oci:/absent@sha256:{'0' * 64}")
+
+
+def test_busybox_recipe_is_safe_to_run_twice_at_once(tmp_path):
+    command = [RECIPES / "busybox.sh", "out dir/"]
+    runs = [subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    first, second = (run.communicate(timeout=60)[0] for run in runs)
+    assert first == second
+    assert re.fullmatch(f"oci:{tmp_path}/out dir@sha256:[0-9a-f]{{64}}\n", first)
+
+
+def test_debian_recipe(tenant, debian):
+    scope = tenant.scope(image=debian)
+    assert scope.sh("echo $(id -un) $(id -u) $HOME; touch ~/x") == "user 1000 /home/user\n"
+    scope.sh("set -e; for tool in bash ls python python3 git curl wget ps; do $tool --version; done")
+    scope.sh("python -c 'import ensurepip, ssl, venv; assert ssl.create_default_context().get_ca_certs()'")
+    assert (
+        scope.run("echo $PATH", login=True)["stdout"]
+        == scope.sh("bash -lc 'echo $PATH'")
+        == scope.sh("echo $PATH")
+    )
+    scope.sh("! grep -ris -e proxy -e Check-Valid /etc/apt/apt.conf* /etc/pip.conf")
+    scope.sh(
+        """set -e
+        mkdir demo-1.dist-info
+        echo 'print("installed")' >demo.py
+        printf 'Metadata-Version: 2.1\\nName: demo\\nVersion: 1\\n' >demo-1.dist-info/METADATA
+        printf 'Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n' >demo-1.dist-info/WHEEL
+        touch demo-1.dist-info/RECORD
+        python -m zipfile -c demo-1-py3-none-any.whl demo.py demo-1.dist-info
+        pip install --no-index ./*.whl"""
+    )
+    assert scope.sh("cd / && python -m demo") == "installed\n"
+    installed = scope.run(
+        """set -e
+        mkdir -p p/DEBIAN p/opt && echo hello >p/opt/hello
+        printf 'Package: p\\nVersion: 1\\nArchitecture: all\\n' >p/DEBIAN/control
+        printf 'Maintainer: m\\nDescription: d\\n' >>p/DEBIAN/control
+        dpkg-deb -b p && apt-get install -y ./p.deb && cat /opt/hello""",
+        user="root",
+    )
+    assert installed["stdout"].endswith("hello\n"), installed["stderr"]
