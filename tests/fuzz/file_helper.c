@@ -34,7 +34,7 @@ void worker_stream_open(struct call *call, const struct result *admitted, json_t
 
 void call_reply(struct call *call, int status, json_t *body)
 {
-    AUTO_FREE char *text = body ? json_print(body) : NULL;
+    free(body ? json_print(body) : NULL);
     call->answered = true;
 }
 
