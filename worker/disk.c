@@ -41,18 +41,6 @@ static int format(const char *path, off_t size, struct error *err)
     return file_sync(folder, err);
 }
 
-static int grow(const char *path, int fd, off_t size, struct error *err)
-{
-    struct stat status;
-    struct error repaired;
-    if (fstat(fd, &status) || status.st_size >= size)
-        return 0;
-    /* e2fsck fails when it has mended something, too. resize2fs refuses what is still unsound. */
-    if (process_call(&repaired, "e2fsck", "-fp", path) && process_call(err, "e2fsck", "-fp", path))
-        return -1;
-    return process_call(err, "resize2fs", path, PATH("%lldK", (long long)size / 1024));
-}
-
 static int open_device(int number)
 {
     const char *path = PATH("/dev/loop%d", number);
@@ -117,7 +105,7 @@ static int get_device(const char *path, off_t size, bool shared, struct error *e
         return fail_errno(err, "open the disk");
     for (double deadline = loop_now() + ATTACH_SECONDS; loop_now() < deadline; usleep(POLL_MICROSECONDS)) {
         if (!flock(file, LOCK_EX | LOCK_NB))
-            return grow(path, file, size, err) ? -1 : attach(file, err);
+            return attach(file, err);
         int device = shared ? find_device(file) : -1;
         if (device >= 0)
             return device;

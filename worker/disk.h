@@ -8,7 +8,7 @@
 /* `kind` is "disks" or "memories". */
 #define DISK_PATH(kind, id) PATH("%s/%s/%s.ext4", settings.state_dir, kind, id)
 
-/* Makes or grows the disk if need be, and mounts it. A `shared` disk may be mounted elsewhere too. Gives the
+/* Makes the disk if need be, and mounts it. A `shared` disk may be mounted elsewhere too. Gives the
  * number of its loop device, which detaches with the last mount, or -1. */
 MUST_CHECK int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *target,
                           struct error *err);

@@ -97,24 +97,40 @@ static int work(struct error *err)
     return result;
 }
 
-static int remove_container(void *record, json_t *result, struct error *err)
+static size_t removals_left;
+static struct error removal_failure;
+
+static int remove_container(void *scope_id, json_t *result, struct error *err)
 {
+    json_auto_t *record = record_load(scope_id);
     return container_remove(record, false, err);
+}
+
+static void on_removed(void *scope_id, const json_t *result, const struct error *err)
+{
+    if (err)
+        fail(&removal_failure, err->code, "stop the sandbox of %s: %s", (char *)scope_id, err->detail);
+    if (!--removals_left)
+        event_base_loopbreak(loop);
 }
 
 static int stop_sandboxes(struct error *err)
 {
+    static struct job_lane lane = {.width = 16};
     json_auto_t *scopes = record_list(err);
-    int result = scopes ? 0 : -1;
-    for (size_t i = 0; i < json_array_size(scopes); i++) {
-        struct error failure;
-        json_auto_t *record = record_load(json_string_value(json_array_get(scopes, i)));
-        json_auto_t *done = job_wait(remove_container, record, &failure);
-        if (!done)
-            result = fail(err, failure.code, "stop the sandbox of %s: %s", json_str(record, "scope_id"),
-                          failure.detail);
-    }
-    return result;
+    if (!(removals_left = json_array_size(scopes)))
+        return scopes ? 0 : -1;
+    loop_open();
+    for (size_t i = 0; i < json_array_size(scopes); i++)
+        job_start(&(struct job_spec){.lane = &lane,
+                                     .run = remove_container,
+                                     .on_done = on_removed,
+                                     .arg = (char *)json_string_value(json_array_get(scopes, i))});
+    event_base_dispatch(loop);
+    job_close();
+    loop_close();
+    *err = removal_failure;
+    return *err->code ? -1 : 0;
 }
 
 static int run(struct error *err)

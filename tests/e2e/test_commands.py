@@ -73,7 +73,8 @@ def test_exit_codes_are_a_shells(scope, command, code, said):
 
 
 @pytest.mark.parametrize(
-    ("fields", "named"), [({"cwd": "/no/such"}, "/no/such"), ({"cwd": "/root"}, "denied"), ({"user": "eve"}, "eve")]
+    ("fields", "named"),
+    [({"cwd": "/no/such"}, "/no/such"), ({"cwd": "/root"}, "denied"), ({"user": "eve"}, "eve")],
 )
 def test_a_command_that_never_started_has_failed(scope, fields, named):
     record = scope.run("true", **fields)
@@ -264,7 +265,9 @@ def test_nothing_breaks_the_next_command_or_the_next_start(tenant, mischief):
     assert scope.sh(["echo", "cold"]) == "cold\n"
 
 
-@pytest.mark.parametrize(("child", "how"), [("worker", signal.SIGKILL), ("worker", signal.SIGTERM), ("server", signal.SIGKILL)])
+@pytest.mark.parametrize(
+    ("child", "how"), [("worker", signal.SIGKILL), ("worker", signal.SIGTERM), ("server", signal.SIGKILL)]
+)
 def test_a_command_survives_a_restart(stack, scope, child, how):
     """It is writing when the child dies, and needs the successor to end."""
     script = "i=0; until [ -f $0 ]; do echo $((i += 1)); sleep 0.01; done; read word; echo $word $i; exit 9"

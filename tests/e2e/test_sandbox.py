@@ -1,5 +1,6 @@
 """What confines a sandbox, what its limits protect, and what a worker does on a host that cannot enforce them."""
 
+import json
 import os
 import re
 import signal
@@ -9,13 +10,15 @@ from pathlib import Path
 import pytest
 
 import sandboxes
-from harness import BUILD, eventually, expect, run
+from harness import BUILD, ROOT, eventually, expect, run
 
 PROFILES = ["standard", "strict"]
 
 
 def status(scope, **fields):
-    return dict(line.split(":\t", 1) for line in scope.sh(["cat", "/proc/self/status"], **fields).splitlines())
+    return dict(
+        line.split(":\t", 1) for line in scope.sh(["cat", "/proc/self/status"], **fields).splitlines()
+    )
 
 
 def refused(scope, command, **fields):
@@ -32,7 +35,9 @@ def test_a_sandbox_shares_nothing(stack, tenant, profile):
     assert ours.sh(["ps", "-o", "args"]).splitlines()[1:] == ["/.paddock/guest", "ps -o args"]
     assert ours.sh("ls /sys/class/net; hostname; find /dev -type b").split() == ["lo", "paddock"]
     refused(ours, ["ls", str(stack.dir)])
-    assert theirs.id not in ours.sh("cat /proc/self/mountinfo /proc/partitions /sys/block/*/loop/* 2>&1; true")
+    assert theirs.id not in ours.sh(
+        "cat /proc/self/mountinfo /proc/partitions /sys/block/*/loop/* 2>&1; true"
+    )
 
     processes = [sandboxes.proc(stack, ours), sandboxes.proc(stack, theirs), Path("/proc/self")]
     for kind in "user", "pid", "mnt", "net", "ipc", "uts", "cgroup":
@@ -52,7 +57,10 @@ def test_a_command_has_no_privileges(tenant, profile):
     assert int(found["SigBlk"], 16) == 0
     assert scope.sh(["ls", "/proc/self/fd"]).split() == ["0", "1", "2", "3"]
     assert "not permitted" in refused(scope, "unshare -U true")
-    assert scope.sh("readlink /mnt/user-data; readlink /mnt/skills; stat -c %U .") == "/workspace\n/skills\nuser\n"
+    assert (
+        scope.sh("readlink /mnt/user-data; readlink /mnt/skills; stat -c %U .")
+        == "/workspace\n/skills\nuser\n"
+    )
 
 
 def test_root_in_a_standard_sandbox_can_install_and_no_more(scope):
@@ -134,6 +142,18 @@ def test_exhausting_a_limit_hurts_that_command_alone(stack, tenant, profile):
     assert neighbour.wait(bystander)["stdout"] == "fine"
 
 
+def test_the_workspace_follows_a_new_image_and_its_user(stack, tenant, scope, tmp_path):
+    subprocess.run([ROOT / "deploy/images/busybox.sh", tmp_path], check=True, capture_output=True)
+    subprocess.run(["umoci", "config", f"--image={tmp_path}:latest", "--config.user=1234:55"], check=True)
+    digest = json.loads((tmp_path / "index.json").read_text())["manifests"][0]["digest"]
+    image = stack.add_image("another-user", f"oci:{tmp_path}@{digest}", tenants=[tenant.name])
+    scope.sh("mkdir work; echo kept >work/file; ln -s /etc/passwd work/link")
+    scope.sh("touch /etc/changed", user="root")
+    expect(scope.patch(json={"image": image["name"]}))
+    assert scope.sh("test ! -e /etc/changed && echo too >>work/file && cat work/file") == "kept\ntoo\n"
+    assert scope.sh("stat -c %u:%g . work/link /etc/passwd").split() == ["1234:55", "1234:55", "0:0"]
+
+
 def test_the_cpu_limit_throttles(tenant):
     scope = tenant.scope(limits={"cpus": 0.2})
     stat = "cat /sys/fs/cgroup/cpu.stat /sys/fs/cgroup/cpu/cpu.stat 2>/dev/null; true"
@@ -192,7 +212,9 @@ def without_pids_controller(tmp_path, *flags):
         hide = 'mount --bind "$0/controllers" /sys/fs/cgroup/cgroup.controllers'
     argv = ["unshare", "--mount", "sh", "-c", f'{hide} && exec "$@"', tmp_path, BUILD / "paddock-worker"]
     env = os.environ | {"PADDOCK_WORKER_KEY": "unused"}
-    return subprocess.run([*argv, "--state-dir", tmp_path, *flags], env=env, capture_output=True, text=True, timeout=60)
+    return subprocess.run(
+        [*argv, "--state-dir", tmp_path, *flags], env=env, capture_output=True, text=True, timeout=60
+    )
 
 
 def test_a_worker_names_what_it_cannot_enforce_unless_waived(stack, tmp_path):
@@ -210,7 +232,9 @@ def test_a_worker_names_what_it_cannot_enforce_unless_waived(stack, tmp_path):
 def test_a_runtime_that_ignores_a_limit_is_found_out(tmp_path, item):
     runtime = tmp_path / "careless-runc"
     config = "/run/paddock/stage/config.json"
-    runtime.write_text(f'#!/bin/sh\n[ "$3" != run ] || sed -i \'s/"{item}":/"ignored":/\' {config}\nexec runc "$@"\n')
+    runtime.write_text(
+        f'#!/bin/sh\n[ "$3" != run ] || sed -i \'s/"{item}":/"ignored":/\' {config}\nexec runc "$@"\n'
+    )
     runtime.chmod(0o755)
     checked = run("paddock-worker", "--check", "--state-dir", tmp_path, "--runtime", runtime)
     assert checked.returncode == 1 and f"--waive {item}" in checked.stdout, checked

@@ -63,7 +63,10 @@ def test_a_warm_sandbox_follows_every_change(stack, tenant):
 BAD = {
     "parent": lambda outside: [entry("../escaped", b"x")],
     "absolute": lambda outside: [entry(f"{outside}/escaped", b"x")],
-    "through a link": lambda outside: [entry("out", type=tarfile.SYMTYPE, linkname=str(outside)), entry("out/escaped", b"x")],
+    "through a link": lambda outside: [
+        entry("out", type=tarfile.SYMTYPE, linkname=str(outside)),
+        entry("out/escaped", b"x"),
+    ],
     "hard link": lambda outside: [entry("twin", type=tarfile.LNKTYPE, linkname=f"{outside}/private")],
     "special": lambda outside: [entry("pipe", type=tarfile.FIFOTYPE)],
 }

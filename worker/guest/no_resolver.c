@@ -3,7 +3,6 @@
 #include <netdb.h>
 #include <stddef.h>
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found)
 {
     return EAI_FAIL;
@@ -22,4 +21,3 @@ struct servent *getservbyname(const char *name, const char *protocol)
 {
     return NULL;
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
