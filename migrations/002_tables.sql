@@ -1,5 +1,8 @@
 -- The tables. A `seq` column orders a list and is its cursor. The busiest tables have no foreign key to
 -- tenants, which would lock that one row from every request; paddock.purge_tenant empties them.
+--
+-- Each query has the tenant, so any index that starts with it looks usable, and on a young table as cheap as the right
+-- one; the plan then outlives the table's youth. `where COLUMN is not null` keeps an index to queries on that column.
 set local role paddock_owner;
 
 -- The installation ------------------------------------------------------------------------------------------
@@ -115,7 +118,7 @@ create table paddock.subjects (
     created_at timestamptz not null default now(),
     primary key (tenant_id, name)
 );
-create index on paddock.subjects (tenant_id, seq);
+create index on paddock.subjects (tenant_id, seq) where seq is not null;
 call paddock.isolate('paddock.subjects');
 
 create table paddock.keys (
@@ -133,7 +136,7 @@ create table paddock.keys (
     primary key (tenant_id, id),
     check (owner_id is null or scope_id is not null)
 );
-create index on paddock.keys (tenant_id, seq);
+create index on paddock.keys (tenant_id, seq) where seq is not null;
 create index on paddock.keys (tenant_id, subject, seq) where subject is not null;
 create index on paddock.keys (tenant_id, scope_id, seq) where scope_id is not null;
 create index on paddock.keys (expires_at) where expires_at is not null;
@@ -150,7 +153,7 @@ create table paddock.locks (
     expires_at timestamptz not null,
     primary key (tenant_id, name)
 );
-create index on paddock.locks (tenant_id, seq);
+create index on paddock.locks (tenant_id, seq) where seq is not null;
 call paddock.isolate('paddock.locks');
 
 create table paddock.idempotency (
@@ -198,10 +201,10 @@ create table paddock.scopes (
 create unique index scopes_thread on paddock.scopes (tenant_id, thread_id, coalesce(subject, ''))
     where deleted_at is null and not shared;
 create unique index scopes_shared on paddock.scopes (tenant_id) where deleted_at is null and shared;
-create index on paddock.scopes (tenant_id, seq) where deleted_at is null;
-create index on paddock.scopes (tenant_id, state, seq);
+create index on paddock.scopes (tenant_id, seq) where seq is not null and deleted_at is null;
+create index on paddock.scopes (tenant_id, state, seq) where state is not null;
 create index on paddock.scopes (tenant_id, subject, seq) where subject is not null;
-create index on paddock.scopes (tenant_id, thread_id, seq);
+create index on paddock.scopes (tenant_id, thread_id, seq) where thread_id is not null;
 create index on paddock.scopes (image_id, tenant_id) where state <> 'deleted';
 create index on paddock.scopes (expires_at) where expires_at is not null and deleted_at is null;
 create index on paddock.scopes (deleted_at) where erasing;
@@ -245,7 +248,7 @@ create table paddock.owners (
     primary key (tenant_id, id),
     foreign key (tenant_id, scope_id) references paddock.scopes
 );
-create index on paddock.owners (tenant_id, scope_id, seq);
+create index on paddock.owners (tenant_id, scope_id, seq) where scope_id is not null;
 create unique index on paddock.owners (tenant_id, scope_id) where kind = 'primary' and retired_at is null;
 call paddock.isolate('paddock.owners');
 
@@ -273,7 +276,7 @@ create table paddock.skills (
     created_at timestamptz not null default now(),
     primary key (tenant_id, subject, name)
 );
-create index on paddock.skills (tenant_id, seq);
+create index on paddock.skills (tenant_id, seq) where seq is not null;
 call paddock.isolate('paddock.skills');
 
 create table paddock.memories (
@@ -322,8 +325,8 @@ create table paddock.commands (
     check ((state = 'running') = (finished_at is null)),
     check ((state in ('running', 'lost')) = (exit_code is null))
 );
-create index on paddock.commands (tenant_id, seq);
-create index on paddock.commands (tenant_id, scope_id, seq);
+create index on paddock.commands (tenant_id, seq) where seq is not null;
+create index on paddock.commands (tenant_id, scope_id, seq) where scope_id is not null;
 create index on paddock.commands (tenant_id, subject, seq) where subject is not null;
 create index on paddock.commands (tenant_id, state, seq) where state not in ('running', 'exited');
 create index commands_running on paddock.commands (tenant_id, scope_id) where state = 'running';
@@ -368,9 +371,9 @@ create table paddock.approvals (
     check ((state = 'decided') = (decided_at is not null))
 );
 create unique index on paddock.approvals (tenant_id, scope_id, host, port) where state = 'pending';
-create index on paddock.approvals (tenant_id, seq);
-create index on paddock.approvals (tenant_id, state, seq);
-create index on paddock.approvals (tenant_id, scope_id, seq);
+create index on paddock.approvals (tenant_id, seq) where seq is not null;
+create index on paddock.approvals (tenant_id, state, seq) where state is not null;
+create index on paddock.approvals (tenant_id, scope_id, seq) where scope_id is not null;
 create index on paddock.approvals (tenant_id, subject, seq) where subject is not null;
 create index on paddock.approvals (expires_at) where state = 'pending';
 call paddock.isolate('paddock.approvals');
@@ -392,7 +395,7 @@ create table paddock.grants (
     foreign key (tenant_id, approval_id) references paddock.approvals on delete cascade,
     check ((ended_at is null) = (end_reason is null))
 );
-create index on paddock.grants (tenant_id, scope_id, seq) where ended_at is null;
+create index on paddock.grants (tenant_id, scope_id, seq) where scope_id is not null and ended_at is null;
 create index on paddock.grants (expires_at) where ended_at is null;
 call paddock.isolate('paddock.grants');
 
@@ -415,7 +418,7 @@ create table paddock.egress (
     ended_at timestamptz not null,
     primary key (tenant_id, id)
 );
-create index on paddock.egress (tenant_id, scope_id);
+create index on paddock.egress (tenant_id, scope_id) where scope_id is not null;
 create index on paddock.egress (ended_at);
 call paddock.isolate('paddock.egress', 'select');
 
@@ -441,8 +444,8 @@ create table paddock.audit (
 );
 create index on paddock.audit (tenant_id, scope_id, id) where scope_id is not null;
 create index on paddock.audit (tenant_id, subject, id) where subject is not null;
-create index on paddock.audit (tenant_id, key_id, id);
-create index on paddock.audit (tenant_id, action, id);
+create index on paddock.audit (tenant_id, key_id, id) where key_id is not null;
+create index on paddock.audit (tenant_id, action, id) where action is not null;
 create index on paddock.audit (tenant_id, id) where decision = 'deny';
 call paddock.isolate('paddock.audit', 'select, insert');
 

@@ -60,6 +60,8 @@ return case when shared and (c.tenant).isolation = 'required' then paddock.refus
 create function paddock.call_owner(c paddock.call, route jsonb) returns paddock.owners language plpgsql as $$
 declare
     named uuid := c.params ->> 'paddock_owner';
+    -- Under row security, a COALESCE in the query itself would keep it from using the index.
+    acting uuid := coalesce((c.key).owner_id, named, (c.scope).primary_owner_id);
     o paddock.owners;
 begin
     if (named is null) <> (c.params ->> 'paddock_thread' is null) then
@@ -67,8 +69,7 @@ begin
     elsif named is null and (c.key).owner_id is null and (route -> 'owned')::boolean and (c.tenant).isolation = 'required' then
         perform paddock.refuse('scope_required', 'This tenant requires the headers Paddock-Owner and Paddock-Thread on this call.');
     end if;
-    select * into o from paddock.owners
-    where tenant_id = c.tenant_id and id = coalesce((c.key).owner_id, named, (c.scope).primary_owner_id);
+    select * into o from paddock.owners where tenant_id = c.tenant_id and id = acting;
     if not found or o.scope_id <> (c.scope).id or o.retired_at is not null or o.id <> named
        or o.thread_id <> c.params ->> 'paddock_thread' then
         perform paddock.refuse('stale_owner', 'That owner and thread are not live in this scope. Read the scope for its primary owner.');

@@ -25,15 +25,6 @@ static void on_done(void *arg, const struct error *err, const struct result *res
     call_release(call);
 }
 
-static json_t *describe(const struct route *route, bool acts)
-{
-    return json_pack("{s:s,s:s,s:s,s:s,s:b,s:b,s:b,s:b}", "path", route->path, "operation", route->operation,
-                     "function", route->function ? route->function : route->operation, "action",
-                     route->action, "audit", acts && route->flags & ROUTE_AUDIT, "gated",
-                     acts && route->flags & ROUTE_GATED, "owned", route->flags & ROUTE_OWNED, "primary",
-                     route->flags & ROUTE_PRIMARY);
-}
-
 /* Takes `request`. */
 static void send_request(struct call *call, json_t *request, struct evbuffer *data, struct pending pending)
 {
@@ -51,7 +42,7 @@ void call_query(struct call *call, call_query_step *next)
     /* Paths, patterns and contents are between the client and its sandbox. */
     bool for_sandbox = call->route->function && (!strcmp(call->route->function, "sandbox_use") ||
                                                  !strcmp(call->route->function, "command_control"));
-    json_t *request = json_pack("{s:o,s:O,s:O*,s:O*}", "route", describe(call->route, !call->queried),
+    json_t *request = json_pack("{s:o,s:O,s:O*,s:O*}", "route", route_describe(call->route, !call->queried),
                                 "params", call->params, "body", for_sandbox ? NULL : call->body,
                                 "idempotency", call->queried ? NULL : call->idempotency);
     send_request(call, request, !for_sandbox && call->route->flags & ROUTE_RAW ? call->data : NULL,
@@ -64,15 +55,16 @@ void call_query_as(struct call *call, const char *operation, json_t *params, cal
     for (size_t i = 0; i < COUNT(claims); i++)
         if (json_get(call->params, claims[i]))
             json_object_set(params, claims[i], json_get(call->params, claims[i]));
-    send_request(call,
-                 json_pack("{s:o,s:o}", "route", describe(route_named(operation), false), "params", params),
-                 NULL, (struct pending){call, next, false});
+    send_request(
+        call,
+        json_pack("{s:o,s:o}", "route", route_describe(route_named(operation), false), "params", params),
+        NULL, (struct pending){call, next, false});
 }
 
 void call_recheck(struct call *call, call_query_step *next)
 {
     send_request(call,
-                 json_pack("{s:o,s:O,s:b}", "route", describe(call->route, false), "params", call->params,
-                           "check_only", true),
+                 json_pack("{s:o,s:O,s:b}", "route", route_describe(call->route, false), "params",
+                           call->params, "check_only", true),
                  NULL, (struct pending){call, next, true});
 }

@@ -55,14 +55,20 @@ const struct route *route_named(const char *operation)
     return route;
 }
 
+json_t *route_describe(const struct route *route, bool acts)
+{
+    return json_pack("{s:s,s:s,s:s,s:s,s:s?,s:b,s:b,s:b,s:b,s:b}", "method", route->method, "path",
+                     route->path, "operation", route->operation, "function",
+                     route->function ? route->function : route->operation, "action", route->action, "audit",
+                     acts && route->flags & ROUTE_AUDIT, "gated", acts && route->flags & ROUTE_GATED, "owned",
+                     route->flags & ROUTE_OWNED, "primary", route->flags & ROUTE_PRIMARY, "foreign",
+                     route->flags & ROUTE_FOREIGN);
+}
+
 void route_print(void)
 {
     for (const struct route *route = routes; route->path; route++) {
-        json_auto_t *line = json_pack(
-            "{s:s,s:s,s:s,s:s?,s:b,s:b,s:b,s:b,s:b}", "method", route->method, "path", route->path,
-            "operation", route->operation, "action", route->action, "audit", route->flags & ROUTE_AUDIT,
-            "gated", route->flags & ROUTE_GATED, "owned", route->flags & ROUTE_OWNED, "primary",
-            route->flags & ROUTE_PRIMARY, "foreign", route->flags & ROUTE_FOREIGN);
+        json_auto_t *line = route_describe(route, true);
         AUTO_FREE char *text = json_print(line);
         puts(text);
     }

@@ -4,6 +4,8 @@
 
 #include "paddock/error.h"
 
+#include <stdbool.h>
+
 struct call;
 
 enum route_flag {
@@ -37,5 +39,7 @@ const struct route *route_match(const char *method, const char *path, json_t *pa
 const struct route *route_named(const char *operation);
 /* Percent-encoded text as a string, which may hold any bytes until it has been validated. */
 json_t *route_decode(const char *text, size_t size);
+/* The route as api.call takes it. Unless it `acts`, the call only reads: it is neither gated nor audited. */
+json_t *route_describe(const struct route *route, bool acts);
 /* One line of JSON for each route. */
 void route_print(void);

@@ -66,6 +66,7 @@ bench: ## measure Paddock beside other ways to run a command; ARGS=--help for th
 	@deploy/setup.sh bench
 	@$(SUBMAKE) programs build/bench/load
 	@$(AS_ROOT) build/venv/bin/python -B tests/bench/bench.py $(ARGS)
+	@$(if $(ARGS),,$(AS_ROOT) /usr/bin/python3 -B tests/bench/scale.py)
 
 e2e: programs
 	@$(AS_ROOT) env $(PYTEST) $(or $(ARGS),tests/e2e)

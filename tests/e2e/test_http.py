@@ -40,29 +40,56 @@ def exchange(stack, data):
 
 
 def head(key, *lines):
-    return "\r\n".join(["POST /v1/scopes HTTP/1.1", "Host: x", f"Authorization: Bearer {key}", *lines, "", ""]).encode()
+    return "\r\n".join(
+        ["POST /v1/scopes HTTP/1.1", "Host: x", f"Authorization: Bearer {key}", *lines, "", ""]
+    ).encode()
 
 
 def test_bad_bodies_are_refused_by_name(tenant):
     for body, named in BAD_BODIES.items():
-        assert named in problem(tenant.post("/v1/scopes", content=body), 400, "invalid_request")["detail"], body[:80]
+        assert named in problem(tenant.post("/v1/scopes", content=body), 400, "invalid_request")["detail"], (
+            body[:80]
+        )
     assert expect(tenant.get("/v1/scopes"))["items"] == []
 
 
 def test_bad_paths_and_queries(tenant):
-    for query in "limit=0", "limit=x", "limit=1&limit=2", "state=gone", "lmit=1", "subject=%00", "subject=%ff":
-        assert query.partition("=")[0] in problem(tenant.get(f"/v1/scopes?{query}"), 400, "invalid_request")["detail"]
-    for path in "/v1/scopes/nonsense", "/v1/scopes/%00", "/v1/commands/%ff", "/v2", "/console/..%2f..%2fdocs%2fopenapi.yaml":
+    for query in (
+        "limit=0",
+        "limit=x",
+        "limit=1&limit=2",
+        "state=gone",
+        "lmit=1",
+        "subject=%00",
+        "subject=%ff",
+    ):
+        assert (
+            query.partition("=")[0]
+            in problem(tenant.get(f"/v1/scopes?{query}"), 400, "invalid_request")["detail"]
+        )
+    for path in (
+        "/v1/scopes/nonsense",
+        "/v1/scopes/%00",
+        "/v1/commands/%ff",
+        "/v2",
+        "/console/..%2f..%2fdocs%2fopenapi.yaml",
+    ):
         problem(tenant.get(path), 404, "not_found")
     refusal = tenant.put("/v1/scopes")
     assert (refusal.status_code, refusal.headers["Allow"]) == (405, "POST, GET")
 
 
 def test_input_as_people_type_it(stack, tenant):
-    body = "\ufeff" + json.dumps({"thread_id": " t ", "profile": "Strict ", "image": "BusyBox", "subject": None}) + "\r\n"
+    body = (
+        "\ufeff"
+        + json.dumps({"thread_id": " t ", "profile": "Strict ", "image": "BusyBox", "subject": None})
+        + "\r\n"
+    )
     made = expect(tenant.post("/v1/scopes/", content=body.encode()), 201)
     assert (made["thread_id"], made["profile"]) == ("t", "strict")
-    found = stack.client().get(f"/v1/scopes/{made['id'].upper()}/", headers={"Authorization": f"bearer  {tenant.key}"})
+    found = stack.client().get(
+        f"/v1/scopes/{made['id'].upper()}/", headers={"Authorization": f"bearer  {tenant.key}"}
+    )
     assert expect(found)["id"] == made["id"]
 
 
@@ -84,15 +111,19 @@ def test_ambiguous_framing_is_refused_and_the_connection_closed(stack, tenant, l
 
 def test_a_request_is_refused_before_its_body_is_read(stack, tenant):
     assert exchange(stack, head("wrong", "Content-Length: 1000")).startswith(b"HTTP/1.1 401")
-    assert exchange(stack, head("wrong", "Content-Length: 1000", "Expect: 100-continue")).startswith(b"HTTP/1.1 401")
+    assert exchange(stack, head("wrong", "Content-Length: 1000", "Expect: 100-continue")).startswith(
+        b"HTTP/1.1 401"
+    )
     assert exchange(stack, head(tenant.key, "Content-Length: 99999999999")).startswith(b"HTTP/1.1 413")
 
 
 def test_oversized_requests(stack, tenant):
     problem(tenant.post("/v1/scopes", content=b" " * (17 << 20)), 413, "too_large")
     problem(tenant.post("/v1/scopes", content=(b" " * (1 << 20) for _ in range(17))), 413, "too_large")
-    problem(tenant.post("/v1/scopes", json={"thread_id": "t", "metadata": {"a": "x" * 70000}}), 413, "too_large")
-    assert tenant.get("/healthz", headers={"X-Padding": "x" * 32600}).status_code == 431
+    problem(
+        tenant.post("/v1/scopes", json={"thread_id": "t", "metadata": {"a": "x" * 70000}}), 413, "too_large"
+    )
+    assert exchange(stack, head(tenant.key, *["X-Padding: x"] * 2000)).startswith(b"HTTP/1.1 431")
 
 
 def test_slow_requests_are_dropped(stack, tenant):
@@ -104,7 +135,9 @@ def test_slow_requests_are_dropped(stack, tenant):
 
 def test_a_lost_database_refuses_and_the_server_recovers(stack, tenant, scope):
     running = scope.run("cat", open_stdin=True, background=True)
-    login = stack.sql("select distinct usename from pg_stat_activity where application_name = 'paddock-server'")[0]["usename"]
+    login = stack.sql(
+        "select distinct usename from pg_stat_activity where application_name = 'paddock-server'"
+    )[0]["usename"]
     stack.sql(f'alter role "{login}" nologin')
     try:
         stack.sql("select pg_terminate_backend(pid, 10000) from pg_stat_activity where usename = %s", login)
@@ -113,5 +146,7 @@ def test_a_lost_database_refuses_and_the_server_recovers(stack, tenant, scope):
         expect(tenant.get("/healthz"), 200)
     finally:
         stack.sql(f'alter role "{login}" login')
-    eventually(lambda: expect(tenant.post(f"/v1/commands/{running['id']}/stdin?close=true", content=b"on")) is None)
+    eventually(
+        lambda: expect(tenant.post(f"/v1/commands/{running['id']}/stdin?close=true", content=b"on")) is None
+    )
     assert (scope.wait(running)["stdout"], scope.sh("ls")) == ("on", "")

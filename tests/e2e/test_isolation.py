@@ -1,7 +1,6 @@
 """Walks the server's own route table with every kind of caller, so that a new route cannot be left out."""
 
 import io
-import json
 import re
 import tarfile
 import uuid
@@ -9,10 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import expect, problem, run
+from harness import bulk, expect, problem
 from harness.contract import SPEC
 
-ROUTES = [json.loads(line) for line in run("paddock-server", "--routes").stdout.splitlines()]
+ROUTES = list(bulk.routes().values())
 KEYED = [route for route in ROUTES if route["action"]]
 # These only translate: each tool is a call of a native route, which their own tests try with others' keys.
 NATIVE = [route for route in KEYED if not route["foreign"]]
@@ -72,26 +71,38 @@ def example(name, schema, world):
         schema = SPEC["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
     known = {"role": "viewer", "signal": 15}
     known |= {"from_scope": world.scope.id, "snapshot_id": world.ids.get("snapshots")}
-    return known.get(name) or schema.get("enum", [schema.get("minimum", schema["type"] == "boolean" or "x")])[0]
+    return (
+        known.get(name) or schema.get("enum", [schema.get("minimum", schema["type"] == "boolean" or "x")])[0]
+    )
 
 
 def request(client, route, world):
     """A valid request to the route, about the world's things."""
     values = {"ports": "1", "skills": "secret-skill", "roles": "custom", "locks": "walk"} | world.ids
-    path = re.sub(r"/(\w+)/\{\w+\}", lambda part: f"/{part[1]}/{values.get(part[1], uuid.uuid4())}", route["path"])
+    path = re.sub(
+        r"/(\w+)/\{\w+\}", lambda part: f"/{part[1]}/{values.get(part[1], uuid.uuid4())}", route["path"]
+    )
     operation = SPEC["paths"].get(route["path"], {}).get(route["method"].lower(), {})
-    wanted = (each for each in operation.get("parameters", []) if each.get("in") == "query" and each.get("required"))
+    wanted = (
+        each for each in operation.get("parameters", []) if each.get("in") == "query" and each.get("required")
+    )
     options = {"params": {each["name"]: example(each["name"], each["schema"], world) for each in wanted}}
     content = operation.get("requestBody", {}).get("content", {})
     if schema := content.get("application/json", {}).get("schema"):
-        schema = SPEC["components"]["schemas"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
-        options["json"] = {name: example(name, schema["properties"][name], world) for name in schema.get("required", [])}
+        schema = (
+            SPEC["components"]["schemas"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+        )
+        options["json"] = {
+            name: example(name, schema["properties"][name], world) for name in schema.get("required", [])
+        }
     elif content:
         options["content"] = empty_tar()
     if route["operation"] == "command_create":
         options["json"] = {"command": "true"}
     if re.search("/(files|archive)", route["path"]):
-        options.get("json", options["params"]).update({"from": "/a", "to": "/b"} if "move" in path else {"path": "/workspace"})
+        options.get("json", options["params"]).update(
+            {"from": "/a", "to": "/b"} if "move" in path else {"path": "/workspace"}
+        )
     if route["path"].startswith("/v1/skills/"):
         options["params"]["subject"] = world.subject
     headers = {"Connection": "Upgrade", "Upgrade": "paddock-tunnel"} if "/ports/" in path else {}
@@ -102,7 +113,9 @@ def request(client, route, world):
 
 
 def names_something(route):
-    return bool(re.search(r"\{(id|scope|subject)\}", route["path"])) and not route["path"].startswith("/v1/images")
+    return bool(re.search(r"\{(id|scope|subject)\}", route["path"])) and not route["path"].startswith(
+        "/v1/images"
+    )
 
 
 def assert_blind(client, world, refusals):
@@ -139,7 +152,11 @@ def test_the_route_table_and_the_openapi_document_match():
 
 def test_only_health_the_document_and_the_console_need_no_key():
     assert {route["path"] for route in ROUTES if not route["action"]} == {
-        "/healthz", "/readyz", "/openapi.yaml", "/", "/console/{file}",
+        "/healthz",
+        "/readyz",
+        "/openapi.yaml",
+        "/",
+        "/console/{file}",
     }
 
 
@@ -157,7 +174,9 @@ def test_another_tenant_finds_nothing(stack, new_tenant):
     world.ids["subjects"] = "alice"
     listed = [route for route in TENANT if route["method"] == "GET" and not names_something(route)]
     for route in listed:
-        assert not any(secret in request(other, route, world).text for secret in ["alice", world.scope.id]), route
+        assert not any(secret in request(other, route, world).text for secret in ["alice", world.scope.id]), (
+            route
+        )
     for route in TENANT:
         if names_something(route) and "/subjects/" not in route["path"]:
             problem(request(other, route, world), 404, "not_found")
@@ -205,7 +224,9 @@ def test_each_role_may_exactly_its_actions(stack, tenant, role):
         response = request(client, route, world)
         refused = response.status_code == 403 and response.json()["code"] == "forbidden"
         # A platform key makes only keys that are no wider than itself, and a viewer reads the audit log.
-        allowed = route["action"] in MAY[role] and not (role == "platform" and route["operation"] in ("key_create", "key_delete"))
+        allowed = route["action"] in MAY[role] and not (
+            role == "platform" and route["operation"] in ("key_create", "key_delete")
+        )
         assert refused != allowed, (route, response.text)
         assert response.status_code != 500
 

@@ -1,0 +1,160 @@
+"""Fills a tenant with many scopes and commands, and counts the rows that requests then read."""
+
+import hashlib
+import json
+from collections import Counter
+
+import psycopg
+from psycopg.types.json import Jsonb
+
+from .programs import run
+
+FILL = """
+with made as (
+    insert into paddock.scopes (tenant_id, thread_id, subject, image_id, profile, limits, network, idle_seconds)
+    select tenant_id, 'bulk-' || n, 'user-' || n / 20, image_id, profile, limits || '{"disk_mb": 0}', network, 600
+    from paddock.scopes, generate_series(%(first)s::int, %(last)s) as n where id = %(model)s returning *
+), owners as (
+    insert into paddock.owners (tenant_id, id, scope_id, thread_id, kind)
+    select tenant_id, primary_owner_id, id, thread_id, 'primary' from made
+), sandboxes as (
+    insert into paddock.sandboxes (tenant_id, scope_id, worker_id)
+    select tenant_id, id, (select id from paddock.workers limit 1) from made
+), commands as (
+    insert into paddock.commands (tenant_id, scope_id, subject, owner_id, key_id, worker_id, command, interactive,
+                                  timeout_seconds, max_output_bytes, state, exit_code, finished_at)
+    select tenant_id, id, subject, primary_owner_id, id, id, 'true', true, 300, 0, 'exited', 0, now()
+    from made, generate_series(1, 10)
+), approvals as (
+    insert into paddock.approvals (tenant_id, scope_id, subject, host, port, state, held_until)
+    select tenant_id, id, subject, 'example.com', 443, 'expired', now() from made
+), audit as (
+    insert into paddock.audit (tenant_id, key_id, subject, scope_id, action, operation, resource, decision, reason)
+    select tenant_id, id, subject, id, 'sandbox:execute', 'command_create', '', 'allow', ''
+    from made, generate_series(1, 2)
+), events as (
+    insert into paddock.events (tenant_id, type, scope_id, subject, data)
+    select tenant_id, 'scope.created', id, subject, '{}' from made
+)
+update paddock.usage set scopes = scopes + (select count(*) from made)
+where tenant_id = (select tenant_id from made limit 1)
+"""
+ROWS_READ = """
+select relname::text, pg_stat_get_xact_tuples_returned(oid) from pg_class where relnamespace = 'paddock'::regnamespace
+"""
+
+
+def fill(stack, model, first, last):
+    """Adds scopes like `model`, numbered from first to last, each with ten commands."""
+    with psycopg.connect(stack.database_url, autocommit=True) as connection:
+        connection.execute(FILL, {"model": model.id, "first": first, "last": last})
+        connection.execute("vacuum analyze")
+
+
+def lookups(stack, model):
+    """(operation, parameters, body) of requests that must cost the same at any size. They name old rows."""
+    [old] = stack.sql(
+        "select id from paddock.scopes where tenant_id = %s and thread_id = 'bulk-1'", model.client.id
+    )
+    ids = {
+        table: stack.sql(
+            f"select id from paddock.{table} where tenant_id = %s and scope_id = %s limit 1",
+            model.client.id,
+            old["id"],
+        )[0]["id"]
+        for table in ("commands", "approvals")
+    }
+    scope, subject = {"scope": old["id"]}, {"subject": "user-1"}
+    run_true = {"command": "true", "interactive": True, "timeout_seconds": 1, "max_output_bytes": 0}
+    lists = {
+        "scope_list": [{}, subject, {"thread_id": "bulk-1"}, {"state": "deleting"}, {"after": "500"}],
+        "command_list": [
+            {},
+            subject,
+            {"state": "running"},
+            {"state": "lost"},
+            {"state": "exited"},
+            subject | {"state": "lost"},
+        ],
+        "scope_command_list": [scope],
+        "approval_list": [{}, subject, {"state": "pending"}, {"scope_id": old["id"]}],
+        "audit_list": [{}, subject, {"scope_id": old["id"]}, {"decision": "deny"}, {"action": "lock:write"}],
+        "event_list": [{}, subject, {"scope_id": old["id"]}, {"after": "now"}],
+        "owner_list": [scope],
+        "grant_list": [scope],
+    }
+    return [
+        (operation, each | {"limit": 20}, None) for operation, filters in lists.items() for each in filters
+    ] + [
+        ("scope_get", scope, None),
+        ("command_get", {"id": ids["commands"]}, None),
+        ("approval_get", {"id": ids["approvals"]}, None),
+        ("scope_create", {}, {"thread_id": "bulk-1", "subject": "user-0"}),
+        ("scope_create", {}, {"thread_id": "new"}),
+        ("command_create", scope, run_true),
+        ("command_cancel", {"id": ids["commands"]}, {}),
+        ("lease_put", scope, {"ttl_seconds": 1}),
+        ("file_stat", scope, {}),
+        ("lock_put", {"name": "workspace-cutover"}, {"operation_id": "x", "ttl_seconds": 1}),
+        ("scope_stop", scope, {}),
+        ("scope_delete", scope, {}),
+    ]
+
+
+def routes():
+    return {
+        route["operation"]: route
+        for route in map(json.loads, run("paddock-server", "--routes").stdout.splitlines())
+    }
+
+
+def rows_read(stack, model):
+    """For each lookup and each background call, the rows that it reads of each table and index. Nothing is committed."""
+    known, tenant_key = routes(), hashlib.sha256(model.client.key.encode()).hexdigest()
+    [worker] = stack.sql(
+        "select encode(key_hash, 'hex') as key_hash, url, capacity, images from paddock.workers"
+    )
+    calls = {
+        f"{operation} {params} {body or ''}": (
+            "call",
+            {
+                "key_hash": tenant_key,
+                "route": known[operation],
+                "params": params,
+                "body": body,
+                "again": False,
+            },
+        )
+        for operation, params, body in lookups(stack, model)
+    }
+    keep = dict.fromkeys(["output", "events", "idempotency", "egress"], 86400)
+    exit_item = {"kind": "exit", "scope_id": model.id, "id": model.run("true")["id"], "state": "lost"}
+    calls |= {
+        "sync": ("worker_sync", {"key_hash": worker["key_hash"], "body": worker | {"sandboxes": []}}),
+        "report": ("worker_report", {"key_hash": worker["key_hash"], "body": {"items": [exit_item]}}),
+        "ask": (
+            "worker_ask",
+            {
+                "key_hash": worker["key_hash"],
+                "body": {"scope_id": model.id, "host": "a.example", "port": 443, "interactive": True},
+            },
+        ),
+        "sweep": ("sweep", {"settled": True, "keep": keep}),
+        "changes": ("changes", {}),
+    }
+    counts = {}
+    with psycopg.connect(stack.database_url) as connection:
+        [settings] = connection.execute(
+            "select setconfig from pg_db_role_setting where 'jit=off' = any (setconfig)"
+        ).fetchone()
+        for name, (function, request) in calls.items():
+            for setting in settings[:-1]:  # as the server's login has them, but for the isolation level
+                connection.execute("select set_config(%s, %s, true)", setting.split("=", 1))
+            before = Counter(dict(connection.execute(ROWS_READ).fetchall()))
+            [reply] = connection.execute(
+                f"select reply from api.{function}(%s, null)", [Jsonb(request)]
+            ).fetchone()
+            assert "error" not in (reply.get("more") or {}), (name, reply)
+            counts[name] = Counter(dict(connection.execute(ROWS_READ).fetchall())) - before
+            connection.rollback()
+    return counts
