@@ -415,3 +415,14 @@ def test_a_gibibyte_each_way_takes_little_memory(stack, tenant, scope):
     scope.delete("")
     assert received.digest() == sent.digest()
     assert sanitized or max(memory_mib(stack, program, "VmHWM") for program in ("server", "worker")) < 64
+
+
+def test_what_gvisor_does_differently(new_stack):
+    """It has no O_TMPFILE, follows links that it is told not to, and reports no hang-up to poll."""
+    stack = new_stack("--runtime=runsc")
+    tenant = stack.tenant()
+    test_a_broken_upload_changes_nothing(stack, tenant, tenant.scope())
+    scope = tenant.scope()
+    test_bad_archives_are_refused(scope)
+    test_bytes_round_trip_and_belong_to_the_user(scope)
+    test_a_slow_search_blocks_nothing_and_stops_with_its_client(stack, tenant, scope)

@@ -138,19 +138,26 @@ static int adapt(struct edit *edit, char *spare, struct error *err)
     return 0;
 }
 
-static int load(const char *path, struct span *file, struct error *err)
+/* The file's bytes, to be freed. */
+static char *load(const char *path, size_t *size, struct error *err)
 {
     struct stat status;
     AUTO_CLOSE int fd = path_open_file(path, &status, err);
     if (fd < 0)
-        return -1;
-    if ((size_t)status.st_size > FILE_SIZE_MAX)
-        return fail(err, "too_large",
-                    "%.400s is larger than the 64 MiB that can be edited. Use a command such as sed.", path);
-    file->bytes = xcalloc(status.st_size + 1);
-    ssize_t got = file_read_all(fd, file->bytes, status.st_size);
-    file->size = got;
-    return got < 0 ? path_fail(err, "read", path) : 0;
+        return NULL;
+    if ((size_t)status.st_size > FILE_SIZE_MAX) {
+        fail(err, "too_large",
+             "%.400s is larger than the 64 MiB that can be edited. Use a command such as sed.", path);
+        return NULL;
+    }
+    AUTO_FREE char *bytes = xcalloc(status.st_size + 1);
+    ssize_t got = file_read_all(fd, bytes, status.st_size);
+    if (got < 0) {
+        path_fail(err, "read", path);
+        return NULL;
+    }
+    *size = got;
+    return TAKE(bytes);
 }
 
 static json_t *apply(struct edit *edit, struct save *save, bool replace_all, struct error *err)
@@ -170,8 +177,9 @@ static json_t *apply(struct edit *edit, struct save *save, bool replace_all, str
     return json_pack("{s:I}", "occurrences", (json_int_t)count);
 }
 
-static int receive_strings(struct edit *edit, char *room, size_t old_size, struct error *err)
+static int receive_strings(struct edit *edit, size_t old_size, struct error *err)
 {
+    char *room = edit->old.bytes;
     size_t size = 0;
     wire_begin();
     for (ssize_t got; (got = wire_receive(room + size, STRINGS_SIZE_MAX + 1 - size, err));) {
@@ -185,7 +193,7 @@ static int receive_strings(struct edit *edit, char *room, size_t old_size, struc
     if (!old_size || old_size > size)
         return fail(err, "invalid_request",
                     "'old' is empty. Give the text to replace, or upload the whole file.");
-    edit->old = (struct span){room, old_size};
+    edit->old.size = old_size;
     edit->new = (struct span){room + old_size, size - old_size};
     return 0;
 }
@@ -194,17 +202,16 @@ json_t *edit_file(const json_t *request, const char *path, struct error *err)
 {
     AUTO_SAVE struct save save = SAVE_NONE;
     AUTO_FREE char *strings = must(malloc(STRINGS_SIZE_MAX + 1));
-    struct edit edit = {.path = path};
+    struct edit edit = {.path = path, .old.bytes = strings};
     if (access(path, F_OK)) {
         path_fail(err, "edit", path);
         return NULL;
     }
     /* Locked from before the reading, so that concurrent edits all take effect. */
-    if (save_open(&save, path, err) || receive_strings(&edit, strings, json_int(request, "old_size"), err) ||
+    if (save_open(&save, path, err) || receive_strings(&edit, json_int(request, "old_size"), err) ||
         save_lock(&save, err))
         return NULL;
-    json_t *result =
-        load(path, &edit.file, err) ? NULL : apply(&edit, &save, json_flag(request, "replace_all"), err);
-    free(edit.file.bytes);
-    return result;
+    AUTO_FREE char *bytes = load(path, &edit.file.size, err);
+    edit.file.bytes = bytes;
+    return bytes ? apply(&edit, &save, json_flag(request, "replace_all"), err) : NULL;
 }

@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #define FOLDERS_SIZE_MAX (32 * MIB)
-#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
 struct plant_folder {
     struct plant_folder *next;
@@ -27,19 +26,28 @@ int plant_open(struct plant *plant, const char *path, struct error *err)
     return plant->root < 0 ? -1 : 0;
 }
 
+static int open_child(int parent, const char *name)
+{
+    struct stat status;
+    /* gVisor ignores O_NOFOLLOW beside O_DIRECTORY, so look first. */
+    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW)) {
+        if (errno != ENOENT || (mkdirat(parent, name, 0755) && errno != EEXIST))
+            return -1;
+    } else if (!S_ISDIR(status.st_mode)) {
+        errno = ENOTDIR;
+        return -1;
+    }
+    return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
 /* Opens a folder below the root, making what is missing. */
 static int descend(const struct plant *plant, const char *name)
 {
     int folder = fcntl(plant->root, F_DUPFD_CLOEXEC, 0);
-    for (char *rest = PATH("%s", name + 1), *segment; folder >= 0 && rest && *rest;) {
+    for (char *rest = PATH("%s", name + 1); folder >= 0 && rest && *rest;) {
         AUTO_CLOSE int parent = folder;
-        segment = strsep(&rest, "/");
-        folder = openat(parent, segment, FOLDER_FLAGS);
-        if (folder < 0 && errno == ENOENT && (!mkdirat(parent, segment, 0755) || errno == EEXIST))
-            folder = openat(parent, segment, FOLDER_FLAGS);
+        folder = open_child(parent, strsep(&rest, "/"));
     }
-    if (folder < 0 && errno == ELOOP)
-        errno = ENOTDIR;
     return folder;
 }
 

@@ -161,7 +161,7 @@ static int clean_name(const char *name, char clean[PATH_MAX], struct error *err)
 
 static int unpack_entry(struct tar *tar, struct plant *plant, struct error *err)
 {
-    char name[PATH_MAX], earlier[PATH_MAX];
+    char name[PATH_MAX] = "", earlier[PATH_MAX] = "";
     const char *hard = archive_entry_hardlink(tar->entry);
     struct plant_entry entry = {
         .name = name,

@@ -17,13 +17,14 @@
 #define BLOCK_SIZE (256 * KIB)
 #define WRITEBACK_SIZE (8 * MIB)
 
-/* The kernel's own files misstate their size. */
-static bool is_generated(int file)
+/* The kernel's own files claim to be empty or, in /sys, a page long. */
+static bool is_generated(int file, off_t size)
 {
     struct statfs system;
-    return !fstatfs(file, &system) &&
-           (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
-            system.f_type == CGROUP_SUPER_MAGIC || system.f_type == CGROUP2_SUPER_MAGIC);
+    char first;
+    if (!size)
+        return pread(file, &first, 1, 0) != 0;
+    return !fstatfs(file, &system) && system.f_type == SYSFS_MAGIC;
 }
 
 static int send_generated(int file, const char *path, struct error *err)
@@ -56,8 +57,9 @@ json_t *transfer_download(const json_t *request, const char *path, struct error 
 {
     struct stat status;
     AUTO_CLOSE int file = path_open_file(path, &status, err);
-    if (file < 0 || (is_generated(file) ? send_generated(file, path, err)
-                                        : send_range(file, status.st_size, json_get(request, "range"), err)))
+    if (file < 0 || (is_generated(file, status.st_size)
+                         ? send_generated(file, path, err)
+                         : send_range(file, status.st_size, json_get(request, "range"), err)))
         return NULL;
     return json_object();
 }

@@ -71,8 +71,7 @@ static void forget_tree(struct watch *watch, const char *path)
     json_t *folder;
     void *spare;
     size_t size = strlen(path);
-    json_object_foreach_safe(watch->folders, spare, key, folder)
-    {
+    json_object_foreach_safe (watch->folders, spare, key, folder) {
         const char *other = json_string_value(folder);
         if (!strncmp(other, path, size) && (!other[size] || other[size] == '/')) {
             inotify_rm_watch(watch->inotify, (int)strtol(key, NULL, 10));

@@ -6,7 +6,6 @@
 #include "paddock/memory.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
@@ -124,8 +123,10 @@ ssize_t wire_receive(void *buffer, size_t room, struct error *err)
 static void tick(int number)
 {
     int saved = errno;
-    struct pollfd left = {.fd = peer, .events = POLLRDHUP};
-    if ((ticks_left > 0 && --ticks_left == 0) || poll(&left, 1, 0) > 0)
+    char next;
+    /* gVisor's poll does not report the hang-up. */
+    ssize_t got = recv(peer, &next, 1, MSG_PEEK | MSG_DONTWAIT);
+    if ((ticks_left > 0 && --ticks_left == 0) || !got || (got < 0 && errno != EAGAIN && errno != EINTR))
         stopped = 1;
     errno = saved;
     if (stopped && escape_to)
