@@ -165,7 +165,7 @@ def test_input_signals_and_cancelling(do, box):
     do(trapping.signal("SIGTERM"))
     assert list(events)[-1].exit_code == 7
 
-    terminal = do(box.start("read line; stty size", pty={"cols": 80, "rows": 24}))
+    terminal = do(box.start("read line; stty size", pty={"cols": 80, "rows": 24}, open_stdin=True))
     do(terminal.resize(100, 40))
     do(terminal.write("\n"))
     assert "40 100" in do(terminal.wait()).stdout
@@ -463,7 +463,7 @@ def test_it_installs_with_pip(source, stack, tenant, tmp_path):
     else:
         for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "SDK"]):
             run("git", "-C", "repo", "-c", "user.name=test", "-c", "user.email=test@example.test", *step)
-        requirement = f"paddock-sandbox @ git+file://{tmp_path}/repo#subdirectory=clients/python"
+        requirement = f"paddock-sandbox @ git+file://localhost{tmp_path}/repo#subdirectory=clients/python"
     run(*pip, "install", *offline, "--no-compile", "--target", "site", requirement)
     assert (tmp_path / "site/paddock_sandbox/py.typed").exists()
     script = (

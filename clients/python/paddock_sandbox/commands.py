@@ -51,7 +51,7 @@ class Command(Resource[Mode]):
 
     @operation
     async def write(self, data: str | bytes, *, close: bool = False) -> None:
-        """Writes to the standard input of a command started with `open_stdin` or `pty`."""
+        """Writes to the standard input of a command started with `open_stdin`."""
         await self._write(data.encode() if isinstance(data, str) else data, close)
 
     @operation
