@@ -109,7 +109,7 @@ def routes():
 
 
 def rows_read(stack, model):
-    """For each lookup and each background call, the rows that it reads of each table and index. Nothing is committed."""
+    """For each lookup and background call, the rows read of each table and index. Nothing is committed."""
     known, tenant_key = routes(), hashlib.sha256(model.client.key.encode()).hexdigest()
     [worker] = stack.sql(
         "select encode(key_hash, 'hex') as key_hash, url, capacity, images from paddock.workers"
