@@ -34,10 +34,12 @@ json_t *shape_copy(const struct shape *shape, const json_t *object)
 
 int shape_error(const json_t *head, struct error *err)
 {
-    static const char *const codes[] = {
-        "invalid_request", "invalid_path",    "invalid_pattern",  "permission_denied",    "file_not_found",
-        "is_directory",    "not_a_directory", "string_not_found", "multiple_occurrences", "too_large",
-        "quota_exceeded",  "disk_full",       "no_capacity",      "worker_unavailable",   "conflict"};
+    static const char *const codes[] = {"invalid_request",   "invalid_path",     "invalid_pattern",
+                                        "permission_denied", "file_not_found",   "is_directory",
+                                        "not_a_directory",   "string_not_found", "multiple_occurrences",
+                                        "too_large",         "quota_exceeded",   "rate_limited",
+                                        "disk_full",         "no_capacity",      "worker_unavailable",
+                                        "conflict"};
     if (!error_from_json(head, err))
         return 0;
     for (size_t i = 0; i < COUNT(codes); i++)
