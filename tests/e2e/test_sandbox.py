@@ -1,10 +1,12 @@
 """What confines a sandbox, what its limits protect, and what a worker does on a host that cannot enforce them."""
 
+import contextlib
 import json
 import os
 import re
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -152,6 +154,18 @@ def test_the_workspace_follows_a_new_image_and_its_user(stack, tenant, scope, tm
     expect(scope.patch(json={"image": image["name"]}))
     assert scope.sh("test ! -e /etc/changed && echo too >>work/file && cat work/file") == "kept\ntoo\n"
     assert scope.sh("stat -c %u:%g . work/link /etc/passwd").split() == ["1234:55", "1234:55", "0:0"]
+
+
+def test_streams_beyond_the_helpers_wait_their_turn(tenant, scope):
+    with ThreadPoolExecutor(8) as pool, contextlib.ExitStack() as watches:
+        for _ in range(64):
+            watch = watches.enter_context(tenant.stream("GET", f"{scope.path}/files/watch?path=/workspace"))
+            assert watch.status_code == 200
+        calls = [pool.submit(scope.post, "/files/stat", json={"path": "/tmp"}) for _ in range(8)]
+        assert scope.sh(["ps"]).count("guest") == 65
+        assert not any(call.done() for call in calls)
+        watch.close()
+        assert [expect(call.result())["kind"] for call in calls] == ["directory"] * 8
 
 
 def test_the_cpu_limit_throttles(tenant):
