@@ -4,6 +4,7 @@
 
 #include "paddock/json.h"
 
+#include <poll.h>
 #include <string.h>
 
 #define IDLE_SECONDS 75 /* between two requests on one connection */
@@ -35,9 +36,14 @@ struct http_request {
     void (*on_socket)(void *arg, int fd, const void *early, size_t size);
 };
 
+/* libevent reports a reset as EV_READ, never as EV_CLOSED. Unread data is EV_READ too, hence the edge
+ * trigger. */
+#define LEAVING (EV_READ | EV_CLOSED | EV_ET | EV_PERSIST)
+
 static void on_left(int fd, short what, void *arg)
 {
-    http_abort(arg);
+    if (poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, 0) > 0)
+        http_abort(arg);
 }
 
 static void watch(struct http_request *request)
@@ -45,7 +51,7 @@ static void watch(struct http_request *request)
     if (!request->watched || !request->suspended)
         return;
     if (!request->left)
-        request->left = must(event_new(loop, request->connection->fd, EV_CLOSED, on_left, request));
+        request->left = must(event_new(loop, request->connection->fd, LEAVING, on_left, request));
     event_add(request->left, NULL);
 }
 

@@ -4,8 +4,11 @@ import base64
 import random
 import signal
 import socket
+import struct
+import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -228,6 +231,29 @@ def test_a_client_that_leaves_does_not_end_the_command(scope):
     stream.close()
     expect(control(scope, command, "stdin", content=b"still here", params={"close": True}), 204)
     assert scope.wait(command)["stdout"] == "still here"
+
+
+def test_a_client_that_resets_is_noticed_without_a_heartbeat(stack, scope):
+    """A waiting answer writes nothing, so only watching the socket can tell."""
+    command = scope.run(["cat"], open_stdin=True, background=True)
+    host, port = stack.listen.rsplit(":", 1)
+    with socket.create_connection((host, int(port))) as client:
+        head = f"Host: paddock\r\nAuthorization: Bearer {scope.client.key}"
+        client.sendall(f"GET /v1/commands/{command['id']}?wait=60 HTTP/1.1\r\n{head}\r\n\r\n".encode())
+        scope.sh("true")
+        peer = f":{client.getsockname()[1]:04X}"
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+        (inode,) = (row[9] for row in rows if row[1].endswith(f":{int(port):04X}") and row[2].endswith(peer))
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    def is_open():
+        listing = subprocess.run(
+            ["ls", "-l", f"/proc/{stack.pid('server')}/fd"], capture_output=True, text=True
+        )
+        return f"socket:[{inode}]" in listing.stdout
+
+    eventually(lambda: not is_open(), 30)
+    expect(control(scope, command, "cancel"))
 
 
 def test_an_idempotency_key_runs_it_once(scope):
