@@ -4,14 +4,14 @@ set -eu
 job=$1
 export PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests/e2e
 
-# Makes one test of a command that does not speak TAP.
+# Makes one test of a command that does not speak TAP. A compiler's notes, three lines each, would drown its errors.
 one_test() {
     echo 1..1
     if said=$("$@" 2>&1); then
         echo "ok 1 - $job"
     else
         echo "not ok 1 - $job"
-        printf '%s\n' "$said" | tail -n 150 | sed 's/^/# /' >&2
+        printf '%s\n' "$said" | awk '/: note: / { rest = 3 } /: error: / { rest = 0 } rest-- <= 0' | tail -n 150 | sed 's/^/# /' >&2
     fi
 }
 

@@ -200,27 +200,17 @@ def test_dashboard_refusals_change_nothing(stack, args, cause):
 
 
 def test_doctor_passes_this_host(stack):
-    lines = succeeded(stack.cli("doctor")).splitlines()
-    assert any(line.startswith("ok") and "the database" in line for line in lines)
-    assert any(line.startswith("ok") and "isolation" in line for line in lines)
+    printed = succeeded(stack.cli("doctor"))
+    assert "ok       database\n" in printed and "ok       sandbox" in printed
 
 
-def test_doctor_names_the_cure(postgres, tmp_path):
+def test_doctor_names_each_cure(postgres, tmp_path):
     runtime = tmp_path / "runc"
     runtime.write_text("#!/bin/sh\n[ $1 = --version ] && echo runc version 1.1.12\n")
     runtime.chmod(0o755)
-    done = run(
-        "paddock",
-        "doctor",
-        "--runtime",
-        runtime,
-        env={"PATH": tmp_path, "PADDOCK_DATABASE_URL": postgres.database()},
-    )
+    (tmp_path / "rm").symlink_to("/bin/rm")
+    env = {"PATH": tmp_path, "PADDOCK_DATABASE_URL": postgres.database()}
+    done = run("paddock", "doctor", "--runtime", runtime, env=env)
     assert done.returncode == 1
-    for advice in (
-        "install the package skopeo",
-        "1.1.12 lacks security fixes",
-        "run paddock migrate",
-        "FAILED   the kernel",
-    ):
+    for advice in "install the package skopeo", "1.1.12 predates", "run paddock migrate", "missing  sandbox":
         assert advice in done.stdout

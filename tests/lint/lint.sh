@@ -3,6 +3,11 @@
 set -eu
 PATH=$PWD/build/venv/bin:$PWD/build/node/node_modules/.bin:$PATH
 
+# Under `make test`'s sudo, go back to the user, so that the caches in build/ stay theirs.
+if [ "$(id -u)" = 0 ] && [ "$(stat -c %u build)" = "${SUDO_UID:-0}" ] && [ "${SUDO_UID:-0}" != 0 ]; then
+    exec setpriv --reuid "$SUDO_UID" --regid "$SUDO_GID" --init-groups "$0" "$@"
+fi
+
 sources() {
     find cli clients common deploy include server tests worker -name "$1" -not -path '*/build/*' | sort
 }
@@ -18,10 +23,10 @@ clang-format) clang-format --dry-run --Werror $(sources '*.[ch]') ;;
 clang-tidy)
     # A smaller budget for each function than the default keeps the whole tree within a minute or two.
     sources '*.c' | grep -v '^tests/' | xargs -P 2 -I {} clang-tidy --quiet {} -- $CPPFLAGS -w \
-        -Xclang -analyzer-config -Xclang max-nodes=20000
+        -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=20000
     ;;
 banned) ! grep -nE '\b(strcpy|strcat|sprintf|system|popen|ato[il]) ?\(|\b(TO[D]O|FIX[M]E)\b' $(sources '*.[ch]') ;;
-ruff) ruff check --quiet --no-cache . && ruff format --quiet --no-cache --diff . ;;
+ruff) ruff check --no-cache --output-format concise . && ruff format --no-cache --check . ;;
 mypy) mypy --strict --cache-dir build/mypy $(sources '*.py' | grep '^clients/' | grep -v /tests/) ;;
 shellcheck) shellcheck $(sources '*.sh') .ci/run ;;
 eslint) NODE_PATH=$PWD/build/node/node_modules eslint --config tests/lint/eslint.config.cjs server/console ;;
