@@ -8,10 +8,10 @@ import uuid
 
 import pytest
 from deepagents import create_deep_agent
-from harness import eventually
 from langchain_core.runnables import RunnableLambda
 from langchain_tests.integration_tests import SandboxIntegrationTests
 
+from harness import eventually
 from paddock_sandbox import Client, errors
 from paddock_sandbox.deepagents import PaddockSandbox, ScopeClaimError, thread_metadata
 from sdk_model import ScriptedModel
@@ -32,9 +32,9 @@ CONTRADICTED = {
 class TestPublicSuite(SandboxIntegrationTests):
     @pytest.fixture(scope="class")
     @classmethod
-    def sandbox(cls, stack, debian):
+    def sandbox(cls, stack):
         with Client(stack.url, stack.key) as client:
-            scope = client.create_scope(str(uuid.uuid4()), image=debian)
+            scope = client.create_scope(str(uuid.uuid4()), image=stack.debian)
             yield PaddockSandbox(scope)
             scope.delete()
 
@@ -191,8 +191,8 @@ def test_read_and_write(backend):
     assert read(b"x" * 8191 + "é".encode()).file_data["encoding"] == "utf-8"
     assert read(b"GIF", "/workspace/f.gif").file_data == {"content": "R0lG", "encoding": "base64"}
     assert "512000" in read(b"\0" * 512_001, "/workspace/f.bin").error
-    wide = read((b"x" * 999 + b"\n") * 1000)
-    assert wide.file_data["content"].count("x") == 999 * wide.next_offset < 512_000
+    wide = read((b"#" * 999 + b"\n") * 1000)
+    assert wide.file_data["content"].count("#") == 999 * wide.next_offset < 512_000
     assert read(b"x" * 600_000 + b"\nnext").next_offset == 1
     assert backend.write("/workspace/f.txt", "again").error is None
     assert backend.read("/workspace/f.txt").file_data["content"] == "again"

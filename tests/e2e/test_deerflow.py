@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from harness import eventually
 
+from harness import eventually
 from paddock_sandbox import Client, errors
 from paddock_sandbox._deerflow.provider import Provider
 from paddock_sandbox._deerflow.sandbox import MAX_FILE_BYTES
@@ -79,13 +79,20 @@ def test_a_sandbox_belongs_to_one_user_and_thread(start, stack, tenant):
         provider.release(box.id)
         assert provider.get(box.id) is None
         eventually(lambda: client.scope(box.id).info().sandbox_state == "parked")
-        restarted = start(network={"allow": ["new.test"]})
-        assert take(restarted).read_file(f"{WORK}/note") == "ann's"
-        assert client.scope(box.id).info().network["allow"] == ["new.test"]
+        assert take(start()).read_file(f"{WORK}/note") == "ann's"
 
         threadless = provider.acquire()
         provider.release(threadless)
         assert threadless not in [each.id for each in client.scopes(state="active")]
+
+
+def test_new_network_settings_narrow_an_old_thread_and_never_break_it(start, tenant):
+    default = {"allow": ["a.test", "b.test", "c.test"], "temporary_seconds": 60}
+    tenant.patch("/v1/tenant", json={"network": default}).raise_for_status()
+    take(start(network={"allow": ["a.test", "b.test"], "deny": ["x.test"], "approval": "deny"}))
+    box = take(start(network={"allow": ["b.test", "c.test"], "deny": ["y.test"], "approval": "prompt"}))
+    narrowest = {"allow": ["b.test"], "deny": ["x.test", "y.test"], "approval": "deny", "hold_seconds": 0}
+    assert narrowest.items() <= box.scope.info().network.items()
 
 
 def test_a_sandbox_that_is_gone_is_replaced(start):
@@ -98,7 +105,7 @@ def test_a_sandbox_that_is_gone_is_replaced(start):
     assert take(provider).execute_command("echo new") == "new\n"
 
 
-def test_commands(start, debian):
+def test_commands(start):
     box = take(start())
     assert (
         box.execute_command(f"cd {WORK}; echo $GREETING $X; pwd >&2", {"X": "there"}) == f"hi there\n{WORK}\n"
@@ -108,7 +115,12 @@ def test_commands(start, debian):
     assert box.execute_command("sleep 60", timeout=0.1) == "Command timed out after 0.1 seconds"
     with pytest.raises(ValueError):
         box.execute_command("true", {"not a name": "x"})
-    assert take(start(image=debian), "bash").execute_command("shopt -q login_shell && echo {a,b}") == "a b\n"
+    assert box.execute_command("echo 'echo login' >~/.profile") == "(no output)"
+    assert box.execute_command("true") == "login\n"
+
+
+def test_commands_run_in_bash_if_the_image_has_it(start, debian):
+    assert take(start(image=debian)).execute_command("shopt -q login_shell && echo {a,b}") == "a b\n"
 
 
 def test_files(start):
@@ -193,14 +205,12 @@ def test_the_approval_card(start, pinned):
     key = pinned.client(pinned.key).post("/v1/keys", json={"role": "platform"}).json()["key"]
     provider = start(pinned.url, key, network={"temporary_seconds": 120})
     box, other = take(provider), take(provider, "other")
-    assert (provider.sandbox_network_mode(), provider.sandbox_network_temporary_grant_ttl()) == (
-        "allowlist",
-        120,
-    )
+    assert provider.sandbox_network_mode() == "allowlist"
     assert "403" in box.execute_command(f"wget -qO- http://{SITE}/; wget -qO- http://unwanted.test/")
     assert provider.consume_network_policy_events(other.id) == []
     [event] = provider.consume_network_policy_events(box.id)
     assert (event["host"], event["port"]) == (SITE, 80)
+    assert provider.sandbox_network_temporary_grant_ttl() == 120
     assert provider.deny_pending_network_policy_events(box.id)
     assert provider.consume_network_policy_events(box.id) == []
     with Client(pinned.url, key) as client:

@@ -17,8 +17,8 @@ import threading
 from pathlib import Path
 
 import pytest
-from harness import eventually
 
+from harness import eventually
 from paddock_sandbox import Approval, AsyncClient, Client, CommandInfo, Output, _sse, errors
 from paddock_sandbox.skills import pack
 from sdk_support import GREETING, SITE, Relay, site

@@ -15,6 +15,8 @@ class Cards:
         self._lock = threading.Lock()
         # The approvals that have had their card, until they expire.
         self._shown: dict[str, datetime] = {}
+        # For the card's label, which DeerFlow asks for just after a claim, and without naming the sandbox.
+        self.grant_seconds = 300
 
     def claim(self, scope_id: str) -> list[dict[str, object]]:
         """The oldest request without a card. DeerFlow shows one card at a time and would drop any others."""
@@ -25,6 +27,7 @@ class Cards:
             for approval in pending:
                 if approval.id not in self._shown:
                     self._shown[approval.id] = approval.expires_at
+                    self.grant_seconds = approval.temporary_seconds
                     return [{"request_id": approval.id, "host": approval.host, "port": approval.port}]
         return []
 

@@ -5,14 +5,14 @@ import uuid
 import weakref
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from .. import errors
 from .._session import log
 from .._transport import Sync
 from ..client import Client
 from ..lease import Lease
-from ..models import ScopeInfo, ScopeSettings
+from ..models import Network, ScopeInfo, ScopeSettings
 from ..scope import Scope
 from . import outputs, skills
 from .cards import Cards
@@ -107,7 +107,7 @@ class Provider:
         return "allowlist"
 
     def sandbox_network_temporary_grant_ttl(self) -> int:
-        return self._settings.network["temporary_seconds"]
+        return self._cards.grant_seconds
 
     def consume_network_policy_events(self, sandbox_id: str) -> list[dict[str, object]]:
         try:
@@ -151,14 +151,29 @@ class Provider:
             if info.state in ("provisioning", "active"):
                 scope = self._client.scope(info.id, owner_id=info.primary_owner_id, thread_id=info.thread_id)
                 with suppress(errors.ScopeDeleted):
-                    return scope, scope.update(
-                        network=self._settings.network, env={**self._settings.scope["env"]}
-                    )
+                    self._apply_network(scope, info)
+                    return scope, scope.update(env={**self._settings.scope["env"]})
         settings: ScopeSettings = {**self._settings.scope, "skills": skills.CATEGORIES}
         if not thread_id:
             settings.setdefault("ttl_seconds", 86400)
         scope = self._client.create_scope(thread_id or str(uuid.uuid4()), subject=user_id, **settings)
         return scope, scope.info()
+
+    def _apply_network(self, scope: Scope[Sync], info: ScopeInfo) -> None:
+        """A `platform` key may only narrow. A thread made under stricter settings keeps them, and works on."""
+        current: dict[str, Any] = dict(info.network)
+        wanted: dict[str, Any] = dict(self._settings.network)
+        for name, value in wanted.items():
+            if current.get(name) == value:
+                continue
+            try:
+                scope.update(network=cast(Network, {name: value}))
+            except errors.Forbidden as error:
+                log.warning("scope %s keeps its stricter network.%s: %s", scope.id, name, error)
+                if name == "allow":
+                    scope.update(network={"allow": [rule for rule in value if rule in current[name]]})
+                elif name == "deny":
+                    scope.update(network={"deny": sorted({*value, *current[name]})})
 
     def _drop(self, sandbox_id: str) -> None:
         if held := self._held.pop(sandbox_id, None):

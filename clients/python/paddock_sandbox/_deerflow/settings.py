@@ -52,7 +52,7 @@ class Settings:
                 raise errors.ConfigurationError(f"Paddock does not apply sandbox.{name}: {cure}")
         scope = {name: own[name] for name in _SCOPE_SETTINGS if own.get(name) is not None}
         # The card appears after the command has ended, so nobody could answer for a held connection.
-        scope["network"] = {"temporary_seconds": 300, **scope.get("network", {}), "hold_seconds": 0}
+        scope["network"] = {**scope.get("network", {}), "hold_seconds": 0}
         scope["env"] = dict(sandbox.get("environment") or {})
         return cls(
             own.get("url"),
