@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import inspect
 import io
 import os
 import pickle
@@ -13,7 +12,6 @@ import socket
 import subprocess
 import sys
 import tarfile
-import threading
 from pathlib import Path
 
 import pytest
@@ -21,61 +19,10 @@ import pytest
 from harness import eventually
 from paddock_sandbox import Approval, AsyncClient, Client, CommandInfo, Output, _sse, errors
 from paddock_sandbox.skills import pack
+from sdk_driver import Driver
 from sdk_support import GREETING, SITE, Relay, site
 
 PACKAGE = Path(__file__).parents[2] / "clients/python"
-
-
-class Driver:
-    """Makes clients of one kind, and waits for what their methods give."""
-
-    def __init__(self, kind):
-        self.kind = kind
-        self.clients = []
-        self.loop = asyncio.new_event_loop()
-        self.thread = threading.Thread(target=self.loop.run_forever)
-        self.thread.start()
-
-    def client(self, url, key, **options):
-        self.clients.append(self.kind(url, key, **options))
-        return self.clients[-1]
-
-    def __call__(self, value):
-        assert inspect.isawaitable(value) == (self.kind is AsyncClient)
-        if self.kind is Client:
-            return value
-
-        async def wait():
-            return await value
-
-        return asyncio.run_coroutine_threadsafe(wait(), self.loop).result(60)
-
-    def each(self, items):
-        if self.kind is Client:
-            yield from items
-            return
-        try:
-            while (item := self(anext(items, None))) is not None:
-                yield item
-        finally:
-            if self.loop.is_running():
-                self(items.aclose())
-
-    @contextlib.contextmanager
-    def within(self, manager):
-        sync = self.kind is Client
-        value = self(manager.__enter__() if sync else manager.__aenter__())
-        try:
-            yield value
-        finally:
-            self((manager.__exit__ if sync else manager.__aexit__)(None, None, None))
-
-    def close(self):
-        for client in self.clients:
-            self(client.close())
-        self.loop.call_soon_threadsafe(self.loop.stop)
-        self.thread.join()
-        self.loop.close()
 
 
 @pytest.fixture(params=[Client, AsyncClient], ids=["sync", "async"])
@@ -208,6 +155,18 @@ def test_a_stream_resumes_after_dropped_connections(do, box, relay):
         "é".join(map(str, range(n, 501))) + "\n" for n in range(1, 41)
     )
     assert isinstance(last, CommandInfo) and last.exit_code == 0
+
+
+def test_a_stream_and_its_input_outlast_a_server_and_a_slow_reader(stack, tenant):
+    with Client(stack.url, tenant.key, retry_seconds=60) as client:
+        box = client.create_scope("thread")
+        command = box.start("echo before; until [ -e go ]; do sleep 0.01; done; wc -c", open_stdin=True)
+        events = command.events()
+        assert next(events).text == "before\n"
+        stack.kill("server", wait=False)
+        box.run("(sleep 1; touch go) >/dev/null 2>&1 &")
+        command.write(bytes(20_000_000), close=True)
+        assert "".join(event.text for event in events if isinstance(event, Output)).strip() == "20000000"
 
 
 def test_safe_calls_are_repeated_and_take_effect_once(do, client, relay):
