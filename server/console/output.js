@@ -22,15 +22,14 @@ function streamDecoder() {
   let held = "";
   return (/** @type {string | null} */ base64) => {
     const binary = atob(base64 ?? "");
-    const bytes = new Uint8Array(binary.length).map((_, at) => binary.charCodeAt(at));
+    const bytes = new Uint8Array(binary.length);
+    for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
     const text = held + decoder.decode(bytes, { stream: base64 !== null });
     held = (base64 !== null && UNFINISHED.exec(text)?.[0]) || "";
-    return visible(
-      text
-        .slice(0, text.length - held.length)
-        .replace(SEQUENCE, "")
-        .replace(/\r\n?/g, "\n"),
-    );
+    return text
+      .slice(0, text.length - held.length)
+      .replace(SEQUENCE, "")
+      .replace(/\r\n?/g, "\n");
   };
 }
 
@@ -66,14 +65,21 @@ export function outputPane() {
   );
   /** @type {{stream: Stream, text: string}[]} */
   const pieces = [];
+  /** @type {typeof pieces} */
+  const arrived = [];
   /** @type {WeakMap<object, HTMLElement>} */
   const spans = new WeakMap();
-  let frame = 0;
+  let timer = 0;
+  let rest = 0;
 
   function draw() {
-    frame = 0;
+    const started = performance.now();
+    timer = 0;
     const following = pane.scrollHeight - pane.scrollTop - pane.clientHeight < 40;
-    if (trim(pieces)) cut.hidden = false;
+    // Spelling out is slow and makes text longer, so a flood is cut both before and after.
+    const flooded = trim(arrived);
+    pieces.push(...arrived.splice(0).map(({ stream, text }) => ({ stream, text: visible(text) })));
+    if (trim(pieces) || flooded) cut.hidden = false;
     const wanted = pieces.map((piece) => {
       const span = spans.get(piece) ?? h("span", { class: piece.stream }, piece.text);
       spans.set(piece, span);
@@ -84,6 +90,8 @@ export function outputPane() {
     for (const span of [...pane.querySelectorAll("span")]) if (!kept.has(span)) span.remove();
     wanted.forEach((span, at) => span.parentNode || (at ? pane.append(span) : pane.prepend(span)));
     if (following) pane.scrollTop = pane.scrollHeight;
+    // However much is printed, drawing takes only a share of the time, and the buttons keep working.
+    rest = 3 * (performance.now() - started);
   }
 
   /**
@@ -92,8 +100,8 @@ export function outputPane() {
    */
   function write(stream, base64) {
     const text = decoders[stream](base64);
-    if (text) pieces.push({ stream, text });
-    frame ||= requestAnimationFrame(draw);
+    if (text) arrived.push({ stream, text });
+    timer ||= setTimeout(draw, rest);
   }
 
   function end() {

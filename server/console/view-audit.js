@@ -3,7 +3,7 @@
 import { may } from "./api.js";
 import { h } from "./dom.js";
 import { filteredListing } from "./listing.js";
-import { label } from "./text.js";
+import { label, visible } from "./text.js";
 import { exact } from "./time.js";
 import { badge, empty, heading, link, shortId } from "./widgets.js";
 
@@ -11,7 +11,7 @@ import { badge, empty, heading, link, shortId } from "./widgets.js";
 
 const FILTERS = [
   { name: "decision", title: "Decision", choices: ["allow", "deny"] },
-  { name: "action", title: "Action", example: "approval:decide" },
+  { name: "action", title: "Action", example: "scope:write" },
   { name: "subject", title: "Subject" },
   { name: "scope_id", title: "Scope id" },
   { name: "key_id", title: "Key id" },
@@ -23,10 +23,25 @@ function who({ key_id, key_name, role }) {
   return [name, h("small", {}, role)];
 }
 
+/**
+ * A request's path with its ids cut short, and linked where they have a view.
+ * @param {string} path
+ */
+function shortPath(path) {
+  const parts = path.replace(/^\/v1\//, "").split("/");
+  const shown = parts.flatMap((part, at) => {
+    const slash = at > 0 && "/";
+    if (!/^[0-9a-f-]{36}$/.test(part)) return [slash, visible(part)];
+    const viewed = ["scopes", "commands"].includes(parts[at - 1]);
+    return [slash, viewed ? link(`${parts[at - 1]}/${part}`, shortId(part)) : shortId(part)];
+  });
+  return h("code", { title: visible(path) }, shown);
+}
+
 /** @param {Decision} row */
 function resource({ resource, scope_id, subject }) {
-  const scope = scope_id && h("small", {}, "in scope ", link(`scopes/${scope_id}`, shortId(scope_id)));
-  return [h("code", {}, label(resource)), scope, subject && h("small", {}, "for ", label(subject))];
+  const scope = scope_id && !resource.includes(scope_id) && [" in ", link(`scopes/${scope_id}`, shortId(scope_id))];
+  return [shortPath(resource), h("small", {}, subject && ["for ", label(subject)], scope)];
 }
 
 /** @type {View} */

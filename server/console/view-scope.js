@@ -26,7 +26,7 @@ function summary(scope, caller) {
   const details = facts({
     Subject: label(scope.subject),
     Image: h("span", { title: scope.image.digest }, `${scope.image.name}, ${scope.profile} profile`),
-    Limits: `${cpus} CPU, ${memory_mb} MiB memory, ${disk_mb} MiB disk, ${pids} processes`,
+    Limits: [`${cpus} CPU, ${memory_mb} MiB memory`, h("br"), `${disk_mb} MiB disk, ${pids} processes`],
     Created: ago(scope.created_at),
     Expires: scope.expires_at && until(scope.expires_at),
     Network: networkSummary(scope.network),

@@ -12,7 +12,8 @@ import { empty, heading } from "./widgets.js";
 /** @param {Tenant} tenant */
 function quotas({ quotas }) {
   const set = Object.entries(quotas).filter(([, value]) => value !== null);
-  return set.map(([name, value]) => h("small", {}, `${name.replaceAll("_", " ")}: ${value}`));
+  const lines = set.map(([name, value]) => h("small", {}, h("code", { class: "id" }, `${name} ${value}`)));
+  return h("details", {}, h("summary", {}, `${set.length} set`), lines);
 }
 
 /** @type {View} */

@@ -342,6 +342,13 @@ def test_output_is_live_and_bounded(page, tenant, scope):
     see(page.locator(".heading .badge")).to_have_text("cancelled")
 
 
+def test_a_flood_of_control_bytes_does_not_stall_the_page(page, tenant, scope):
+    command = scope.run("head -c 4000000 /dev/zero; printf end #" + "\x01" * 30_000, background=True)
+    sign_in(page, tenant.key, f"commands/{command['id']}")
+    see(page.get_by_role("log").locator("span").last).to_contain_text("end")
+    assert page.get_by_role("log").text_content() == ("‹U+0000›" * 25_000 + "end")[-200_000:]
+
+
 def test_a_viewer_neither_decides_nor_reads_output(page, tenant, scope):
     sign_in(page, tenant.with_key(role="viewer").key)
     ask(page, scope, "files.test")
