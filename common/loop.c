@@ -2,6 +2,7 @@
 
 #include "paddock/memory.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -19,6 +20,9 @@ static void (*signalled)(void);
 
 void loop_open(void)
 {
+    /* Streams free and allocate buffers all the time; by default each would go back to the kernel. */
+    mallopt(M_MMAP_THRESHOLD, 1 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 4 * MIB);
     struct rlimit files;
     if (!getrlimit(RLIMIT_NOFILE, &files))
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
