@@ -26,7 +26,7 @@ export default {
     heading("Images"),
     listing(signal, {
       path: "images",
-      none: empty("No images yet", "A sandbox needs one. Add it by digest with ", h("code", {}, "POST /v1/images")),
+      none: empty("No images yet", "A sandbox needs one. Add it by digest with ", h("code", {}, "paddock image add")),
       columns: {
         Name: (/** @type {Image} */ image) => [`${image.name} `, image.default && badge("default")],
         State: progress,

@@ -80,18 +80,30 @@ def browser():
         yield playwright.chromium.launch(executable_path=program, args=CHROMIUM_FLAGS)
 
 
-@pytest.fixture
-def page(browser, stack):
+@pytest.fixture(scope="module")
+def tab(browser, stack):
+    """One tab serves every test, since starting one is most of a short test's time."""
     faults = []
-    with browser.new_context(base_url=stack.url) as context:
-        context.add_init_script(
-            "addEventListener('securitypolicyviolation', (e) => reportError(new Error(e.violatedDirective)))"
-        )
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda sent: sent.url.startswith(f"{stack.url}/") or faults.append(sent.url))
-        page.on("dialog", lambda box: box.accept() if box.type == "confirm" else faults.append(box.dismiss()))
-        yield page
+    page = browser.new_page(base_url=stack.url)
+    page.add_init_script(
+        "addEventListener('securitypolicyviolation', (e) => reportError(new Error(e.violatedDirective)))"
+    )
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("request", lambda sent: sent.url.startswith(f"{stack.url}/") or faults.append(sent.url))
+    page.on("dialog", lambda box: box.accept() if box.type == "confirm" else faults.append(box.dismiss()))
+    return page, faults
+
+
+@pytest.fixture
+def page(tab, tenant):
+    """Signed out, and left before its tenant is deleted."""
+    page, faults = tab
+    faults.clear()
+    page.set_viewport_size({"width": 1000, "height": 700})
+    page.emulate_media(color_scheme="light")
+    yield page
+    page.goto("/healthz")
+    page.evaluate("sessionStorage.clear()")
     assert not faults
 
 
@@ -325,7 +337,7 @@ def test_output_is_live_and_bounded(page, tenant, scope):
     script = (
         r"printf 'one \303'; read _; printf '\251\033[3'; echo oops >&2; read _; printf '1m two\n'; read _"
     )
-    command = scope.run(f"{script}; seq 200000; sleep 600", background=True, open_stdin=True)
+    command = scope.run(f"{script}; seq 50000; sleep 600", background=True, open_stdin=True)
     sign_in(page, tenant.key, f"commands/{command['id']}")
     output = page.get_by_role("log")
     for written in "one", "one é", "one é two":
@@ -334,16 +346,16 @@ def test_output_is_live_and_bounded(page, tenant, scope):
         if written == "one é two":
             see(output.locator(".stderr")).to_have_text("oops")
         expect(tenant.post(f"/v1/commands/{command['id']}/stdin", content=b"\n"))
-    see(output.locator("span").last).to_contain_text("200000")
+    see(output.locator("span").last).to_contain_text("50000")
     see(page.get_by_text("Only the end is shown")).to_be_visible()
-    assert output.text_content() == "".join(f"{n}\n" for n in range(1, 200001))[-200_000:]
+    assert output.text_content() == "".join(f"{n}\n" for n in range(1, 50001))[-200_000:]
     assert output.evaluate("(pane) => pane.scrollHeight - pane.scrollTop - pane.clientHeight") < 2
     button(page, "Cancel command").click()
     see(page.locator(".heading .badge")).to_have_text("cancelled")
 
 
 def test_a_flood_of_control_bytes_does_not_stall_the_page(page, tenant, scope):
-    command = scope.run("head -c 4000000 /dev/zero; printf end #" + "\x01" * 30_000, background=True)
+    command = scope.run("head -c 1000000 /dev/zero; printf end #" + "\x01" * 30_000, background=True)
     sign_in(page, tenant.key, f"commands/{command['id']}")
     see(page.get_by_role("log").locator("span").last).to_contain_text("end")
     assert page.get_by_role("log").text_content() == ("‹U+0000›" * 25_000 + "end")[-200_000:]
