@@ -79,3 +79,4 @@ clean: ## remove all that was built
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 include tests/tests.mk
+include deploy/install.mk

@@ -6,6 +6,7 @@
 #   run     run them: PostgreSQL, a container runtime, the image tools
 #   test    the linters and tests; Python and npm tools go under build/
 #   bench   the programs that the benchmarks compare with
+#   vm      QEMU, for `make test-vm`; it includes only `build`
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -43,7 +44,7 @@ stop_new_services() {
     [ -d /run/systemd/system ] || return 0
     for package; do
         case $package in
-        docker-registry | pgbouncer) as_root systemctl disable --now --quiet "$package" ;;
+        docker-registry | pgbouncer | prometheus) as_root systemctl disable --now --quiet "$package" ;;
         nginx-light) [ -n "$had_nginx" ] || as_root systemctl disable --now --quiet nginx ;;
         esac
     done
@@ -81,6 +82,11 @@ web_packages() {
     fi
 }
 
+# Debian 12 has it only with the Prometheus server.
+promtool_package() {
+    command -v promtool >/dev/null || apt-cache pkgnames promtool | grep -x promtool || echo prometheus
+}
+
 python_tools() {
     cat tests/requirements*.txt | cmp -s - build/venv/installed && return
     say "installing the Python tools in build/venv"
@@ -111,17 +117,18 @@ case $level in
 build) install "$BUILD_PACKAGES" ;;
 run) install "$(run_packages)" ;;
 test)
-    install "$(run_packages) $TEST_PACKAGES $(web_packages)"
+    install "$(run_packages) $TEST_PACKAGES $(web_packages) $(promtool_package)"
     install "postgresql-$(postgres_version)-pgtap"
     python_tools
     node_tools
     ;;
+vm) install "$BUILD_PACKAGES mmdebstrap e2fsprogs qemu-system-x86" ;;
 bench)
     install "$(run_packages) $BENCH_PACKAGES"
     python_tools
     ;;
 *)
-    echo "usage: deploy/setup.sh build|run|test|bench" >&2
+    echo "usage: deploy/setup.sh build|run|test|bench|vm" >&2
     exit 2
     ;;
 esac

@@ -30,7 +30,7 @@ E2E_JOBS := $(foreach build,build/asan build,$(build)/e2e-1-of-2 $(build)/e2e-2-
 .PHONY: help demo run test lint format fuzz bench e2e e2e-asan
 
 help: ## list these targets
-	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile tests/tests.mk | expand -t 16
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile tests/tests.mk deploy/install.mk | expand -t 16
 
 demo: ## run a command in a sandbox, on a stack that is removed afterwards
 	@deploy/setup.sh run

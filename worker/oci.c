@@ -146,10 +146,11 @@ static json_t *linux_of(const json_t *plan, const char *name, unsigned first_id,
     json_t *namespaces = json_array();
     for (size_t i = 0; i < COUNT(kinds); i++)
         json_array_append_new(namespaces, json_pack("{s:s}", "type", kinds[i]));
-    /* The cgroup's path is relative, so that it nests under the worker's own. */
+    /* runc puts a relative path under the worker's cgroup (v1) or beside it (v2); crun, at the top. */
+    const char *cgroup = settings.cgroup ? PATH("%s/%s", settings.cgroup, name) : name;
     json_t *section =
         json_pack("{s:o,s:O,s:O,s:s,s:o,s:o,s:o,s:{s:s}}", "namespaces", namespaces, "uidMappings", map,
-                  "gidMappings", map, "cgroupsPath", name, "resources",
+                  "gidMappings", map, "cgroupsPath", cgroup, "resources",
                   resources_of(json_get(plan, "limits"), gvisor), "maskedPaths", words(MASKED),
                   "readonlyPaths", words(READ_ONLY), "sysctl", "net.ipv4.ip_unprivileged_port_start", "0");
     /* gVisor answers system calls itself, and confines its own. */

@@ -4,6 +4,7 @@
 #include "paddock/json.h"
 #include "paddock/memory.h"
 #include "paddock/options.h"
+#include "worker/cgroup.h"
 #include "worker/egress/egress.h"
 
 #include <libgen.h>
@@ -38,6 +39,8 @@ static const struct option_spec options[] = {
      .text = &settings.runtime},
     {"guest", "PADDOCK_GUEST_PROGRAM", "FILE", "paddock-guest, if it is not beside this program",
      .text = &settings.guest},
+    {"cgroup", "PADDOCK_CGROUP", "PATH", "the cgroup to put sandboxes under; without it the runtime chooses",
+     .text = &settings.cgroup},
     {"capacity", "PADDOCK_CAPACITY", "COUNT", "how many sandboxes may run at once",
      .number = &settings.capacity, .min = 1, .max = 4000},
     {"waive", "PADDOCK_WAIVE", "ITEM", "run without enforcing memory, swap, cpu, pids or seccomp; repeatable",
@@ -124,6 +127,10 @@ int settings_parse(int argc, char **argv, struct error *err)
     unsetenv("PADDOCK_WORKER_KEY");
     if (!settings.check && !settings.stop_sandboxes && check_servers(err))
         return -1;
+    if (settings.cgroup &&
+        (*settings.cgroup != '/' || !strncmp(settings.cgroup, CGROUP_MOUNT, strlen(CGROUP_MOUNT))))
+        return fail(err, "invalid_request",
+                    "--cgroup must be a path as /proc/self/cgroup shows them, such as /paddock");
     return check_waivers(err) ? -1 : find_paths(err);
 }
 

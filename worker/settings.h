@@ -12,7 +12,7 @@ struct settings {
     const char *listen, *url;
     const char *tls_certificate, *tls_key, *ca_file;
     bool allow_plaintext;
-    const char *runtime, *guest;
+    const char *runtime, *cgroup, *guest;
     long capacity;
     json_t *waived; /* names of what need not be enforced */
     bool check, stop_sandboxes;

@@ -1,0 +1,29 @@
+# Installing and packaging. The Makefile includes this.
+
+VERSION := 0.1.0
+PREFIX ?= /usr/local
+UNIT_DIR ?= $(PREFIX)/lib/systemd/system
+DEB = build/paddock_$(VERSION)_$(shell dpkg --print-architecture).deb
+
+.PHONY: install deb test-vm test-kube
+
+# The programs find each other side by side.
+install: programs ## install under PREFIX (/usr/local), inside DESTDIR if that is set
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)
+	install -D -t "$(DESTDIR)$(PREFIX)/share/paddock/images" deploy/images/*.sh
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/paddock" deploy/grafana.json
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/paddock" docs/*.*
+	install -D -m 644 LICENSE "$(DESTDIR)$(PREFIX)/share/doc/paddock/copyright"
+	install -D -m 644 deploy/systemd/sysusers.conf "$(DESTDIR)$(PREFIX)/lib/sysusers.d/paddock.conf"
+	install -D -m 644 -t "$(DESTDIR)$(UNIT_DIR)" deploy/systemd/*.service
+	sed -i 's|@PREFIX@|$(PREFIX)|' "$(DESTDIR)$(UNIT_DIR)"/paddock-*.service
+
+deb: all ## build a Debian package in build/
+	@deploy/debian/build.sh $(VERSION) $(DEB)
+
+test-vm: deb ## install the package in a virtual machine with systemd and cgroup v2, and check it
+	@deploy/setup.sh vm
+	@$(AS_ROOT) tests/vm/run.sh $(DEB)
+
+test-kube: ## apply the Kubernetes manifests to an API server; needs etcd, kube-apiserver and kubectl
+	@tests/kubernetes.sh

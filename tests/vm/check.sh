@@ -1,0 +1,175 @@
+#!/bin/sh
+# Runs as root in the virtual machine: installs paddock.deb as docs/operations.md says, and checks it. Prints TAP.
+# shellcheck disable=SC2016 # sandboxes expand their own commands
+set -u
+CGROUP=/sys/fs/cgroup/system.slice/paddock-sandboxes.service
+count=0
+
+# Runs a function in a shell of its own, where the first command that fails ends it.
+check() {
+    count=$((count + 1))
+    (
+        set -ex
+        "$1"
+    ) >trace 2>&1 </dev/null
+    status=$?
+    [ $status = 0 ] || printf 'not '
+    echo "ok $count - ${runtime:+$runtime: }$(echo "$1" | tr _ ' ')"
+    [ $status = 0 ] || { tail -n 20 trace && journalctl -n 20 -o cat -u 'paddock-*'; } | cut -c-600 | sed 's/^/# /'
+    return $status
+}
+
+await() {
+    for _ in $(seq 120); do
+        ! "$@" || return 0
+        sleep 1
+    done
+    return 1
+}
+
+api() {
+    curl -sS --fail-with-body -H "Authorization: Bearer $PADDOCK_KEY" "$PADDOCK_URL/v1$1" ${2:+--json "$2"}
+}
+
+# Runs shell text in the scope, and prints the command's record. $2 has more fields, as JSON.
+run() {
+    api "/scopes/$(cat scope)/commands" "$(jq -cn --arg command "$1" "{\$command, ${2:-}}")"
+}
+
+holds() {
+    jq -en "input | debug | $1"
+}
+
+sandbox_cgroup() {
+    echo "$CGROUP"/paddock-*-"$(cat scope)"
+}
+
+restart_worker() {
+    "$@"
+    started=$(date +%s)
+    await worker_is_back
+}
+
+worker_is_back() {
+    paddock worker list --json | jq -e ".items[0].seen_at[:19] + \"Z\" | fromdate > $started + 1"
+}
+
+nothing_is_left() {
+    [ -z "$(pgrep -f '^/[^ ]*/guest')$(losetup -a)$(find /sys/fs/cgroup -name 'paddock-????????-*')" ]
+}
+
+the_host_has_systemd_and_only_cgroup_v2() {
+    [ "$(stat -fc %T /sys/fs/cgroup)" = cgroup2fs ]
+    [ "$(cat /proc/1/comm)" = systemd ]
+}
+
+the_package_installs() {
+    dpkg -i paddock.deb
+    await pg_isready
+    runuser -u postgres -- psql -c "create role keeper login createrole password 'test'" -c 'create database paddock owner keeper'
+    PADDOCK_DATABASE_URL=postgresql://keeper:test@127.0.0.1/paddock paddock init
+    systemctl enable --now paddock-server paddock-worker
+}
+
+an_image_and_a_tenant_are_added() {
+    restart_worker true
+    paddock image add busybox "$(/usr/share/paddock/images/busybox.sh /var/lib/paddock/images/busybox)" --default
+    paddock tenant create acme --json | jq -er .key >key
+}
+
+doctor_is_content() {
+    paddock doctor --runtime "$runtime"
+}
+
+a_command_runs_in_the_delegated_cgroup() {
+    echo "PADDOCK_RUNTIME=$runtime" >>/etc/paddock/worker.env
+    restart_worker systemctl restart paddock-worker
+    api /scopes "{\"thread_id\": \"$runtime\", \"limits\": {\"memory_mb\": 64, \"pids\": 24, \"cpus\": 0.9}}" | jq -er .id >scope
+    run 'echo hello >note; cat note' | holds '.stdout == "hello\n"'
+    holds ".runtime | endswith(\"$runtime\")" <"/var/lib/paddock/worker/run/$(cat scope)/record.json"
+    [ -d "$(sandbox_cgroup)" ]
+}
+
+the_memory_limit_holds() {
+    run 'exec dd if=/dev/zero of=/dev/null bs=16M count=1' | holds '.exit_code == 0'
+    run 'exec dd if=/dev/zero of=/dev/null bs=256M count=1' | holds '.exit_code == 137 and .oom_killed'
+    run 'cat note' | holds '.stdout == "hello\n"'
+}
+
+the_pid_limit_holds() {
+    run 'for i in $(seq 100); do sleep 900 & done' | holds '.stderr | contains("fork")'
+    [ "$(cat "$(sandbox_cgroup)/pids.current")" -le 25 ]
+    [ "$(cat "$(sandbox_cgroup)/pids.max")" -lt 100 ]
+    run 'kill -9 -1'
+}
+
+# The command waits for a file, which the next worker's command makes.
+survives() {
+    id=$(run 'echo before; until rm go 2>/dev/null; do sleep 1; done; cat note' 'background: true' | jq -er .id)
+    await has_begun
+    old=$(systemctl show -P MainPID paddock-worker)
+    restart_worker "$@"
+    [ "$(systemctl show -P MainPID paddock-worker)" != "$old" ]
+    run 'touch go' | holds '.exit_code == 0'
+    api "/commands/$id?wait=60" | holds '.exit_code == 0 and .stdout == "before\nhello\n"'
+}
+
+has_begun() {
+    api "/commands/$id" | holds '.stdout == "before\n"'
+}
+
+a_command_survives_a_worker_restart() {
+    survives systemctl restart paddock-worker
+}
+
+a_command_survives_a_killed_worker() {
+    survives systemctl kill --signal KILL paddock-worker
+}
+
+a_command_survives_a_package_upgrade() {
+    survives dpkg -i paddock.deb
+}
+
+the_limits_outlast_all_that() {
+    [ "$(cat "$(sandbox_cgroup)/cpu.max")" = "90000 100000" ]
+    the_memory_limit_holds
+}
+
+stopping_the_sandboxes_leaves_only_their_files() {
+    if nothing_is_left; then false; fi
+    systemctl stop paddock-sandboxes
+    await nothing_is_left
+    [ "$(systemctl show -P Result paddock-sandboxes)" = success ]
+    restart_worker systemctl start paddock-worker
+    run 'cat note' | holds '.stdout == "hello\n"'
+}
+
+removal_stops_everything_and_keeps_the_data() {
+    if nothing_is_left; then false; fi
+    dpkg --purge paddock
+    await nothing_is_left
+    [ -z "$(pgrep ^paddock)" ]
+    [ -s "/var/lib/paddock/worker/disks/$(cat scope).ext4" ]
+    [ -s /etc/paddock/server.env ]
+}
+
+echo "# Linux $(uname -r); $(dpkg-query -W -f '${Package} ${Version}; ' systemd runc crun)"
+check the_host_has_systemd_and_only_cgroup_v2
+check the_package_installs || exit
+while IFS= read -r setting; do export "${setting?}"; done </etc/paddock/operator.env
+check an_image_and_a_tenant_are_added || exit
+PADDOCK_KEY=$(cat key)
+for runtime in runc crun; do
+    check doctor_is_content
+    check a_command_runs_in_the_delegated_cgroup || continue
+    check the_memory_limit_holds
+    check the_pid_limit_holds
+    check a_command_survives_a_worker_restart
+    check a_command_survives_a_killed_worker
+    check a_command_survives_a_package_upgrade
+    check the_limits_outlast_all_that
+    check stopping_the_sandboxes_leaves_only_their_files
+done
+runtime=
+check removal_stops_everything_and_keeps_the_data
+echo "1..$count"
