@@ -22,7 +22,7 @@ COMMON := $(wildcard common/*.c)
 SERVER := $(wildcard server/*.c server/*/*.c)
 GUEST := $(wildcard worker/guest/*.c worker/guest/*/*.c)
 WORKER := $(filter-out $(GUEST),$(wildcard worker/*.c worker/*/*.c))
-CLI := $(wildcard cli/*.c cli/*/*.c)
+CLI := $(wildcard cli/*.c cli/*/*.c) server/variables.c
 PROGRAMS := $(addprefix $(BUILD)/,paddock paddock-server paddock-worker paddock-guest)
 
 .PHONY: all programs clean

@@ -11,6 +11,7 @@ static const struct cli_command admin_commands[] = {
     {"doctor", "say what this host lacks, and how to mend it", cli_doctor},
     {"init", "set up an installation's database and keys", cli_init},
     {"migrate", "bring the database's schema up to date", cli_migrate},
+    {"rotate", "replace the operator's key, the servers' password or the sealing key", cli_rotate},
     {"dashboard-user", "create, list and drop read-only database logins", cli_dashboard_user},
     {0},
 };
