@@ -113,7 +113,10 @@ void front_receive(struct http_request *http)
     if (apply_cors(call))
         return;
 
-    call->route = route_match(http_method(http), http_path(http), call->params, allowed);
+    /* Load balancers probe with HEAD; the daemon leaves the body out. */
+    bool probe = !strcmp(http_method(http), "HEAD") && !http_bearer(http);
+    const char *method = probe ? "GET" : http_method(http);
+    call->route = route_match(method, http_path(http), call->params, allowed);
     if (call->route && call->route->action) {
         keyring_admit(call, http_bearer(http), false, on_admitted);
     } else if (call->route) {

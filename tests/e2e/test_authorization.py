@@ -20,7 +20,9 @@ def test_keys_are_shown_once_and_stored_hashed(stack, tenant):
     again = expect(tenant.post("/v1/keys", json={"role": "agent"}, headers=headers), 201)
     assert again == {name: value for name, value in made.items() if name != "key"}
     problem(tenant.post("/v1/keys", json={"role": "viewer"}, headers=headers), 409, "conflict")
-    stored = stack.sql("select k::text from paddock.keys k union all select i::text from paddock.idempotency i")
+    stored = stack.sql(
+        "select k::text from paddock.keys k union all select i::text from paddock.idempotency i"
+    )
     assert made["key"][3:] not in str(stored) + tenant.get("/v1/keys").text
 
 
@@ -34,7 +36,9 @@ def test_a_refused_call_starts_no_sandbox_and_is_audited(stack, tenant, scope):
     assert (row["resource"], row["request_id"]) == (f"{scope.path}/commands", refusal.headers["Request-Id"])
 
     command = scope.run("echo private")
-    [row] = expect(tenant.get("/v1/audit", params={"decision": "allow", "action": "sandbox:execute"}))["items"]
+    [row] = expect(tenant.get("/v1/audit", params={"decision": "allow", "action": "sandbox:execute"}))[
+        "items"
+    ]
     assert row["resource"].endswith(command["id"])
     assert expect(viewer.get(f"/v1/commands/{command['id']}"))["stdout"] is None
 
@@ -44,8 +48,16 @@ def test_the_servers_login_owns_nothing_and_cannot_touch_the_audit_log(stack):
     login = psycopg.conninfo.conninfo_to_dict(url)
     admin = psycopg.conninfo.conninfo_to_dict(stack.database_url)
     url = psycopg.conninfo.make_conninfo(url, host=admin["host"], port=admin["port"])
-    assert stack.sql("select 1 from pg_shdepend where refobjid = %s::regrole and deptype = 'o'", login["user"]) == []
-    for statement in "delete from paddock.audit", "update paddock.audit set reason = ''", "table paddock.keys", "set role paddock_owner":
+    assert (
+        stack.sql("select 1 from pg_shdepend where refobjid = %s::regrole and deptype = 'o'", login["user"])
+        == []
+    )
+    for statement in (
+        "delete from paddock.audit",
+        "update paddock.audit set reason = ''",
+        "table paddock.keys",
+        "set role paddock_owner",
+    ):
         with pytest.raises(psycopg.errors.InsufficientPrivilege):
             sql(url, statement)
 
@@ -63,7 +75,12 @@ def test_a_role_change_bites_at_the_next_call_on_a_warm_sandbox(tenant, scope):
 
 
 def test_roles_are_checked_when_defined(tenant):
-    assert "sandbox:exec" in problem(tenant.put("/v1/roles/r", json={"allow": ["sandbox:exec"]}), 400, "invalid_request")["detail"]
+    assert (
+        "sandbox:exec"
+        in problem(tenant.put("/v1/roles/r", json={"allow": ["sandbox:exec"]}), 400, "invalid_request")[
+            "detail"
+        ]
+    )
     problem(tenant.put("/v1/roles/r", json={"allow": ["lock:write"]}), 400, "invalid_request")
     problem(tenant.put("/v1/roles/admin", json={"allow": []}), 409, "conflict")
     problem(tenant.post("/v1/keys", json={"role": "agnet"}), 400, "invalid_request")
@@ -74,14 +91,20 @@ def test_work_needs_both_the_keys_role_and_the_subjects(tenant):
     scope.sh("true")
     expect(tenant.put("/v1/subjects/alice%40example.com", json={"role": "viewer"}), 200)
     problem(scope.post("/commands", json=TRUE), 403, "forbidden")
-    problem(tenant.post("/v1/scopes", json={"thread_id": "t", "subject": "alice@example.com"}), 403, "forbidden")
+    problem(
+        tenant.post("/v1/scopes", json={"thread_id": "t", "subject": "alice@example.com"}), 403, "forbidden"
+    )
     expect(tenant.put("/v1/subjects/alice%40example.com", json={"role": None}), 200)
     scope.sh("true")
 
 
 def test_no_key_makes_a_wider_one(tenant):
     platform = tenant.with_key(role="platform", expires_at=soon(3600))
-    for wider in {"role": "agent"}, {"role": "admin", "subject": "a"}, {"role": "agent", "subject": "a", "expires_at": soon(7200)}:
+    for wider in (
+        {"role": "agent"},
+        {"role": "admin", "subject": "a"},
+        {"role": "agent", "subject": "a", "expires_at": soon(7200)},
+    ):
         problem(platform.post("/v1/keys", json=wider), 403, "forbidden")
     problem(platform.delete(f"/v1/keys/{tenant.with_key(role='admin').key_id}"), 403, "forbidden")
     alice = platform.with_key(role="platform", subject="alice")
@@ -93,9 +116,22 @@ def test_no_key_makes_a_wider_one(tenant):
 def test_an_agent_only_narrows(tenant):
     expect(tenant.patch("/v1/tenant", json={"network": {"allow": ["*.example.com"]}}))
     agent = tenant.with_key(role="agent")
-    for network in {"mode": "open"}, {"allow": ["example.com"]}, {"allow": ["a.example.com:22"]}, {"temporary_seconds": 301}:
+    for network in (
+        {"mode": "open"},
+        {"allow": ["example.com"]},
+        {"allow": ["a.example.com:22"]},
+        {"temporary_seconds": 301},
+    ):
         problem(agent.post("/v1/scopes", json={"thread_id": "t", "network": network}), 403, "forbidden")
-    scope = agent.scope(profile="strict", network={"mode": "allowlist", "allow": [" A.Example.com. "], "deny": ["b.example.com"], "approval": "deny"})
+    scope = agent.scope(
+        profile="strict",
+        network={
+            "mode": "allowlist",
+            "allow": [" A.Example.com. "],
+            "deny": ["b.example.com"],
+            "approval": "deny",
+        },
+    )
     assert scope.record["network"]["allow"] == ["a.example.com"]
     for network in {"allow": ["*.example.com"]}, {"deny": []}, {"approval": "prompt"}:
         problem(scope.patch(json={"network": network}), 403, "forbidden")
@@ -108,13 +144,20 @@ def test_a_key_expires(tenant):
     brief = tenant.with_key(role="viewer", expires_at=soon(1.5))
     eventually(lambda: brief.get("/v1/scopes").status_code == 401)
     problem(tenant.post("/v1/keys", json={"role": "viewer", "expires_at": soon(-1)}), 400, "invalid_request")
-    problem(tenant.post("/v1/keys", json={"role": "viewer", "expires_at": "2030-02-31T00:00:00Z"}), 400, "invalid_request")
+    problem(
+        tenant.post("/v1/keys", json={"role": "viewer", "expires_at": "2030-02-31T00:00:00Z"}),
+        400,
+        "invalid_request",
+    )
 
 
 def test_revoking_a_key_ends_its_streams_on_every_server(stack, tenant, scope):
     agent = tenant.with_key(role="agent")
     command = scope.run("sleep 600", background=True)
-    with stack.second_server() as other, agent.stream("GET", f"{other.url}/v1/commands/{command['id']}/events") as response:
+    with (
+        stack.second_server() as other,
+        agent.stream("GET", f"{other.url}/v1/commands/{command['id']}/events") as response,
+    ):
         stream = events(response)
         assert next(stream).event == "start"
         expect(tenant.delete(f"/v1/keys/{agent.key_id}"), 204)
@@ -124,9 +167,15 @@ def test_revoking_a_key_ends_its_streams_on_every_server(stack, tenant, scope):
 
 def test_secrets_are_never_stored_in_the_clear(stack, tenant):
     scope = tenant.scope(env={"A": "scope-secret", "B": "b"})
-    record = scope.run(": https://me:url-secret@example.com/x https://token-secret@example.com; test $A$C", env={"C": "call-secret"}, stdin="input-secret")
+    record = scope.run(
+        ": https://me:url-secret@example.com/x https://token-secret@example.com; test $A$C",
+        env={"C": "call-secret"},
+        stdin="input-secret",
+    )
     assert record["command"].startswith(": https://me:***@example.com/x https://***@example.com;")
-    tables = stack.sql("select oid::regclass::text as name from pg_class where relnamespace = 'paddock'::regnamespace and relkind = 'r'")
+    tables = stack.sql(
+        "select oid::regclass::text as name from pg_class where relnamespace = 'paddock'::regnamespace and relkind = 'r'"
+    )
     everything = str([stack.sql(f"select t::text from {table['name']} t") for table in tables])
     for secret in "scope-secret", "url-secret", "token-secret", "call-secret", "input-secret":
         assert secret not in everything + scope.get().text + stack.log("server") + stack.log("worker")

@@ -53,7 +53,7 @@ def test_bad_bodies_are_refused_by_name(tenant):
     assert expect(tenant.get("/v1/scopes"))["items"] == []
 
 
-def test_bad_paths_and_queries(tenant):
+def test_bad_paths_and_queries(stack, tenant):
     for query in (
         "limit=0",
         "limit=x",
@@ -75,6 +75,7 @@ def test_bad_paths_and_queries(tenant):
         "/console/..%2f..%2fdocs%2fopenapi.yaml",
     ):
         problem(tenant.get(path), 404, "not_found")
+    assert stack.client().head("/healthz").status_code == 200
     refusal = tenant.put("/v1/scopes")
     assert (refusal.status_code, refusal.headers["Allow"]) == (405, "POST, GET")
 

@@ -21,9 +21,14 @@ def states(scopes):
 
 def test_max_scopes(new_tenant):
     tenant = new_tenant(quotas={"max_scopes": 5})
-    assert race([lambda n=n: tenant.post("/v1/scopes", json={"thread_id": str(n)}) for n in range(30)]) == [201] * 5 + [429] * 25
+    assert (
+        race([lambda n=n: tenant.post("/v1/scopes", json={"thread_id": str(n)}) for n in range(30)])
+        == [201] * 5 + [429] * 25
+    )
     refusal = tenant.post("/v1/scopes", json={"thread_id": "more"})
-    assert "max_scopes" in problem(refusal, 429, "quota_exceeded")["detail"] and refusal.headers["Retry-After"]
+    assert (
+        "max_scopes" in problem(refusal, 429, "quota_exceeded")["detail"] and refusal.headers["Retry-After"]
+    )
     first = expect(tenant.get("/v1/scopes"))["items"][0]
     expect(tenant.post("/v1/scopes", json={"thread_id": first["thread_id"]}), 200)
     expect(tenant.delete(f"/v1/scopes/{first['id']}"))
@@ -33,7 +38,10 @@ def test_max_scopes(new_tenant):
 def test_max_running_commands(new_tenant):
     tenant = new_tenant(quotas={"max_running_commands": 4})
     scopes = [tenant.scope() for _ in range(3)]
-    assert race([lambda s=scope: s.post("/commands", json=SLEEP) for scope in scopes * 8]) == [202] * 4 + [429] * 20
+    assert (
+        race([lambda s=scope: s.post("/commands", json=SLEEP) for scope in scopes * 8])
+        == [202] * 4 + [429] * 20
+    )
     running = expect(tenant.get("/v1/commands?state=running"))["items"]
     expect(tenant.post(f"/v1/commands/{running[0]['id']}/cancel"))
     scopes[0].sh("true")
@@ -42,7 +50,9 @@ def test_max_running_commands(new_tenant):
 def test_max_running_sandboxes(new_tenant):
     tenant = new_tenant(quotas={"max_running_sandboxes": 2})
     scopes = [tenant.scope() for _ in range(10)]
-    assert race([lambda s=scope: s.post("/commands", json=SLEEP) for scope in scopes]) == [202] * 2 + [429] * 8
+    assert (
+        race([lambda s=scope: s.post("/commands", json=SLEEP) for scope in scopes]) == [202] * 2 + [429] * 8
+    )
 
 
 def test_the_oldest_parked_sandbox_makes_room_and_none_in_use(new_tenant):
@@ -71,11 +81,21 @@ def test_a_full_worker_makes_room_across_tenants_or_says_so(new_stack):
 
 
 def test_ceilings(new_tenant):
-    tenant = new_tenant(quotas={"max_memory_mb": 256, "max_command_seconds": 7, "max_stored_bytes": 100 << 20})
-    problem(tenant.post("/v1/scopes", json={"thread_id": "t", "limits": {"memory_mb": 257, "disk_mb": 64}}), 429, "quota_exceeded")
+    tenant = new_tenant(
+        quotas={"max_memory_mb": 256, "max_command_seconds": 7, "max_stored_bytes": 100 << 20}
+    )
+    problem(
+        tenant.post("/v1/scopes", json={"thread_id": "t", "limits": {"memory_mb": 257, "disk_mb": 64}}),
+        429,
+        "quota_exceeded",
+    )
     scope = tenant.scope(limits={"disk_mb": 64})
     assert scope.record["limits"]["memory_mb"] == 256
-    assert [scope.run("true", timeout_seconds=seconds)["timeout_seconds"] for seconds in (0, 3, 9999)] == [7, 3, 7]
+    assert [scope.run("true", timeout_seconds=seconds)["timeout_seconds"] for seconds in (0, 3, 9999)] == [
+        7,
+        3,
+        7,
+    ]
     refusal = tenant.post("/v1/scopes", json={"thread_id": "t", "limits": {"disk_mb": 64}})
     assert "max_stored_bytes" in problem(refusal, 429, "quota_exceeded")["detail"]
     expect(scope.delete())
@@ -90,7 +110,10 @@ def test_the_request_rate_holds_over_two_servers_and_spares_other_tenants(stack,
         allowance = 2 + 2 * (time.monotonic() - began)
     assert 2 <= statuses.count(200) <= allowance and set(statuses) == {200, 429}
     expect(quiet.get("/v1/scopes"), 200)
-    assert "rate_limited" in eventually(lambda: expect(loud.get("/v1/audit?decision=deny")))["items"][0]["reason"]
+    assert (
+        "rate_limited"
+        in eventually(lambda: expect(loud.get("/v1/audit?decision=deny")))["items"][0]["reason"]
+    )
 
 
 def test_a_tenant_whose_requests_all_hang_leaves_the_database_to_others(stack, new_tenant):
@@ -98,7 +121,9 @@ def test_a_tenant_whose_requests_all_hang_leaves_the_database_to_others(stack, n
     with ThreadPoolExecutor(40) as pool, psycopg.connect(stack.database_url) as blocker:
         blocker.execute("select from paddock.scopes where id = %s for update", [stuck.id])
         flood = [pool.submit(stuck.patch, json={}) for _ in range(40)]
-        eventually(lambda: len(stack.sql("select 1 from pg_stat_activity where wait_event_type = 'Lock'")) >= 4)
+        eventually(
+            lambda: len(stack.sql("select 1 from pg_stat_activity where wait_event_type = 'Lock'")) >= 4
+        )
         assert quiet.sh("echo served") == "served\n"
         assert not any(request.done() for request in flood)
     assert {request.result().status_code for request in flood} == {200}

@@ -13,9 +13,15 @@ def feed(client, **params):
 
 def rows_that_mention(stack, text):
     """By table; bytea shows as hex."""
-    tables = stack.sql("select relname from pg_class where relnamespace = 'paddock'::regnamespace and relkind = 'r'")
+    tables = stack.sql(
+        "select relname from pg_class where relnamespace = 'paddock'::regnamespace and relkind = 'r'"
+    )
     query = "select 1 from paddock.{} t where strpos(t::text, %s) > 0 or strpos(t::text, %s) > 0 limit 1"
-    return {table["relname"] for table in tables if stack.sql(query.format(table["relname"]), text, text.encode().hex())}
+    return {
+        table["relname"]
+        for table in tables
+        if stack.sql(query.format(table["relname"]), text, text.encode().hex())
+    }
 
 
 def test_the_feed_misses_nothing_when_transactions_commit_out_of_order(stack, tenant):
@@ -70,7 +76,13 @@ def test_offboarding_a_subject_leaves_only_the_audit_rows(stack, tenant):
     expect(tenant.delete("/v1/subjects/alice"), 204)
     problem(alice.get("/v1/scopes"), 401, "unauthenticated")
     assert "private-text" not in tenant.get(f"/v1/commands/{command['id']}").text
-    eventually(lambda: not rows_that_mention(stack, "private-t") | rows_that_mention(stack, "private-note") | rows_that_mention(stack, "private-running"))
+    eventually(
+        lambda: (
+            not rows_that_mention(stack, "private-t")
+            | rows_that_mention(stack, "private-note")
+            | rows_that_mention(stack, "private-running")
+        )
+    )
     eventually(lambda: not [*stack.dir.rglob(f"*{scope.id}*"), *stack.dir.rglob(f"*{memories['id']}*")])
     assert expect(tenant.get("/v1/audit?subject=alice"))["items"]
     assert others.wait(kept)["stdout"] == "kept\n"
@@ -86,7 +98,12 @@ def test_deleting_a_tenant_removes_all_that_it_stored(stack, tenant, operator):
     expect(tenant.put("/v1/locks/l", json={"operation_id": "o", "ttl_seconds": 60}))
     expect(operator.delete(f"/v1/tenants/{tenant.id}"), 204)
     problem(tenant.get("/v1/scopes"), 401, "unauthenticated")
-    eventually(lambda: rows_that_mention(stack, tenant.id) == {"audit"} and not stack.sql("select 1 from paddock.audit where tenant_id = %s", tenant.id))
+    eventually(
+        lambda: (
+            rows_that_mention(stack, tenant.id) == {"audit"}
+            and not stack.sql("select 1 from paddock.audit where tenant_id = %s", tenant.id)
+        )
+    )
     assert not list(stack.dir.rglob(f"*{scope.id}*"))
 
 

@@ -33,8 +33,15 @@ def test_fifty_racing_requests_give_one_scope(tenant):
         answers = list(pool.map(lambda _: tenant.post("/v1/scopes", json=body), range(50)))
     assert sorted(answer.status_code for answer in answers) == [200] * 49 + [201]
     assert len({answer.json()["id"] for answer in answers}) == 1
-    for name, value in {"env": {"A": "2"}, "profile": "strict", "limits": {"pids": 64}, "metadata": {"a": 1}}.items():
-        assert name in problem(tenant.post("/v1/scopes", json=body | {name: value}), 409, "conflict")["detail"]
+    for name, value in {
+        "env": {"A": "2"},
+        "profile": "strict",
+        "limits": {"pids": 64},
+        "metadata": {"a": 1},
+    }.items():
+        assert (
+            name in problem(tenant.post("/v1/scopes", json=body | {name: value}), 409, "conflict")["detail"]
+        )
     expect(tenant.post("/v1/scopes", json=body | {"subject": "alice"}), 201)
 
 
@@ -92,8 +99,16 @@ def test_owners_are_checked_afresh_at_every_call(tenant, scope):
     agent = Scope(tenant.with_key(role="agent"), scope.record)
     lead, helper = primary(scope), add_owner(scope)
     confined = Scope(tenant.with_key(role="agent", owner_id=helper["Paddock-Owner"]), scope.record)
-    assert confined.run("true")["owner_id"] == agent.run("true", headers=helper)["owner_id"] == helper["Paddock-Owner"]
-    problem(agent.post("/commands", json=TRUE, headers={"Paddock-Owner": helper["Paddock-Owner"]}), 400, "invalid_request")
+    assert (
+        confined.run("true")["owner_id"]
+        == agent.run("true", headers=helper)["owner_id"]
+        == helper["Paddock-Owner"]
+    )
+    problem(
+        agent.post("/commands", json=TRUE, headers={"Paddock-Owner": helper["Paddock-Owner"]}),
+        400,
+        "invalid_request",
+    )
     for wrong in helper | {"Paddock-Thread": "other"}, primary(tenant.scope()):
         problem(agent.post("/commands", json=TRUE, headers=wrong), 403, "stale_owner")
     problem(confined.post("/commands", json=TRUE, headers=lead), 403, "stale_owner")
@@ -101,7 +116,11 @@ def test_owners_are_checked_afresh_at_every_call(tenant, scope):
         problem(caller.post("/stop", headers=headers), 403, "forbidden")
         problem(caller.patch(json={"skills": []}, headers=headers), 403, "forbidden")
         problem(caller.delete(headers=headers), 403, "forbidden")
-        problem(caller.post("/owners", json={"thread_id": "x", "kind": "primary"}, headers=headers), 403, "forbidden")
+        problem(
+            caller.post("/owners", json={"thread_id": "x", "kind": "primary"}, headers=headers),
+            403,
+            "forbidden",
+        )
 
     expect(agent.delete(f"/owners/{helper['Paddock-Owner']}", headers=lead), 204)
     problem(confined.post("/commands", json=TRUE), 403, "stale_owner")
@@ -125,7 +144,11 @@ def test_the_isolation_modes(tenant):
     assert (private.record["profile"], private.record["network"]["mode"]) == ("strict", "none")
     problem(shared.post("/commands", json=TRUE), 403, "scope_required")
     problem(one.post("/commands", json=TRUE, headers=primary(one)), 403, "scope_required")
-    for refused in private.post("/commands", json=TRUE), private.put("/lease"), private.get("/files?path=/etc/passwd"):
+    for refused in (
+        private.post("/commands", json=TRUE),
+        private.put("/lease"),
+        private.get("/files?path=/etc/passwd"),
+    ):
         problem(refused, 403, "scope_required")
     assert private.run("true", headers=primary(private))["exit_code"] == 0
 
@@ -154,13 +177,21 @@ def test_a_lead_and_twelve_sub_agents_share_one_sandbox(tenant):
 
 
 def test_leases_idle_sandboxes_and_scopes_end_by_themselves(tenant):
-    crashed, held, brief = tenant.scope(idle_seconds=1), tenant.scope(idle_seconds=0), tenant.scope(ttl_seconds=1)
+    crashed, held, brief = (
+        tenant.scope(idle_seconds=1),
+        tenant.scope(idle_seconds=0),
+        tenant.scope(ttl_seconds=1),
+    )
     expect(held.put("/lease"))
     expect(crashed.put("/lease", json={"ttl_seconds": 1}))
     eventually(lambda: sandbox(crashed) == "stopped")
     assert sandbox(held) == "running"
     problem(brief.get(), 410, "scope_deleted")
-    eventually(lambda: [scope["id"] for scope in expect(tenant.get("/v1/scopes?state=deleted"))["items"]] == [brief.id])
+    eventually(
+        lambda: (
+            [scope["id"] for scope in expect(tenant.get("/v1/scopes?state=deleted"))["items"]] == [brief.id]
+        )
+    )
 
 
 def test_a_sandbox_that_died_is_replaced_over_the_same_files(stack, scope):
@@ -187,7 +218,10 @@ def test_locks_expire_and_their_tokens_rise(tenant):
     with ThreadPoolExecutor(10) as pool:
         answers = list(pool.map(take, [f"operation-{number}" for number in range(10)]))
     [first] = [answer.json() for answer in answers if answer.is_success]
-    assert first["operation_id"] not in str(problem(take("other"), 409, "lock_held")) + tenant.get("/v1/locks").text
+    assert (
+        first["operation_id"]
+        not in str(problem(take("other"), 409, "lock_held")) + tenant.get("/v1/locks").text
+    )
     problem(tenant.delete("/v1/locks/job?operation_id=other"), 409, "lock_held")
     assert expect(take(first["operation_id"], 1))["fencing_token"] == first["fencing_token"]
     second = eventually(lambda: expect(take("other")))
