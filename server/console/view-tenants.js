@@ -26,7 +26,7 @@ export default {
     heading("Tenants"),
     ...filteredListing(visit, [{ name: "name", title: "Name" }], {
       path: "tenants",
-      none: empty("No tenants yet", "Make one with ", h("code", {}, "POST /v1/tenants")),
+      none: empty("No tenants yet", "Make one with ", h("code", {}, "paddock tenant create")),
       columns: {
         Name: (/** @type {Tenant} */ tenant) => [tenant.name, h("small", {}, h("code", {}, tenant.id))],
         Isolation: (tenant) => tenant.isolation,
