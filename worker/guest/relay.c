@@ -17,7 +17,7 @@
 
 #define PROXY_PORT 3128
 #define MAX_CONNECTIONS 600 /* above the worker's cap, whose refusals are recorded */
-#define FAST_CONNECTIONS 8  /* further ones get small buffers */
+#define FAST_CONNECTIONS 8  /* further ones get small buffers, to fit the guest's spare memory */
 #define RETRY_SECONDS 0.1
 
 struct passage {
@@ -52,7 +52,7 @@ static void pass(int fd, struct bufferevent *worker)
     passage->relay =
         relay_new(must(bufferevent_socket_new(loop, fd, BEV_OPT_CLOSE_ON_FREE)), worker, on_end, passage);
     if (++open_count > FAST_CONNECTIONS)
-        relay_limit(passage->relay, 8 * KIB);
+        relay_limit(passage->relay, 4 * KIB);
 }
 
 /* One a turn, so that a flood of connections leaves time for commands. */

@@ -7,8 +7,6 @@
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/fsuid.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* Lines and links that one search may read, since a command decides how many there are. */
@@ -66,8 +64,10 @@ static bool find_socket(struct search *search, const char *table)
     return *search->link;
 }
 
-static bool lists_socket(struct search *search, const char *folder)
+static bool holds_socket(struct search *search, pid_t pid)
 {
+    char folder[32];
+    snprintf(folder, sizeof folder, "/proc/%d/fd", pid);
     DIR *descriptors = opendir(folder);
     if (!descriptors)
         return false;
@@ -79,21 +79,6 @@ static bool lists_socket(struct search *search, const char *folder)
                 strcmp(link, search->link) == 0;
     }
     closedir(descriptors);
-    return found;
-}
-
-/* A process's own user may read its descriptors, so the guest needs no right to trace it. */
-static bool holds_socket(struct search *search, pid_t pid)
-{
-    char folder[32];
-    snprintf(folder, sizeof folder, "/proc/%d/fd", pid);
-    struct stat owner;
-    if (stat(folder, &owner) < 0)
-        return false;
-    int group = setfsgid(owner.st_gid), user = setfsuid(owner.st_uid);
-    bool found = lists_socket(search, folder);
-    setfsuid((uid_t)user);
-    setfsgid((gid_t)group);
     return found;
 }
 

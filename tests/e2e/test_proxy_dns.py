@@ -1,0 +1,156 @@
+"""Resolution and the address guard. The stack, its name server and every address that a name leads to are in a
+network namespace of this file's own, which has no route out."""
+
+import contextlib
+import ctypes
+import os
+import subprocess
+
+import pytest
+
+from harness import eventually, expect
+from origins import Dns, Web
+from proxy_client import dial, get, get_request, read_response, rows
+
+CLONE_NEWNET = 0x40000000
+A, AAAA = 1, 28
+# These only look public, private and so on: each is an address of the namespace's loopback interface.
+PUBLIC, PUBLIC_SIX, CLOSED, FLEET, NAME_SERVER = "11.0.0.1", "2a00::1", "11.0.0.2", "11.9.0.1", "11.0.0.53"
+INTERNAL = [
+    "10.7.7.7",
+    "172.16.7.7",
+    "192.168.7.7",
+    "100.64.7.7",
+    "169.254.7.7",
+    "fd07::7",
+    "64:ff9b::a07:707",
+]
+
+
+@pytest.fixture(scope="module")
+def namespace():
+    """Moves this thread, and so every thread and process that it starts."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    with open("/proc/thread-self/ns/net") as outside:
+        assert libc.unshare(CLONE_NEWNET) == 0, os.strerror(ctypes.get_errno())
+        try:
+            addresses = [PUBLIC, PUBLIC_SIX, CLOSED, FLEET, NAME_SERVER, *INTERNAL]
+            script = "link set lo up\n" + "".join(
+                f"address add {a} dev lo{' nodad' * (':' in a)}\n" for a in addresses
+            )
+            subprocess.run(["ip", "-batch", "-"], input=script, text=True, check=True)
+            assert subprocess.check_output(["ip", "route"]) == b""
+            yield
+        finally:
+            assert libc.setns(outside.fileno(), CLONE_NEWNET) == 0
+
+
+@pytest.fixture(scope="module")
+def dns(namespace):
+    with Dns((NAME_SERVER, 53)) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def public(namespace):
+    with Web((PUBLIC, 80)) as server, Web((PUBLIC_SIX, 80)):
+        yield server
+
+
+@pytest.fixture(scope="module")
+def forbidden(namespace):
+    """Listens on every address that no sandbox may reach, and fails if one did."""
+    with contextlib.ExitStack() as cleanup:
+        servers = [
+            cleanup.enter_context(Web((address, 80))) for address in [*INTERNAL, FLEET, "127.0.0.1", "::1"]
+        ]
+        yield
+        assert [server.server_address for server in servers if server.connections] == []
+
+
+@pytest.fixture(scope="module")
+def stack(dns, public, forbidden, module_stack, tmp_path_factory):
+    resolv_conf = tmp_path_factory.mktemp("dns") / "resolv.conf"
+    resolv_conf.write_text(f"search corp.test\noptions ndots:5\nnameserver {NAME_SERVER}\n")
+    stack = module_stack(env={"PADDOCK_RESOLV_CONF": resolv_conf, "PADDOCK_BLOCKS": "11.9.0.0/16"})
+    yield stack
+    stack.stop()
+
+
+@pytest.fixture
+def scope(tenant):
+    return tenant.scope(network={"mode": "open"})
+
+
+def test_public_names_are_reached(stack, scope, dns):
+    dns.zone |= {"four.test": [PUBLIC], "six.test": [PUBLIC_SIX], "second.test": [CLOSED, PUBLIC]}
+    for name in "four.test", "six.test", "second.test":
+        assert get(scope, name).text == f"hello from {name}\n"
+    found = [(row["reason"], row["address"]) for row in rows(stack, scope, 3)]
+    assert found == [("open", PUBLIC), ("open", PUBLIC_SIX), ("open", PUBLIC)]
+
+
+def test_one_answer_that_is_not_public_refuses_the_name(tenant, dns, public):
+    scope, before = (
+        tenant.scope(network={"mode": "allowlist", "allow": ["bad.test", "localhost"]}),
+        public.connections,
+    )
+    for address in [*INTERNAL, "127.0.0.1", "::1", "::ffff:10.7.7.7", FLEET]:
+        for answers in [address], [PUBLIC] * 5 + [address, PUBLIC_SIX]:
+            dns.zone["bad.test"] = answers
+            refused = get(scope, "bad.test")
+            assert (refused.status, refused.refusal) == (
+                403,
+                "blocked_address" if address == FLEET else "private_address",
+            )
+            assert address not in refused.text
+    assert get(scope, "localhost").refusal == "private_address"
+    assert public.connections == before
+
+
+def test_a_name_that_rebinds_is_resolved_once_for_each_connection(scope, dns):
+    answers = iter([PUBLIC])
+    dns.zone["rebind.test"] = lambda kind: [next(answers, INTERNAL[0])] if kind == A else []
+    assert get(scope, "rebind.test").status == 200
+    assert sorted(kind for name, kind in dns.asked if name == "rebind.test") == [A, AAAA]
+    assert get(scope, "rebind.test").refusal == "private_address"
+
+
+def test_search_domains_play_no_part(scope, dns):
+    dns.zone["wiki.corp.test"] = [PUBLIC]
+    missing = get(scope, "wiki")
+    assert (missing.status, missing.refusal) == (502, "name_not_found")
+    assert {name for name, _ in dns.asked if "wiki" in name} == {"wiki"}
+
+
+def test_an_approval_comes_before_the_lookup_and_does_not_beat_the_guard(tenant, dns):
+    dns.zone["approved.test"] = [INTERNAL[0]]
+    with dial(tenant.scope()) as channel:
+        channel.sendall(get_request("approved.test").encode())
+        [approval] = expect(tenant.get("/v1/approvals?state=pending&wait=30"))["items"]
+        assert ("approved.test", A) not in dns.asked
+        expect(tenant.post(f"/v1/approvals/{approval['id']}/decision", json={"decision": "allow_sandbox"}))
+        assert read_response(channel).refusal == "private_address"
+
+
+def test_a_slow_lookup_holds_up_nothing_else(scope, dns):
+    dns.zone |= {"slow.test": None, "quick.test": [PUBLIC]}
+    with dial(scope) as slow, dial(scope) as cancelled:
+        slow.sendall(get_request("slow.test").encode())
+        cancelled.sendall(get_request("slow.test:81").encode())
+        eventually(lambda: dns.asked.count(("slow.test", A)) >= 2)
+        assert get(scope, "quick.test").status == 200
+        expect(scope.patch(json={"network": {"deny": ["slow.test:81"]}}))
+        assert read_response(cancelled).refusal == "denied_by_rule"
+        dns.zone["slow.test"] = [PUBLIC]
+        assert read_response(slow).status == 200
+
+
+def test_a_program_that_ignores_the_proxy_has_no_network_and_no_dns(scope, dns, public):
+    dns.zone["direct.test"], before = [PUBLIC], public.connections
+    assert "unreachable" in scope.run(f"wget -Y off -qO- http://{PUBLIC}/")["stderr"]
+    assert "bad address" in scope.run("wget -Y off -qO- http://direct.test/")["stderr"]
+    assert scope.run(f"nslookup direct.test {NAME_SERVER}")["exit_code"] != 0
+    assert ("direct.test", A) not in dns.asked
+    assert public.connections == before
+    assert scope.sh("wget -qO- http://direct.test/") == "hello from direct.test\n"
