@@ -142,7 +142,7 @@ static void end_reading(struct http_request *request, struct evbuffer *body)
     timer_stop(request->connection->deadline);
     if (request->on_body)
         request->on_body(request->arg, body);
-    else
+    else if (request->on_data)
         request->on_data(request->arg, "", 0);
 }
 

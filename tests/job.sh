@@ -32,7 +32,8 @@ lint/*) one_test tests/lint/lint.sh "${job#lint/}" ;;
 */fuzz/*) fuzz ;;
 *.sql) exec build/venv/bin/python -m harness.pgtap "$job" ;;
 */e2e-*) # BUILD/e2e-2-of-3: a share of the test files, on one stack
-    PADDOCK_BUILD=${job%/*} exec build/venv/bin/python -m pytest tests/e2e --tap --share "${job##*/e2e-}"
+    PADDOCK_BUILD=${job%/*} exec build/venv/bin/python -m pytest tests/e2e --share="${job##*/e2e-}" \
+        --tap=3 3>&1 >/dev/null
     ;;
 *)
     echo "Bail out! tests/job.sh does not know $job"

@@ -14,7 +14,8 @@
 
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 SUBMAKE = $(MAKE) --no-print-directory -s -j$(JOBS)
-MAKE_ASAN = $(SUBMAKE) BUILD=build/asan CFLAGS='-O1 -g' SANITIZE='$(SANITIZERS)'
+# As shared libraries, gcc's UBSan ignores log_path, which is how the tests see every process's reports.
+MAKE_ASAN = $(SUBMAKE) BUILD=build/asan CFLAGS='-O1 -g' SANITIZE='$(SANITIZERS) -static-libasan -static-libubsan'
 MAKE_FUZZ = $(SUBMAKE) BUILD=build/fuzz CC=clang CFLAGS='-O1 -g -Wno-unknown-warning-option' \
 	SANITIZE='$(SANITIZERS) -fsanitize=fuzzer-no-link'
 AS_ROOT := deploy/as-root.sh

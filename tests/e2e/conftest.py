@@ -16,7 +16,7 @@ STACKS = []
 
 
 def pytest_addoption(parser):
-    parser.addoption("--tap", action="store_true", help="report in TAP")
+    parser.addoption("--tap", type=int, metavar="FD", help="also report in TAP, on this descriptor")
     parser.addoption("--share", metavar="I-of-N", help="run only this share of the test files")
 
 
@@ -25,15 +25,16 @@ def pytest_configure(config):
         raise pytest.UsageError("these tests need root and the built programs: run them with `make e2e`")
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = "/tmp/paddock-hypothesis"
-    if config.getoption("tap"):
-        config.pluginmanager.register(TapReporter())
+    if descriptor := config.getoption("tap"):
+        config.pluginmanager.register(TapReporter(descriptor))
 
 
-def pytest_collection_modifyitems(config, items):
-    if share := config.getoption("share"):
+def pytest_ignore_collect(collection_path, config):
+    """Before a file is imported, which for some takes seconds."""
+    if (share := config.getoption("share")) and collection_path.match("test_*.py"):
         index, count = map(int, share.split("-of-"))
-        files = sorted({item.path for item in items})[index - 1 :: count]
-        items[:] = [item for item in items if item.path in files]
+        files = sorted(Path(__file__).parent.rglob("test_*.py"))
+        return collection_path not in files[index - 1 :: count] or None
 
 
 @pytest.hookimpl(wrapper=True)
@@ -41,9 +42,7 @@ def pytest_runtest_makereport():
     """A failure comes with the end of each running stack's logs."""
     report = yield
     if report.failed:
-        for log in (
-            log for stack in STACKS for log in sorted(stack.dir.glob("*.log")) if log.stem != "initdb"
-        ):
+        for log in [log for stack in STACKS for log in stack.dir.glob("*.log") if log.stem != "initdb"]:
             lines = log.read_text(errors="replace").splitlines()[-8:]
             report.sections.append((str(log), "\n".join(line[:400] for line in lines)))
     return report

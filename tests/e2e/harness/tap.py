@@ -1,16 +1,13 @@
 """A pytest plugin that reports in TAP, for prove."""
 
 import os
+import sys
 
 
 class TapReporter:
-    def __init__(self):
-        self.count = 0
-        # TAP goes to a descriptor of its own, and pytest's usual report goes nowhere.
-        self.out = os.fdopen(os.dup(1), "w")
-        self.errors = os.fdopen(os.dup(2), "w")
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 1)
+    def __init__(self, descriptor):
+        os.set_inheritable(descriptor, False)
+        self.count, self.out = 0, os.fdopen(descriptor, "w")
 
     def _report(self, passed, name, report):
         self.count += 1
@@ -19,7 +16,7 @@ class TapReporter:
         if not passed:
             sections = [f"--- {title}\n{text[-4000:]}" for title, text in report.sections]
             for line in "\n".join([f"FAILED {name}", report.longreprtext, *sections]).splitlines():
-                print(f"# {line}", file=self.errors, flush=True)
+                print(f"# {line}", file=sys.__stderr__, flush=True)
 
     def pytest_collectreport(self, report):
         if not report.passed:
