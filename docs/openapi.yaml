@@ -1670,7 +1670,7 @@ components:
         thread_id: {type: string}
         subject: {type: [string, "null"]}
         command_id: {type: [string, "null"], format: uuid}
-        command: {type: [string, "null"]}
+        command: {type: [string, "null"], description: "Its first 4,096 characters"}
         host: {type: string}
         port: {type: integer}
         state: {type: string, enum: [pending, decided, expired, stale]}

@@ -173,9 +173,7 @@ def test_secrets_are_never_stored_in_the_clear(stack, tenant):
         stdin="input-secret",
     )
     assert record["command"].startswith(": https://me:***@example.com/x https://***@example.com;")
-    tables = stack.sql(
-        "select oid::regclass::text as name from pg_class where relnamespace = 'paddock'::regnamespace and relkind = 'r'"
-    )
+    tables = stack.sql("select 'paddock.' || tablename as name from pg_tables where schemaname = 'paddock'")
     everything = str([stack.sql(f"select t::text from {table['name']} t") for table in tables])
     for secret in "scope-secret", "url-secret", "token-secret", "call-secret", "input-secret":
         assert secret not in everything + scope.get().text + stack.log("server") + stack.log("worker")

@@ -124,7 +124,9 @@ def test_two_servers_prune_by_the_stated_settings(new_stack):
     scope = tenant.scope()
     with stack.second_server(*flags):
         command = scope.run("echo brief", headers={"Idempotency-Key": "k"})
-        counts = "select 1 from paddock.command_events union select 1 from paddock.events union select 1 from paddock.idempotency"
+        counts = " union ".join(
+            f"select 1 from paddock.{table}" for table in ("command_events", "events", "idempotency")
+        )
         eventually(lambda: not stack.sql(counts))
     record = scope.wait(command)
     assert (record["exit_code"], record["stdout"], record["output_pruned"]) == (0, "", True)
