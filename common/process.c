@@ -102,6 +102,8 @@ int process_become(const char *user, struct error *err)
     if (prctl(PR_GET_PDEATHSIG, &death_signal) || setgroups(0, NULL) || setgid(account->pw_gid) ||
         setuid(account->pw_uid) || prctl(PR_SET_PDEATHSIG, death_signal))
         return fail_errno(err, "become the user %s", user);
+    /* libpq gives up on TLS if it may not look for certificates in HOME. */
+    setenv("HOME", account->pw_dir, 1);
     return 0;
 }
 
