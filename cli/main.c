@@ -2,6 +2,8 @@
 #include "cli/admin/admin.h"
 #include "cli/api.h"
 #include "cli/output.h"
+#include "paddock/link.h"
+#include "paddock/options.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -39,6 +41,18 @@ static void print_usage(FILE *out)
     fprintf(out, "\n`paddock COMMAND --help` says more.\n");
 }
 
+/* These settings hold for every command. */
+static int read_environment(struct error *err)
+{
+    static const struct option_spec specs[] = {
+        {.variable = "PADDOCK_ALLOW_PLAINTEXT",
+         .help = "waive TLS off loopback",
+         .flag = &link_allows_plaintext},
+        {0},
+    };
+    return options_parse("", specs, 1, (char *[]){"paddock", NULL}, err);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2) {
@@ -53,6 +67,10 @@ int main(int argc, char **argv)
     command = command ? command : find(admin_commands, argv[1]);
 
     struct error err = {0};
+    if (read_environment(&err)) {
+        output_error(&err);
+        return 1;
+    }
     int code = command ? command->run(argc - 1, argv + 1, &err)
                        : fail(&err, "invalid_request", "%s is not a command; see paddock --help", argv[1]);
     if (code < 0)

@@ -4,6 +4,7 @@
 #include "paddock/file.h"
 #include "paddock/id.h"
 #include "paddock/json.h"
+#include "paddock/link.h"
 #include "paddock/memory.h"
 #include "paddock/options.h"
 
@@ -53,6 +54,10 @@ int session_open(struct session *session, enum session_key key, struct error *er
     if (!settings.url ||
         (strncasecmp(settings.url, "http://", 7) != 0 && strncasecmp(settings.url, "https://", 8) != 0))
         return fail(err, "invalid_request", "PADDOCK_URL must start with https:// or http://");
+    if (!link_may_dial(settings.url))
+        return fail(err, "invalid_request",
+                    "PADDOCK_URL is not on loopback, and would get the key unencrypted; use https://, or set "
+                    "PADDOCK_ALLOW_PLAINTEXT=1");
     session->client.url = settings.url;
     session->client.ca_file = variable("PADDOCK_CA_FILE");
     session->client.key =

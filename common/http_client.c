@@ -2,6 +2,7 @@
 
 #include "paddock/frame.h"
 #include "paddock/json.h"
+#include "paddock/link.h"
 #include "paddock/loop.h"
 #include "paddock/memory.h"
 
@@ -31,7 +32,9 @@ static void finish(struct transfer *transfer, CURLcode result)
     json_auto_t *body =
         json_loadb((char *)evbuffer_pullup(transfer->in, -1), evbuffer_get_length(transfer->in), 0, NULL);
     struct http_reply reply = {.sent = transfer->sent};
-    if (result != CURLE_OK)
+    if (result == CURLE_UNSUPPORTED_PROTOCOL)
+        fail(&reply.error, "unreachable", "off loopback its URL must be https://, unless --allow-plaintext");
+    else if (result != CURLE_OK)
         fail(&reply.error, "unreachable", "%s", curl_easy_strerror(result));
     else if (status / 100 == 2 && body)
         reply.body = body;
@@ -129,6 +132,12 @@ static int on_connected(void *arg, char *peer, char *local, int peer_port, int l
     return CURL_PREREQFUNC_OK;
 }
 
+static int on_socket(void *arg, curl_socket_t fd, curlsocktype purpose)
+{
+    link_tune(fd);
+    return CURL_SOCKOPT_OK;
+}
+
 void http_post(const char *url, const char *token, struct evbuffer *body, double seconds,
                void (*done)(void *arg, const struct http_reply *reply), void *arg)
 {
@@ -141,6 +150,8 @@ void http_post(const char *url, const char *token, struct evbuffer *body, double
     transfer->headers = curl_slist_append(transfer->headers, "Content-Type: application/octet-stream");
 
     curl_easy_setopt(easy, CURLOPT_URL, url);
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, link_may_dial(url) ? "http,https" : "https");
+    curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, on_socket);
     curl_easy_setopt(easy, CURLOPT_PROXY, "");
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
     curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)evbuffer_get_length(body));

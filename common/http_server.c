@@ -2,12 +2,12 @@
 #include "http_private.h"
 
 #include "paddock/file.h"
+#include "paddock/link.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <netdb.h>
-#include <netinet/tcp.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -74,7 +74,7 @@ static void on_connection(void *arg, struct MHD_Connection *handle, void **conte
         .handle = handle,
         .deadline = timer_new(on_deadline, connection),
         .fd = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd};
-    setsockopt(connection->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    link_tune(connection->fd);
     timer_set(connection->deadline, (double)server->settings.request_seconds);
     TAILQ_INSERT_TAIL(&server->connections, connection, link);
 }

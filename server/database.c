@@ -1,6 +1,7 @@
 #include "server/database.h"
 
 #include "paddock/json.h"
+#include "paddock/link.h"
 #include "paddock/log.h"
 #include "paddock/loop.h"
 #include "server/hub.h"
@@ -259,6 +260,9 @@ int database_open(const struct database_settings *wanted, struct error *err)
         return fail(err, "invalid_request",
                     "PADDOCK_DATABASE_URL must be the PostgreSQL URL that `paddock init` wrote");
     PQconninfoFree(parsed);
+    if (link_check_database(wanted->url, err) ||
+        (wanted->listen_url && link_check_database(wanted->listen_url, err)))
+        return -1;
     settings = *wanted;
     down_since = loop_now();
     pump = timer_new(fail_hopeless, NULL);

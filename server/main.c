@@ -1,5 +1,6 @@
 /* paddock-server: its settings, start and end. */
 #include "paddock/http_client.h"
+#include "paddock/link.h"
 #include "paddock/log.h"
 #include "paddock/loop.h"
 #include "paddock/options.h"
@@ -105,6 +106,7 @@ static int drop_privileges(struct error *err)
 
 static int start(struct error *err)
 {
+    link_allows_plaintext = http.allow_plaintext;
     if (secret_use_sealing_key(sealing_key, err) || contract_open(err) ||
         worker_stream_prepare(ca_file, err) || database_open(&database, err))
         return -1;

@@ -2,6 +2,7 @@
 #include "server/worker_stream.h"
 
 #include "paddock/frame.h"
+#include "paddock/link.h"
 #include "paddock/loop.h"
 #include "server/guard.h"
 #include "server/worker_call.h"
@@ -9,7 +10,6 @@
 #include <event2/bufferevent_ssl.h>
 #include <event2/dns.h>
 #include <event2/http.h>
-#include <netinet/tcp.h>
 #include <openssl/ssl.h>
 #include <string.h>
 
@@ -64,14 +64,20 @@ static void opening_free(struct opening *opening)
 /* Nothing has been asked of the sandbox yet, so trying again is safe. */
 static void give_up_or_retry(struct opening *opening)
 {
+    const SSL *session = opening->stream ? bufferevent_openssl_get_ssl(opening->stream) : NULL;
+    long verdict = session ? SSL_get_verify_result(session) : X509_V_OK;
     if (opening->stream)
         bufferevent_free(TAKE(opening->stream));
     if (loop_now() < opening->give_up && !opening->call->gone) {
         timer_set(opening->retry, WORKER_RETRY_SECONDS);
         return;
     }
-    call_refuse(opening->call, "worker_unavailable",
-                "The scope's worker cannot be reached. Try again shortly.");
+    struct error err = {"worker_unavailable", "The scope's worker cannot be reached. Try again shortly."};
+    if (verdict != X509_V_OK)
+        fail(&err, "worker_unavailable",
+             "The certificate of the scope's worker was refused (%s). Check it, and the server's --ca-file.",
+             X509_verify_cert_error_string(verdict));
+    call_fail(opening->call, &err);
     opening_free(opening);
 }
 
@@ -101,7 +107,7 @@ static void on_head(struct bufferevent *stream, void *arg)
 static void on_event(struct bufferevent *stream, short what, void *arg)
 {
     if (what & BEV_EVENT_CONNECTED)
-        setsockopt(bufferevent_getfd(stream), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        link_tune(bufferevent_getfd(stream));
     else
         give_up_or_retry(arg);
 }
@@ -150,6 +156,12 @@ void worker_stream_open(struct call *call, const struct result *admitted, json_t
                         void (*next)(struct call *call, struct bufferevent *stream))
 {
     const json_t *worker = json_get(admitted->more, "worker");
+    if (*json_str(worker, "url") && !link_may_dial(json_str(worker, "url"))) {
+        call_refuse(call, "worker_unavailable",
+                    "The scope's worker is off loopback and has no TLS. Give it a certificate, or give the "
+                    "server --allow-plaintext.");
+        return;
+    }
     json_t *sandbox = worker_sandbox(call, admitted);
     if (!sandbox)
         return;

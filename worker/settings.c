@@ -2,6 +2,7 @@
 
 #include "paddock/file.h"
 #include "paddock/json.h"
+#include "paddock/link.h"
 #include "paddock/memory.h"
 #include "paddock/options.h"
 #include "worker/cgroup.h"
@@ -53,13 +54,6 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static bool is_loopback(const char *authority)
-{
-    size_t host = strcspn(authority, ":/");
-    return !strncmp(authority, "[::1]", 5) || (host == 9 && !strncasecmp(authority, "localhost", host)) ||
-           (!strncmp(authority, "127.", 4) && strspn(authority, "0123456789.") == host);
-}
-
 static int check_servers(struct error *err)
 {
     size_t i;
@@ -73,7 +67,7 @@ static int check_servers(struct error *err)
         if ((!plain && strncasecmp(url, "https://", 8) != 0) || strchr(url, '@'))
             return fail(err, "invalid_request",
                         "--server must start with http:// or https://, and hold no password");
-        if (plain && !is_loopback(url + 7) && !settings.allow_plaintext)
+        if (!link_may_dial(url))
             return fail(err, "invalid_request",
                         "%s would get the worker's key unencrypted; use https://, or --allow-plaintext", url);
         for (size_t end = strlen(url); url[end - 1] == '/';)
@@ -125,6 +119,7 @@ int settings_parse(int argc, char **argv, struct error *err)
     /* The programs that the worker runs have no use for it. */
     settings.key = key = settings.key ? xstrdup(settings.key) : NULL;
     unsetenv("PADDOCK_WORKER_KEY");
+    link_allows_plaintext = settings.allow_plaintext;
     if (!settings.check && !settings.stop_sandboxes && check_servers(err))
         return -1;
     if (settings.cgroup &&

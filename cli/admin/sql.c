@@ -1,5 +1,6 @@
 #include "cli/admin/sql.h"
 
+#include "paddock/link.h"
 #include "paddock/memory.h"
 #include "paddock/options.h"
 
@@ -32,6 +33,8 @@ PGconn *sql_connect(const char *url, struct error *err)
         return NULL;
     }
     PQconninfoFree(parsed);
+    if (link_check_database(url, err))
+        return NULL;
     AUTO_SQL PGconn *db =
         PQconnectdbParams(ARGV("connect_timeout", "application_name", "client_encoding", "dbname"),
                           ARGV("10", "paddock", "UTF8", url), true);

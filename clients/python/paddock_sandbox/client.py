@@ -33,6 +33,13 @@ def _url(given: str | None) -> str:
     url = _setting(given, "PADDOCK_URL").rstrip("/")
     if not re.fullmatch(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[^\s?#]*)?", url, re.IGNORECASE):
         raise errors.ConfigurationError("Paddock's URL must look like https://HOST or http://HOST:PORT")
+    secure = re.match(r"https:|http://(localhost|127(\.\d+){3}|\[::1\])(:|/|$)", url, re.IGNORECASE)
+    waived = os.environ.get("PADDOCK_ALLOW_PLAINTEXT", "").strip().lower() in ("1", "true", "yes", "on")
+    if not secure and not waived:
+        raise errors.ConfigurationError(
+            "Paddock's URL is not on loopback, and would get the key unencrypted; "
+            "use https://, or set PADDOCK_ALLOW_PLAINTEXT=1"
+        )
     return url
 
 
