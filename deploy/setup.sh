@@ -15,7 +15,7 @@ BUILD_PACKAGES="build-essential pkg-config libevent-dev libmicrohttpd-dev libcur
     libunistring-dev zlib1g-dev"
 RUN_PACKAGES="runc skopeo umoci busybox-static e2fsprogs util-linux mount ca-certificates curl jq"
 TEST_PACKAGES="perl python3-venv clang clang-tidy libclang-rt-dev shellcheck crun runsc mmdebstrap docker-registry
-    iproute2 git openssl procps pgbouncer"
+    iproute2 nftables git openssl procps pgbouncer"
 BENCH_PACKAGES="python3-venv crun podman bubblewrap tinyproxy-bin nginx-light ripgrep"
 
 say() {

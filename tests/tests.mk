@@ -28,7 +28,7 @@ FUZZ_JOBS := $(patsubst tests/%.c,build/fuzz/%,$(wildcard tests/fuzz/*.c))
 SQL_JOBS := $(wildcard tests/sql/*.sql)
 E2E_JOBS := $(foreach build,build/asan build,$(build)/e2e-1-of-2 $(build)/e2e-2-of-2)
 
-.PHONY: help demo run test lint format fuzz bench e2e e2e-asan
+.PHONY: help demo run test lint format fuzz bench chaos schemathesis e2e e2e-asan
 
 help: ## list these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile tests/tests.mk deploy/install.mk | expand -t 16
@@ -68,6 +68,18 @@ bench: ## measure Paddock beside other ways to run a command; ARGS=--help for th
 	@$(SUBMAKE) programs build/bench/load
 	@$(AS_ROOT) build/venv/bin/python -B tests/bench/bench.py $(ARGS)
 	@$(if $(ARGS),,$(AS_ROOT) /usr/bin/python3 -B tests/bench/scale.py)
+
+chaos: ## inflict 500 faults on a fleet and check that nothing was lost; ARGS=--help for the options
+	@deploy/setup.sh test
+	@$(SUBMAKE) programs
+	@$(AS_ROOT) env PYTHONPATH=tests:tests/e2e build/venv/bin/python -B -m chaos $(ARGS)
+
+schemathesis: ## test the API with requests generated from docs/openapi.yaml; ARGS go to `schemathesis run`
+	@deploy/setup.sh test
+	@$(SUBMAKE) programs
+	@[ -x build/schemathesis/bin/pip ] || /usr/bin/python3 -m venv build/schemathesis
+	@build/schemathesis/bin/pip install --quiet --disable-pip-version-check -r tests/contract/requirements.txt
+	@$(AS_ROOT) env PYTHONPATH=tests:tests/e2e build/venv/bin/python -B tests/contract/run.py $(ARGS)
 
 e2e: programs
 	@$(AS_ROOT) env $(PYTEST) $(or $(ARGS),tests/e2e)

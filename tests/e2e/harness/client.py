@@ -54,7 +54,7 @@ def events(response):
 class Client(httpx.Client):
     """Sends one key, and checks every answer against the OpenAPI document."""
 
-    def __init__(self, url, key=None):
+    def __init__(self, url, key=None, verify=False):
         self.url, self.key = url, key
         super().__init__(
             base_url=url,
@@ -63,7 +63,7 @@ class Client(httpx.Client):
             limits=httpx.Limits(max_connections=None),
             timeout=120,
             trust_env=False,
-            verify=False,  # the stack speaks plain HTTP, and loading the authorities is slow
+            verify=verify,  # a stack speaks plain HTTP, and loading the authorities is slow
         )
 
     def scope(self, **fields):

@@ -1,0 +1,198 @@
+"""Clients that work through the faults, and write down what was acknowledged."""
+
+import collections
+import contextlib
+import dataclasses
+import itertools
+import random
+import threading
+import time
+import traceback
+import uuid
+
+import httpx
+
+from harness import events, expect
+
+from .fleet import LIMITS
+
+RULED, FORBIDDEN = "ruled.test", "forbidden.test"
+ASKED = [f"asked-{number}.test" for number in range(200)]
+PINS = [RULED, FORBIDDEN, *ASKED]
+NETWORK = {"mode": "allowlist", "allow": [RULED], "deny": [FORBIDDEN], "hold_seconds": 5}
+PATIENCE_SECONDS = 180
+UNMARKED = 99  # the exit code of a command that could not write its marker
+
+
+@dataclasses.dataclass
+class Command:
+    scope: str
+    marker: str
+    lines: int
+    id: str = ""
+    answered: dict | None = None  # the final record, if a client was given one
+    streamed: bytes | None = None  # its output as a follower saw it, across reconnections
+
+    @property
+    def script(self):
+        half = self.lines // 2
+        return (
+            f"echo {self.marker} >>runs || exit {UNMARKED}; seq 1 {half}; sleep 0.{self.lines % 10}; "
+            f"seq {half + 1} {self.lines}; echo {self.marker} >&2; exit {self.lines % 7}"
+        )
+
+    @property
+    def outcome(self):
+        stdout = "".join(f"{number + 1}\n" for number in range(self.lines))
+        return {
+            "state": "exited",
+            "exit_code": self.lines % 7,
+            "stdout": stdout,
+            "stderr": f"{self.marker}\n",
+        }
+
+
+class Ledger:
+    def __init__(self):
+        self.scopes, self.deleted, self.commands = [], [], []
+        self.files = {}  # (scope, path): content
+        self.decisions = {}  # approval: its record
+        self.allowed_at = {}  # (scope, name): when a yes was first sent
+        self.surprises = []  # answers that no fault excuses
+        self.retries = collections.Counter()
+
+    def size(self):
+        return len(self.commands) + len(self.files) + len(self.decisions)
+
+
+class Caller:
+    """Repeats a request, under one idempotency key and on any server, until it is answered."""
+
+    def __init__(self, fleet, ledger, seed):
+        self.fleet, self.ledger, self.random = fleet, ledger, random.Random(seed)
+        headers = {"Authorization": f"Bearer {fleet.key}"}
+        self.http = httpx.Client(headers=headers, verify=fleet.authority.context, trust_env=False)
+
+    def attempts(self, what):
+        """Yields a server's URL and a time limit, which grows so that a slow machine gets there too."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        for attempt in itertools.count(1):
+            yield self.random.choice(self.fleet.servers).url, 2 + attempt
+            assert time.monotonic() < deadline, f"{what} was not answered in {PATIENCE_SECONDS} s"
+            time.sleep(0.1)
+
+    def call(self, method, path, **options):
+        headers = {"Idempotency-Key": uuid.uuid4().hex} if method == "POST" else {}
+        for url, seconds in self.attempts(f"{method} {path}"):
+            try:
+                response = self.http.request(method, url + path, headers=headers, timeout=seconds, **options)
+            except httpx.TransportError:
+                self.ledger.retries["no answer"] += 1
+                continue
+            if response.status_code < 500:
+                return response
+            self.ledger.retries[response.json()["code"]] += 1
+            if response.status_code not in (503, 507):
+                self.ledger.surprises.append(f"{method} {path}: {response.text}")
+
+    def get(self, path, **params):
+        return expect(self.call("GET", path, params=params), 200)
+
+    def follow(self, command):
+        output, headers, path = b"", {}, f"/v1/commands/{command}/events"
+        for url, seconds in self.attempts(path):
+            stream = self.http.stream("GET", url + path, headers=headers, timeout=seconds)
+            with contextlib.suppress(httpx.TransportError), stream as response:
+                for event in events(response) if response.status_code != 503 else ():
+                    if event.event == "exit":
+                        return output
+                    output += event.bytes if event.event == "stdout" else b""
+                    headers = {"Last-Event-ID": event.id} if event.id else headers
+
+    def new_scope(self):
+        body = {"thread_id": uuid.uuid4().hex, "limits": LIMITS, "network": NETWORK}
+        return expect(self.call("POST", "/v1/scopes", json=body))["id"]
+
+    def start(self, scope, script, background=True):
+        body = {"command": script, "background": background}
+        return expect(self.call("POST", f"/v1/scopes/{scope}/commands", json=body))
+
+
+class User(Caller):
+    """Each method is one step of one kind of client."""
+
+    def _command(self, background):
+        lines = self.random.randrange(2, self.random.choice([20, 500, 30000]))
+        command = Command(self.random.choice(self.ledger.scopes), uuid.uuid4().hex, lines)
+        record = self.start(command.scope, command.script, background)
+        command.id, command.answered = record["id"], None if background else record
+        self.ledger.commands.append(command)
+        return command
+
+    def start_command(self):
+        self._command(background=True)
+
+    def await_command(self):
+        self._command(background=False)
+
+    def follow_command(self):
+        command = self._command(background=True)
+        command.streamed = self.follow(command.id)
+
+    def write_file(self):
+        scope, path = self.random.choice(self.ledger.scopes), f"/workspace/files/{uuid.uuid4().hex}"
+        content = self.random.randbytes(self.random.randrange(self.random.choice([100, 5000, 100000])))
+        expect(self.call("PUT", f"/v1/scopes/{scope}/files", params={"path": path}, content=content), 200)
+        self.ledger.files[scope, path] = content
+
+    def connect(self):
+        scope = self.random.choice(self.ledger.scopes)
+        names = RULED, FORBIDDEN, self.random.choice(ASKED)
+        self.start(scope, "; ".join(f"wget -qO- http://{name}/{scope}" for name in names))
+        time.sleep(0.5)
+
+    def decide(self):
+        for approval in self.get("/v1/approvals", state="pending", wait=1)["items"]:
+            decision = "deny" if ASKED.index(approval["host"]) % 2 else "allow_sandbox"
+            if decision != "deny":
+                self.ledger.allowed_at.setdefault((approval["scope_id"], approval["host"]), time.monotonic())
+            answer = self.call(
+                "POST", f"/v1/approvals/{approval['id']}/decision", json={"decision": decision}
+            )
+            self.ledger.decisions[approval["id"]] = expect(answer, 200)
+
+    def come_and_go(self):
+        """Sandboxes that start and end in the middle of faults are those that could leak."""
+        scope = self.new_scope()
+        self.start(scope, "sleep 1000")
+        time.sleep(self.random.random())
+        expect(self.call("DELETE", f"/v1/scopes/{scope}"), 204, 410)
+        self.ledger.deleted.append(scope)
+        time.sleep(1)
+
+
+STEPS = [step for name, step in vars(User).items() if not name.startswith("_")]
+
+
+@contextlib.contextmanager
+def working(fleet, ledger, seed):
+    """Runs one client of each kind for the length of a `with` block."""
+    done = threading.Event()
+
+    def work(step):
+        user = User(fleet, ledger, f"{seed} {step.__name__}")
+        while not done.wait(user.random.uniform(0.1, 0.4)):
+            try:
+                step(user)
+            except Exception:
+                ledger.surprises.append(f"{step.__name__}: {traceback.format_exc(limit=-1)}")
+
+    threads = [threading.Thread(target=work, args=(step,), daemon=True) for step in STEPS]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+    for thread in threads:
+        thread.join()
