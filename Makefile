@@ -5,7 +5,7 @@ CFLAGS ?= -O2 -g
 JOBS := $(shell nproc)
 SANITIZE ?=
 
-PACKAGES := libevent libevent_openssl libmicrohttpd libcurl libpq jansson libsodium openssl libpcre2-8 yaml-0.1 libidn2 libarchive
+PACKAGES := libevent libevent_openssl libmicrohttpd libcurl libpq jansson libsodium openssl libpcre2-8 yaml-0.1 libidn2 libarchive libgit2
 HARDENING := -fstack-protector-strong -fstack-clash-protection -fPIE $(if $(SANITIZE),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 SCHEMA_VERSION := $(words $(wildcard migrations/*.sql))
 CPPFLAGS_ALL = -std=gnu11 -D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8 -DSCHEMA_VERSION=$(SCHEMA_VERSION) -Iinclude -I. \
@@ -14,7 +14,7 @@ CPPFLAGS_ALL = -std=gnu11 -D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8 -DSCHEMA_VERSI
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter -Wno-format-truncation
 COMPILE = $(CC) $(CPPFLAGS_ALL) $(CPPFLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(CFLAGS) $(SANITIZE) -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
-LIBS = $(shell pkg-config --libs $(PACKAGES)) -lunistring -lm
+LIBS = $(shell pkg-config --libs $(PACKAGES)) -lunistring -lm -pthread
 GUEST_LIBS := -levent_core -ljansson -lsodium -lunistring -lpcre2-8 -larchive -lz
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))

@@ -43,6 +43,7 @@ static const struct {
     {"database_unavailable", 503},
     {"worker_unavailable", 503},
     {"no_capacity", 503},
+    {"store_unavailable", 503},
     {"disk_full", 507},
 };
 

@@ -34,6 +34,20 @@ int file_write_all(int fd, const void *data, size_t size)
     return 0;
 }
 
+int file_write_sparse(int fd, const void *data, size_t size, off_t offset)
+{
+    static const char zeros[4 * KIB];
+    const char *bytes = data;
+    for (size_t start = 0, end = 0; start < size; start = end += sizeof zeros) {
+        while (end < size && (size - end < sizeof zeros || memcmp(bytes + end, zeros, sizeof zeros) != 0))
+            end += size - end < sizeof zeros ? size - end : sizeof zeros;
+        if (end > start && (lseek(fd, offset + (off_t)start, SEEK_SET) < 0 ||
+                            file_write_all(fd, bytes + start, end - start)))
+            return -1;
+    }
+    return 0;
+}
+
 ssize_t file_read_all(int fd, void *data, size_t size)
 {
     size_t done = 0;

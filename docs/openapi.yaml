@@ -484,6 +484,7 @@ paths:
                 metadata: {$ref: "#/components/schemas/Metadata"}
                 idle_seconds: {type: integer, minimum: 0, maximum: 604800}
                 memories: {type: boolean}
+                from_snapshot: {$ref: "#/components/schemas/Id"}
                 ttl_seconds: {type: integer, minimum: 1, maximum: 31536000}
       responses:
         "200": {$ref: "#/components/responses/Scope"}
@@ -1148,6 +1149,135 @@ paths:
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/snapshots:
+    post:
+      operationId: snapshot_create
+      summary: Snapshot the workspace, or a folder in it
+      description: "With `Accept: text/event-stream` the answer is `progress` events, then `result` or `error`."
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                path: {type: string, format: sandbox-path, default: /workspace}
+                strict: {type: boolean, default: false}
+      responses:
+        "200": {$ref: "#/components/responses/Stream"}
+        "201": {$ref: "#/components/responses/Snapshot"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/snapshots:
+    get:
+      operationId: snapshot_list
+      summary: List snapshots, newest first
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/subject"
+        - {name: scope_id, in: query, schema: {$ref: "#/components/schemas/Id"}}
+      responses:
+        "200": {$ref: "#/components/responses/Snapshots"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/snapshots/{id}:
+    get:
+      operationId: snapshot_get
+      summary: Read a snapshot's record
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {$ref: "#/components/responses/Snapshot"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: snapshot_delete
+      summary: Delete a snapshot that no live fork rests on
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/lockOperation"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/snapshots/{id}/entries:
+    get:
+      operationId: snapshot_entries
+      summary: List a snapshot's entries, by the bytes of their paths
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/after"
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}}
+      responses:
+        "200": {$ref: "#/components/responses/SnapshotEntries"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/changes:
+    get:
+      operationId: scope_changes
+      summary: What changed since the fork's snapshot, or another
+      description: "With `Accept: text/x-diff` the answer is a patch for `git apply`, of at most 11 MiB."
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - {name: against, in: query, description: A snapshot, schema: {$ref: "#/components/schemas/Id"}}
+        - {name: path, in: query, description: Keep to this file or folder of the snapshot's root, schema: {type: string, maxLength: 4095}}
+      responses:
+        "200": {$ref: "#/components/responses/Changes"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/merge:
+    post:
+      operationId: scope_merge
+      summary: Merge a fork's changes into this scope, all or nothing
+      description: "With `Accept: text/event-stream` the answer is `progress` events, then `result` or `error`."
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [from_scope]
+              properties:
+                from_scope: {$ref: "#/components/schemas/Id"}
+                dry_run: {type: boolean, default: false}
+      responses:
+        "200": {$ref: "#/components/responses/Merged"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/restore:
+    post:
+      operationId: scope_restore
+      summary: Make the snapshot's root what it was, all or nothing
+      description: "With `Accept: text/event-stream` the answer is `progress` events, then `result` or `error`."
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [snapshot_id]
+              properties:
+                snapshot_id: {$ref: "#/components/schemas/Id"}
+      responses:
+        "200": {$ref: "#/components/responses/Restored"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/approvals:
     get:
       operationId: approval_list
@@ -1289,6 +1419,12 @@ components:
     Scopes: {description: Scopes, content: {application/json: {schema: {$ref: "#/components/schemas/Scopes"}}}}
     Skill: {description: Skill, content: {application/json: {schema: {$ref: "#/components/schemas/Skill"}}}}
     Skills: {description: Skills, content: {application/json: {schema: {$ref: "#/components/schemas/Skills"}}}}
+    Snapshot: {description: Snapshot, content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}}
+    Snapshots: {description: Snapshots, content: {application/json: {schema: {$ref: "#/components/schemas/Snapshots"}}}}
+    SnapshotEntries: {description: SnapshotEntries, content: {application/json: {schema: {$ref: "#/components/schemas/SnapshotEntries"}}}}
+    Changes: {description: Changes, content: {application/json: {schema: {$ref: "#/components/schemas/Changes"}}, text/x-diff: {}}}
+    Merged: {description: Merged, content: {application/json: {schema: {$ref: "#/components/schemas/Merged"}}, text/event-stream: {}}}
+    Restored: {description: Restored, content: {application/json: {schema: {$ref: "#/components/schemas/Restored"}}, text/event-stream: {}}}
     Status: {description: Status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
     Subject: {description: Subject, content: {application/json: {schema: {$ref: "#/components/schemas/Subject"}}}}
     Subjects: {description: Subjects, content: {application/json: {schema: {$ref: "#/components/schemas/Subjects"}}}}
@@ -1399,6 +1535,8 @@ components:
         status: {type: integer}
         code: {type: string}
         detail: {type: string}
+        conflicts: {type: integer, description: "With `merge_conflict`, how many paths conflict"}
+        paths: {type: array, items: {type: string}, description: The first 1000 of them}
     Status:
       type: object
       required: [status]
@@ -1560,6 +1698,7 @@ components:
         metadata: {type: object}
         idle_seconds: {type: integer}
         expires_at: {type: [string, "null"], format: date-time}
+        from_snapshot: {type: [string, "null"], format: uuid}
         sandbox: {$ref: "#/components/schemas/Sandbox"}
         created_at: {$ref: "#/components/schemas/Time"}
     Owner:
@@ -1693,6 +1832,69 @@ components:
         port: {type: integer}
         created_at: {$ref: "#/components/schemas/Time"}
         expires_at: {type: [string, "null"], format: date-time}
+    Snapshot:
+      type: object
+      required: [id, scope_id, subject, revision, schema_version, root, strict, config_revision, grant_revision,
+        git_revision, git_index_revision, git_error, skipped, skipped_count, entries, bytes, created_at]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        scope_id: {$ref: "#/components/schemas/Id"}
+        subject: {type: [string, "null"]}
+        revision: {type: string}
+        schema_version: {type: integer}
+        root: {type: string}
+        strict: {type: boolean}
+        config_revision: {type: string}
+        grant_revision: {type: string}
+        git_revision: {type: [string, "null"], description: "A commit, or `unborn`; null outside a repository"}
+        git_index_revision: {type: [string, "null"]}
+        git_error: {type: [string, "null"], description: Why the repository could not be read}
+        skipped: {type: array, items: {type: string}, description: The first 100 special files}
+        skipped_count: {type: integer}
+        entries: {type: integer}
+        bytes: {type: integer}
+        created_at: {$ref: "#/components/schemas/Time"}
+    SnapshotEntry:
+      type: object
+      required: [path, kind, mode, size, content_digest, symlink_target, git_state, dirty]
+      properties:
+        path: {type: string}
+        path_base64: {type: string}
+        kind: {type: string, enum: [directory, regular, symlink, missing]}
+        mode: {type: integer}
+        size: {type: integer}
+        content_digest: {type: [string, "null"]}
+        symlink_target: {type: [string, "null"]}
+        symlink_target_base64: {type: string}
+        git_state: {type: string, enum: [none, tracked, untracked]}
+        dirty: {type: boolean}
+    Change:
+      type: object
+      required: [path, change, kind]
+      properties:
+        path: {type: string}
+        path_base64: {type: string}
+        change: {type: string, enum: [added, modified, deleted]}
+        kind: {type: string, enum: [directory, regular, symlink]}
+    Changes:
+      type: object
+      required: [items, truncated]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Change"}}
+        truncated: {type: boolean}
+    Merged:
+      type: object
+      required: [items, truncated, dry_run]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Change"}, description: What the merge changes here}
+        truncated: {type: boolean}
+        dry_run: {type: boolean}
+    Restored:
+      type: object
+      required: [scope_id, snapshot_id]
+      properties:
+        scope_id: {$ref: "#/components/schemas/Id"}
+        snapshot_id: {$ref: "#/components/schemas/Id"}
     Page: {type: object, required: [items, next], properties: {next: {type: [string, "null"]}}}
     Tenants:
       $ref: "#/components/schemas/Page"
@@ -1721,6 +1923,12 @@ components:
     Locks:
       $ref: "#/components/schemas/Page"
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Lock"}}}
+    Snapshots:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}}
+    SnapshotEntries:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/SnapshotEntry"}}}
     Scopes:
       $ref: "#/components/schemas/Page"
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Scope"}}}

@@ -191,6 +191,8 @@ create table paddock.scopes (
     idle_seconds integer not null,
     ttl_seconds integer,
     expires_at timestamptz,
+    from_snapshot uuid,
+    base_tree uuid, -- what a fork's workspace lies over. It stays if the snapshot's subject is offboarded.
     erasing boolean not null default false, -- its subject was offboarded
     created_at timestamptz not null default now(),
     deleted_at timestamptz,

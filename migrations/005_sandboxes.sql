@@ -183,7 +183,8 @@ begin
     return jsonb_build_object('worker', paddock.worker_address(b.worker_id), 'sandbox', jsonb_build_object(
         'scope_id', s.id, 'tenant_id', t.id, 'generation', b.generation, 'stale_generation', b.stale_generation,
         'image', (select digest from paddock.images where id = s.image_id), 'profile', s.profile, 'limits', s.limits,
-        'env', s.env, 'network', paddock.policy(t, s, b), 'skills', paddock.skills_of(s), 'memories', memories));
+        'env', s.env, 'network', paddock.policy(t, s, b), 'skills', paddock.skills_of(s), 'memories', memories,
+        'base', s.base_tree));
 end
 $$;
 

@@ -9,6 +9,7 @@ begin
         'primary_thread_id', (select thread_id from paddock.owners where tenant_id = s.tenant_id and id = s.primary_owner_id),
         'image', paddock.image_reference(s.image_id), 'profile', s.profile, 'limits', s.limits, 'network', s.network,
         'skills', s.skills, 'memories', s.memories, 'metadata', s.metadata, 'idle_seconds', s.idle_seconds,
+        'from_snapshot', s.from_snapshot,
         'expires_at', paddock.rfc3339(s.expires_at), 'created_at', paddock.rfc3339(s.created_at),
         'sandbox', jsonb_build_object('state', paddock.sandbox_state(
             (select b from paddock.sandboxes b where tenant_id = s.tenant_id and scope_id = s.id))));
@@ -76,6 +77,7 @@ begin
     s.limits := s.limits || coalesce(body -> 'limits', '{}');
     s.network := s.network || coalesce(body -> 'network', '{}');
     s.env := jsonb_strip_nulls(s.env || coalesce(body -> 'env', '{}'));
+    s.from_snapshot := coalesce((body ->> 'from_snapshot')::uuid, s.from_snapshot);
     s.metadata := coalesce(body -> 'metadata', s.metadata);
     s.memories := coalesce((body -> 'memories')::boolean, s.memories);
     s.idle_seconds := coalesce((body -> 'idle_seconds')::integer, s.idle_seconds);
@@ -189,7 +191,10 @@ declare
     whose text := coalesce(c.body ->> 'subject', (c.key).subject);
     s paddock.scopes;
     differs text;
+    base record;
 begin
+    select * into base from paddock.fork_base(c);
+    whose := coalesce(whose, base.subject);
     if c.bound and legacy then
         perform paddock.refuse('forbidden', 'Under legacy isolation every thread gets the shared scope, which a bound key may not use.');
     elsif c.bound and whose is distinct from (c.key).subject then
@@ -204,10 +209,10 @@ begin
             perform paddock.refuse('forbidden', 'This key is bound to one scope, and cannot make or find another.');
         end if;
         exit when s.id is not null;
-        s := case when legacy then paddock.scope_insert(c, 'shared', null, true, c.body)
-                  else paddock.scope_insert(c, c.body ->> 'thread_id', whose, false, c.body) end;
+        s := case when legacy then paddock.scope_insert(c, 'shared', null, true, base.settings)
+                  else paddock.scope_insert(c, c.body ->> 'thread_id', whose, false, base.settings) end;
         if s.id is not null then
-            return paddock.reply(201, paddock.show(s));
+            return paddock.reply(201, paddock.show(paddock.scope_rebase(s, (c.body ->> 'from_snapshot')::uuid)));
         end if;
     end loop;
     differs := paddock.scope_difference(c.tenant, s, c.body);
@@ -291,7 +296,7 @@ begin
         perform paddock.command_finish(tenant, id, '{"state": "cancelled"}') from paddock.commands
         where tenant_id = tenant and scope_id = scope and state = 'running';
         delete from paddock.sandboxes where tenant_id = tenant and scope_id = scope;
-        perform paddock.scope_announce(s, 'scope.deleted');
+        perform paddock.snapshots_forget_scope(s), paddock.scope_announce(s, 'scope.deleted');
     end if;
 end
 $$;

@@ -242,7 +242,7 @@ begin
          memories as (update paddock.memories set subject = null where tenant_id = c.tenant_id and subject = whose
                       returning size_mb::bigint * 1048576)
     select coalesce(sum(size), 0) into freed from (table skills union all table memories) as stored;
-    perform paddock.charge(c.tenant_id, 0, -freed),
+    perform paddock.charge(c.tenant_id, 0, -freed), paddock.snapshots_forget_subject(c.tenant_id, whose),
             paddock.emit(c.tenant_id, 'subject.deleted', null, whose, jsonb_build_object('name', whose), 'auth:' || c.tenant_id);
     return paddock.reply(204);
 end

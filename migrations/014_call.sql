@@ -114,6 +114,7 @@ begin
         when 'tenant_create' then return (op.tenant_get(c)).body;
         when 'image_create' then return (op.image_get(c)).body;
         when 'key_create' then return (op.key_get(c)).body;
+        when 'snapshot_create' then return paddock.snapshot_replay(c);
         when 'command_create' then return paddock.show(paddock.command_of(c));
         when 'tenant_key_create' then
             c.tenant_id := c.params ->> 'id';

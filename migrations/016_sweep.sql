@@ -121,7 +121,8 @@ declare
 begin
     perform paddock.scope_delete(s) from (select t as s from paddock.scopes t where tenant_id = tenant and deleted_at is null limit 200) as live;
     update paddock.memories set subject = null where tenant_id = tenant and subject is not null;
-    if exists (select from paddock.scopes where tenant_id = tenant and state in ('active', 'deleting'))
+    if not paddock.snapshots_purge(tenant)
+       or exists (select from paddock.scopes where tenant_id = tenant and state in ('active', 'deleting'))
        or exists (select from paddock.memories where tenant_id = tenant and worker_id is not null) then
         return;
     end if;
@@ -161,6 +162,7 @@ begin
             perform paddock.sweep_lost();
         end if;
         perform paddock.sweep_removed(deadline), paddock.sweep_retention(request -> 'keep', deadline + interval '100 milliseconds');
+        perform paddock.sweep_snapshots(deadline + interval '200 milliseconds');
     end if;
     reply := paddock.answer(paddock.reply(200));
 end

@@ -3,6 +3,7 @@
 #include "paddock/frame.h"
 #include "server/hub.h"
 #include "server/keyring.h"
+#include "server/snapshots/snapshots.h"
 #include "server/worker_call.h"
 
 #include <string.h>
@@ -44,6 +45,7 @@ static const struct endpoint endpoints[] = {
     {"/internal/sync", "worker_sync", answer_sync},
     {"/internal/ask", "worker_ask", call_reply_result},
     {"/internal/skill", "worker_skill", answer_skill},
+    {"/internal/snapshot", "worker_snapshot", snapshots_answer_worker},
 };
 
 static const struct endpoint *endpoint_of(const struct call *call)
@@ -93,5 +95,5 @@ bool internal_receive(struct call *call)
             return true;
         }
     }
-    return false;
+    return snapshots_serve_store(call);
 }

@@ -10,6 +10,7 @@
 #include "server/front.h"
 #include "server/hub.h"
 #include "server/metrics.h"
+#include "server/snapshots/snapshots.h"
 #include "server/sweeper.h"
 #include "server/worker_stream.h"
 
@@ -24,6 +25,7 @@ static struct http_settings http = {
 static struct database_settings database = {.connections = 8};
 static struct sweeper_retention retention = {
     .output = 7 * DAY, .events = 7 * DAY, .idempotency = DAY, .egress = 90 * DAY};
+static struct store_settings store = {.region = "us-east-1"};
 static const char *sealing_key, *ca_file, *own_url, *user;
 static json_t *origins;
 static bool log_requests, print_routes;
@@ -49,6 +51,12 @@ static const struct option_spec options[] = {
      "The authorities that sign workers' certificates, in place of the system's", .text = &ca_file},
     {"allow-plaintext", "PADDOCK_ALLOW_PLAINTEXT", NULL, "Waive TLS off loopback",
      .flag = &http.allow_plaintext},
+    {"store", "PADDOCK_STORE", "FOLDER|URL",
+     "Where snapshots are kept: a folder, or an S3 bucket's URL; the same on every server",
+     .text = &store.location},
+    {"store-region", "PADDOCK_STORE_REGION", "NAME", "The bucket's region", .text = &store.region},
+    {NULL, "PADDOCK_STORE_ACCESS_KEY", NULL, "The bucket's access key id", .text = &store.access_key},
+    {NULL, "PADDOCK_STORE_SECRET_KEY", NULL, "Its secret key", .text = &store.secret_key},
     {"cors-origin", "PADDOCK_CORS_ORIGIN", "ORIGIN", "A web origin that may call the API; repeatable",
      .list = &origins},
     {"request-seconds", "PADDOCK_REQUEST_SECONDS", "N",
@@ -110,7 +118,8 @@ static int start(struct error *err)
     if (secret_use_sealing_key(sealing_key, err) || contract_open(err) ||
         worker_stream_prepare(ca_file, err) || database_open(&database, err))
         return -1;
-    if (!(server = http_server_open(&http, err)) || drop_privileges(err))
+    store.allow_plaintext = http.allow_plaintext;
+    if (snapshots_open(&store, user, err) || !(server = http_server_open(&http, err)) || drop_privileges(err))
         return -1;
     front_allow_origins(origins);
     commands_use_url(own_url ? own_url : http_server_url(server));
@@ -126,6 +135,7 @@ static void stop(void)
     end_by = loop_now() + 10;
     timer_set(ending, 0);
     event_base_dispatch(loop);
+    snapshots_close();
     database_close();
     http_client_close();
     sweeper_close();

@@ -11,6 +11,7 @@
 #include "server/polls.h"
 #include "server/scopes.h"
 #include "server/skills.h"
+#include "server/snapshots/snapshots.h"
 
 #define OPERATOR "operator:manage"
 #define EXECUTE "sandbox:execute"
@@ -62,6 +63,15 @@ const struct route routes[] = {
     {"PUT",    "/v1/scopes/{scope}/archive",       "archive_upload",     EXECUTE, USE | ROUTE_UPLOAD, files_archive_upload, "sandbox_use"},
     {"GET",    "/v1/scopes/{scope}/ports/{port}",  "port_open",          EXECUTE, USE, files_port_open, "sandbox_use"},
     {"POST",   "/mcp",                             "mcp",                "self:read", ROUTE_RAW | ROUTE_FOREIGN, mcp_handle, NULL},
+
+    {"POST",   "/v1/scopes/{scope}/snapshots",     "snapshot_create",    "snapshot:write", WRITE | ROUTE_GATED, snapshots_run, NULL},
+    {"GET",    "/v1/snapshots",                    "snapshot_list",      "scope:read", READ, NULL, NULL},
+    {"GET",    "/v1/snapshots/{id}",               "snapshot_get",       "scope:read", READ, NULL, NULL},
+    {"DELETE", "/v1/snapshots/{id}",               "snapshot_delete",    "snapshot:write", WRITE | ROUTE_GATED, NULL, NULL},
+    {"GET",    "/v1/snapshots/{id}/entries",       "snapshot_entries",   "scope:read", READ, snapshots_entries, NULL},
+    {"GET",    "/v1/scopes/{scope}/changes",       "scope_changes",      EXECUTE, WRITE | ROUTE_GATED, snapshots_changes, NULL},
+    {"POST",   "/v1/scopes/{scope}/merge",         "scope_merge",        EXECUTE, PRIMARY | ROUTE_GATED, snapshots_run, NULL},
+    {"POST",   "/v1/scopes/{scope}/restore",       "scope_restore",      EXECUTE, PRIMARY | ROUTE_GATED, snapshots_run, NULL},
 
     {"GET",    "/v1/approvals",                    "approval_list",      "approval:read", READ, polls_approvals, NULL},
     {"GET",    "/v1/approvals/{id}",               "approval_get",       "approval:read", READ, NULL, NULL},

@@ -63,8 +63,8 @@ static void on_reply(void *arg, const struct http_reply *answer)
 static void send_attempt(void *arg)
 {
     struct attempt *attempt = arg;
-    http_post_frame(attempt->url, attempt->token, attempt->head, attempt->data, attempt->size, ANSWER_SECONDS,
-                    on_reply, attempt);
+    http_post_frame(attempt->url, attempt->token, attempt->head, attempt->data, attempt->size,
+                    ANSWER_SECONDS + (double)json_int(attempt->head, "seconds"), on_reply, attempt);
 }
 
 void worker_call(struct call *call, const json_t *worker, const char *path, json_t *head, const void *data,

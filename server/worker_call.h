@@ -13,7 +13,8 @@
  * certainly did nothing. */
 typedef void worker_step(struct call *call, const struct http_reply *reply);
 
-/* `worker` is more.worker of a result. Takes `head`, and copies the data. */
+/* `worker` is more.worker of a result. Takes `head`, and copies the data. The worker has two minutes
+ * to answer, and head.seconds more. */
 void worker_call(struct call *call, const json_t *worker, const char *path, json_t *head, const void *data,
                  size_t size, worker_step *next);
 /* more.sandbox of a result, with its variables unsealed; borrowed. NULL if the call has been failed. */

@@ -5,6 +5,7 @@
 #include "worker/channel.h"
 #include "worker/command.h"
 #include "worker/guest/protocol.h"
+#include "worker/snapshot/snapshot.h"
 #include "worker/stream.h"
 #include "worker/sync.h"
 
@@ -128,6 +129,10 @@ static int dispatch(struct http_request *request, struct error *err)
         return fail(err, "unauthenticated", "Only a Paddock server may call a worker.");
     if (!strcmp(http_method(request), "GET") && !strcmp(http_path(request), "/stream")) {
         stream_serve(request);
+        return 0;
+    }
+    if (!strcmp(http_method(request), "POST") && !strcmp(http_path(request), "/snapshot")) {
+        snapshot_serve(request);
         return 0;
     }
     for (size_t i = 0; i < COUNT(routes); i++) {

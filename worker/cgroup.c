@@ -4,6 +4,7 @@
 #include "paddock/json.h"
 #include "paddock/memory.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -100,4 +101,24 @@ long cgroup_oom_kills(int fd)
     const char *count =
         fd >= 0 && pread(fd, text, sizeof text - 1, 0) > 0 ? strstr(text, "\noom_kill ") : NULL;
     return count ? strtol(count + strlen("\noom_kill "), NULL, 10) : 0;
+}
+
+int cgroup_open_freezer(pid_t pid)
+{
+    AUTO_FREE char *path = locate(pid, "freezer", cgroup_is_v2() ? "cgroup.freeze" : "freezer.state");
+    return open(path, O_WRONLY | O_CLOEXEC);
+}
+
+int cgroup_set_frozen(int control, bool frozen)
+{
+    const char *state = cgroup_is_v2() ? (frozen ? "1" : "0") : (frozen ? "FROZEN" : "THAWED");
+    return file_write_all(control, state, strlen(state));
+}
+
+bool cgroup_is_frozen(pid_t pid)
+{
+    struct error err;
+    AUTO_FREE char *path = locate(pid, "freezer", cgroup_is_v2() ? "cgroup.events" : "freezer.state");
+    AUTO_FREE char *state = file_load(path, &err);
+    return state && strstr(state, cgroup_is_v2() ? "frozen 1" : "FROZEN");
 }

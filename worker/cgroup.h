@@ -20,3 +20,9 @@ MUST_CHECK int cgroup_verify(pid_t pid, const json_t *resources, struct error *e
 json_t *cgroup_oom_file(pid_t pid);
 /* That count, from the open file; 0 if it cannot be read. */
 long cgroup_oom_kills(int fd);
+
+/* The file that freezes the process's cgroup, or -1. */
+int cgroup_open_freezer(pid_t pid);
+/* Asks for it through that file; gives -1 with errno set. Freezing takes a moment. */
+int cgroup_set_frozen(int control, bool frozen);
+bool cgroup_is_frozen(pid_t pid);

@@ -114,9 +114,18 @@ int container_watch(const json_t *record)
     return pidfd >= 0 && cgroup_holds(pid, name_of(record, name)) ? TAKE_FD(pidfd) : -1;
 }
 
+void container_thaw(const json_t *record)
+{
+    AUTO_CLOSE int pidfd = container_watch(record);
+    AUTO_CLOSE int control = pidfd < 0 ? -1 : cgroup_open_freezer((pid_t)json_int(record, "pid"));
+    if (control >= 0)
+        cgroup_set_frozen(control, false);
+}
+
 static int delete_container(const json_t *record, struct error *err)
 {
     char name[NAME_SIZE];
+    container_thaw(record);
     /* Quicker than the runtime, which polls. */
     AUTO_CLOSE int pidfd = container_watch(record);
     if (pidfd >= 0 && !syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0))

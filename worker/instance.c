@@ -20,6 +20,8 @@
 #define RETRY_SECONDS 5
 
 static struct job_lane launches = {.width = 8}, removals = {.width = 8}, unpacks = {.width = 4};
+/* A fork may have to wait for its base, and must not hold up other launches meanwhile. */
+static struct job_lane forks = {.width = 8};
 
 static void set_state(struct sandbox *sandbox, enum sandbox_state state)
 {
@@ -136,6 +138,7 @@ void instance_adopt(struct sandbox *sandbox)
     sandbox->record = record_load(sandbox->scope_id);
     sandbox->generation = json_int(sandbox->record, "generation");
     sandbox->adopted = true;
+    container_thaw(sandbox->record);
     set_state(sandbox, SANDBOX_STARTING);
     if (prepare(sandbox, &err))
         sandbox_fail(sandbox, err.detail);
@@ -176,7 +179,11 @@ static void launch(struct sandbox *sandbox)
                              sandbox->image->config, "strict", !json_is(spec, "profile", "standard"),
                              "limits", json_get(spec, "limits"), "memories", json_get(spec, "memories"));
     json_object_update(plan, sandbox->record);
-    start_job(sandbox, plan, (struct job_spec){.lane = &launches, .run = run_launch, .on_done = on_launched});
+    json_object_set(plan, "base", json_get(spec, "base"));
+    start_job(sandbox, plan,
+              (struct job_spec){.lane = json_get(spec, "base") ? &forks : &launches,
+                                .run = run_launch,
+                                .on_done = on_launched});
 }
 
 static int run_removal(void *arg, json_t *result, struct error *err)

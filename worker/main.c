@@ -13,10 +13,14 @@
 #include "worker/probe.h"
 #include "worker/record.h"
 #include "worker/report.h"
+#include "worker/snapshot/base.h"
+#include "worker/snapshot/jail.h"
+#include "worker/snapshot/snapshot.h"
 #include "worker/sync.h"
 
 #include <fcntl.h>
 #include <sodium/core.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -68,6 +72,7 @@ static int serve(struct error *err)
         return -1;
     http_client_open(settings.ca_file);
     report_open();
+    base_open();
     int result = sandbox_open(err);
     if (!result) {
         sync_open(settings.url ? settings.url : http_server_url(server));
@@ -77,9 +82,11 @@ static int serve(struct error *err)
         timer_free(settling);
     }
     job_close();
+    base_close();
     sync_close();
     report_close();
     http_server_close(server);
+    snapshot_close();
     sandbox_close();
     command_close();
     http_client_close();
@@ -150,6 +157,8 @@ int main(int argc, char **argv)
 {
     struct error err = {.detail = "libsodium did not start"};
     int status = 1;
+    if (argc == 2 && !strcmp(argv[1], JAIL_ARGUMENT))
+        jail_main();
     log_open("paddock-worker");
     umask(022);
     process_extend_path();

@@ -9,6 +9,7 @@
 #include "worker/record.h"
 #include "worker/report.h"
 #include "worker/settings.h"
+#include "worker/snapshot/snapshot.h"
 #include "worker/tombstone.h"
 
 #include <string.h>
@@ -44,7 +45,7 @@ static void destroy(struct sandbox *sandbox)
 static void take_turn(void *arg)
 {
     struct sandbox *sandbox = arg;
-    if (sandbox->job)
+    if (sandbox->job || snapshot_take_turn(sandbox))
         return;
     bool idle = TAILQ_EMPTY(&sandbox->waiters) && !sandbox->command_count && !sandbox->stream_count;
     if (idle && sandbox->state == SANDBOX_STOPPED && !sandbox->unreported_events && !sandbox->erase) {
@@ -162,6 +163,17 @@ struct sandbox *sandbox_want(json_t *spec, struct error *err)
     if (json_get(spec, "network"))
         egress_set_policy(sandbox->egress, json_get(spec, "network"));
     return sandbox;
+}
+
+struct sandbox *sandbox_borrow(const char *scope_id, struct error *err)
+{
+    if (!id_valid(scope_id))
+        fail(err, "invalid_request", "The scope's id is not a UUID.");
+    else if (json_flag(tombstone_get(&orders, scope_id), "deleted"))
+        fail(err, "scope_deleted", "The scope was deleted.");
+    else
+        return sandbox_find(scope_id) ? sandbox_find(scope_id) : create(scope_id);
+    return NULL;
 }
 
 void sandbox_fail(struct sandbox *sandbox, const char *why)

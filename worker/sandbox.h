@@ -60,6 +60,8 @@ void sandbox_close(void);
 struct sandbox *sandbox_find(const char *scope_id);
 /* Applies a server's `sandbox`. The result lasts for this turn of the loop, and while anything uses it. */
 struct sandbox *sandbox_want(json_t *spec, struct error *err);
+/* The same for work on the scope's disk alone, which wants no container. */
+struct sandbox *sandbox_borrow(const char *scope_id, struct error *err);
 void sandbox_wait(struct sandbox *sandbox, struct waiter *waiter,
                   void (*on_ready)(void *arg, const struct error *err), void *arg);
 void sandbox_unwait(struct waiter *waiter);

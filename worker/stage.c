@@ -7,6 +7,8 @@
 #include "worker/guest/protocol.h"
 #include "worker/record.h"
 #include "worker/rootfs.h"
+#include "worker/snapshot/base.h"
+#include "worker/snapshot/view.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -27,6 +29,8 @@
 #define RAW_MEMORIES STAGE "/private/memories"
 #define LOWER STAGE "/private/image"
 #define UPPER STAGE "/private/upper"
+#define BASE STAGE "/private/base"
+#define FORK STAGE "/private/fork"
 
 int stage_enter(struct error *err)
 {
@@ -125,17 +129,17 @@ static int lay_out_disk(const char *root, uid_t uid, gid_t gid, struct error *er
         file_make_folder(PATH(RAW_DISK "/roots/%s/upper", root), 0755, err) ||
         file_make_folder(PATH(RAW_DISK "/roots/%s/work", root), 0700, err) ||
         make_owned(RAW_DISK "/tmp", 01777, 0, 0, err) ||
-        make_owned(RAW_DISK "/workspace", 0755, uid, gid, err))
+        make_owned(RAW_DISK "/workspace", 0755, uid, gid, err) ||
+        (!access(RAW_DISK "/" VIEW_DRAFT_NAME, F_OK) &&
+         process_remove_tree(RAW_DISK "/" VIEW_DRAFT_NAME, err)))
         return -1;
     return hand_over_workspace(uid, gid, err);
 }
 
-static int mount_root(const json_t *plan, const char *root, unsigned first_id, int map, struct error *err)
+static int mount_root(const json_t *plan, const char *root, int map, int upper_map, struct error *err)
 {
     struct statvfs status;
-    /* The overlay keeps its own files as the host's root, and is silently read-only if it cannot. */
-    AUTO_CLOSE int upper_map = make_map(first_id, true, err);
-    if (upper_map < 0 || bind_to(json_str(plan, "rootfs"), LOWER, map, false, err) ||
+    if (bind_to(json_str(plan, "rootfs"), LOWER, map, false, err) ||
         bind_to(PATH(RAW_DISK "/roots/%s", root), UPPER, upper_map, true, err) ||
         file_make_folder(STAGE_ROOT, 0755, err))
         return -1;
@@ -146,6 +150,26 @@ static int mount_root(const json_t *plan, const char *root, unsigned first_id, i
     if (statvfs(STAGE_ROOT, &status) || status.f_flag & ST_RDONLY)
         return fail(err, "disk_full",
                     "the root overlay is read-only; the scope's disk may be full or damaged");
+    return 0;
+}
+
+/* A fork's workspace/ holds only its changes, so the overlay is mounted in its place. */
+static int mount_fork(const json_t *plan, int map, int upper_map, struct error *err)
+{
+    AUTO_WORK struct work work = work_open(plan);
+    char base[PATH_MAX];
+    struct statvfs status;
+    if (base_fetch(&work, base, err) || bind_to(PATH("%s/" BASE_FILES, base), BASE, map, false, err) ||
+        file_make_folder(RAW_DISK "/" VIEW_OVERLAY_WORK_NAME, 0700, err) ||
+        bind_to(RAW_DISK, FORK, upper_map, true, err))
+        return -1;
+    if (mount("overlay", STAGE_DISK "/workspace", "overlay", MS_NOSUID | MS_NODEV,
+              "lowerdir=" BASE ",upperdir=" FORK "/workspace,workdir=" FORK "/" VIEW_OVERLAY_WORK_NAME
+              "," BASE_OVERLAY_OPTIONS))
+        return fail_errno(err, "mount a fork's workspace");
+    if (statvfs(STAGE_DISK "/workspace", &status) || status.f_flag & ST_RDONLY)
+        return fail(err, "disk_full",
+                    "the fork's workspace is read-only; the scope's disk may be full or damaged");
     return 0;
 }
 
@@ -196,8 +220,12 @@ int stage_build(const json_t *plan, unsigned *first_id, struct error *err)
     *first_id = FIRST_ID + (unsigned)device * STAGE_ID_COUNT;
 
     AUTO_CLOSE int map = make_map(*first_id, false, err);
-    if (map < 0 || bind_to(RAW_DISK, STAGE_DISK, map, true, err) ||
-        mount_root(plan, root, *first_id, map, err) || mount_own_files(scope_id, *first_id, err) ||
+    /* An overlay keeps its own files as the host's root, and is silently read-only if it cannot. */
+    AUTO_CLOSE int upper_map = map < 0 ? -1 : make_map(*first_id, true, err);
+    if (upper_map < 0 || bind_to(RAW_DISK, STAGE_DISK, map, true, err) ||
+        mount_root(plan, root, map, upper_map, err) ||
+        (json_get(plan, "base") && mount_fork(plan, map, upper_map, err)) ||
+        mount_own_files(scope_id, *first_id, err) ||
         (memories && mount_memories(memories, uid, gid, map, err)))
         return -1;
     return rootfs_prepare(STAGE_ROOT, plan, *first_id, err);

@@ -84,6 +84,8 @@ static int start_server(struct dev *dev, const char *database_url, struct error 
                          json_str(dev->saved, KEYS_SEALING)),
         .stop_signal = SIGTERM,
     };
+    if (!getenv("PADDOCK_STORE"))
+        json_object_set_new(dev->server.env, "PADDOCK_STORE", json_string(PATH("%s/store", dev->dir)));
     json_array_extend(dev->server.argv, dev->server_flags);
     return child_start(&dev->server, err);
 }

@@ -10,8 +10,10 @@
 #define PATH(...) file_path((char[PATH_MAX]){0}, __VA_ARGS__)
 char *file_path(char *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* These two return -1 with errno set. file_read_all is short only at the end of the file. */
+/* These three return -1 with errno set. file_read_all is short only at the end of the file. */
 MUST_CHECK int file_write_all(int fd, const void *data, size_t size);
+/* For a part of a file that is a hole: blocks of zeros are left out, so it may need extending afterwards. */
+MUST_CHECK int file_write_sparse(int fd, const void *data, size_t size, off_t offset);
 MUST_CHECK ssize_t file_read_all(int fd, void *data, size_t size);
 
 /* The contents, of at most 16 MiB, with a NUL after them. To be freed. */

@@ -1,0 +1,142 @@
+/* How workers reach packs: the URLs that they are given, and the serving of those of a local store. */
+#include "paddock/manifest.h"
+#include "server/files/range.h"
+#include "server/snapshots/offload.h"
+#include "server/snapshots/snapshots.h"
+
+#include <string.h>
+
+#define TRANSFERS_MAX 32 /* each may have a pack in memory */
+
+struct transfer {
+    char *key;
+    struct evbuffer *data;
+    uint64_t start, size;
+};
+
+static size_t transfers;
+
+static json_t *url_of(const char *method, const json_t *key)
+{
+    AUTO_FREE char *url = store_url(method, json_string_value(key));
+    return json_string(url);
+}
+
+void snapshots_answer_worker(struct call *call, const struct result *result)
+{
+    const json_t *upload = json_get(result->body, "upload");
+    json_t *packs = json_get(result->body, "packs");
+    struct error err;
+    if ((upload || packs) && store_require(&err)) {
+        call_fail(call, &err);
+        return;
+    }
+    if (upload)
+        json_object_set_new(result->body, "url", url_of("PUT", upload));
+    for (size_t i = 0; i < json_array_size(packs); i++)
+        json_array_set_new(packs, i, url_of("GET", json_array_get(packs, i)));
+    call_reply_result(call, result);
+}
+
+static void clear_transfer(struct call *call)
+{
+    struct transfer *transfer = call->state;
+    free(transfer->key);
+    evbuffer_free(transfer->data);
+    transfers--;
+}
+
+static void free_piece(const void *data, size_t size, void *arg)
+{
+    free((void *)data);
+}
+
+static int read_pack(void *arg, struct error *err)
+{
+    struct transfer *transfer = ((struct call *)arg)->state;
+    void *data = store_read(transfer->key, transfer->start, transfer->size, err);
+    return data ? evbuffer_add_reference(transfer->data, data, transfer->size, free_piece, NULL) : -1;
+}
+
+static void on_read(void *arg, const struct error *err)
+{
+    struct call *call = arg;
+    struct transfer *transfer = call->state;
+    struct evbuffer *out = err ? NULL : call_stream(call, 206, "application/octet-stream", transfer->size);
+    if (err) {
+        call_fail(call, err);
+    } else if (out) {
+        evbuffer_add_buffer(out, transfer->data);
+        call_end(call);
+    }
+    call_release(call);
+}
+
+static int write_pack(void *arg, struct error *err)
+{
+    struct transfer *transfer = ((struct call *)arg)->state;
+    return store_write(transfer->key, evbuffer_pullup(transfer->data, -1),
+                       evbuffer_get_length(transfer->data), err);
+}
+
+static void on_written(void *arg, const struct error *err)
+{
+    if (err)
+        call_fail(arg, err);
+    else
+        call_reply(arg, 204, NULL);
+    call_release(arg);
+}
+
+static void on_body(void *arg, struct evbuffer *body)
+{
+    struct call *call = arg;
+    struct transfer *transfer = call->state;
+    if (!body) {
+        call_refuse(call, "too_large", "A pack is at most %zu MiB.", MANIFEST_PACK_MAX / MIB);
+        return;
+    }
+    evbuffer_add_buffer(transfer->data, body);
+    call_hold(call);
+    offload_start(write_pack, on_written, call);
+}
+
+static bool take_range(struct transfer *transfer, const char *header)
+{
+    json_auto_t *range = range_parse(header ? header : "");
+    if (!json_get(range, "last") || json_int(range, "last") >= (json_int_t)MANIFEST_PACK_MAX)
+        return false;
+    transfer->start = json_int(range, "first");
+    transfer->size = json_int(range, "last") + 1 - transfer->start;
+    return true;
+}
+
+/* Takes the key. */
+static void begin(struct call *call, char *key)
+{
+    struct transfer *transfer = call_state(call, sizeof *transfer, clear_transfer);
+    *transfer = (struct transfer){.data = must(evbuffer_new())};
+    transfer->key = key;
+    if (++transfers > TRANSFERS_MAX) {
+        call_refuse(call, "no_capacity", "The server's store is busy. Try again shortly.");
+    } else if (!strcmp(http_method(call->http), "PUT")) {
+        http_read_body(call->http, MANIFEST_PACK_MAX, on_body);
+    } else if (!take_range(transfer, http_header(call->http, "Range"))) {
+        call_refuse(call, "invalid_request", "A pack is read by one range.");
+    } else {
+        call_hold(call);
+        offload_start(read_pack, on_read, call);
+    }
+}
+
+bool snapshots_serve_store(struct call *call)
+{
+    if (strncmp(http_path(call->http), STORE_LOCAL_PATH, strlen(STORE_LOCAL_PATH)) != 0)
+        return false;
+    char *key = store_admit(http_method(call->http), http_path(call->http));
+    if (key)
+        begin(call, key);
+    else
+        call_refuse(call, "forbidden", "This URL of the store is not genuine, or has expired.");
+    return true;
+}

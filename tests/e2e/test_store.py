@@ -1,0 +1,97 @@
+"""The store in a folder: what is shared, what is checked, and what is collected."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import eventually, expect, problem
+from workspaces import fingerprint, fork, in_store, packs, restore, snap, stored_bytes
+
+
+def put(scope, name, data):
+    expect(scope.put("/files", params={"path": f"/workspace/{name}"}, content=data))
+
+
+def test_contents_are_stored_once_in_a_tenant_and_never_shared_with_another(stack, tenant, new_tenant):
+    data, other = os.urandom(1_000_000), new_tenant()
+    for client, name in (tenant, "a"), (tenant, "b"), (other, "a"):
+        scope = client.scope()
+        put(scope, name, data)
+        put(scope, "copy", data)
+        snap(scope)
+    for client in tenant, other:
+        assert len(data) < stored_bytes(stack, client) < len(data) + 1000
+
+
+def test_damage_is_noticed_and_nothing_changes(stack, tenant, scope):
+    put(scope, "f", b"precious" * 100)
+    snapshot = snap(scope)
+    scope.sh("echo newer > f")
+    [pack] = packs(stack, tenant)
+    pack.write_bytes(pack.read_bytes().replace(b"precious", b"spurious"))
+    assert "of f is damaged" in problem(restore(scope, snapshot), 503, "store_unavailable")["detail"]
+    assert scope.sh("cat f") == "newer\n"
+    assert fork(scope, snapshot).run("cat f")["state"] == "failed"
+    pack.write_bytes(bytes(pack.stat().st_size))
+    problem(tenant.get(f"/v1/snapshots/{snapshot['id']}/entries"), 503, "store_unavailable")
+
+
+def test_offboarding_erases_a_subjects_part_of_a_shared_pack(stack, tenant, operator):
+    secret, common = os.urandom(9000), os.urandom(9000)
+    ann, bob = tenant.scope(subject="ann"), tenant.scope(subject="bob")
+    put(ann, "a", secret)
+    put(ann, "b", common)
+    put(bob, "b", common)
+    anns, bobs = snap(ann), snap(bob)
+    assert in_store(stack, tenant, secret)
+    expect(tenant.delete("/v1/subjects/ann"), 204)
+    problem(tenant.get(f"/v1/snapshots/{anns['id']}"), 404, "not_found")
+    eventually(lambda: not in_store(stack, tenant, secret[:32]))
+    assert fingerprint(fork(bob, bobs)) == fingerprint(bob)
+    expect(operator.delete(f"/v1/tenants/{tenant.id}"), 204)
+    eventually(lambda: not stack.sql("select 1 as n from paddock.tenants where id = %s", tenant.id))
+    assert packs(stack, tenant) == []
+
+
+def test_collecting_is_safe_beside_running_snapshots(stack, tenant):
+    scopes = [tenant.scope() for _ in range(2)]
+    for scope in scopes:
+        scope.sh("for i in $(seq 50); do seq $i 999 > $i; done")
+    tree = fingerprint(scopes[0])
+
+    def churn(scope):
+        for number in range(6):
+            scope.sh(f"touch -d @{number} 1")
+            snapshot = snap(scope)
+            scope.sh("rm *")
+            expect(restore(scope, snapshot), 200)
+            expect(tenant.delete(f"/v1/snapshots/{snapshot['id']}"), 204)
+        return fingerprint(scope)
+
+    with ThreadPoolExecutor() as pool:
+        churning = [pool.submit(churn, scope) for scope in scopes]
+        while not all(each.done() for each in churning):
+            stack.sql("select reply from api.sweep(%s, null)", '{"keep": {}}')
+        assert [each.result() for each in churning] == [tree, tree]
+    eventually(lambda: not packs(stack, tenant))
+    assert stored_bytes(stack, tenant) == 0
+
+
+def test_stored_bytes_count_against_the_quota(new_tenant):
+    tenant = new_tenant(quotas={"max_stored_bytes": 17 << 20})
+    scope = tenant.scope(limits={"disk_mb": 16})
+    put(scope, "a", os.urandom(700_000))
+    first = snap(scope)
+    put(scope, "a", os.urandom(700_000))
+    assert "max_stored_bytes" in problem(scope.post("/snapshots"), 429, "quota_exceeded")["detail"]
+    expect(tenant.delete(f"/v1/snapshots/{first['id']}"), 204)
+    eventually(lambda: scope.post("/snapshots").is_success)
+
+
+def test_the_stores_urls_cannot_be_made_up(stack, tenant, scope):
+    put(scope, "f", b"x")
+    snap(scope)
+    [pack] = packs(stack, tenant)
+    for tail in "", "/99999999999/" + "0" * 64:
+        for method in "GET", "PUT":
+            response = tenant.request(method, f"/internal/store/{tenant.id}/{pack.name}{tail}")
+            problem(response, 403, "forbidden")
