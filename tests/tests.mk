@@ -28,7 +28,7 @@ FUZZ_JOBS := $(patsubst tests/%.c,build/fuzz/%,$(wildcard tests/fuzz/*.c))
 SQL_JOBS := $(wildcard tests/sql/*.sql)
 E2E_JOBS := $(foreach build,build/asan build,$(build)/e2e-1-of-2 $(build)/e2e-2-of-2)
 
-.PHONY: help demo run test lint format fuzz bench chaos schemathesis e2e e2e-asan
+.PHONY: help demo run test lint format fuzz bench bench-density bench-report chaos schemathesis e2e e2e-asan
 
 help: ## list these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile tests/tests.mk deploy/install.mk | expand -t 16
@@ -65,7 +65,7 @@ fuzz: ## fuzz each parser for FUZZ_SECONDS (60)
 
 bench: ## measure Paddock beside other ways to run a command; ARGS=--help for the options
 	@deploy/setup.sh bench
-	@$(SUBMAKE) programs build/bench/load
+	@$(SUBMAKE) programs build/bench/load build/bench/tunnel
 	@$(AS_ROOT) build/venv/bin/python -B tests/bench/bench.py $(ARGS)
 	@$(if $(ARGS),,$(AS_ROOT) /usr/bin/python3 -B tests/bench/scale.py)
 
@@ -80,6 +80,14 @@ schemathesis: ## test the API with requests generated from docs/openapi.yaml; AR
 	@[ -x build/schemathesis/bin/pip ] || /usr/bin/python3 -m venv build/schemathesis
 	@build/schemathesis/bin/pip install --quiet --disable-pip-version-check -r tests/contract/requirements.txt
 	@$(AS_ROOT) env PYTHONPATH=tests:tests/e2e build/venv/bin/python -B tests/contract/run.py $(ARGS)
+
+bench-density: ## measure 1,000 sandboxes, 5,000 parked calls and 200,000 commands; ARGS names parts
+	@deploy/setup.sh bench
+	@$(SUBMAKE) programs build/bench/load
+	@$(AS_ROOT) build/venv/bin/python -B tests/bench/density.py $(ARGS)
+
+bench-report: ## put the saved results of those two into docs/performance.md and its chart
+	@/usr/bin/python3 -B tests/bench/report.py
 
 e2e: programs
 	@$(AS_ROOT) env $(PYTEST) $(or $(ARGS),tests/e2e)
@@ -111,3 +119,7 @@ $(TEST_SOURCES:tests/%.c=$(BUILD)/%):
 	@$(LINK) $(if $(filter $(BUILD)/fuzz/%,$@),-fsanitize=fuzzer) -o $@ $^ $(LIBS)
 
 $(BUILD)/obj/tests/fuzz/%.o: WARNINGS += -Wno-missing-prototypes
+
+# It runs inside a sandbox, whose image has no libraries.
+$(BUILD)/bench/tunnel: LINK = $(CC) $(CFLAGS) -static-pie
+$(BUILD)/bench/tunnel: LIBS =

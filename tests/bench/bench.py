@@ -1,164 +1,133 @@
 """Measures Paddock beside other ways to do the same work, on a private stack with fsync on.
 
 The contestants take turns, round after round, so that a drift in the machine's speed falls on all alike.
-To add a pair, add its two sides to `contestants` and a row to PAIRS.
+To add a pair, add its two sides to SMALL or BULK, and a row to PAIRS.
 """
 
 import argparse
-import contextlib
-import dataclasses
-import json
 import statistics
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
-from peers import Peers
+import results
+from contestants import Contestants
+from rig import Rig
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
-from harness import BUILD, Stack, eventually, expect
-from harness.programs import environment
-
-# (figure, of, figure, of, the bound on their ratio)
+SMALL = {
+    "warm": lambda c: c.commands(200),
+    "the floor": lambda c: c.spawn(200, c.peers.bare(), kind="floor"),
+    "`runc exec`": lambda c: c.spawn(10, c.peers.exec("runc")),
+    "`crun exec`": lambda c: c.spawn(20, c.peers.exec("crun"), prefix=c.peers.prefix("crun")),
+    "`bwrap`": lambda c: c.spawn(20, c.peers.bwrap()),
+    "`podman run --rm`": lambda c: c.spawn(2, c.peers.podman()),
+    "pooled": lambda c: c.new_scopes(pooled=True),
+    "cold": lambda c: c.new_scopes(pooled=False),
+    "`runc run`": lambda c: c.spawn(5, c.peers.runc_run()),
+    "16 scopes": lambda c: c.commands(40, scopes=16),
+    "bare spawns": lambda c: c.spawn(80, c.peers.bare(), "--threads=16"),
+    "reads": lambda c: c.approval_reads(),
+    "`pgbench`": lambda c: c.pgbench(),
+    "decision": lambda c: c.decisions(),
+    "connections": lambda c: c.tunnels("small", 500),
+    "tinyproxy's connections": lambda c: c.tinyproxy("small", 500),
+    "grep": lambda c: c.grep(),
+    "`rg -uu -j1`": lambda c: c.spawn(3, c.ripgrep_argv()),
+    "flooded": lambda c: c.flooded_commands(),
+}
+# These go last and for fewer rounds: they are long, and their writes would slow the others' commits.
+BULK = {
+    "tunnel": lambda c: c.tunnels("large", 1),
+    "tinyproxy": lambda c: c.tinyproxy("large", 1),
+    "download": lambda c: c.curl(c.file_url, upload=False),
+    "from nginx": lambda c: c.nginx(upload=False),
+    "upload": lambda c: c.curl(c.file_url, upload=True),
+    "to nginx": lambda c: c.nginx(upload=True),
+}
+# (title, ours, theirs, what is compared, the bound on the ratio)
 PAIRS = [
-    ("median", "warm command", "median", "runc exec", "<=", 0.15),
-    ("median", "warm command", "median", "crun exec", "<=", 1),
-    ("median", "warm command", "median", "bwrap", "<=", 1),
-    ("median", "podman run --rm", "median", "warm command", ">=", 70),
-    ("median", "warm command", "median", "floor", "<=", 2.5),
-    ("p99", "warm command", "median", "warm command", "<=", 4),
-    ("median", "new scope", "median", "runc run", "<=", 2.5),
-    ("per_second", "16 scopes", "per_second", "16 spawners", ">=", 0.25),
+    ("warm command / `runc exec`", "warm", "`runc exec`", "time", "at most", 0.15),
+    ("warm command / `crun exec`", "warm", "`crun exec`", "time", "at most", 1),
+    ("warm command / `bwrap`", "warm", "`bwrap`", "time", "at most", 1),
+    (
+        "warm command, times faster than `podman run --rm`",
+        "warm",
+        "`podman run --rm`",
+        "speed",
+        "at least",
+        70,
+    ),
+    ("warm command / the floor", "warm", "the floor", "time", "at most", 2.5),
+    ("warm command, p99 / median", "warm", "warm", "tail", "at most", 4),
+    ("new scope from the pool / `runc run`", "pooled", "`runc run`", "time", "at most", 0.4),
+    ("new scope with no pool / `runc run`", "cold", "`runc run`", "time", "at most", 2.5),
+    ("commands a second over 16 scopes / bare spawns", "16 scopes", "bare spawns", "rate", "at least", 0.25),
+    ("approvals read a second / `pgbench`", "reads", "`pgbench`", "rate", "at least", 0.2),
+    ("decision to first byte / warm command", "decision", "warm", "time", "at most", 2),
+    ("new tunnels a second / tinyproxy", "connections", "tinyproxy's connections", "rate", "at least", 1),
+    ("tunnel throughput / tinyproxy", "tunnel", "tinyproxy", "bytes", "at least", 1),
+    ("1 GiB download, speed / nginx", "download", "from nginx", "bytes", "at least", 0.35),
+    ("1 GiB upload, speed / nginx", "upload", "to nginx", "bytes", "at least", 0.35),
+    ("grep over 7,000 files / `rg -uu -j1`", "grep", "`rg -uu -j1`", "time", "at most", 1.5),
+    ("warm command during a flood / without", "flooded", "warm", "time", "at most", 3),
 ]
 
 
-@dataclasses.dataclass
-class Contestant:
-    arguments: list  # load's
-    count: int  # turns of each thread in a round
-    threads: int = 1
-    prefix: list = dataclasses.field(default_factory=list)
-    env: dict = dataclasses.field(default_factory=dict)
-    after_round: object = None
-    ms: list = dataclasses.field(default_factory=list)
-    rates: list = dataclasses.field(default_factory=list)
-
-    def take_turn(self, stack, scale):
-        flags = [
-            f"--count={max(1, round(self.count * scale))}",
-            f"--threads={self.threads}",
-            f"--port={stack.url.rpartition(':')[2]}",
-        ]
-        argv = [*self.prefix, BUILD / "bench/load", *flags, *self.arguments]
-        done = subprocess.run(argv, env=environment(self.env), input="", capture_output=True, text=True)
-        if done.returncode:
-            raise SystemExit(done.stderr)
-        result = json.loads(done.stdout)
-        self.ms += result["ms"]
-        self.rates.append(result["per_second"])
-        if self.after_round:
-            self.after_round()
-
-    def figures(self):
-        ordered = sorted(self.ms)
-        return {
-            "median": statistics.median(ordered),
-            "p99": ordered[int(len(ordered) * 0.99)],
-            "per_second": statistics.median(self.rates),
-            "samples": len(ordered),
-        }
+def summarize(turns):
+    ms = sorted(time for turn in turns for time in turn["ms"])
+    times = {"median": statistics.median(ms), "p99": ms[int(len(ms) * 0.99)]} if ms else {}
+    return times | {"per_second": statistics.median(turn["per_second"] for turn in turns), "samples": len(ms)}
 
 
-def commands(stack, scopes, count):
-    tenant = stack.tenant(quotas={"requests_per_second": 100_000})
-    warm = [tenant.scope() for _ in range(scopes)]
-    for scope in warm:
-        scope.sh("true")
-    return Contestant(
-        ["command", *(scope.id for scope in warm)], count, scopes, env={"PADDOCK_KEY": tenant.key}
-    )
+def race(contestants, makers, rounds):
+    players = {name: make(contestants) for name, make in makers.items()}
+    turns = {name: [] for name in players}
+    for number in range(rounds if players else 0):
+        print(f"round {number + 1} of {rounds}", file=sys.stderr)
+        for name, take_turn in players.items():
+            turns[name].append(take_turn())
+    return {name: summarize(taken) for name, taken in turns.items()}
 
 
-def new_scopes(stack):
-    tenant = stack.tenant()
-
-    def delete_them():
-        for scope in expect(tenant.get("/v1/scopes"))["items"]:
-            expect(tenant.delete(f"/v1/scopes/{scope['id']}"), 204, 410)
-        eventually(lambda: not stack.sql("select 1 from reporting.scopes where state = 'deleting'"))
-
-    return Contestant(["new-scope"], 5, env={"PADDOCK_KEY": tenant.key}, after_round=delete_them)
+def describe(figures, kind, scale):
+    if kind == "rate":
+        return f"{results.number(figures['per_second'])} a second"
+    if kind == "bytes":
+        return f"{results.number(1024 * scale / figures['median'] * 1000)} MiB/s"
+    return f"{results.number(figures['median'])} ms, p99 {results.number(figures['p99'])}"
 
 
-def contestants(stack, peers):
-    """Each is set up only if it is chosen."""
-
-    def spawn(argv, count, **fields):
-        return Contestant(["spawn", "--", *argv], count, **fields)
-
-    # The floor commits over the same kind of socket as the server.
-    socket = stack.server_env()["PADDOCK_DATABASE_URL"].rpartition("@")[2]
-    database = {"PADDOCK_DATABASE_URL": f"{stack.database_url.rpartition('@')[0]}@{socket}"}
-    return {
-        "warm command": lambda: commands(stack, 1, 200),
-        "floor": lambda: Contestant(["floor", "--", *peers.bare()], 200, env=database),
-        "runc exec": lambda: spawn(peers.exec("runc"), 15),
-        "crun exec": lambda: spawn(peers.exec("crun"), 20, prefix=peers.prefix("crun")),
-        "bwrap": lambda: spawn(peers.bwrap(), 20),
-        "podman run --rm": lambda: spawn(peers.podman(), 3),
-        "new scope": lambda: new_scopes(stack),
-        "runc run": lambda: spawn(peers.runc_run(), 5),
-        "16 scopes": lambda: commands(stack, 16, 50),
-        "16 spawners": lambda: spawn(peers.bare(), 100, threads=16),
-    }
-
-
-def report(figures):
-    print(f"\n{'':18}{'median ms':>10}{'p99 ms':>10}{'a second':>10}{'samples':>9}")
-    for name, row in figures.items():
-        print(f"{name:18}{row['median']:10.2f}{row['p99']:10.2f}{row['per_second']:10.0f}{row['samples']:9}")
-    print(f"\n{'':58}{'ratio':>8}  target")
-    for figure, name, other_figure, other, relation, bound in PAIRS:
-        if name in figures and other in figures:
-            ratio = figures[name][figure] / figures[other][other_figure]
-            met = ratio <= bound if relation == "<=" else ratio >= bound
-            title = f"{name} ({figure}) / {other} ({other_figure})"
-            print(f"{title:58}{ratio:8.2f}  {relation} {bound:<5} {'met' if met else 'MISSED'}")
+def compare(pair, figures, scale):
+    title, our_name, their_name, kind, relation, bound = pair
+    ours, theirs = figures[our_name], figures[their_name]
+    if kind == "rate":
+        ratio = ours["per_second"] / theirs["per_second"]
+    elif kind in ("speed", "bytes"):
+        ratio = theirs["median"] / ours["median"]
+    else:
+        ratio = ours["p99" if kind == "tail" else "median"] / theirs["median"]
+    shown = {"ours": describe(ours, kind, scale), "theirs": describe(theirs, kind, scale)}
+    return results.row(title, ratio, relation, bound, **shown, figures=[ours, theirs])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("names", nargs="*", help="only the contestants whose names hold one of these words")
-    parser.add_argument("--rounds", type=int, default=10)
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the turns in a round")
-    parser.add_argument("--json", type=Path, help="also write the figures to this file")
+    parser.add_argument("words", nargs="*", help="only the pairs whose titles hold one of these")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--scale", type=float, default=1, help="multiplies the work; the results are not saved"
+    )
     options = parser.parse_args()
+    pairs = [pair for pair in PAIRS if any(word in pair[0] for word in options.words or [""])]
+    if not pairs:
+        parser.error("the pairs are:\n" + "\n".join(pair[0] for pair in PAIRS))
 
-    with contextlib.ExitStack() as cleanup:
-        # /tmp may be in memory, where a commit costs nothing.
-        folder = Path(
-            cleanup.enter_context(tempfile.TemporaryDirectory(prefix="paddock-bench-", dir="/var/tmp"))
-        )
-        stack = Stack(folder / "stack")
-        cleanup.callback(stack.stop)
-        stack.start()
-        known = contestants(stack, Peers(folder, stack.dir / "busybox", cleanup))
-        chosen = {
-            name: make()
-            for name, make in known.items()
-            if any(word in name for word in options.names or [""])
-        }
-        if not chosen:
-            parser.error(f"the contestants are: {', '.join(known)}")
-        for number in range(options.rounds):
-            print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
-            for contestant in chosen.values():
-                contestant.take_turn(stack, options.scale)
-    figures = {name: contestant.figures() for name, contestant in chosen.items()}
-    report(figures)
-    if options.json:
-        options.json.write_text(json.dumps(figures, indent=2) + "\n")
+    names, figures = {name for pair in pairs for name in pair[1:3]}, {}
+    with Rig(options.scale) as rig:
+        contestants = Contestants(rig)
+        for makers, rounds in (SMALL, options.rounds), (BULK, (options.rounds + 1) // 2):
+            figures |= race(contestants, {name: makers[name] for name in makers if name in names}, rounds)
+        rows = [compare(pair, figures, options.scale) for pair in pairs]
+        print(results.pairs_table(rows))
+        results.save("pairs", rows, options.scale)
 
 
 if __name__ == "__main__":

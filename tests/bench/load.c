@@ -22,18 +22,29 @@ static const char usage[] =
     "       load [OPTIONS] command SCOPE...                 run `true` through the API, a scope to each "
     "thread\n"
     "       load [OPTIONS] new-scope                        make a scope and run `true` in it\n"
-    "       load [OPTIONS] get PATH                         read a record";
+    "       load [OPTIONS] get PATH                         read a record\n"
+    "       load [OPTIONS] post PATH JSON                   call a route\n"
+    "       load [OPTIONS] flood SCOPE                      ask for commands, whether or not they get 429\n"
+    "       load [OPTIONS] decide SCOPE PROGRAM HOST        allow a connection that `tunnel` has waiting";
+
+#define TRUE_COMMAND "{\"argv\":[\"true\"]}"
+#define FIRST_HELD_PORT 2000
+#define PONDER_MICROSECONDS 10000
 
 struct runner {
     pthread_t thread;
     int index, socket;
     PGconn *db;
+    long turn;
     double *seconds;
+    double start, end; /* of this turn; work that times only a part of itself sets them */
     char answer[64 * KIB];
     struct error err;
 };
 
-static long count = 100, threads = 1, port;
+static long count = 100, threads = 1, port, pause_ms;
+static bool cold;
+static posix_spawn_file_actions_t output_aside;
 static const char *key, *database_url;
 static char **arguments;
 static int argument_count;
@@ -43,8 +54,8 @@ static int spawn(struct runner *runner)
 {
     pid_t pid;
     int status = -1;
-    if (posix_spawnp(&pid, arguments[0], NULL, NULL, arguments, environ) || waitpid(pid, &status, 0) < 0 ||
-        status)
+    if (posix_spawnp(&pid, arguments[0], &output_aside, NULL, arguments, environ) ||
+        waitpid(pid, &status, 0) < 0 || status)
         return fail(&runner->err, "internal", "%s failed", arguments[0]);
     return 0;
 }
@@ -96,8 +107,9 @@ static const char *receive(struct runner *runner)
     return NULL;
 }
 
-/* The JSON of a 2xx answer. */
-static json_t *call(struct runner *runner, const char *method, const char *path, const char *body)
+/* The body of a 2xx answer, or of one with the `tolerated` status. */
+static const char *exchange(struct runner *runner, const char *method, const char *path, const char *body,
+                            long tolerated)
 {
     AUTO_FREE char *request = xprintf("%s %s HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer %s\r\n"
                                       "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
@@ -105,16 +117,27 @@ static json_t *call(struct runner *runner, const char *method, const char *path,
     bool sent =
         (runner->socket || !dial(runner)) && !file_write_all(runner->socket, request, strlen(request));
     const char *answer = sent ? receive(runner) : NULL;
-    json_t *value = answer && !strncmp(runner->answer, "HTTP/1.1 2", 10) ? json_loads(answer, 0, NULL) : NULL;
-    if (!value)
+    long status = answer ? strtol(runner->answer + strlen("HTTP/1.1 "), NULL, 10) : -1;
+    if (status / 100 != 2 && status != tolerated) {
         fail(&runner->err, "internal", "%s %s: %s", method, path, answer ? answer : "no answer");
-    return value;
+        return NULL;
+    }
+    if (strcasestr(runner->answer, "\r\nConnection: close")) {
+        close(runner->socket);
+        runner->socket = 0;
+    }
+    return answer;
+}
+
+static json_t *call(struct runner *runner, const char *method, const char *path, const char *body)
+{
+    const char *answer = exchange(runner, method, path, body, 0);
+    return answer ? must(json_loads(answer, 0, NULL)) : NULL;
 }
 
 static int run_true(struct runner *runner, const char *scope)
 {
-    json_auto_t *record =
-        call(runner, "POST", PATH("/v1/scopes/%s/commands", scope), "{\"argv\":[\"true\"]}");
+    json_auto_t *record = call(runner, "POST", PATH("/v1/scopes/%s/commands", scope), TRUE_COMMAND);
     if (record && (!json_is(record, "state", "exited") || json_int(record, "exit_code")))
         return fail(&runner->err, "internal", "`true` is %s: %s", json_str(record, "state"),
                     json_str(record, "error"));
@@ -136,29 +159,62 @@ static int new_scope(struct runner *runner)
 
 static int get(struct runner *runner)
 {
-    json_auto_t *record = call(runner, "GET", arguments[0], "");
-    return record ? 0 : -1;
+    return exchange(runner, "GET", arguments[0], "", 0) ? 0 : -1;
+}
+
+static int post(struct runner *runner)
+{
+    return exchange(runner, "POST", arguments[0], arguments[1], 0) ? 0 : -1;
+}
+
+static int flood(struct runner *runner)
+{
+    return exchange(runner, "POST", PATH("/v1/scopes/%s/commands", arguments[0]), TRUE_COMMAND, 429) ? 0 : -1;
+}
+
+/* Each turn asks for another port, which no grant covers yet. The sandbox reads the same clock. */
+static int decide(struct runner *runner)
+{
+    const char *body = PATH("{\"background\":true,\"argv\":[\"%s\",\"held\",\"3128\",\"%s:%ld\"]}",
+                            arguments[1], arguments[2], FIRST_HELD_PORT + runner->turn);
+    json_auto_t *started = call(runner, "POST", PATH("/v1/scopes/%s/commands", arguments[0]), body);
+    json_auto_t *pending = started ? call(runner, "GET", "/v1/approvals?state=pending&wait=30", "") : NULL;
+    if (!pending)
+        return -1;
+    const char *id = json_str(json_array_get(json_get(pending, "items"), 0), "id");
+    usleep(PONDER_MICROSECONDS);
+    runner->start = loop_now();
+    if (!exchange(runner, "POST", PATH("/v1/approvals/%s/decision", id), "{\"decision\":\"allow_sandbox\"}",
+                  0))
+        return -1;
+    json_auto_t *record = call(runner, "GET", PATH("/v1/commands/%s?wait=30", json_str(started, "id")), "");
+    runner->end = strtod(json_str(record, "stdout"), NULL);
+    return runner->end > runner->start
+               ? 0
+               : fail(&runner->err, "internal", "the held connection did not go on: %s",
+                      json_str(record, "stderr"));
 }
 
 static const struct {
     const char *name;
     int (*work)(struct runner *runner);
     int fewest_arguments;
-} kinds[] = {{"spawn", spawn, 1},
-             {"floor", floor_work, 1},
-             {"command", command, 1},
-             {"new-scope", new_scope, 0},
-             {"get", get, 1}};
+} kinds[] = {{"spawn", spawn, 1},         {"floor", floor_work, 1}, {"command", command, 1},
+             {"new-scope", new_scope, 0}, {"get", get, 1},          {"post", post, 2},
+             {"flood", flood, 1},         {"decide", decide, 3}};
 
-/* The first turn is not counted: it connects, and fills caches. */
+/* Turn 0 is not counted: it connects, and fills caches. */
 static void *repeat(void *arg)
 {
     struct runner *runner = arg;
-    for (long i = 0; i <= count; i++) {
-        double start = loop_now();
+    for (runner->turn = cold; runner->turn <= count; runner->turn++) {
+        runner->start = loop_now();
+        runner->end = 0;
         if (work(runner))
             break;
-        runner->seconds[i] = loop_now() - start;
+        runner->seconds[runner->turn] = (runner->end ? runner->end : loop_now()) - runner->start;
+        if (pause_ms)
+            usleep(pause_ms * 1000);
     }
     PQfinish(runner->db);
     return NULL;
@@ -177,7 +233,7 @@ static int measure(struct error *err)
     }
     for (int i = 0; i < threads; i++)
         pthread_join(runners[i].thread, NULL);
-    double rate = (double)(threads * (count + 1)) / (loop_now() - start);
+    double rate = (double)(threads * (count + !cold)) / (loop_now() - start);
 
     json_auto_t *result = json_pack("{s:f,s:[]}", "per_second", rate, "ms");
     for (int i = 0; i < threads; i++) {
@@ -196,6 +252,8 @@ int main(int argc, char **argv)
         {"threads", NULL, "N", "threads, each with its own connection", .number = &threads, .min = 1,
          .max = 1000},
         {"port", NULL, "PORT", "the server's, on loopback", .number = &port, .min = 1, .max = 65535},
+        {"pause-ms", NULL, "N", "rest after each turn", .number = &pause_ms, .max = 10000},
+        {"cold", NULL, NULL, "leave out the uncounted first turn", .flag = &cold},
         {NULL, "PADDOCK_KEY", NULL, "a tenant's key", .text = &key},
         {NULL, "PADDOCK_DATABASE_URL", NULL, "where the floor commits", .text = &database_url},
         {0},
@@ -206,6 +264,9 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < COUNT(kinds); i++)
         if (argument_count >= kinds[i].fewest_arguments && !strcmp(argv[0], kinds[i].name))
             work = kinds[i].work;
+    if (posix_spawn_file_actions_init(&output_aside) ||
+        posix_spawn_file_actions_adddup2(&output_aside, STDERR_FILENO, STDOUT_FILENO))
+        abort();
     if (work && !measure(&err))
         return 0;
     fprintf(stderr, "load: %s\n", err.detail);
