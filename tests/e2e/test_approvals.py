@@ -218,7 +218,7 @@ def test_who_may_decide_and_when(stack, tenant, new_tenant):
 @pytest.mark.parametrize(("interactive", "names"), [(True, 2000), (False, 400)])
 def test_thousands_of_names_meet_a_cap(stack, tenant, interactive, names):
     scope = tenant.scope(network={"hold_seconds": 0})
-    script = f"for i in $(seq {names}); do wget -qO- http://a$i.test/; done 2>&1"
+    script = f"seq -w {names} | sed 's|.*|http://a&.test/|' | xargs -n 1 -P 16 wget -qO- 2>&1"
     assert scope.run(script, interactive=interactive)["stdout"].count("too_many_approvals") >= names - 200
     assert len(approvals(tenant, state="pending")) == (32 if interactive else 0)
     assert (
