@@ -7,12 +7,15 @@
 
 #include <microhttpd.h>
 
+#define HTTP_CONNECTIONS_MAX 16000
+
 struct http_server {
     struct http_settings settings;
     struct MHD_Daemon *daemon;
     struct event *ready;
     struct timer *turn; /* runs the daemon */
-    char *url, *certificate, *key;
+    char *url;
+    struct http_tls *tls; /* or NULL */
     TAILQ_HEAD(, http_connection) connections;
     TAILQ_HEAD(, lingerer) lingering;
 };
@@ -36,3 +39,9 @@ void http_request_completed(void *arg, struct MHD_Connection *handle, void **sta
 /* Reads and drops what the client still sends, for a moment. Closing with unread data would reset the
  * connection, and the client would lose the refusal. */
 void http_connection_linger(struct http_connection *connection);
+
+struct http_tls *http_tls_new(const struct http_settings *settings, struct error *err);
+/* Takes the listening socket. */
+void http_tls_listen(struct http_server *server, int fd);
+void http_tls_quiesce(struct http_tls *tls);
+void http_tls_free(struct http_tls *tls);

@@ -11,7 +11,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define CONNECTIONS_MAX 16000
 #define STALL_SECONDS 120 /* a client that neither sends nor reads, in the middle of a transfer */
 #define LINGER_SECONDS 3
 
@@ -34,7 +33,8 @@ static void linger_end(struct lingerer *linger)
 static void on_linger(int fd, short what, void *arg)
 {
     struct lingerer *linger = arg;
-    ssize_t got = recv(fd, NULL, 4 * MIB, MSG_TRUNC | MSG_DONTWAIT);
+    static char discarded[256 * KIB];
+    ssize_t got = recv(fd, discarded, sizeof discarded, MSG_DONTWAIT);
     if (got == 0 || (got < 0 && errno != EAGAIN) || loop_now() > linger->until)
         linger_end(linger);
 }
@@ -151,27 +151,26 @@ static int start(struct http_server *server, struct error *err)
     const struct http_settings *settings = &server->settings;
     if (!settings->tls_certificate != !settings->tls_key)
         return fail(err, "invalid_request", "give both --tls-certificate and --tls-key");
-    if (settings->tls_key && (!(server->certificate = file_load(settings->tls_certificate, err)) ||
-                              !(server->key = file_load(settings->tls_key, err))))
+    if (settings->tls_key && !(server->tls = http_tls_new(settings, err)))
         return -1;
     int fd = open_socket(server, err);
     if (fd < 0)
         return -1;
-    struct MHD_OptionItem tls[] = {
-        {server->key ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, server->certificate},
-        {MHD_OPTION_HTTPS_MEM_KEY, 0, server->key},
-        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
+    struct MHD_OptionItem plain[] = {
+        {server->tls ? MHD_OPTION_END : MHD_OPTION_LISTEN_SOCKET, fd, NULL},
         {MHD_OPTION_END, 0, NULL},
     };
     server->daemon = MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE | (server->key ? MHD_USE_TLS : 0), 0,
-        NULL, NULL, http_request_advance, NULL, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT,
-        CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT, STALL_SECONDS, MHD_OPTION_NOTIFY_CONNECTION,
-        on_connection, server, MHD_OPTION_NOTIFY_COMPLETED, http_request_completed, NULL,
-        MHD_OPTION_UNESCAPE_CALLBACK, leave_encoded, NULL, MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE |
+            (server->tls ? MHD_USE_NO_LISTEN_SOCKET : 0),
+        0, NULL, NULL, http_request_advance, NULL, MHD_OPTION_CONNECTION_LIMIT, HTTP_CONNECTIONS_MAX,
+        MHD_OPTION_CONNECTION_TIMEOUT, STALL_SECONDS, MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+        MHD_OPTION_NOTIFY_COMPLETED, http_request_completed, NULL, MHD_OPTION_UNESCAPE_CALLBACK,
+        leave_encoded, NULL, MHD_OPTION_ARRAY, plain, MHD_OPTION_END);
     if (!server->daemon)
-        return fail(err, "internal", "cannot serve HTTP on %s%s", settings->listen,
-                    server->key ? "; check the certificate and its key" : "");
+        return fail(err, "internal", "cannot serve HTTP on %s", settings->listen);
+    if (server->tls)
+        http_tls_listen(server, fd);
     int ready = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     server->ready = must(event_new(loop, ready, EV_READ | EV_PERSIST, on_ready, server));
     event_add(server->ready, NULL);
@@ -198,6 +197,8 @@ const char *http_server_url(const struct http_server *server)
 
 void http_server_quiesce(struct http_server *server)
 {
+    if (server->tls)
+        http_tls_quiesce(server->tls);
     int fd = MHD_quiesce_daemon(server->daemon);
     if (fd >= 0)
         close(fd);
@@ -220,9 +221,8 @@ void http_server_close(struct http_server *server)
     }
     TAILQ_FOREACH_SAFE (linger, &server->lingering, link)
         linger_end(linger);
+    http_tls_free(server->tls);
     timer_free(server->turn);
     free(server->url);
-    free(server->certificate);
-    free(server->key);
     free(server);
 }

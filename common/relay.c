@@ -5,6 +5,8 @@
 
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -14,6 +16,8 @@
 
 /* A program that does not link this, such as the guest, has no TLS connection. */
 #pragma weak bufferevent_openssl_get_ssl
+#pragma weak SSL_shutdown
+#pragma weak ERR_clear_error
 
 struct flow {
     struct bufferevent *from, *to;
@@ -57,6 +61,14 @@ static void end(struct relay *relay, struct flow *flow)
         timer_set(relay->ending, 0);
 }
 
+static void half_close(struct bufferevent *side)
+{
+    SSL *session = bufferevent_openssl_get_ssl ? bufferevent_openssl_get_ssl(side) : NULL;
+    if (session && SSL_shutdown(session) < 0)
+        ERR_clear_error(); /* or another connection would take the error for its own */
+    shutdown(bufferevent_getfd(side), SHUT_WR);
+}
+
 static void advance(struct relay *relay, struct flow *flow)
 {
     struct evbuffer *in = bufferevent_get_input(flow->from), *out = bufferevent_get_output(flow->to);
@@ -69,7 +81,7 @@ static void advance(struct relay *relay, struct flow *flow)
         read_burst(flow, out);
 
     if (flow->dry && !evbuffer_get_length(out)) {
-        shutdown(bufferevent_getfd(flow->to), SHUT_WR);
+        half_close(flow->to);
         end(relay, flow);
     } else if (flow->dry || evbuffer_get_length(out) >= relay->high_water) {
         bufferevent_disable(flow->from, EV_READ);
@@ -100,6 +112,8 @@ static void on_event(struct bufferevent *side, short what, void *arg)
         return;
     if (what & (BEV_EVENT_ERROR | BEV_EVENT_WRITING) && !to->ended)
         end(relay, to);
+    if (!to->ended && !is_plain(side))
+        bufferevent_enable(side, EV_WRITE); /* libevent stops both directions of TLS at the end of one */
     if (!(what & BEV_EVENT_WRITING) || !is_plain(side)) {
         from->dry = true;
         advance(relay, from);

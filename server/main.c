@@ -86,7 +86,7 @@ static double end_by;
 
 static void end_when_quiet(void *arg)
 {
-    if (!call_count() || loop_now() > end_by)
+    if ((!call_count() && !http_server_has_unsent(server)) || loop_now() > end_by)
         event_base_loopbreak(loop);
     else
         timer_set(ending, 0.02);

@@ -34,6 +34,7 @@ int worker_stream_prepare(const char *ca_file, struct error *err)
 {
     tls = must(SSL_CTX_new(TLS_client_method()));
     SSL_CTX_set_verify(tls, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_options(tls, SSL_OP_IGNORE_UNEXPECTED_EOF); /* the frames inside say whether all came */
     SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION);
     if (ca_file ? !SSL_CTX_load_verify_locations(tls, ca_file, NULL) : !SSL_CTX_set_default_verify_paths(tls))
         return fail(err, "invalid_request", "--ca-file does not hold PEM certificates");
@@ -122,10 +123,7 @@ static struct bufferevent *new_stream(bool secure, const char *host)
         SSL_set1_host(session, host);
         SSL_set_tlsext_host_name(session, host);
     }
-    struct bufferevent *stream =
-        must(bufferevent_openssl_socket_new(loop, -1, session, BUFFEREVENT_SSL_CONNECTING, options));
-    bufferevent_openssl_set_allow_dirty_shutdown(stream, 1); /* the frames inside say whether all came */
-    return stream;
+    return must(bufferevent_openssl_socket_new(loop, -1, session, BUFFEREVENT_SSL_CONNECTING, options));
 }
 
 static void dial(void *arg)

@@ -25,6 +25,8 @@ struct http_server *http_server_open(const struct http_settings *settings, struc
 const char *http_server_url(const struct http_server *server);
 /* Takes no new connections; open ones go on. */
 void http_server_quiesce(struct http_server *server);
+/* Whether the end of some answer has yet to reach the kernel, and would be lost by closing now. */
+bool http_server_has_unsent(const struct http_server *server);
 void http_server_close(struct http_server *server);
 
 const char *http_method(const struct http_request *request);
