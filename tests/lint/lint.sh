@@ -28,7 +28,7 @@ clang-tidy)
 banned) ! grep -nE '\b(strcpy|strcat|sprintf|system|popen|ato[il]) ?\(|\b(TO[D]O|FIX[M]E)\b' $(sources '*.[ch]') ;;
 ruff) ruff check --no-cache --output-format concise . && ruff format --no-cache --check . ;;
 mypy) mypy --strict --cache-dir build/mypy $(sources '*.py' | grep '^clients/' | grep -v /tests/) ;;
-shellcheck) shellcheck $(sources '*.sh') .ci/run ;;
+shellcheck) shellcheck $(sources '*.sh') .ci/run deploy/debian/p* ;;
 eslint) NODE_PATH=$PWD/build/node/node_modules eslint --config tests/lint/eslint.config.cjs server/console ;;
 tsc) tsc --project tests/lint ;;
 *)

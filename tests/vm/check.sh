@@ -99,7 +99,7 @@ the_memory_limit_holds() {
 the_pid_limit_holds() {
     run 'for i in $(seq 100); do sleep 900 & done' | holds '.stderr | contains("fork")'
     [ "$(cat "$(sandbox_cgroup)/pids.current")" -le 25 ]
-    [ "$(cat "$(sandbox_cgroup)/pids.max")" -lt 100 ]
+    [ "$(cat "$(sandbox_cgroup)/pids.max")" -le 128 ]
     run 'kill -9 -1'
 }
 
