@@ -33,6 +33,7 @@ class Installation:
 
     def init(self):
         self.paddock("init", "--dir", self.settings, "--server", self.url)
+        self.change("server", PADDOCK_STORE=self.data / "store")
         return self
 
     def operate(self, *args):

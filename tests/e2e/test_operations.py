@@ -131,8 +131,10 @@ def test_backup_and_restore_on_another_cluster(postgres, tmp_path):
         old.await_worker()
         tenant = old.first_tenant(BUSYBOX)
         scope = tenant.scope(env={"TOKEN": "sealed"}, limits={"disk_mb": 64})
-        scope.sh("echo first >note && echo installed >/etc/extra && chown 7:8 /etc/extra", user="root")
-        command = scope.run("echo recorded")
+        scope.sh("echo first >note")
+        scope.sh("echo installed >/etc/extra && chown 7:8 /etc/extra", user="root")
+        snapshot = expect(scope.post("/snapshots", json={}))
+        command = scope.run("echo second >note && echo recorded")
     sql(old.database_url, "update paddock.usage set events_pruned = pg_current_xact_id()")
     follow(backup, old, tmp_path)
     old.root.rename(tmp_path / "lost")
@@ -144,10 +146,13 @@ def test_backup_and_restore_on_another_cluster(postgres, tmp_path):
         assert privileges(new.database_url) == privileges(old.database_url)
         login = new.env("server")["PADDOCK_DATABASE_URL"]
         new.change("server", PADDOCK_DATABASE_URL=login.replace(f":{postgres.port}/", f":{cluster.port}/"))
+        new.change("server", PADDOCK_STORE=new.data / "store")
         new.port, new.url = old.port, old.url
         with new.server(), new.worker():
             new.await_worker()
             assert scope.wait(command)["stdout"] == "recorded\n"
-            assert scope.sh("echo $TOKEN; cat note; stat -c %u:%g /etc/extra") == "sealed\nfirst\n7:8\n"
+            assert scope.sh("echo $TOKEN; cat note; stat -c %u:%g /etc/extra") == "sealed\nsecond\n7:8\n"
+            expect(scope.post("/restore", json={"snapshot_id": snapshot["id"]}))
+            assert scope.sh("cat note") == "first\n"
             fresh = tenant.scope()
             eventually(lambda: fresh.id in [e["scope_id"] for e in expect(tenant.get("/v1/events"))["items"]])

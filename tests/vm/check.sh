@@ -68,6 +68,7 @@ the_package_installs() {
     await pg_isready
     runuser -u postgres -- psql -c "create role keeper login createrole password 'test'" -c 'create database paddock owner keeper'
     PADDOCK_DATABASE_URL=postgresql://keeper:test@127.0.0.1/paddock paddock init
+    echo PADDOCK_STORE=/var/lib/paddock/store >>/etc/paddock/server.env
     systemctl enable --now paddock-server paddock-worker
 }
 
@@ -144,6 +145,11 @@ stopping_the_sandboxes_leaves_only_their_files() {
     run 'cat note' | holds '.stdout == "hello\n"'
 }
 
+the_confined_server_stores_a_snapshot() {
+    api "/scopes/$(cat scope)/snapshots" '{}' | holds .id
+    [ -n "$(find /var/lib/paddock/store -type f -user paddock)" ]
+}
+
 removal_stops_everything_and_keeps_the_data() {
     if nothing_is_left; then false; fi
     dpkg --purge paddock
@@ -171,5 +177,6 @@ for runtime in runc crun; do
     check stopping_the_sandboxes_leaves_only_their_files
 done
 runtime=
+check the_confined_server_stores_a_snapshot
 check removal_stops_everything_and_keeps_the_data
 echo "1..$count"
