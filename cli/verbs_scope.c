@@ -52,6 +52,9 @@ const struct resource_verb verbs_scope[] = {
     {"update", "Change a scope; a list that you give replaces the old one", "PATCH", "/v1/scopes/{scope}",
      FIELDS(SCOPE_FIELDS, {"unset-env", "env", "NAME", "remove a variable; repeatable", FIELD_UNSET})},
     {"stop", "Stop a scope's sandbox; its files stay", "POST", "/v1/scopes/{scope}/stop"},
+    {"recover", "Bring a scope whose worker is gone up elsewhere, from its last snapshot", "POST",
+     "/v1/scopes/{scope}/recover",
+     FIELDS({"empty", "empty", NULL, "accept an empty workspace if there is no snapshot", FIELD_FLAG})},
     {"delete", "Delete a scope and its files", "DELETE", "/v1/scopes/{scope}"},
     {0},
 };

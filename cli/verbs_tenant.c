@@ -61,7 +61,19 @@ const struct resource_verb verbs_image[] = {
 
 const struct resource_verb verbs_worker[] = {
     {"list", "List workers (operator)", "GET", "/v1/workers",
-     .columns = "id name state runtime sandboxes capacity seen_at", .key = SESSION_OPERATOR},
+     .columns = "id name state draining runtime sandboxes capacity disks seen_at", .key = SESSION_OPERATOR},
+    {"add", "Enrol a worker; its key is shown only now", "POST", "/v1/workers",
+     FIELDS({NULL, "name", "NAME"}), .key = SESSION_OPERATOR},
+    {"get", "Show a worker", "GET", "/v1/workers/{}", FIELDS({NULL, "/", "WORKER"}), .key = SESSION_OPERATOR,
+     .by_name = true},
+    {"drain", "Move its disks to other workers; done when `disks` is 0", "POST", "/v1/workers/{}/drain",
+     FIELDS({NULL, "/", "WORKER"}), .key = SESSION_OPERATOR, .by_name = true},
+    {"resume", "End a drain", "POST", "/v1/workers/{}/resume", FIELDS({NULL, "/", "WORKER"}),
+     .key = SESSION_OPERATOR, .by_name = true},
+    {"rekey", "Replace its key", "POST", "/v1/workers/{}/keys", FIELDS({NULL, "/", "WORKER"}),
+     .key = SESSION_OPERATOR, .by_name = true},
+    {"revoke", "Revoke its key", "DELETE", "/v1/workers/{}", FIELDS({NULL, "/", "WORKER"}),
+     .key = SESSION_OPERATOR, .by_name = true},
     {0},
 };
 

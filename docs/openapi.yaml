@@ -206,10 +206,76 @@ paths:
       operationId: worker_list
       summary: List workers (operator)
       parameters:
+        - {name: name, in: query, schema: {$ref: "#/components/schemas/Name"}}
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/after"
       responses:
         "200": {$ref: "#/components/responses/Workers"}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: worker_create
+      summary: Enrol a worker, and make its key (operator)
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: {$ref: "#/components/schemas/Name"}
+      responses:
+        "201": {$ref: "#/components/responses/Worker"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/workers/{id}:
+    get:
+      operationId: worker_get
+      summary: Read a worker (operator)
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {$ref: "#/components/responses/Worker"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: worker_delete
+      summary: Revoke a worker's key (operator)
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/workers/{id}/keys:
+    post:
+      operationId: worker_key_create
+      summary: Replace a worker's key, or enrol a revoked one again (operator)
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "201": {$ref: "#/components/responses/Worker"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/workers/{id}/drain:
+    post:
+      operationId: worker_drain
+      summary: Move a worker's disks to others, and give it no more (operator)
+      description: >-
+        Each scope moves when it has no command running. The drain is done when `disks` is 0.
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "202": {$ref: "#/components/responses/Worker"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/workers/{id}/resume:
+    post:
+      operationId: worker_resume
+      summary: End a drain (operator)
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {$ref: "#/components/responses/Worker"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/whoami:
     get:
@@ -566,6 +632,27 @@ paths:
         - $ref: "#/components/parameters/thread"
       responses:
         "200": {$ref: "#/components/responses/Scope"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/recover:
+    post:
+      operationId: scope_recover
+      summary: Bring a scope whose disk is out of reach up on another worker, from its last snapshot
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                empty: {type: boolean, description: Accept an empty workspace if there is no snapshot}
+      responses:
+        "200": {$ref: "#/components/responses/Recovery"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/scopes/{scope}/owners:
     post:
@@ -1431,6 +1518,8 @@ components:
     Tenant: {description: Tenant, content: {application/json: {schema: {$ref: "#/components/schemas/Tenant"}}}}
     Tenants: {description: Tenants, content: {application/json: {schema: {$ref: "#/components/schemas/Tenants"}}}}
     Unpacked: {description: Unpacked, content: {application/json: {schema: {$ref: "#/components/schemas/Unpacked"}}}}
+    Recovery: {description: Recovery, content: {application/json: {schema: {$ref: "#/components/schemas/Recovery"}}}}
+    Worker: {description: Worker, content: {application/json: {schema: {$ref: "#/components/schemas/Worker"}}}}
     Workers: {description: Workers, content: {application/json: {schema: {$ref: "#/components/schemas/Workers"}}}}
   schemas:
     Id: {type: string, format: uuid}
@@ -1577,13 +1666,25 @@ components:
       properties:
         id: {$ref: "#/components/schemas/Id"}
         name: {type: string}
-        state: {type: string, enum: [up, down]}
+        state: {type: string, enum: [up, down, revoked]}
+        draining: {type: boolean}
+        disks: {type: integer, description: Scopes and memories that are placed on it}
+        key: {type: string}
         url: {type: [string, "null"]}
         runtime: {type: [string, "null"]}
         capacity: {type: integer}
         sandboxes: {type: integer}
         images: {type: array, items: {type: string}}
         seen_at: {type: [string, "null"], format: date-time}
+    Recovery:
+      type: object
+      required: [scope_id, snapshot_id, snapshot_created_at, snapshot_age_seconds, memories_lost]
+      properties:
+        scope_id: {$ref: "#/components/schemas/Id"}
+        snapshot_id: {type: [string, "null"], format: uuid}
+        snapshot_created_at: {type: [string, "null"], format: date-time}
+        snapshot_age_seconds: {type: [integer, "null"]}
+        memories_lost: {type: boolean, description: The subject's memories were on that worker too and start empty}
     Caller:
       type: object
       required: [key_id, name, role, tenant_id, tenant, subject, scope_id, owner_id, actions]

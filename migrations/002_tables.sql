@@ -29,6 +29,7 @@ create table paddock.workers (
     runtime text,
     capacity integer not null default 0,
     images text[] not null default '{}',
+    draining boolean not null default false,
     seen_at timestamptz,
     created_at timestamptz not null default now()
 );
@@ -227,6 +228,10 @@ create table paddock.sandboxes (
     stale_generation bigint not null default 0, -- the last one that was stopped by force
     stopped_generation bigint not null default 0, -- the last one that the worker has seen end
     busy boolean not null default false, -- a transfer or tunnel is open
+    admissions bigint not null default 0,
+    disk text not null default 'none' check (disk in ('none', 'made', 'missing')),
+    moving boolean not null default false, -- its disk is being copied to another worker
+    must_move boolean not null default false, -- its memories were recovered elsewhere
     policy_revision bigint not null default 0,
     applied_policy bigint not null default 0,
     started_at timestamptz,
@@ -235,6 +240,7 @@ create table paddock.sandboxes (
     foreign key (tenant_id, scope_id) references paddock.scopes
 ) with (fillfactor = 70);
 create index on paddock.sandboxes (worker_id, state);
+create index on paddock.sandboxes (worker_id) where must_move;
 create index on paddock.sandboxes (tenant_id) where state = 'live';
 call paddock.isolate('paddock.sandboxes');
 
@@ -287,9 +293,12 @@ create table paddock.memories (
     subject text, -- null once it is offboarded, until the worker has removed the disk
     size_mb integer not null,
     worker_id uuid references paddock.workers,
+    moving boolean not null default false,
     primary key (tenant_id, id),
+    unique (id),
     unique (tenant_id, subject)
 );
+create index on paddock.memories (worker_id) where subject is not null;
 create index on paddock.memories (worker_id) where subject is null;
 call paddock.isolate('paddock.memories');
 

@@ -92,17 +92,22 @@ begin
 end
 $$;
 
--- The live worker with the image and the most free room.
+-- The worker that takes scopes, has all of the images, and has the most free room; null if there is none.
+create function paddock.roomiest_worker(wanted uuid[]) returns uuid language plpgsql as $$
+begin
+    return (select w.id from paddock.workers w
+            where w.images @> array(select digest from paddock.images where id = any (wanted)) and paddock.is_up(w) and not w.draining
+            order by w.capacity - (select count(*) from paddock.sandboxes where worker_id = w.id and state = 'live') desc
+            limit 1);
+end
+$$;
+
 create function paddock.choose_worker(image uuid) returns uuid
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
-    chosen uuid;
+    chosen uuid := paddock.roomiest_worker(array[image]);
 begin
-    select w.id into chosen from paddock.workers w, paddock.images i
-    where i.id = image and i.digest = any (w.images) and paddock.is_up(w)
-    order by w.capacity - (select count(*) from paddock.sandboxes where worker_id = w.id and state = 'live') desc
-    limit 1;
-    if not found then
+    if chosen is null then
         perform paddock.refuse('worker_unavailable',
             'No running worker has the scope''s image. Try again shortly; the operator can see `paddock worker list`.');
     end if;
@@ -113,19 +118,25 @@ $$;
 create function paddock.worker_address(worker uuid) returns jsonb
 language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
 begin
-    return (select jsonb_build_object('id', id, 'url', url, 'up', paddock.is_up(w)) from paddock.workers w where id = worker);
+    return (select jsonb_build_object('id', id, 'url', case when key_hash is not null then url end, 'up', paddock.is_up(w))
+            from paddock.workers w where id = worker);
 end
 $$;
+
+create function paddock.refuse_if_moving(moving boolean) returns void language sql
+return case when moving then paddock.refuse('worker_unavailable', 'The scope is moving to another worker. Try again shortly.') end;
 
 -- A subject's scopes with memories share the worker that holds them.
 create function paddock.sandbox_place(s paddock.scopes) returns paddock.sandboxes language plpgsql as $$
 declare
     worker uuid;
+    on_the_move boolean;
     b paddock.sandboxes;
 begin
     if s.memories then
         update paddock.memories set worker_id = coalesce(worker_id, paddock.choose_worker(s.image_id))
-        where tenant_id = s.tenant_id and subject = s.subject returning worker_id into worker;
+        where tenant_id = s.tenant_id and subject = s.subject returning worker_id, moving into worker, on_the_move;
+        perform paddock.refuse_if_moving(on_the_move);
     end if;
     insert into paddock.sandboxes (tenant_id, scope_id, worker_id)
     values (s.tenant_id, s.id, coalesce(worker, paddock.choose_worker(s.image_id))) returning * into b;
@@ -169,9 +180,13 @@ declare
     b paddock.sandboxes;
     memories jsonb;
 begin
-    update paddock.sandboxes set used_at = clock_timestamp() where tenant_id = t.id and scope_id = s.id returning * into b;
+    update paddock.sandboxes set used_at = clock_timestamp(), admissions = admissions + 1
+    where tenant_id = t.id and scope_id = s.id returning * into b;
     if not found then
         b := paddock.sandbox_place(s);
+    end if;
+    if b.moving or b.must_move then
+        perform paddock.refuse_if_moving(true);
     end if;
     if b.state <> 'live' then
         b := paddock.sandbox_wake(t, b);
@@ -182,6 +197,7 @@ begin
     end if;
     return jsonb_build_object('worker', paddock.worker_address(b.worker_id), 'sandbox', jsonb_build_object(
         'scope_id', s.id, 'tenant_id', t.id, 'generation', b.generation, 'stale_generation', b.stale_generation,
+        'has_disk', b.disk <> 'none', 'as_of', b.admissions,
         'image', (select digest from paddock.images where id = s.image_id), 'profile', s.profile, 'limits', s.limits,
         'env', s.env, 'network', paddock.policy(t, s, b), 'skills', paddock.skills_of(s), 'memories', memories,
         'base', s.base_tree));

@@ -201,7 +201,11 @@ $$;
 -- Workers ---------------------------------------------------------------------------------------------------
 
 create function paddock.show(w paddock.workers) returns jsonb language sql stable
-return jsonb_build_object('id', (w).id, 'name', (w).name, 'state', case when paddock.is_up(w) then 'up' else 'down' end,
+return jsonb_build_object('id', (w).id, 'name', (w).name, 'draining', (w).draining,
+    'state', case when (w).key_hash is null then 'revoked' when paddock.is_up(w) then 'up' else 'down' end,
+    'disks', (select count(*) from paddock.sandboxes where worker_id = (w).id)
+             + (select count(*) from paddock.memories where worker_id = (w).id and subject is not null),
+   
     'url', (w).url, 'runtime', (w).runtime, 'capacity', (w).capacity, 'images', (w).images,
     'sandboxes', (select count(*) from paddock.sandboxes where worker_id = (w).id and state = 'live'),
     'seen_at', paddock.rfc3339((w).seen_at));
@@ -209,7 +213,8 @@ return jsonb_build_object('id', (w).id, 'name', (w).name, 'state', case when pad
 create function op.worker_list(c paddock.call) returns paddock.reply language plpgsql as $$
 begin
     return paddock.page(c.params, array(
-        select (seq, paddock.show(w))::paddock.item from paddock.workers w where seq < paddock.page_cursor(c.params)
+        select (seq, paddock.show(w))::paddock.item from paddock.workers w
+        where seq < paddock.page_cursor(c.params) and name = coalesce(c.params ->> 'name', name)
         order by seq desc limit paddock.page_size(c.params) + 1));
 end
 $$;
@@ -217,7 +222,8 @@ $$;
 create function op.metrics(c paddock.call) returns paddock.reply language sql stable
 return paddock.reply(200, (select jsonb_agg(gauge) from (values
     ('workers_up', 'Workers heard from in the last 15 s.', (select count(*) from paddock.workers w where paddock.is_up(w))),
-    ('workers_down', 'Enrolled workers that were not.', (select count(*) from paddock.workers w where not paddock.is_up(w))),
+    ('workers_down', 'Enrolled workers that were not.', (select count(*) from paddock.workers w
+                                                        where key_hash is not null and not paddock.is_up(w))),
     ('sandbox_capacity', 'Sandboxes that the workers which are up can run.',
      (select coalesce(sum(capacity), 0) from paddock.workers w where paddock.is_up(w))),
     ('live_sandboxes', 'Sandboxes that are running or parked.', (select count(*) from paddock.sandboxes where state = 'live')),

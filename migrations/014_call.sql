@@ -112,6 +112,7 @@ begin
     c.id := resource;
     case operation
         when 'tenant_create' then return (op.tenant_get(c)).body;
+        when 'worker_create', 'worker_key_create' then return (op.worker_get(c)).body;
         when 'image_create' then return (op.image_get(c)).body;
         when 'key_create' then return (op.key_get(c)).body;
         when 'snapshot_create' then return paddock.snapshot_replay(c);

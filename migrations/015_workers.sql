@@ -62,7 +62,8 @@ begin
     if body ? 'sandboxes' then
         strays := paddock.sync_inventory(worker, body -> 'sandboxes');
     end if;
-    reply := paddock.answer(paddock.reply(200, paddock.sync_images(worker, paddock.texts(body -> 'images')) || jsonb_build_object(
+    reply := paddock.answer(paddock.reply(200, paddock.sync_images(worker, paddock.texts(body -> 'images'))
+                                               || paddock.sync_moves(worker) || jsonb_build_object(
         'worker_id', worker,
         'stop', strays || array(select jsonb_build_object('scope_id', scope_id, 'generation', generation, 'force', false)
                                 from paddock.sandboxes where worker_id = worker and state = 'stopping' and stale_generation < generation)
@@ -70,7 +71,6 @@ begin
                                 from paddock.sandboxes where worker_id = worker and state in ('live', 'stopping')
                                                          and stale_generation > stopped_generation),
         'delete', array(select scope_id from paddock.sandboxes where worker_id = worker and state = 'deleting' limit 200),
-        'delete_memories', array(select id from paddock.memories where worker_id = worker and subject is null limit 200),
         'commands', array(select jsonb_build_object('id', id, 'scope_id', scope_id, 'cancel', cancel, 'seconds_left',
                                                     timeout_seconds - extract(epoch from now() - started_at))
                           from paddock.commands
@@ -174,7 +174,12 @@ begin
     end if;
     for item in select jsonb_array_elements(request #> '{body,items}') loop
         b := paddock.placed(worker, item);
-        case when item ->> 'kind' = 'image' then
+        if item ->> 'kind' in ('deleted', 'memories_deleted') then
+            delete from paddock.leftovers where worker_id = worker and disk_id = coalesce(item ->> 'scope_id', item ->> 'id')::uuid;
+        end if;
+        case when item ->> 'kind' = 'copied' then
+            perform paddock.report_copied(worker, item);
+        when item ->> 'kind' = 'image' then
             perform paddock.report_image(worker, item);
         when item ->> 'kind' = 'memories_deleted' then
             delete from paddock.memories where worker_id = worker and subject is null and id = (item ->> 'id')::uuid;
@@ -190,6 +195,8 @@ begin
             perform paddock.report_ended(b, (item -> 'generation')::bigint, item ->> 'kind' = 'died');
         when item ->> 'kind' = 'deleted' then
             perform paddock.scope_finish_deleting(b.tenant_id, b.scope_id);
+        when item ->> 'kind' = 'disk' then
+            update paddock.sandboxes set disk = item ->> 'state' where scope_id = b.scope_id;
         when item ->> 'kind' = 'network' then
             update paddock.sandboxes set applied_policy = (item -> 'revision')::bigint where scope_id = b.scope_id;
         end case;

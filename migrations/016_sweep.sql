@@ -157,7 +157,7 @@ declare
     deadline timestamptz := clock_timestamp() + interval '200 milliseconds';
 begin
     if pg_try_advisory_xact_lock(hashtext('sweep'), 0) then
-        perform paddock.sweep_expired(), paddock.sweep_idle();
+        perform paddock.sweep_fleet((request -> 'settled')::boolean), paddock.sweep_expired(), paddock.sweep_idle();
         if (request -> 'settled')::boolean then
             perform paddock.sweep_lost();
         end if;

@@ -203,9 +203,10 @@ begin
     if not found then
         b := paddock.sandbox_place(s);
     end if;
+    perform paddock.refuse_if_moving(b.moving);
     return jsonb_build_object('worker', paddock.worker_address(b.worker_id), 'order', plan || jsonb_build_object(
         'job_id', job, 'scope_id', s.id, 'image', paddock.image_reference(s.image_id) -> 'digest', 'limits', s.limits,
-        'base', s.base_tree));
+        'base', s.base_tree, 'has_disk', b.disk <> 'none'));
 end
 $$;
 

@@ -1,4 +1,5 @@
 #include "worker/api.h"
+#include "worker/move.h"
 
 #include "paddock/json.h"
 #include "paddock/secret.h"
@@ -125,6 +126,8 @@ static int dispatch(struct http_request *request, struct error *err)
 {
     if (!sync_token() || quiesced)
         return fail(err, "worker_unavailable", "The worker is starting or stopping. Try again.");
+    if (move_serve(request))
+        return 0;
     if (!secret_equal(http_bearer(request), sync_token()))
         return fail(err, "unauthenticated", "Only a Paddock server may call a worker.");
     if (!strcmp(http_method(request), "GET") && !strcmp(http_path(request), "/stream")) {

@@ -27,7 +27,7 @@ static const char *name_of(const json_t *record, char name[NAME_SIZE])
 {
     char hash[SECRET_HEX_SIZE];
     secret_hash(settings.state_dir, hash);
-    snprintf(name, NAME_SIZE, "paddock-%.8s-%s", hash, json_str(record, "scope_id"));
+    snprintf(name, NAME_SIZE, "paddock-%.8s-%s", hash, json_str(record, "started_as"));
     return name;
 }
 
@@ -141,7 +141,8 @@ static int delete_container(const json_t *record, struct error *err)
 int container_remove(const json_t *record, bool erase, struct error *err)
 {
     const char *scope_id = json_str(record, "scope_id"), *disk = DISK_PATH("disks", scope_id);
-    if (delete_container(record, err) || (erase ? disk_erase : disk_settle)(disk, EXIT_SECONDS, err))
+    if (delete_container(record, err) ||
+        (erase || record_is_blank(scope_id) ? disk_erase : disk_settle)(disk, EXIT_SECONDS, err))
         return -1;
     return access(RECORD_PATH(scope_id, ""), F_OK) ? 0 : process_remove_tree(RECORD_PATH(scope_id, ""), err);
 }

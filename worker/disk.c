@@ -1,5 +1,6 @@
 #include "worker/disk.h"
 
+#include "paddock/json.h"
 #include "paddock/loop.h"
 #include "paddock/memory.h"
 #include "paddock/process.h"
@@ -111,6 +112,15 @@ static int get_device(const char *path, off_t size, bool shared, struct error *e
             return device;
     }
     return fail(err, "conflict", "the disk is still mounted somewhere");
+}
+
+int disk_check_present(const json_t *spec, struct error *err)
+{
+    if (!json_flag(spec, "has_disk") || !access(DISK_PATH("disks", json_str(spec, "scope_id")), F_OK))
+        return 0;
+    return fail(err, "worker_unavailable",
+                "The scope's worker has lost its disk. Restore the worker's state folder, or use `paddock "
+                "scope recover`.");
 }
 
 int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *target, struct error *err)

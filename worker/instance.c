@@ -6,6 +6,7 @@
 #include "worker/channel.h"
 #include "worker/command.h"
 #include "worker/container.h"
+#include "worker/disk.h"
 #include "worker/image.h"
 #include "worker/job.h"
 #include "worker/record.h"
@@ -19,7 +20,8 @@
 #define HELLO_SECONDS 30
 #define RETRY_SECONDS 5
 
-static struct job_lane launches = {.width = 8}, removals = {.width = 8}, unpacks = {.width = 4};
+static struct job_lane launches = {.width = 8}, handovers = {.width = 8}, removals = {.width = 8},
+                       unpacks = {.width = 4};
 /* A fork may have to wait for its base, and must not hold up other launches meanwhile. */
 static struct job_lane forks = {.width = 8};
 
@@ -146,6 +148,43 @@ void instance_adopt(struct sandbox *sandbox)
         watch(sandbox);
 }
 
+static void report_disk(const struct sandbox *sandbox, const char *state)
+{
+    if (!record_is_blank(sandbox->scope_id))
+        report_add(&(struct report){
+            .item = json_pack("{s:s,s:s,s:s}", "kind", "disk", "scope_id", sandbox->scope_id, "state", state),
+            .linger = true});
+}
+
+static int sync_disks(void *arg, json_t *result, struct error *err)
+{
+    return file_sync(PATH("%s/disks", settings.state_dir), err);
+}
+
+static void on_handed_over(void *arg, const json_t *result, const struct error *err)
+{
+    end_job(arg);
+    if (err)
+        sandbox_fail(arg, err->detail);
+    else
+        report_disk(arg, "made");
+}
+
+bool instance_hand_over(struct sandbox *blank, const char *scope_id)
+{
+    /* Whatever fails, the scope is left with no disk or with a blank one, and the next worker can tidy up. */
+    if (renameat2(AT_FDCWD, DISK_PATH("disks", blank->scope_id), AT_FDCWD, DISK_PATH("disks", scope_id),
+                  RENAME_NOREPLACE) ||
+        rename(RECORD_PATH(blank->scope_id, ""), RECORD_PATH(scope_id, ""))) {
+        sandbox_fail(blank, "it could not be handed to a scope");
+        return false;
+    }
+    instance_note(blank, "scope_id", json_string(scope_id));
+    start_job(blank, NULL,
+              (struct job_spec){.lane = &handovers, .run = sync_disks, .on_done = on_handed_over});
+    return true;
+}
+
 static int run_launch(void *arg, json_t *result, struct error *err)
 {
     return container_launch(((struct sandbox *)arg)->plan, result, err);
@@ -159,6 +198,7 @@ static void on_launched(void *arg, const json_t *result, const struct error *err
         sandbox_fail(sandbox, err->detail);
         return;
     }
+    report_disk(sandbox, "made");
     json_object_set(sandbox->record, "oom_file", json_get(result, "oom_file"));
     instance_note(sandbox, "pid", json_incref(json_get(result, "pid")));
     if (sandbox->state == SANDBOX_STARTING)
@@ -169,6 +209,11 @@ static void launch(struct sandbox *sandbox)
 {
     struct error err;
     const json_t *spec = sandbox->spec;
+    if (disk_check_present(spec, &err)) {
+        report_disk(sandbox, "missing");
+        instance_release_waiters(sandbox, &err);
+        return;
+    }
     set_state(sandbox, SANDBOX_STARTING);
     sandbox->record = record_new(sandbox->scope_id, sandbox->generation, json_str(spec, "image"));
     if (record_create(sandbox->record, &err) || prepare(sandbox, &err)) {

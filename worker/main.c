@@ -10,6 +10,8 @@
 #include "worker/egress/egress.h"
 #include "worker/image.h"
 #include "worker/job.h"
+#include "worker/move.h"
+#include "worker/pool.h"
 #include "worker/probe.h"
 #include "worker/record.h"
 #include "worker/report.h"
@@ -75,12 +77,15 @@ static int serve(struct error *err)
     base_open();
     int result = sandbox_open(err);
     if (!result) {
+        pool_open();
         sync_open(settings.url ? settings.url : http_server_url(server));
         log_info("listening on %s", http_server_url(server));
         settling = timer_new(settle, NULL);
         loop_run(on_signal);
         timer_free(settling);
     }
+    pool_close();
+    move_close();
     job_close();
     base_close();
     sync_close();

@@ -13,13 +13,26 @@
 #include <unistd.h>
 
 #define BACKLOG 512
+#define UUID_VERSION 14 /* the place of that digit */
+
+void record_blank_id(char id[ID_SIZE])
+{
+    id_random(id);
+    id[UUID_VERSION] = 'b';
+}
+
+bool record_is_blank(const char *id)
+{
+    return id[UUID_VERSION] == 'b';
+}
 
 json_t *record_new(const char *scope_id, json_int_t generation, const char *image)
 {
     char token[SECRET_HEX_SIZE];
     secret_random_hex(token);
-    return json_pack("{s:s,s:I,s:s,s:s,s:s,s:[]}", "scope_id", scope_id, "generation", generation, "image",
-                     image, "runtime", settings.runtime, "token", token, "skills");
+    return json_pack("{s:s,s:s,s:I,s:s,s:s,s:s,s:[]}", "scope_id", scope_id, "started_as", scope_id,
+                     "generation", generation, "image", image, "runtime", settings.runtime, "token", token,
+                     "skills");
 }
 
 int record_create(const json_t *record, struct error *err)
@@ -40,7 +53,9 @@ json_t *record_load(const char *scope_id)
 {
     struct error err;
     json_auto_t *record = file_load_json(RECORD_PATH(scope_id, "record.json"), &err);
-    return json_is(record, "scope_id", scope_id) ? json_incref(record) : record_new(scope_id, 0, "");
+    /* The folder's name is right: a blank's is renamed before its record is saved. */
+    json_object_set_new(record, "scope_id", json_string(scope_id));
+    return json_text(record, "started_as") ? json_incref(record) : record_new(scope_id, 0, "");
 }
 
 json_t *record_list(struct error *err)

@@ -1,6 +1,6 @@
 /* What the next worker needs to adopt or remove a container, in STATE_DIR/run/SCOPE:
  *
- *     record.json   {scope_id, generation, image, runtime, token, skills, pid, oom_file}
+ *     record.json   {scope_id, started_as, generation, image, runtime, token, skills, pid, oom_file}
  *     socket/       holds the socket that the guest dials
  *     skills/       is the sandbox's /skills
  *
@@ -9,9 +9,14 @@
 #pragma once
 
 #include "paddock/file.h"
+#include "paddock/id.h"
 #include "worker/settings.h"
 
 #define RECORD_PATH(scope_id, name) PATH("%s/run/%s/%s", settings.state_dir, scope_id, name)
+
+/* A blank sandbox of the pool has an id that no scope can have, so its disk can never be taken for one's. */
+void record_blank_id(char id[ID_SIZE]);
+bool record_is_blank(const char *id);
 
 json_t *record_new(const char *scope_id, json_int_t generation, const char *image);
 /* Makes the folder, and saves the record in it. */

@@ -1,4 +1,5 @@
 #include "worker/sandbox.h"
+#include "worker/pool.h"
 
 #include "paddock/json.h"
 #include "paddock/log.h"
@@ -134,6 +135,30 @@ static int check_spec(const json_t *spec, struct error *err)
     return 0;
 }
 
+struct sandbox *sandbox_new_blank(json_t *kind)
+{
+    char id[ID_SIZE];
+    record_blank_id(id);
+    struct sandbox *sandbox = create(id);
+    sandbox->spec = json_incref(kind);
+    return sandbox;
+}
+
+/* A blank from the pool if one fits, else one that will start cold. */
+static struct sandbox *create_for(const json_t *spec)
+{
+    const char *scope_id = json_str(spec, "scope_id");
+    struct sandbox *blank = pool_find(spec);
+    if (!blank || !instance_hand_over(blank, scope_id))
+        return create(scope_id);
+    map_remove(&by_scope, blank->scope_id);
+    snprintf(blank->scope_id, sizeof blank->scope_id, "%s", scope_id);
+    map_put(&by_scope, blank->scope_id, blank);
+    egress_free(blank->egress);
+    blank->egress = egress_new(scope_id);
+    return blank;
+}
+
 struct sandbox *sandbox_want(json_t *spec, struct error *err)
 {
     if (check_spec(spec, err))
@@ -141,7 +166,7 @@ struct sandbox *sandbox_want(json_t *spec, struct error *err)
     json_int_t generation = json_int(spec, "generation");
     struct sandbox *sandbox = sandbox_find(json_str(spec, "scope_id"));
     if (!sandbox) {
-        sandbox = create(json_str(spec, "scope_id"));
+        sandbox = create_for(spec);
     } else if (generation > sandbox->generation &&
                sandbox->generation <= json_int(spec, "stale_generation")) {
         instance_cancel(sandbox,
@@ -156,7 +181,8 @@ struct sandbox *sandbox_want(json_t *spec, struct error *err)
         if (sandbox->state != SANDBOX_STOPPING)
             instance_note(sandbox, "generation", json_integer(generation));
     }
-    if (generation == sandbox->generation) {
+    /* Requests can overtake each other, and an older one must not bring back skills or variables. */
+    if (generation == sandbox->generation && json_int(spec, "as_of") >= json_int(sandbox->spec, "as_of")) {
         json_decref(sandbox->spec);
         sandbox->spec = json_incref(spec);
     }
@@ -221,13 +247,24 @@ void sandbox_stop(const char *scope_id, json_int_t generation, bool force)
     }
 }
 
-void sandbox_delete(const char *scope_id)
+static void erase(const char *scope_id, const struct error *why)
 {
     struct sandbox *sandbox = sandbox_find(scope_id) ? sandbox_find(scope_id) : create(scope_id);
-    remember(scope_id, "deleted", json_true());
     sandbox->erase = true;
-    instance_cancel(sandbox, &(struct error){"conflict", "The scope was deleted."});
+    instance_cancel(sandbox, why);
     sandbox_nudge(sandbox);
+}
+
+void sandbox_delete(const char *scope_id)
+{
+    remember(scope_id, "deleted", json_true());
+    erase(scope_id, &(struct error){"conflict", "The scope was deleted."});
+}
+
+void sandbox_discard(const char *scope_id, json_int_t generation)
+{
+    remember(scope_id, "stopped", json_integer(generation));
+    erase(scope_id, &(struct error){"conflict", "The scope has moved to another worker. Try again."});
 }
 
 void sandbox_set_policy(json_t *policy)

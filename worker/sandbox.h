@@ -62,6 +62,8 @@ struct sandbox *sandbox_find(const char *scope_id);
 struct sandbox *sandbox_want(json_t *spec, struct error *err);
 /* The same for work on the scope's disk alone, which wants no container. */
 struct sandbox *sandbox_borrow(const char *scope_id, struct error *err);
+/* For the pool: a stopped sandbox of no scope. It keeps a reference to `kind` as its spec. */
+struct sandbox *sandbox_new_blank(json_t *kind);
 void sandbox_wait(struct sandbox *sandbox, struct waiter *waiter,
                   void (*on_ready)(void *arg, const struct error *err), void *arg);
 void sandbox_unwait(struct waiter *waiter);
@@ -73,4 +75,6 @@ void sandbox_fail(struct sandbox *sandbox, const char *why);
 /* Orders from a sync. Each reports its outcome. */
 void sandbox_stop(const char *scope_id, json_int_t generation, bool force);
 void sandbox_delete(const char *scope_id);
+/* The scope has gone to another worker, and may come back in a later generation. */
+void sandbox_discard(const char *scope_id, json_int_t generation);
 void sandbox_set_policy(json_t *policy);

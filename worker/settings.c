@@ -15,8 +15,11 @@
     "Usage: paddock-worker --server URL [OPTION]...\n\nRuns this host's sandboxes, as root. They outlive "   \
     "it, and the next worker adopts them."
 
-struct settings settings = {
-    .state_dir = "/var/lib/paddock/worker", .listen = "127.0.0.1:7421", .runtime = "runc", .capacity = 256};
+struct settings settings = {.state_dir = "/var/lib/paddock/worker",
+                            .listen = "127.0.0.1:7421",
+                            .runtime = "runc",
+                            .pool = 2,
+                            .capacity = 256};
 
 static char state_dir[PATH_MAX], guest[PATH_MAX], *key;
 
@@ -44,6 +47,10 @@ static const struct option_spec options[] = {
      .text = &settings.cgroup},
     {"capacity", "PADDOCK_CAPACITY", "COUNT", "how many sandboxes may run at once",
      .number = &settings.capacity, .min = 1, .max = 4000},
+    {"pool", "PADDOCK_POOL", "COUNT",
+     "blank sandboxes kept ready for each of the four kinds (image, profile and limits) most lately asked "
+     "for",
+     .number = &settings.pool, .max = 200},
     {"waive", "PADDOCK_WAIVE", "ITEM", "run without enforcing memory, swap, cpu, pids or seccomp; repeatable",
      .list = &settings.waived},
     EGRESS_OPTIONS,

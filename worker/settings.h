@@ -13,7 +13,7 @@ struct settings {
     const char *tls_certificate, *tls_key, *ca_file;
     bool allow_plaintext;
     const char *runtime, *cgroup, *guest;
-    long capacity;
+    long pool, capacity;
     json_t *waived; /* names of what need not be enforced */
     bool check, stop_sandboxes;
 };

@@ -1,4 +1,6 @@
 #include "worker/sync.h"
+#include "worker/move.h"
+#include "worker/pool.h"
 
 #include "paddock/json.h"
 #include "paddock/log.h"
@@ -8,6 +10,7 @@
 #include "worker/egress/egress.h"
 #include "worker/image.h"
 #include "worker/job.h"
+#include "worker/record.h"
 #include "worker/report.h"
 #include "worker/settings.h"
 
@@ -44,8 +47,9 @@ static json_t *list_sandboxes(void)
     json_t *list = json_array();
     const struct sandbox *sandbox;
     TAILQ_FOREACH (sandbox, &sandboxes, link)
-        if (sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_READY ||
-            !TAILQ_EMPTY(&sandbox->waiters))
+        if (!record_is_blank(sandbox->scope_id) &&
+            (sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_READY ||
+             !TAILQ_EMPTY(&sandbox->waiters)))
             json_array_append_new(list, json_pack("{s:s,s:I}", "scope_id", sandbox->scope_id, "generation",
                                                   sandbox->generation));
     return list;
@@ -76,7 +80,9 @@ static void obey(const json_t *answer)
 {
     size_t i;
     json_t *order;
+    pool_sync(answer);
     image_sync(answer);
+    move_sync(answer);
     json_array_foreach (json_get(answer, "network"), i, order)
         if (id_valid(json_text(order, "scope_id")))
             sandbox_set_policy(order);
@@ -87,6 +93,9 @@ static void obey(const json_t *answer)
     json_array_foreach (json_get(answer, "delete"), i, order)
         if (id_valid(json_string_value(order)))
             sandbox_delete(json_string_value(order));
+    json_array_foreach (json_get(answer, "discard"), i, order)
+        if (id_valid(json_text(order, "scope_id")))
+            sandbox_discard(json_str(order, "scope_id"), json_int(order, "generation"));
     json_array_foreach (json_get(answer, "commands"), i, order)
         if (id_valid(json_text(order, "scope_id")) && id_valid(json_text(order, "id")))
             command_reconcile(order);

@@ -124,9 +124,8 @@ def test_two_servers_prune_by_the_stated_settings(new_stack):
     scope = tenant.scope()
     with stack.second_server(*flags):
         command = scope.run("echo brief", headers={"Idempotency-Key": "k"})
-        counts = " union ".join(
-            f"select 1 from paddock.{table}" for table in ("command_events", "events", "idempotency")
-        )
+        tables = "command_events", "events", "idempotency"
+        counts = " union ".join(f"select 1 from paddock.{table}" for table in tables)
         eventually(lambda: not stack.sql(counts))
     record = scope.wait(command)
     assert (record["exit_code"], record["stdout"], record["output_pruned"]) == (0, "", True)

@@ -1,0 +1,176 @@
+"""Two workers: placement, keys, draining, and recovery when one is gone."""
+
+import contextlib
+import json
+import signal
+import struct
+
+import pytest
+
+from harness import Daemon, eventually, expect, free_port, problem, run
+
+TRUE = {"command": "true"}
+
+
+class Worker:
+    """Beside the stack's own, and so roomy that it gets every new scope."""
+
+    def __init__(self, stack, name):
+        self.stack, self.dir, self.port = stack, stack.dir / name, free_port()
+        made = json.loads(stack.cli("worker", "add", name, "--json").stdout)
+        self.id, self.key, self.path = made["id"], made["key"], f"/v1/workers/{made['id']}"
+
+    def start(self):
+        flags = [
+            f"--state-dir={self.dir}",
+            f"--server={self.stack.url}",
+            f"--listen=127.0.0.1:{self.port}",
+            "--capacity=3000",
+            "--pool=0",
+        ]
+        before = self.record()["seen_at"]
+        self.process = Daemon(
+            "paddock-worker", *flags, log=f"{self.dir}.log", env={"PADDOCK_WORKER_KEY": self.key}
+        )
+        self.process.wait_until(lambda: self.record()["seen_at"] != before and self.record()["images"])
+
+    def vanish(self):
+        self.process.stop(signal.SIGKILL)
+
+        # As after 15 s of silence. A heartbeat may still be on its way.
+        def silence():
+            self.stack.sql(
+                "update paddock.workers set seen_at = now() - interval '20 s' where id = %s", self.id
+            )
+            self.stack.await_sync()
+            return self.record()["state"] == "down"
+
+        eventually(silence)
+
+    def record(self):
+        return expect(self.stack.operator.get(self.path))
+
+    def holds(self, scope):
+        return self.stack.sql(
+            "select 1 from reporting.sandboxes where scope_id = %s and worker_id = %s", scope.id, self.id
+        )
+
+
+@pytest.fixture(scope="module")
+def stack(module_stack):
+    return module_stack()
+
+
+@pytest.fixture
+def worker(stack):
+    worker = Worker(stack, f"worker-{free_port()}")
+    worker.start()
+    yield worker
+    worker.process.stop()
+    assert run("paddock-worker", f"--state-dir={worker.dir}", "--stop-sandboxes").returncode == 0
+    expect(stack.operator.delete(worker.path), 204)
+
+
+def test_a_drain_moves_disks_and_memories_whole_and_back(stack, operator, tenant, worker):
+    one, two, plain = (
+        tenant.scope(subject="a", memories=True),
+        tenant.scope(subject="a", memories=True),
+        tenant.scope(),
+    )
+    listing = "stat -c '%n %u:%g %a' /opt/tool /workspace/file; md5sum /workspace/file"
+    plain.sh(
+        "mkdir -p /opt; echo x > /opt/tool; chown 12:34 /opt/tool; head -c 20000000 /dev/urandom > file",
+        user="root",
+    )
+    before = plain.sh(listing)
+    one.sh("echo remembered > /memories/m")
+    expect(one.put("/lease"))
+    running = two.run("cat", open_stdin=True, background=True)
+    assert all(map(worker.holds, [one, two, plain]))
+
+    assert stack.cli("worker", "drain", worker.id).returncode == 0
+    eventually(lambda: not worker.holds(plain))
+    assert plain.sh(listing) == before
+    assert worker.holds(one) and worker.holds(two)
+    expect(tenant.post(f"/v1/commands/{running['id']}/stdin?close=true", content=b"whole"))
+    assert two.wait(running)["stdout"] == "whole"
+    eventually(lambda: worker.record()["disks"] == 0 and not list(worker.dir.rglob("*.ext4")))
+    assert one.sh("cat /memories/m") == two.sh("cat /memories/m") == "remembered\n"
+    late = tenant.scope()
+    late.sh("true")
+    assert not worker.holds(late)
+
+    [other] = [
+        each
+        for each in expect(operator.get("/v1/workers"))["items"]
+        if each["state"] == "up" and each["id"] != worker.id
+    ]
+    expect(operator.post(f"{worker.path}/resume"), 200)
+    expect(operator.post(f"/v1/workers/{other['id']}/drain"), 202)
+    eventually(lambda: all(map(worker.holds, [one, two, plain])))
+    expect(operator.post(f"/v1/workers/{other['id']}/resume"), 200)
+    assert (plain.sh(listing), two.sh("cat /memories/m")) == (before, "remembered\n")
+
+
+def test_a_scope_is_recovered_only_on_request_and_the_old_worker_is_fenced(stack, tenant, worker):
+    saved, unsaved, waiting = tenant.scope(), tenant.scope(), tenant.scope()
+    for scope in saved, unsaved, waiting:
+        scope.sh("echo early > file")
+    snapshot = expect(saved.post("/snapshots", json={}))
+    running = saved.run("echo late > file; sync; sleep 600", background=True)
+    problem(saved.post("/recover"), 409, "conflict")
+
+    worker.vanish()
+    problem(saved.post("/commands", json=TRUE), 503, "worker_unavailable")
+    recovery = json.loads(stack.cli("scope", "recover", saved.id, "--json", key=tenant.key).stdout)
+    assert recovery["snapshot_id"] == snapshot["id"] and recovery["snapshot_age_seconds"] >= 0
+    assert (saved.wait(running)["state"], saved.sh("cat file; echo new > file")) == ("lost", "early\n")
+    assert "empty" in problem(unsaved.post("/recover"), 409, "conflict")["detail"]
+    assert expect(unsaved.post("/recover", json={"empty": True}))["snapshot_id"] is None
+    assert unsaved.sh("ls") == ""
+
+    worker.start()
+    assert (waiting.sh("cat file"), saved.sh("cat file")) == ("early\n", "new\n")
+    eventually(lambda: [path.name for path in worker.dir.rglob(f"*{saved.id}*") if path.is_dir()] == [])
+    assert (worker.dir / f"disks/{saved.id}.ext4").exists()
+    expect(saved.delete())
+    eventually(lambda: not (worker.dir / f"disks/{saved.id}.ext4").exists())
+
+
+def test_a_lost_disk_is_never_replaced_in_silence(stack, scope):
+    scope.sh("touch file")
+    expect(scope.post("/stop"))
+    (stack.dir / f"worker/disks/{scope.id}.ext4").unlink()
+    assert "recover" in problem(scope.post("/snapshots", json={}), 503, "worker_unavailable")["detail"]
+    assert "recover" in problem(scope.put("/lease"), 503, "worker_unavailable")["detail"]
+    command = scope.run("true")
+    assert command["state"] == "failed" and "recover" in command["error"]
+    eventually(lambda: expect(scope.post("/recover", json={"empty": True})))
+    assert scope.sh("ls") == ""
+
+
+def test_a_workers_key_reaches_only_its_own_scopes_and_can_be_revoked(stack, operator, scope):
+    running = scope.run("sleep 600", background=True)
+    stranger = Worker(stack, "stranger")
+
+    def post(key, path, head):
+        text = json.dumps(head).encode()
+        with contextlib.closing(stack.client(key)) as client:
+            return client.post(f"/internal/{path}", content=struct.pack(">II", len(text), 0) + text)
+
+    forged = {
+        "items": [
+            {"kind": "exit", "scope_id": scope.id, "id": running["id"], "state": "exited", "exit_code": 0}
+        ]
+    }
+    expect(post(stranger.key, "report", forged), 200)
+    assert expect(scope.client.get(f"/v1/commands/{running['id']}"))["state"] == "running"
+    problem(
+        post(stranger.key, "ask", {"scope_id": scope.id, "host": "a.test", "port": 443}), 404, "not_found"
+    )
+    problem(post(scope.client.key, "report", forged), 401, "unauthenticated")
+    problem(stack.client(stranger.key).get("/v1/scopes"), 401, "unauthenticated")
+    new_key = expect(operator.post(f"{stranger.path}/keys"), 201)["key"]
+    problem(post(stranger.key, "report", forged), 401, "unauthenticated")
+    expect(operator.delete(stranger.path), 204)
+    problem(post(new_key, "report", forged), 401, "unauthenticated")
