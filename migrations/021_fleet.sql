@@ -99,16 +99,16 @@ $$;
 
 -- Stops these scopes' sandboxes where no command, transfer or job is under way; a lease alone does not hold a drain up.
 -- True if all are stopped, and locked.
-create function paddock.move_quiesce(tenant uuid, scopes uuid[]) returns boolean language plpgsql as $$
+create function paddock.move_quiesce(tenant uuid, members uuid[]) returns boolean language plpgsql as $$
 declare
     b paddock.sandboxes;
     ready boolean := true;
 begin
-    if (select count(*) from (select from paddock.scopes where tenant_id = tenant and id = any (scopes)
-                              for no key update skip locked) as locked) < cardinality(scopes) then
+    if (select count(*) from (select from paddock.scopes where tenant_id = tenant and id = any (members)
+                              for no key update skip locked) as locked) < cardinality(members) then
         return false;
     end if;
-    for b in select * from paddock.sandboxes where scope_id = any (scopes) loop
+    for b in select * from paddock.sandboxes where scope_id = any (members) loop
         if b.busy or b.moving or exists (select from paddock.commands where tenant_id = tenant and scope_id = b.scope_id and state = 'running')
            or exists (select from paddock.snapshot_jobs where tenant_id = tenant and b.scope_id in (scope_id, fork_id)) then
             ready := false;
@@ -126,7 +126,7 @@ $$;
 create function paddock.move_begin(tenant uuid, scope uuid, whose text) returns void language plpgsql as $$
 declare
     m paddock.memories;
-    scopes uuid[] := array[scope];
+    members uuid[] := array[scope];
     target uuid;
     this_batch uuid := gen_random_uuid();
 begin
@@ -136,17 +136,17 @@ begin
             return;
         end if;
         select id into target from paddock.workers where id = m.worker_id and not draining;
-        scopes := array(select s.id from paddock.scopes s join paddock.sandboxes b on b.scope_id = s.id
+        members := array(select s.id from paddock.scopes s join paddock.sandboxes b on b.scope_id = s.id
                         where s.tenant_id = tenant and s.subject = whose and s.memories and b.worker_id is distinct from target);
     end if;
     target := coalesce(target, paddock.roomiest_worker(array(
-        select distinct image_id from paddock.scopes where tenant_id = tenant and id = any (scopes))));
+        select distinct image_id from paddock.scopes where tenant_id = tenant and id = any (members))));
     -- What the target still has of an earlier stay must go first.
-    update paddock.leftovers set kept = false where worker_id = target and disk_id = any (scopes || m.id);
-    if found or target is null or not paddock.move_quiesce(tenant, scopes) then
+    update paddock.leftovers set kept = false where worker_id = target and disk_id = any (members || m.id);
+    if found or target is null or not paddock.move_quiesce(tenant, members) then
         return;
     end if;
-    with scopes_moved as (update paddock.sandboxes set moving = true where scope_id = any (scopes) returning scope_id, 'disks', worker_id),
+    with scopes_moved as (update paddock.sandboxes set moving = true where scope_id = any (members) returning scope_id, 'disks', worker_id),
          memories_moved as (update paddock.memories set moving = true where tenant_id = tenant and id = m.id and worker_id <> target
                             returning id, 'memories', worker_id)
     insert into paddock.moves (tenant_id, disk_id, kind, source_id, target_id, batch)
