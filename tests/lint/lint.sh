@@ -22,7 +22,7 @@ format)
 clang-format) clang-format --dry-run --Werror $(sources '*.[ch]') ;;
 clang-tidy)
     # A smaller budget for each function than the default keeps the whole tree within a minute or two.
-    sources '*.c' | grep -v '^tests/' | xargs -P 2 -I {} clang-tidy --quiet {} -- $CPPFLAGS -w \
+    sources '*.c' | xargs -P 2 -I {} clang-tidy --quiet {} -- $CPPFLAGS -w \
         -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=20000
     ;;
 banned) ! grep -nE '\b(strcpy|strcat|sprintf|system|popen|ato[il]) ?\(|\b(TO[D]O|FIX[M]E)\b' $(sources '*.[ch]') ;;
