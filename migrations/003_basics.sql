@@ -189,13 +189,26 @@ begin
 end
 $$;
 
-create function paddock.require_of_subject(tenant uuid, subject text, action text) returns void
-language plpgsql as $$
+-- The subject's role, if it forbids this action in the subject's scopes.
+create function paddock.forbidding_role(tenant uuid, subject text, action text) returns text
+language plpgsql stable as $$
 declare
     role text := (select s.role from paddock.subjects s where s.tenant_id = tenant and s.name = subject);
 begin
     if role is not null and (select is_work from paddock.actions where name = action)
        and not action = any (paddock.role_actions(tenant, role, false)) then
+        return role;
+    end if;
+    return null;
+end
+$$;
+
+create function paddock.require_of_subject(tenant uuid, subject text, action text) returns void
+language plpgsql as $$
+declare
+    role text := paddock.forbidding_role(tenant, subject, action);
+begin
+    if role is not null then
         perform paddock.refuse('forbidden', format(
             'The subject''s role, %s, does not have the action %s. An admin can give the subject another role.',
             role, action));

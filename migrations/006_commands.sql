@@ -87,6 +87,7 @@ declare
     m paddock.commands := paddock.command_of(c);
 begin
     return paddock.reply(200, paddock.show(m), case when 'sandbox:execute' = any (c.actions)
+                                                     and paddock.forbidding_role(c.tenant_id, m.subject, 'sandbox:execute') is null
                                                      and not (m.state = 'running' and c.params @> '{"waiting": true}')
                                                     then jsonb_build_object('output', paddock.command_output(m)) end);
 end

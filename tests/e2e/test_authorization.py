@@ -88,8 +88,10 @@ def test_roles_are_checked_when_defined(tenant):
 
 def test_work_needs_both_the_keys_role_and_the_subjects(tenant):
     scope = tenant.scope(subject="alice@example.com")
-    scope.sh("true")
+    earlier = f"/v1/commands/{scope.run('echo private')['id']}"
     expect(tenant.put("/v1/subjects/alice%40example.com", json={"role": "viewer"}), 200)
+    assert expect(tenant.get(earlier))["stdout"] is None
+    problem(tenant.get(f"{earlier}/events"), 403, "forbidden")
     problem(scope.post("/commands", json=TRUE), 403, "forbidden")
     problem(
         tenant.post("/v1/scopes", json={"thread_id": "t", "subject": "alice@example.com"}), 403, "forbidden"
