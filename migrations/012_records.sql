@@ -21,12 +21,25 @@ create function paddock.event_action(type text) returns text language sql immuta
 return case when type ~ '^(approval|grant)\.' then 'approval:read' when type ~ '^key\.' then 'key:read'
             when type ~ '^(tenant|role|subject|lock|skill)\.' then 'tenant:read' else 'scope:read' end;
 
+-- The oldest open transaction that could still add an event. One in another database or of a dashboard's login
+-- cannot, and must not hold up every tenant's feed.
+create function paddock.event_horizon() returns xid8 language plpgsql as $$
+declare
+    moment pg_snapshot := pg_current_snapshot();
+begin
+    return coalesce((select open from pg_snapshot_xip(moment) as open
+                     where not exists (select from pg_stat_activity a where a.backend_xid = open::xid
+                         and (a.datname <> current_database() or not has_schema_privilege(a.usesysid, 'api', 'usage')))
+                     order by open limit 1), pg_snapshot_xmax(moment));
+end
+$$;
+
 -- A cursor is "xid-id". Only transactions older than the oldest open one are read, since until then an earlier
 -- event could still appear. more.held_back tells the server to look again soon.
 create function op.event_list(c paddock.call) returns paddock.reply
 language plpgsql set plan_cache_mode = force_custom_plan as $$
 declare
-    horizon xid8 := pg_snapshot_xmin(pg_current_snapshot());
+    horizon xid8 := paddock.event_horizon();
     cursor text := nullif(c.params ->> 'after', '');
     e paddock.events;
     items jsonb[] := '{}';

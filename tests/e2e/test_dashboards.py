@@ -121,3 +121,10 @@ def test_the_grafana_dashboards_queries_answer(url):
             query,
         )
         assert sql(url, query), panel["title"]
+
+
+def test_a_logins_open_transaction_does_not_hold_up_the_feed(stack, tenants, tenant):
+    with psycopg.connect(login(stack, "--tenant", tenants[0].name)) as dashboard:
+        dashboard.execute("select pg_current_xact_id()")
+        scope = tenant.scope()
+        assert expect(tenant.get("/v1/events?wait=20"))["items"][0]["scope_id"] == scope.id
