@@ -1,5 +1,6 @@
 """What a sandbox sees at /skills and /memories."""
 
+import gzip
 import io
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import sandboxes
-from harness import eventually, expect
+from harness import eventually, expect, problem
 
 
 def entry(name, data=b"", **fields):
@@ -104,3 +105,15 @@ def test_memories_are_shared_by_one_subject_and_outlive_its_scopes(stack, tenant
     assert "No space" in later.run(f"fallocate -l {disk.stat().st_size} /memories/big")["stderr"]
     expect(tenant.delete("/v1/subjects/ann"))
     eventually(lambda: not disk.exists())
+
+
+def test_checking_a_skill_inflates_a_bounded_amount(tenant):
+    small = entry("SKILL.md")[0].tobuf() + bytes(1024)
+    expect(tenant.put("/v1/skills/once", content=gzip.compress(small)), 200)
+    for damaged in gzip.compress(gzip.compress(small)), b"\x1f\x8b", gzip.compress(b""):
+        problem(tenant.put("/v1/skills/damaged", content=damaged), 400, "invalid_request")
+    # A sparse entry says that it is small, however much is stored for it.
+    sparse = {"GNU.sparse.size": "1", "GNU.sparse.numblocks": "1", "GNU.sparse.map": f"0,{4 << 30}"}
+    head = entry("hole", size=4 << 30, pax_headers=sparse)[0].tobuf()
+    huge = gzip.compress(head) + gzip.compress(bytes(1 << 20)) * 4096
+    problem(tenant.put("/v1/skills/huge", content=huge), 413, "too_large")
