@@ -208,6 +208,12 @@ begin
         if (c.key).scope_id is not null and s.id is distinct from (c.key).scope_id then
             perform paddock.refuse('forbidden', 'This key is bound to one scope, and cannot make or find another.');
         end if;
+        -- Its time is up, and the sweeper has not come by yet.
+        if s.expires_at <= now() then
+            perform paddock.scope_delete(t) from (select t from paddock.scopes t
+                where tenant_id = s.tenant_id and id = s.id and expires_at <= now() for no key update) as due;
+            continue;
+        end if;
         exit when s.id is not null;
         s := case when legacy then paddock.scope_insert(c, 'shared', null, true, base.settings)
                   else paddock.scope_insert(c, c.body ->> 'thread_id', whose, false, base.settings) end;

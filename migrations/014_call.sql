@@ -46,6 +46,7 @@ begin
     end if;
     perform paddock.require(c, route ->> 'action'), paddock.require_private(c, true);
     if (paddock.shared_scope(c.tenant_id)).id is null and 'scope:write' = any (c.actions) then
+        perform paddock.pass_gate(c.tenant_id, c.params ->> 'paddock_lock_operation');
         perform paddock.scope_insert(c, 'shared', null, true, '{}');
     end if;
     return (paddock.shared_scope(c.tenant_id)).id;
@@ -219,6 +220,9 @@ begin
             if (route -> 'primary')::boolean then
                 perform paddock.require_primary(c);
             end if;
+        elsif (c.key).owner_id is not null and route ->> 'action' <> 'self:read' then
+            perform paddock.refuse('stale_owner', 'This key''s owner was retired or replaced. Use a live owner''s key.')
+            from paddock.owners where tenant_id = c.tenant_id and id = (c.key).owner_id and retired_at is not null;
         end if;
         reply := case when request ? 'check_only' then paddock.reply(204) else paddock.call_act(c, request) end;
     exception when sqlstate 'PD000' or invalid_datetime_format or datetime_field_overflow or invalid_time_zone_displacement_value then

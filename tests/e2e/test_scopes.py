@@ -227,3 +227,27 @@ def test_locks_expire_and_their_tokens_rise(tenant):
     second = eventually(lambda: expect(take("other")))
     expect(tenant.delete("/v1/locks/job?operation_id=other"), 204)
     assert first["fencing_token"] < second["fencing_token"] < expect(take("other"))["fencing_token"]
+
+
+def test_a_retired_owners_key_reads_nothing_more(tenant, scope):
+    helper = expect(scope.post("/owners", json={"thread_id": "helper", "kind": "subagent"}), 201)
+    confined = tenant.with_key(role="agent", owner_id=helper["id"])
+    lists = ["/v1/commands", "/v1/scopes", "/v1/approvals", "/v1/events"]
+    for path in lists:
+        expect(confined.get(path), 200)
+    expect(scope.delete(f"/owners/{helper['id']}"), 204)
+    for path in lists:
+        problem(confined.get(path), 403, "stale_owner")
+    problem(confined.post("/v1/scopes", json={"thread_id": scope.record["thread_id"]}), 403, "stale_owner")
+
+
+def test_a_scope_whose_time_is_up_frees_its_thread_at_once(stack, tenant):
+    old = tenant.scope(thread_id="brief", ttl_seconds=600)
+    stack.sql("update paddock.scopes set expires_at = now() where id = %s returning id", old.id)
+    assert expect(tenant.post("/v1/scopes", json={"thread_id": "brief"}), 201)["id"] != old.id
+
+
+def test_the_shared_scope_is_not_made_during_a_cutover(tenant):
+    expect(tenant.put("/v1/locks/workspace-cutover", json={"operation_id": "move", "ttl_seconds": 600}))
+    problem(tenant.get("/v1/scopes/shared"), 423, "cutover_in_progress")
+    assert expect(tenant.get("/v1/scopes"))["items"] == []
