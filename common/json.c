@@ -2,9 +2,14 @@
 
 #include "paddock/memory.h"
 
+#include <ctype.h>
+#include <float.h>
 #include <sodium/utils.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistr.h>
+
+#define REAL_SIZE 32
 
 json_t *json_get(const json_t *object, const char *key)
 {
@@ -89,7 +94,42 @@ void *json_unbase64(const json_t *string, size_t *size)
     return TAKE(bytes);
 }
 
+/* jansson writes every real with one precision, so either 0.1 becomes 0.10000000000000001 or a time loses its
+ * microseconds. This gives the fewest digits that are still the same number, or 0 to leave it as it is. */
+static size_t shorten_real(const char *number, size_t size, char shorter[REAL_SIZE])
+{
+    if (!memchr(number, '.', size))
+        return 0;
+    double real = strtod(number, NULL);
+    for (int digits = DBL_DIG; digits < DBL_DECIMAL_DIG; digits++) {
+        size_t length = snprintf(shorter, REAL_SIZE, "%.*g", digits, real);
+        if (length < size && strpbrk(shorter, ".e") && strtod(shorter, NULL) == real)
+            return length;
+    }
+    return 0;
+}
+
+/* With its quotes. */
+static size_t string_size(const char *string)
+{
+    size_t at = 1;
+    while (string[at += strcspn(string + at, "\\\"")] == '\\')
+        at += 2;
+    return at + 1;
+}
+
 char *json_print(const json_t *value)
 {
-    return must(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)));
+    char *text = must(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(17)));
+    char *out = text, shorter[REAL_SIZE];
+    for (const char *in = text; *in;) {
+        size_t digits = isdigit((unsigned char)*in) ? strspn(in, "0123456789.e+-") : 0;
+        size_t size = *in == '"' ? string_size(in) : digits + !digits;
+        size_t length = shorten_real(in, digits, shorter);
+        memmove(out, length ? shorter : in, length ? length : size);
+        out += length ? length : size;
+        in += size;
+    }
+    *out = '\0';
+    return text;
 }

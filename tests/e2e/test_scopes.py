@@ -251,3 +251,11 @@ def test_the_shared_scope_is_not_made_during_a_cutover(tenant):
     expect(tenant.put("/v1/locks/workspace-cutover", json={"operation_id": "move", "ttl_seconds": 600}))
     problem(tenant.get("/v1/scopes/shared"), 423, "cutover_in_progress")
     assert expect(tenant.get("/v1/scopes"))["items"] == []
+
+
+def test_metadata_keeps_its_numbers(tenant):
+    numbers = [1766668912.1234567, 0.1 + 0.2, 0.1, -2.5e-7, 5e-324, 100.0, 2**62]
+    metadata = {"numbers": numbers, 'a "0.10000000000000001\\': "0.10000000000000001"}
+    answer = tenant.scope(metadata=metadata).get()
+    assert expect(answer)["metadata"] == metadata
+    assert ",0.1," in answer.text
