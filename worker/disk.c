@@ -13,7 +13,9 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -22,22 +24,40 @@
 #define ATTACH_SECONDS 30
 #define POLL_MICROSECONDS 1000
 
+/* Copies all but the holes. */
+static int copy_data(int from, int to)
+{
+    for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
+        off_t end = lseek(from, at, SEEK_HOLE);
+        if (end < 0 || lseek(to, at, SEEK_SET) < 0)
+            return -1;
+        while (at < end)
+            if (sendfile(to, from, &at, end - at) <= 0)
+                return -1;
+    }
+    return errno == ENXIO ? 0 : -1;
+}
+
 /* Under a name of its own until it is whole. Two jobs may race to make a shared disk: the first link wins. */
 static int format(const char *path, off_t size, struct error *err)
 {
     char *folder = dirname(PATH("%s", path));
     if (file_make_folder(folder, 0700, err))
         return -1;
+    /* mke2fs syncs four times, so it works in memory, and its few blocks are copied and synced once. */
+    AUTO_CLOSE int draft = memfd_create("disk", MFD_CLOEXEC);
     AUTO_CLOSE int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (fd < 0 || ftruncate(fd, size))
+    if (draft < 0 || fd < 0 || ftruncate(draft, size) || ftruncate(fd, size))
         return fail_errno(err, "make a disk");
-    const char *draft = PATH("/proc/%d/fd/%d", getpid(), fd);
     /* A sparse file reads as zeros, so nothing needs clearing. */
     if (process_call(err, "mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-i", "8192", "-m", "1", "-O",
                      "sparse_super2,^resize_inode", "-E",
-                     "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0", draft))
+                     "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0",
+                     PATH("/proc/%d/fd/%d", getpid(), draft)))
         return -1;
-    if (linkat(AT_FDCWD, draft, AT_FDCWD, path, AT_SYMLINK_FOLLOW) && errno != EEXIST)
+    if (copy_data(draft, fd) || fsync(fd) ||
+        (linkat(AT_FDCWD, PATH("/proc/self/fd/%d", fd), AT_FDCWD, path, AT_SYMLINK_FOLLOW) &&
+         errno != EEXIST))
         return fail_errno(err, "make a disk");
     return file_sync(folder, err);
 }

@@ -56,7 +56,8 @@ static int make_map(unsigned first_id, bool with_host_root, struct error *err)
 {
     static char stack[64 * KIB] __attribute__((aligned(16)));
     const char *map = PATH("0 %u %d\n%s", first_id, STAGE_ID_COUNT, with_host_root ? "65536 0 1\n" : "");
-    pid_t pid = clone(hold_namespace, stack + sizeof stack, CLONE_NEWUSER | SIGCHLD, NULL);
+    /* The child only waits to be killed, so it needs no copy of the worker's memory. */
+    pid_t pid = clone(hold_namespace, stack + sizeof stack, CLONE_NEWUSER | CLONE_VM | SIGCHLD, NULL);
     if (pid < 0)
         return fail_errno(err, "make a user namespace");
     int fd = write_map(pid, "uid_map", map) || write_map(pid, "gid_map", map)
