@@ -24,7 +24,8 @@ begin
     update paddock.sandboxes b set used_at = greatest(b.used_at, l.expires_at) from ended l where b.scope_id = l.scope_id;
     perform paddock.sandbox_stop_parked(b) from (
         select l as b from paddock.sandboxes l where state = 'live' and used_at < now() - make_interval(secs =>
-            (select idle_seconds from paddock.scopes s where s.tenant_id = l.tenant_id and s.id = l.scope_id))) as idle
+            (select idle_seconds from paddock.scopes s where s.tenant_id = l.tenant_id and s.id = l.scope_id))
+        offset 0) as idle -- or the planner asks in_use first, of every live sandbox
     where not paddock.in_use(b);
 end
 $$;

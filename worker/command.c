@@ -12,7 +12,8 @@
 
 #include <string.h>
 
-#define GRACE_SECONDS 10 /* for a guest to act on a timeout or a cancel */
+#define LINGER_SECONDS 0.002 /* the exit often follows the output at once */
+#define GRACE_SECONDS 10     /* for a guest to act on a timeout or a cancel */
 #define DEFAULT_SECONDS 300
 #define DEFAULT_OUTPUT ((json_int_t)(16 * MIB))
 /* Bounds on what a guest may claim of the commands that it had before the worker started. */
@@ -259,13 +260,14 @@ int command_take_event(struct sandbox *sandbox, const struct message *event, con
     command->seq = event->seq;
     sandbox->unreported_events++;
     sandbox->unreported_bytes += frame->size;
-    report_add(&(struct report){.item = event_item(command, event),
-                                .data = frame->data,
-                                .size = frame->size,
-                                .server = command->server,
-                                .linger = event->type == MESSAGE_OUTPUT,
-                                .on_durable = on_durable,
-                                .arg = sandbox});
+    report_add(
+        &(struct report){.item = event_item(command, event),
+                         .data = frame->data,
+                         .size = frame->size,
+                         .server = command->server,
+                         .linger = event->type == MESSAGE_OUTPUT && report_backlog() < 3 ? LINGER_SECONDS : 0,
+                         .on_durable = on_durable,
+                         .arg = sandbox});
     if (event->type == MESSAGE_EXIT)
         bury(command);
     return 0;

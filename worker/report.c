@@ -7,12 +7,12 @@
 #include "paddock/memory.h"
 #include "worker/settings.h"
 
+#include <math.h>
 #include <string.h>
 
 #define BATCH_ITEMS 1000
 #define BATCH_BYTES (2 * MIB)
 #define MIXED_BACKLOG 32 /* past this, fewer commits matter more than reaching the server that asked */
-#define LINGER_SECONDS 0.002
 #define SEND_SECONDS 15
 #define RETRY_SECONDS 0.1
 #define DELAYED_SECONDS 5
@@ -39,6 +39,7 @@ static size_t queued, in_flight;
 static struct timer *sender; /* NULL once closed */
 static int current, batch_server, failures;
 static double reached_at, sent_at, delayed_until;
+static double due_at = INFINITY; /* when the first of the unsent items must go */
 
 static int server_count(void)
 {
@@ -89,7 +90,9 @@ static void on_sent(void *arg, const struct http_reply *reply)
     for (; in_flight; in_flight--)
         if (reply->body)
             drop_first(true);
-    if (queued)
+    if (queued && !failures)
+        timer_set(sender, due_at - loop_now());
+    else if (queued)
         timer_set(sender, failures < server_count() ? 0 : RETRY_SECONDS * (failures < 10 ? 1 : 5));
 }
 
@@ -116,6 +119,7 @@ static void send_batch(void *arg)
     }
     batch_server = server == ANY_SERVER || failures ? current : server;
     sent_at = loop_now();
+    due_at = in_flight < queued ? 0 : INFINITY;
     json_auto_t *head = json_pack("{s:O}", "items", items);
     AUTO_FREE char *url = xprintf("%s/internal/report", server_url(batch_server));
     http_post_frame(url, settings.key, head, evbuffer_pullup(data, -1), evbuffer_get_length(data),
@@ -148,8 +152,9 @@ void report_add(const struct report *report)
         memcpy(entry->data, report->data, report->size);
     TAILQ_INSERT_TAIL(&queue, entry, link);
     queued++;
+    due_at = fmin(due_at, loop_now() + report->linger);
     if (!in_flight && !failures)
-        timer_within(sender, report->linger && queued < 4 ? LINGER_SECONDS : 0);
+        timer_within(sender, report->linger);
 }
 
 size_t report_backlog(void)

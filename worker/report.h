@@ -8,7 +8,7 @@ struct report {
     const void *data; /* copied; `offset` and `size` are added to the item */
     size_t size;
     const char *server; /* preferred, if it is one of --server; may be NULL */
-    bool linger;        /* may wait a moment, to share a commit with what follows */
+    double linger;      /* how many seconds it may wait, to share a commit with what follows */
     /* Called when the database has the item; never after report_close. May be NULL. */
     void (*on_durable)(void *arg, const json_t *item);
     void *arg;

@@ -8,6 +8,7 @@
 
 #define MAX_SANDBOX_ROWS 5000
 #define MAX_WORKER_ROWS 50000
+#define LINGER_SECONDS 0.02 /* a commit costs more than a connection does */
 
 struct ledger {
     LIST_ENTRY(ledger) link;
@@ -61,5 +62,6 @@ void ledger_add(struct ledger *ledger, json_t *item)
 {
     ledger->waiting++;
     all_waiting++;
-    report_add(&(struct report){.item = item, .linger = true, .on_durable = on_durable, .arg = ledger});
+    report_add(
+        &(struct report){.item = item, .linger = LINGER_SECONDS, .on_durable = on_durable, .arg = ledger});
 }
