@@ -9,7 +9,17 @@
     {                                                                                                        \
         return resource_run(verbs_##noun, argc, argv, err);                                                  \
     }
+#define VERB(verb)                                                                                           \
+    static int verb##_main(int argc, char **argv, struct error *err)                                         \
+    {                                                                                                        \
+        return resource_run_verb(#verb, &verb_##verb, argc, argv, err);                                      \
+    }
 
+VERB(fork)
+VERB(diff)
+VERB(merge)
+VERB(restore)
+NOUN(snapshot)
 NOUN(scope)
 NOUN(command)
 NOUN(approvals)
@@ -36,6 +46,11 @@ const struct cli_command cli_api_commands[] = {
     {"grep", "search a sandbox's files", browse_grep_main},
     {"forward", "put a sandbox's port on this machine", forward_main},
     {"scope", "create, list, change, stop and delete scopes", scope_main},
+    {"snapshot", "take, list and delete snapshots of workspaces", snapshot_main},
+    {"fork", "make a scope from a snapshot", fork_main},
+    {"diff", "print what changed in a fork", diff_main},
+    {"merge", "merge a fork's changes into a scope", merge_main},
+    {"restore", "put a workspace back to a snapshot", restore_main},
     {"command", "list, follow, signal and cancel commands", command_main},
     {"approvals", "list, watch and decide what sandboxes ask to reach", approvals_main},
     {"grants", "list and revoke what was allowed", grants_main},

@@ -23,7 +23,7 @@ static char *describe(const char *noun, const struct resource_verb *verb, const 
         if (!form->values[i].field->flag)
             used +=
                 snprintf(arguments + used, sizeof arguments - used, " %s", form->values[i].field->argument);
-    return xprintf("paddock %s %s%s%s [OPTIONS]", noun, verb->name,
+    return xprintf("paddock %s%s%s%s%s [OPTIONS]", noun, *verb->name ? " " : "", verb->name,
                    starts(verb->path, SCOPE_PATH) ? " [SCOPE]" : "", arguments);
 }
 
@@ -157,8 +157,8 @@ static void call_clear(struct resource_call *call)
     free(call->path);
 }
 
-static int run_verb(const char *noun, const struct resource_verb *verb, int argc, char **argv,
-                    struct error *err)
+int resource_run_verb(const char *noun, const struct resource_verb *verb, int argc, char **argv,
+                      struct error *err)
 {
     __attribute__((cleanup(call_clear))) struct resource_call call = {0};
     long limit = verb->limit;
@@ -191,7 +191,7 @@ int resource_run(const struct resource_verb *verbs, int argc, char **argv, struc
     }
     for (const struct resource_verb *verb = verbs; verb->name; verb++)
         if (!strcasecmp(verb->name, named ? argv[1] : "list"))
-            return run_verb(noun, verb, argc - named, argv + named, err);
+            return resource_run_verb(noun, verb, argc - named, argv + named, err);
     print_verbs(stderr, noun, verbs);
     return named ? fail(err, "invalid_request", "`paddock %s` has no verb \"%s\"", noun, argv[1])
                  : fail(err, "invalid_request", "`paddock %s` needs a verb", noun);

@@ -28,5 +28,8 @@ struct resource_verb {
 
 /* Runs the verb in argv[1]; with none, the one called "list". */
 int resource_run(const struct resource_verb *verbs, int argc, char **argv, struct error *err);
+/* Runs a command that is one verb, whose name is empty. */
+int resource_run_verb(const char *noun, const struct resource_verb *verb, int argc, char **argv,
+                      struct error *err);
 /* Prints a record as the user asked for it. */
 void resource_print(const struct resource_call *call, json_t *record);

@@ -23,7 +23,7 @@
         "scope", "?scope_id", "ID", "only this scope's"                                                      \
     }
 
-extern const struct field verbs_network_fields[];
+extern const struct field verbs_network_fields[], verbs_scope_fields[];
 
 /* verbs_tenant.c: running an installation and a tenant */
 extern const struct resource_verb verbs_tenant[], verbs_image[], verbs_worker[], verbs_key[], verbs_role[],
@@ -31,6 +31,8 @@ extern const struct resource_verb verbs_tenant[], verbs_image[], verbs_worker[],
 /* verbs_scope.c: working in scopes */
 extern const struct resource_verb verbs_scope[], verbs_owner[], verbs_lease[], verbs_command[],
     verbs_approvals[], verbs_grants[];
+/* snapshot.c */
+extern const struct resource_verb verbs_snapshot[], verb_fork, verb_diff, verb_merge, verb_restore;
 
 int watch_image(struct resource_call *call, struct error *err);
 int watch_events(struct resource_call *call, struct error *err);

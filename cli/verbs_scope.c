@@ -2,7 +2,7 @@
 #include "cli/verbs.h"
 
 #define SCOPE_FIELDS                                                                                         \
-    {.kind = FIELD_MORE, .more = scope_fields},                                                              \
+    {.kind = FIELD_MORE, .more = verbs_scope_fields},                                                        \
     {                                                                                                        \
         .kind = FIELD_MORE, .more = verbs_network_fields                                                     \
     }
@@ -24,7 +24,7 @@ const struct field verbs_network_fields[] = {
     {0},
 };
 
-static const struct field scope_fields[] = {
+const struct field verbs_scope_fields[] = {
     {"image", "image", "NAME", "its image"},
     {"profile", "profile", "NAME", "standard or strict"},
     {"cpus", "limits.cpus", "N", "its processors", FIELD_JSON},

@@ -5,6 +5,7 @@
 #   build   compile the programs
 #   run     run them: PostgreSQL, a container runtime, the image tools
 #   test    the linters and tests; Python and npm tools go under build/
+#   s3      SeaweedFS alone, from conda-forge, in build/seaweedfs
 #   bench   the programs that the benchmarks compare with
 #   vm      QEMU, for `make test-vm`; it includes only `build`
 set -eu
@@ -108,6 +109,16 @@ node_tools() {
     cp tests/lint/package.json build/node/installed
 }
 
+seaweedfs() {
+    if command -v weed >/dev/null || [ -x build/seaweedfs/bin/weed ]; then return; fi
+    if ! command -v micromamba >/dev/null; then
+        say "the S3 test needs SeaweedFS: put its weed on PATH, or install micromamba, which fetches it"
+        exit 1
+    fi
+    say "installing SeaweedFS in build/seaweedfs"
+    micromamba create --quiet --yes --prefix "$PWD/build/seaweedfs" --channel conda-forge seaweedfs
+}
+
 level=${1:-}
 if ! command -v dpkg-query >/dev/null; then
     say "this is not Debian or Ubuntu, so nothing is installed; the packages are listed in deploy/setup.sh"
@@ -122,13 +133,14 @@ test)
     python_tools
     node_tools
     ;;
+s3) seaweedfs ;;
 vm) install "$BUILD_PACKAGES mmdebstrap e2fsprogs qemu-system-x86" ;;
 bench)
     install "$(run_packages) $BENCH_PACKAGES"
     python_tools
     ;;
 *)
-    echo "usage: deploy/setup.sh build|run|test|bench|vm" >&2
+    echo "usage: deploy/setup.sh build|run|test|bench|vm|s3" >&2
     exit 2
     ;;
 esac

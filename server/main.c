@@ -118,7 +118,6 @@ static int start(struct error *err)
     if (secret_use_sealing_key(sealing_key, err) || contract_open(err) ||
         worker_stream_prepare(ca_file, err) || database_open(&database, err))
         return -1;
-    store.allow_plaintext = http.allow_plaintext;
     if (snapshots_open(&store, user, err) || !(server = http_server_open(&http, err)) || drop_privileges(err))
         return -1;
     front_allow_origins(origins);

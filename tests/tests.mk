@@ -28,7 +28,7 @@ FUZZ_JOBS := $(patsubst tests/%.c,build/fuzz/%,$(wildcard tests/fuzz/*.c))
 SQL_JOBS := $(wildcard tests/sql/*.sql)
 E2E_JOBS := $(foreach build,build/asan build,$(build)/e2e-1-of-2 $(build)/e2e-2-of-2)
 
-.PHONY: help demo run test lint format fuzz bench bench-density bench-report chaos schemathesis e2e e2e-asan
+.PHONY: help demo run test test-s3 lint format fuzz bench bench-density bench-report chaos schemathesis e2e e2e-asan
 
 help: ## list these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile tests/tests.mk deploy/install.mk | expand -t 16
@@ -50,6 +50,13 @@ test: ## run the linters and every test
 	@$(MAKE_FUZZ) $(FUZZ_JOBS)
 	@$(AS_ROOT) $(PROVE) -j3 $(E2E_JOBS) $(LINT_JOBS) $(SQL_JOBS) $(UNIT_JOBS) $(FUZZ_JOBS)
 
+test-s3: ## test snapshots against SeaweedFS, a real S3 service, on a network with only loopback
+	@deploy/setup.sh test
+	@deploy/setup.sh s3
+	@$(SUBMAKE) programs
+	@$(AS_ROOT) env PATH="$(CURDIR)/build/seaweedfs/bin:$$PATH:/usr/sbin:/sbin" unshare --net \
+		sh -c 'ip link set lo up && $(PYTEST) tests/s3'
+
 lint: ## run the linters
 	@deploy/setup.sh test
 	@$(PROVE) -j$(JOBS) $(LINT_JOBS)
@@ -68,6 +75,7 @@ bench: ## measure Paddock beside other ways to run a command; ARGS=--help for th
 	@$(SUBMAKE) programs build/bench/load build/bench/tunnel
 	@$(AS_ROOT) build/venv/bin/python -B tests/bench/bench.py $(ARGS)
 	@$(if $(ARGS),,$(AS_ROOT) /usr/bin/python3 -B tests/bench/scale.py)
+	@$(if $(ARGS),,$(AS_ROOT) build/venv/bin/python -B tests/bench/snapshots.py)
 
 chaos: ## inflict 500 faults on a fleet and check that nothing was lost; ARGS=--help for the options
 	@deploy/setup.sh test

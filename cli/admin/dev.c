@@ -84,6 +84,10 @@ static int start_server(struct dev *dev, const char *database_url, struct error 
                          json_str(dev->saved, KEYS_SEALING)),
         .stop_signal = SIGTERM,
     };
+    json_object_update_new(dev->server.env,
+                           json_pack("{s:s*,s:s*}", "PADDOCK_STORE_ACCESS_KEY",
+                                     getenv("PADDOCK_STORE_ACCESS_KEY"), "PADDOCK_STORE_SECRET_KEY",
+                                     getenv("PADDOCK_STORE_SECRET_KEY")));
     if (!getenv("PADDOCK_STORE"))
         json_object_set_new(dev->server.env, "PADDOCK_STORE", json_string(PATH("%s/store", dev->dir)));
     json_array_extend(dev->server.argv, dev->server_flags);

@@ -11,7 +11,7 @@ import { label } from "./text.js";
 import { ago, until } from "./time.js";
 import { dangerButton, empty, facts, failure, heading, link, loading, section, shortId } from "./widgets.js";
 
-/** @import {Caller, Grant, Scope, View, Visit} from "./types.js" */
+/** @import {Caller, Grant, Scope, Snapshot, View, Visit} from "./types.js" */
 
 /** @param {string[] | undefined} list */
 const rules = (list) => !!list?.length && h("code", {}, list.join(", "));
@@ -27,6 +27,7 @@ function summary(scope, caller) {
     Subject: label(scope.subject),
     Image: h("span", { title: scope.image.digest }, `${scope.image.name}, ${scope.profile} profile`),
     Limits: [`${cpus} CPU, ${memory_mb} MiB memory`, h("br"), `${disk_mb} MiB disk, ${pids} processes`],
+    "Fork of": scope.from_snapshot && [shortId(scope.from_snapshot), " ", may(caller, "sandbox:execute") && link(`changes/${scope.id}`, "Changes")],
     Created: ago(scope.created_at),
     Expires: scope.expires_at && until(scope.expires_at),
     Network: networkSummary(scope.network),
@@ -68,6 +69,26 @@ function commands({ id, signal }) {
   );
 }
 
+/** @param {Visit} visit */
+function snapshots({ id, caller, signal }) {
+  const compare = (/** @type {Snapshot} */ snapshot) => link(`changes/${id}?against=${snapshot.id}`, "Changes since");
+  const rows = listing(signal, {
+    path: "snapshots",
+    query: { scope_id: id },
+    limit: 10,
+    none: empty("No snapshots", "Take one with ", h("code", {}, "paddock snapshot create"), "."),
+    columns: {
+      Snapshot: (/** @type {Snapshot} */ snapshot) => shortId(snapshot.id),
+      Folder: (snapshot) => label(snapshot.root),
+      Entries: (snapshot) => String(snapshot.entries),
+      Commit: (snapshot) => label(snapshot.git_revision?.slice(0, 8) ?? null),
+      Taken: (snapshot) => ago(snapshot.created_at),
+      ...(may(caller, "sandbox:execute") && { Action: compare }),
+    },
+  });
+  return section("Snapshots", rows.element);
+}
+
 /** @type {View} */
 export default {
   path: "scopes/:id",
@@ -83,7 +104,7 @@ export default {
     const load = async (/** @type {AbortSignal} */ signal) => {
       show([await call(`scopes/${visit.id}`, { signal })]);
       if (top.isConnected) return;
-      fill(page, top, asking, may(visit.caller, "approval:read") && grants(visit), commands(visit));
+      fill(page, top, asking, may(visit.caller, "approval:read") && grants(visit), commands(visit), snapshots(visit));
     };
     poll(visit.signal, load, (error) => {
       if (!top.isConnected || !mayPass(error)) fill(page, heading("Scope"), failure(error));

@@ -2,6 +2,7 @@
 
 import approvals from "./view-approvals.js";
 import audit from "./view-audit.js";
+import changes from "./view-changes.js";
 import command from "./view-command.js";
 import commands from "./view-commands.js";
 import images from "./view-images.js";
@@ -10,4 +11,4 @@ import scopes from "./view-scopes.js";
 import tenants from "./view-tenants.js";
 import workers from "./view-workers.js";
 
-export const views = [approvals, scopes, scope, commands, command, audit, workers, tenants, images];
+export const views = [approvals, scopes, scope, changes, commands, command, audit, workers, tenants, images];

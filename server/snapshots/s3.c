@@ -1,6 +1,7 @@
 #include "server/snapshots/s3.h"
 
 #include "paddock/http_fetch.h"
+#include "paddock/link.h"
 #include "paddock/manifest.h"
 
 #include <curl/curl.h>
@@ -21,12 +22,6 @@ static char *part_of(CURLU *url, CURLUPart part, unsigned flags)
     char *copy = xstrdup(found ? found : "");
     curl_free(found);
     return copy;
-}
-
-static bool is_loopback(const char *name)
-{
-    return !strcasecmp(name, "localhost") || !strcmp(name, "[::1]") ||
-           (!strncmp(name, "127.", 4) && !name[strspn(name, "0123456789.")]);
 }
 
 int s3_open(const struct store_settings *given, struct error *err)
@@ -50,7 +45,7 @@ int s3_open(const struct store_settings *given, struct error *err)
             err, "invalid_request",
             "--store must be a folder, or a bucket's URL such as https://s3.example.com/BUCKET/PREFIX, "
             "with no user, query or escapes");
-    if (plain && !is_loopback(name) && !settings.allow_plaintext)
+    if (!link_may_dial(given->location))
         return fail(err, "invalid_request", "--store must use https off loopback, or give --allow-plaintext");
     if (!settings.access_key || !settings.secret_key)
         return fail(err, "invalid_request",

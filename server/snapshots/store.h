@@ -11,7 +11,6 @@
 struct store_settings {
     const char *location; /* a folder or a bucket's URL; NULL if there is no store */
     const char *region, *access_key, *secret_key;
-    bool allow_plaintext;
 };
 
 MUST_CHECK int store_open(const struct store_settings *settings, const char *user, struct error *err);

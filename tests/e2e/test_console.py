@@ -511,3 +511,18 @@ def test_another_origin_works_only_if_listed(browser, stack, site, tenant):
         button(page, "allow_temporary").click()
         see(page.get_by_role("status")).to_have_text("0 waiting")
     assert scope.wait(command)["stdout"] == "fetched\n"
+
+
+def test_a_forks_changes_are_shown_as_text(page, tenant, scope):
+    scope.sh("echo old > edited; touch gone")
+    child = tenant.scope(from_snapshot=expect(scope.post("/snapshots"))["id"])
+    child.sh(f"echo '{MARKUP}' > edited; rm gone; touch '<b>new'")
+    sign_in(page, tenant.key, f"scopes/{scope.id}")
+    rows(page, "Snapshots").get_by_role("link", name="Changes since").click()
+    see(page.get_by_text("No changes")).to_be_visible()
+    page.goto(f"/#/scopes/{child.id}")
+    page.get_by_role("link", name="Changes", exact=True).click()
+    see(page.locator(".changes summary")).to_have_text(["added<b>new", "modifiededited", "deletedgone"])
+    page.get_by_text("edited").click()
+    see(page.locator(".changes pre .removed")).to_have_text("-old")
+    see(page.locator(".changes pre .added")).to_have_text(f"+{MARKUP}")

@@ -1,5 +1,6 @@
 """Forks, restore, changes and merge."""
 
+import json
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -33,7 +34,8 @@ def test_random_trees_come_back_whole(tenant, debian, seed):
 def test_a_virtualenv_and_a_cloned_repository_work_in_a_fork(tenant, debian):
     scope = tenant.scope(image=debian)
     scope.sh(
-        f"{GIT}; echo 1 > f; git add f; git commit -qm one; git clone -q . vendor/copy; python3 -m venv --without-pip v;"
+        f"{GIT}; echo 1 > f; git add f; git commit -qm one; git clone -q . vendor/copy;"
+        "python3 -m venv --without-pip v;"
         "mkdir -p node_modules/.bin node_modules/p; echo 'echo tool' > node_modules/p/t; chmod +x node_modules/p/t;"
         "ln -s ../p/t node_modules/.bin/t"
     )
@@ -62,6 +64,7 @@ def test_forks_share_one_base_and_outlive_their_parent(stack, tenant, scope, deb
     assert (one.sh("ls; cat f"), two.sh("ls; cat f")) == ("f\none\n", "big\nf\nbase\n")
     tree = str(stack.sql("select base_tree from paddock.scopes where id = %s", one.id)[0]["base_tree"])
     assert len(list(stack.dir.glob(f"worker/bases/{tree}*"))) == 1
+    two.sh("touch its-own")
     other_image = fork(scope, snapshot, image=debian, profile="strict")
     other_image.sh("echo mine >> f")
 
@@ -97,13 +100,16 @@ def test_the_patch_applies_with_git(tenant, debian):
     scope = tenant.scope(image=debian)
     scope.sh(
         r"mkdir gone tofile; seq 50 > text; printf 'a\r\nb' > crlf; head -c 3000 /dev/urandom | tee bin > oldbin;"
-        "for f in gone/f tofile/f tofolder tolink mode both 'a b'; do echo $f > \"$f\"; done; ln -s text link; touch emptied"
+        "for f in gone/f tofile/f tofolder tolink mode both 'a b'; do echo $f > \"$f\"; done;"
+        "ln -s text link; touch emptied"
     )
     snapshot = snap(scope)
     child = fork(scope, snapshot)
     child.sh(
-        r"""sed -i 's/^7$/seven/;/^40$/d' text; printf 'a\r\nc' > crlf; printf '\0more' >> bin; rm -r gone tofile tofolder oldbin emptied
-        echo x > tofile; mkdir tofolder hollow; echo x > tofolder/f; ln -sf text tolink; ln -sf crlf link; chmod +x mode both
+        r"""sed -i 's/^7$/seven/;/^40$/d' text; printf 'a\r\nc' > crlf; printf '\0more' >> bin
+        rm -r gone tofile tofolder oldbin emptied
+        echo x > tofile; mkdir tofolder hollow; echo x > tofolder/f
+        ln -sf text tolink; ln -sf crlf link; chmod +x mode both
         echo 2 >> both; echo 2 >> 'a b'; touch empty; printf '\0\1' > newbin; echo odd > "$(printf 'q"\t\377')" """
     )
     assert changes(child, path="./tofolder/") == {"tofolder": "deleted", "tofolder/f": "added"}
@@ -126,12 +132,12 @@ def test_edits_to_different_lines_merge_and_merge_again(scope):
     assert expect(merge(scope, child), 200)["items"] == plan["items"]
     assert {item["path"] for item in plan["items"]} == {"f", "d/old", "g", "h", "empty"}
     assert (
-        scope.sh("grep [a-z] f; ls d; cat g h; test -x g -a -x h -a -p pipe -a -d empty")
+        scope.sh("grep '[a-z]' f; ls d; cat g h; test -x g -a -x h -a -p pipe -a -d empty")
         == "ours\ntheirs\nnew\n2\n2\n"
     )
     child.sh("sed -i 's/theirs/again/' f")
     expect(merge(scope, child), 200)
-    assert scope.sh("grep [a-z] f") == "ours\nagain\n"
+    assert scope.sh("grep '[a-z]' f") == "ours\nagain\n"
     assert expect(merge(scope, child), 200)["items"] == []
 
 
@@ -141,10 +147,12 @@ def test_a_conflict_changes_nothing(scope):
     )
     child = fork(scope)
     scope.sh(
-        r"echo 2 | tee line edited added kind; rm deleted; printf '\0\nx\n2\n3\n4\n' > binary; rmdir folder; touch folder"
+        r"echo 2 | tee line edited added kind; rm deleted; printf '\0\nx\n2\n3\n4\n' > binary;"
+        "rmdir folder; touch folder"
     )
     child.sh(
-        r"echo 3 | tee line deleted added fine; rm edited; printf '\0\n1\n2\n3\ny\n' > binary; mkdir kind; touch kind/f folder/f"
+        r"echo 3 | tee line deleted added fine; rm edited; printf '\0\n1\n2\n3\ny\n' > binary;"
+        "mkdir kind; touch kind/f folder/f"
     )
     before = fingerprint(scope)
     for dry_run in True, False:
@@ -219,3 +227,33 @@ def test_one_that_is_killed_leaves_the_old_tree_or_the_new(stack, scope, operati
     assert fingerprint(scope) in ((new,) if answer.result().is_success else (old, new))
     expect(act(), 200)
     assert fingerprint(scope) == new
+
+
+def test_the_cli_does_the_whole_round(stack, tenant):
+    def paddock(*args):
+        return stack.cli(*args, key=tenant.key, check=False)
+
+    main = tenant.scope(thread_id="main")
+    main.sh("echo one > f")
+    snapshot = json.loads(paddock("snapshot", "create", "main", "--json").stdout)["id"]
+    assert snapshot in paddock("snapshot").stdout
+    assert "regular" in paddock("snapshot", "entries", snapshot).stdout
+    assert snapshot in paddock("fork", snapshot, "task").stdout
+    tenant.scope(thread_id="task").sh("echo two > f")
+    assert paddock("diff", "task").stdout.endswith("-one\n+two\n")
+    assert "modified" in paddock("diff", "task", "--names").stdout
+    main.sh("echo three > f")
+    refused = paddock("merge", "main", "task")
+    assert refused.returncode and "conflict  f" in refused.stderr
+    assert paddock("restore", "main", snapshot).returncode == 0
+    assert "modified" in paddock("merge", "main", "task").stdout
+    assert main.sh("cat f") == "two\n"
+
+
+def test_a_fork_with_a_full_disk_starts_again(scope):
+    scope.sh("echo base > f")
+    child = fork(scope, limits={"disk_mb": 16})
+    assert "No space" in child.run("cat /dev/zero > full")["stderr"]
+    assert changes(child) == {"full": "added"}
+    expect(child.post("/stop"))
+    assert child.sh("rm full; echo more >> f; cat f") == "base\nmore\n"

@@ -60,6 +60,7 @@ def furnish(stack, tenant, subject):
         "commands": command["id"],
         "approvals": approval,
         "grants": grant,
+        "snapshots": expect(scope.post("/snapshots"))["id"],
         "keys": tenant.with_key(role="viewer", subject=subject).key_id,
         "subjects": subject,
     }

@@ -433,3 +433,21 @@ def test_it_installs_with_pip(source, stack, tenant, tmp_path):
         f"{tmp_path}/site/paddock_sandbox/__init__.py",
         "ok",
     ]
+
+
+def test_snapshots_forks_and_merges(do, client, box):
+    do(box.run("echo one > f"))
+    snapshot = do(box.snapshot())
+    assert list(do.each(client.snapshots.list())) == [do(client.snapshots.get(snapshot.id))] == [snapshot]
+    assert [entry.path for entry in do.each(client.snapshots.entries(snapshot.id))] == ["f"]
+    task = do(client.create_scope("task", from_snapshot=snapshot.id))
+    do(task.run("echo two > f"))
+    assert do(task.diff()).endswith(b"-one\n+two\n")
+    do(box.run("rm f"))
+    with pytest.raises(errors.MergeConflict) as refusal:
+        do(box.merge(task))
+    assert refusal.value.paths == ["f"]
+    do(box.restore(snapshot.id))
+    assert do(box.merge(task)).items == do(task.changes()).items != []
+    do(task.delete())
+    do(client.snapshots.delete(snapshot.id))

@@ -1,9 +1,11 @@
 """Snapshots: their revision, their Git state, their limits, and who may see them."""
 
+import contextlib
 import hashlib
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -52,6 +54,25 @@ def test_only_a_real_change_gives_another_revision(tenant, scope):
         expect(scope.patch(json=settings))
         seen.append(snap(scope)["revision"])
     assert len(set(seen)) == len(seen)
+
+
+def test_unchanged_files_are_not_read_again(stack, scope):
+    def bytes_read():
+        """By the worker and the jobs that have ended."""
+        return int(Path(f"/proc/{stack.pid('worker')}/io").read_text().split()[1])
+
+    scope.sh("head -c 20000000 /dev/urandom > big")
+    scope.sh("sleep 0.02")  # a file changed in this tick of the clock would not be trusted
+    start, first = bytes_read(), snap(scope)
+    assert bytes_read() - start > 20_000_000
+    child = fork(scope, first)
+    child.sh("touch small")
+    for each in scope, child:
+        start = bytes_read()
+        snap(each)
+        expect(restore(each, first), 200)
+        snap(each)
+        assert bytes_read() - start < 10_000_000
 
 
 def test_a_write_through_a_mapping_is_seen(tenant, debian):
@@ -163,7 +184,8 @@ def test_a_repository_runs_nothing_and_leads_nowhere(tenant, debian, tmp_path):
     (tmp_path / "ignore").write_text("loose\n")
     mark = tmp_path / "ran"
     scope.sh(
-        f"{GIT}; echo '* filter=x' > .gitattributes; echo 1 > f; git add .; git commit -qm one; echo 2 > f; touch loose;"
+        f"{GIT}; echo '* filter=x' > .gitattributes; echo 1 > f; git add .; git commit -qm one;"
+        "echo 2 > f; touch loose;"
         f"git config core.fsmonitor 'touch {mark}'; git config filter.x.clean 'touch {mark}';"
         f"git config core.excludesFile {tmp_path}/ignore"
     )
@@ -173,6 +195,40 @@ def test_a_repository_runs_nothing_and_leads_nowhere(tenant, debian, tmp_path):
         scope.sh(damage)
         snapshot = snap(scope)
         assert snapshot["git_error"] and snapshot["git_revision"] is None
+
+
+def test_git_is_read_in_a_jail(stack, scope):
+    scope.sh(
+        "mkdir -p .git/objects .git/refs; echo 'ref: refs/heads/main' > .git/HEAD; mkfifo trap;"
+        r"printf '[include]\npath = /workspace/trap\n' > .git/config"
+    )
+
+    def children(pid):
+        return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+
+    def confined_helper():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            for pid in (pid for job in children(stack.pid("worker")) for pid in children(job)):
+                if "--git-helper" in Path(f"/proc/{pid}/cmdline").read_text() and os.listdir(
+                    f"/proc/{pid}/root"
+                ) == ["workspace"]:
+                    status = dict(
+                        line.split(":\t", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
+                    )
+                    return status["Seccomp"] == "2" and status["State"].startswith("S") and (int(pid), status)
+        return None
+
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(snap, scope)
+        pid, status = eventually(confined_helper)
+        environment, flags = (
+            Path(f"/proc/{pid}/environ").read_bytes(),
+            os.statvfs(f"/proc/{pid}/root/workspace").f_flag,
+        )
+        os.kill(pid, signal.SIGKILL)
+        assert answer.result()["git_error"]
+    assert "0" not in status["Uid"].split() and int(status["CapPrm"], 16) == 0 and status["NoNewPrivs"] == "1"
+    assert environment == b"" and flags & os.ST_RDONLY
 
 
 def test_strict_names_what_it_refuses(scope):

@@ -41,9 +41,10 @@ int facts_check_strict(const struct work *work, const struct capture *capture, s
 
 static void add_part(EVP_MD_CTX *revision, const char *text)
 {
-    uint64_t length = htobe64(strlen(text));
+    size_t size = text ? strlen(text) : 0;
+    uint64_t length = htobe64(size);
     EVP_DigestUpdate(revision, &length, sizeof length);
-    EVP_DigestUpdate(revision, text, strlen(text));
+    EVP_DigestUpdate(revision, text, size);
 }
 
 static void add_number(EVP_MD_CTX *revision, unsigned number)

@@ -23,11 +23,13 @@ from .models import (
     Skill,
 )
 from .scope import Scope
+from .snapshots import Change, Snapshot, SnapshotEntry
 
 __all__ = [
     "Approval",
     "Async",
     "AsyncClient",
+    "Change",
     "Client",
     "Command",
     "CommandInfo",
@@ -46,6 +48,8 @@ __all__ = [
     "Scope",
     "ScopeInfo",
     "Skill",
+    "Snapshot",
+    "SnapshotEntry",
     "Sync",
     "errors",
 ]

@@ -15,6 +15,7 @@ from .approvals import Approvals
 from .models import Caller, ScopeInfo, ScopeSettings, ScopeState, Tenant
 from .scope import Scope
 from .skills import Skills
+from .snapshots import Snapshots
 
 # Each command that is waited for holds a connection, so httpx's default of 100 would be a limit on commands.
 _LIMITS = httpx.Limits(max_connections=4096, max_keepalive_connections=64)
@@ -67,6 +68,7 @@ class _Client(Resource[Mode]):
         super().__init__(Session(transport, _url(url), headers, timeout, retry_seconds))
         self.approvals: Approvals[Mode] = Approvals(self._session)
         self.skills: Skills[Mode] = Skills(self._session)
+        self.snapshots: Snapshots[Mode] = Snapshots(self._session)
 
     @operation
     async def whoami(self) -> Caller:

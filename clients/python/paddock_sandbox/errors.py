@@ -95,6 +95,14 @@ class ApprovalStale(PaddockError):
 class MergeConflict(PaddockError):
     code = "merge_conflict"
 
+    @property
+    def paths(self) -> list[str]:
+        return list(self.problem.get("paths", []))
+
+
+class StoreUnavailable(PaddockError):
+    code = "store_unavailable"
+
 
 class SnapshotRefused(PaddockError):
     code = "snapshot_refused"

@@ -45,6 +45,7 @@ class _Settings(TypedDict, total=False):
 class ScopeSettings(_Settings, total=False):
     env: dict[str, str]
     memories: bool
+    from_snapshot: str
 
 
 class ScopeChanges(_Settings, total=False):
@@ -128,6 +129,7 @@ class ScopeInfo(Record):
     memories: bool
     metadata: dict[str, Any]
     idle_seconds: int
+    from_snapshot: str | None
     expires_at: datetime | None
     created_at: datetime
 

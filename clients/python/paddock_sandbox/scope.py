@@ -20,12 +20,18 @@ from .models import (
     CommandOptions,
     CommandResult,
     CommandState,
+    Found,
     Grant,
     Owner,
     OwnerKind,
     ScopeChanges,
     ScopeInfo,
 )
+from .snapshots import JOB_SECONDS, Change, Snapshot
+
+
+def _changes(answer: dict[str, Any]) -> Found[Change]:
+    return Found([Change.parse(item) for item in answer["items"]], answer["truncated"], 0)
 
 
 class Scope(Resource[Mode]):
@@ -125,6 +131,45 @@ class Scope(Resource[Mode]):
     async def grants(self) -> AsyncGenerator[Grant, None]:
         async for item in self._session.pages(f"{self._path}/grants"):
             yield Grant.parse(item)
+
+    @operation
+    async def snapshot(self, path: str | None = None, *, strict: bool = False) -> Snapshot:
+        """Of /workspace, or a folder in it. To fork it, give its id to `create_scope` as `from_snapshot`."""
+        body = present(path=path, strict=strict)
+        call = Call("POST", f"{self._path}/snapshots", json=body, headers=idempotent(), held=JOB_SECONDS)
+        return Snapshot.parse(await self._session.json(call))
+
+    @operation
+    async def changes(self, *, against: str | None = None, path: str | None = None) -> Found[Change]:
+        """Since this fork's snapshot, or since the snapshot `against`."""
+        call = Call("GET", f"{self._path}/changes", {"against": against, "path": path}, held=JOB_SECONDS)
+        return _changes(await self._session.json(call))
+
+    @operation
+    async def diff(self, *, against: str | None = None, path: str | None = None) -> bytes:
+        """The same changes, as a patch for `git apply`."""
+        query, headers = {"against": against, "path": path}, header("Accept", "text/x-diff")
+        _, patch = await self._session.fetch(
+            Call("GET", f"{self._path}/changes", query, headers=headers, held=JOB_SECONDS)
+        )
+        return patch
+
+    @operation
+    async def merge(self, fork: Scope[Any] | str, *, dry_run: bool = False) -> Found[Change]:
+        """Takes in a fork's changes, and gives what that changes here. After `MergeConflict`, nothing has."""
+        body = {"from_scope": fork if isinstance(fork, str) else fork.id, "dry_run": dry_run}
+        return _changes(
+            await self._session.json(
+                Call("POST", f"{self._path}/merge", json=body, safe=dry_run, held=JOB_SECONDS)
+            )
+        )
+
+    @operation
+    async def restore(self, snapshot_id: str) -> None:
+        body = {"snapshot_id": snapshot_id}
+        await self._session.fetch(
+            Call("POST", f"{self._path}/restore", json=body, safe=False, held=JOB_SECONDS)
+        )
 
     async def _start(self, command: str | Sequence[str], options: dict[str, Any]) -> Command[Mode]:
         headers = idempotent(options.pop("idempotency_key", None))
