@@ -10,6 +10,12 @@
 #define IDLE_SECONDS 75 /* between two requests on one connection */
 #define STREAM_BLOCK (64 * KIB)
 
+/* Bodies are held, in one form or another, until their requests end. Small ones are always taken. */
+#define BODIES_MAX (512 * MIB)
+#define SMALL_BODY (256 * KIB)
+
+static size_t bodies_held;
+
 struct http_request {
     struct http_connection *connection;
     const char *method, *path;
@@ -18,7 +24,7 @@ struct http_request {
     struct event *left; /* the client closed a suspended connection */
 
     bool past_headers, reading, paused;
-    size_t limit;
+    size_t limit, held;
     struct evbuffer *body;
 
     int status; /* not 0 once the owner has answered */
@@ -148,12 +154,20 @@ static void end_reading(struct http_request *request, struct evbuffer *body)
 
 static void take_data(struct http_request *request, const char *data, size_t size)
 {
-    if (request->on_data)
+    if (request->on_data) {
         request->paused = !request->on_data(request->arg, data, size);
-    else if (evbuffer_get_length(request->body) + size > request->limit)
+    } else if (request->held + size > request->limit) {
         end_reading(request, NULL);
-    else
+    } else if (request->held + size > SMALL_BODY && bodies_held > BODIES_MAX) {
+        http_respond_problem(
+            request,
+            &(struct error){"rate_limited", "Too many large requests are under way. Try again shortly."},
+            NULL);
+    } else {
         evbuffer_add(request->body, data, size);
+        request->held += size;
+        bodies_held += size;
+    }
 }
 
 /* Returns whether the daemon should go on reading the body. */
@@ -224,6 +238,7 @@ void http_request_completed(void *arg, struct MHD_Connection *handle, void **sta
         request->on_close(request->arg);
     if (request->status && !request->past_headers && !request->aborted)
         http_connection_linger(request->connection);
+    bodies_held -= request->held;
     request->connection->request = NULL;
     timer_set(request->connection->deadline, IDLE_SECONDS);
     if (request->left)

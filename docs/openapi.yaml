@@ -6,7 +6,9 @@ info:
   description: |
     The server validates requests against this document, so the limits here are the limits in force.
 
-    - A JSON body is at most 16 MiB. An unknown or mistyped member or query parameter is 400 and is named.
+    - A JSON body is at most 16 MiB. While a server holds 512 MiB of bodies, one above 256 KiB is 429.
+    - `Idempotency-Key` counts on the operations that list it: those that make something.
+    - An unknown or mistyped member or query parameter is 400 and is named.
     - Null counts as absent, unless a member's type lists it.
     - Ids and enumerated words may be in any letter case. Values marked `x-trim` lose the spaces around them, and
       those marked `x-lower` are put in lower case. Only values marked `x-nul` may hold NUL.

@@ -168,7 +168,9 @@ language plpgsql stable as $$
 begin
     if role = any (paddock.builtin_roles()) then
         return array(select a.name from paddock.actions a
-                     where (role = 'admin' or role = any (a.roles)) and not (bound and a.tenant_wide));
+                     where (role = 'admin' or role = any (a.roles)) and not (bound and a.tenant_wide)
+                       -- A platform key makes bound viewers, which must not see more than it does.
+                       and not (bound and role = 'viewer' and a.name = 'audit:read'));
     end if;
     return array(
         select a.name from paddock.roles r, paddock.actions a

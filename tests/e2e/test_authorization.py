@@ -109,6 +109,7 @@ def test_no_key_makes_a_wider_one(tenant):
     ):
         problem(platform.post("/v1/keys", json=wider), 403, "forbidden")
     problem(platform.delete(f"/v1/keys/{tenant.with_key(role='admin').key_id}"), 403, "forbidden")
+    problem(platform.with_key(role="viewer", subject="alice").get("/v1/audit"), 403, "forbidden")
     alice = platform.with_key(role="platform", subject="alice")
     problem(alice.post("/v1/keys", json={"role": "agent", "subject": "bob"}), 403, "forbidden")
     child = expect(alice.post("/v1/keys", json={"role": "agent"}), 201)

@@ -1,5 +1,6 @@
 """Bad input gets a problem document or a closed connection."""
 
+import contextlib
 import json
 import socket
 
@@ -125,6 +126,18 @@ def test_oversized_requests(stack, tenant):
         tenant.post("/v1/scopes", json={"thread_id": "t", "metadata": {"a": "x" * 70000}}), 413, "too_large"
     )
     assert exchange(stack, head(tenant.key, *["X-Padding: x"] * 2000)).startswith(b"HTTP/1.1 431")
+
+
+def test_large_bodies_share_a_budget_and_small_ones_pass(stack, tenant):
+    host, port = stack.listen.split(":")
+    large = b" " * (1 << 20) + b'{"thread_id": "t"}'
+    with contextlib.ExitStack() as unfinished:
+        for _ in range(36):
+            connection = unfinished.enter_context(socket.create_connection((host, int(port))))
+            connection.sendall(head(tenant.key, f"Content-Length: {16 << 20}") + b" " * (15 << 20))
+        eventually(lambda: problem(tenant.post("/v1/scopes", content=large), 429, "rate_limited"))
+        tenant.scope()
+    eventually(lambda: expect(tenant.post("/v1/scopes", content=large)))
 
 
 def test_slow_requests_are_dropped(stack, tenant):

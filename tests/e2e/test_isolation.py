@@ -224,11 +224,7 @@ def test_each_role_may_exactly_its_actions(stack, tenant, role):
     for route in sorted(NATIVE, key=lambda route: (route["operation"] in last, route["method"] == "DELETE")):
         response = request(client, route, world)
         refused = response.status_code == 403 and response.json()["code"] == "forbidden"
-        # A platform key makes only keys that are no wider than itself, and a viewer reads the audit log.
-        allowed = route["action"] in MAY[role] and not (
-            role == "platform" and route["operation"] in ("key_create", "key_delete")
-        )
-        assert refused != allowed, (route, response.text)
+        assert refused != (route["action"] in MAY[role]), (route, response.text)
         assert response.status_code != 500
 
 
