@@ -154,11 +154,13 @@ static void end_reading(struct http_request *request, struct evbuffer *body)
 
 static void take_data(struct http_request *request, const char *data, size_t size)
 {
+    bool (*is_trusted)(const struct http_request *) = request->connection->server->settings.is_trusted;
     if (request->on_data) {
         request->paused = !request->on_data(request->arg, data, size);
     } else if (request->held + size > request->limit) {
         end_reading(request, NULL);
-    } else if (request->held + size > SMALL_BODY && bodies_held > BODIES_MAX) {
+    } else if (request->held + size > SMALL_BODY && bodies_held > BODIES_MAX && is_trusted &&
+               !is_trusted(request)) {
         http_respond_problem(
             request,
             &(struct error){"rate_limited", "Too many large requests are under way. Try again shortly."},

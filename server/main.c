@@ -9,6 +9,7 @@
 #include "server/contract.h"
 #include "server/front.h"
 #include "server/hub.h"
+#include "server/internal.h"
 #include "server/metrics.h"
 #include "server/snapshots/snapshots.h"
 #include "server/sweeper.h"
@@ -20,8 +21,10 @@
 #define DAY (24L * 3600)
 #define FOREVER (36500 * DAY)
 
-static struct http_settings http = {
-    .listen = "127.0.0.1:7420", .request_seconds = 30, .on_request = front_receive};
+static struct http_settings http = {.listen = "127.0.0.1:7420",
+                                    .request_seconds = 30,
+                                    .on_request = front_receive,
+                                    .is_trusted = internal_is_request};
 static struct database_settings database = {.connections = 8};
 static struct sweeper_retention retention = {
     .output = 7 * DAY, .events = 7 * DAY, .idempotency = DAY, .egress = 90 * DAY};

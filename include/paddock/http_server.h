@@ -17,7 +17,9 @@ struct http_settings {
     const char *listen;                    /* ADDRESS:PORT; port 0 takes a free one */
     const char *tls_certificate, *tls_key; /* PEM files, or NULL */
     bool allow_plaintext;                  /* off loopback too */
-    long request_seconds;                  /* for the headers to come, and again for a buffered body */
+    bool (*is_trusted)(
+        const struct http_request *request); /* its body is outside the budget; NULL means all */
+    long request_seconds;                    /* for the headers to come, and again for a buffered body */
     void (*on_request)(struct http_request *request);
 };
 
