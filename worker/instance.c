@@ -170,7 +170,7 @@ static void on_handed_over(void *arg, const json_t *result, const struct error *
         report_disk(arg, "made");
 }
 
-bool instance_hand_over(struct sandbox *blank, const char *scope_id)
+bool instance_hand_over(struct sandbox *blank, const char *scope_id, json_int_t generation)
 {
     /* Whatever fails, the scope is left with no disk or with a blank one, and the next worker can tidy up. */
     if (renameat2(AT_FDCWD, DISK_PATH("disks", blank->scope_id), AT_FDCWD, DISK_PATH("disks", scope_id),
@@ -179,6 +179,9 @@ bool instance_hand_over(struct sandbox *blank, const char *scope_id)
         sandbox_fail(blank, "it could not be handed to a scope");
         return false;
     }
+    /* Saved together: replacing a record that was just written waits for the disk. */
+    blank->generation = generation;
+    json_object_set_new(blank->record, "generation", json_integer(generation));
     instance_note(blank, "scope_id", json_string(scope_id));
     start_job(blank, NULL,
               (struct job_spec){.lane = &handovers, .run = sync_disks, .on_done = on_handed_over});

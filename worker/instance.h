@@ -6,7 +6,7 @@
 /* Takes the next step that the sandbox's state calls for. No job of its own may be running. */
 void instance_advance(struct sandbox *sandbox);
 /* Gives a blank's disk and folder the scope's name; its waiters are served once that is durable. */
-bool instance_hand_over(struct sandbox *blank, const char *scope_id);
+bool instance_hand_over(struct sandbox *blank, const char *scope_id, json_int_t generation);
 void instance_adopt(struct sandbox *sandbox);
 /* Cuts the guest off and has the container removed. Commands that it had end in `state`; waiters stay. */
 void instance_end(struct sandbox *sandbox, const char *state);

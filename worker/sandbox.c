@@ -149,7 +149,7 @@ static struct sandbox *create_for(const json_t *spec)
 {
     const char *scope_id = json_str(spec, "scope_id");
     struct sandbox *blank = pool_find(spec);
-    if (!blank || !instance_hand_over(blank, scope_id))
+    if (!blank || !instance_hand_over(blank, scope_id, json_int(spec, "generation")))
         return create(scope_id);
     map_remove(&by_scope, blank->scope_id);
     snprintf(blank->scope_id, sizeof blank->scope_id, "%s", scope_id);
