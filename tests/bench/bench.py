@@ -111,7 +111,7 @@ def compare(pair, figures, scale):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("words", nargs="*", help="only the pairs whose titles hold one of these")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument(
         "--scale", type=float, default=1, help="multiplies the work; the results are not saved"
     )

@@ -38,7 +38,7 @@ class Contestants:
     def __init__(self, rig):
         self.rig, self.origin_port = rig, free_port()
         self.stack = rig.start_stack("stack", f"--pin={ORIGIN}=127.0.0.1:{self.origin_port}")
-        self.tenant = self.stack.tenant(quotas={"requests_per_second": 100_000})
+        self.tenant = self.stack.tenant()
         self.peers = Peers(rig.folder, self.stack.dir / "busybox", rig)
         # The peers reach the database over the same kind of socket as the server.
         place = self.stack.server_env()["PADDOCK_DATABASE_URL"].rpartition("@")[2]
