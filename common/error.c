@@ -25,6 +25,7 @@ static const struct {
     {"method_not_allowed", 405},
     {"conflict", 409},
     {"lock_held", 409},
+    {"scope_paused", 409},
     {"already_decided", 409},
     {"approval_stale", 409},
     {"merge_conflict", 409},

@@ -119,6 +119,21 @@ seaweedfs() {
     micromamba create --quiet --yes --prefix "$PWD/build/seaweedfs" --channel conda-forge seaweedfs
 }
 
+# Two releases of each, so they cannot share the venv.
+e2b_sdks() {
+    cat tests/e2b/package.json tests/e2b/*.txt | cmp -s - build/e2b/installed && return
+    say "installing E2B's SDKs in build/e2b"
+    rm -rf build/e2b
+    mkdir -p build/e2b
+    for age in old new; do
+        build/venv/bin/pip install --quiet --disable-pip-version-check --ignore-installed --no-warn-conflicts \
+            --target "build/e2b/python-$age" -r "tests/e2b/python-$age.txt"
+    done
+    cp tests/e2b/package.json build/e2b/
+    npm install --prefix build/e2b --loglevel error --no-audit --no-fund --ignore-scripts >/dev/null
+    cat tests/e2b/package.json tests/e2b/*.txt >build/e2b/installed
+}
+
 level=${1:-}
 if ! command -v dpkg-query >/dev/null; then
     say "this is not Debian or Ubuntu, so nothing is installed; the packages are listed in deploy/setup.sh"
@@ -132,6 +147,7 @@ test)
     install "postgresql-$(postgres_version)-pgtap"
     python_tools
     node_tools
+    e2b_sdks
     ;;
 s3) seaweedfs ;;
 vm) install "$BUILD_PACKAGES mmdebstrap e2fsprogs qemu-system-x86" ;;

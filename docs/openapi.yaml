@@ -553,6 +553,7 @@ paths:
                 idle_seconds: {type: integer, minimum: 0, maximum: 604800}
                 memories: {type: boolean}
                 from_snapshot: {$ref: "#/components/schemas/Id"}
+                private: {type: boolean, description: Refuse rather than give the shared scope}
                 ttl_seconds: {type: integer, minimum: 1, maximum: 31536000}
       responses:
         "200": {$ref: "#/components/responses/Scope"}
@@ -567,6 +568,12 @@ paths:
         - $ref: "#/components/parameters/subject"
         - {name: thread_id, in: query, schema: {$ref: "#/components/schemas/Label"}}
         - {name: state, in: query, schema: {type: string, enum: [provisioning, active, deleting, deleted]}}
+        - {name: thread_prefix, in: query, schema: {$ref: "#/components/schemas/Label"}}
+        - {name: paused, in: query, schema: {type: boolean}}
+        - {name: image, in: query, schema: {$ref: "#/components/schemas/Name"}}
+        - {name: created_since, in: query, schema: {$ref: "#/components/schemas/Time"}}
+        - {name: metadata, in: query, description: A JSON object that the metadata must contain, schema: {type: string, maxLength: 65536}}
+        - {name: order, in: query, schema: {type: string, enum: [newest, oldest]}}
       responses:
         "200": {$ref: "#/components/responses/Scopes"}
         default: {$ref: "#/components/responses/Problem"}
@@ -655,6 +662,42 @@ paths:
                 empty: {type: boolean, description: Accept an empty workspace if there is no snapshot}
       responses:
         "200": {$ref: "#/components/responses/Recovery"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/pause:
+    post:
+      operationId: scope_pause
+      summary: Stop the sandbox, and keep it stopped
+      description: Until it is resumed the scope does not expire, and a call that needs its sandbox is 409 `scope_paused`.
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+      responses:
+        "200": {$ref: "#/components/responses/Scope"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/resume:
+    post:
+      operationId: scope_resume
+      summary: End a pause
+      description: >-
+        A scope that has a time to live then expires in `ttl_seconds`, by default its own. If it was not paused, this
+        can only postpone its end.
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                ttl_seconds: {type: integer, minimum: 1, maximum: 31536000}
+      responses:
+        "200": {$ref: "#/components/responses/Scope"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/scopes/{scope}/owners:
     post:
@@ -768,6 +811,7 @@ paths:
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/after"
         - {name: state, in: query, schema: {type: string, enum: [running, exited, timed_out, cancelled, failed, lost]}}
+        - {name: pid, in: query, schema: {type: integer, minimum: 1, maximum: 2147483647}}
       responses:
         "200": {$ref: "#/components/responses/Commands"}
         default: {$ref: "#/components/responses/Problem"}
@@ -851,6 +895,19 @@ paths:
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/commands/{id}/pid:
+    get:
+      operationId: command_pid
+      summary: Learn a running command's process id inside its sandbox; its record then has it too
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+      responses:
+        "200":
+          description: The process id
+          content: {application/json: {schema: {type: object, required: [pid], properties: {pid: {type: integer}}}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/commands/{id}/resize:
     post:
       operationId: command_resize
@@ -888,6 +945,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/user"
         - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
         - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: Range, in: header, schema: {type: string, maxLength: 128}}
@@ -903,6 +961,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/user"
         - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
         - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: append, in: query, schema: {type: boolean}}
@@ -921,6 +980,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/user"
         - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
         - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: recursive, in: query, schema: {type: boolean}}
@@ -936,6 +996,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/user"
       requestBody:
         required: true
         content:
@@ -958,6 +1019,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/user"
       requestBody:
         required: true
         content:
@@ -980,6 +1042,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/user"
       requestBody:
         required: true
         content:
@@ -1004,6 +1067,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/user"
       requestBody:
         required: true
         content:
@@ -1027,6 +1091,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/user"
       requestBody:
         required: true
         content:
@@ -1051,6 +1116,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/user"
       requestBody:
         required: true
         content:
@@ -1077,6 +1143,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/user"
       requestBody:
         required: true
         content:
@@ -1105,6 +1172,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/user"
       requestBody:
         required: true
         content:
@@ -1135,6 +1203,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/user"
         - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
         - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: recursive, in: query, schema: {type: boolean}}
@@ -1150,6 +1219,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/user"
         - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
         - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: gzip, in: query, schema: {type: boolean}}
@@ -1164,6 +1234,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/user"
         - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
         - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
       requestBody:
@@ -1466,6 +1537,7 @@ components:
       in: header
       description: A repeat gives the first call's resource; with another body it is 409
       schema: {$ref: "#/components/schemas/Label"}
+    user: {name: user, in: query, description: Act as this user of the sandbox, schema: {$ref: "#/components/schemas/Label"}}
     lastEventId: {name: Last-Event-ID, in: header, schema: {type: string, maxLength: 64, x-trim: true}}
   responses:
     Done: {description: No body}
@@ -1531,7 +1603,7 @@ components:
     ImageName: {type: string, maxLength: 128, x-trim: true, x-lower: true, description: An image's name or id}
     Holder: {type: string, maxLength: 256, x-trim: true}
     Encoding: {type: string, enum: [utf-8, utf8, text, base64]}
-    Path: {type: string, format: sandbox-path, description: "Absolute, of up to 4,095 bytes, with no `..`"}
+    Path: {type: string, format: sandbox-path, description: "Absolute or from `~`, of up to 4,095 bytes, with no `..`"}
     PathBytes: {type: string, maxLength: 5500, description: "A path in base64, in place of its text, for a name that is not UTF-8"}
     Mode: {type: string, pattern: "^(0o?)?[0-7]{3,4}$", x-trim: true, description: Octal}
     Exclude: {type: array, maxItems: 1000, items: {type: string, maxLength: 4096}, default: [.git]}
@@ -1800,6 +1872,7 @@ components:
         memories: {type: boolean}
         metadata: {type: object}
         idle_seconds: {type: integer}
+        paused: {type: boolean}
         expires_at: {type: [string, "null"], format: date-time}
         from_snapshot: {type: [string, "null"], format: uuid}
         sandbox: {$ref: "#/components/schemas/Sandbox"}
@@ -1843,6 +1916,9 @@ components:
         stdout: {type: [string, "null"]}
         stderr: {type: [string, "null"]}
         output_pruned: {type: boolean}
+        pty: {type: boolean}
+        pid: {type: [integer, "null"], description: Null until it has been asked for}
+        last_event_id: {type: string, description: As Last-Event-ID it skips the output so far}
     File:
       type: object
       required: [path, kind]

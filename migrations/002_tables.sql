@@ -194,6 +194,7 @@ create table paddock.scopes (
     expires_at timestamptz,
     from_snapshot uuid,
     base_tree uuid, -- what a fork's workspace lies over. It stays if the snapshot's subject is offboarded.
+    paused boolean not null default false, -- its sandbox may not run, and it does not expire
     erasing boolean not null default false, -- its subject was offboarded
     created_at timestamptz not null default now(),
     deleted_at timestamptz,
@@ -315,6 +316,8 @@ create table paddock.commands (
     worker_id uuid not null,
     command text not null,
     interactive boolean not null,
+    pty boolean not null default false,
+    pid integer, -- inside the sandbox; known once somebody has asked
     timeout_seconds double precision not null,
     max_output_bytes bigint not null,
     state text not null default 'running'

@@ -180,6 +180,9 @@ declare
     b paddock.sandboxes;
     memories jsonb;
 begin
+    if s.paused then
+        perform paddock.refuse('scope_paused', 'The scope is paused. Resume it first.');
+    end if;
     update paddock.sandboxes set used_at = clock_timestamp(), admissions = admissions + 1
     where tenant_id = t.id and scope_id = s.id returning * into b;
     if not found then

@@ -7,6 +7,7 @@ begin
         'id', m.id, 'scope_id', m.scope_id, 'subject', m.subject, 'owner_id', m.owner_id, 'command', m.command,
         'state', m.state, 'exit_code', m.exit_code, 'oom_killed', m.oom_killed, 'truncated', m.truncated,
         'error', m.error, 'approvals', m.approvals, 'timeout_seconds', m.timeout_seconds,
+        'pty', m.pty, 'pid', m.pid, 'last_event_id', m.last_event::text,
         'output_pruned', m.output_pruned, 'started_at', paddock.rfc3339(m.started_at),
         'finished_at', paddock.rfc3339(m.finished_at));
 end
@@ -72,11 +73,11 @@ begin
     end if;
     admitted := paddock.sandbox_admit(c.tenant, c.scope);
     insert into paddock.commands (tenant_id, scope_id, subject, owner_id, key_id, worker_id, command, interactive,
-                                  timeout_seconds, max_output_bytes)
+                                  timeout_seconds, max_output_bytes, pty)
     values (c.tenant_id, (c.scope).id, (c.scope).subject, (c.owner).id, (c.key).id, (admitted #>> '{worker,id}')::uuid,
             c.body ->> 'command', (c.body -> 'interactive')::boolean and (c.owner).kind <> 'subagent',
             least(nullif((c.body -> 'timeout_seconds')::numeric, 0), (quotas -> 'max_command_seconds')::numeric),
-            (c.body -> 'max_output_bytes')::bigint)
+            (c.body -> 'max_output_bytes')::bigint, c.body @> '{"pty": true}')
     returning * into m;
     return paddock.reply(202, paddock.show(m), admitted || jsonb_build_object('interactive', m.interactive));
 end
@@ -154,7 +155,18 @@ begin
         where tenant_id = c.tenant_id and seq < paddock.page_cursor(c.params)
           and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
           and (c.params ->> 'state' is null or state = c.params ->> 'state')
+          and (c.params ->> 'pid' is null or pid = (c.params ->> 'pid')::integer)
         order by seq desc limit paddock.page_size(c.params) + 1));
+end
+$$;
+
+-- The worker has told the server a command's process id.
+create function api.command_pid(request jsonb, bytea, out reply jsonb, out data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    update paddock.commands set pid = (request ->> 'pid')::integer
+    where tenant_id = (request ->> 'tenant_id')::uuid and id = (request ->> 'id')::uuid;
+    reply := paddock.answer(paddock.reply(200, jsonb_build_object('pid', request -> 'pid')));
 end
 $$;
 

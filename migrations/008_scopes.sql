@@ -10,6 +10,7 @@ begin
         'image', paddock.image_reference(s.image_id), 'profile', s.profile, 'limits', s.limits, 'network', s.network,
         'skills', s.skills, 'memories', s.memories, 'metadata', s.metadata, 'idle_seconds', s.idle_seconds,
         'from_snapshot', s.from_snapshot,
+        'paused', s.paused,
         'expires_at', paddock.rfc3339(s.expires_at), 'created_at', paddock.rfc3339(s.created_at),
         'sandbox', jsonb_build_object('state', paddock.sandbox_state(
             (select b from paddock.sandboxes b where tenant_id = s.tenant_id and scope_id = s.id))));
@@ -71,7 +72,7 @@ begin
     end if;
     if body ? 'ttl_seconds' then
         s.ttl_seconds := body ->> 'ttl_seconds';
-        s.expires_at := now() + make_interval(secs => s.ttl_seconds);
+        s.expires_at := case when s.paused then null else now() + make_interval(secs => s.ttl_seconds) end;
     end if;
     s.profile := coalesce(body ->> 'profile', s.profile);
     s.limits := s.limits || coalesce(body -> 'limits', '{}');
@@ -195,7 +196,9 @@ declare
 begin
     select * into base from paddock.fork_base(c);
     whose := coalesce(whose, base.subject);
-    if c.bound and legacy then
+    if legacy and c.body @> '{"private": true}' then
+        perform paddock.refuse('forbidden', 'Under legacy isolation no scope is private. An admin can set the tenant''s isolation to optional.');
+    elsif c.bound and legacy then
         perform paddock.refuse('forbidden', 'Under legacy isolation every thread gets the shared scope, which a bound key may not use.');
     elsif c.bound and whose is distinct from (c.key).subject then
         perform paddock.refuse('forbidden', 'This key is bound to another subject. Leave "subject" out.');
@@ -237,16 +240,33 @@ begin
 end
 $$;
 
+create function paddock.metadata_filter(given text) returns jsonb language plpgsql as $$
+begin
+    return given::jsonb;
+exception when data_exception or program_limit_exceeded or statement_too_complex then
+    perform paddock.refuse('invalid_request', '"metadata" must be a JSON object, such as {"team": "blue"}.');
+end
+$$;
+
 create function op.scope_list(c paddock.call) returns paddock.reply
 language plpgsql set plan_cache_mode = force_custom_plan as $$
+declare
+    oldest_first boolean := c.params @> '{"order": "oldest"}';
+    edge bigint := case when oldest_first and coalesce(c.params ->> 'after', '') = '' then 0 else paddock.page_cursor(c.params) end;
+    wanted jsonb := paddock.metadata_filter(c.params ->> 'metadata');
 begin
     return paddock.page(c.params, array(
         select (seq, paddock.show(s))::paddock.item from paddock.scopes s
-        where tenant_id = c.tenant_id and seq < paddock.page_cursor(c.params)
+        where tenant_id = c.tenant_id and case when oldest_first then seq > edge else seq < edge end
           and (c.only_scope is null or id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
           and (c.params ->> 'thread_id' is null or thread_id = c.params ->> 'thread_id')
           and case when c.params ? 'state' then state = c.params ->> 'state' else deleted_at is null end
-        order by seq desc limit paddock.page_size(c.params) + 1));
+          and (c.params ->> 'thread_prefix' is null or starts_with(thread_id, c.params ->> 'thread_prefix'))
+          and (c.params ->> 'paused' is null or paused = (c.params ->> 'paused')::boolean)
+          and (c.params ->> 'image' is null or paddock.image_reference(image_id) ->> 'name' = c.params ->> 'image')
+          and (c.params ->> 'created_since' is null or created_at >= (c.params ->> 'created_since')::timestamptz)
+          and (wanted is null or metadata @> wanted)
+        order by case when oldest_first then seq end, seq desc limit paddock.page_size(c.params) + 1));
 end
 $$;
 
@@ -288,6 +308,36 @@ begin
     delete from paddock.leases where tenant_id = c.tenant_id and scope_id = (c.scope).id;
     return paddock.reply(200, null, jsonb_build_object('scope_id', (c.scope).id,
                                                        'generation', paddock.sandbox_stop(c.tenant_id, (c.scope).id)));
+end
+$$;
+
+create function op.scope_pause(c paddock.call) returns paddock.reply language plpgsql as $$
+declare
+    s paddock.scopes;
+begin
+    if (c.scope).paused then
+        perform paddock.refuse('scope_paused', 'The scope is paused already.');
+    end if;
+    update paddock.scopes set paused = true, expires_at = null, revision = revision + 1
+    where tenant_id = c.tenant_id and id = (c.scope).id returning * into s;
+    perform paddock.scope_announce(s, 'scope.updated');
+    return op.scope_stop(c);
+end
+$$;
+
+-- A paused scope's time to live starts afresh. That of any other can only grow.
+create function op.scope_resume(c paddock.call) returns paddock.reply language plpgsql as $$
+declare
+    s paddock.scopes := c.scope;
+    seconds integer := coalesce((c.body ->> 'ttl_seconds')::integer, case when s.paused then s.ttl_seconds end);
+    ends timestamptz := case when s.ttl_seconds is not null then now() + make_interval(secs => seconds) end;
+begin
+    if s.paused or ends > s.expires_at then
+        update paddock.scopes set paused = false, expires_at = ends, revision = revision + 1
+        where tenant_id = s.tenant_id and id = s.id returning * into s;
+        perform paddock.scope_announce(s, 'scope.updated');
+    end if;
+    return paddock.reply(200, paddock.show(s));
 end
 $$;
 

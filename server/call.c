@@ -67,6 +67,11 @@ static void on_gone(void *arg) // NOLINT(misc-no-recursion): as deep as adapters
     call_release(call);
 }
 
+void call_drop(struct call *call)
+{
+    on_gone(call);
+}
+
 static void on_timer(void *arg)
 {
     struct call *call = arg;
@@ -198,7 +203,9 @@ void call_fail_with(struct call *call, const struct error *err, json_t *extra)
                    json_pack("{s:s,s:s?}", "request_id", call->request_id, "operation",
                              call->route ? call->route->operation : NULL),
                    "%s", err->detail);
-    if (call->streams_events && call->http) {
+    if (call->word_error) {
+        call->word_error(call, err);
+    } else if (call->streams_events && call->http) {
         json_auto_t *message = error_to_json(err);
         call_event(call, NULL, "error", json_take(message, "error"));
         call_end(call);

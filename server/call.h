@@ -22,6 +22,9 @@ struct call_sink {
     void (*on_reply)(struct call *parent, const struct error *err, json_t *body);
     /* If set, the sub-call is asked to stream, and its events come here. `data` is borrowed. */
     void (*on_event)(struct call *parent, const char *name, json_t *data);
+    /* If set, an upload's body is streamed: this says that `upload` has room for helper_send, until
+     * helper_send_end. */
+    void (*on_room)(struct call *parent, struct call *upload);
 };
 
 struct call {
@@ -39,6 +42,8 @@ struct call {
     void *state;
     call_step *on_gone;  /* the client left, or has its whole answer */
     call_step *on_drain; /* all that was streamed has been sent */
+    /* Answers a failure in another protocol's words, in place of a problem document. */
+    void (*word_error)(struct call *call, const struct error *err);
 
     /* The plumbing's own. */
     TAILQ_ENTRY(call) link;
@@ -58,6 +63,8 @@ struct call {
 
 /* A call for this request, which it then owns. It has no route yet. */
 struct call *call_new(struct http_request *http);
+/* Ends a call that was made with no request, and its sub-calls. */
+void call_drop(struct call *call);
 /* Validates the parameters and the body, and runs the route's handler. */
 void call_start(struct call *call);
 /* Keep the call alive across a callback of the handler's own. It is freed on a later turn of the loop. */

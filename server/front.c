@@ -2,6 +2,7 @@
 
 #include "server/call.h"
 #include "server/contract.h"
+#include "server/e2b/e2b.h"
 #include "server/internal.h"
 #include "server/keyring.h"
 
@@ -117,6 +118,8 @@ void front_receive(struct http_request *http)
     bool probe = !strcmp(http_method(http), "HEAD") && !http_bearer(http);
     const char *method = probe ? "GET" : http_method(http);
     call->route = route_match(method, http_path(http), call->params, allowed);
+    if (e2b_receive(call, on_admitted))
+        return;
     if (call->route && call->route->action) {
         keyring_admit(call, http_bearer(http), false, on_admitted);
     } else if (call->route) {

@@ -63,6 +63,11 @@ void keyring_admit(struct call *call, const char *key, bool worker, call_step *n
         return;
     }
     secret_hash(key, call->key_hash);
+    keyring_admit_hashed(call, worker, next);
+}
+
+void keyring_admit_hashed(struct call *call, bool worker, call_step *next)
+{
     struct admission admission = {call, worker, next};
     const struct known_key *slot = slot_of(call);
     if (!strcmp(slot->hash, call->key_hash) && loop_now() < slot->until) {

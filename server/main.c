@@ -7,6 +7,7 @@
 #include "paddock/process.h"
 #include "server/commands/commands.h"
 #include "server/contract.h"
+#include "server/e2b/e2b.h"
 #include "server/front.h"
 #include "server/hub.h"
 #include "server/internal.h"
@@ -101,6 +102,7 @@ static void on_signal(void)
         return;
     log_info("stopping");
     http_server_quiesce(server);
+    e2b_watchers_close();
     end_by = loop_now() + (double)grace_seconds;
     timer_set(ending, 0);
 }
@@ -134,6 +136,7 @@ static int start(struct error *err)
 static void stop(void)
 {
     http_server_close(TAKE(server));
+    e2b_watchers_close();
     end_by = loop_now() + 10;
     timer_set(ending, 0);
     event_base_dispatch(loop);

@@ -16,6 +16,7 @@ enum route_flag {
     ROUTE_RAW = 1 << 4,     /* its body is buffered as bytes, in call->data */
     ROUTE_UPLOAD = 1 << 5,  /* its handler reads the body, as a stream */
     ROUTE_FOREIGN = 1 << 6, /* it speaks another protocol: its handler validates the input */
+    ROUTE_E2B = 1 << 7,     /* its key comes as E2B's clients send it */
 };
 
 struct route {

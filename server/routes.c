@@ -3,6 +3,7 @@
 #include "server/route.h"
 
 #include "server/commands/commands.h"
+#include "server/e2b/e2b.h"
 #include "server/files/files.h"
 #include "server/keys.h"
 #include "server/mcp/mcp.h"
@@ -21,6 +22,7 @@ enum {
     WRITE = ROUTE_AUDIT,
     USE = ROUTE_AUDIT | ROUTE_GATED | ROUTE_OWNED,
     PRIMARY = ROUTE_AUDIT | ROUTE_PRIMARY,
+    E2B = ROUTE_FOREIGN | ROUTE_E2B, /* the action is that of the operation behind it, which checks it */
 };
 
 // clang-format off
@@ -32,6 +34,7 @@ const struct route routes[] = {
     {"GET",    "/v1/commands/{id}/events",         "command_events",     EXECUTE, READ, commands_events, NULL},
     {"POST",   "/v1/commands/{id}/stdin",          "command_stdin",      EXECUTE, USE | ROUTE_RAW, commands_stdin, "command_control"},
     {"POST",   "/v1/commands/{id}/signal",         "command_signal",     EXECUTE, WRITE, commands_signal, "command_control"},
+    {"GET",    "/v1/commands/{id}/pid",            "command_pid",        EXECUTE, READ, commands_pid, "command_control"},
     {"POST",   "/v1/commands/{id}/resize",         "command_resize",     EXECUTE, USE, commands_resize, "command_control"},
     {"POST",   "/v1/commands/{id}/cancel",         "command_cancel",     EXECUTE, WRITE, commands_cancel, NULL},
 
@@ -42,6 +45,8 @@ const struct route routes[] = {
     {"DELETE", "/v1/scopes/{scope}",               "scope_delete",       "scope:write", PRIMARY, NULL, NULL},
     {"POST",   "/v1/scopes/{scope}/stop",          "scope_stop",         "scope:write", PRIMARY, scopes_stop, NULL},
     {"POST",   "/v1/scopes/{scope}/recover",       "scope_recover",      "scope:write", PRIMARY | ROUTE_GATED, NULL, NULL},
+    {"POST",   "/v1/scopes/{scope}/pause",         "scope_pause",        "scope:write", PRIMARY, scopes_stop, NULL},
+    {"POST",   "/v1/scopes/{scope}/resume",        "scope_resume",       "scope:write", PRIMARY | ROUTE_GATED, scopes_write, NULL},
     {"POST",   "/v1/scopes/{scope}/owners",        "owner_create",       "scope:write", WRITE, NULL, NULL},
     {"GET",    "/v1/scopes/{scope}/owners",        "owner_list",         "scope:read", READ, NULL, NULL},
     {"DELETE", "/v1/scopes/{scope}/owners/{id}",   "owner_delete",       "scope:write", WRITE, NULL, NULL},
@@ -125,6 +130,37 @@ const struct route routes[] = {
     {"POST",   "/v1/workers/{id}/drain",           "worker_drain",       OPERATOR, WRITE, NULL, NULL},
     {"POST",   "/v1/workers/{id}/resume",          "worker_resume",      OPERATOR, WRITE, NULL, NULL},
     {"GET",    "/metrics",                         "metrics",            OPERATOR, READ, metrics_serve, NULL},
+
+    {"POST",   "/sandboxes",                              "e2b_create",         "scope:write", E2B, e2b_create, NULL},
+    {"POST",   "/v2/sandboxes",                           "e2b_create_v2",      "scope:write", E2B, e2b_create, NULL},
+    {"GET",    "/v2/sandboxes",                           "e2b_list",           "scope:read", E2B, e2b_list, NULL},
+    {"GET",    "/sandboxes/{sandbox}",                    "e2b_info",           "scope:read", E2B, e2b_info, NULL},
+    {"DELETE", "/sandboxes/{sandbox}",                    "e2b_kill",           "scope:write", E2B, e2b_kill, NULL},
+    {"POST",   "/sandboxes/{sandbox}/connect",            "e2b_connect",        "scope:write", E2B, e2b_connect, NULL},
+    {"POST",   "/v2/sandboxes/{sandbox}/connect",         "e2b_connect_v2",     "scope:write", E2B, e2b_connect, NULL},
+    {"POST",   "/sandboxes/{sandbox}/timeout",            "e2b_timeout",        "scope:write", E2B, e2b_timeout, NULL},
+    {"POST",   "/sandboxes/{sandbox}/pause",              "e2b_pause",          "scope:write", E2B, e2b_pause, NULL},
+    {"GET",    "/templates/aliases/{name}",               "e2b_template",       "image:read", E2B, e2b_template, NULL},
+    {"GET",    "/health",                                 "e2b_health",         "scope:read", E2B, e2b_health, NULL},
+    {"GET",    "/files",                                  "e2b_download",       EXECUTE, E2B, e2b_download, NULL},
+    {"POST",   "/files",                                  "e2b_upload",         EXECUTE, E2B | ROUTE_UPLOAD, e2b_upload, NULL},
+    {"POST",   "/process.Process/Start",                  "e2b_start",          EXECUTE, E2B | ROUTE_RAW, e2b_start, NULL},
+    {"POST",   "/process.Process/Connect",                "e2b_attach",         EXECUTE, E2B | ROUTE_RAW, e2b_attach, NULL},
+    {"POST",   "/process.Process/List",                   "e2b_processes",      "scope:read", E2B, e2b_processes, NULL},
+    {"POST",   "/process.Process/SendInput",              "e2b_input",          EXECUTE, E2B, e2b_input, NULL},
+    {"POST",   "/process.Process/StreamInput",            "e2b_stream_input",   EXECUTE, E2B | ROUTE_UPLOAD, e2b_stream_input, NULL},
+    {"POST",   "/process.Process/CloseStdin",             "e2b_close_stdin",    EXECUTE, E2B, e2b_close_stdin, NULL},
+    {"POST",   "/process.Process/Update",                 "e2b_resize",         EXECUTE, E2B, e2b_resize, NULL},
+    {"POST",   "/process.Process/SendSignal",             "e2b_signal",         EXECUTE, E2B, e2b_signal, NULL},
+    {"POST",   "/filesystem.Filesystem/Stat",             "e2b_stat",           EXECUTE, E2B, e2b_stat, NULL},
+    {"POST",   "/filesystem.Filesystem/ListDir",          "e2b_list_dir",       EXECUTE, E2B, e2b_list_dir, NULL},
+    {"POST",   "/filesystem.Filesystem/MakeDir",          "e2b_make_dir",       EXECUTE, E2B, e2b_make_dir, NULL},
+    {"POST",   "/filesystem.Filesystem/Move",             "e2b_move",           EXECUTE, E2B, e2b_move, NULL},
+    {"POST",   "/filesystem.Filesystem/Remove",           "e2b_remove",         EXECUTE, E2B, e2b_remove, NULL},
+    {"POST",   "/filesystem.Filesystem/WatchDir",         "e2b_watch",          EXECUTE, E2B | ROUTE_RAW, e2b_watch, NULL},
+    {"POST",   "/filesystem.Filesystem/CreateWatcher",    "e2b_watcher_create", EXECUTE, E2B, e2b_watcher_create, NULL},
+    {"POST",   "/filesystem.Filesystem/GetWatcherEvents", "e2b_watcher_poll",   "scope:read", E2B, e2b_watcher_poll, NULL},
+    {"POST",   "/filesystem.Filesystem/RemoveWatcher",    "e2b_watcher_remove", "scope:read", E2B, e2b_watcher_remove, NULL},
 
     {"GET",    "/healthz",                         "health",             NULL, READ, pages_health, NULL},
     {"GET",    "/readyz",                          "ready",              NULL, READ, pages_ready, NULL},

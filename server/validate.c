@@ -89,9 +89,11 @@ static int check_path(const json_t *value, const struct place *place, struct err
 {
     const char *path = json_string_value(value);
     size_t size = json_string_length(value);
+    const char *rest = path + (path[0] == '~');
     const char *fault = strlen(path) != size ? "must not hold NUL"
-                        : *path != '/'       ? "must be absolute, such as /workspace/notes.txt"
-                        : size >= PATH_MAX   ? "is longer than 4,095 bytes"
+                        : *rest != '/' && strcmp(path, "~") != 0
+                            ? "must be absolute, such as /workspace/notes.txt"
+                        : size >= PATH_MAX ? "is longer than 4,095 bytes"
                         : strstr(path, "/../") || (size >= 3 && !strcmp(path + size - 3, "/.."))
                             ? "must not have a .. segment"
                             : NULL;

@@ -12,4 +12,5 @@ void commands_events(struct call *call);
 void commands_cancel(struct call *call);
 void commands_stdin(struct call *call);
 void commands_signal(struct call *call);
+void commands_pid(struct call *call);
 void commands_resize(struct call *call);

@@ -10,12 +10,28 @@
 #define STDIN_MAX (8 * MIB)
 #define CANCEL_SECONDS 30
 
+static void on_pid_recorded(void *call, const struct error *err, const struct result *result)
+{
+    if (err)
+        call_fail(call, err);
+    else
+        call_reply_result(call, result);
+    call_release(call);
+}
+
 static void on_done(struct call *call, const struct http_reply *reply)
 {
-    if (reply->body)
-        call_reply(call, 204, NULL);
-    else
+    if (!reply->body) {
         call_fail(call, &reply->error);
+    } else if (json_is(call->body, "op", "pid")) {
+        call_hold(call);
+        database_call(call->tenant_id, "command_pid",
+                      json_pack("{s:s,s:s,s:I}", "tenant_id", call->tenant_id, "id",
+                                json_str(call->params, "id"), "pid", json_int(reply->body, "pid")),
+                      NULL, 0, on_pid_recorded, call);
+    } else {
+        call_reply(call, 204, NULL);
+    }
 }
 
 static void on_allowed(struct call *call, const struct result *result)
@@ -67,6 +83,11 @@ void commands_signal(struct call *call)
     else
         call_refuse(call, "invalid_request",
                     "\"signal\" must be a name such as SIGTERM, or a number from 1 to 64.");
+}
+
+void commands_pid(struct call *call)
+{
+    control(call, "pid");
 }
 
 void commands_resize(struct call *call)

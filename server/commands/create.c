@@ -171,5 +171,6 @@ void commands_create(struct call *call)
                                      "timeout_seconds", json_get(request, "timeout_seconds"),
                                      "max_output_bytes", json_get(request, "max_output_bytes"), "interactive",
                                      json_get(request, "interactive")));
+    json_object_set_new(call->body, "pty", json_boolean(json_get(request, "pty")));
     call_query(call, on_recorded);
 }

@@ -149,6 +149,8 @@ static void on_written(struct bufferevent *stream, void *arg)
     struct call *call = arg;
     if (call->http)
         http_read_more(call->http);
+    else if (call->parent && call->sink.on_room && ((struct helper *)call->state)->begun)
+        call->sink.on_room(call->parent, call);
 }
 
 static void on_event(struct bufferevent *stream, short what, void *arg)
@@ -201,7 +203,7 @@ static bool names_its_paths(const json_t *request)
 
 json_t *helper_start(struct call *call, const struct helper_script *script)
 {
-    static const char *const query[] = {"path", "path_base64", "recursive", "append", "gzip"};
+    static const char *const query[] = {"path", "path_base64", "recursive", "append", "gzip", "user"};
     struct helper *helper = call_state(call, sizeof *helper, clear);
     *helper = (struct helper){.script = script,
                               .request = json_copy(call->body),

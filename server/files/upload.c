@@ -36,6 +36,11 @@ static void send_body(struct call *call, json_t *body)
         http_read_stream(call->http, on_data);
         return;
     }
+    if (call->parent && call->sink.on_room) {
+        helper_allow_silence(call, true);
+        call->sink.on_room(call->parent, call);
+        return;
+    }
     if (call->data)
         helper_send(call, call->data);
     helper_send_end(call);

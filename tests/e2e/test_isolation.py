@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import e2b_wire
 from harness import bulk, expect, problem
 from harness.contract import SPEC
 
@@ -15,6 +16,7 @@ ROUTES = list(bulk.routes().values())
 KEYED = [route for route in ROUTES if route["action"]]
 # These only translate: each tool is a call of a native route, which their own tests try with others' keys.
 NATIVE = [route for route in KEYED if not route["foreign"]]
+E2B = [route for route in ROUTES if route["operation"].startswith("e2b_")]
 OPERATOR = [route for route in NATIVE if route["action"] == "operator:manage"]
 TENANT = [route for route in NATIVE if route not in OPERATOR]
 
@@ -71,7 +73,7 @@ def example(name, schema, world):
     while "$ref" in schema:
         schema = SPEC["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
     known = {"role": "viewer", "signal": 15}
-    known |= {"from_scope": world.scope.id, "snapshot_id": world.ids.get("snapshots")}
+    known |= {"from_scope": world.scope.id, "snapshot_id": world.ids.get("snapshots", str(uuid.uuid4()))}
     return (
         known.get(name) or schema.get("enum", [schema.get("minimum", schema["type"] == "boolean" or "x")])[0]
     )
@@ -243,3 +245,80 @@ def test_a_cutover_refuses_exactly_the_gated_routes(stack, tenant):
         assert (request(tenant, route, world).status_code == 423) == route["gated"], route
         if re.search(r"/(files|archive|ports|snapshots$)", route["path"]) and "{scope}" in route["path"]:
             assert route["gated"], route
+
+
+def e2b_world(tenant, key):
+    """A sandbox with a process and a watcher in it."""
+    box = e2b_wire.Sandbox(tenant.url, key)
+    box.pid = box.start("cat", pty={"size": {"cols": 9, "rows": 9}})
+    box.watcher = expect(box.call("filesystem.Filesystem/CreateWatcher", path="/workspace"))["watcherId"]
+    return box
+
+
+def e2b_walk(box, headers):
+    """Yields each E2B route with its answer's status and text, for a valid request about the sandbox's things."""
+    message = {
+        "process": {"pid": box.pid, "cmd": "true"},
+        "path": "/workspace/walk",
+        "source": "/workspace/walk",
+        "destination": "/workspace/moved",
+        "watcherId": box.watcher,
+        "input": {"stdin": "eA=="},
+        "pty": {"size": {"cols": 9, "rows": 9}},
+        "signal": "SIGNAL_SIGTERM",
+        "timeout": 500,
+    }
+    framed = {
+        "e2b_start": [message],
+        "e2b_attach": [message],
+        "e2b_watch": [message],
+        "e2b_stream_input": [{"start": message}, {"data": message}],
+    }
+    last = ["e2b_signal", "e2b_pause", "e2b_kill"]
+    for route in sorted(
+        E2B, key=lambda route: ["", *last].index(route["operation"] * (route["operation"] in last))
+    ):
+        path = route["path"].format(sandbox=box.id, name="base")
+        frames = framed.get(route["operation"])
+        body = {"content": e2b_wire.frames(*frames)} if frames else {"json": message}
+        query = {"path": "/workspace/file"} if path == "/files" else {}
+        with box.http.stream(route["method"], path, params=query, headers=headers, **body) as response:
+            yield route, *e2b_wire.outcome(response)
+
+
+def test_every_foreign_route_is_walked():
+    assert [route["path"] for route in KEYED if route not in NATIVE + E2B] == ["/mcp"]
+
+
+def test_e2b_opens_nothing_without_a_key_or_to_a_stranger(tenant, new_tenant):
+    box = e2b_world(tenant, tenant.with_key(role="agent", subject="alice").key)
+    for secret in None, "e2b_" + "0" * 64:
+        headers = {"X-API-Key": secret, "X-Access-Token": secret} if secret else {}
+        for route, status, _ in e2b_walk(box, headers | {"E2b-Sandbox-Id": box.id}):
+            assert status == 401, route
+    for stranger in new_tenant(), tenant.with_key(role="admin", subject="bob"):
+        own = e2b_wire.Sandbox(tenant.url, stranger.key)
+        for route, status, text in e2b_walk(box, own.headers | {"E2b-Sandbox-Id": box.id}):
+            if "{sandbox}" in route["path"]:
+                assert status == 404, route
+            elif "/sandboxes" in route["path"] or "/templates" in route["path"]:
+                assert box.id not in text, route
+            else:
+                assert status == 401, route
+        # With no id, a token reaches its own sandbox, where these numbers name nothing.
+        for route, status, _ in e2b_walk(box, own.headers):
+            if route["operation"] in ("e2b_attach", "e2b_input", "e2b_watcher_poll", "e2b_watcher_remove"):
+                assert status == 404, route
+    assert [each["pid"] for each in expect(box.call("process.Process/List"))["processes"]] == [box.pid]
+    assert expect(box.call("filesystem.Filesystem/GetWatcherEvents", watcherId=box.watcher)) == {"events": []}
+    assert expect(tenant.get(box.scope_path))["revision"] == 1
+
+
+@pytest.mark.parametrize("role", MAY)
+def test_each_role_may_exactly_its_actions_through_e2b(stack, tenant, role):
+    client = tenant.with_key(role="agent")
+    box = e2b_world(tenant, client.key)
+    stack.sql("update paddock.keys set role = %s where id = %s", role, client.key_id)
+    for route, status, text in e2b_walk(box, box.headers):
+        assert (status == 403) != (route["action"] in MAY[role]), (route, text)
+        assert status < 500, (route, text)

@@ -68,6 +68,12 @@ static void serve_port(int worker, const json_t *request)
     event_base_dispatch(loop);
 }
 
+static int refuse(int worker, struct error *err)
+{
+    json_auto_t *answer = error_to_json(err);
+    return frame_write(worker, answer, NULL, 0, err);
+}
+
 static void serve(json_int_t call)
 {
     struct error err;
@@ -76,9 +82,14 @@ static void serve(json_int_t call)
     if (guest_close_others())
         return;
     int fd = link_dial_once(json_pack("{s:s,s:I}", "type", "stream", "call", call));
+    if (fd < 0 || frame_read(fd, GUEST_FRAME_MAX, &request, &err) < 1)
+        return;
+    if (user_find(json_text(request.head, "user"), &user, &err)) {
+        refuse(fd, &err);
+        return;
+    }
     /* Its memory is a copy of the guest's, so it stays closed to the user's other processes. */
-    if (fd < 0 || user_find(NULL, &user, &err) || user_become(&user) || prctl(PR_SET_DUMPABLE, 0) ||
-        setenv("HOME", user.home, 1) || frame_read(fd, GUEST_FRAME_MAX, &request, &err) < 1)
+    if (user_become(&user) || prctl(PR_SET_DUMPABLE, 0) || setenv("HOME", user.home, 1))
         return;
     if (json_is(request.head, "op", "port"))
         serve_port(fd, request.head);

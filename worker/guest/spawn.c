@@ -81,7 +81,11 @@ static const char *prepare_child(const struct plan *plan)
         return "take its tag";
     if (user_become(&plan->user))
         return "become its user";
-    return plan->cwd && chdir(plan->cwd) ? "enter its working directory" : NULL;
+    const char *cwd = plan->cwd;
+    bool from_home = cwd && cwd[0] == '~' && (!cwd[1] || cwd[1] == '/');
+    return cwd && chdir(from_home ? PATH("%s%s", plan->user.home, cwd + 1) : cwd)
+               ? "enter its working directory"
+               : NULL;
 }
 
 static int run_child(void *arg)

@@ -72,6 +72,11 @@ int path_from_request(const json_t *request, const char *name, char path[PATH_MA
     const char *text = encoded ? decoded : json_str(request, name);
     if (!text)
         return fail(err, "invalid_path", "%s_base64 is not base64.", name);
+    AUTO_FREE char *expanded = NULL;
+    if (text[0] == '~' && (size == 1 || text[1] == '/') && strlen(text) == size && getenv("HOME")) {
+        text = expanded = xprintf("%s%s", getenv("HOME"), text + 1);
+        size = strlen(text);
+    }
     if (text[0] != '/')
         return fail(err, "invalid_path",
                     "The path '%.400s' is not absolute. Start it with a slash, as in /workspace/notes.txt.",
