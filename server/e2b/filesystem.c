@@ -121,6 +121,7 @@ void e2b_download(struct call *call)
     json_auto_t *query = e2b_query(call);
     json_object_set(call->params, "user", json_get(query, "username"));
     json_object_set_new(call->params, "path", e2b_path(json_get(query, "path")));
+    json_object_clear(call->body);
     call->route = route_named("file_download");
     call_start(call);
 }

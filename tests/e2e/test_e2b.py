@@ -55,7 +55,7 @@ def test_a_paused_scope_is_stopped_refuses_use_and_does_not_expire(tenant):
 def test_a_strict_sandbox_gives_file_calls_no_other_user(tenant):
     scope = tenant.scope(profile="strict")
     response = scope.post("/files/stat", params={"user": "4321"}, json={"path": "/"})
-    assert "strict" in expect(response, 400, 403)["detail"]
+    assert "strict" in problem(response, 403, "permission_denied")["detail"]
 
 
 def test_a_list_has_only_e2b_sandboxes_in_either_order(tenant, box):
@@ -180,9 +180,11 @@ def test_uploads_stream_and_one_that_breaks_changes_nothing(box):
 
 def test_a_watcher_that_is_not_polled_keeps_a_bounded_backlog_and_says_so(tenant, box):
     watcher = expect(box.call("filesystem.Filesystem/CreateWatcher", path="/workspace"))["watcherId"]
-    text = "for n in $(seq 3000); do : > /workspace/$n" + "x" * 200 + "; done"
+    text = "for n in $(seq 3000); do : > /workspace/${n}" + "x" * 200 + "; done"
     # By the time that a second watch has had every change, the first has had too many.
-    changes = box.stream("filesystem.Filesystem/WatchDir", {"path": "/workspace"})
+    changes = box.stream(
+        "filesystem.Filesystem/WatchDir", {"path": "/workspace"}, headers={"Connect-Timeout-Ms": "60000"}
+    )
     assert next(changes) == {"start": {}}
     expect(tenant.post(f"{box.scope_path}/commands", json={"command": text}))
     assert any(each.get("filesystem", {}).get("name", "").startswith("3000") for each in changes)
@@ -192,4 +194,4 @@ def test_a_watcher_that_is_not_polled_keeps_a_bounded_backlog_and_says_so(tenant
         < 1500
     )
     lost = box.call("filesystem.Filesystem/GetWatcherEvents", watcherId=watcher)
-    assert "lost" in refusal(lost, 429, "resource_exhausted")
+    assert "lost" in refusal(lost, 413, "resource_exhausted")

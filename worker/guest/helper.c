@@ -11,6 +11,7 @@
 #include "worker/guest/user.h"
 
 #include <netinet/tcp.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -70,6 +71,9 @@ static void serve_port(int worker, const json_t *request)
 
 static int refuse(int worker, struct error *err)
 {
+    /* The server passes on only the codes of file calls. */
+    if (!strcmp(err->code, "forbidden"))
+        fail(err, "permission_denied", "%s", err->detail);
     json_auto_t *answer = error_to_json(err);
     return frame_write(worker, answer, NULL, 0, err);
 }

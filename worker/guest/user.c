@@ -107,8 +107,8 @@ int user_find(const char *name, struct user *user, struct error *err)
         return 0;
     }
     if (strict)
-        return fail(err, "forbidden",
-                    "a strict sandbox runs commands only as its own user, %s; leave out `user`", own.name);
+        return fail(err, "forbidden", "a strict sandbox acts only as its own user, %s; leave out `user`",
+                    own.name);
     if (uid <= LAST_ID && look_up(name, uid, user))
         return 0;
     if (uid < 0 || uid > LAST_ID)
