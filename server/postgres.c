@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define CONNECT_SECONDS 5
+#define TURNS_CYCLE 60    /* a multiple of every usual count of hosts */
 #define ANSWER_SECONDS 30 /* above the login's statement_timeout */
 
 struct postgres {
@@ -19,6 +20,7 @@ struct postgres {
     struct event *ready;
     struct timer *timer; /* the deadline of what is under way, or the pause before connecting */
     double pause;
+    unsigned silences;
     bool connected, busy;
 };
 
@@ -61,25 +63,58 @@ static void on_notice(void *arg, const char *message)
 {
 }
 
+/* A comma-separated setting of the URL, with `turns` items moved from its front to its back; NULL if it has
+ * none. */
+static char *rotated(const char *url, const char *keyword, unsigned turns)
+{
+    PQconninfoOption *options = PQconninfoParse(url, NULL);
+    char *list = NULL;
+    for (const PQconninfoOption *option = options; option && option->keyword && !list; option++)
+        if (!strcmp(option->keyword, keyword) && option->val)
+            list = xstrdup(option->val);
+    PQconninfoFree(options);
+    for (const char *comma; list && turns && (comma = strchr(list, ',')); turns--) {
+        AUTO_FREE char *before = list;
+        list = xprintf("%s,%.*s", comma + 1, (int)(comma - before), before);
+    }
+    return list;
+}
+
+/* libpq passes over a standby, and a host that refuses. On one that is silent it would wait, and never try
+ * the next, so each attempt that runs out of time puts the next host first. */
+static PGconn *dial(const struct postgres *postgres)
+{
+    AUTO_FREE char *hosts = rotated(postgres->url, "host", postgres->silences);
+    AUTO_FREE char *addresses = rotated(postgres->url, "hostaddr", postgres->silences);
+    AUTO_FREE char *ports = rotated(postgres->url, "port", postgres->silences);
+    /* The URL can override what comes before it. */
+    const char *names[] = {"target_session_attrs",
+                           "fallback_application_name",
+                           "client_encoding",
+                           "keepalives_idle",
+                           "keepalives_interval",
+                           "tcp_user_timeout",
+                           "dbname",
+                           "host",
+                           "hostaddr",
+                           "port",
+                           NULL};
+    const char *values[] = {"read-write", "paddock-server", "UTF8", "10", "2", "15000", postgres->url,
+                            hosts,        addresses,        ports,  NULL};
+    return must(PQconnectStartParams(names, values, 1));
+}
+
 static void on_timer(void *arg)
 {
     struct postgres *postgres = arg;
     if (postgres->handle) {
+        postgres->silences = (postgres->silences + !postgres->connected) % TURNS_CYCLE;
         postgres_reset(postgres, postgres->connected && PQstatus(postgres->handle) == CONNECTION_BAD
                                      ? PQerrorMessage(postgres->handle)
                                      : "no answer in time");
         return;
     }
-    /* The URL comes last, so it can override these. A standby is passed over, which follows a failover. */
-    const char *names[] = {"target_session_attrs",
-                           "fallback_application_name",
-                           "client_encoding",
-                           "keepalives_idle",
-                           "tcp_user_timeout",
-                           "dbname",
-                           NULL};
-    const char *values[] = {"read-write", "paddock-server", "UTF8", "10", "15000", postgres->url, NULL};
-    postgres->handle = must(PQconnectStartParams(names, values, 1));
+    postgres->handle = dial(postgres);
     if (PQstatus(postgres->handle) == CONNECTION_BAD) {
         postgres_reset(postgres, PQerrorMessage(postgres->handle));
         return;

@@ -47,7 +47,10 @@ with trial.new_fleet(keep_logs=logs) as fleet:
     show("faults", kinds)
     show(
         "acknowledged",
-        {kind: len(getattr(ledger, kind)) for kind in ("commands", "files", "decisions", "deleted")},
+        {
+            kind: len(getattr(ledger, kind))
+            for kind in ("commands", "files", "decisions", "snapshots", "deleted")
+        },
     )
     show("commands", checker.outcomes)
     show("requests repeated", ledger.retries)

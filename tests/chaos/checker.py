@@ -2,14 +2,16 @@
 
 import collections
 import contextlib
+import hashlib
 import io
+import os
 import tarfile
 from pathlib import Path
 
 from harness import eventually, expect
-from harness.leftovers import Footprint
 
 from .clients import RULED, UNMARKED, Caller
+from .fleet import POOL
 
 
 def _settled(find, seconds):
@@ -28,7 +30,14 @@ class Checker(Caller):
         """Everything but leaks, which can be judged only once the scopes are gone."""
         found = [*self.stuck(), *(f"surprise: {text}" for text in self.ledger.surprises)]
         self.workspaces = {scope: self._workspace(scope) for scope in self.ledger.scopes}
-        return [*found, *self.commands(), *self.files(), *self.decisions(), *self.connections()]
+        return [
+            *found,
+            *self.commands(),
+            *self.files(),
+            *self.snapshots(),
+            *self.decisions(),
+            *self.connections(),
+        ]
 
     def _workspace(self, scope):
         response = self.call("GET", f"/v1/scopes/{scope}/archive", params={"path": "/workspace"})
@@ -69,6 +78,17 @@ class Checker(Caller):
             if self.workspaces[scope].get(path) != content:
                 yield f"missing file: {path} in {scope}"
 
+    def snapshots(self):
+        """Each is read back through a fork."""
+        for snapshot, (name, content) in self.ledger.snapshots.items():
+            if self.call("GET", f"/v1/snapshots/{snapshot}").status_code != 200:
+                yield f"missing snapshot: {snapshot}"
+                continue
+            fork = self.new_scope(from_snapshot=snapshot)
+            if [data for path, data in self._workspace(fork).items() if path.endswith(name)] != [content]:
+                yield f"wrong snapshot: {snapshot}"
+            expect(self.call("DELETE", f"/v1/scopes/{fork}"), 204)
+
     def decisions(self):
         granted = {
             (scope, grant["host"])
@@ -93,16 +113,25 @@ class Checker(Caller):
         return [f"leaked: {thing}" for thing in _settled(self._held, self.patience)]
 
     def _held(self):
-        scopes = self.fleet.sql("select id, state from paddock.scopes")
-        ids = [scope["id"] for scope in scopes]
-        held = [f"scope {scope['id']}" for scope in scopes if scope["state"] != "deleted"]
+        scopes = self.fleet.sql("select id from paddock.scopes where state <> 'deleted'")
+        held = [f"scope {scope['id']}" for scope in scopes]
         for worker in self.fleet.workers:
-            held += Footprint(worker.state).left()
-            held += [
-                f"file {path}" for path in worker.state.glob("*/*") if any(id in path.name for id in ids)
-            ]
-        # A container's processes are in its cgroups, and its mounts end with the last of them.
-        cgroups = (
-            path for depth in ("*", "*/*", "*/*/*") for path in Path("/sys/fs/cgroup").glob(f"{depth}/")
-        )
-        return held + [f"cgroup {path}" for path in cgroups if any(id in path.name for id in ids)]
+            held += _beyond_the_pool(worker.state)
+        return held
+
+
+def _beyond_the_pool(state):
+    """What a worker holds but for its blank sandboxes, whose ids have a b where a UUID has its version."""
+    blanks = [path.name for path in state.glob("run/????????-????-b*")][:POOL]
+    things = {f"file {path}": path.name for folder in ("run", "disks") for path in state.glob(f"{folder}/*")}
+    for device in Path("/sys/block").glob("loop*"):
+        with contextlib.suppress(OSError):
+            if (backing := (device / "loop/backing_file").read_text()).startswith(f"{state}/"):
+                things[f"loop device {device.name}"] = backing
+    things |= {
+        f"mount {line}": line for line in Path("/proc/mounts").read_text().splitlines() if f"{state}/" in line
+    }
+    # A container's processes are in its cgroups, and its own mounts end with the last of them.
+    prefix = f"/paddock-{hashlib.sha256(bytes(state)).hexdigest()[:8]}-"
+    things |= {f"cgroup {path}": path for path, _, _ in os.walk("/sys/fs/cgroup") if prefix in path}
+    return [thing for thing, name in things.items() if not any(blank in name for blank in blanks)]

@@ -56,13 +56,14 @@ class Ledger:
     def __init__(self):
         self.scopes, self.deleted, self.commands = [], [], []
         self.files = {}  # (scope, path): content
+        self.snapshots = {}  # id: (name, content) of the one file that it holds
         self.decisions = {}  # approval: its record
         self.allowed_at = {}  # (scope, name): when a yes was first sent
         self.surprises = []  # answers that no fault excuses
         self.retries = collections.Counter()
 
     def size(self):
-        return len(self.commands) + len(self.files) + len(self.decisions)
+        return len(self.commands) + len(self.files) + len(self.decisions) + len(self.snapshots)
 
 
 class Caller:
@@ -109,9 +110,9 @@ class Caller:
                     output += event.bytes if event.event == "stdout" else b""
                     headers = {"Last-Event-ID": event.id} if event.id else headers
 
-    def new_scope(self):
+    def new_scope(self, **fields):
         body = {"thread_id": uuid.uuid4().hex, "limits": LIMITS, "network": NETWORK}
-        return expect(self.call("POST", "/v1/scopes", json=body))["id"]
+        return expect(self.call("POST", "/v1/scopes", json=body | fields))["id"]
 
     def start(self, scope, script, background=True):
         body = {"command": script, "background": background}
@@ -144,6 +145,19 @@ class User(Caller):
         content = self.random.randbytes(self.random.randrange(self.random.choice([100, 5000, 100000])))
         expect(self.call("PUT", f"/v1/scopes/{scope}/files", params={"path": path}, content=content), 200)
         self.ledger.files[scope, path] = content
+
+    def take_snapshot(self):
+        scope, name = self.random.choice(self.ledger.scopes), uuid.uuid4().hex
+        content, folder = self.random.randbytes(self.random.randrange(20000)), f"/workspace/saved/{name}"
+        expect(
+            self.call(
+                "PUT", f"/v1/scopes/{scope}/files", params={"path": f"{folder}/{name}"}, content=content
+            ),
+            200,
+        )
+        snapshot = expect(self.call("POST", f"/v1/scopes/{scope}/snapshots", json={"path": folder}))
+        self.ledger.snapshots[snapshot["id"]] = name, content
+        time.sleep(4)
 
     def connect(self):
         scope = self.random.choice(self.ledger.scopes)
@@ -186,6 +200,7 @@ def working(fleet, ledger, seed):
                 step(user)
             except Exception:
                 ledger.surprises.append(f"{step.__name__}: {traceback.format_exc(limit=-1)}")
+                print(ledger.surprises[-1], flush=True)
 
     threads = [threading.Thread(target=work, args=(step,), daemon=True) for step in STEPS]
     for thread in threads:

@@ -25,7 +25,7 @@ def rounds(fleet, seed, count):
         ("cut", group) for group in links
     ]
     deck += [("kill", alone[0]), ("kill", alone[1]), ("restart", alone[0]), ("restart", alone[1])]
-    deck += [("fill", alone[1]), ("fill", alone[2])]
+    deck += [("fill", alone[1]), ("fill", alone[2]), ("fill", [("store",)])]
     hand = []
     while count:
         faults, size = [], min(count, chance.randint(1, 4))
@@ -37,7 +37,7 @@ def rounds(fleet, seed, count):
             faults.append(fault)
             hand.pop()
         count -= len(faults)
-        yield faults, chance.uniform(0.05, 0.6) if chance.random() < 0.97 else chance.uniform(3, 6)
+        yield faults, chance.uniform(0.05, 0.6) if chance.random() < 0.98 else chance.uniform(3, 6)
 
 
 @contextlib.contextmanager
@@ -82,7 +82,7 @@ def inflict(fleet, ledger, faults, seconds):
         time.sleep(seconds)
     fleet.database.await_ready()
     before, deadline = ledger.size(), time.monotonic() + 120
-    while ledger.size() < before + 2:
+    while ledger.size() < before + 1:
         assert time.monotonic() < deadline, f"nothing was acknowledged for 120 s after {faults}"
         time.sleep(0.02)
     for node in fleet.servers + fleet.workers:

@@ -19,6 +19,7 @@ from .network import ROUTER, Network, shell
 from .nodes import Database, Node
 from .origin import Origin
 
+POOL = 2
 LIMITS = {"disk_mb": 32}
 
 
@@ -49,6 +50,7 @@ class Fleet(contextlib.ExitStack):
             self.origin = self.enter_context(Origin())
             self.authority = Authority(self.dir, "authority")
             self._start_database()
+            shutil.chown(self._disk("store", 200), "nobody")
             self.servers = [self._start_server(f"server-{n + 1}") for n in range(self.counts[0])]
             self.workers = [self._start_worker(f"worker-{n + 1}") for n in range(self.counts[1])]
             self._seed()
@@ -98,13 +100,18 @@ class Fleet(contextlib.ExitStack):
         return node
 
     def _start_server(self, name):
-        flags = ["--user=nobody", "--connections=4"]
+        flags = ["--user=nobody", "--connections=4", f"--store={self.dir}/store/objects"]
         return self.add(self._node(name, "paddock-server", 7420, flags, read_env(self.dir / "server.env")))
 
     def _start_worker(self, name):
         key, state = uuid.uuid4().hex * 2, self._disk(name, 1024) / "state"
         self.sql("select paddock.add_worker(%s, %s)", name, hashlib.sha256(key.encode()).hexdigest())
-        flags = [f"--state-dir={state}", *(f"--pin={pin}={ROUTER}:{self.origin.port}" for pin in self.pins)]
+        flags = [
+            f"--state-dir={state}",
+            "--reserve-disks",
+            f"--pool={POOL}",
+            *(f"--pin={pin}={ROUTER}:{self.origin.port}" for pin in self.pins),
+        ]
         env = {"PADDOCK_WORKER_KEY": key, "PADDOCK_SERVER": ",".join(server.url for server in self.servers)}
         worker = self._node(name, "paddock-worker", 7421, flags, env)
         worker.state = state

@@ -16,7 +16,7 @@ from harness.programs import environment
 
 from .network import shell
 
-AS_POSTGRES = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"]
+AS_POSTGRES = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups", "--reset-env"]
 
 
 class Node:

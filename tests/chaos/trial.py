@@ -29,5 +29,5 @@ def run(fleet, seed, count, on_round=lambda faults, seconds: None):
             on_round(faults, seconds)
             inflict(fleet, ledger, faults, seconds)
         fleet.await_ready()
-        eventually(lambda: ledger.commands and ledger.files and ledger.decisions, 180)
+        eventually(lambda: ledger.commands and ledger.files and ledger.decisions and ledger.snapshots, 180)
     return ledger
