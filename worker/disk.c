@@ -4,6 +4,7 @@
 #include "paddock/loop.h"
 #include "paddock/memory.h"
 #include "paddock/process.h"
+#include "worker/settings.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,6 +18,7 @@
 #include <sys/mount.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -117,6 +119,20 @@ static int find_device(int file)
     return found;
 }
 
+/* It looks first, because a reservation that fails keeps what it got, and would leave the host full. */
+static int reserve(int file, struct error *err)
+{
+    struct stat status;
+    struct statvfs host;
+    if (fstat(file, &status) || fstatvfs(file, &host))
+        return fail_errno(err, "measure the disk");
+    off_t missing = status.st_size - status.st_blocks * 512;
+    if (missing > (off_t)(host.f_bavail * host.f_frsize))
+        return fail(err, "disk_full",
+                    "the worker has no room for the disk; free some, or ask for a smaller disk_mb");
+    return fallocate(file, 0, 0, status.st_size) ? fail_errno(err, "reserve room for the disk") : 0;
+}
+
 static int get_device(const char *path, off_t size, bool shared, struct error *err)
 {
     if (access(path, F_OK) && format(path, size, err))
@@ -124,6 +140,8 @@ static int get_device(const char *path, off_t size, bool shared, struct error *e
     AUTO_CLOSE int file = open(path, O_RDWR | O_CLOEXEC);
     if (file < 0)
         return fail_errno(err, "open the disk");
+    if (settings.reserve_disks && reserve(file, err))
+        return -1;
     for (double deadline = loop_now() + ATTACH_SECONDS; loop_now() < deadline; usleep(POLL_MICROSECONDS)) {
         if (!flock(file, LOCK_EX | LOCK_NB))
             return attach(file, err);
@@ -154,7 +172,8 @@ int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *ta
     /* With discard, deleted files give their room back to the host. */
     if (ioctl(device, LOOP_GET_STATUS64, &info) ||
         mount(PATH("/dev/loop%u", info.lo_number), target, "ext4", MS_NOSUID | MS_NODEV | MS_NOATIME,
-              "noinit_itable,discard,errors=remount-ro"))
+              settings.reserve_disks ? "noinit_itable,errors=remount-ro"
+                                     : "noinit_itable,discard,errors=remount-ro"))
         return fail_errno(err, "mount the disk");
     return (int)info.lo_number;
 }

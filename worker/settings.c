@@ -51,6 +51,9 @@ static const struct option_spec options[] = {
      "blank sandboxes kept ready for each of the four kinds (image, profile and limits) most lately asked "
      "for",
      .number = &settings.pool, .max = 200},
+    {"reserve-disks", "PADDOCK_RESERVE_DISKS", NULL,
+     "take each disk's whole size from the host, so that a full host harms no running sandbox",
+     .flag = &settings.reserve_disks},
     {"waive", "PADDOCK_WAIVE", "ITEM", "run without enforcing memory, swap, cpu, pids or seccomp; repeatable",
      .list = &settings.waived},
     EGRESS_OPTIONS,

@@ -11,7 +11,7 @@ struct settings {
     const char *key;
     const char *listen, *url;
     const char *tls_certificate, *tls_key, *ca_file;
-    bool allow_plaintext;
+    bool allow_plaintext, reserve_disks;
     const char *runtime, *cgroup, *guest;
     long pool, capacity;
     json_t *waived; /* names of what need not be enforced */
