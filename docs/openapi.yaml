@@ -9,6 +9,8 @@ info:
     - A JSON body is at most 16 MiB. While a server holds 512 MiB of bodies, one above 256 KiB is 429.
     - `Idempotency-Key` counts on the operations that list it: those that make something.
     - An unknown or mistyped member or query parameter is 400 and is named.
+    - A JSON body is at most 16 MiB. An unknown or mistyped member or query parameter is 400 and is named.
+    - A request's URL and headers must fit in 32 KiB, or it is 414 or 431, with no problem document.
     - Null counts as absent, unless a member's type lists it.
     - Ids and enumerated words may be in any letter case. Values marked `x-trim` lose the spaces around them, and
       those marked `x-lower` are put in lower case. Only values marked `x-nul` may hold NUL.
@@ -952,6 +954,7 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Bytes"}
         "206": {$ref: "#/components/responses/Bytes"}
+        "414": {$ref: "#/components/responses/TooLong"}
         default: {$ref: "#/components/responses/Problem"}
     put:
       operationId: file_upload
@@ -971,6 +974,7 @@ paths:
           application/octet-stream: {}
       responses:
         "200": {$ref: "#/components/responses/File"}
+        "414": {$ref: "#/components/responses/TooLong"}
         default: {$ref: "#/components/responses/Problem"}
     delete:
       operationId: file_delete
@@ -986,6 +990,7 @@ paths:
         - {name: recursive, in: query, schema: {type: boolean}}
       responses:
         "204": {$ref: "#/components/responses/Done"}
+        "414": {$ref: "#/components/responses/TooLong"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/scopes/{scope}/files/stat:
     post:
@@ -1209,6 +1214,7 @@ paths:
         - {name: recursive, in: query, schema: {type: boolean}}
       responses:
         "200": {$ref: "#/components/responses/Stream"}
+        "414": {$ref: "#/components/responses/TooLong"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/scopes/{scope}/archive:
     get:
@@ -1225,6 +1231,7 @@ paths:
         - {name: gzip, in: query, schema: {type: boolean}}
       responses:
         "200": {$ref: "#/components/responses/Bytes"}
+        "414": {$ref: "#/components/responses/TooLong"}
         default: {$ref: "#/components/responses/Problem"}
     put:
       operationId: archive_upload
@@ -1242,6 +1249,7 @@ paths:
           application/x-tar: {}
       responses:
         "200": {$ref: "#/components/responses/Unpacked"}
+        "414": {$ref: "#/components/responses/TooLong"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/scopes/{scope}/ports/{port}:
     get:
@@ -1388,6 +1396,7 @@ paths:
         - {name: path, in: query, description: Keep to this file or folder of the snapshot's root, schema: {type: string, maxLength: 4095}}
       responses:
         "200": {$ref: "#/components/responses/Changes"}
+        "414": {$ref: "#/components/responses/TooLong"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/scopes/{scope}/merge:
     post:
@@ -1544,6 +1553,7 @@ components:
     Problem:
       description: An RFC 9457 problem document
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+    TooLong: {description: "The URL is near 32 KiB or longer. The body is not a problem document"}
     Yaml: {description: YAML, content: {application/yaml: {}}}
     Bytes: {description: The bytes, content: {"*/*": {}}}
     Stream: {description: Server-sent events, content: {text/event-stream: {}}}

@@ -5,8 +5,10 @@ Each operation gets a tenant of its own, so that none spoils the next.
 
 import contextlib
 import functools
+import io
 import os
 import re
+import tarfile
 import uuid
 import zlib
 
@@ -118,6 +120,17 @@ def bound_waits(case):
             case.body["timeout_seconds"] = 1
     if case.path.endswith("/watch") and "path" in case.query:  # a watch that succeeds never ends
         case.query["path"] = f"/nonexistent/{case.query['path']}"
+
+
+@schemathesis.serializer("application/x-tar")
+def as_tar(context, value):
+    """An archive of one file that holds the value, or now and then no archive at all."""
+    content, archive = repr(value).encode(), io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        member = tarfile.TarInfo("SKILL.md")
+        member.size = len(content)
+        tar.addfile(member, io.BytesIO(content))
+    return archive.getvalue() if len(content) % 3 else content
 
 
 @schemathesis.hook
