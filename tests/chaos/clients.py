@@ -90,6 +90,9 @@ class Caller:
             except httpx.TransportError:
                 self.ledger.retries["no answer"] += 1
                 continue
+            if response.status_code == 409 and "still under way" in response.text:
+                self.ledger.retries["under way"] += 1
+                continue
             if response.status_code < 500:
                 return response
             self.ledger.retries[response.json()["code"]] += 1
