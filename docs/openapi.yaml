@@ -9,7 +9,6 @@ info:
     - A JSON body is at most 16 MiB. While a server holds 512 MiB of bodies, one above 256 KiB is 429.
     - `Idempotency-Key` counts on the operations that list it: those that make something.
     - An unknown or mistyped member or query parameter is 400 and is named.
-    - A JSON body is at most 16 MiB. An unknown or mistyped member or query parameter is 400 and is named.
     - A request's URL and headers must fit in 32 KiB, or it is 414 or 431, with no problem document.
     - Null counts as absent, unless a member's type lists it.
     - Ids and enumerated words may be in any letter case. Values marked `x-trim` lose the spaces around them, and
