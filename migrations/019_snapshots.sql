@@ -46,6 +46,7 @@ create table paddock.snapshot_jobs (
     plan jsonb not null,
     captured uuid, -- the fork's tree, in a merge
     expires_at timestamptz not null default now() + interval '2 hours',
+    tended_at timestamptz not null default now(), -- when its server last showed that it is alive
     primary key (tenant_id, id)
 );
 create index on paddock.snapshot_jobs (expires_at);
@@ -248,6 +249,16 @@ begin
 end
 $$;
 
+create function api.snapshot_job_tend(request jsonb, bytea, out reply jsonb, out data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    set local synchronous_commit = off;
+    update paddock.snapshot_jobs set tended_at = now()
+    where tenant_id = (request ->> 'tenant_id')::uuid and id = (request ->> 'job_id')::uuid;
+    reply := '{}';
+end
+$$;
+
 -- The worker checks again, since a command may be admitted before the job gets there.
 create function paddock.stop_for_rewrite(s paddock.scopes) returns void language plpgsql as $$
 begin
@@ -279,6 +290,9 @@ declare
     made jsonb;
     running boolean;
 begin
+    -- If the first call's server died, nobody else would end its job.
+    perform paddock.job_end(tenant_id, id) from paddock.snapshot_jobs
+    where tenant_id = c.tenant_id and id = c.id and tended_at < now() - interval '10 seconds';
     select (select paddock.show(n) from paddock.snapshots n where tenant_id = c.tenant_id and id = c.id),
            exists (select from paddock.snapshot_jobs where tenant_id = c.tenant_id and id = c.id) into made, running;
     if made is null and running then

@@ -1,4 +1,5 @@
 /* Takes a job through its steps, each on the worker of a scope, and answers with the outcome of the last. */
+#include "paddock/loop.h"
 #include "server/snapshots/collector.h"
 #include "server/snapshots/offload.h"
 #include "server/snapshots/snapshots.h"
@@ -8,11 +9,13 @@
 #include <string.h>
 
 #define STEP_SECONDS 3000
+#define TEND_SECONDS 2
 #define PROGRESS_SECONDS 0.25
 
 struct job {
     json_t *plan; /* {job_id, steps: [{worker, order}]} */
     size_t step;
+    struct timer *tending;
 };
 
 static bool is_open;
@@ -105,6 +108,23 @@ static void answer(struct call *call, json_t *outcome)
     }
 }
 
+static void tell_database(struct call *call, const char *function)
+{
+    const struct job *job = call->state;
+    if (is_open)
+        database_call(
+            call->tenant_id, function,
+            json_pack("{s:s,s:s}", "tenant_id", call->tenant_id, "job_id", json_str(job->plan, "job_id")),
+            NULL, 0, NULL, NULL);
+}
+
+static void tend(void *arg)
+{
+    struct call *call = arg;
+    tell_database(call, "snapshot_job_tend");
+    timer_set(((struct job *)call->state)->tending, TEND_SECONDS);
+}
+
 static void take_step(struct call *call);
 
 static void on_step(struct call *call, const struct http_reply *reply)
@@ -115,11 +135,8 @@ static void on_step(struct call *call, const struct http_reply *reply)
         take_step(call);
         return;
     }
-    if (is_open)
-        database_call(
-            call->tenant_id, "snapshot_job_end",
-            json_pack("{s:s,s:s}", "tenant_id", call->tenant_id, "job_id", json_str(job->plan, "job_id")),
-            NULL, 0, NULL, NULL);
+    timer_stop(job->tending);
+    tell_database(call, "snapshot_job_end");
     if (reply->body)
         answer(call, reply->body);
     else
@@ -135,7 +152,9 @@ static void take_step(struct call *call)
 
 static void clear(struct call *call)
 {
-    json_decref(((struct job *)call->state)->plan);
+    struct job *job = call->state;
+    timer_free(job->tending);
+    json_decref(job->plan);
 }
 
 static void on_begun(struct call *call, const struct result *result)
@@ -146,6 +165,8 @@ static void on_begun(struct call *call, const struct result *result)
     }
     struct job *job = call_state(call, sizeof *job, clear);
     job->plan = json_incref(result->more);
+    job->tending = timer_new(tend, call);
+    timer_set(job->tending, TEND_SECONDS);
     take_step(call);
     if (call->wants_events && !call->gone) {
         call_events_begin(call);

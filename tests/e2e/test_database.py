@@ -73,6 +73,25 @@ def test_a_server_reconnects_and_a_command_runs_through_the_outage(fleet, scope)
     assert scope.wait(command)["stdout"] == "before\nafter\n"
 
 
+def test_a_snapshot_that_died_with_its_server_can_be_asked_for_again(fleet, scope):
+    server, [worker] = fleet.servers[0], fleet.workers
+    request = {"url": f"{scope.path}/snapshots", "json": {}, "headers": {"Idempotency-Key": "once"}}
+    scope.sh("true")
+    worker.send(signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(scope.client.post, **request)
+        eventually(lambda: fleet.sql("select 1 from paddock.snapshot_jobs"))
+        for node in server, worker:
+            node.stop(signal.SIGKILL)
+    server.start()
+    worker.start()
+    fleet.await_ready()
+    fleet.sql("update paddock.snapshot_jobs set tended_at = now() - interval '1 minute'")
+    made = expect(scope.client.post(**request), 201)
+    assert expect(scope.client.post(**request))["id"] == made["id"]
+    assert not fleet.sql("select 1 from paddock.snapshot_jobs")
+
+
 @contextlib.contextmanager
 def pooled(fleet):
     """Each server reaches the database only through a PgBouncer on its own loopback, with two sessions."""
