@@ -195,6 +195,9 @@ begin
             perform paddock.report_ended(b, (item -> 'generation')::bigint, item ->> 'kind' = 'died');
         when item ->> 'kind' = 'deleted' then
             perform paddock.scope_finish_deleting(b.tenant_id, b.scope_id);
+        when item ->> 'kind' = 'job_ended' then
+            perform paddock.job_end(tenant_id, id) from paddock.snapshot_jobs
+            where tenant_id = b.tenant_id and id = (item ->> 'id')::uuid and b.scope_id in (scope_id, fork_id);
         when item ->> 'kind' = 'disk' then
             update paddock.sandboxes set disk = item ->> 'state' where scope_id = b.scope_id;
         when item ->> 'kind' = 'network' then

@@ -46,6 +46,12 @@ declare
     tree uuid;
 begin
     if body ? 'counts' then
+        -- A reservation whose answer was lost is made again, and its first pack is never written.
+        with unwritten as (
+            delete from paddock.pins i using paddock.packs p
+            where i.tenant_id = j.tenant_id and i.tree_id = j.id and p.tenant_id = i.tenant_id and p.id = i.pack_id and not p.stored
+            returning p.id)
+        update paddock.packs set suspect = true where tenant_id = j.tenant_id and id in (table unwritten);
         update paddock.trees set pages = list, counts = paddock.texts(body -> 'counts')::integer[]
         where tenant_id = j.tenant_id and id = j.id returning id into strict tree;
     else
@@ -90,6 +96,7 @@ begin
         values (j.tenant_id, j.scope_id, j.fork_id, j.captured, j.seq) returning id into holder;
         perform paddock.tree_hold(j.tenant_id, j.captured, holder);
     end if;
+    update paddock.sandboxes set disk = 'made' where scope_id = j.scope_id and disk = 'none';
     perform paddock.emit(tenant_id, case when j.fork_id is null then 'scope.restored' else 'scope.merged' end, id, subject,
                          jsonb_strip_nulls(jsonb_build_object('id', id, 'from_scope', j.fork_id, 'snapshot_id', j.plan -> 'snapshot_id')))
     from paddock.scopes where tenant_id = j.tenant_id and id = j.scope_id;
@@ -121,14 +128,19 @@ create function paddock.work_do(b paddock.sandboxes, body jsonb, list bytea) ret
 declare
     j paddock.snapshot_jobs;
     t paddock.trees;
+    made paddock.snapshots;
 begin
     if b.scope_id is null then
         perform paddock.refuse('not_found', 'The scope is not on this worker.');
+    end if;
+    select * into made from paddock.snapshots where tenant_id = b.tenant_id and id = (body ->> 'job_id')::uuid and scope_id = b.scope_id;
+    if found then
+        return paddock.show(made); -- the answer to the commit was lost
     elsif body ? 'job_id' or body ->> 'op' not in ('tree', 'locate') then
         j := paddock.work_job(b, body);
     end if;
-    -- What comes before the commit becomes durable with it. But a pack's row must outlast a crash, as its object would.
-    if body ->> 'op' in ('tree', 'locate', 'claim', 'stored') then
+    -- These write nothing but a row lock. The others must be durable: a job outlives a crash of the database.
+    if body ->> 'op' in ('tree', 'locate') then
         set local synchronous_commit = off;
     end if;
     case body ->> 'op'

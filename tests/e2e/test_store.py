@@ -1,7 +1,10 @@
 """The store in a folder: what is shared, what is checked, and what is collected."""
 
+import json
 import os
+import uuid
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from harness import eventually, expect, problem
 from workspaces import fingerprint, fork, in_store, packs, restore, snap, stored_bytes
@@ -95,3 +98,46 @@ def test_the_stores_urls_cannot_be_made_up(stack, tenant, scope):
         for method in "GET", "PUT":
             response = tenant.request(method, f"/internal/store/{tenant.id}/{pack.name}{tail}")
             problem(response, 403, "forbidden")
+
+
+def test_a_worker_may_repeat_what_went_unanswered(stack, tenant, scope):
+    scope.sh("true")
+    job, digest = str(uuid.uuid4()), os.urandom(32)
+    stack.sql(
+        "insert into paddock.snapshot_jobs (tenant_id, id, scope_id, plan) values (%s, %s, %s, %s)",
+        *(tenant.id, job, scope.id, json.dumps({"kind": "snapshot", "root": "/workspace", "config": {}})),
+    )
+
+    def ask(op, **members):
+        query = "select paddock.work_do(b, %s, decode(%s, 'hex')) as answer from paddock.sandboxes b"
+        query += " where scope_id = %s"
+        return stack.sql(query, json.dumps({"op": op, "job_id": job} | members), digest.hex(), scope.id)[0][
+            "answer"
+        ]
+
+    keys = [ask("reserve", sizes=[5])["upload"] for _ in range(2)]
+    ask("stored", key=max(keys))
+    assert ask("commit", counts=[0], facts={}) == ask("commit", counts=[0], facts={})
+    query = "select paddock.blobs_locate(%s, %s, decode(%s, 'hex')) as answer"
+    assert stack.sql(query, tenant.id, job, digest.hex())[0]["answer"]["packs"] == [max(keys)]
+    eventually(lambda: stored_bytes(stack, tenant) == 5)
+
+
+def is_at_work(stack):
+    worker = stack.pid("worker")
+    jobs = Path(f"/proc/{worker}/task/{worker}/children").read_text().split()
+    return any(os.path.exists(f"/proc/{pid}/root/run/paddock/view/disk") for pid in jobs)
+
+
+def test_a_job_ends_though_its_server_died(stack, tenant, scope):
+    base = snap(scope)
+    scope.sh("truncate -s 1G hole")
+
+    def jobs():
+        return stack.sql("select id from paddock.snapshot_jobs where tenant_id = %s", tenant.id)
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(scope.get, "/changes", params={"against": base["id"]})
+        eventually(lambda: is_at_work(stack))
+        stack.kill("server")
+    eventually(lambda: not jobs())

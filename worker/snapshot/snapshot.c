@@ -5,6 +5,7 @@
 #include "worker/image.h"
 #include "worker/instance.h"
 #include "worker/job.h"
+#include "worker/report.h"
 #include "worker/snapshot/operation.h"
 
 #define TASKS_MAX 512
@@ -36,11 +37,20 @@ static void leave_list(struct task *task)
     TAILQ_REMOVE(&tasks, task, link);
 }
 
+/* The server that would have ended the job in the database has gone. */
+static void abandon(struct task *task)
+{
+    if (id_valid(json_text(task->order, "job_id")))
+        report_item(json_pack("{s:s,s:s,s:s}", "kind", "job_ended", "scope_id",
+                              json_str(task->order, "scope_id"), "id", json_str(task->order, "job_id")));
+    destroy(task);
+}
+
 static void finish(struct task *task, const json_t *result, const struct error *err)
 {
     leave_list(task);
     if (!task->http)
-        destroy(task);
+        abandon(task);
     else if (err)
         http_respond_problem(task->http, err, NULL);
     else
@@ -155,16 +165,18 @@ static void on_body(void *arg, struct evbuffer *body)
         tell_progress(task);
     else if (!task->order || enqueue(task, &err))
         http_respond_problem(task->http, &err, NULL);
+    else
+        http_watch(task->http);
 }
 
 static void on_close(void *arg)
 {
     struct task *task = arg;
     task->http = NULL;
-    if (task->sandbox && !task->started)
-        leave_list(task);
     if (!task->sandbox)
         destroy(task);
+    else if (!task->started)
+        finish(task, NULL, NULL);
 }
 
 void snapshot_serve(struct http_request *request)
