@@ -41,7 +41,7 @@ static void find_parameter(const char *line, const char *name, char *value, size
 
 int multipart_begin(struct multipart *parser, const char *content_type, struct error *err)
 {
-    char boundary[MULTIPART_BOUNDARY_MAX + 2];
+    char boundary[MULTIPART_BOUNDARY_MAX + 2] = "";
     find_parameter(content_type, "boundary=", boundary, sizeof boundary);
     if (!*boundary || strlen(boundary) > MULTIPART_BOUNDARY_MAX)
         return fail(err, "invalid_request", "Content-Type needs a boundary of 1 to %d bytes.",
@@ -70,7 +70,7 @@ static enum multipart_step await_head(struct evbuffer *in, struct error *err)
 static enum multipart_step read_head(struct multipart *parser, struct evbuffer *in, struct error *err)
 {
     static const char disposition[] = "\r\nContent-Disposition:";
-    char head[MULTIPART_HEAD_MAX], name[8];
+    char head[MULTIPART_HEAD_MAX], name[8] = "";
     if (evbuffer_copyout(in, head, 2) == 2 && !memcmp(head, "--", 2)) {
         parser->place = MULTIPART_PAST_END;
         return MULTIPART_END;
