@@ -121,7 +121,7 @@ static int try_sandbox(struct error *err)
         return 0;
     return fail(err, "internal",
                 "sandbox: a trial failed: %s. A worker needs Linux 5.19 or later, user namespaces, "
-                "overlayfs, and a state folder on ext4, XFS or Btrfs",
+                "overlayfs, and a state folder on ext4, XFS or Btrfs that is not full",
                 err->detail);
 }
 

@@ -4,8 +4,12 @@ import contextlib
 import itertools
 import random
 import signal
+import socket
 import time
 from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from harness import eventually
 
 from .network import ROUTER
 
@@ -59,6 +63,11 @@ def _paused(node):
         node.send(signal.SIGCONT)
 
 
+def _listens(worker):
+    with socket.socket() as probe:
+        return probe.connect_ex((worker.host.address, urlsplit(worker.url).port)) == 0
+
+
 def _apply(fleet, fault):
     nodes = {node.name: node for node in fleet.nodes}
     if fault.kind == "cut":
@@ -67,6 +76,8 @@ def _apply(fleet, fault):
         )
     [name] = fault.targets
     if fault.kind == "fill":
+        if nodes.get(name) in fleet.workers:  # its trial sandbox needs room, so it would refuse to start
+            eventually(lambda: _listens(nodes[name]))
         return fleet.disks[name].full()
     if fault.kind == "pause":
         return _paused(nodes[name])

@@ -108,7 +108,7 @@ class Fleet(contextlib.ExitStack):
         self.sql("select paddock.add_worker(%s, %s)", name, hashlib.sha256(key.encode()).hexdigest())
         flags = [
             f"--state-dir={state}",
-            "--reserve-disks",
+            *(["--reserve-disks"] if self.small_disks else []),
             f"--pool={POOL}",
             *(f"--pin={pin}={ROUTER}:{self.origin.port}" for pin in self.pins),
         ]
