@@ -89,8 +89,9 @@ json_t *work_ask(struct work *work, const char *op, json_t *members, const struc
 
 void work_progress(struct work *work, const char *phase, uint64_t done, uint64_t total)
 {
-    if (loop_now() < work->told_at + PROGRESS_SECONDS)
+    if (phase == work->told && loop_now() < work->told_at + PROGRESS_SECONDS)
         return;
+    work->told = phase;
     work->told_at = loop_now();
     job_progress(
         json_pack("{s:s,s:I,s:I}", "phase", phase, "done", (json_int_t)done, "total", (json_int_t)total));

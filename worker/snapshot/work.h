@@ -16,6 +16,7 @@ struct work {
     gid_t gid;
     size_t server;
     struct http_session session;
+    const char *told; /* the last phase, and when */
     double told_at;
 };
 
