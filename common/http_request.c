@@ -417,8 +417,10 @@ struct evbuffer *http_stream_begin(struct http_request *request, int status, con
     request->stream = must(evbuffer_new());
     request->on_drain = on_drain;
     request->watched = true;
+    /* Chunks are built in the connection's own buffer, so a block would only weigh on each parked stream. */
+    size_t block = size == HTTP_UNKNOWN_SIZE ? KIB : STREAM_BLOCK;
     answer(request, status, type,
-           must(MHD_create_response_from_callback(size, STREAM_BLOCK, pull_stream, request, NULL)));
+           must(MHD_create_response_from_callback(size, block, pull_stream, request, NULL)));
     return request->stream;
 }
 
