@@ -110,7 +110,8 @@ begin
     end if;
     for b in select * from paddock.sandboxes where scope_id = any (members) loop
         if b.busy or b.moving or exists (select from paddock.commands where tenant_id = tenant and scope_id = b.scope_id and state = 'running')
-           or exists (select from paddock.snapshot_jobs where tenant_id = tenant and b.scope_id in (scope_id, fork_id)) then
+           or exists (select from paddock.snapshot_jobs where tenant_id = tenant and b.scope_id in (scope_id, fork_id)
+                                                        and tended_at > now() - interval '1 minute') then
             ready := false;
         elsif b.state <> 'stopped' then
             update paddock.sandboxes set state = 'stopping' where scope_id = b.scope_id and state = 'live';

@@ -26,15 +26,18 @@ fuzz() {
     one_test "$job" "$@"
 }
 
+# On one stack. pytest's own report, with each test's time, is kept as the job's name and .log.
+e2e() {
+    PADDOCK_BUILD=${job%/*} exec build/venv/bin/python -m pytest "$@" --durations=0 --tap=3 3>&1 >"$job.log"
+}
+
 case $job in
 lint/*) one_test tests/lint/lint.sh "${job#lint/}" ;;
 */unit/*) exec "$job" ;;
 */fuzz/*) fuzz ;;
 *.sql) exec build/venv/bin/python -m harness.pgtap "$job" ;;
-*/e2e-*) # BUILD/e2e-2-of-3: a share of the test files, on one stack
-    PADDOCK_BUILD=${job%/*} exec build/venv/bin/python -m pytest tests/e2e --share="${job##*/e2e-}" \
-        --tap=3 3>&1 >/dev/null
-    ;;
+*/e2e-core) e2e tests/e2e/test_commands.py tests/e2e/test_sandbox.py tests/e2e/test_files.py ;;
+*/e2e-*) e2e tests/e2e --share="${job##*/e2e-}" ;; # BUILD/e2e-2-of-3: a share of the test files
 *)
     echo "Bail out! tests/job.sh does not know $job"
     exit 2

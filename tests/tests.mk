@@ -26,7 +26,9 @@ LINT_JOBS := $(addprefix lint/,clang-tidy mypy tsc eslint clang-format ruff shel
 UNIT_JOBS := $(patsubst tests/%.c,build/asan/%,$(wildcard tests/unit/*.c))
 FUZZ_JOBS := $(patsubst tests/%.c,build/fuzz/%,$(wildcard tests/fuzz/*.c))
 SQL_JOBS := $(wildcard tests/sql/*.sql)
-E2E_JOBS := $(foreach build,build/asan build,$(build)/e2e-1-of-2 $(build)/e2e-2-of-2)
+# Every end-to-end test runs on the sanitized build. Those of the core, and those that measure memory, run again on
+# the one that ships.
+E2E_JOBS := $(addprefix build/asan/e2e-,1-of-3 2-of-3 3-of-3) build/e2e-core
 
 .PHONY: help demo run test test-s3 lint format fuzz bench bench-density bench-report chaos schemathesis e2e e2e-asan
 
@@ -48,7 +50,7 @@ test: ## run the linters and every test
 	@$(SUBMAKE) programs
 	@$(MAKE_ASAN) programs $(UNIT_JOBS)
 	@$(MAKE_FUZZ) $(FUZZ_JOBS)
-	@$(AS_ROOT) $(PROVE) -j3 $(E2E_JOBS) $(LINT_JOBS) $(SQL_JOBS) $(UNIT_JOBS) $(FUZZ_JOBS)
+	@$(AS_ROOT) $(PROVE) -j4 $(E2E_JOBS) $(LINT_JOBS) $(SQL_JOBS) $(UNIT_JOBS) $(FUZZ_JOBS)
 
 test-s3: ## test snapshots against SeaweedFS, a real S3 service, on a network with only loopback
 	@deploy/setup.sh test
