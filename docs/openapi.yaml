@@ -577,6 +577,7 @@ paths:
         - {name: order, in: query, schema: {type: string, enum: [newest, oldest]}}
       responses:
         "200": {$ref: "#/components/responses/Scopes"}
+        "414": {$ref: "#/components/responses/TooLong"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/scopes/{scope}:
     get:
