@@ -56,10 +56,11 @@ create table paddock.pins (
     tree_id uuid not null,
     pack_id uuid not null,
     starts integer[] not null,
+    id bigint generated always as identity,
+    primary key (tenant_id, tree_id, pack_id, id),
     foreign key (tenant_id, tree_id) references paddock.trees,
     foreign key (tenant_id, pack_id) references paddock.packs
 );
-create index on paddock.pins (tenant_id, tree_id, pack_id);
 create index on paddock.pins (tenant_id, pack_id);
 call paddock.isolate('paddock.pins', 'select');
 
