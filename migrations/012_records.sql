@@ -52,6 +52,8 @@ begin
         perform paddock.refuse('invalid_request', '"after" must be "now", or the "next" or "id" of an earlier answer.');
     elsif split_part(cursor, '-', 1)::xid8 < (select events_pruned from paddock.usage where tenant_id = c.tenant_id) then
         perform paddock.refuse('conflict', 'Events after this cursor have been pruned. Read the records afresh, and go on from "now".');
+    elsif split_part(cursor, '-', 1)::xid8 > pg_snapshot_xmax(pg_current_snapshot()) then
+        perform paddock.refuse('conflict', 'This cursor is from before the database was restored. Read the records afresh, and go on from "now".');
     end if;
     cursor := coalesce(cursor, (select events_pruned from paddock.usage where tenant_id = c.tenant_id) || '-0');
     for e in select * from paddock.events

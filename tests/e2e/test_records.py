@@ -52,6 +52,10 @@ def test_a_reader_that_follows_its_cursor_sees_each_racing_change_once(tenant):
     assert sorted(seen) == sorted(made.result().id for made in making)
 
 
+def test_a_cursor_from_the_future_is_refused(tenant):
+    problem(tenant.get("/v1/events?after=999999999999-0"), 409, "conflict")
+
+
 def test_the_feed_streams_and_resumes(tenant, scope):
     stream = {"Accept": "text/event-stream"}
     with tenant.stream("GET", "/v1/events", headers=stream) as response:
