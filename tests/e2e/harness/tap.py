@@ -12,6 +12,9 @@ class TapReporter:
     def _report(self, passed, name, report):
         self.count += 1
         name = name.replace("#", "?")
+        if report.skipped and hasattr(report, "wasxfail"):  # a strict one that passes is a failure instead
+            print(f"not ok {self.count} - {name} # TODO {report.wasxfail}", file=self.out, flush=True)
+            return
         print(f"{'ok' if passed else 'not ok'} {self.count} - {name}", file=self.out, flush=True)
         if not passed:
             sections = [f"--- {title}\n{text[-4000:]}" for title, text in report.sections]
