@@ -198,7 +198,7 @@ void call_reply_result(struct call *call, const struct result *result)
 void call_fail_with(struct call *call, const struct error *err, json_t *extra)
 {
     int status = error_status(err->code);
-    if (status == 500)
+    if (!strcmp(err->code, "internal"))
         log_fields("error",
                    json_pack("{s:s,s:s?}", "request_id", call->request_id, "operation",
                              call->route ? call->route->operation : NULL),

@@ -4,8 +4,8 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import sandboxes
 from harness import Scope, eventually, expect, problem
-from harness.leftovers import descendants
 
 TRUE = {"command": "true"}
 BOOT = "cat /proc/1/stat | cut -d' ' -f22"  # when the sandbox's first process started
@@ -195,20 +195,10 @@ def test_leases_idle_sandboxes_and_scopes_end_by_themselves(tenant):
 
 
 def test_a_sandbox_that_died_is_replaced_over_the_same_files(stack, scope):
-    before = set(descendants(stack.process.pid))
     scope.sh("echo kept > file; sync")
     running = scope.run("sleep 600", background=True)
-    [guest] = [pid for pid in set(descendants(stack.process.pid)) - before if innermost_pid(pid) == "1"]
-    os.kill(guest, signal.SIGKILL)
+    os.kill(sandboxes.record(stack, scope)["pid"], signal.SIGKILL)
     assert (scope.wait(running)["state"], scope.sh("cat file")) == ("lost", "kept\n")
-
-
-def innermost_pid(pid):
-    try:
-        with open(f"/proc/{pid}/status") as status:
-            return next(line for line in status if line.startswith("NSpid")).split()[-1]
-    except OSError:
-        return None
 
 
 def test_locks_expire_and_their_tokens_rise(tenant):
