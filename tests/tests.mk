@@ -76,7 +76,7 @@ bench: ## measure Paddock beside other ways to run a command; ARGS=--help for th
 	@deploy/setup.sh bench
 	@$(SUBMAKE) programs build/bench/load build/bench/tunnel
 	@$(AS_ROOT) build/venv/bin/python -B tests/bench/bench.py $(ARGS)
-	@$(if $(ARGS),,$(AS_ROOT) /usr/bin/python3 -B tests/bench/scale.py)
+	@$(if $(ARGS),,$(AS_ROOT) build/venv/bin/python -B tests/bench/scale.py)
 	@$(if $(ARGS),,$(AS_ROOT) build/venv/bin/python -B tests/bench/snapshots.py)
 
 chaos: ## inflict 500 faults on a fleet and check that nothing was lost; ARGS=--help for the options
