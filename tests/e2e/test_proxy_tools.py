@@ -186,7 +186,10 @@ def test_thousands_of_connections_leave_rows_and_no_descriptors(stack, scope):
 for number in range(2000):
     channel, status = connect("echo.test:7" if number % 4 else "127.0.0.1:7")
     assert status == ("200" if number % 4 else "403"), status
-    if number % 3 == 0:
+    if number % 20 == 1:  # a tunnel counts towards the cap until the origin closes too, so keep in step with it
+        channel.shutdown(socket.SHUT_WR)
+        assert channel.makefile("rb").read() == b"bye"
+    elif number % 3 == 0:
         channel.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     channel.close()
 """
