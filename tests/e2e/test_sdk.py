@@ -284,6 +284,45 @@ def test_files(do, box):
         )
 
 
+def test_a_folder_is_watched_until_it_goes(do, box):
+    with pytest.raises(errors.FileNotFound):
+        next(do.each(box.files.watch("/workspace/w")))
+    do(box.files.mkdir("/workspace/w/deep"))
+    changes = ((each.type, each.path) for each in do.each(box.files.watch("/workspace/w", recursive=True)))
+    assert next(changes) == ("ready", "/workspace/w")
+    do(box.files.write("/workspace/w/deep/caf\udce9", "x"))
+    assert next(changes) == ("create", "/workspace/w/deep/caf\udce9")
+    do(box.files.delete("/workspace/w", recursive=True))
+    assert list(changes)[-1] == ("gone", "/workspace/w")
+
+
+def test_a_pause_refuses_use_and_ends_a_watch(do, box):
+    do(box.update(ttl_seconds=600))
+    do(box.files.write("/workspace/note", "kept"))
+    changes = do.each(box.files.watch("/workspace"))
+    assert next(changes).type == "ready"
+    assert do(box.pause()).paused
+    with pytest.raises(errors.PaddockError):
+        next(changes)
+    with pytest.raises(errors.ScopePaused):
+        do(box.run("true"))
+    info = do(box.resume(ttl_seconds=7200))
+    assert not info.paused and (info.expires_at - info.created_at).total_seconds() >= 7200
+    assert do(box.run("cat note")).stdout == "kept"
+
+
+def test_the_feed_is_followed_and_taken_up_again(do, client, box, relay):
+    with contextlib.closing(do.each(client.events(scope_id=box.id))) as feed:
+        created = next(event for event in feed if event.type == "scope.created")
+        do(client.create_scope("another"))
+        do(box.update(idle_seconds=5))
+        relay.cut(b"GET /v1/events")
+        updated = next(feed)
+    assert (updated.type, updated.scope_id, relay.drops) == ("scope.updated", box.id, 1)
+    with contextlib.closing(do.each(client.events(after=created.id, scope_id=box.id))) as feed:
+        assert next(feed) == updated
+
+
 def test_skills(do, client, box, tmp_path):
     (tmp_path / "run.sh").write_text("#!/bin/sh\necho skilled")
     (tmp_path / "run.sh").chmod(0o700)

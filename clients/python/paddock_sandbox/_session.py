@@ -16,7 +16,7 @@ from urllib.parse import quote, urlencode
 
 import httpx
 
-from . import errors
+from . import _sse, errors
 from ._transport import Content, Transport
 
 log = logging.getLogger("paddock_sandbox")
@@ -179,6 +179,16 @@ class Session:
             if page["next"] is None:
                 return
             query["after"] = page["next"]
+
+    async def events(self, response: httpx.Response) -> AsyncGenerator[_sse.Event, None]:
+        """The server-sent events of a response. One called `error` is raised."""
+        parser = _sse.Parser()
+        async with aclosing(self.transport.chunks(response)) as chunks:
+            async for chunk in chunks:
+                for event in parser.feed(chunk):
+                    if event.name == "error":
+                        raise errors.from_problem(self.parse(event.data))
+                    yield event
 
     def parse(self, body: bytes) -> Any:
         try:

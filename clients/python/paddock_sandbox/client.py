@@ -2,20 +2,23 @@
 
 import os
 import re
+from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
-from typing import Self, Unpack
+from typing import Generic, Self, TypeVar, Unpack
 
 import httpx
 
 from . import errors
 from ._operation import Mode, Resource, iteration, operation
-from ._session import Call, Session, header, idempotent, present
+from ._session import HOLD_SECONDS, Call, Session, header, idempotent, present
 from ._transport import Async, Sync, Transport
 from .approvals import Approvals
-from .models import Caller, ScopeInfo, ScopeSettings, ScopeState, Tenant
+from .models import Caller, Event, ScopeInfo, ScopeSettings, ScopeState, Tenant
 from .scope import Scope
 from .skills import Skills
 from .snapshots import Snapshots
+
+Http = TypeVar("Http", bound=httpx.Client | httpx.AsyncClient)
 
 # Each command that is waited for holds a connection, so httpx's default of 100 would be a limit on commands.
 _LIMITS = httpx.Limits(max_connections=4096, max_keepalive_connections=64)
@@ -52,23 +55,31 @@ def _authorization(given: str | None) -> dict[str, bytes]:
     return {"Authorization": f"Bearer {key}".encode()}
 
 
-class _Client(Resource[Mode]):
+class _Client(Resource[Mode], Generic[Mode, Http], ABC):
+    _http: Http
+
     def __init__(
         self,
-        transport: Transport,
-        url: str | None,
-        key: str | None,
-        timeout: float,
-        retry_seconds: float,
-        lock_operation: str | None,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        timeout: float = 60,
+        retry_seconds: float = 15,
+        lock_operation: str | None = None,
+        http: Http | None = None,
     ) -> None:
         headers = _authorization(key)
         if lock_operation is not None:
             headers |= header("Paddock-Lock-Operation", lock_operation)
-        super().__init__(Session(transport, _url(url), headers, timeout, retry_seconds))
+        url = _url(url)
+        super().__init__(Session(self._open(http), url, headers, timeout, retry_seconds))
         self.approvals: Approvals[Mode] = Approvals(self._session)
         self.skills: Skills[Mode] = Skills(self._session)
         self.snapshots: Snapshots[Mode] = Snapshots(self._session)
+
+    @abstractmethod
+    def _open(self, http: Http | None) -> Transport:
+        """Keeps `http`, or a new one, as `_http`."""
 
     @operation
     async def whoami(self) -> Caller:
@@ -105,8 +116,25 @@ class _Client(Resource[Mode]):
         ):
             yield ScopeInfo.parse(item)
 
+    @iteration
+    async def events(
+        self, *, after: str | None = None, scope_id: str | None = None, subject: str | None = None
+    ) -> AsyncGenerator[Event, None]:
+        """The tenant's changes, oldest first, then each new one. It never ends, and misses none.
 
-class Client(_Client[Sync]):
+        `after` is the id of an earlier event, or `"now"` for the moment when iterating begins.
+        """
+        query = {"after": after, "scope_id": scope_id, "subject": subject}
+        # The first call is not held: a repeat of it would move "now", and skip what came in between.
+        held = 0.0
+        while True:
+            page = await self._session.json(Call("GET", "/v1/events", query | {"wait": held}, held=held))
+            for item in page["items"]:
+                yield Event.parse(item)
+            query["after"], held = page["next"], HOLD_SECONDS
+
+
+class Client(_Client[Sync, httpx.Client]):
     """A client that any number of threads may share.
 
     `url` and `key` default to PADDOCK_URL and PADDOCK_KEY. `timeout` bounds each silence on a connection,
@@ -115,18 +143,9 @@ class Client(_Client[Sync]):
     the client.
     """
 
-    def __init__(
-        self,
-        url: str | None = None,
-        key: str | None = None,
-        *,
-        timeout: float = 60,
-        retry_seconds: float = 15,
-        lock_operation: str | None = None,
-        http: httpx.Client | None = None,
-    ) -> None:
+    def _open(self, http: httpx.Client | None) -> Transport:
         self._http = http or httpx.Client(limits=_LIMITS)
-        super().__init__(Sync(self._http), url, key, timeout, retry_seconds, lock_operation)
+        return Sync(self._http)
 
     def close(self) -> None:
         self._http.close()
@@ -138,21 +157,12 @@ class Client(_Client[Sync]):
         self.close()
 
 
-class AsyncClient(_Client[Async]):
+class AsyncClient(_Client[Async, httpx.AsyncClient]):
     """`Client` for asyncio. Use it on one event loop."""
 
-    def __init__(
-        self,
-        url: str | None = None,
-        key: str | None = None,
-        *,
-        timeout: float = 60,
-        retry_seconds: float = 15,
-        lock_operation: str | None = None,
-        http: httpx.AsyncClient | None = None,
-    ) -> None:
+    def _open(self, http: httpx.AsyncClient | None) -> Transport:
         self._http = http or httpx.AsyncClient(limits=_LIMITS)
-        super().__init__(Async(self._http), url, key, timeout, retry_seconds, lock_operation)
+        return Async(self._http)
 
     async def close(self) -> None:
         await self._http.aclose()

@@ -114,19 +114,12 @@ class Command(Resource[Mode]):
     async def _connection(
         self, headers: dict[str, bytes], retries: Retries
     ) -> AsyncGenerator[_sse.Event, None]:
-        parser = _sse.Parser()
         call = Call("GET", f"{self._path}/events", headers=headers, held=HOLD_SECONDS)
-        async with (
-            self._session.open(call) as response,
-            aclosing(self._session.transport.chunks(response)) as chunks,
-        ):
+        async with self._session.open(call) as response, aclosing(self._session.events(response)) as events:
             opened = time.monotonic()
             try:
-                async for chunk in chunks:
-                    for event in parser.feed(chunk):
-                        if event.name == "error":
-                            raise errors.from_problem(self._session.parse(event.data))
-                        yield event
+                async for event in events:
+                    yield event
             finally:
                 # A connection that lasted was a success, even if the command was silent throughout.
                 if time.monotonic() - opened > _LASTING_SECONDS:

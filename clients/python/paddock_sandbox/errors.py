@@ -112,6 +112,10 @@ class ScopeDeleted(PaddockError):
     code = "scope_deleted"
 
 
+class ScopePaused(PaddockError):
+    code = "scope_paused"
+
+
 class RevisionMismatch(PaddockError):
     code = "revision_mismatch"
 

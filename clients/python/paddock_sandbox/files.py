@@ -1,16 +1,19 @@
 """A scope's files. Paths are absolute, as the sandbox sees them, and are used as the sandbox's user."""
 
 import base64
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from typing import Any, TypeVar
 
+import httpx
+
 from . import errors
 from ._operation import Mode, Resource, iteration, operation
-from ._session import Call, Retries, Session, passing, present
+from ._session import HOLD_SECONDS, Call, Retries, Session, passing, present
 from ._transport import Content
-from .models import Entry, FileInfo, Found, Lines, Match, Record
+from .models import Entry, FileEvent, FileInfo, Found, Lines, Match, Record
 
+T = TypeVar("T")
 R = TypeVar("R", bound=Record)
 
 
@@ -62,12 +65,13 @@ class Files(Resource[Mode]):
     @iteration
     def download(self, path: str) -> AsyncGenerator[bytes, None]:
         """The file in pieces, for one that should not be held in memory."""
-        return self._stream(Call("GET", self._path, {"path": path}))
+        return self._stream(Call("GET", self._path, {"path": path}), self._session.transport.chunks)
 
     @iteration
     def download_archive(self, path: str, *, gzip: bool = False) -> AsyncGenerator[bytes, None]:
         """A folder as a tar, in pieces."""
-        return self._stream(Call("GET", self._archive, {"path": path, "gzip": gzip}))
+        call = Call("GET", self._archive, {"path": path, "gzip": gzip})
+        return self._stream(call, self._session.transport.chunks)
 
     @operation
     async def upload_archive(self, path: str, tar: Content) -> None:
@@ -147,24 +151,37 @@ class Files(Resource[Mode]):
         )
         return _found(Match, answer)
 
+    @iteration
+    async def watch(self, path: str, *, recursive: bool = False) -> AsyncGenerator[FileEvent, None]:
+        """`ready` once the folder is watched, then each change in it, and last `gone` if it goes.
+
+        A watch that breaks raises, since changes may have been missed: list the folder again.
+        """
+        call = Call("GET", f"{self._path}/watch", {"path": path, "recursive": recursive}, held=HOLD_SECONDS)
+        async with aclosing(self._stream(call, self._session.events)) as events:
+            async for event in events:
+                yield FileEvent.parse({"path": path, **self._session.parse(event.data), "type": event.name})
+                if event.name == "gone":
+                    return
+        raise errors.ConnectionFailed(f"the watch of {path} was cut short; list it, and watch again")
+
     async def _post(self, name: str, *, safe: bool = True, **members: Any) -> Any:
         return await self._session.json(
             Call("POST", f"{self._path}/{name}", json=_as_bytes_if_needed(present(**members)), safe=safe)
         )
 
-    async def _stream(self, call: Call) -> AsyncGenerator[bytes, None]:
-        # Not resumed once begun: the file may have changed, and two halves would make one that never was.
+    async def _stream(
+        self, call: Call, read: Callable[[httpx.Response], AsyncGenerator[T, None]]
+    ) -> AsyncGenerator[T, None]:
+        # Not resumed once begun: two halves could make a file that never was, or hide a change between them.
         retries = Retries(self._session)
         begun = False
         while True:
             try:
-                async with (
-                    self._session.open(call) as response,
-                    aclosing(self._session.transport.chunks(response)) as chunks,
-                ):
-                    async for chunk in chunks:
+                async with self._session.open(call) as response, aclosing(read(response)) as items:
+                    async for item in items:
                         begun = True
-                        yield chunk
+                        yield item
                 return
             except errors.PaddockError as error:
                 if begun or not passing(error):

@@ -129,6 +129,7 @@ class ScopeInfo(Record):
     memories: bool
     metadata: dict[str, Any]
     idle_seconds: int
+    paused: bool
     from_snapshot: str | None
     expires_at: datetime | None
     created_at: datetime
@@ -215,6 +216,14 @@ class FileInfo(Entry):
 
 
 @dataclass(frozen=True)
+class FileEvent(Record):
+    """A change in a watched folder. `ready` and `gone` have the folder's own path."""
+
+    type: Literal["ready", "create", "write", "remove", "rename", "chmod", "gone"]
+    path: str
+
+
+@dataclass(frozen=True)
 class Lines(Record):
     content: str
     encoding: str
@@ -268,6 +277,18 @@ class Approval(Record):
     held_until: datetime
     created_at: datetime
     expires_at: datetime
+
+
+@dataclass(frozen=True)
+class Event(Record):
+    """A change in the tenant. Its id is also a cursor."""
+
+    id: str
+    type: str
+    scope_id: str | None
+    subject: str | None
+    data: dict[str, Any]
+    created_at: datetime
 
 
 @dataclass(frozen=True)

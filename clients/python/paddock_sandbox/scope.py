@@ -74,6 +74,17 @@ class Scope(Resource[Mode]):
         return ScopeInfo.parse(await self._session.json(Call("POST", f"{self._path}/stop")))
 
     @operation
+    async def pause(self) -> ScopeInfo:
+        """Stops the sandbox. Until `resume`, the scope does not expire, and using it is `ScopePaused`."""
+        return ScopeInfo.parse(await self._session.json(Call("POST", f"{self._path}/pause")))
+
+    @operation
+    async def resume(self, *, ttl_seconds: int | None = None) -> ScopeInfo:
+        """Ends a pause. A scope with a time to live then expires in `ttl_seconds`, by default its own."""
+        call = Call("POST", f"{self._path}/resume", json=present(ttl_seconds=ttl_seconds))
+        return ScopeInfo.parse(await self._session.json(call))
+
+    @operation
     async def delete(self) -> None:
         await self._session.fetch(Call("DELETE", self._path))
 
