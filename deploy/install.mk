@@ -7,10 +7,14 @@ DEB = build/paddock_$(VERSION)_$(shell dpkg --print-architecture).deb
 
 .PHONY: install deb test-vm test-kube
 
+# The CLI embeds the recipe busybox.sh, which sources this.
+$(BUILD)/obj/cli-files.c: deploy/images/layout.sh
+
 # The programs find each other side by side.
 install: programs ## install under PREFIX (/usr/local), inside DESTDIR if that is set
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)
 	install -D -t "$(DESTDIR)$(PREFIX)/share/paddock/images" deploy/images/*.sh
+	chmod 644 "$(DESTDIR)$(PREFIX)/share/paddock/images/layout.sh"
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/paddock" deploy/grafana.json
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/paddock" docs/*.*
 	install -D -m 644 LICENSE "$(DESTDIR)$(PREFIX)/share/doc/paddock/copyright"

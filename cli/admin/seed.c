@@ -63,13 +63,21 @@ char *seed_tenant(struct client *api, const char *old_key, struct error *err)
     return made ? xstrdup(json_str(made, "key")) : NULL;
 }
 
+static int save_recipe(const char *dir, const char *name, struct error *err)
+{
+    return file_save(PATH("%s/%s", dir, name), embedded_find(PATH("deploy/images/%s", name))->data, 0600,
+                     err);
+}
+
 static json_t *add_busybox(struct client *api, const char *dir, bool is_default, struct error *err)
 {
     AUTO_FREE char *output = NULL;
-    const char *script = embedded_find("deploy/images/busybox.sh")->data;
-    if (process_run(&(struct process){.argv = ARGV("sh", "-c", script, "busybox.sh", PATH("%s/busybox", dir)),
-                                      .output = &output},
-                    err))
+    const char *folder = PATH("%s/busybox", dir);
+    if (file_make_folder(folder, 0755, err) || save_recipe(folder, "layout.sh", err) ||
+        save_recipe(folder, "busybox.sh", err) ||
+        process_run(
+            &(struct process){.argv = ARGV("sh", PATH("%s/busybox.sh", folder), folder), .output = &output},
+            err))
         return NULL;
     /* The source is the last line; a warning may come before it. */
     const char *printed = options_trim(output), *newline = strrchr(printed, '\n');

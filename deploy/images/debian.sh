@@ -2,13 +2,10 @@
 # Makes the `debian` starter image (bash, Python, pip, git, curl) from this machine's apt sources, and prints
 # its source for `paddock image add`. It is of this machine's release: on Ubuntu, it is Ubuntu.
 set -eu
+# shellcheck source=deploy/images/layout.sh
+. "$(dirname "$(realpath "$0")")/layout.sh"
 
 PACKAGES=bash,coreutils,python3,python-is-python3,python3-venv,python3-pip,git,curl,wget,ca-certificates,procps,netbase
-
-die() {
-    echo "debian.sh: $*" >&2
-    exit 1
-}
 
 # The distribution's own archives, wherever this machine gets them, and no third party's.
 host_sources() {
@@ -49,6 +46,8 @@ END
 }
 
 make_layer() {
+    [ "$(id -u)" -eq 0 ] || die "building the image needs root: run it with sudo"
+    need mmdebstrap
     [ -n "$(host_sources)" ] || apt-get update
     host_sources >"$draft/host.list"
     suite=$(awk '$3 !~ /-/ { print $3; exit }' "$draft/host.list")
@@ -63,38 +62,9 @@ make_layer() {
         --customize-hook="$draft/hook" "$suite" "$draft/layer.tar" - <"$draft/host.list"
 }
 
-make_layout() {
-    umoci init --layout "$draft/layout"
-    set -- --image "$draft/layout:latest"
-    umoci new "$@"
-    umoci raw add-layer "$@" --no-history "$draft/layer.tar"
-    umoci config "$@" --no-history --config.user user --config.env LANG=C.UTF-8 \
-        --config.env DEBIAN_FRONTEND=noninteractive \
+configure() {
+    umoci config "$@" --config.user user --config.env LANG=C.UTF-8 --config.env DEBIAN_FRONTEND=noninteractive \
         --config.env PATH=/home/user/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
-    umoci gc --layout "$draft/layout"
 }
 
-[ $# -eq 1 ] || die "usage: debian.sh OUTDIR"
-umask 022
-mkdir -p -- "$1"
-out=$(realpath -- "$1")
-exec 9<"$out"
-flock 9
-
-# index.json comes last: with it, the layout is whole.
-if [ ! -f "$out/index.json" ]; then
-    [ "$(id -u)" -eq 0 ] || die "building the image needs root: run it with sudo"
-    for program in mmdebstrap umoci; do
-        command -v $program >/dev/null || die "$program is missing: install the package $program"
-    done
-    draft=$(mktemp -d)
-    trap 'rm -rf "$draft"' EXIT
-    make_layer >&2 9<&-
-    make_layout >&2
-    cp -r "$draft/layout/blobs" "$draft/layout/oci-layout" "$out"
-    cp "$draft/layout/index.json" "$out/index.draft"
-    chmod -R a+rX "$out/blobs" "$out/oci-layout" "$out/index.draft"
-    find "$out/blobs" "$out/oci-layout" "$out/index.draft" -exec sync {} +
-    mv "$out/index.draft" "$out/index.json"
-fi
-echo "oci:$out@$(grep -o 'sha256:[0-9a-f]*' "$out/index.json")"
+build "$@"
