@@ -4,6 +4,8 @@ set -eu
 umask 022
 version=${1:?usage: build.sh VERSION FILE.deb}
 deb=$(realpath -- "${2:?usage: build.sh VERSION FILE.deb}")
+# Whoever builds the package answers for it, under the variables that Debian's own tools read.
+maintainer="${DEBFULLNAME:-Local build} <${DEBEMAIL:-root@localhost}>"
 cd "$(dirname "$0")/../.."
 draft=$(mktemp -d)
 trap 'rm -rf "$draft"' EXIT
@@ -19,5 +21,6 @@ libraries=$(cd "$draft" && dpkg-shlibdeps -O "$root"/usr/bin/*)
 sed -e "s/@VERSION@/$version/; s/@ARCHITECTURE@/$(dpkg --print-architecture)/" \
     -e "s/@SIZE@/$(du -sk "$root" | cut -f1)/; s/@LIBRARIES@/${libraries#*=}/" \
     deploy/debian/control >"$root/DEBIAN/control"
+printf 'Maintainer: %s\n' "$maintainer" >>"$root/DEBIAN/control"
 (cd "$root" && find usr -type f -exec md5sum {} + | sort -k2 >DEBIAN/md5sums)
 dpkg-deb --root-owner-group -Zgzip --build "$root" "$deb"

@@ -14,7 +14,7 @@ from installation import Installation
 
 
 def output(*argv):
-    env = environment({"MAKEFLAGS": None, "LC_ALL": "C"})
+    env = environment({"MAKEFLAGS": None, "LC_ALL": "C", "DEBFULLNAME": "R&D / Ops", "DEBEMAIL": None})
     return subprocess.check_output(argv, text=True, env=env)
 
 
@@ -59,6 +59,11 @@ def test_hardening(root, name):
     code = ROOT / "build/obj/static/common/error.o" if name == "paddock-guest" else root / "usr/bin" / name
     symbols = output("readelf", "--wide", "--symbols", code)
     assert "__stack_chk_fail" in symbols and re.search(r"__\w*printf_chk", symbols)
+
+
+def test_its_builder_is_its_maintainer(root):
+    named = output("dpkg-deb", "--field", root.parent / "paddock.deb", "Maintainer")
+    assert named == "R&D / Ops <root@localhost>\n"
 
 
 def test_the_units_name_what_the_package_has(root):
