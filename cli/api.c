@@ -45,7 +45,7 @@ const struct cli_command cli_api_commands[] = {
     {"cat", "print a sandbox's files", browse_cat_main},
     {"grep", "search a sandbox's files", browse_grep_main},
     {"forward", "put a sandbox's port on this machine", forward_main},
-    {"scope", "create, list, change, stop and delete scopes", scope_main},
+    {"scope", "create, list, change, stop, pause, recover and delete scopes", scope_main},
     {"snapshot", "take, list and delete snapshots of workspaces", snapshot_main},
     {"fork", "make a scope from a snapshot", fork_main},
     {"diff", "print what changed in a fork", diff_main},
@@ -66,6 +66,6 @@ const struct cli_command cli_api_commands[] = {
     {"cutover", "move a tenant to another isolation mode or image", cutover_main},
     {"tenant", "manage tenants, and your own tenant's defaults", tenant_main},
     {"image", "add, list and delete images", image_main},
-    {"worker", "list workers", worker_main},
+    {"worker", "enrol, list, drain and revoke workers", worker_main},
     {0},
 };

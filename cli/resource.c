@@ -44,8 +44,10 @@ static int parse(const char *noun, const struct resource_verb *verb, struct reso
                                                        {0}});
     field_add_options(form, (struct option_spec[]){SESSION_JSON_OPTION(&call->session), {0}});
     AUTO_FREE char *synopsis = describe(noun, verb, form);
-    AUTO_FREE char *usage = xprintf("usage: %s\n\n%s.%s", synopsis, verb->summary,
-                                    scoped ? "\nSCOPE is a scope's id, `shared`, or a thread's name." : "");
+    AUTO_FREE char *usage =
+        xprintf("usage: %s\n\n%s.%s%s", synopsis, verb->summary,
+                scoped ? "\nSCOPE is a scope's id, `shared`, or a thread's name." : "",
+                scoped && !verb->discards ? " With none, it is the thread `default`." : "");
     int count = options_parse(usage, form->options, argc, argv, err);
     if (count < 0)
         return -1;
@@ -90,7 +92,7 @@ static int make_path(const struct resource_verb *verb, struct resource_call *cal
     const char *word = call->form.path_word, *pattern = verb->path;
     char scoped[PATH_MAX];
     if (starts(pattern, SCOPE_PATH)) {
-        if (session_enter(session, SESSION_NAMED, NULL, err))
+        if (session_enter(session, verb->discards ? SESSION_NAMED : SESSION_FIND, NULL, err))
             return -1;
         pattern = file_path(scoped, "/v1/scopes/%s%s", json_str(session->scope, "id"),
                             pattern + strlen(SCOPE_PATH));

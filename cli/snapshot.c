@@ -192,4 +192,5 @@ const struct resource_verb verb_restore = {
     "POST",
     "/v1/scopes/{scope}/restore",
     FIELDS({NULL, "snapshot_id", "SNAPSHOT"}),
+    .discards = true,
     .run = run_job};

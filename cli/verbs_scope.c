@@ -54,11 +54,13 @@ const struct resource_verb verbs_scope[] = {
     {"stop", "Stop a scope's sandbox; its files stay", "POST", "/v1/scopes/{scope}/stop"},
     {"pause", "Stop a scope's sandbox, and refuse its use until it is resumed", "POST",
      "/v1/scopes/{scope}/pause"},
-    {"resume", "End a pause", "POST", "/v1/scopes/{scope}/resume"},
+    {"resume", "End a pause", "POST", "/v1/scopes/{scope}/resume",
+     FIELDS({"ttl", "ttl_seconds", "SECONDS", "its time to live from now, if it has one", FIELD_JSON})},
     {"recover", "Bring a scope whose worker is gone up elsewhere, from its last snapshot", "POST",
      "/v1/scopes/{scope}/recover",
-     FIELDS({"empty", "empty", NULL, "accept an empty workspace if there is no snapshot", FIELD_FLAG})},
-    {"delete", "Delete a scope and its files", "DELETE", "/v1/scopes/{scope}"},
+     FIELDS({"empty", "empty", NULL, "accept an empty workspace if there is no snapshot", FIELD_FLAG}),
+     .discards = true},
+    {"delete", "Delete a scope and its files", "DELETE", "/v1/scopes/{scope}", .discards = true},
     {0},
 };
 

@@ -159,6 +159,17 @@ def test_scope_verbs(cli):
     assert "has no scope" in cli.refusal("scope", "get", "hers", "--subject", "alice")
 
 
+def test_only_a_verb_that_discards_work_needs_its_scope_named(cli):
+    cli.run("run", "echo kept >note")
+    snapshot = cli.json("snapshot", "create")["id"]
+    assert cli.json("scope", "pause")["paused"]
+    assert "paused" in cli.refusal("run", "true", code=125)
+    assert not cli.json("scope", "resume")["paused"]
+    for words in (["scope", "delete"], ["scope", "recover"], ["restore", snapshot]):
+        assert "name a scope" in cli.refusal(*words)
+    assert cli.text("cat", "note") == "kept\n"
+
+
 def test_lists_follow_their_pages(cli, stack, tenant):
     stack.sql("insert into paddock.subjects (tenant_id, name) select %s, generate_series(1, 1005)", tenant.id)
     assert len({item["name"] for item in cli.json("subject", "list")["items"]}) == 1005
