@@ -15,6 +15,8 @@
 
 char *browse_path(const char *typed)
 {
+    if (typed[0] == '~' && (typed[1] == '/' || !typed[1]))
+        return xstrdup(typed);
     while (typed[0] == '.' && (typed[1] == '/' || !typed[1]))
         typed += 1 + strspn(typed + 1, "/");
     return typed[0] == '/' ? xstrdup(typed) : xprintf("/workspace%s%s", *typed ? "/" : "", typed);

@@ -182,8 +182,9 @@ static int download(struct session *session, const char *typed, const char *targ
     if (!entry)
         return -1;
     struct stat status;
-    AUTO_FREE char *local =
-        destination(*typed ? typed : remote, target, !stat(target, &status) && S_ISDIR(status.st_mode));
+    bool nameless = !*typed || !strcmp(typed, "~") || !strcmp(typed, "~/");
+    AUTO_FREE char *local = destination(nameless ? json_str(entry, "path") : typed, target,
+                                        !stat(target, &status) && S_ISDIR(status.st_mode));
     return is_folder(entry) ? download_folder(session, remote, local, !strcmp(local, target), err)
                             : download_file(session, remote, entry, local, err);
 }

@@ -26,9 +26,9 @@ static void add_field(struct field_form *form, const struct field *field)
     __auto_type value = &form->values[form->count++];
     value->field = field;
     struct option_spec option = {.name = field->flag, .argument = field->argument, .help = field->help};
-    if (field->kind == FIELD_FLAG)
+    if (field->kind == FIELD_FLAG || field->kind == FIELD_RESET)
         option.flag = &value->flag;
-    else if (field->kind == FIELD_TEXT || field->kind == FIELD_JSON)
+    else if (field->kind == FIELD_TEXT || field->kind == FIELD_OR_NULL || field->kind == FIELD_JSON)
         option.text = &value->text;
     else
         option.list = &value->list;
@@ -58,6 +58,10 @@ void field_clear(struct field_form *form)
 
 static json_t *parse_json(const struct field *field, const char *text, struct error *err)
 {
+    static const char *const words[] = {"true", "false", "null"};
+    for (size_t i = 0; i < COUNT(words); i++)
+        if (!strcasecmp(text, words[i]))
+            text = words[i];
     json_t *value = json_loads(text, JSON_DECODE_ANY, NULL);
     if (!value)
         fail(err, "invalid_request", "--%s takes %s; \"%s\" is not a number or other JSON", field->flag,
@@ -108,11 +112,14 @@ static json_t *parse_value(const struct field *field, const char *text, const js
 {
     switch (field->kind) {
     case FIELD_TEXT:
+    case FIELD_OR_NULL:
         return *text ? session_text(text, err) : json_null();
     case FIELD_JSON:
         return parse_json(field, text, err);
     case FIELD_FLAG:
         return json_true();
+    case FIELD_RESET:
+        return json_null();
     case FIELD_LIST:
         return parse_list(list);
     default:
@@ -138,8 +145,9 @@ int field_fill(struct field_form *form, char **arguments, struct error *err)
         const char *text = field->flag ? form->values[i].text : options_trim(*arguments++);
         if (!text && !form->values[i].list && !form->values[i].flag)
             continue;
-        if (text && !*text && (!field->flag || field->member[0] == '?'))
-            return fail(err, "invalid_request", "%s is empty; see --help", field->argument);
+        if (text && !*text && field->kind != FIELD_OR_NULL)
+            return fail(err, "invalid_request", "%s%s is empty; see --help", field->flag ? "--" : "",
+                        field->flag ? field->flag : field->argument);
         if (field->member[0] == '/') {
             form->path_word = text;
             continue;

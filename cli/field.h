@@ -6,9 +6,11 @@
 #define FIELDS(...) ((const struct field[]){__VA_ARGS__, {0}})
 
 enum field_kind {
-    FIELD_TEXT,      /* the empty text gives null */
+    FIELD_TEXT,      /* must not be empty */
+    FIELD_OR_NULL,   /* text; the empty text gives null */
     FIELD_JSON,      /* a number, true, false, null or an object */
     FIELD_FLAG,      /* true if given */
+    FIELD_RESET,     /* null if given */
     FIELD_LIST,      /* repeatable, or with commas; the empty text gives an empty list */
     FIELD_VARIABLES, /* NAME=VALUE, or NAME for this process's value; repeatable */
     FIELD_SETTINGS,  /* NAME=JSON, repeatable */

@@ -8,6 +8,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#define QUOTED(word) #word
+#define TEXT_OF(macro) QUOTED(macro)
+
 static const struct cli_command admin_commands[] = {
     {"dev", "run a whole stack on this machine, for development", cli_dev},
     {"doctor", "say what this host lacks, and how to mend it", cli_doctor},
@@ -35,7 +38,7 @@ static void print_table(FILE *out, const char *title, const struct cli_command *
 
 static void print_usage(FILE *out)
 {
-    fprintf(out, "usage: paddock COMMAND [OPTIONS]\n");
+    fprintf(out, "usage: paddock COMMAND [OPTIONS]\n       paddock --version\n");
     print_table(out, "Through the API:", cli_api_commands);
     print_table(out, "On the host or the database:", admin_commands);
     fprintf(out, "\n`paddock COMMAND --help` says more.\n");
@@ -58,6 +61,14 @@ int main(int argc, char **argv)
     if (argc < 2) {
         print_usage(stderr);
         return 2;
+    }
+    if (!strcmp(argv[1], "--version")) {
+        puts("paddock " TEXT_OF(PADDOCK_VERSION));
+        return 0;
+    }
+    if (argc > 2 && !strcmp(argv[1], "help")) {
+        memmove(argv + 1, argv + 2, (size_t)(argc - 2) * sizeof *argv);
+        argv[argc - 1] = "--help";
     }
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
         print_usage(stdout);

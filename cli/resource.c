@@ -92,10 +92,13 @@ static int make_path(const struct resource_verb *verb, struct resource_call *cal
     const char *word = call->form.path_word, *pattern = verb->path;
     char scoped[PATH_MAX];
     if (starts(pattern, SCOPE_PATH)) {
-        if (session_enter(session, verb->discards ? SESSION_NAMED : SESSION_FIND, NULL, err))
-            return -1;
-        pattern = file_path(scoped, "/v1/scopes/%s%s", json_str(session->scope, "id"),
-                            pattern + strlen(SCOPE_PATH));
+        const char *scope = session->scope_id;
+        if (!verb->for_approvers || !scope || !*scope || session->thread) {
+            if (session_enter(session, verb->discards ? SESSION_NAMED : SESSION_FIND, NULL, err))
+                return -1;
+            scope = json_str(session->scope, "id");
+        }
+        pattern = file_path(scoped, "/v1/scopes/%s%s", ESCAPED(scope), pattern + strlen(SCOPE_PATH));
     }
     const char *hole = strstr(pattern, "/{}");
     AUTO_FREE char *before = xprintf("%.*s", hole ? (int)(hole - pattern) : PATH_MAX, pattern);

@@ -21,8 +21,9 @@ struct resource_verb {
     const char *columns; /* set for a list */
     long limit;          /* of a list's items unless --limit is given; 0 means all */
     enum session_key key;
-    bool by_name;  /* the argument in the path may be a name in place of an id */
-    bool discards; /* a workspace, so the thread `default` is not assumed */
+    bool by_name;       /* the argument in the path may be a name in place of an id */
+    bool discards;      /* a workspace, so the thread `default` is not assumed */
+    bool for_approvers; /* who may not read a scope's record, so its id is used as it is given */
     /* Makes the call itself, and returns the exit code or -1. */
     int (*run)(struct resource_call *call, struct error *err);
 };

@@ -156,10 +156,18 @@ static int become_owner(struct session *session, struct error *err)
                   : -1;
 }
 
+/* An unset variable in a script gives an empty word, which the server would take for no filter at all. */
+static bool is_empty(const char *word)
+{
+    return word && !word[strspn(word, " \t\r\n")];
+}
+
 int session_enter(struct session *session, enum session_entry entry, json_t *settings, struct error *err)
 {
     if (session->thread && session->scope_id)
         return fail(err, "invalid_request", "give a thread or a scope, not both");
+    if (is_empty(session->thread) || is_empty(session->scope_id) || is_empty(session->subject))
+        return fail(err, "invalid_request", "the name of the scope or of its subject is empty");
     json_auto_t *caller = client_call(&session->client, "GET", "/v1/whoami", NULL, err);
     if (!caller)
         return -1;

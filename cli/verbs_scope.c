@@ -47,7 +47,7 @@ const struct resource_verb verbs_scope[] = {
     {"list", "List scopes, newest first", "GET", "/v1/scopes",
      FIELDS(FIELD_OF_SUBJECT, {"thread", "?thread_id", "NAME", "only this thread's"},
             {"state", "?state", "STATE", "only provisioning, active, deleting or deleted ones"}),
-     "id thread_id subject state sandbox.state image.name profile created_at"},
+     "id thread_id subject state sandbox.state paused image.name profile created_at"},
     {"get", "Show a scope", "GET", "/v1/scopes/{scope}"},
     {"update", "Change a scope; a list that you give replaces the old one", "PATCH", "/v1/scopes/{scope}",
      FIELDS(SCOPE_FIELDS, {"unset-env", "env", "NAME", "remove a variable; repeatable", FIELD_UNSET})},
@@ -114,7 +114,7 @@ const struct resource_verb verbs_approvals[] = {
 
 const struct resource_verb verbs_grants[] = {
     {"list", "List a scope's live grants", "GET", "/v1/scopes/{scope}/grants",
-     .columns = "id host port created_at expires_at"},
+     .columns = "id host port created_at expires_at", .for_approvers = true},
     {"revoke", "End a grant, and the connections under it", "DELETE", "/v1/grants/{}", FIELDS(FIELD_ID)},
     {0},
 };

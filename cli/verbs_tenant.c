@@ -38,8 +38,8 @@ const struct resource_verb verbs_tenant[] = {
     {"set", "Change your tenant's defaults for new scopes; `paddock cutover` moves old ones too", "PATCH",
      "/v1/tenant",
      FIELDS({"isolation", "isolation", "MODE", "legacy, optional or required"},
-            {"image", "image", "NAME", "the image; '' for the installation's"},
-            {"profile", "profile", "NAME", "standard or strict; '' for the isolation mode's"},
+            {"image", "image", "NAME", "the image; '' for the installation's", FIELD_OR_NULL},
+            {"profile", "profile", "NAME", "standard or strict; '' for the isolation mode's", FIELD_OR_NULL},
             NETWORK_FIELDS)},
     {0},
 };
@@ -53,7 +53,9 @@ const struct resource_verb verbs_image[] = {
     {"get", "Show an image", "GET", "/v1/images/{}", FIELDS(FIELD_NAME), .key = SESSION_EITHER,
      .by_name = true},
     {"update", "Change who may use an image (operator)", "PATCH", "/v1/images/{}",
-     FIELDS(FIELD_NAME, IMAGE_FIELDS), .key = SESSION_OPERATOR, .by_name = true},
+     FIELDS(FIELD_NAME, IMAGE_FIELDS,
+            {"all-tenants", "tenants", NULL, "let every tenant use it", FIELD_RESET}),
+     .key = SESSION_OPERATOR, .by_name = true},
     {"delete", "Remove an image that nothing uses (operator)", "DELETE", "/v1/images/{}", FIELDS(FIELD_NAME),
      .key = SESSION_OPERATOR, .by_name = true},
     {0},
@@ -106,7 +108,7 @@ const struct resource_verb verbs_role[] = {
 
 const struct resource_verb verbs_subject[] = {
     {"set", "Give an end user a role", "PUT", "/v1/subjects/{}",
-     FIELDS(FIELD_NAME, {"role", "role", "NAME", "the role; '' for none"})},
+     FIELDS(FIELD_NAME, {"role", "role", "NAME", "the role; '' for none", FIELD_OR_NULL})},
     {"list", "List end users", "GET", "/v1/subjects", .columns = "name role created_at"},
     {"get", "Show an end user", "GET", "/v1/subjects/{}", FIELDS(FIELD_NAME)},
     {"delete", "Offboard an end user: revoke their keys and erase their data", "DELETE", "/v1/subjects/{}",

@@ -7,6 +7,9 @@ DEB = build/paddock_$(VERSION)_$(shell dpkg --print-architecture).deb
 
 .PHONY: install deb test-vm test-kube
 
+CPPFLAGS_ALL += -DPADDOCK_VERSION=$(VERSION)
+$(call objects,cli/main.c): deploy/install.mk
+
 # The CLI embeds the recipe busybox.sh, which sources this.
 $(BUILD)/obj/cli-files.c: deploy/images/layout.sh
 

@@ -17,7 +17,7 @@ make_layout() {
     umoci init --layout "$draft/layout"
     set -- --image "$draft/layout:latest"
     umoci new "$@"
-    umoci raw add-layer "$@" --no-history "$draft/layer.tar"
+    umoci --log=error raw add-layer "$@" --no-history "$draft/layer.tar"
     configure "$@" --no-history
     umoci gc --layout "$draft/layout"
 }

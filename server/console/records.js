@@ -8,8 +8,9 @@ import { badge, link } from "./widgets.js";
 /** @import {Command, Network, Scope} from "./types.js" */
 
 /** @param {Scope} scope */
-export function scopeBadge({ state, sandbox }) {
+export function scopeBadge({ state, paused, sandbox }) {
   if (state !== "active") return badge(state, state === "provisioning" ? "busy" : "bad");
+  if (paused) return badge("paused", "plain");
   return badge(sandbox.state, sandbox.state === "running" ? "good" : sandbox.state === "parked" ? "busy" : "plain");
 }
 

@@ -17,7 +17,7 @@ import httpx
 import pytest
 
 from command_line import Cli, Screen, relay
-from harness import Daemon, eventually, free_port
+from harness import ROOT, Daemon, eventually, free_port
 
 NOISE = random.Random(1).randbytes(3 << 20)
 FETCH = "wget -qO- http://origin.test/"
@@ -170,6 +170,35 @@ def test_only_a_verb_that_discards_work_needs_its_scope_named(cli):
     assert cli.text("cat", "note") == "kept\n"
 
 
+def test_an_unset_variable_names_no_scope_and_unbinds_no_key(cli):
+    cli.run("scope", "create", "--thread", "kept")
+    for words in (
+        ["scope", "delete", ""],
+        ["scope", "delete", "--thread", " "],
+        ["scope", "delete", "--scope", ""],
+        ["scope", "delete", "kept", "--subject", ""],
+        ["key", "create", "--role", "agent", "--subject", ""],
+        ["key", "create", "--role", "agent", "--scope", ""],
+    ):
+        assert "is empty" in cli.refusal(*words)
+    assert cli.json("scope", "get", "kept")["state"] == "active"
+    assert len(cli.json("key", "list")["items"]) == 1
+
+
+def test_an_approver_lists_grants(cli, stack, scope):
+    approver = Cli(stack.url, cli.json("key", "create", "--role", "approver")["key"])
+    assert approver.json("grants", "--scope", scope.id)["items"] == []
+
+
+def test_a_setting_is_taken_back(cli):
+    cli.run("subject", "set", "ann", "--role", "viewer")
+    assert cli.json("subject", "set", "ann", "--role", "")["role"] is None
+    cli.run("tenant", "set", "--profile", "strict", "--image", "busybox")
+    assert cli.json("tenant", "set", "--profile", "", "--image", "")["profile"] == "standard"
+    cli.run("scope", "create", "--thread", "t", "--ttl", "600")
+    assert cli.json("scope", "update", "t", "--ttl", "NULL")["expires_at"] is None
+
+
 def test_lists_follow_their_pages(cli, stack, tenant):
     stack.sql("insert into paddock.subjects (tenant_id, name) select %s, generate_series(1, 1005)", tenant.id)
     assert len({item["name"] for item in cli.json("subject", "list")["items"]}) == 1005
@@ -222,11 +251,25 @@ def test_a_tenants_text_cannot_drive_the_terminal(cli, scope):
 
 def test_every_command_and_verb_has_help():
     cli = Cli("", "")
+    assert re.fullmatch(r"paddock \d+\.\d+\.\d+\n", cli.text("--version"))
+    assert cli.text("help", "scope", "pause") == cli.text("scope", "pause", "--help")
     for noun in re.findall(r"^  ([a-z-]+) ", cli.text("--help"), re.MULTILINE):
         text = cli.text(noun, "--help")
         assert f"paddock {noun}" in text
         for verb in re.findall(r"^  ([a-z]+) ", text, re.MULTILINE) if " VERB " in text else []:
             assert cli.text(noun, verb, "--help").startswith(f"usage: paddock {noun} {verb}")
+
+
+def test_the_manual_lists_every_command_and_verb():
+    cli = Cli("", "")
+    rows = re.findall(r"^\| (`.*?) \|(.*?)\|", (ROOT / "docs/cli.md").read_text(), re.MULTILINE)
+    listed = {
+        noun: re.findall(r"`(\w+)`", verbs) for nouns, verbs in rows for noun in re.findall(r"`(\S+)`", nouns)
+    }
+    for noun in re.findall(r"^  ([a-z-]+) ", cli.text("--help"), re.MULTILINE):
+        assert noun in listed
+        if " VERB " in (text := cli.text(noun, "--help")):
+            assert listed[noun] == re.findall(r"^  ([a-z]+) ", text, re.MULTILINE)
 
 
 def test_mistakes_name_their_cure(cli, stack):
@@ -258,6 +301,14 @@ def test_cp_files(cli, tmp_path):
     assert os.access(tmp_path / "back", os.X_OK)
     assert "absent" in cli.refusal("cp", "work:absent", tmp_path)
     assert sorted(os.listdir(tmp_path)) == ["a b", "back"]
+
+
+def test_a_tilde_is_the_sandboxs_home(cli, tmp_path):
+    (tmp_path / "note").write_text("hello")
+    cli.run("cp", "note", ":~", cwd=tmp_path)
+    assert cli.text("cat", "/home/user/note", "~/note") == "hellohello"
+    cli.run("cp", ":~", tmp_path)
+    assert (tmp_path / "user/note").read_text() == "hello"
 
 
 def test_cp_folders_ls_and_grep(cli, tmp_path):

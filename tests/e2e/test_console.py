@@ -311,10 +311,10 @@ def test_hostile_text_stays_text(page, tenant):
 
 def test_a_scope_shows_its_grants_and_commands(page, tenant):
     scope = tenant.scope(subject="alice", thread_id="report", network={"allow": ["mirror.test"]})
-    tenant.scope(subject="bob")
+    expect(tenant.scope(subject="bob").post("/pause"))
     scope.run("exit 3")
     sign_in(page, tenant.key, "scopes")
-    see(rows(page)).to_have_count(2)
+    see(rows(page)).to_contain_text(["paused", "alice"])
     page.get_by_label("Subject").fill(" alice ")
     page.keyboard.press("Enter")
     see(rows(page)).to_have_count(1)

@@ -201,6 +201,8 @@ def test_the_cli_adds_lists_and_deletes(stack, tenant, layout, store):
     assert store.stat().st_mode & 0o777 == 0o700
     assert sorted(path.name for path in folder.iterdir()) == ["config.json", "rootfs"]
     assert re.search(f"{name} +ready", Cli(stack.url, tenant.key).text("image", "list"))
+    assert cli.json("image", "update", name, "--tenant", "")["tenants"] == []
+    assert cli.json("image", "update", name, "--all-tenants")["tenants"] is None
     cli.run("image", "delete", name)
     eventually(lambda: not folder.exists())
     assert "no OCI layout" in cli.refusal("image", "add", name, f"oci:/absent@sha256:{'0' * 64}")

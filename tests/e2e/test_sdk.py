@@ -76,6 +76,13 @@ def test_scopes_and_owners(do, client):
         do(heir.run("true"))
 
 
+def test_an_empty_name_does_not_mean_everyone(do, client, box):
+    with pytest.raises(errors.InvalidRequest, match="subject is empty"):
+        list(do.each(client.scopes(subject="")))
+    with pytest.raises(errors.InvalidRequest, match="subject is empty"):
+        do(client.skills.delete("review", subject=""))
+
+
 def test_lists_follow_their_pages(stack, tenant):
     with Client(stack.url, tenant.key) as client:
         box = client.create_scope("thread")

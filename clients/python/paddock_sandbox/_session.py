@@ -200,6 +200,10 @@ class Session:
 
     def _request(self, call: Call) -> httpx.Request:
         query = {k: str(v).lower() if isinstance(v, bool) else v for k, v in present(**call.query).items()}
+        # The server takes an empty parameter for an absent one, so the call would be about everyone.
+        for name in ("subject", "thread_id", "scope_id"):
+            if query.get(name) == "":
+                raise errors.InvalidRequest(f"{name} is empty; give a name, or None")
         # A file name that is not UTF-8 is held as os.fsdecode would hold it.
         encoded = urlencode(query, quote_via=quote, errors="surrogateescape")
         headers = {**self.headers, **call.headers}
