@@ -1,25 +1,45 @@
-"""Runs the examples of docs/files.md and docs/mcp.md. A comment `# prints TEXT` is checked against the output."""
+"""Runs the manual's examples. A comment `# prints TEXT` is checked against the output."""
 
 import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-DOCS = Path(__file__).parents[2] / "docs"
+from harness import BUILD, ROOT
+
+DOCS = ROOT / "docs"
+RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-B", "-c"]}
 
 
 @pytest.mark.parametrize(
-    ("page", "language", "runner"),
-    [("files.md", "sh", ["bash", "-euo", "pipefail", "-c"]), ("mcp.md", "python", [sys.executable, "-c"])],
+    ("page", "language"),
+    [
+        ("commands.md", "sh"),
+        ("files.md", "sh"),
+        ("mcp.md", "python"),
+        ("snapshots.md", "sh"),
+        ("snapshots.md", "python"),
+    ],
 )
-def test_examples(stack, tenant, tmp_path, page, language, runner):
+def test_examples(stack, tenant, tmp_path, page, language):
     script = "".join(re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
-    env = {"PATH": os.environ["PATH"], "PADDOCK_URL": stack.url, "PADDOCK_KEY": tenant.key}
+    env = {
+        "PATH": f"{BUILD}:{os.environ['PATH']}",
+        "PYTHONPATH": ROOT / "clients/python",
+        "PADDOCK_URL": stack.url,
+        "PADDOCK_KEY": tenant.key,
+    }
     ran = subprocess.run(
-        [*runner, script], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120, check=False
+        [*RUNNERS[language], script],
+        input="",
+        cwd=tmp_path,
+        env=env,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
     )
     assert ran.returncode == 0, ran.stdout + ran.stderr
     expected = re.findall(r"# prints (.*)", script)
