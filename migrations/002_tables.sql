@@ -2,8 +2,17 @@
 -- tenants, which would lock that one row from every request; paddock.purge_tenant empties them.
 --
 -- Each query has the tenant, so any index that starts with it looks usable, and on a young table as cheap as the right
--- one; the plan then outlives the table's youth. `where COLUMN is not null` keeps an index to queries on that column.
+-- one; the plan then outlives the table's youth. `where COLUMN is not null` keeps an index to queries on that column,
+-- and a query by id checks another column with `is not distinct from`, which no index serves.
 set local role paddock_owner;
+
+-- A table's CHECK is parsed and planned again by every statement that writes to it, and a domain's only once. So the
+-- columns that every command writes are domains.
+create domain paddock.sandbox_phase as text check (value in ('stopped', 'live', 'stopping', 'deleting'));
+create domain paddock.disk_state as text check (value in ('none', 'made', 'missing'));
+create domain paddock.command_state as text check (value in ('running', 'exited', 'timed_out', 'cancelled', 'failed', 'lost'));
+create domain paddock.output_kind as text check (value in ('stdout', 'stderr', 'approval'));
+create domain paddock.verdict as text check (value in ('allow', 'deny'));
 
 -- The installation ------------------------------------------------------------------------------------------
 
@@ -75,6 +84,7 @@ create table paddock.tenants (
     network jsonb not null default '{"mode": "allowlist", "allow": [], "deny": [], "approval": "prompt",
                                      "temporary_seconds": 300, "hold_seconds": 60}',
     policy_revision bigint not null default 0,
+    skills_revision bigint not null default 0,
     quotas jsonb not null default '{"max_scopes": null, "max_running_sandboxes": null,
         "max_running_commands": null, "max_command_seconds": 3600, "requests_per_second": null, "max_cpus": 16,
         "max_memory_mb": 65536, "max_pids": 8192, "max_disk_mb": 262144, "max_stored_bytes": null,
@@ -84,7 +94,8 @@ create table paddock.tenants (
 );
 create unique index on paddock.tenants (name) where deleted_at is null;
 create index on paddock.tenants (deleted_at) where deleted_at is not null;
-call paddock.isolate('paddock.tenants', 'select, update (isolation, image_id, profile, network, policy_revision)', 'id');
+call paddock.isolate('paddock.tenants',
+                     'select, update (isolation, image_id, profile, network, policy_revision, skills_revision)', 'id');
 
 -- Counters, so that a quota is checked without counting rows.
 create table paddock.usage (
@@ -224,19 +235,20 @@ create table paddock.sandboxes (
     tenant_id uuid,
     scope_id uuid unique,
     worker_id uuid not null references paddock.workers,
-    state text not null default 'stopped' check (state in ('stopped', 'live', 'stopping', 'deleting')),
+    state paddock.sandbox_phase not null default 'stopped',
     generation bigint not null default 0,
     stale_generation bigint not null default 0, -- the last one that was stopped by force
     stopped_generation bigint not null default 0, -- the last one that the worker has seen end
     busy boolean not null default false, -- a transfer or tunnel is open
     admissions bigint not null default 0,
-    disk text not null default 'none' check (disk in ('none', 'made', 'missing')),
+    disk paddock.disk_state not null default 'none',
     moving boolean not null default false, -- its disk is being copied to another worker
     must_move boolean not null default false, -- its memories were recovered elsewhere
     policy_revision bigint not null default 0,
     applied_policy bigint not null default 0,
     started_at timestamptz,
     used_at timestamptz not null default now(),
+    idle_seconds integer not null, -- the scope's, so that the sweep need not look each one up
     primary key (tenant_id, scope_id),
     foreign key (tenant_id, scope_id) references paddock.scopes
 ) with (fillfactor = 70);
@@ -320,8 +332,7 @@ create table paddock.commands (
     pid integer, -- inside the sandbox; known once somebody has asked
     timeout_seconds double precision not null,
     max_output_bytes bigint not null,
-    state text not null default 'running'
-        check (state in ('running', 'exited', 'timed_out', 'cancelled', 'failed', 'lost')),
+    state paddock.command_state not null default 'running',
     cancel boolean not null default false,
     exit_code integer,
     oom_killed boolean not null default false,
@@ -352,7 +363,7 @@ create table paddock.command_events (
     tenant_id uuid,
     command_id uuid,
     seq integer,
-    kind text not null check (kind in ('stdout', 'stderr', 'approval')),
+    kind paddock.output_kind not null,
     data bytea not null, -- for an approval, its record as JSON
     primary key (tenant_id, command_id, seq)
 );
@@ -451,7 +462,7 @@ create table paddock.audit (
     action text not null,
     operation text not null,
     resource text not null,
-    decision text not null check (decision in ('allow', 'deny')),
+    decision paddock.verdict not null,
     reason text not null,
     request_id uuid,
     primary key (tenant_id, id)

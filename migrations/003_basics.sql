@@ -13,6 +13,7 @@ create type paddock.call as (
     params jsonb,
     body jsonb,
     data bytea,
+    stamp text,            -- of the sandbox's description that the server has kept
     only_subject text,     -- a list's filters, narrowed by the key's bindings
     only_scope uuid
 );
@@ -162,16 +163,20 @@ return '{admin,platform,agent,approver,viewer}'::text[];
 create function paddock.names_action(patterns text[], action text) returns boolean language sql immutable
 return patterns && array[action, split_part(action, ':', 1) || ':*', '*'];
 
+-- {"ROLE BOUND": "{action, ...}"}. Only a migration changes the actions, and servers restart for one, so this is
+-- immutable: it is worked out when its caller is planned, and not for each call.
+create function paddock.builtin_actions() returns jsonb language sql immutable
+return (select jsonb_object_agg(concat(role, ' ', bound), array(
+            select a.name from paddock.actions a
+            where (role = 'admin' or role = any (a.roles)) and not (bound and a.tenant_wide)
+              -- A platform key makes bound viewers, which must not see more than it does.
+              and not (bound and role = 'viewer' and a.name = 'audit:read'))::text)
+        from unnest(paddock.builtin_roles()) as role, unnest('{true,false}'::boolean[]) as bound);
+
 -- An unknown role has nothing.
-create function paddock.role_actions(tenant uuid, role text, bound boolean) returns text[]
+create function paddock.custom_actions(tenant uuid, role text, bound boolean) returns text[]
 language plpgsql stable as $$
 begin
-    if role = any (paddock.builtin_roles()) then
-        return array(select a.name from paddock.actions a
-                     where (role = 'admin' or role = any (a.roles)) and not (bound and a.tenant_wide)
-                       -- A platform key makes bound viewers, which must not see more than it does.
-                       and not (bound and role = 'viewer' and a.name = 'audit:read'));
-    end if;
     return array(
         select a.name from paddock.roles r, paddock.actions a
         where r.tenant_id = tenant and r.name = role and not a.admin_only and not (bound and a.tenant_wide)
@@ -180,6 +185,9 @@ begin
                       where paddock.names_action(r.allow, cause) and not paddock.names_action(r.deny, cause)));
 end
 $$;
+
+create function paddock.role_actions(tenant uuid, role text, bound boolean) returns text[] language sql stable
+return coalesce((paddock.builtin_actions() ->> concat(role, ' ', bound))::text[], paddock.custom_actions(tenant, role, bound));
 
 create function paddock.require(c paddock.call, action text, why text default 'This call') returns void
 language plpgsql as $$

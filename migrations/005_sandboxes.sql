@@ -7,8 +7,11 @@
 --   any -> deleting        with its scope; the row goes when the disk has
 set local role paddock_owner;
 
+create function paddock.is_fresh(seen_at timestamptz) returns boolean language sql stable
+return seen_at > now() - interval '15 seconds';
+
 create function paddock.is_up(w paddock.workers) returns boolean language sql stable
-return coalesce((w).seen_at > now() - interval '15 seconds' and (w).key_hash is not null, false);
+return coalesce(paddock.is_fresh((w).seen_at) and (w).key_hash is not null, false);
 
 create function paddock.in_use(b paddock.sandboxes) returns boolean language plpgsql as $$
 begin
@@ -115,11 +118,16 @@ begin
 end
 $$;
 
-create function paddock.worker_address(worker uuid) returns jsonb
-language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
+-- All that a tenant's call may know of the workers.
+create view paddock.worker_addresses as
+select id, jsonb_build_object('id', id, 'url', case when key_hash is not null then url end,
+                              'up', coalesce(paddock.is_fresh(seen_at) and key_hash is not null, false)) as address
+from paddock.workers;
+grant select on paddock.worker_addresses to paddock_tenant;
+
+create function paddock.worker_address(worker uuid) returns jsonb language plpgsql stable as $$
 begin
-    return (select jsonb_build_object('id', id, 'url', case when key_hash is not null then url end, 'up', paddock.is_up(w))
-            from paddock.workers w where id = worker);
+    return (select address from paddock.worker_addresses where id = worker);
 end
 $$;
 
@@ -138,8 +146,8 @@ begin
         where tenant_id = s.tenant_id and subject = s.subject returning worker_id, moving into worker, on_the_move;
         perform paddock.refuse_if_moving(on_the_move);
     end if;
-    insert into paddock.sandboxes (tenant_id, scope_id, worker_id)
-    values (s.tenant_id, s.id, coalesce(worker, paddock.choose_worker(s.image_id))) returning * into b;
+    insert into paddock.sandboxes (tenant_id, scope_id, worker_id, idle_seconds)
+    values (s.tenant_id, s.id, coalesce(worker, paddock.choose_worker(s.image_id)), s.idle_seconds) returning * into b;
     return b;
 end
 $$;
@@ -173,43 +181,62 @@ begin
 end
 $$;
 
--- Lets the scope's sandbox run, and says where and how: `worker`, and `sandbox` of docs/protocols.md.
--- The caller holds the scope's row.
-create function paddock.sandbox_admit(t paddock.tenants, s paddock.scopes) returns jsonb language plpgsql as $$
+-- `sandbox` of docs/protocols.md, but for `as_of`.
+create function paddock.sandbox_describe(t paddock.tenants, s paddock.scopes, b paddock.sandboxes) returns jsonb
+language plpgsql as $$
 declare
-    b paddock.sandboxes;
     memories jsonb;
 begin
-    if s.paused then
-        perform paddock.refuse('scope_paused', 'The scope is paused. Resume it first.');
-    end if;
-    update paddock.sandboxes set used_at = clock_timestamp(), admissions = admissions + 1
-    where tenant_id = t.id and scope_id = s.id returning * into b;
-    if not found then
-        b := paddock.sandbox_place(s);
-    end if;
-    if b.moving or b.must_move then
-        perform paddock.refuse_if_moving(true);
-    end if;
-    if b.state <> 'live' then
-        b := paddock.sandbox_wake(t, b);
-    end if;
     if s.memories then
         select jsonb_build_object('id', id, 'size_mb', size_mb) into strict memories from paddock.memories
         where tenant_id = t.id and subject = s.subject;
     end if;
-    return jsonb_build_object('worker', paddock.worker_address(b.worker_id), 'sandbox', jsonb_build_object(
+    return jsonb_build_object(
         'scope_id', s.id, 'tenant_id', t.id, 'generation', b.generation, 'stale_generation', b.stale_generation,
-        'has_disk', b.disk <> 'none', 'as_of', b.admissions,
-        'image', (select digest from paddock.images where id = s.image_id), 'profile', s.profile, 'limits', s.limits,
-        'env', s.env, 'network', paddock.policy(t, s, b), 'skills', paddock.skills_of(s), 'memories', memories,
-        'base', s.base_tree));
+        'has_disk', b.disk <> 'none', 'image', (select digest from paddock.images where id = s.image_id),
+        'profile', s.profile, 'limits', s.limits, 'env', s.env, 'network', paddock.policy(t, s, b),
+        'skills', paddock.skills_of(s), 'memories', memories, 'base', s.base_tree);
+end
+$$;
+
+-- Changes whenever that description does, but for the time that its grants have left. Revisions can repeat after
+-- a restore or a failover, hence the time of PostgreSQL's start.
+create function paddock.sandbox_stamp(t paddock.tenants, s paddock.scopes, b paddock.sandboxes) returns text
+language sql stable
+return concat_ws(' ', (s).id, (s).revision, (s).base_tree, (t).policy_revision, (t).skills_revision, (b).policy_revision,
+                 (b).generation, (b).stale_generation, (b).disk, (t).name, pg_postmaster_start_time());
+
+-- Lets the scope's sandbox run, and says where and how: {worker, as_of, stamp, sandbox}. It leaves out the last two if
+-- the server has kept them (server/admissions.c). The caller holds the scope's row.
+create function paddock.sandbox_admit(t paddock.tenants, s paddock.scopes, kept_stamp text) returns jsonb
+language plpgsql as $$
+declare
+    b paddock.sandboxes;
+    admitted jsonb;
+begin
+    update paddock.sandboxes set used_at = clock_timestamp(), admissions = admissions + 1
+    where tenant_id = t.id and scope_id = s.id returning * into b;
+    if s.paused or b.state is distinct from 'live' or b.moving or b.must_move then
+        if s.paused then
+            perform paddock.refuse('scope_paused', 'The scope is paused. Resume it first.');
+        elsif not found then
+            b := paddock.sandbox_place(s);
+        end if;
+        perform paddock.refuse_if_moving(b.moving or b.must_move);
+        b := paddock.sandbox_wake(t, b);
+    end if;
+    select jsonb_build_object('worker', address, 'as_of', b.admissions) into admitted
+    from paddock.worker_addresses where id = b.worker_id;
+    if paddock.sandbox_stamp(t, s, b) = kept_stamp then
+        return admitted;
+    end if;
+    return admitted || jsonb_build_object('stamp', paddock.sandbox_stamp(t, s, b), 'sandbox', paddock.sandbox_describe(t, s, b));
 end
 $$;
 
 -- Files and ports need nothing more of the database.
 create function op.sandbox_use(c paddock.call) returns paddock.reply language plpgsql as $$
 begin
-    return paddock.reply(200, null, paddock.sandbox_admit(c.tenant, c.scope));
+    return paddock.reply(200, null, paddock.sandbox_admit(c.tenant, c.scope, c.stamp));
 end
 $$;

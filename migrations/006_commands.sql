@@ -28,22 +28,28 @@ begin
 end
 $$;
 
--- The one way out of `running`. Returns null if the command had already ended.
-create function paddock.command_finish(tenant uuid, command_id uuid, outcome jsonb) returns paddock.commands
-language plpgsql as $$
+-- The one way out of `running`. Returns null if the command had already ended, or is not in the scope given.
+create function paddock.command_finish(tenant uuid, command_id uuid, outcome jsonb, in_scope uuid default null)
+returns paddock.commands language plpgsql as $$
 declare
     m paddock.commands;
+    ending text := outcome ->> 'state';
+    ignored text;
 begin
     update paddock.commands
-    set state = outcome ->> 'state', finished_at = clock_timestamp(), error = outcome ->> 'error',
-        exit_code = case outcome ->> 'state' when 'exited' then (outcome ->> 'exit_code')::integer
+    set state = ending, finished_at = clock_timestamp(), error = outcome ->> 'error',
+        exit_code = case ending when 'exited' then (outcome ->> 'exit_code')::integer
                          when 'timed_out' then 124 when 'failed' then 125 when 'cancelled' then 137 end,
         truncated = truncated or outcome @> '{"truncated": true}', oom_killed = outcome @> '{"oom_killed": true}'
-    where tenant_id = tenant and id = command_id and finished_at is null returning * into m;
+    where tenant_id = tenant and id = command_id and finished_at is null and (scope_id <> in_scope) is not true
+    returning * into m;
     if found then
-        perform paddock.sandbox_touch(tenant, m.scope_id),
-                paddock.emit(tenant, 'command.finished', m.scope_id, m.subject,
-                             jsonb_build_object('id', m.id, 'state', m.state, 'exit_code', m.exit_code), 'command:' || m.id);
+        -- Its admission has started the idle time recently enough.
+        if m.finished_at - m.started_at > interval '50 milliseconds' then
+            perform paddock.sandbox_touch(tenant, m.scope_id);
+        end if;
+        ignored := paddock.emit(tenant, 'command.finished', m.scope_id, m.subject,
+            jsonb_build_object('id', command_id, 'state', ending, 'exit_code', m.exit_code), 'command:' || command_id);
     end if;
     return m;
 end
@@ -61,25 +67,30 @@ begin
 end
 $$;
 
+-- The server chooses the id. Only a call in the background is answered with the record as it is now.
 create function op.command_create(c paddock.call) returns paddock.reply language plpgsql as $$
 declare
-    quotas jsonb := (c.tenant).quotas;
     admitted jsonb;
-    m paddock.commands;
+    seconds double precision := least(nullif((c.body -> 'timeout_seconds')::numeric, 0),
+                                      ((c.tenant).quotas -> 'max_command_seconds')::numeric);
+    prompts boolean := (c.body -> 'interactive')::boolean and (c.owner).kind <> 'subagent';
 begin
-    if quotas ->> 'max_running_commands' is not null then
+    if (c.tenant).quotas -> 'max_running_commands' <> 'null' then
         perform paddock.take_turn(c.tenant_id, 'commands');
-        perform paddock.check_quota(quotas, 'max_running_commands', paddock.running_commands(c.tenant_id) + 1);
+        perform paddock.check_quota((c.tenant).quotas, 'max_running_commands', paddock.running_commands(c.tenant_id) + 1);
     end if;
-    admitted := paddock.sandbox_admit(c.tenant, c.scope);
-    insert into paddock.commands (tenant_id, scope_id, subject, owner_id, key_id, worker_id, command, interactive,
+    admitted := paddock.sandbox_admit(c.tenant, c.scope, c.stamp);
+    insert into paddock.commands (tenant_id, id, scope_id, subject, owner_id, key_id, worker_id, command, interactive,
                                   timeout_seconds, max_output_bytes, pty)
-    values (c.tenant_id, (c.scope).id, (c.scope).subject, (c.owner).id, (c.key).id, (admitted #>> '{worker,id}')::uuid,
-            c.body ->> 'command', (c.body -> 'interactive')::boolean and (c.owner).kind <> 'subagent',
-            least(nullif((c.body -> 'timeout_seconds')::numeric, 0), (quotas -> 'max_command_seconds')::numeric),
-            (c.body -> 'max_output_bytes')::bigint, c.body @> '{"pty": true}')
-    returning * into m;
-    return paddock.reply(202, paddock.show(m), admitted || jsonb_build_object('interactive', m.interactive));
+    values (c.tenant_id, (c.body ->> 'id')::uuid, (c.scope).id, (c.scope).subject, (c.owner).id, (c.key).id,
+            (admitted #>> '{worker,id}')::uuid, c.body ->> 'command', prompts, seconds,
+            (c.body -> 'max_output_bytes')::bigint, c.body ? 'pty');
+    if c.body ? 'background' then
+        c.id := c.body ->> 'id';
+        return paddock.reply(202, paddock.show(paddock.command_of(c)), admitted || jsonb_build_object('interactive', prompts));
+    end if;
+    return paddock.reply(202, jsonb_build_object('id', c.body -> 'id', 'timeout_seconds', seconds),
+                         admitted || jsonb_build_object('interactive', prompts));
 end
 $$;
 

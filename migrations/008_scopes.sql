@@ -295,6 +295,9 @@ begin
         = (s.image_id, s.profile, s.limits, s.env, s.network, s.skills, s.metadata, s.idle_seconds, s.ttl_seconds,
            s.expires_at, revision + 1)
     where tenant_id = s.tenant_id and id = s.id returning * into s;
+    if s.idle_seconds <> old.idle_seconds then
+        update paddock.sandboxes set idle_seconds = s.idle_seconds where tenant_id = s.tenant_id and scope_id = s.id;
+    end if;
     if s.network <> old.network then
         perform paddock.policy_changed(s.tenant_id, s.id);
     end if;

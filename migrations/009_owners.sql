@@ -64,7 +64,8 @@ $$;
 create function op.owner_delete(c paddock.call) returns paddock.reply language plpgsql as $$
 begin
     perform paddock.may_change_owners(c);
-    if not exists (select from paddock.owners where tenant_id = c.tenant_id and id = c.id and scope_id = (c.scope).id) then
+    if not exists (select from paddock.owners where tenant_id = c.tenant_id and id = c.id
+                                                and scope_id is not distinct from (c.scope).id) then
         perform paddock.not_found('owner');
     elsif c.id = (c.scope).primary_owner_id then
         perform paddock.refuse('conflict', 'A scope always has a primary owner. Add a new primary, which retires this one.');
@@ -76,7 +77,7 @@ $$;
 
 create function op.lease_put(c paddock.call) returns paddock.reply language plpgsql as $$
 declare
-    admitted jsonb := paddock.sandbox_admit(c.tenant, c.scope);
+    admitted jsonb := paddock.sandbox_admit(c.tenant, c.scope, c.stamp);
     l paddock.leases;
 begin
     insert into paddock.leases
@@ -106,12 +107,13 @@ return jsonb_build_object('name', (l).name, 'fencing_token', (l).fencing_token, 
 -- the lock is granted, each call admitted before it is visible, and each later one sees the lock.
 create function paddock.pass_gate(tenant uuid, operation text) returns void language plpgsql as $$
 declare
-    l paddock.locks;
+    ignored text := pg_advisory_xact_lock_shared(hashtext('gate'), hashtext(tenant::text));
+    l record;
 begin
-    perform pg_advisory_xact_lock_shared(hashtext('gate'), hashtext(tenant::text));
-    select * into l from paddock.locks
-    where tenant_id = tenant and name = 'workspace-cutover' and expires_at > clock_timestamp();
-    if found and l.operation_id is distinct from operation then
+    select operation_id, expires_at into l from paddock.locks where tenant_id = tenant and name = 'workspace-cutover';
+    if not found then
+        return;
+    elsif l.expires_at > clock_timestamp() and l.operation_id is distinct from operation then
         perform paddock.refuse('cutover_in_progress', 'The tenant''s workspaces are being cut over. Try again shortly.');
     end if;
 end

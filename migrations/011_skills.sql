@@ -27,6 +27,7 @@ begin
     if k.name is null then
         perform paddock.not_found('skill');
     end if;
+    update paddock.tenants set skills_revision = skills_revision + 1 where id = k.tenant_id;
     perform paddock.emit(k.tenant_id, type, null, nullif(k.subject, ''), paddock.show(k));
 end
 $$;

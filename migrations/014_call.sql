@@ -1,38 +1,41 @@
 -- The one way in for every route: authenticate, authorize, act and audit, in one transaction.
 --
--- A request is {key_hash, request_id, route: {method, path, operation, function, action, audit, gated, owned,
--- primary}, params, body, idempotency: {hash, request_hash}, again, check_only}. `again` marks the later queries
--- of one HTTP request, which only read.
+-- A request is {key_hash, request_id, route: {operation, function, action, kind, audit, gated, owned, primary},
+-- resource, params, body, stamp, idempotency: {hash, request_hash}, again, check_only}. `again` marks the later
+-- queries of one HTTP request, which only read.
+--
+-- PL/pgSQL compiles each expression anew in every transaction that reaches it, and PERFORM starts the executor. So the
+-- usual call passes few tests here, and a function that it needs is assigned to `ignored`.
 set local role paddock_owner;
 
 -- The scope that the path names, or that its command, approval or grant is in. A call that changes something
 -- locks it, so what is checked next stays true until the commit.
 create function paddock.call_scope(c paddock.call, route jsonb) returns paddock.scopes language plpgsql as $$
 declare
-    kind text := rtrim(split_part(route ->> 'path', '/', 3), 's');
     scope uuid;
     s paddock.scopes;
 begin
-    if c.params ->> 'scope' = 'shared' then
-        scope := paddock.call_shared_scope(c, route);
-    elsif c.params ? 'scope' then
+    if c.params ->> 'scope' <> 'shared' then
         scope := c.params ->> 'scope';
-    elsif c.id is null or kind not in ('command', 'approval', 'grant') then
+    elsif c.params ? 'scope' then
+        scope := paddock.call_shared_scope(c, route);
+    elsif c.id is null then
         return null;
-    elsif kind = 'command' then
-        select scope_id into scope from paddock.commands where tenant_id = c.tenant_id and id = c.id;
-    elsif kind = 'approval' then
-        select scope_id into scope from paddock.approvals where tenant_id = c.tenant_id and id = c.id;
     else
-        select scope_id into scope from paddock.grants where tenant_id = c.tenant_id and id = c.id;
+        case route ->> 'kind'
+        when 'approval' then select scope_id into scope from paddock.approvals where tenant_id = c.tenant_id and id = c.id;
+        when 'command' then select scope_id into scope from paddock.commands where tenant_id = c.tenant_id and id = c.id;
+        when 'grant' then select scope_id into scope from paddock.grants where tenant_id = c.tenant_id and id = c.id;
+        else return null;
+        end case;
     end if;
     if (route -> 'audit')::boolean then
         select * into s from paddock.scopes where tenant_id = c.tenant_id and id = scope for no key update;
     else
         select * into s from paddock.scopes where tenant_id = c.tenant_id and id = scope;
     end if;
-    if not found or not paddock.sees(c.key, s.subject, s.id) or s.erasing and kind <> 'scope' then
-        perform paddock.not_found(kind);
+    if not found or c.bound and not paddock.sees(c.key, s.subject, s.id) or s.erasing and not c.params ? 'scope' then
+        perform paddock.not_found(route ->> 'kind');
     end if;
     return s;
 end
@@ -79,7 +82,8 @@ begin
 end
 $$;
 
-create function paddock.call_check_scope(c paddock.call, route jsonb) returns void language plpgsql as $$
+-- Whether the call may use its scope, and as which owner.
+create function paddock.call_enter(c paddock.call, route jsonb) returns paddock.owners language plpgsql as $$
 declare
     s paddock.scopes := c.scope;
 begin
@@ -87,12 +91,15 @@ begin
     if (s.deleted_at is not null or s.expires_at <= now()) and (c.params ? 'scope' or (route -> 'owned')::boolean) then
         perform paddock.refuse('scope_deleted', 'The scope was deleted. Make a new one for the thread.');
     end if;
-    if s.shared and (route -> 'owned')::boolean then
-        perform paddock.require_private(c, true);
+    if s.shared or s.subject is not null then
+        perform paddock.require_private(c, s.shared and (route -> 'owned')::boolean),
+                paddock.require_of_subject(c.tenant_id, s.subject, route ->> 'action');
     end if;
-    if s.subject is not null then
-        perform paddock.require_of_subject(c.tenant_id, s.subject, route ->> 'action');
+    if c.params ?| '{paddock_owner,paddock_thread}' or (c.key).owner_id is not null or (c.tenant).isolation = 'required' then
+        return paddock.call_owner(c, route);
     end if;
+    -- A scope's primary owner is always live.
+    return row(c.tenant_id, s.primary_owner_id, null::bigint, s.id, null::text, 'primary'::text, null::timestamptz, null::timestamptz);
 end
 $$;
 
@@ -133,32 +140,44 @@ begin
 end
 $$;
 
-create function paddock.call_act(c paddock.call, request jsonb) returns paddock.reply language plpgsql as $$
+-- A call by name is parsed and planned each time, which the busiest operations are spared.
+create function paddock.call_op(c paddock.call, function text) returns paddock.reply language plpgsql as $$
+declare
+    reply paddock.reply;
+begin
+    case function
+    when 'command_create' then return op.command_create(c);
+    when 'sandbox_use' then return op.sandbox_use(c);
+    when 'approval_get' then return op.approval_get(c);
+    when 'command_events' then return op.command_events(c);
+    else execute format('select * from op.%I($1)', function) into reply using c;
+    end case;
+    return reply;
+end
+$$;
+
+create function paddock.call_once(c paddock.call, request jsonb) returns paddock.reply language plpgsql as $$
 declare
     key_hash bytea := decode(request #>> '{idempotency,hash}', 'hex');
     this_request bytea := decode(request #>> '{idempotency,request_hash}', 'hex');
     first paddock.idempotency;
     reply paddock.reply;
 begin
-    if key_hash is not null then
-        -- This waits for a racing call with the same key to end.
-        insert into paddock.idempotency (tenant_id, hash, request_hash) values (c.tenant_id, key_hash, this_request)
-        on conflict (tenant_id, hash) do update set hash = excluded.hash returning * into first;
-        if first.request_hash <> this_request then
-            perform paddock.refuse('conflict', 'This Idempotency-Key was used with another body. Use a new key.');
-        elsif first.resource_id is not null then
-            reply := paddock.reply(first.status, paddock.call_replay(c, request #>> '{route,operation}', first.resource_id),
-                                   '{"replayed": true, "reason": "repeats an earlier call"}');
-            if reply.body is not null then
-                return reply;
-            end if;
+    -- This waits for a racing call with the same key to end.
+    insert into paddock.idempotency (tenant_id, hash, request_hash) values (c.tenant_id, key_hash, this_request)
+    on conflict (tenant_id, hash) do update set hash = excluded.hash returning * into first;
+    if first.request_hash <> this_request then
+        perform paddock.refuse('conflict', 'This Idempotency-Key was used with another body. Use a new key.');
+    elsif first.resource_id is not null then
+        reply := paddock.reply(first.status, paddock.call_replay(c, request #>> '{route,operation}', first.resource_id),
+                               '{"replayed": true, "reason": "repeats an earlier call"}');
+        if reply.body is not null then
+            return reply;
         end if;
     end if;
-    execute format('select * from op.%I($1)', request #>> '{route,function}') into reply using c;
-    if key_hash is not null then
-        update paddock.idempotency set resource_id = (reply.body ->> 'id')::uuid, status = reply.status
-        where tenant_id = c.tenant_id and hash = key_hash;
-    end if;
+    reply := paddock.call_op(c, request #>> '{route,function}');
+    update paddock.idempotency set resource_id = (reply.body ->> 'id')::uuid, status = reply.status
+    where tenant_id = c.tenant_id and hash = key_hash;
     return reply;
 end
 $$;
@@ -166,57 +185,47 @@ $$;
 create function paddock.call_audit(c paddock.call, request jsonb, made jsonb, decision text, reason text) returns void
 language plpgsql as $$
 declare
-    route jsonb := request -> 'route';
-    resource text := route ->> 'path';
-    part text;
+    operation text := request #>> '{route,operation}';
 begin
-    while resource ~ '\{' loop
-        part := substring(resource from '\{(\w+)\}');
-        resource := replace(resource, '{' || part || '}', translate(coalesce(c.params ->> part, ''), '{}', '()'));
-    end loop;
-    if route ->> 'operation' like '%\_create' and made ? 'id' then
-        resource := resource || '/' || (made ->> 'id');
-    end if;
     insert into paddock.audit (tenant_id, key_id, key_name, role, subject, scope_id, owner_id, action, operation, resource,
                                decision, reason, request_id)
     values (c.tenant_id, (c.key).id, (c.key).name, (c.key).role,
             coalesce((c.key).subject, (c.scope).subject, case when not c.bound then coalesce(made ->> 'subject', c.params ->> 'subject') end),
-            coalesce((c.scope).id, (c.key).scope_id, case route ->> 'operation' when 'scope_create' then (made ->> 'id')::uuid end),
-            (c.owner).id, route ->> 'action', route ->> 'operation', resource, decision, reason,
-            (request ->> 'request_id')::uuid);
+            coalesce((c.scope).id, (c.key).scope_id, case operation when 'scope_create' then (made ->> 'id')::uuid end),
+            (c.owner).id, request #>> '{route,action}', operation,
+            concat_ws('/', request ->> 'resource', case when operation like '%\_create' then made ->> 'id' end),
+            decision, reason, (request ->> 'request_id')::uuid);
 end
 $$;
 
 create function paddock.call_run(c paddock.call, request jsonb) returns paddock.reply language plpgsql as $$
 declare
     route jsonb := request -> 'route';
-    again boolean := request -> 'again';
-    rate double precision := (c.tenant).quotas ->> 'requests_per_second';
-    throttled boolean := false;
+    throttled boolean;
     reply paddock.reply;
     code text;
     detail text;
     extra text;
+    ignored text;
 begin
-    if rate is not null and not again then
-        throttled := not paddock.call_take_token(c.tenant_id, rate);
+    if (c.tenant).quotas -> 'requests_per_second' <> 'null' and not request ? 'again' then
+        throttled := not paddock.call_take_token(c.tenant_id, ((c.tenant).quotas -> 'requests_per_second')::double precision);
     end if;
     -- A refusal undoes this block and no more, so its audit row is kept.
     begin
         if throttled then
-            perform paddock.refuse('rate_limited', format('The tenant''s quota is %s requests a second. Slow down.', rate));
-        end if;
-        if (route -> 'gated')::boolean and not again and route ->> 'action' = any (c.actions) then
-            perform paddock.pass_gate(c.tenant_id, c.params ->> 'paddock_lock_operation');
+            perform paddock.refuse('rate_limited', format('The tenant''s quota is %s requests a second. Slow down.',
+                                                          (c.tenant).quotas -> 'requests_per_second'));
+        elsif not route ->> 'action' = any (c.actions) then
+            c.scope := paddock.call_scope(c, route); -- what the key may not see is not found
+            perform paddock.require(c, route ->> 'action');
+        elsif (route -> 'gated')::boolean then
+            ignored := paddock.pass_gate(c.tenant_id, c.params ->> 'paddock_lock_operation');
         end if;
         c.scope := paddock.call_scope(c, route);
-        if not route ->> 'action' = any (c.actions) then
-            perform paddock.require(c, route ->> 'action');
-        end if;
+        c.only_scope := coalesce((c.scope).id, c.only_scope);
         if (c.scope).id is not null then
-            perform paddock.call_check_scope(c, route);
-            c.owner := paddock.call_owner(c, route);
-            c.only_scope := (c.scope).id;
+            c.owner := paddock.call_enter(c, route);
             if (route -> 'primary')::boolean then
                 perform paddock.require_primary(c);
             end if;
@@ -224,7 +233,11 @@ begin
             perform paddock.refuse('stale_owner', 'This key''s owner was retired or replaced. Use a live owner''s key.')
             from paddock.owners where tenant_id = c.tenant_id and id = (c.key).owner_id and retired_at is not null;
         end if;
-        reply := case when request ? 'check_only' then paddock.reply(204) else paddock.call_act(c, request) end;
+        if not request ?| '{check_only,idempotency}' then
+            reply := paddock.call_op(c, route ->> 'function');
+        else
+            reply := case when request ? 'check_only' then paddock.reply(204) else paddock.call_once(c, request) end;
+        end if;
     exception when sqlstate 'PD000' or invalid_datetime_format or datetime_field_overflow or invalid_time_zone_displacement_value then
         get stacked diagnostics detail = message_text, code = pg_exception_hint, extra = pg_exception_detail;
         if sqlstate <> 'PD000' then
@@ -234,8 +247,8 @@ begin
         perform paddock.call_audit(c, request, null, 'deny', code || ': ' || detail);
         return paddock.reply(null, extra::jsonb, jsonb_build_object('error', jsonb_build_object('code', code, 'detail', detail)));
     end;
-    if (route -> 'audit')::boolean and not again then
-        perform paddock.call_audit(c, request, reply.body, 'allow', coalesce(reply.more ->> 'reason', 'role ' || (c.key).role));
+    if (route -> 'audit')::boolean then
+        ignored := paddock.call_audit(c, request, reply.body, 'allow', coalesce(reply.more ->> 'reason', 'role ' || (c.key).role));
     end if;
     return reply;
 end
@@ -247,10 +260,12 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     c.actions := paddock.role_actions(c.tenant_id, (c.key).role, c.bound) || '{self:read}';
     -- A filter outside the key's bindings matches nothing.
-    c.only_subject := case when (c.key).subject <> c.params ->> 'subject' then ''
-                           else coalesce((c.key).subject, c.params ->> 'subject') end;
-    c.only_scope := case when (c.key).scope_id <> (c.params ->> 'scope_id')::uuid then '00000000-0000-0000-0000-000000000000'
-                         else coalesce((c.key).scope_id, (c.params ->> 'scope_id')::uuid) end;
+    if c.bound or c.params ?| '{subject,scope_id}' then
+        c.only_subject := case when (c.key).subject <> c.params ->> 'subject' then ''
+                               else coalesce((c.key).subject, c.params ->> 'subject') end;
+        c.only_scope := case when (c.key).scope_id <> (c.params ->> 'scope_id')::uuid then '00000000-0000-0000-0000-000000000000'
+                             else coalesce((c.key).scope_id, (c.params ->> 'scope_id')::uuid) end;
+    end if;
     return paddock.call_run(c, request);
 end
 $$;
@@ -300,6 +315,7 @@ begin
     c.params := request -> 'params';
     c.body := request -> 'body';
     c.data := input;
+    c.stamp := request ->> 'stamp';
     c.id := c.params ->> 'id';
     if (c.tenant).id is null then
         result := paddock.call_run(c, request);
@@ -326,10 +342,19 @@ end
 $$;
 
 -- The first call on each connection. Its form never changes, so that any release can tell that it must not go on.
-create function api.hello(jsonb, bytea, out reply jsonb, out data bytea)
-language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
+-- If the caller is connected to this very session, and not to a pooler, each function in `api` becomes a prepared
+-- statement of the same name.
+create function api.hello(request jsonb, bytea, out reply jsonb, out data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    direct boolean := request -> 'backend' = to_jsonb(pg_backend_pid());
+    function name;
 begin
+    for function in select proname from pg_proc where pronamespace = 'api'::regnamespace and direct loop
+        execute format('prepare %1$I (jsonb, bytea) as select * from api.%1$I($1, $2)', function);
+    end loop;
     reply := jsonb_build_object('more', jsonb_build_object(
+        'prepared', direct,
         'version', (select max(version) from public.paddock_migrations),
         'channel', (select channel from paddock.installation),
         'privileged', pg_has_role(session_user, 'paddock_owner', 'member') or pg_has_role(session_user, 'paddock_tenant', 'member')));

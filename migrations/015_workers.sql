@@ -2,8 +2,11 @@
 set local role paddock_owner;
 
 create function paddock.worker_of(request jsonb) returns uuid language plpgsql stable as $$
+declare
+    worker uuid;
 begin
-    return (select id from paddock.workers where key_hash = decode(request ->> 'key_hash', 'hex'));
+    select id into worker from paddock.workers where key_hash = decode(request ->> 'key_hash', 'hex');
+    return worker;
 end
 $$;
 
@@ -15,6 +18,14 @@ begin
     return case when b.worker_id = worker then b end;
 end
 $$;
+
+-- With IN, a plan may read all of the worker's stopped sandboxes too.
+create function paddock.awake(worker uuid) returns setof paddock.sandboxes language sql stable
+begin atomic
+    select * from paddock.sandboxes where worker_id = worker and state = 'live'
+    union all
+    select * from paddock.sandboxes where worker_id = worker and state = 'stopping';
+end;
 
 create function paddock.sync_images(worker uuid, has text[]) returns jsonb language plpgsql as $$
 begin
@@ -68,18 +79,15 @@ begin
         'stop', strays || array(select jsonb_build_object('scope_id', scope_id, 'generation', generation, 'force', false)
                                 from paddock.sandboxes where worker_id = worker and state = 'stopping' and stale_generation < generation)
                        || array(select jsonb_build_object('scope_id', scope_id, 'generation', stale_generation, 'force', true)
-                                from paddock.sandboxes where worker_id = worker and state in ('live', 'stopping')
-                                                         and stale_generation > stopped_generation),
+                                from paddock.awake(worker) where stale_generation > stopped_generation),
         'delete', array(select scope_id from paddock.sandboxes where worker_id = worker and state = 'deleting' limit 200),
         'commands', array(select jsonb_build_object('id', id, 'scope_id', scope_id, 'cancel', cancel, 'seconds_left',
                                                     timeout_seconds - extract(epoch from now() - started_at))
                           from paddock.commands
                           where state = 'running' and worker_id = worker and (cancel or started_at < now() - interval '10 seconds')),
-        'network', array(select paddock.policy(t, s, b) from paddock.sandboxes b
-                         join paddock.tenants t on t.id = b.tenant_id
-                         join paddock.scopes s on s.tenant_id = b.tenant_id and s.id = b.scope_id
-                         where b.worker_id = worker and b.state in ('live', 'stopping')
-                           and (b.applied_policy < b.policy_revision + t.policy_revision or body @> '{"first": true}')))));
+        'network', array(select paddock.policy(t, (select s from paddock.scopes s where s.tenant_id = t.id and s.id = b.scope_id), b)
+                         from paddock.awake(worker) b join paddock.tenants t on t.id = b.tenant_id
+                         where b.applied_policy < b.policy_revision + t.policy_revision or body @> '{"first": true}'))));
 end
 $$;
 
@@ -91,7 +99,7 @@ declare
 begin
     update paddock.commands
     set last_event = last_event + 1, last_chunk = (item -> 'seq')::bigint, output_bytes = output_bytes + length(chunk), output_at = now()
-    where tenant_id = b.tenant_id and id = command_id and scope_id = b.scope_id and finished_at is null
+    where tenant_id = b.tenant_id and id = command_id and scope_id is not distinct from b.scope_id and finished_at is null
       and last_chunk < (item -> 'seq')::bigint and output_bytes + length(chunk) <= max_output_bytes + 65536
     returning last_event into event;
     if found then
@@ -104,11 +112,8 @@ $$;
 -- Returns what a waiting client needs, so that the server can answer it without asking again.
 create function paddock.report_exit(b paddock.sandboxes, item jsonb) returns jsonb language plpgsql as $$
 declare
-    m paddock.commands;
+    m paddock.commands := paddock.command_finish(b.tenant_id, (item ->> 'id')::uuid, item, b.scope_id);
 begin
-    if (select scope_id from paddock.commands where tenant_id = b.tenant_id and id = (item ->> 'id')::uuid) = b.scope_id then
-        m := paddock.command_finish(b.tenant_id, (item ->> 'id')::uuid, item);
-    end if;
     return case when m.output_bytes <= 16384 then jsonb_build_object('record', paddock.show(m), 'output', paddock.command_output(m)) end;
 end
 $$;
@@ -164,6 +169,7 @@ create function api.worker_report(request jsonb, input bytea, out reply jsonb, o
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
     worker uuid := paddock.worker_of(request);
+    items jsonb := request #> '{body,items}';
     item jsonb;
     b paddock.sandboxes;
     finished jsonb[] := '{}';
@@ -172,8 +178,13 @@ begin
         reply := paddock.unauthenticated();
         return;
     end if;
-    for item in select jsonb_array_elements(request #> '{body,items}') loop
+    for i in 0 .. jsonb_array_length(items) - 1 loop
+        item := items -> i;
         b := paddock.placed(worker, item);
+        if item ->> 'kind' = 'exit' and b.scope_id is not null then
+            finished := finished || paddock.report_exit(b, item);
+            continue;
+        end if;
         if item ->> 'kind' in ('deleted', 'memories_deleted') then
             delete from paddock.leftovers where worker_id = worker and disk_id = coalesce(item ->> 'scope_id', item ->> 'id')::uuid;
         end if;
@@ -185,8 +196,6 @@ begin
             delete from paddock.memories where worker_id = worker and subject is null and id = (item ->> 'id')::uuid;
         when b.scope_id is null then
             continue;
-        when item ->> 'kind' = 'exit' then
-            finished := finished || paddock.report_exit(b, item);
         when item ->> 'kind' = 'output' then
             perform paddock.report_output(b, item, substring(input from (item -> 'offset')::integer + 1 for (item -> 'size')::integer));
         when item ->> 'kind' = 'egress' then
@@ -226,7 +235,8 @@ begin
         return;
     end if;
     select * into t from paddock.tenants where id = s.tenant_id;
-    select * into m from paddock.commands where tenant_id = s.tenant_id and id = (body ->> 'command_id')::uuid and scope_id = s.id;
+    select * into m from paddock.commands
+    where tenant_id = s.tenant_id and id = (body ->> 'command_id')::uuid and scope_id is not distinct from s.id;
     reason := paddock.judge(paddock.policy(t, s, b), body ->> 'host', (body -> 'port')::integer);
     if reason is null then
         select (r.a).id, r.reason into approval, reason from paddock.approval_raise(

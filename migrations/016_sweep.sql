@@ -23,8 +23,7 @@ begin
                        select ctid from paddock.leases where expires_at <= now() limit 1000 for update skip locked)) returning *)
     update paddock.sandboxes b set used_at = greatest(b.used_at, l.expires_at) from ended l where b.scope_id = l.scope_id;
     perform paddock.sandbox_stop_parked(b) from (
-        select l as b from paddock.sandboxes l where state = 'live' and used_at < now() - make_interval(secs =>
-            (select idle_seconds from paddock.scopes s where s.tenant_id = l.tenant_id and s.id = l.scope_id))
+        select l as b from paddock.sandboxes l where state = 'live' and used_at < now() - make_interval(secs => idle_seconds)
         offset 0) as idle -- or the planner asks in_use first, of every live sandbox
     where not paddock.in_use(b);
 end

@@ -141,7 +141,7 @@ create view reporting.commands with (security_barrier) as select
     m.key_id,
     m.worker_id,
     m.command,
-    m.state,
+    m.state::text,
     m.exit_code,
     m.oom_killed,
     m.truncated,
@@ -285,7 +285,7 @@ create view reporting.authorization_decisions with (security_barrier) as select
     a.action,
     a.operation,
     a.resource,
-    a.decision,
+    a.decision::text,
     a.reason,
     a.request_id
 from paddock.audit a;

@@ -1,6 +1,7 @@
 /* A call's way to the database: api.call. */
 #include "server/call.h"
 
+#include "server/admissions.h"
 #include "server/keyring.h"
 
 #include <string.h>
@@ -9,13 +10,16 @@ struct pending {
     struct call *call;
     call_query_step *next;
     bool only_checks;
+    json_t *kept; /* see admissions.h */
 };
 
 static void on_done(void *arg, const struct error *err, const struct result *result)
 {
     AUTO_FREE struct pending *pending = arg;
+    json_auto_t *kept = pending->kept;
     struct call *call = pending->call;
     if (!err) {
+        admissions_complete(call, kept, result->more);
         pending->next(call, result);
     } else if (!pending->only_checks || strcmp(err->code, "database_unavailable") != 0) {
         /* A database restart does not break a transfer that was already allowed. */
@@ -25,11 +29,17 @@ static void on_done(void *arg, const struct error *err, const struct result *res
     call_release(call);
 }
 
-/* Takes `request`. */
-static void send_request(struct call *call, json_t *request, struct evbuffer *data, struct pending pending)
+/* Only a call's first query may act. Takes `request`, which holds the parameters. */
+static void send_request(const struct route *route, bool acts, json_t *request, struct evbuffer *data,
+                         struct pending pending)
 {
-    json_object_update_new(request, json_pack("{s:s,s:s,s:b}", "key_hash", call->key_hash, "request_id",
-                                              call->request_id, "again", call->queried));
+    struct call *call = pending.call;
+    json_object_set_new(request, "route", route_describe(route, acts));
+    json_object_set_new(request, "resource", route_resource(route, json_get(request, "params")));
+    json_object_set_new(request, "key_hash", json_string(call->key_hash));
+    json_object_set_new(request, "request_id", json_string(call->request_id));
+    if (call->queried)
+        json_object_set_new(request, "again", json_true());
     call->queried = true;
     call_hold(call);
     database_call(*call->tenant_id ? call->tenant_id : "operator", "call", request,
@@ -42,11 +52,13 @@ void call_query(struct call *call, call_query_step *next)
     /* Paths, patterns and contents are between the client and its sandbox. */
     bool for_sandbox = call->route->function && (!strcmp(call->route->function, "sandbox_use") ||
                                                  !strcmp(call->route->function, "command_control"));
-    json_t *request = json_pack("{s:o,s:O,s:O*,s:O*}", "route", route_describe(call->route, !call->queried),
-                                "params", call->params, "body", for_sandbox ? NULL : call->body,
-                                "idempotency", call->queried ? NULL : call->idempotency);
-    send_request(call, request, !for_sandbox && call->route->flags & ROUTE_RAW ? call->data : NULL,
-                 (struct pending){call, next, false});
+    json_t *kept = admissions_find(call);
+    json_t *request =
+        json_pack("{s:O,s:O*,s:O*,s:O*}", "params", call->params, "body", for_sandbox ? NULL : call->body,
+                  "idempotency", call->queried ? NULL : call->idempotency, "stamp", json_get(kept, "stamp"));
+    send_request(call->route, !call->queried, request,
+                 !for_sandbox && call->route->flags & ROUTE_RAW ? call->data : NULL,
+                 (struct pending){call, next, false, kept});
 }
 
 void call_query_as(struct call *call, const char *operation, json_t *params, call_query_step *next)
@@ -55,16 +67,12 @@ void call_query_as(struct call *call, const char *operation, json_t *params, cal
     for (size_t i = 0; i < COUNT(claims); i++)
         if (json_get(call->params, claims[i]))
             json_object_set(params, claims[i], json_get(call->params, claims[i]));
-    send_request(
-        call,
-        json_pack("{s:o,s:o}", "route", route_describe(route_named(operation), false), "params", params),
-        NULL, (struct pending){call, next, false});
+    send_request(route_named(operation), false, json_pack("{s:o}", "params", params), NULL,
+                 (struct pending){call, next, false, NULL});
 }
 
 void call_recheck(struct call *call, call_query_step *next)
 {
-    send_request(call,
-                 json_pack("{s:o,s:O,s:b}", "route", route_describe(call->route, false), "params",
-                           call->params, "check_only", true),
-                 NULL, (struct pending){call, next, true});
+    send_request(call->route, false, json_pack("{s:O,s:b}", "params", call->params, "check_only", true), NULL,
+                 (struct pending){call, next, true, NULL});
 }

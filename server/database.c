@@ -1,5 +1,6 @@
 #include "server/database.h"
 
+#include "paddock/file.h"
 #include "paddock/json.h"
 #include "paddock/link.h"
 #include "paddock/log.h"
@@ -28,7 +29,7 @@ struct query {
 struct connection {
     struct postgres *postgres;
     struct query *query;
-    bool usable;
+    bool usable, prepared;
 };
 
 static struct database_settings settings;
@@ -55,12 +56,12 @@ static void finish(struct query *query, const struct error *err, const struct re
 
 static void send_query(struct connection *connection, struct query *query)
 {
-    char sql[80];
-    snprintf(sql, sizeof sql, "select * from api.%s($1, $2)", query->function);
+    const char *sql =
+        connection->prepared ? query->function : PATH("select * from api.%s($1, $2)", query->function);
     connection->query = query;
     query->tries++;
-    postgres_send(connection->postgres, sql, 2, (const char *[]){query->request, query->data},
-                  (int[]){0, (int)query->size}, (int[]){0, 1});
+    postgres_send(connection->postgres, sql, connection->prepared, 2,
+                  (const char *[]){query->request, query->data}, (int[]){0, (int)query->size}, (int[]){0, 1});
 }
 
 static struct query *query_new(const char *function, json_t *request, database_done *done, void *arg)
@@ -179,7 +180,7 @@ static void on_result(void *arg, const PGresult *rows)
     if (!rows) {
         if (connection->usable)
             down_since = loop_now();
-        connection->usable = false;
+        connection->usable = connection->prepared = false;
         timer_set(pump, 0);
         if (query)
             finish(query, &unavailable, NULL);
@@ -193,7 +194,7 @@ static void on_result(void *arg, const PGresult *rows)
 
 static void on_listener_connected(void *arg)
 {
-    postgres_send(listener, listen_statement, 0, NULL, NULL, NULL);
+    postgres_send(listener, listen_statement, false, 0, NULL, NULL, NULL);
 }
 
 static void on_listener_result(void *arg, const PGresult *rows)
@@ -239,6 +240,7 @@ static void on_hello(void *arg, const struct error *failure, const struct result
         return;
     }
     connection->usable = true;
+    connection->prepared = json_flag(result->more, "prepared");
     if (listener)
         return;
     listen_statement = xprintf("listen %s", json_str(result->more, "channel"));
@@ -249,7 +251,9 @@ static void on_hello(void *arg, const struct error *failure, const struct result
 
 static void on_connected(void *arg)
 {
-    send_query(arg, query_new("hello", json_object(), on_hello, arg));
+    struct connection *connection = arg;
+    json_t *request = json_pack("{s:i}", "backend", postgres_backend(connection->postgres));
+    send_query(connection, query_new("hello", request, on_hello, connection));
 }
 
 int database_open(const struct database_settings *wanted, struct error *err)

@@ -5,6 +5,7 @@
 #include "paddock/loop.h"
 #include "paddock/options.h"
 #include "paddock/process.h"
+#include "server/admissions.h"
 #include "server/commands/commands.h"
 #include "server/contract.h"
 #include "server/e2b/e2b.h"
@@ -145,6 +146,7 @@ static void stop(void)
     http_client_close();
     sweeper_close();
     hub_close();
+    admissions_close();
     event_base_loop(loop, EVLOOP_NONBLOCK);
     worker_stream_close();
     contract_close();

@@ -186,11 +186,17 @@ struct postgres *postgres_new(const char *url, const struct postgres_events *eve
     return postgres;
 }
 
-void postgres_send(struct postgres *postgres, const char *sql, int count, const char *const *values,
-                   const int *sizes, const int *formats)
+int postgres_backend(const struct postgres *postgres)
 {
-    postgres->busy =
-        PQsendQueryParams(postgres->handle, sql, count, NULL, values, sizes, formats, 1) && flush(postgres);
+    return PQbackendPID(postgres->handle);
+}
+
+void postgres_send(struct postgres *postgres, const char *sql, bool prepared, int count,
+                   const char *const *values, const int *sizes, const int *formats)
+{
+    bool sent = prepared ? PQsendQueryPrepared(postgres->handle, sql, count, values, sizes, formats, 1)
+                         : PQsendQueryParams(postgres->handle, sql, count, NULL, values, sizes, formats, 1);
+    postgres->busy = sent && flush(postgres);
     timer_set(postgres->timer, postgres->busy ? ANSWER_SECONDS : 0);
 }
 

@@ -14,9 +14,11 @@ struct postgres_events {
 };
 
 struct postgres *postgres_new(const char *url, const struct postgres_events *events, void *arg);
-/* One statement at a time, with binary results. It is unnamed, which a transaction pooler allows. */
-void postgres_send(struct postgres *postgres, const char *sql, int count, const char *const *values,
-                   const int *sizes, const int *formats);
+/* The process id that the peer gave. A pooler's is made up. */
+int postgres_backend(const struct postgres *postgres);
+/* One statement at a time, with binary results. `sql` is its text or, if `prepared`, its name. */
+void postgres_send(struct postgres *postgres, const char *sql, bool prepared, int count,
+                   const char *const *values, const int *sizes, const int *formats);
 /* Drops the connection, and makes another after a pause. */
 void postgres_reset(struct postgres *postgres, const char *why);
 void postgres_free(struct postgres *postgres);

@@ -57,18 +57,43 @@ const struct route *route_named(const char *operation)
 
 json_t *route_describe(const struct route *route, bool acts)
 {
-    return json_pack("{s:s,s:s,s:s,s:s,s:s?,s:b,s:b,s:b,s:b,s:b}", "method", route->method, "path",
-                     route->path, "operation", route->operation, "function",
-                     route->function ? route->function : route->operation, "action", route->action, "audit",
+    /* What the path is about: "scope" for /v1/scopes/... */
+    const char *kind = route->path + strcspn(route->path + 1, "/") + 1;
+    kind += *kind == '/';
+    size_t length = strcspn(kind, "/");
+    return json_pack("{s:s,s:s,s:s?,s:s%,s:b,s:b,s:b,s:b}", "operation", route->operation, "function",
+                     route->function ? route->function : route->operation, "action", route->action, "kind",
+                     kind, length - (length && kind[length - 1] == 's'), "audit",
                      acts && route->flags & ROUTE_AUDIT, "gated", acts && route->flags & ROUTE_GATED, "owned",
-                     route->flags & ROUTE_OWNED, "primary", route->flags & ROUTE_PRIMARY, "foreign",
-                     route->flags & ROUTE_FOREIGN);
+                     route->flags & ROUTE_OWNED, "primary", route->flags & ROUTE_PRIMARY);
+}
+
+json_t *route_resource(const struct route *route, const json_t *params)
+{
+    AUTO_FREE char *path = NULL;
+    size_t size;
+    FILE *out = must(open_memstream(&path, &size));
+    for (const char *rest = route->path; *rest;) {
+        size_t length = strcspn(rest, *rest == '{' ? "}" : "{");
+        const json_t *value = *rest == '{' ? json_object_getn(params, rest + 1, length - 1) : NULL;
+        if (*rest != '{')
+            fwrite(rest, 1, length, out);
+        else if (json_is_integer(value))
+            fprintf(out, "%lld", json_integer_value(value));
+        else if (json_is_string(value))
+            fputs(json_string_value(value), out);
+        rest += length + (*rest == '{');
+    }
+    fclose(out);
+    return json_from_bytes(path, size);
 }
 
 void route_print(void)
 {
     for (const struct route *route = routes; route->path; route++) {
         json_auto_t *line = route_describe(route, true);
+        json_object_update_new(line, json_pack("{s:s,s:s,s:b}", "method", route->method, "path", route->path,
+                                               "foreign", route->flags & ROUTE_FOREIGN));
         AUTO_FREE char *text = json_print(line);
         puts(text);
     }

@@ -42,5 +42,7 @@ const struct route *route_named(const char *operation);
 json_t *route_decode(const char *text, size_t size);
 /* The route as api.call takes it. Unless it `acts`, the call only reads: it is neither gated nor audited. */
 json_t *route_describe(const struct route *route, bool acts);
+/* The route's path with these parameters in it, as the audit log shows it. */
+json_t *route_resource(const struct route *route, const json_t *params);
 /* One line of JSON for each route. */
 void route_print(void);

@@ -171,6 +171,12 @@ void commands_create(struct call *call)
                                      "timeout_seconds", json_get(request, "timeout_seconds"),
                                      "max_output_bytes", json_get(request, "max_output_bytes"), "interactive",
                                      json_get(request, "interactive")));
-    json_object_set_new(call->body, "pty", json_boolean(json_get(request, "pty")));
+    char id[ID_SIZE];
+    id_random(id);
+    json_object_set_new(call->body, "id", json_string(id));
+    if (json_get(request, "pty"))
+        json_object_set_new(call->body, "pty", json_true());
+    if (json_flag(request, "background"))
+        json_object_set_new(call->body, "background", json_true());
     call_query(call, on_recorded);
 }

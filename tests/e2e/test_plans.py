@@ -9,3 +9,19 @@ def test_no_request_scans_a_table(new_stack):
     bulk.fill(stack, scope, 1, 10_000)
     assert {name: rows for name, rows in bulk.rows_read(stack, scope).items() if rows.total() > 500} == {}
     assert stack.sql("select count(*) from reporting.commands")[0]["count"] > 100_000
+
+
+def test_a_plan_made_while_the_tables_were_small_serves_when_they_are_not(new_stack):
+    """Until the next ANALYZE, which a burst outruns. Lists are planned afresh each time."""
+    stack = new_stack()
+    scope = stack.tenant().scope()
+    bulk.fill(stack, scope, 1, 1, analyze=False)
+
+    def grow():
+        stack.sql(bulk.CROWD)
+        bulk.fill(stack, scope, 2, 1000, analyze=False)
+
+    counts = bulk.rows_read(stack, scope, grow)
+    # On a tiny table, two indexes tie for finding a scope's running commands. One such scan is the most.
+    assert counts.pop("ask").total() < 1500
+    assert {name: rows for name, rows in counts.items() if rows.total() > 500 and "_list" not in name} == {}

@@ -47,8 +47,8 @@ return paddock.reply(200, jsonb_build_array(array(select thread_id from paddock.
                                             array(select reason from paddock.audit), (select count(*) from paddock.keys)));
 reset role;
 select is(reply -> 'body', jsonb_build_array(array[name], array[name], array[name], 1), format('with no filter, tenant %s sees itself alone', name))
-from paddock.tenants, api.call(jsonb_build_object('key_hash', encode(name::bytea, 'hex'), 'again', false, 'params', '{}'::jsonb,
-    'route', '{"function": "careless", "action": "self:read", "path": "/v1/careless"}'::jsonb), null);
+from paddock.tenants, api.call(jsonb_build_object('key_hash', encode(name::bytea, 'hex'), 'params', '{}'::jsonb,
+    'route', '{"function": "careless", "action": "self:read"}'::jsonb), null);
 
 set local role paddock_tenant;
 set local paddock.tenant = '';

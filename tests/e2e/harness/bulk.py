@@ -18,8 +18,8 @@ with made as (
     insert into paddock.owners (tenant_id, id, scope_id, thread_id, kind)
     select tenant_id, primary_owner_id, id, thread_id, 'primary' from made
 ), sandboxes as (
-    insert into paddock.sandboxes (tenant_id, scope_id, worker_id)
-    select tenant_id, id, (select id from paddock.workers limit 1) from made
+    insert into paddock.sandboxes (tenant_id, scope_id, worker_id, idle_seconds)
+    select tenant_id, id, (select id from paddock.workers limit 1), idle_seconds from made
 ), commands as (
     insert into paddock.commands (tenant_id, scope_id, subject, owner_id, key_id, worker_id, command, interactive,
                                   timeout_seconds, max_output_bytes, state, exit_code, finished_at)
@@ -39,16 +39,27 @@ with made as (
 update paddock.usage set scopes = scopes + (select count(*) from made)
 where tenant_id = (select tenant_id from made limit 1)
 """
+CROWD = """
+with owners as (
+    insert into paddock.owners (tenant_id, scope_id, thread_id, kind)
+    select tenant_id, id, '', 'subagent' from paddock.scopes, generate_series(1, 1000)
+)
+insert into paddock.commands (tenant_id, scope_id, owner_id, key_id, worker_id, command, interactive, timeout_seconds,
+                              max_output_bytes, state, exit_code, finished_at)
+select tenant_id, id, id, id, id, 'true', true, 300, 0, 'exited', 0, now()
+from paddock.scopes, generate_series(1, 1000)
+"""
 ROWS_READ = """
 select relname::text, pg_stat_get_xact_tuples_returned(oid) from pg_class where relnamespace = 'paddock'::regnamespace
 """
 
 
-def fill(stack, model, first, last):
+def fill(stack, model, first, last, analyze=True):
     """Adds scopes like `model`, numbered from first to last, each with ten commands."""
     with psycopg.connect(stack.database_url, autocommit=True) as connection:
         connection.execute(FILL, {"model": model.id, "first": first, "last": last})
-        connection.execute("vacuum analyze")
+        if analyze:
+            connection.execute("vacuum analyze")
 
 
 def lookups(stack, model):
@@ -64,8 +75,19 @@ def lookups(stack, model):
         )[0]["id"]
         for table in ("commands", "approvals")
     }
+    [subagent] = stack.sql(
+        "insert into paddock.owners (tenant_id, scope_id, thread_id, kind) values (%s, %s, '', 'subagent') returning id::text",
+        model.client.id,
+        old["id"],
+    )
     scope, subject = {"scope": old["id"]}, {"subject": "user-1"}
-    run_true = {"command": "true", "interactive": True, "timeout_seconds": 1, "max_output_bytes": 0}
+    run_true = {
+        "id": ids["approvals"],
+        "command": "true",
+        "interactive": True,
+        "timeout_seconds": 1,
+        "max_output_bytes": 0,
+    }
     lists = {
         "scope_list": [{}, subject, {"thread_id": "bulk-1"}, {"state": "deleting"}, {"after": "500"}],
         "command_list": [
@@ -92,6 +114,7 @@ def lookups(stack, model):
         ("scope_create", {}, {"thread_id": "bulk-1", "subject": "user-0"}),
         ("scope_create", {}, {"thread_id": "new"}),
         ("command_create", scope, run_true),
+        ("owner_delete", scope | {"id": subagent["id"]}, None),
         ("command_cancel", {"id": ids["commands"]}, {}),
         ("lease_put", scope, {"ttl_seconds": 1}),
         ("file_stat", scope, {}),
@@ -108,8 +131,10 @@ def routes():
     }
 
 
-def rows_read(stack, model):
-    """For each lookup and background call, the rows read of each table and index. Nothing is committed."""
+def rows_read(stack, model, grow=None):
+    """For each lookup and background call, the rows read of each table and index. Nothing is committed.
+
+    `grow` is called after the session has made its plans, and before the rows are counted."""
     known, tenant_key = routes(), hashlib.sha256(model.client.key.encode()).hexdigest()
     [worker] = stack.sql(
         "select encode(key_hash, 'hex') as key_hash, url, capacity, images from paddock.workers"
@@ -122,39 +147,56 @@ def rows_read(stack, model):
                 "route": known[operation],
                 "params": params,
                 "body": body,
-                "again": False,
+                "resource": "",
             },
         )
         for operation, params, body in lookups(stack, model)
     }
     keep = dict.fromkeys(["output", "events", "idempotency", "egress"], 86400)
     exit_item = {"kind": "exit", "scope_id": model.id, "id": model.run("true")["id"], "state": "lost"}
+    output_item = exit_item | {"kind": "output", "seq": 1, "stream": "stdout", "offset": 0, "size": 0}
     calls |= {
         "sync": ("worker_sync", {"key_hash": worker["key_hash"], "body": worker | {"sandboxes": []}}),
-        "report": ("worker_report", {"key_hash": worker["key_hash"], "body": {"items": [exit_item]}}),
+        "report": (
+            "worker_report",
+            {"key_hash": worker["key_hash"], "body": {"items": [output_item, exit_item]}},
+        ),
         "ask": (
             "worker_ask",
             {
                 "key_hash": worker["key_hash"],
-                "body": {"scope_id": model.id, "host": "a.example", "port": 443, "interactive": True},
+                "body": {
+                    "scope_id": model.id,
+                    "command_id": exit_item["id"],
+                    "host": "a.example",
+                    "port": 443,
+                    "interactive": True,
+                },
             },
         ),
         "sweep": ("sweep", {"settled": True, "keep": keep}),
         "changes": ("changes", {}),
     }
-    counts = {}
     with psycopg.connect(stack.database_url) as connection:
-        [settings] = connection.execute(
-            "select setconfig from pg_db_role_setting where 'jit=off' = any (setconfig)"
+        if grow:
+            count_rows(connection, calls)
+            grow()
+        return count_rows(connection, calls)
+
+
+def count_rows(connection, calls):
+    counts = {}
+    [settings] = connection.execute(
+        "select setconfig from pg_db_role_setting where 'jit=off' = any (setconfig)"
+    ).fetchone()
+    for name, (function, request) in calls.items():
+        for setting in settings[:-1]:  # as the server's login has them, but for the isolation level
+            connection.execute("select set_config(%s, %s, true)", setting.split("=", 1))
+        before = Counter(dict(connection.execute(ROWS_READ).fetchall()))
+        [reply] = connection.execute(
+            f"select reply from api.{function}(%s, null)", [Jsonb(request)]
         ).fetchone()
-        for name, (function, request) in calls.items():
-            for setting in settings[:-1]:  # as the server's login has them, but for the isolation level
-                connection.execute("select set_config(%s, %s, true)", setting.split("=", 1))
-            before = Counter(dict(connection.execute(ROWS_READ).fetchall()))
-            [reply] = connection.execute(
-                f"select reply from api.{function}(%s, null)", [Jsonb(request)]
-            ).fetchone()
-            assert "error" not in (reply.get("more") or {}), (name, reply)
-            counts[name] = Counter(dict(connection.execute(ROWS_READ).fetchall())) - before
-            connection.rollback()
+        assert "error" not in (reply.get("more") or {}), (name, reply)
+        counts[name] = Counter(dict(connection.execute(ROWS_READ).fetchall())) - before
+        connection.rollback()
     return counts
