@@ -147,7 +147,11 @@ static int gather_query(void *arg, const char *name, const char *encoded)
                     name);
     if (json_get(to->params, name))
         return fail(to->err, "invalid_request", "The query parameter \"%s\" is given twice.", name);
-    /* Forms and clients send an unset parameter as an empty one. */
+    /* Forms and clients send an unset parameter as an empty one. An unset subject would mean everyone. */
+    if (!*encoded && !strcmp(name, "subject"))
+        return fail(
+            to->err, "invalid_request",
+            "\"subject\" is empty. Name a subject, or leave the parameter out to mean the whole tenant.");
     if (!*encoded && !json_flag(parameter, "required"))
         return 0;
     json_auto_t *value = route_decode(encoded, strlen(encoded));

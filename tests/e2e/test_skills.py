@@ -44,6 +44,13 @@ def test_a_skill_is_readable_runnable_and_read_only(tenant, scope):
     assert "Read-only" in scope.run("echo x >/skills/pdf/SKILL.md", user="root")["stderr"]
 
 
+def test_an_empty_subject_does_not_mean_the_tenant(tenant):
+    simple_skill(tenant, "a", "the tenant's")
+    for refused in tenant.delete("/v1/skills/a?subject="), tenant.get("/v1/scopes?subject="):
+        assert '"subject" is empty' in problem(refused, 400, "invalid_request")["detail"]
+    assert [skill["name"] for skill in expect(tenant.get("/v1/skills?after="))["items"]] == ["a"]
+
+
 def test_a_warm_sandbox_follows_every_change(stack, tenant):
     simple_skill(tenant, "a", "a1")
     simple_skill(tenant, "b", "b1")
