@@ -14,6 +14,7 @@ struct attempt {
     json_t *head;
     void *data;
     size_t size;
+    bool revoked;
     double give_up;
     struct timer *retry;
     worker_step *next;
@@ -26,6 +27,10 @@ struct poke {
 };
 
 static struct map pokes;
+
+const struct error worker_revoked = {"worker_unavailable",
+                                     "The scope's worker was revoked. Bring the scope back from its last "
+                                     "snapshot with `paddock scope recover`."};
 
 void worker_token(const char *worker_id, char token[SECRET_HEX_SIZE])
 {
@@ -47,8 +52,10 @@ static void on_reply(void *arg, const struct http_reply *answer)
         timer_set(attempt->retry, WORKER_RETRY_SECONDS);
         return;
     }
-    if (!reply.body &&
-        (!strcmp(reply.error.code, "unreachable") || !strcmp(reply.error.code, "unauthenticated")))
+    if (attempt->revoked)
+        reply.error = worker_revoked;
+    else if (!reply.body &&
+             (!strcmp(reply.error.code, "unreachable") || !strcmp(reply.error.code, "unauthenticated")))
         fail(&reply.error, "worker_unavailable",
              "The scope's worker cannot be reached (%s). Try again shortly.", reply.error.detail);
     attempt->next(attempt->call, &reply);
@@ -77,6 +84,7 @@ void worker_call(struct call *call, const json_t *worker, const char *path, json
                          .head = head,
                          .data = size ? memcpy(must(malloc(size)), data, size) : NULL,
                          .size = size,
+                         .revoked = !json_get(worker, "url"),
                          .give_up = loop_now() + (json_flag(worker, "up") ? WORKER_PATIENCE_SECONDS : 0),
                          .next = next};
     worker_token(json_str(worker, "id"), attempt->token);

@@ -9,6 +9,9 @@
 #define WORKER_PATIENCE_SECONDS 6
 #define WORKER_RETRY_SECONDS 0.1
 
+/* Why a worker has no URL. */
+extern const struct error worker_revoked;
+
 /* `reply->error.code` is "worker_unavailable" if it was not reached. `reply->sent` is then false only if it
  * certainly did nothing. */
 typedef void worker_step(struct call *call, const struct http_reply *reply);

@@ -154,7 +154,11 @@ void worker_stream_open(struct call *call, const struct result *admitted, json_t
                         void (*next)(struct call *call, struct bufferevent *stream))
 {
     const json_t *worker = json_get(admitted->more, "worker");
-    if (*json_str(worker, "url") && !link_may_dial(json_str(worker, "url"))) {
+    if (!json_get(worker, "url")) {
+        call_fail(call, &worker_revoked);
+        return;
+    }
+    if (!link_may_dial(json_str(worker, "url"))) {
         call_refuse(call, "worker_unavailable",
                     "The scope's worker is off loopback and has no TLS. Give it a certificate, or give the "
                     "server --allow-plaintext.");

@@ -137,6 +137,14 @@ def test_a_scope_is_recovered_only_on_request_and_the_old_worker_is_fenced(stack
     eventually(lambda: not (worker.dir / f"disks/{saved.id}.ext4").exists())
 
 
+def test_a_scope_on_a_revoked_worker_says_how_to_get_it_back(operator, tenant, worker):
+    scope = tenant.scope()
+    scope.sh("true")
+    expect(operator.delete(worker.path), 204)
+    for refused in scope.post("/commands", json=TRUE), scope.get("/files", params={"path": "/workspace/a"}):
+        assert "paddock scope recover" in problem(refused, 503, "worker_unavailable")["detail"]
+
+
 def test_a_lost_disk_is_never_replaced_in_silence(stack, scope):
     scope.sh("touch file")
     expect(scope.post("/stop"))
