@@ -1,11 +1,14 @@
 #include "server/keyring.h"
 
 #include "paddock/loop.h"
+#include "server/wait.h"
 
 #include <string.h>
 
 #define REMEMBER_SECONDS 60
 #define THROTTLE_SECONDS 0.25 /* after the database says rate_limited, it is spared the key's next calls */
+#define PENALTY_SECONDS 0.05  /* before those are refused, so that a client which retries at once is slowed  \
+                               */
 
 struct known_key {
     char hash[SECRET_HEX_SIZE], tenant_id[ID_SIZE];
@@ -26,6 +29,11 @@ static struct known_key *slot_of(const struct call *call)
     return &known[strtoul((char[]){call->key_hash[0], call->key_hash[1], call->key_hash[2], 0}, NULL, 16)];
 }
 
+static void refuse_throttled(struct call *call, json_t *news)
+{
+    call_refuse(call, "rate_limited", "The tenant is over its quota of requests a second. Slow down.");
+}
+
 static void admit(const struct admission *admission, const struct known_key *key)
 {
     struct call *call = admission->call;
@@ -34,7 +42,7 @@ static void admit(const struct admission *admission, const struct known_key *key
         call_refuse(call, "unauthenticated",
                     key->worker ? "A worker's key does not open the API." : "This needs a worker's key.");
     else if (loop_now() < key->throttled_until)
-        call_refuse(call, "rate_limited", "The tenant is over its quota of requests a second. Slow down.");
+        wait_for(call, PENALTY_SECONDS, refuse_throttled);
     else if (!call->gone)
         admission->next(call);
 }

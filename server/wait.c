@@ -38,19 +38,23 @@ static void on_timer(void *arg)
     TAKE(wait->next)(wait->call, doubted ? NULL : news);
 }
 
+static struct wait *wait_of(struct call *call)
+{
+    if (call->wait)
+        return call->wait;
+    struct wait *wait = call->wait = xcalloc(sizeof *wait);
+    *wait = (struct wait){.call = call,
+                          .topic = {.on_wake = on_wake, .arg = wait},
+                          .authority = {.on_wake = on_authority, .arg = wait},
+                          .timer = timer_new(on_timer, wait)};
+    hub_listen(&wait->authority, "auth", call->tenant_id);
+    return wait;
+}
+
 void wait_listen(struct call *call, const char *kind, const char *id)
 {
-    if (call->gone)
-        return;
-    if (!call->wait) {
-        struct wait *wait = call->wait = xcalloc(sizeof *wait);
-        *wait = (struct wait){.call = call,
-                              .topic = {.on_wake = on_wake, .arg = wait},
-                              .authority = {.on_wake = on_authority, .arg = wait},
-                              .timer = timer_new(on_timer, wait)};
-        hub_listen(&wait->authority, "auth", call->tenant_id);
-    }
-    hub_listen(&call->wait->topic, kind, id);
+    if (!call->gone)
+        hub_listen(&wait_of(call)->topic, kind, id);
 }
 
 void wait_for(struct call *call, double seconds, void (*next)(struct call *call, json_t *news))
@@ -59,7 +63,7 @@ void wait_for(struct call *call, double seconds, void (*next)(struct call *call,
         return;
     if (call->http)
         http_watch(call->http);
-    call->wait->next = next;
+    wait_of(call)->next = next;
     timer_set(call->wait->timer, call->wait->woken ? 0 : seconds);
 }
 
