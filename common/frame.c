@@ -28,6 +28,17 @@ void frame_add(struct evbuffer *out, const json_t *head, const void *data, size_
         evbuffer_add(out, data, size);
 }
 
+void frame_send(struct bufferevent *connection, const json_t *head, const void *data, size_t size)
+{
+    struct evbuffer *frame = must(evbuffer_new()), *queue = bufferevent_get_output(connection);
+    frame_add(frame, head, data, size);
+    /* After a failure the frame is queued, and the bufferevent reports it. */
+    if (!evbuffer_get_length(queue))
+        evbuffer_write(frame, bufferevent_getfd(connection));
+    evbuffer_add_buffer(queue, frame);
+    evbuffer_free(frame);
+}
+
 static int check_sizes(struct sizes *sizes, size_t limit, struct error *err)
 {
     *sizes = (struct sizes){ntohl(sizes->head), ntohl(sizes->data)};

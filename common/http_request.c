@@ -6,9 +6,10 @@
 
 #include <poll.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define IDLE_SECONDS 75 /* between two requests on one connection */
-#define STREAM_BLOCK (64 * KIB)
+#define STREAM_BLOCK (256 * KIB)
 
 /* Bodies are held, in one form or another, until their requests end. Small ones are always taken. */
 #define BODIES_MAX (512 * MIB)
@@ -418,7 +419,7 @@ struct evbuffer *http_stream_begin(struct http_request *request, int status, con
     request->on_drain = on_drain;
     request->watched = true;
     /* Chunks are built in the connection's own buffer, so a block would only weigh on each parked stream. */
-    size_t block = size == HTTP_UNKNOWN_SIZE ? KIB : STREAM_BLOCK;
+    size_t block = size == HTTP_UNKNOWN_SIZE ? KIB : MIN(size + 1, STREAM_BLOCK);
     answer(request, status, type,
            must(MHD_create_response_from_callback(size, block, pull_stream, request, NULL)));
     return request->stream;

@@ -9,10 +9,10 @@
 #include <openssl/ssl.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #define HIGH_WATER (256 * KIB)
-#define BLOCK (64 * KIB)
 
 /* A program that does not link this, such as the guest, has no TLS connection. */
 #pragma weak bufferevent_openssl_get_ssl
@@ -40,17 +40,19 @@ static bool is_plain(struct bufferevent *side)
            !(bufferevent_openssl_get_ssl && bufferevent_openssl_get_ssl(side));
 }
 
-/* libevent 2.1 reads 4 KiB a turn, so take the rest of a burst directly. It will see an end or error itself.
- */
-static void read_burst(struct flow *flow, struct evbuffer *out)
+size_t relay_read_burst(struct bufferevent *from, struct evbuffer *out, size_t most)
 {
     struct evbuffer_iovec room;
-    if (evbuffer_reserve_space(out, BLOCK - KIB, &room, 1) != 1)
-        return;
-    ssize_t got = recv(bufferevent_getfd(flow->from), room.iov_base, room.iov_len, MSG_DONTWAIT);
+    int waiting = 0;
+    if (!is_plain(from) || ioctl(bufferevent_getfd(from), FIONREAD, &waiting) || waiting <= 0)
+        return 0;
+    size_t wanted = (size_t)waiting < most ? (size_t)waiting : most;
+    if (evbuffer_reserve_space(out, (ssize_t)wanted, &room, 1) != 1)
+        return 0;
+    ssize_t got = recv(bufferevent_getfd(from), room.iov_base, wanted, MSG_DONTWAIT);
     room.iov_len = got > 0 ? got : 0;
-    flow->bytes += room.iov_len;
     evbuffer_commit_space(out, &room, got > 0);
+    return room.iov_len;
 }
 
 static void end(struct relay *relay, struct flow *flow)
@@ -77,8 +79,8 @@ static void advance(struct relay *relay, struct flow *flow)
         return;
     flow->bytes += size;
     evbuffer_add_buffer(out, in);
-    if (size >= 4 * KIB && !flow->dry && is_plain(flow->from) && relay->high_water >= BLOCK)
-        read_burst(flow, out);
+    if (size >= 4 * KIB && !flow->dry && relay->high_water == HIGH_WATER)
+        flow->bytes += relay_read_burst(flow->from, out, RELAY_BURST_MAX);
 
     if (flow->dry && !evbuffer_get_length(out)) {
         half_close(flow->to);
@@ -131,7 +133,7 @@ static void take_over(struct relay *relay, struct bufferevent *side)
     bufferevent_setcb(side, on_read, on_written, on_event, relay);
     bufferevent_set_timeouts(side, NULL, NULL);
     bufferevent_setwatermark(side, EV_READ | EV_WRITE, 0, 0);
-    bufferevent_set_max_single_write(side, HIGH_WATER);
+    bufferevent_set_max_single_write(side, 2 * HIGH_WATER);
     bufferevent_enable(side, EV_WRITE);
 }
 

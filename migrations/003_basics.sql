@@ -43,7 +43,8 @@ create function paddock.texts(list jsonb) returns text[] language sql immutable
 return array(select jsonb_array_elements_text(nullif(list, 'null')));
 
 -- Pages, newest first. A list selects page_size + 1 items below page_cursor. Its function sets plan_cache_mode,
--- so that the filters which were not given drop out of the plan and the right index is used.
+-- so that the filters which were not given drop out of the plan and the right index is used. A `show` that has
+-- queries of its own sets it back, or they would be planned for each item.
 create type paddock.item as (seq bigint, record jsonb);
 
 create function paddock.page_size(params jsonb) returns integer language sql immutable

@@ -1,7 +1,8 @@
 -- Approvals and grants. Whoever changes one holds its scope's row.
 set local role paddock_owner;
 
-create function paddock.show(a paddock.approvals) returns jsonb language plpgsql stable as $$
+create function paddock.show(a paddock.approvals) returns jsonb
+language plpgsql stable set plan_cache_mode = force_generic_plan as $$
 begin
     return (select jsonb_build_object(
         'id', a.id, 'scope_id', a.scope_id, 'thread_id', s.thread_id, 'subject', a.subject, 'command_id', a.command_id,
@@ -127,8 +128,11 @@ end
 $$;
 
 create function op.approval_get(c paddock.call) returns paddock.reply language plpgsql stable as $$
+declare
+    a paddock.approvals;
 begin
-    return paddock.reply(200, (select paddock.show(a) from paddock.approvals a where tenant_id = c.tenant_id and id = c.id));
+    select * into a from paddock.approvals where tenant_id = c.tenant_id and id = c.id;
+    return paddock.reply(200, paddock.show(a));
 end
 $$;
 

@@ -1,7 +1,8 @@
 -- Scopes. An operation that changes one is called with its row already locked.
 set local role paddock_owner;
 
-create function paddock.show(s paddock.scopes) returns jsonb language plpgsql as $$
+create function paddock.show(s paddock.scopes) returns jsonb
+language plpgsql set plan_cache_mode = force_generic_plan as $$
 begin
     return jsonb_build_object(
         'id', s.id, 'thread_id', s.thread_id, 'subject', s.subject, 'shared', s.shared, 'state', s.state,

@@ -77,7 +77,7 @@ void channel_call(struct channel *channel, struct channel_call *call, json_t *he
 
 void channel_send(struct channel *channel, const json_t *head, const void *data, size_t size)
 {
-    frame_add(bufferevent_get_output(channel->control), head, data, size);
+    frame_send(channel->control, head, data, size);
 }
 
 bool channel_is_connected(const struct channel *channel)

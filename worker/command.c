@@ -187,6 +187,7 @@ int command_submit(struct frame *frame, struct error *err)
     command->request = *frame;
     *frame = (struct frame){0};
     sandbox_wait(sandbox, &command->waiter, on_ready, command);
+    sandbox_hurry(sandbox);
     return 0;
 }
 

@@ -60,6 +60,12 @@ static void take_turn(void *arg)
     instance_advance(sandbox);
 }
 
+void sandbox_hurry(struct sandbox *sandbox)
+{
+    if (sandbox->state == SANDBOX_READY && !TAILQ_EMPTY(&sandbox->waiters))
+        take_turn(sandbox);
+}
+
 static void on_silence(void *arg)
 {
     sandbox_fail(arg, "its guest did not call the worker");

@@ -69,6 +69,8 @@ void sandbox_wait(struct sandbox *sandbox, struct waiter *waiter,
 void sandbox_unwait(struct waiter *waiter);
 /* Says that something has changed; the sandbox takes its next step later in this turn. */
 void sandbox_nudge(struct sandbox *sandbox);
+/* If it is ready and has waiters, it takes that step now. */
+void sandbox_hurry(struct sandbox *sandbox);
 /* The guest died, or cannot be trusted any more: its commands are lost, and the container is removed. */
 void sandbox_fail(struct sandbox *sandbox, const char *why);
 

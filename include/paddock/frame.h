@@ -7,6 +7,7 @@
 #include "paddock/error.h"
 
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 
 #define AUTO_FRAME __attribute__((cleanup(frame_clear)))
 
@@ -19,6 +20,8 @@ struct frame {
 void frame_clear(struct frame *frame);
 
 void frame_add(struct evbuffer *out, const json_t *head, const void *data, size_t size);
+/* The same for a plain socket, which gets what it will take at once, and not on the loop's next turn. */
+void frame_send(struct bufferevent *connection, const json_t *head, const void *data, size_t size);
 /* 1: a frame was taken from `in`. 0: it is not whole yet. -1: it is malformed, or larger than `limit`. */
 MUST_CHECK int frame_take(struct evbuffer *in, size_t limit, struct frame *frame, struct error *err);
 

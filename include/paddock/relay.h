@@ -17,3 +17,9 @@ uint64_t relay_sent(const struct relay *relay);
 uint64_t relay_received(const struct relay *relay);
 /* Frees both bufferevents, at any time. */
 void relay_free(struct relay *relay);
+
+/* With libevent's own header, a buffer's block then stays within 256 KiB. */
+#define RELAY_BURST_MAX ((size_t)255 * 1024)
+/* libevent 2.1 reads 4 KiB a turn. Once the connection's input is empty, this moves the rest of a burst from
+ * its socket to `out`, and says how much. An end, an error and TLS are left to libevent. */
+size_t relay_read_burst(struct bufferevent *from, struct evbuffer *out, size_t most);

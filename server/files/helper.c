@@ -1,14 +1,12 @@
 #include "helper.h"
 
 #include "paddock/frame.h"
+#include "paddock/relay.h"
 #include "server/worker_stream.h"
 
-#include <event2/bufferevent_ssl.h>
 #include <event2/event.h>
-#include <sys/socket.h>
 
 #define FRAME_SIZE_MAX (64 * KIB)
-#define BURST_SIZE (255 * KIB)
 /* Longer than a sandbox takes to start, and than any of the helper's own time limits. */
 static const struct timeval patience = {.tv_sec = 300};
 
@@ -40,21 +38,6 @@ void helper_reply(struct call *call, json_t *body)
     call_reply(call, 200, body);
 }
 
-/* libevent 2.1 reads 4 KiB a turn, so take the rest of a burst directly. It will see an end or error itself.
- */
-static size_t read_burst(struct helper *helper)
-{
-    struct evbuffer_iovec room;
-    size_t wanted = helper->due < BURST_SIZE ? helper->due : BURST_SIZE;
-    if (bufferevent_openssl_get_ssl(helper->stream) ||
-        evbuffer_reserve_space(helper->sink, (ssize_t)wanted, &room, 1) != 1)
-        return 0;
-    ssize_t got = recv(bufferevent_getfd(helper->stream), room.iov_base, wanted, MSG_DONTWAIT);
-    room.iov_len = got > 0 ? got : 0;
-    evbuffer_commit_space(helper->sink, &room, got > 0);
-    return room.iov_len;
-}
-
 static void take_bytes(struct call *call, struct evbuffer *in)
 {
     struct helper *helper = call->state;
@@ -64,7 +47,8 @@ static void take_bytes(struct call *call, struct evbuffer *in)
     evbuffer_drain(in, size);
     helper->due -= size;
     if (helper->due && size >= 2 * KIB)
-        helper->due -= read_burst(helper);
+        helper->due -= relay_read_burst(helper->stream, helper->sink,
+                                        helper->due < RELAY_BURST_MAX ? helper->due : RELAY_BURST_MAX);
     if (helper->sink != helper->bytes)
         call_flush(call);
 }

@@ -5,6 +5,7 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from harness import Client, eventually, expect, problem
@@ -265,6 +266,18 @@ def test_a_connection_outlives_its_grant_under_a_rule_or_a_lasting_grant(stack, 
         assert echoes(ruled)
         assert echoes(doubled)
     assert [(grant["port"], grant["expires_at"]) for grant in grants(scope)] == [(2, None)]
+
+
+def test_each_command_brings_the_time_that_a_grant_has_left(stack, tenant):
+    """A server that kept the sandbox's description would start the grant's time afresh."""
+    scope = tenant.scope()
+    with granted_tunnel(scope, 1, "allow_temporary") as channel:
+        scope.sh("true")
+        stack.sql("update paddock.grants set expires_at = now() + '1 s' where scope_id = %s", scope.id)
+        with psycopg.connect(stack.database_url) as sweeper_bar:
+            sweeper_bar.execute("select pg_advisory_xact_lock(hashtext('sweep'), 0)")
+            scope.sh("true")
+            assert read_rest(channel) == b""
 
 
 def test_a_worker_that_is_cut_off_ends_grants_and_refuses(stack, tenant, echo):

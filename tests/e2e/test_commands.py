@@ -106,6 +106,14 @@ def test_environment_is_layered_and_lasts_one_command(tenant):
     assert names == {"PATH", "HOME", "USER", "KEPT", "BOTH"}
 
 
+def test_a_change_through_another_server_reaches_the_next_command(stack, tenant):
+    scope = tenant.scope(env={"WORD": "old"})
+    assert [scope.sh("echo $WORD") for _ in range(2)] == ["old\n"] * 2
+    with stack.second_server() as other:
+        expect(tenant.patch(other.url + scope.path, json={"env": {"WORD": "new"}}))
+    assert [scope.sh("echo $WORD") for _ in range(2)] == ["new\n"] * 2
+
+
 def test_bytes_are_exact_in_base64_and_mended_in_text(scope):
     data = base64.b64encode(bytes(range(256)) + random.Random(1).randbytes(1 << 20)).decode()
     assert scope.run(["cat"], stdin=data, encoding="base64")["stdout"] == data

@@ -52,7 +52,7 @@ int link_dial_once(json_t *hello)
 void link_send(const json_t *head, const void *data, size_t size)
 {
     if (control)
-        frame_add(bufferevent_get_output(control), head, data, size);
+        frame_send(control, head, data, size);
 }
 
 static void reply(const json_t *request, json_t *answer, const struct error *err)
