@@ -270,29 +270,31 @@ begin
 end
 $$;
 
--- The context of a key; its `key` is null if the key is unknown, revoked or expired.
-create function paddock.call_identify(key_hash bytea) returns paddock.call language plpgsql stable as $$
+-- The context of a request; its `tenant_id` is null if the key is unknown, revoked or expired.
+create function paddock.call_identify(request jsonb, input bytea) returns paddock.call language plpgsql stable as $$
 declare
     c paddock.call;
-    found_key record;
     k paddock.keys;
 begin
-    select y as key, t as tenant into found_key from paddock.keys y join paddock.tenants t on t.id = y.tenant_id
-    where y.hash = key_hash and (y.expires_at is null or y.expires_at > now()) and t.deleted_at is null;
+    select t.id, t, y, y.subject is not null or y.scope_id is not null,
+           (request #>> '{params,id}')::uuid, request -> 'params', request -> 'body', input, request ->> 'stamp'
+    into c.tenant_id, c.tenant, c.key, c.bound, c.id, c.params, c.body, c.data, c.stamp
+    from paddock.keys y join paddock.tenants t on t.id = y.tenant_id
+    where y.hash = decode(request ->> 'key_hash', 'hex') and (y.expires_at is null or y.expires_at > now())
+      and t.deleted_at is null;
     if found then
-        c.key := found_key.key;
-        c.tenant := found_key.tenant;
-        c.tenant_id := (c.tenant).id;
-        c.bound := (c.key).subject is not null or (c.key).scope_id is not null;
         return c;
     end if;
-    select id into k.id from paddock.operator_keys where hash = key_hash;
+    select id into k.id from paddock.operator_keys where hash = decode(request ->> 'key_hash', 'hex');
     if found then
         k.role := 'operator';
         c.key := k;
         c.tenant_id := '00000000-0000-0000-0000-000000000000';
         c.bound := false;
         c.actions := '{operator:manage,image:read,self:read}';
+        c.id := request #>> '{params,id}';
+        c.params := request -> 'params';
+        c.body := request -> 'body';
     end if;
     return c;
 end
@@ -304,24 +306,18 @@ return '{"more": {"error": {"code": "unauthenticated", "detail": "The key is unk
 create function api.call(request jsonb, input bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
-    c paddock.call := paddock.call_identify(decode(request ->> 'key_hash', 'hex'));
+    c paddock.call := paddock.call_identify(request, input);
     result paddock.reply;
     ignored text;
 begin
-    if c.tenant_id is null then
-        reply := paddock.unauthenticated();
-        return;
-    end if;
-    c.params := request -> 'params';
-    c.body := request -> 'body';
-    c.data := input;
-    c.stamp := request ->> 'stamp';
-    c.id := c.params ->> 'id';
-    if (c.tenant).id is null then
-        result := paddock.call_run(c, request);
-    else
+    if (c.tenant).id is not null then
         ignored := set_config('paddock.tenant', c.tenant_id::text, true);
         result := paddock.call_as_tenant(c, request);
+    elsif c.tenant_id is not null then
+        result := paddock.call_run(c, request);
+    else
+        reply := paddock.unauthenticated();
+        return;
     end if;
     reply := paddock.answer(result);
     data := result.data;
@@ -333,7 +329,7 @@ create function api.authenticate(request jsonb, bytea, out reply jsonb, out data
 language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
 declare
     hash bytea := decode(request ->> 'key_hash', 'hex');
-    c paddock.call := paddock.call_identify(hash);
+    c paddock.call := paddock.call_identify(request, null);
     worker boolean := c.tenant_id is null and exists (select from paddock.workers where key_hash = hash);
 begin
     reply := case when c.tenant_id is null and not worker then paddock.unauthenticated()
