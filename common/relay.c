@@ -78,6 +78,9 @@ static void advance(struct relay *relay, struct flow *flow)
     if (flow->ended)
         return;
     flow->bytes += size;
+    /* Queueing would cost a turn of the loop. What fails here is queued, and libevent reports the failure. */
+    if (size && size < 4 * KIB && !evbuffer_get_length(out) && is_plain(flow->to))
+        evbuffer_write(in, bufferevent_getfd(flow->to));
     evbuffer_add_buffer(out, in);
     if (size >= 4 * KIB && !flow->dry && relay->high_water == HIGH_WATER)
         flow->bytes += relay_read_burst(flow->from, out, RELAY_BURST_MAX);

@@ -152,15 +152,19 @@ begin
 end
 $$;
 
-create function paddock.report_egress(b paddock.sandboxes, item jsonb) returns void language plpgsql as $$
+-- All of a report's connections at once, since they come by the hundred.
+create function paddock.report_egress(worker uuid, items jsonb) returns void language plpgsql as $$
 begin
     insert into paddock.egress
-    select b.tenant_id, e.id, b.scope_id, s.subject, e.command_id, coalesce(e.host, ''), coalesce(e.port, 0), e.allowed, e.reason,
-           e.approval_id, e.grant_id, e.address, e.bytes_sent, e.bytes_received, to_timestamp(e.started_at), to_timestamp(e.ended_at)
-    from paddock.scopes s, jsonb_to_record(item) as e (
-        id uuid, command_id uuid, host text, port integer, allowed boolean, reason text, approval_id uuid, grant_id uuid,
-        address text, bytes_sent bigint, bytes_received bigint, started_at double precision, ended_at double precision)
-    where s.tenant_id = b.tenant_id and s.id = b.scope_id
+    select b.tenant_id, e.id, b.scope_id, (select subject from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id),
+           e.command_id, coalesce(e.host, ''), coalesce(e.port, 0), e.allowed, e.reason, e.approval_id, e.grant_id,
+           e.address, e.bytes_sent, e.bytes_received, to_timestamp(e.started_at), to_timestamp(e.ended_at)
+    from jsonb_to_recordset(jsonb_path_query_array(items, '$[*] ? (@.kind == "egress")')) as e (
+             id uuid, scope_id uuid, command_id uuid, host text, port integer, allowed boolean, reason text,
+             approval_id uuid, grant_id uuid, address text, bytes_sent bigint, bytes_received bigint,
+             started_at double precision, ended_at double precision),
+         lateral (select tenant_id, scope_id, worker_id from paddock.sandboxes where scope_id = e.scope_id offset 0) as b
+    where b.worker_id = worker
     on conflict do nothing;
 end
 $$;
@@ -178,8 +182,12 @@ begin
         reply := paddock.unauthenticated();
         return;
     end if;
+    if items @> '[{"kind": "egress"}]' then
+        perform paddock.report_egress(worker, items);
+    end if;
     for i in 0 .. jsonb_array_length(items) - 1 loop
         item := items -> i;
+        continue when item ->> 'kind' = 'egress';
         b := paddock.placed(worker, item);
         if item ->> 'kind' = 'exit' and b.scope_id is not null then
             finished := finished || paddock.report_exit(b, item);
@@ -198,8 +206,6 @@ begin
             continue;
         when item ->> 'kind' = 'output' then
             perform paddock.report_output(b, item, substring(input from (item -> 'offset')::integer + 1 for (item -> 'size')::integer));
-        when item ->> 'kind' = 'egress' then
-            perform paddock.report_egress(b, item);
         when item ->> 'kind' in ('stopped', 'died') then
             perform paddock.report_ended(b, (item -> 'generation')::bigint, item ->> 'kind' = 'died');
         when item ->> 'kind' = 'deleted' then

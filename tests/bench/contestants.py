@@ -18,9 +18,10 @@ from rig import BUILD, eventually, expect, free_port, load, load_argv, output, w
 ORIGIN = "origin.test"
 TUNNEL = "/workspace/tunnel"
 PATTERN = r"needle_[0-9]+\("
+# Without tcp_nopush a small answer is two packets, and tinyproxy holds the second for a delayed ACK.
 NGINX = """daemon off; master_process off; pid {0}/nginx.pid; error_log stderr; events {{}}
 http {{
-    access_log off; sendfile on; client_max_body_size 0;
+    access_log off; sendfile on; tcp_nopush on; client_max_body_size 0;
     client_body_temp_path {0}/body; proxy_temp_path {0}/body; fastcgi_temp_path {0}/body;
     uwsgi_temp_path {0}/body; scgi_temp_path {0}/body;
     server {{ listen 127.0.0.1:{1}; root {0}; dav_methods PUT; }}
