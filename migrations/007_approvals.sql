@@ -179,7 +179,11 @@ begin
             perform paddock.emit(a.tenant_id, 'grant.created', a.scope_id, a.subject, paddock.show(g));
         end if;
     end if;
-    return paddock.reply(200, paddock.show(a), jsonb_build_object('reason', format('%s %s:%s', a.decision, a.host, a.port)));
+    -- The policy goes with the poke, so that the held connection need not wait for a sync.
+    return paddock.reply(200, paddock.show(a), jsonb_build_object(
+        'reason', format('%s %s:%s', a.decision, a.host, a.port),
+        'with_poke', (select paddock.policy(t, c.scope, b) from paddock.sandboxes b join paddock.tenants t on t.id = b.tenant_id
+                      where b.tenant_id = c.tenant_id and b.scope_id = a.scope_id)));
 end
 $$;
 

@@ -127,12 +127,12 @@ void database_call(const char *lane, const char *function, json_t *request, cons
 }
 
 /* See paddock.effect. */
-static void carry_out(const char *effects)
+static void carry_out(const char *effects, json_t *policy)
 {
     AUTO_FREE char *copy = xstrdup(effects);
     for (char *rest = copy, *effect; (effect = strsep(&rest, " "));) {
         if (!strncmp(effect, "poke:", 5))
-            worker_poke(effect + 5);
+            worker_poke(effect + 5, policy);
         else if (*effect)
             hub_publish(effect);
     }
@@ -146,7 +146,7 @@ static void deliver(struct query *query, const PGresult *rows)
                             (unsigned char *)PQgetvalue(rows, 0, 1), PQgetlength(rows, 0, 1)};
     struct error err = {"invalid_request",
                         "A stored value holds a number that is too large for the server to read."};
-    carry_out(json_str(reply, "effects"));
+    carry_out(json_str(reply, "effects"), json_get(result.more, "with_poke"));
     finish(query, !reply || error_from_json(result.more, &err) ? &err : NULL, &result);
 }
 

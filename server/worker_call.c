@@ -102,14 +102,14 @@ json_t *worker_sandbox(struct call *call, const struct result *admitted)
     return NULL;
 }
 
-static void send_poke(struct poke *poke);
+static void send_poke(struct poke *poke, json_t *policy);
 
 /* A poke that fails costs a second at most, until the worker's next sync. */
 static void on_poked(void *arg, const struct http_reply *reply)
 {
     struct poke *poke = arg;
     if (poke->again && reply->body) {
-        send_poke(poke);
+        send_poke(poke, NULL);
         return;
     }
     map_remove(&pokes, poke->address);
@@ -117,18 +117,18 @@ static void on_poked(void *arg, const struct http_reply *reply)
     free(poke);
 }
 
-static void send_poke(struct poke *poke)
+static void send_poke(struct poke *poke, json_t *policy)
 {
     char id[ID_SIZE], token[SECRET_HEX_SIZE];
     snprintf(id, sizeof id, "%s", poke->address);
     worker_token(id, token);
     AUTO_FREE char *url = xprintf("%s/poke", poke->address + ID_SIZE);
-    json_auto_t *head = json_object();
+    json_auto_t *head = json_pack("{s:O*}", "network", policy);
     poke->again = false;
     http_post_frame(url, token, head, NULL, 0, 2, on_poked, poke);
 }
 
-void worker_poke(const char *address)
+void worker_poke(const char *address, json_t *policy)
 {
     struct poke *poke = map_get(&pokes, address);
     if (poke) {
@@ -137,6 +137,6 @@ void worker_poke(const char *address)
         poke = xcalloc(sizeof *poke);
         poke->address = xstrdup(address);
         map_put(&pokes, poke->address, poke);
-        send_poke(poke);
+        send_poke(poke, policy);
     }
 }

@@ -25,5 +25,5 @@ json_t *worker_sandbox(struct call *call, const struct result *admitted);
 
 /* What a server shows to a worker. */
 void worker_token(const char *worker_id, char token[SECRET_HEX_SIZE]);
-/* Tells the worker at "ID:URL" to sync now. */
-void worker_poke(const char *address);
+/* Tells the worker at "ID:URL" to sync now or, if `policy` is not NULL, just to apply that. */
+void worker_poke(const char *address, json_t *policy);

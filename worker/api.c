@@ -91,7 +91,11 @@ static int handle_control(struct exchange *exchange, struct error *err)
 
 static int handle_poke(struct exchange *exchange, struct error *err)
 {
-    sync_now();
+    json_t *policy = json_get(exchange->frame.head, "network");
+    if (policy)
+        sandbox_set_policy(policy);
+    else
+        sync_now();
     respond(exchange, NULL);
     return 0;
 }
