@@ -30,6 +30,8 @@ json_t *e2b_path(const json_t *path);
 void e2b_word_error(struct call *call, const struct error *err);
 /* Answers `err` unless it is NULL, and returns whether it did. */
 bool e2b_failed(struct call *call, const struct error *err);
+/* The same for the outcome of scope_get, to which a paused scope is a failure too. */
+bool e2b_away(struct call *call, const struct error *err, const json_t *scope);
 /* Answers 200, and takes `body`. */
 void e2b_reply(struct call *call, json_t *body);
 /* A step that answers {}. */

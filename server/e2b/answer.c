@@ -97,6 +97,11 @@ bool e2b_failed(struct call *call, const struct error *err)
     return err;
 }
 
+bool e2b_away(struct call *call, const struct error *err, const json_t *scope)
+{
+    return e2b_failed(call, json_flag(scope, "paused") ? &(struct error){.code = "scope_paused"} : err);
+}
+
 void e2b_reply(struct call *call, json_t *body)
 {
     call_reply(call, 200, body);

@@ -2,17 +2,25 @@
 #include "adapter.h"
 #include "envelope.h"
 
+/* A frame is held until it is whole. A small one is always taken; the others share a budget. */
+#define SMALL_FRAME (256 * KIB)
+#define ALL_HELD_MAX (64 * MIB)
+
 struct input_stream {
     struct evbuffer *in;
+    size_t held;        /* its part of `all_held` */
     json_t *command_id; /* once the process has been found */
     bool whole, waiting;
 };
+
+static size_t all_held;
 
 static void pump(struct call *call);
 
 static void clear(struct call *call)
 {
     struct input_stream *stream = call->state;
+    all_held -= stream->held;
     evbuffer_free(stream->in);
     json_decref(stream->command_id);
 }
@@ -85,6 +93,15 @@ static bool on_data(void *arg, const void *data, size_t size)
     stream->whole = !size;
     evbuffer_add(stream->in, data, size);
     pump(call);
+    all_held -= stream->held;
+    stream->held = evbuffer_get_length(stream->in);
+    if (stream->held > SMALL_FRAME && all_held + stream->held > ALL_HELD_MAX) {
+        call_refuse(call, "rate_limited",
+                    "Too many large frames are under way. Send the input in smaller parts.");
+        evbuffer_drain(stream->in, stream->held);
+        stream->held = 0;
+    }
+    all_held += stream->held;
     return !stream->waiting;
 }
 

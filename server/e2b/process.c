@@ -43,7 +43,7 @@ static void send_end(struct call *call, json_int_t code, const char *status)
 /* A command is cancelled by itself or with its sandbox, and the SDKs raise different errors for the two. */
 static void on_scope_read(struct call *call, const struct error *err, json_t *scope)
 {
-    if (!e2b_failed(call, json_flag(scope, "paused") ? &(struct error){.code = "scope_paused"} : err))
+    if (!e2b_away(call, err, scope))
         send_end(call, -1, "signal: killed");
 }
 

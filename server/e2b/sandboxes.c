@@ -64,6 +64,8 @@ static int check_features(json_t *body, struct error *err)
                                           "volumeMounts"};
     const char *name;
     json_t *value;
+    if (!json_is_object(body))
+        return fail(err, "invalid_request", "The body must be a JSON object.");
     for (size_t i = 0; i < COUNT(lacking); i++)
         if (asks_for(json_get(body, lacking[i])))
             return fail(err, "invalid_request", "Paddock does not have E2B's \"%s\". Leave it out.",
@@ -81,7 +83,8 @@ static int check_features(json_t *body, struct error *err)
     return 0;
 }
 
-/* Asking for the internet gives the tenant's policy. Closing it gives only `allowOut`, and no approvals. */
+/* Asking for the internet gives the tenant's policy, with `allowOut` as the only rules if it is given.
+ * Closing it also ends approvals. */
 static json_t *network_of(const json_t *body, struct error *err)
 {
     const json_t *network = json_get(body, "network"), *internet = json_get(body, "allow_internet_access");
@@ -98,11 +101,11 @@ static json_t *network_of(const json_t *body, struct error *err)
              ", and name hosts in \"allowOut\".");
         return NULL;
     }
-    if (!closed && !json_is_false(internet))
-        return json_pack("{s:O*}", "allow", asks_for(allow) ? allow : NULL);
+    closed |= json_is_false(internet);
     if (!asks_for(allow))
-        return json_pack("{s:s}", "mode", "none");
-    return json_pack("{s:s,s:O,s:s}", "mode", "allowlist", "allow", allow, "approval", "deny");
+        return json_pack("{s:s*}", "mode", closed ? "none" : NULL);
+    return json_pack("{s:s,s:O,s:s*}", "mode", "allowlist", "allow", allow, "approval",
+                     closed ? "deny" : NULL);
 }
 
 /* A retry names the same thread, and so finds the scope that the first try made. */
@@ -188,7 +191,10 @@ void e2b_kill(struct call *call)
 
 void e2b_timeout(struct call *call)
 {
-    e2b_sub(call, "scope_update", NULL, json_pack("{s:o}", "ttl_seconds", timeout_of(call)), on_done);
+    if (json_get(call->body, "timeout"))
+        e2b_sub(call, "scope_update", NULL, json_pack("{s:o}", "ttl_seconds", timeout_of(call)), on_done);
+    else
+        call_refuse(call, "invalid_request", "Give the \"timeout\", in seconds from now.");
 }
 
 void e2b_pause(struct call *call)
@@ -198,7 +204,8 @@ void e2b_pause(struct call *call)
 
 static void on_health(struct call *call, const struct error *err, json_t *scope)
 {
-    on_done(call, json_flag(scope, "paused") ? &(struct error){.code = "scope_paused"} : err, NULL);
+    if (!e2b_away(call, err, scope))
+        call_reply(call, 204, NULL);
 }
 
 void e2b_health(struct call *call)

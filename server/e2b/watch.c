@@ -185,7 +185,7 @@ void e2b_watcher_create(struct call *call)
 static struct watcher *find_watcher(struct call *call, const struct error *err, const json_t *scope)
 {
     struct watcher *watcher;
-    if (e2b_failed(call, json_flag(scope, "paused") ? &(struct error){.code = "scope_paused"} : err))
+    if (e2b_away(call, err, scope))
         return NULL;
     TAILQ_FOREACH (watcher, &watchers, link)
         if (json_is(call->body, "watcherId", watcher->id) &&

@@ -1,8 +1,11 @@
 """The E2B routes where the SDKs' tours do not go: bad input, other servers, and what applies from underneath."""
 
 import base64
+import contextlib
 import gzip
+import http.client
 import random
+import struct
 
 import pytest
 
@@ -82,7 +85,11 @@ def test_restrictions_are_enforced_or_refused(tenant, box):
     assert scope_of(memoryMB=64)["limits"]["memory_mb"] == 64
     network = scope_of(network={"denyOut": ["0.0.0.0/0"], "allowOut": ["a.example"]})["network"]
     assert (network["mode"], network["allow"], network["approval"]) == ("allowlist", ["a.example"], "deny")
+    expect(tenant.patch("/v1/tenant", json={"network": {"mode": "open"}}))
+    network = scope_of(network={"allowOut": ["a.example"]})["network"]
+    assert (network["mode"], network["allow"], network["approval"]) == ("allowlist", ["a.example"], "prompt")
     for fields in [
+        '{"allow_internet_access": false}',
         {"network": {"denyOut": ["192.0.2.0/24"]}},
         {"network": {"allowOut": ["192.0.2.0/24"]}},
         {"network": {"egressProxy": {"address": "proxy.example:1"}}},
@@ -195,3 +202,33 @@ def test_a_watcher_that_is_not_polled_keeps_a_bounded_backlog_and_says_so(tenant
     )
     lost = box.call("filesystem.Filesystem/GetWatcherEvents", watcherId=watcher)
     assert "lost" in refusal(lost, 413, "resource_exhausted")
+
+
+def test_a_timeout_is_never_made_up(tenant, box):
+    refusal(box.request("POST", f"/sandboxes/{box.id}/timeout", json={"seconds": 9000}), 400)
+
+
+def test_unfinished_frames_of_input_share_a_budget(stack, box):
+    size = 11 << 20
+    with contextlib.ExitStack() as cleanup:
+        streams = [
+            cleanup.enter_context(contextlib.closing(http.client.HTTPConnection(stack.listen)))
+            for _ in range(10)
+        ]
+        for stream in streams:
+            headers = box.headers | {"Content-Length": str(5 + size)}
+            body = struct.pack(">BI", 0, size) + bytes(size - 1)
+            stream.request("POST", "/process.Process/StreamInput", body, headers)
+        process = {"pid": box.start("cat")}
+        small = [{"start": {"process": process}}, {"data": {"input": {"stdin": "aGk="}}}]
+        assert list(box.stream("process.Process/StreamInput", *small)) == [{}, {}]
+        for stream in streams:
+            stream.send(b"\0")
+        assert any(b"resource_exhausted" in stream.getresponse().read() for stream in streams)
+
+
+@pytest.mark.xfail(reason="each sub-call takes a token of its own", raises=AssertionError, strict=True)
+def test_a_request_that_the_rate_admits_is_carried_through(operator, tenant, box):
+    expect(operator.patch(f"/v1/tenants/{tenant.id}", json={"quotas": {"requests_per_second": 1}}))
+    files = b"".join(part(f"/workspace/{number}", b"x") for number in range(20)) + b"--b--"
+    assert len(expect(box.request("POST", "/files", FORM, content=files))) == 20
