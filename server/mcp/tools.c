@@ -66,9 +66,9 @@ static void finish_command(struct call *call, const struct error *err, json_t *r
     finish(call, err, brief);
 }
 
-static void call_on_command(struct call *call, const char *operation, json_t *id)
+static void call_on_command(struct call *call, const char *operation, json_t *id,
+                            const struct call_sink *sink)
 {
-    static const struct call_sink sink = {.on_reply = finish_command};
     struct tool_run *run = call->state;
     json_t *params = json_copy(run->params);
     json_object_del(params, "scope");
@@ -76,7 +76,7 @@ static void call_on_command(struct call *call, const char *operation, json_t *id
     json_object_set(params, "id", id);
     if (!strcmp(operation, "command_get"))
         json_object_set_new(params, "wait", json_real(run->wait_seconds));
-    call_sub(call, operation, params, NULL, NULL, &sink);
+    call_sub(call, operation, params, NULL, NULL, sink);
 }
 
 static void run_on_command(struct call *call)
@@ -84,17 +84,26 @@ static void run_on_command(struct call *call)
     struct tool_run *run = call->state;
     json_t *id = json_get(run->arguments, "command_id");
     if (json_is_string(id))
-        call_on_command(call, run->tool->operation, id);
+        call_on_command(call, run->tool->operation, id, &(struct call_sink){.on_reply = finish_command});
     else
         refuse(call, "command_id is missing. Give the one that run_command returned.");
 }
 
+/* A model that is told of a failure tries again, so a command that started is told as running. */
+static void on_awaited(struct call *call, const struct error *err, json_t *record)
+{
+    finish_command(call, NULL, err ? ((struct tool_run *)call->state)->started : record);
+}
+
 static void on_started(struct call *call, const struct error *err, json_t *record)
 {
+    struct tool_run *run = call->state;
+    run->started = json_incref(record);
     if (err)
         finish(call, err, NULL);
     else
-        call_on_command(call, "command_get", json_get(record, "id"));
+        call_on_command(call, "command_get", json_get(record, "id"),
+                        &(struct call_sink){.on_reply = on_awaited});
 }
 
 static void run_command(struct call *call)
@@ -198,8 +207,11 @@ void tools_run(struct call *call, const json_t *caller)
         refuse(call, "wait_seconds must be a number from 0 to 50.");
     else if (scope && thread)
         refuse(call, "Give scope_id or thread_id, not both.");
-    else if (thread && !json_get(caller, "scope_id"))
-        call_sub(call, "scope_create", json_object(), json_pack("{s:O}", "thread_id", thread), NULL, &sink);
+    else if (thread && !json_get(caller, "scope_id") && !run->tool->by_command)
+        call_sub(
+            call, "scope_create",
+            json_pack("{s:O*}", "paddock_lock_operation", json_get(run->params, "paddock_lock_operation")),
+            json_pack("{s:O}", "thread_id", thread), NULL, &sink);
     else if (json_get(run->params, "scope") || run->tool->by_command)
         run->tool->run(call);
     else
@@ -210,4 +222,5 @@ void tools_clear(struct tool_run *run)
 {
     json_decref(run->arguments);
     json_decref(run->params);
+    json_decref(run->started);
 }

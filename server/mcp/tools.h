@@ -7,7 +7,8 @@
 struct tool_run {
     const struct tool *tool;
     json_t *arguments;
-    json_t *params; /* the scope and the owner, for every sub-call */
+    json_t *params;  /* the scope and the owner, for every sub-call */
+    json_t *started; /* the record of the command that run_command has started */
     double wait_seconds;
     bool bound_owner;
     void (*done)(struct call *call, json_t *result); /* takes the result */

@@ -8,7 +8,7 @@ import httpx2
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from harness import problem
+from harness import expect, problem
 
 PING = {"jsonrpc": "2.0", "id": 0, "method": "ping"}
 
@@ -117,3 +117,19 @@ def test_the_transport(stack, tenant):
     problem(tenant.post("/mcp", json=PING, headers={"Origin": "https://other.example"}), 403, "forbidden")
     assert tenant.post("/mcp", json=PING, headers={"Origin": stack.url}).status_code == 200
     problem(httpx.post(f"{stack.url}/mcp", json=PING, trust_env=False), 401, "unauthenticated")
+
+
+def test_a_cutover_lets_its_holder_work_and_anyone_cancel(tenant):
+    running = tool(tenant, "run_command", thread_id="chat", command="sleep 600", wait_seconds=0)
+    expect(tenant.put("/v1/locks/workspace-cutover", json={"operation_id": "op", "ttl_seconds": 600}))
+    assert tool(tenant, "list_files", thread_id="chat", path="/") == "cutover_in_progress"
+    cancelled = tool(tenant, "cancel_command", thread_id="chat", command_id=running["command_id"])
+    assert cancelled["state"] == "cancelled"
+    tenant.headers["Paddock-Lock-Operation"] = "op"
+    assert tool(tenant, "run_command", thread_id="chat", command="echo hi")["stdout"] == "hi\n"
+
+
+def test_a_command_that_started_is_never_told_as_refused(operator, tenant, scope):
+    """A model would run it again. The rate has room for the start, and not for the wait that follows."""
+    expect(operator.patch(f"/v1/tenants/{tenant.id}", json={"quotas": {"requests_per_second": 2}}))
+    assert "command_id" in tool(tenant, "run_command", scope_id=scope.id, command="true")
