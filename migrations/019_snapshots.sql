@@ -10,6 +10,7 @@ create table paddock.snapshots (
     tree_id uuid not null,
     config jsonb not null, -- {image, profile, limits}, for its forks
     record jsonb not null,
+    forked boolean not null default false, -- from then on its unpacked size counts as stored, since workers keep a copy
     created_at timestamptz not null default now(),
     primary key (tenant_id, id),
     foreign key (tenant_id, tree_id) references paddock.trees
@@ -116,7 +117,8 @@ $$;
 
 create function paddock.snapshot_remove(n paddock.snapshots) returns void language plpgsql as $$
 begin
-    delete from paddock.snapshots where tenant_id = n.tenant_id and id = n.id;
+    delete from paddock.snapshots where tenant_id = n.tenant_id and id = n.id returning * into n;
+    perform paddock.charge(n.tenant_id, 0, -(n.record -> 'bytes')::bigint) where n.forked;
     perform paddock.tree_release(n.tenant_id, n.id);
 end
 $$;
@@ -142,7 +144,7 @@ $$;
 -- Forks -----------------------------------------------------------------------------------------------------
 
 -- A new scope's settings: the request's, over those of any snapshot that it names. A profile is passed on only where
--- it narrows.
+-- it narrows. The first fork pays for the base.
 create function paddock.fork_base(c paddock.call, out subject text, out settings jsonb) language plpgsql as $$
 declare
     n paddock.snapshots;
@@ -150,6 +152,8 @@ begin
     settings := c.body;
     if c.body ? 'from_snapshot' then
         n := paddock.snapshot_use(c, (c.body ->> 'from_snapshot')::uuid);
+        update paddock.snapshots set forked = true where tenant_id = n.tenant_id and id = n.id and not forked;
+        perform paddock.charge(n.tenant_id, 0, (n.record -> 'bytes')::bigint) where found;
         subject := n.subject;
         settings := jsonb_strip_nulls(jsonb_build_object(
             'image', (select id from paddock.usable_images(c.tenant_id) where id = (n.config ->> 'image')::uuid),
@@ -159,19 +163,41 @@ begin
 end
 $$;
 
+-- The tree that a fork started from; null for another scope. Once recovery has laid it over a later snapshot, this is
+-- the other tree that it holds.
+create function paddock.fork_origin(s paddock.scopes) returns uuid language sql stable
+return coalesce((select tree_id from paddock.holds where tenant_id = (s).tenant_id and holder = (s).id and tree_id <> (s).base_tree),
+                (s).base_tree);
+
 -- Lays a scope's workspace over the snapshot, if one is given, on whichever worker it is placed next. It must have no
 -- disk there. The caller holds the snapshot's row.
 create function paddock.scope_rebase(s paddock.scopes, snapshot uuid) returns paddock.scopes language plpgsql as $$
 declare
     tree uuid;
+    origin uuid;
 begin
     if snapshot is not null then
+        origin := paddock.fork_origin(s);
         select tree_id into strict tree from paddock.snapshots where tenant_id = s.tenant_id and id = snapshot;
-        perform paddock.tree_release(s.tenant_id, s.id), paddock.tree_hold(s.tenant_id, tree, s.id);
+        perform paddock.tree_release(s.tenant_id, s.id), paddock.tree_hold(s.tenant_id, tree, s.id),
+                paddock.tree_hold(s.tenant_id, origin, s.id);
         update paddock.scopes set from_snapshot = snapshot, base_tree = tree
         where tenant_id = s.tenant_id and id = s.id returning * into s;
     end if;
     return s;
+end
+$$;
+
+-- Forgets what was merged into a scope from a fork, where null stands for any. The next merge is of the fork's whole work.
+create function paddock.merges_forget(tenant uuid, target uuid, fork uuid) returns void
+language plpgsql set plan_cache_mode = force_custom_plan as $$
+declare
+    holder uuid;
+begin
+    for holder in delete from paddock.merge_bases where tenant_id = tenant and (target is null or scope_id = target)
+                                                    and (fork is null or fork_id = fork) returning id loop
+        perform paddock.tree_release(tenant, holder);
+    end loop;
 end
 $$;
 
@@ -195,12 +221,13 @@ return paddock.revision_of(jsonb_build_array(
           where tenant_id = (t).id and scope_id = (s).id and ended_at is null
             and (expires_at is null or expires_at > clock_timestamp()) order by 1)));
 
--- Where a part of a job is done, and on what. It gives the scope a worker, and starts no sandbox.
+-- Where a part of a job is done, and on what. It gives the scope a worker, and starts no sandbox. The lock keeps a move
+-- from beginning before it can see the job.
 create function paddock.job_step(s paddock.scopes, job uuid, plan jsonb) returns jsonb language plpgsql as $$
 declare
     b paddock.sandboxes;
 begin
-    select * into b from paddock.sandboxes where tenant_id = s.tenant_id and scope_id = s.id;
+    select * into b from paddock.sandboxes where tenant_id = s.tenant_id and scope_id = s.id for key share;
     if not found then
         b := paddock.sandbox_place(s);
     end if;
@@ -304,7 +331,7 @@ $$;
 
 create function op.scope_changes(c paddock.call) returns paddock.reply language plpgsql as $$
 declare
-    tree uuid := (c.scope).base_tree;
+    tree uuid := paddock.fork_origin(c.scope);
 begin
     if c.params ? 'against' then
         tree := (paddock.snapshot_use(c, (c.params ->> 'against')::uuid)).tree_id;
@@ -346,7 +373,8 @@ begin
     end if;
     perform paddock.require_of_subject(c.tenant_id, fork.subject, 'sandbox:execute');
     perform paddock.stop_for_rewrite(c.scope) where not (c.body -> 'dry_run')::boolean;
-    return paddock.job_begin(c, jsonb_build_object('kind', 'merge', 'tree', fork.base_tree, 'dry_run', c.body -> 'dry_run'), fork);
+    return paddock.job_begin(c, jsonb_build_object('kind', 'merge', 'tree', paddock.fork_origin(fork),
+                                                   'dry_run', c.body -> 'dry_run'), fork);
 end
 $$;
 

@@ -87,10 +87,7 @@ create function paddock.work_applied(j paddock.snapshot_jobs) returns jsonb lang
 declare
     holder uuid;
 begin
-    for holder in delete from paddock.merge_bases where tenant_id = j.tenant_id and scope_id = j.scope_id
-                                                    and fork_id = coalesce(j.fork_id, fork_id) returning id loop
-        perform paddock.tree_release(j.tenant_id, holder);
-    end loop;
+    perform paddock.merges_forget(j.tenant_id, j.scope_id, j.fork_id);
     if j.fork_id is not null then
         insert into paddock.merge_bases (tenant_id, scope_id, fork_id, tree_id, job_seq)
         values (j.tenant_id, j.scope_id, j.fork_id, j.captured, j.seq) returning id into holder;

@@ -104,8 +104,9 @@ declare
     b paddock.sandboxes;
     ready boolean := true;
 begin
-    if (select count(*) from (select from paddock.scopes where tenant_id = tenant and id = any (members)
-                              for no key update skip locked) as locked) < cardinality(members) then
+    if (select count(*) from (select from paddock.scopes s join paddock.sandboxes l on l.scope_id = s.id
+                              where s.tenant_id = tenant and s.id = any (members)
+                              for no key update of s skip locked for update of l skip locked) as locked) < cardinality(members) then
         return false;
     end if;
     for b in select * from paddock.sandboxes where scope_id = any (members) loop
@@ -205,11 +206,14 @@ declare
     m paddock.memories;
     unit record;
 begin
-    -- A batch is given up when a worker has gone, or one of its scopes is being deleted.
+    -- A batch is given up when a worker has gone, one of its scopes is being deleted, or it need not move any more.
     perform paddock.move_end(batch, false) from (
         select distinct batch from paddock.moves v
         where exists (select from paddock.workers w where id in (v.source_id, v.target_id) and settled and not paddock.is_up(w))
-           or kind = 'disks' and not exists (select from paddock.sandboxes where scope_id = disk_id and state = 'stopped')) as hopeless;
+           or kind = 'disks' and not exists (select from paddock.sandboxes where scope_id = disk_id and state = 'stopped')
+           or not exists (select from paddock.moves o join paddock.workers w on w.id = o.source_id
+                              left join paddock.sandboxes l on l.scope_id = o.disk_id
+                          where o.batch = v.batch and (w.draining or l.must_move))) as hopeless;
     for unit in
         with leaving as (select id from paddock.workers w where draining and paddock.is_up(w))
         (select s.tenant_id, s.id, case when s.memories then s.subject end as whose from (
@@ -296,7 +300,9 @@ begin
     end if;
     update paddock.scopes set revision = revision + 1 where tenant_id = s.tenant_id and id = s.id returning * into s;
     s := paddock.scope_rebase(s, n.id);
-    perform paddock.scope_announce(s, 'scope.recovered');
+    -- Either side may have lost what was merged. A merge must neither take that for done, nor for a deletion.
+    perform paddock.merges_forget(s.tenant_id, s.id, null), paddock.merges_forget(s.tenant_id, null, s.id),
+            paddock.scope_announce(s, 'scope.recovered');
     return paddock.reply(200, jsonb_build_object(
         'scope_id', s.id, 'snapshot_id', n.id, 'snapshot_created_at', paddock.rfc3339(n.created_at),
         'snapshot_age_seconds', floor(extract(epoch from now() - n.created_at)), 'memories_lost', memories_lost));

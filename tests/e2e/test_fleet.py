@@ -4,10 +4,13 @@ import contextlib
 import json
 import signal
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from harness import Daemon, eventually, expect, free_port, problem, run
+from workspaces import changes, fork, merge, restore, snap
 
 TRUE = {"command": "true"}
 
@@ -155,6 +158,64 @@ def test_a_lost_disk_is_never_replaced_in_silence(stack, scope):
     assert command["state"] == "failed" and "recover" in command["error"]
     eventually(lambda: expect(scope.post("/recover", json={"empty": True})))
     assert scope.sh("ls") == ""
+
+
+def lose_and_recover(stack, scope):
+    scope.sh("true")
+    expect(scope.post("/stop"))
+    (stack.dir / f"worker/disks/{scope.id}.ext4").unlink()
+    # As the worker reports at the next start, which takes seconds to give up.
+    stack.sql("update paddock.sandboxes set disk = 'missing' where scope_id = %s", scope.id)
+    expect(scope.post("/recover"))
+
+
+def test_a_recovered_fork_still_has_its_changes_to_merge(stack, scope):
+    child = fork(scope)
+    child.sh("touch work")
+    saved = snap(child)
+    lose_and_recover(stack, child)
+    expect(restore(child, saved), 200)
+    assert changes(child) == {"work": "added"}
+    expect(merge(scope, child), 200)
+    assert scope.sh("ls") == "work\n"
+
+
+@pytest.mark.parametrize("lost", ["parent", "fork"])
+def test_merged_work_outlives_the_recovery_of_either_side(stack, scope, lost):
+    child = fork(scope)
+    child.sh("touch work")
+    expect(merge(scope, child), 200)
+    lose_and_recover(stack, scope if lost == "parent" else child)
+    expect(merge(scope, child), 200)
+    assert scope.sh("ls") == "work\n"
+
+
+def test_a_fork_does_not_move_while_its_merge_is_being_admitted(stack, tenant, scope):
+    child = fork(scope)
+    child.sh("touch work")
+    expect(child.post("/stop"))
+    waiting = "select 1 from pg_locks where relation = 'paddock.snapshot_jobs'::regclass and mode = 'RowExclusiveLock'"
+    waiting += " and pid in (select pid from pg_locks where not granted)"
+    with ThreadPoolExecutor() as pool, psycopg.connect(stack.database_url) as connection:
+        connection.execute("lock paddock.audit in share mode")  # which the merge writes last
+        merging = pool.submit(merge, scope, child)
+        eventually(lambda: stack.sql(waiting))
+        query = "select paddock.move_quiesce(%s, array[%s::uuid]) as ready"
+        assert stack.sql(query, tenant.id, child.id) == [{"ready": False}]
+    expect(merging.result(), 200)
+
+
+def test_ending_a_drain_frees_a_scope_whose_move_is_stuck(stack, operator, tenant, worker):
+    scope = tenant.scope()
+    scope.sh("echo kept > file")
+    obstacle = stack.dir / f"worker/disks/{scope.id}.ext4"
+    obstacle.mkdir(parents=True)
+    expect(operator.post(f"{worker.path}/drain"), 202)
+    eventually(lambda: stack.sql("select 1 from paddock.moves where disk_id = %s", scope.id))
+    expect(operator.post(f"{worker.path}/resume"), 200)
+    eventually(lambda: scope.put("/lease").is_success, 20)
+    obstacle.rmdir()
+    assert scope.sh("cat file") == "kept\n"
 
 
 def test_a_workers_key_reaches_only_its_own_scopes_and_can_be_revoked(stack, operator, scope):

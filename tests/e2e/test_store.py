@@ -34,6 +34,7 @@ def test_damage_is_noticed_and_nothing_changes(stack, tenant, scope):
     assert "of f is damaged" in problem(restore(scope, snapshot), 503, "store_unavailable")["detail"]
     assert scope.sh("cat f") == "newer\n"
     assert fork(scope, snapshot).run("cat f")["state"] == "failed"
+    assert not list(stack.dir.glob("worker/bases/*/draft"))
     pack.write_bytes(bytes(pack.stat().st_size))
     problem(tenant.get(f"/v1/snapshots/{snapshot['id']}/entries"), 503, "store_unavailable")
 
@@ -88,6 +89,25 @@ def test_stored_bytes_count_against_the_quota(new_tenant):
     assert "max_stored_bytes" in problem(scope.post("/snapshots"), 429, "quota_exceeded")["detail"]
     expect(tenant.delete(f"/v1/snapshots/{first['id']}"), 204)
     eventually(lambda: scope.post("/snapshots").is_success)
+
+
+def test_a_forked_snapshot_counts_once_at_its_unpacked_size(new_tenant):
+    tenant, small = new_tenant(quotas={"max_stored_bytes": 100 << 20}), {"disk_mb": 16}
+    scope = tenant.scope(limits={"disk_mb": 32})
+    scope.sh("yes | head -c 1000000 > 0; for n in $(seq 19); do cp 0 $n; done")
+    first = snap(scope)
+    scope.sh("touch new")
+    second = snap(scope)
+    forks = [fork(scope, first, limits=small) for _ in range(2)]
+    body = {"thread_id": "third", "from_snapshot": second["id"], "limits": small}
+    expect(forks.pop().delete(), 204)
+    assert (
+        "max_stored_bytes" in problem(tenant.post("/v1/scopes", json=body), 429, "quota_exceeded")["detail"]
+    )
+    expect(forks.pop().delete(), 204)
+    expect(tenant.delete(f"/v1/snapshots/{first['id']}"), 204)
+    expect(tenant.post("/v1/scopes", json=body), 201)
+    fork(scope, second, limits=small)
 
 
 def test_the_stores_urls_cannot_be_made_up(stack, tenant, scope):

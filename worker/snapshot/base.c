@@ -39,20 +39,31 @@ static const char *boot_id(void)
     return id;
 }
 
-static int unpack(struct work *work, const char *tree, const char *folder, struct error *err)
+static int fill(struct work *work, const char *tree, const char *folder, const char *draft, struct error *err)
 {
     AUTO_MANIFEST struct manifest manifest = {0};
     AUTO_FREE char *root = NULL;
-    const char *draft = PATH("%s/draft", folder);
-    if ((!access(draft, F_OK) && process_remove_tree(draft, err)) ||
-        download_manifest(work, tree, &manifest, &root, err) || file_make_folder(draft, 0755, err))
+    if (download_manifest(work, tree, &manifest, &root, err) || file_make_folder(draft, 0755, err))
         return -1;
     AUTO_CLOSE int workspace = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int top = beneath_root(work, workspace, root, true, err);
     if (top < 0 || plant_tree(&(struct plant){work, top, &(struct manifest){0}, &manifest, tree, NULL}, err))
         return -1;
     cache_seed(work, PATH("%s/" BASE_CACHE, folder), root, top, &manifest);
-    return rename(draft, PATH("%s/" BASE_FILES, folder)) ? fail_errno(err, "name a fork's base") : 0;
+    return 0;
+}
+
+static int unpack(struct work *work, const char *tree, const char *folder, struct error *err)
+{
+    const char *draft = PATH("%s/draft", folder);
+    struct error ignored;
+    if (!access(draft, F_OK) && process_remove_tree(draft, err))
+        return -1;
+    if (!fill(work, tree, folder, draft, err))
+        return rename(draft, PATH("%s/" BASE_FILES, folder)) ? fail_errno(err, "name a fork's base") : 0;
+    /* It may be what filled the host's disk, and would stay for as long as the fork does. */
+    (void)!process_remove_tree(draft, &ignored);
+    return -1;
 }
 
 int base_fetch(struct work *work, char folder[PATH_MAX], struct error *err)
