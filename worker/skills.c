@@ -1,6 +1,7 @@
 #include "worker/skills.h"
 
 #include "paddock/frame.h"
+#include "paddock/http_fetch.h"
 #include "paddock/json.h"
 #include "paddock/memory.h"
 #include "paddock/process.h"
@@ -9,17 +10,14 @@
 
 #include <archive.h>
 #include <archive_entry.h>
-#include <curl/curl.h>
 #include <dirent.h>
 #include <grp.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define ANSWER_MAX (64 * MIB)
 #define UNPACKED_MAX (256 * MIB)
 #define ENTRIES_MAX 20000
-#define FETCH_SECONDS 30L
 #define UNPACK_SECONDS 60
 #define NOBODY 65534
 
@@ -29,56 +27,38 @@ struct unpacking {
     const char *folder;
 };
 
-static size_t on_data(char *data, size_t size, size_t count, void *answer)
+static int fetch_from(const char *server, struct evbuffer *body, struct unpacking *unpacking,
+                      struct error *err)
 {
-    return evbuffer_get_length(answer) + count > ANSWER_MAX || evbuffer_add(answer, data, count) ? 0 : count;
-}
-
-static int fetch_from(const char *server, struct evbuffer *body, struct evbuffer *answer, struct error *err)
-{
-    CURL *easy = must(curl_easy_init());
-    AUTO_FREE char *authorization = xprintf("Authorization: Bearer %s", settings.key);
-    struct curl_slist *headers =
-        curl_slist_append(curl_slist_append(NULL, authorization), "Content-Type: application/octet-stream");
-    long status = 0;
-    evbuffer_drain(answer, evbuffer_get_length(answer));
-    curl_easy_setopt(easy, CURLOPT_URL, PATH("%s/internal/skill", server));
-    curl_easy_setopt(easy, CURLOPT_PROXY, "");
-    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, (long)evbuffer_get_length(body));
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, evbuffer_pullup(body, -1));
-    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_data);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, answer);
-    curl_easy_setopt(easy, CURLOPT_TIMEOUT, FETCH_SECONDS);
-    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, 3L);
-    if (settings.ca_file)
-        curl_easy_setopt(easy, CURLOPT_CAINFO, settings.ca_file);
-    CURLcode result = curl_easy_perform(easy);
-    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
-    curl_easy_cleanup(easy);
-    curl_slist_free_all(headers);
-    if (result != CURLE_OK)
-        return fail(err, "worker_unavailable", "%s", curl_easy_strerror(result));
-    return status == 200
+    AUTO_HTTP_SESSION struct http_session session = {0};
+    struct http_fetch request = {.method = "POST",
+                                 .url = PATH("%s/internal/skill", server),
+                                 .token = settings.key,
+                                 .ca_file = settings.ca_file,
+                                 .body = evbuffer_pullup(body, -1),
+                                 .size = evbuffer_get_length(body)};
+    int failed = http_fetch(&session, &request, err);
+    AUTO_FREE char *reply = request.reply;
+    if (failed)
+        return fail(err, "worker_unavailable", "%s", err->detail);
+    json_auto_t *answer = request.status == 200 ? json_loadb(reply, request.reply_size, 0, NULL) : NULL;
+    unpacking->tar = json_unbase64(json_get(answer, "tar"), &unpacking->size);
+    return unpacking->tar
                ? 0
                : fail(err, "worker_unavailable",
-                      "the server answered %ld; it may have changed just now, so try again", status);
+                      "the server answered %ld without it; it may have changed just now, so try again",
+                      request.status);
 }
 
 static int fetch(const char *scope_id, const char *digest, struct unpacking *unpacking, struct error *err)
 {
     json_auto_t *head = json_pack("{s:s,s:s}", "scope_id", scope_id, "digest", digest);
-    struct evbuffer *body = must(evbuffer_new()), *answer = must(evbuffer_new());
+    struct evbuffer *body = must(evbuffer_new());
     int result = -1;
     frame_add(body, head, NULL, 0);
     for (size_t i = 0; result && i < json_array_size(settings.servers); i++)
-        result = fetch_from(json_string_value(json_array_get(settings.servers, i)), body, answer, err);
-    json_auto_t *parsed =
-        json_loadb((char *)evbuffer_pullup(answer, -1), evbuffer_get_length(answer), 0, NULL);
-    if (!result && !(unpacking->tar = json_unbase64(json_get(parsed, "tar"), &unpacking->size)))
-        result = fail(err, "worker_unavailable", "the server no longer has it; try again");
+        result = fetch_from(json_string_value(json_array_get(settings.servers, i)), body, unpacking, err);
     evbuffer_free(body);
-    evbuffer_free(answer);
     return result;
 }
 
