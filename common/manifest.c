@@ -38,23 +38,41 @@ void manifest_clear(struct manifest *manifest)
     *manifest = (struct manifest){0};
 }
 
-int manifest_add(struct manifest *manifest, const struct manifest_entry *entry, struct error *err)
+static int add_name_bytes(struct manifest *manifest, size_t size, struct error *err)
 {
-    manifest->name_bytes += strlen(entry->path) + (entry->target ? strlen(entry->target) : 0);
-    if (manifest->count > MANIFEST_ENTRIES_MAX || manifest->name_bytes > MANIFEST_NAME_BYTES_MAX)
+    if (manifest->count > MANIFEST_ENTRIES_MAX || (manifest->name_bytes += size) > MANIFEST_NAME_BYTES_MAX)
         return fail(err, "too_large",
                     "A tree may have %d entries, with %zu MiB of names. Remove some, or name a folder in it.",
                     MANIFEST_ENTRIES_MAX, MANIFEST_NAME_BYTES_MAX / MIB);
+    return 0;
+}
+
+int manifest_add(struct manifest *manifest, const struct manifest_entry *entry, struct error *err)
+{
+    /* The limit on a tree's bytes counts a hard-linked file once, but each of its names lists its chunks. */
+    size_t chunks = manifest_chunk_count(entry),
+           chunk_bytes = chunks > 1 ? chunks * sizeof *entry->chunks : 0;
+    if (add_name_bytes(manifest,
+                       strlen(entry->path) + (entry->target ? strlen(entry->target) : 0) + chunk_bytes, err))
+        return -1;
     if (manifest->count == manifest->room) {
         manifest->room = manifest->room * 2 + 64;
         manifest->entries = must(reallocarray(manifest->entries, manifest->room, sizeof *entry));
     }
     struct manifest_entry *copy = &manifest->entries[manifest->count++];
-    size_t chunk_bytes = manifest_chunk_count(entry) * sizeof *entry->chunks;
     *copy = *entry;
     copy->path = xstrdup(entry->path);
     copy->target = entry->target ? xstrdup(entry->target) : NULL;
-    copy->chunks = entry->chunks ? memcpy(xcalloc(chunk_bytes), entry->chunks, chunk_bytes) : NULL;
+    copy->chunks =
+        entry->chunks && chunk_bytes ? memcpy(xcalloc(chunk_bytes), entry->chunks, chunk_bytes) : NULL;
+    return 0;
+}
+
+int manifest_link(struct manifest *manifest, const char *path, const char *first, struct error *err)
+{
+    if (add_name_bytes(manifest, strlen(first), err))
+        return -1;
+    manifest_find(manifest, path)->target = xstrdup(first);
     return 0;
 }
 

@@ -59,6 +59,9 @@ char *digest_text(const struct digest *digest, char text[DIGEST_TEXT_SIZE]);
 void manifest_clear(struct manifest *manifest);
 /* Appends a copy. Past a limit it fails with `too_large`. */
 MUST_CHECK int manifest_add(struct manifest *manifest, const struct manifest_entry *entry, struct error *err);
+/* Makes the file at `path`, in a sorted manifest, another name of `first`. It fails as manifest_add does. */
+MUST_CHECK int manifest_link(struct manifest *manifest, const char *path, const char *first,
+                             struct error *err);
 void manifest_sort(struct manifest *manifest);
 struct manifest_entry *manifest_find(const struct manifest *manifest, const char *path);
 

@@ -1,5 +1,6 @@
 /* Takes a job through its steps, each on the worker of a scope, and answers with the outcome of the last. */
 #include "paddock/loop.h"
+#include "server/guard.h"
 #include "server/snapshots/collector.h"
 #include "server/snapshots/offload.h"
 #include "server/snapshots/snapshots.h"
@@ -70,8 +71,7 @@ static void refuse_merge(struct call *call, json_t *conflicts)
     struct error err;
     fail(&err, "merge_conflict",
          "%lld path(s) changed on both sides in ways that do not merge, first %s. Nothing was changed. Make "
-         "the "
-         "two sides agree there, and merge again.",
+         "the two sides agree there, and merge again.",
          json_int(conflicts, "conflicts"),
          json_string_value(json_array_get(json_get(conflicts, "paths"), 0)));
     if (!call->streams_events) {
@@ -170,6 +170,7 @@ static void on_begun(struct call *call, const struct result *result)
     take_step(call);
     if (call->wants_events && !call->gone) {
         call_events_begin(call);
+        guard_start(call);
         wait_listen(call, "job", json_str(job->plan, "job_id"));
         wait_for(call, PROGRESS_SECONDS, ask_for_progress);
     }

@@ -316,3 +316,22 @@ def test_snapshots_are_invisible_across_tenants_subjects_and_scopes(tenant, new_
     problem(
         maker.post("/v1/scopes", json={"thread_id": "t", "from_snapshot": snapshot["id"]}), 403, "forbidden"
     )
+
+
+def test_the_names_of_a_large_file_count_towards_the_limit(scope):
+    """Each carries 248 KiB of chunks and the 4 KB of the first name. Only the two together pass 256 MiB."""
+    first = "/".join(["a" * 250] * 15)
+    scope.sh(f"mkdir -p {first}; truncate -s 31G z; ln z {first}; for n in $(seq 1050); do ln z z$n; done")
+    problem(scope.post("/snapshots"), 413, "too_large")
+
+
+def test_a_stream_of_progress_ends_with_its_key(stack, tenant, scope):
+    scope.sh("true")
+    agent, worker = tenant.with_key(role="agent"), stack.pid("worker")
+    with contextlib.ExitStack() as cleanup:
+        os.kill(worker, signal.SIGSTOP)
+        cleanup.callback(os.kill, worker, signal.SIGCONT)
+        headers = {"Accept": "text/event-stream"}  # with a timeout below the heartbeat's period
+        with agent.stream("POST", f"{scope.path}/snapshots", headers=headers, timeout=9) as response:
+            expect(tenant.delete(f"/v1/keys/{agent.key_id}"))
+            assert [event.data.get("code") for event in events(response)] == ["unauthenticated"]

@@ -124,18 +124,19 @@ static int by_file(const void *first, const void *second)
     return strcmp(a->path, b->path);
 }
 
-static void join_twins(struct scan *scan)
+static int join_twins(struct scan *scan, struct error *err)
 {
     if (!scan->twins)
-        return;
+        return 0;
     qsort(scan->twins, scan->twin_count, sizeof *scan->twins, by_file);
     const struct twin *first = scan->twins;
     for (const struct twin *twin = first + 1; twin < scan->twins + scan->twin_count; twin++) {
         if (twin->device != first->device || twin->inode != first->inode)
             first = twin;
-        else
-            manifest_find(scan->manifest, twin->path)->target = xstrdup(first->path);
+        else if (manifest_link(scan->manifest, twin->path, first->path, err))
+            return -1;
     }
+    return 0;
 }
 
 static int check_size(const struct manifest *manifest, struct error *err)
@@ -158,7 +159,7 @@ int scan_tree(struct work *work, int root, struct manifest *manifest, struct err
     bool failed = add(&scan, root, "", &status, err) || walk(&scan, root, "", 0, 0, err);
     if (!failed) {
         manifest_sort(manifest);
-        join_twins(&scan);
+        failed = join_twins(&scan, err);
     }
     free(scan.twins);
     return failed ? -1 : check_size(manifest, err);
