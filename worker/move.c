@@ -1,5 +1,5 @@
-/* A piece is one frame: {size, extents: [[offset, length]], next}, then the extents' bytes. Holes are not
- * sent. */
+/* Fetches the disks that move here. A piece is one frame: {size, extents: [[offset, length]], next}, then the
+ * extents' bytes. Holes are not sent. */
 #include "worker/move.h"
 
 #include "paddock/frame.h"
@@ -7,126 +7,15 @@
 #include "paddock/json.h"
 #include "paddock/link.h"
 #include "paddock/log.h"
-#include "paddock/secret.h"
-#include "worker/disk.h"
 #include "worker/job.h"
+#include "worker/move_offer.h"
 #include "worker/report.h"
 #include "worker/sandbox.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
-
-#define PIECE_BYTES ((off_t)(8 * MIB))
-#define UNMOUNT_SECONDS 20
-#define PATH_OF(order) DISK_PATH(json_str(order, "kind"), json_str(order, "id"))
-
-static bool is_order(const json_t *order)
-{
-    return id_valid(json_text(order, "id")) && id_valid(json_text(order, "ticket")) &&
-           (json_is(order, "kind", "disks") || json_is(order, "kind", "memories"));
-}
-
-/* The source ----------------------------------------------------------------------------------------------
- */
-
-struct piece {
-    struct http_request *http;
-    json_t *offer;
-    off_t offset;
-    struct job *job;
-};
-
-static json_t *offers;
-static struct job_lane readers = {.width = 4};
-static const struct error unreadable = {"internal", "The disk cannot be read."};
-
-/* Does all that could block, and leaves the bytes in the page cache for the loop. A disk never made has size
- * 0. */
-static int find_extents(void *arg, json_t *result, struct error *err)
-{
-    const struct piece *piece = arg;
-    if (disk_settle(PATH_OF(piece->offer), UNMOUNT_SECONDS, err))
-        return -1;
-    AUTO_CLOSE int fd = open(PATH_OF(piece->offer), O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return errno == ENOENT ? 0 : fail_errno(err, "open the disk");
-    AUTO_FREE char *scratch = xcalloc(PIECE_BYTES);
-    json_t *extents = json_array();
-    json_object_set_new(result, "extents", extents);
-    off_t size = lseek(fd, 0, SEEK_END), at = piece->offset;
-    for (off_t room = PIECE_BYTES, length; room > 0; room -= length, at += length) {
-        if ((at = lseek(fd, at, SEEK_DATA)) < 0)
-            break;
-        length = MIN(room, lseek(fd, at, SEEK_HOLE) - at);
-        if (length < 1 || pread(fd, scratch, length, at) != length)
-            return fail_errno(err, "read the disk");
-        json_array_append_new(extents, json_pack("[I,I]", (json_int_t)at, (json_int_t)length));
-    }
-    if (at < 0 && errno != ENXIO)
-        return fail_errno(err, "read the disk");
-    return json_object_update_new(
-        result, json_pack("{s:I,s:I}", "size", (json_int_t)size, "next", (json_int_t)(at < 0 ? size : at)));
-}
-
-static off_t part_of(const json_t *extent, size_t index)
-{
-    return json_integer_value(json_array_get(extent, index));
-}
-
-static void send_piece(void *arg, const json_t *result, const struct error *err)
-{
-    struct piece *piece = arg;
-    AUTO_CLOSE int fd = open(PATH_OF(piece->offer), O_RDONLY | O_CLOEXEC);
-    AUTO_FREE char *data = must(malloc(PIECE_BYTES));
-    const json_t *extent;
-    size_t i, used = 0;
-    piece->job = NULL;
-    json_array_foreach (json_get(result, "extents"), i, extent) {
-        if (pread(fd, data + used, part_of(extent, 1), part_of(extent, 0)) != part_of(extent, 1))
-            err = &unreadable;
-        used += part_of(extent, 1);
-    }
-    if (err) {
-        http_respond_problem(piece->http, err, NULL);
-        return;
-    }
-    frame_add(http_stream_begin(piece->http, 200, "application/octet-stream", HTTP_UNKNOWN_SIZE, NULL),
-              result, data, used);
-    http_stream_end(piece->http);
-}
-
-static void on_close(void *arg)
-{
-    AUTO_FREE struct piece *piece = arg;
-    job_cancel(piece->job);
-    json_decref(piece->offer);
-}
-
-bool move_serve(struct http_request *request)
-{
-    size_t i;
-    json_t *offer;
-    if (strncmp(http_path(request), "/disk/", 6) != 0)
-        return false;
-    json_array_foreach (offers, i, offer) {
-        if (!is_order(offer) || !secret_equal(http_bearer(request), json_text(offer, "ticket")))
-            continue;
-        struct piece *piece = xcalloc(sizeof *piece);
-        *piece = (struct piece){request, json_incref(offer), strtoll(http_path(request) + 6, NULL, 10), NULL};
-        http_own(request, on_close, piece);
-        piece->job = job_start(
-            &(struct job_spec){.lane = &readers, .run = find_extents, .on_done = send_piece, .arg = piece});
-        return true;
-    }
-    return false;
-}
-
-/* The target ----------------------------------------------------------------------------------------------
- */
 
 struct fetch {
     TAILQ_ENTRY(fetch) link;
@@ -149,7 +38,7 @@ static int get_piece(struct http_session *session, const json_t *order, off_t of
     struct evbuffer *in = must(evbuffer_new());
     int result = http_fetch(session, &fetch, err);
     evbuffer_add_reference(in, fetch.reply, fetch.reply_size, NULL, NULL);
-    if (!result && (fetch.status != 200 || frame_take(in, 2 * PIECE_BYTES, piece, err) != 1))
+    if (!result && (fetch.status != 200 || frame_take(in, 2 * MOVE_PIECE_BYTES, piece, err) != 1))
         result = fail(err, "worker_unavailable", "the source answered with status %ld", fetch.status);
     evbuffer_free(in);
     free(fetch.reply);
@@ -161,10 +50,10 @@ static int write_piece(int fd, const struct frame *piece, struct error *err)
     const json_t *extent;
     size_t i, used = 0;
     json_array_foreach (json_get(piece->head, "extents"), i, extent) {
-        size_t length = part_of(extent, 1);
+        size_t length = move_extent(extent, 1);
         if (length > piece->size - used)
             return fail(err, "internal", "the source sent a malformed piece");
-        if (lseek(fd, part_of(extent, 0), SEEK_SET) < 0 || file_write_all(fd, piece->data + used, length))
+        if (lseek(fd, move_extent(extent, 0), SEEK_SET) < 0 || file_write_all(fd, piece->data + used, length))
             return fail_errno(err, "write the disk");
         used += length;
     }
@@ -175,9 +64,9 @@ static int write_piece(int fd, const struct frame *piece, struct error *err)
 static int copy_disk(void *arg, json_t *result, struct error *err)
 {
     const json_t *order = ((struct fetch *)arg)->order;
-    const char *path = PATH_OF(order), *folder = dirname(PATH_OF(order));
+    const char *path = MOVE_PATH(order), *folder = dirname(MOVE_PATH(order));
     AUTO_HTTP_SESSION struct http_session session = {0};
-    if (file_make_folder(folder, 0700, err) || disk_erase(path, UNMOUNT_SECONDS, err))
+    if (file_make_folder(folder, 0700, err) || disk_erase(path, MOVE_UNMOUNT_SECONDS, err))
         return -1;
     AUTO_CLOSE int fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
     off_t size = 1;
@@ -229,8 +118,7 @@ void move_sync(const json_t *answer)
     json_t *orders = json_get(answer, "fetch"), *order;
     struct fetch *fetch;
     size_t i;
-    json_decref(offers);
-    offers = json_incref(json_get(answer, "offer"));
+    move_offer(json_get(answer, "offer"));
     TAILQ_FOREACH_SAFE (old, &fetches, link) {
         bool listed = false;
         json_array_foreach (orders, i, order)
@@ -244,7 +132,7 @@ void move_sync(const json_t *answer)
                 break;
         /* A sandbox of that scope can only be the end of an earlier stay, which is about to erase the disk.
          */
-        if (fetch || !is_order(order) || sandbox_find(json_str(order, "id")))
+        if (fetch || !move_is_order(order) || sandbox_find(json_str(order, "id")))
             continue;
         fetch = xcalloc(sizeof *fetch);
         fetch->order = json_incref(order);

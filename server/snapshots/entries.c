@@ -45,7 +45,7 @@ static int read_page(const struct listing *listing, size_t index, struct manifes
 
 static int list(void *arg, struct error *err)
 {
-    const struct listing *listing = ((struct call *)arg)->state;
+    const struct listing *listing = arg;
     json_t *items = json_get(listing->answer, "items");
     json_int_t skip = json_int(listing->where, "skip");
     for (size_t page = 0; page < listing->page_count; page++) {
@@ -59,14 +59,9 @@ static int list(void *arg, struct error *err)
     return 0;
 }
 
-static void on_listed(void *arg, const struct error *err)
+static void on_listed(struct call *call)
 {
-    struct call *call = arg;
-    if (err)
-        call_fail(call, err);
-    else
-        call_reply(call, 200, ((struct listing *)call->state)->answer);
-    call_release(call);
+    call_reply(call, 200, ((struct listing *)call->state)->answer);
 }
 
 static void clear(struct call *call)
@@ -91,8 +86,7 @@ static void on_located(struct call *call, const struct result *result)
         .pages = result->size ? memcpy(xcalloc(result->size), result->data, result->size) : NULL,
         .page_count = result->size / sizeof *listing->pages,
         .limit = json_int(call->params, "limit")};
-    call_hold(call);
-    offload_start(list, on_listed, call);
+    offload_step(call, list, on_listed);
 }
 
 void snapshots_entries(struct call *call)

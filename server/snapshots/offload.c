@@ -81,6 +81,36 @@ void offload_start(int (*run)(void *arg, struct error *err), void (*done)(void *
     eventfd_write(bell, 1);
 }
 
+struct step {
+    struct call *call;
+    int (*run)(void *state, struct error *err);
+    call_step *next;
+};
+
+static int run_step(void *arg, struct error *err)
+{
+    const struct step *step = arg;
+    return step->run(step->call->state, err);
+}
+
+static void end_step(void *arg, const struct error *err)
+{
+    AUTO_FREE struct step *step = arg;
+    if (err)
+        call_fail(step->call, err);
+    else
+        step->next(step->call);
+    call_release(step->call);
+}
+
+void offload_step(struct call *call, int (*run)(void *state, struct error *err), call_step *next)
+{
+    struct step *step = xcalloc(sizeof *step);
+    *step = (struct step){call, run, next};
+    call_hold(call);
+    offload_start(run_step, end_step, step);
+}
+
 int offload_open(struct error *err)
 {
     if ((bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)

@@ -1,9 +1,7 @@
 /* Blocking work, on a few threads, so that the loop goes on. */
 #pragma once
 
-#include "paddock/error.h"
-
-#include <stdbool.h>
+#include "server/call.h"
 
 #define OFFLOAD_QUEUE_MAX 256
 
@@ -15,3 +13,6 @@ void offload_close(void);
  * its failure; if the queue is full, that is at once. */
 void offload_start(int (*run)(void *arg, struct error *err), void (*done)(void *arg, const struct error *err),
                    void *arg);
+/* The same as a step of a call: `run` gets the call's state. A failure is answered here, and `next` is not
+ * called. */
+void offload_step(struct call *call, int (*run)(void *state, struct error *err), call_step *next);

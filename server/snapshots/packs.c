@@ -53,39 +53,30 @@ static void free_piece(const void *data, size_t size, void *arg)
 
 static int read_pack(void *arg, struct error *err)
 {
-    struct transfer *transfer = ((struct call *)arg)->state;
+    struct transfer *transfer = arg;
     void *data = store_read(transfer->key, transfer->start, transfer->size, err);
     return data ? evbuffer_add_reference(transfer->data, data, transfer->size, free_piece, NULL) : -1;
 }
 
-static void on_read(void *arg, const struct error *err)
+static void on_read(struct call *call)
 {
-    struct call *call = arg;
     struct transfer *transfer = call->state;
-    struct evbuffer *out = err ? NULL : call_stream(call, 206, "application/octet-stream", transfer->size);
-    if (err) {
-        call_fail(call, err);
-    } else if (out) {
+    struct evbuffer *out = call_stream(call, 206, "application/octet-stream", transfer->size);
+    if (out)
         evbuffer_add_buffer(out, transfer->data);
-        call_end(call);
-    }
-    call_release(call);
+    call_end(call);
 }
 
 static int write_pack(void *arg, struct error *err)
 {
-    struct transfer *transfer = ((struct call *)arg)->state;
+    struct transfer *transfer = arg;
     return store_write(transfer->key, evbuffer_pullup(transfer->data, -1),
                        evbuffer_get_length(transfer->data), err);
 }
 
-static void on_written(void *arg, const struct error *err)
+static void on_written(struct call *call)
 {
-    if (err)
-        call_fail(arg, err);
-    else
-        call_reply(arg, 204, NULL);
-    call_release(arg);
+    call_reply(call, 204, NULL);
 }
 
 static void on_body(void *arg, struct evbuffer *body)
@@ -97,8 +88,7 @@ static void on_body(void *arg, struct evbuffer *body)
         return;
     }
     evbuffer_add_buffer(transfer->data, body);
-    call_hold(call);
-    offload_start(write_pack, on_written, call);
+    offload_step(call, write_pack, on_written);
 }
 
 static bool take_range(struct transfer *transfer, const char *header)
@@ -124,8 +114,7 @@ static void begin(struct call *call, char *key)
     } else if (!take_range(transfer, http_header(call->http, "Range"))) {
         call_refuse(call, "invalid_request", "A pack is read by one range.");
     } else {
-        call_hold(call);
-        offload_start(read_pack, on_read, call);
+        offload_step(call, read_pack, on_read);
     }
 }
 

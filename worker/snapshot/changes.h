@@ -14,8 +14,7 @@ struct lockstep {
 };
 
 bool changes_step(struct lockstep *step);
+/* Steps two trees to the next path that differs. An entry that does not count becomes NULL. */
+bool changes_next(struct lockstep *step, const char *below, bool empty_folders);
 /* Sets `items` and `truncated`. `below` is a path to keep to, or "". */
 void changes_list(const struct manifest *old, const struct manifest *new, const char *below, json_t *result);
-/* Sets `patch`, in base64, for `git apply`. `tree` has the old contents. */
-MUST_CHECK int changes_patch(struct work *work, const char *tree, const struct manifest *old,
-                             const struct capture *new, const char *below, json_t *result, struct error *err);

@@ -8,6 +8,7 @@
 #include "worker/snapshot/freezer.h"
 #include "worker/snapshot/git_state.h"
 #include "worker/snapshot/merge.h"
+#include "worker/snapshot/patch.h"
 #include "worker/snapshot/plant.h"
 #include "worker/snapshot/upload.h"
 
@@ -67,7 +68,7 @@ static int compare(struct view *view, json_t *result, struct error *err)
     if (download_manifest(work, tree, &base, NULL, err) || capture_take(view, false, &capture, err))
         return -1;
     if (json_flag(work->order, "patch"))
-        return changes_patch(work, tree, &base, &capture, below, result, err);
+        return patch_write(work, tree, &base, &capture, below, result, err);
     changes_list(&base, &capture.manifest, below, result);
     return 0;
 }
