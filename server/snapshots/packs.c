@@ -1,4 +1,6 @@
 /* How workers reach packs: the URLs that they are given, and the serving of those of a local store. */
+#include "paddock/http_fetch.h"
+#include "paddock/loop.h"
 #include "paddock/manifest.h"
 #include "server/files/range.h"
 #include "server/snapshots/offload.h"
@@ -7,14 +9,19 @@
 #include <string.h>
 
 #define TRANSFERS_MAX 32 /* each may have a pack in memory */
+#define SPARE_SECONDS 3
 
 struct transfer {
     char *key;
-    struct evbuffer *data;
+    char *data;
     uint64_t start, size;
+    struct timer *deadline; /* for a pack to arrive; NULL if one is being read */
 };
 
 static size_t transfers;
+/* The last pack's block waits a while for the next: touching fresh pages costs more than filling them. */
+static char *spare;
+static bool spare_is_timed;
 
 static json_t *url_of(const char *method, const json_t *key)
 {
@@ -38,11 +45,29 @@ void snapshots_answer_worker(struct call *call, const struct result *result)
     call_reply_result(call, result);
 }
 
+static void drop_spare(int fd, short what, void *arg)
+{
+    free(TAKE(spare));
+    spare_is_timed = false;
+}
+
+static void keep_spare(char *block)
+{
+    free(spare);
+    spare = block;
+    if (!spare_is_timed)
+        spare_is_timed =
+            !event_base_once(loop, -1, EV_TIMEOUT, drop_spare, NULL, &(struct timeval){SPARE_SECONDS, 0});
+}
+
 static void clear_transfer(struct call *call)
 {
     struct transfer *transfer = call->state;
     free(transfer->key);
-    evbuffer_free(transfer->data);
+    if (transfer->deadline)
+        keep_spare(TAKE(transfer->data));
+    free(transfer->data);
+    timer_free(transfer->deadline);
     transfers--;
 }
 
@@ -54,8 +79,8 @@ static void free_piece(const void *data, size_t size, void *arg)
 static int read_pack(void *arg, struct error *err)
 {
     struct transfer *transfer = arg;
-    void *data = store_read(transfer->key, transfer->start, transfer->size, err);
-    return data ? evbuffer_add_reference(transfer->data, data, transfer->size, free_piece, NULL) : -1;
+    transfer->data = store_read(transfer->key, transfer->start, transfer->size, err);
+    return transfer->data ? 0 : -1;
 }
 
 static void on_read(struct call *call)
@@ -63,15 +88,14 @@ static void on_read(struct call *call)
     struct transfer *transfer = call->state;
     struct evbuffer *out = call_stream(call, 206, "application/octet-stream", transfer->size);
     if (out)
-        evbuffer_add_buffer(out, transfer->data);
+        evbuffer_add_reference(out, TAKE(transfer->data), transfer->size, free_piece, NULL);
     call_end(call);
 }
 
 static int write_pack(void *arg, struct error *err)
 {
     struct transfer *transfer = arg;
-    return store_write(transfer->key, evbuffer_pullup(transfer->data, -1),
-                       evbuffer_get_length(transfer->data), err);
+    return store_write(transfer->key, transfer->data, transfer->size, err);
 }
 
 static void on_written(struct call *call)
@@ -79,16 +103,36 @@ static void on_written(struct call *call)
     call_reply(call, 204, NULL);
 }
 
-static void on_body(void *arg, struct evbuffer *body)
+static bool on_data(void *arg, const void *data, size_t size)
 {
     struct call *call = arg;
     struct transfer *transfer = call->state;
-    if (!body) {
+    if (size > MANIFEST_PACK_MAX - transfer->size) {
         call_refuse(call, "too_large", "A pack is at most %zu MiB.", MANIFEST_PACK_MAX / MIB);
-        return;
+    } else if (size) {
+        memcpy(transfer->data + transfer->size, data, size);
+        transfer->size += size;
+    } else {
+        timer_stop(transfer->deadline);
+        offload_step(call, write_pack, on_written);
     }
-    evbuffer_add_buffer(transfer->data, body);
-    offload_step(call, write_pack, on_written);
+    return true;
+}
+
+static void on_late(void *arg)
+{
+    const struct call *call = arg;
+    if (call->http)
+        http_abort(call->http);
+}
+
+static void receive_pack(struct call *call)
+{
+    struct transfer *transfer = call->state;
+    transfer->data = spare ? TAKE(spare) : must(malloc(MANIFEST_PACK_MAX));
+    transfer->deadline = timer_new(on_late, call);
+    timer_set(transfer->deadline, HTTP_FETCH_SECONDS);
+    http_read_stream(call->http, on_data);
 }
 
 static bool take_range(struct transfer *transfer, const char *header)
@@ -105,12 +149,11 @@ static bool take_range(struct transfer *transfer, const char *header)
 static void begin(struct call *call, char *key)
 {
     struct transfer *transfer = call_state(call, sizeof *transfer, clear_transfer);
-    *transfer = (struct transfer){.data = must(evbuffer_new())};
     transfer->key = key;
     if (++transfers > TRANSFERS_MAX) {
         call_refuse(call, "no_capacity", "The server's store is busy. Try again shortly.");
     } else if (!strcmp(http_method(call->http), "PUT")) {
-        http_read_body(call->http, MANIFEST_PACK_MAX, on_body);
+        receive_pack(call);
     } else if (!take_range(transfer, http_header(call->http, "Range"))) {
         call_refuse(call, "invalid_request", "A pack is read by one range.");
     } else {
