@@ -93,6 +93,8 @@ static int load(const struct patch *patch, const struct manifest_entry *entry, b
 static int add_file(const struct patch *patch, const struct manifest_entry *old,
                     const struct manifest_entry *new, struct error *err)
 {
+    if (!old && !new)
+        return 0;
     json_int_t old_size = old ? (json_int_t)old->size : 0, new_size = new ? (json_int_t) new->size : 0;
     const char *path = (old ? old : new)->path;
     if (old && new &&digest_equal(&old->digest, &new->digest)) {
