@@ -50,7 +50,7 @@ $(call objects,server/database.c $(wildcard cli/admin/*.c)): $(wildcard migratio
 
 $(BUILD)/obj/server-files.c: docs/openapi.yaml server/mcp/tools.json $(wildcard server/console/*)
 $(BUILD)/obj/worker-files.c: worker/seccomp.json
-$(BUILD)/obj/cli-files.c: $(wildcard migrations/*.sql) deploy/images/busybox.sh
+$(BUILD)/obj/cli-files.c: $(wildcard migrations/*.sql) deploy/images/busybox.sh deploy/images/layout.sh
 $(BUILD)/obj/%-files.c:
 	@mkdir -p $(@D)
 	@deploy/embed.sh $(sort $^) >$@

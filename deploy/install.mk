@@ -10,9 +10,6 @@ DEB = build/paddock_$(VERSION)_$(shell dpkg --print-architecture).deb
 CPPFLAGS_ALL += -DPADDOCK_VERSION=$(VERSION)
 $(call objects,cli/main.c): deploy/install.mk
 
-# The CLI embeds the recipe busybox.sh, which sources this.
-$(BUILD)/obj/cli-files.c: deploy/images/layout.sh
-
 # The programs find each other side by side.
 install: programs ## install under PREFIX (/usr/local), inside DESTDIR if that is set
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)
