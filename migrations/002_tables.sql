@@ -348,7 +348,7 @@ create table paddock.commands (
     finished_at timestamptz,
     primary key (tenant_id, id),
     check ((state = 'running') = (finished_at is null)),
-    check ((state in ('running', 'lost')) = (exit_code is null))
+    check ((state = any ('{running,lost}')) = (exit_code is null))
 );
 create index on paddock.commands (tenant_id, seq) where seq is not null;
 create index on paddock.commands (tenant_id, scope_id, seq) where scope_id is not null;

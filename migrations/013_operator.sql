@@ -245,7 +245,8 @@ begin atomic
     on conflict (name) do update set key_hash = excluded.key_hash;
 end;
 
--- Tables are small when a connection first plans its statements, and it keeps those plans as they grow.
+-- Tables are small when a connection first plans its statements, and it keeps those plans as they grow. The search
+-- path is that of the functions, or every plan would be checked against it again in each call.
 create function paddock.allow_server(login name) returns void language plpgsql as $$
 declare
     setting text;
@@ -253,7 +254,8 @@ begin
     execute format('grant usage on schema api to %I', login);
     execute format('grant execute on all functions in schema api to %I', login);
     foreach setting in array array['statement_timeout = ''25s''', 'jit = off', 'enable_seqscan = off',
-        'plan_cache_mode = force_generic_plan', 'default_transaction_isolation = ''read committed''']
+        'search_path = pg_catalog, pg_temp', 'plan_cache_mode = force_generic_plan',
+        'default_transaction_isolation = ''read committed''']
     loop
         execute format('alter role %I in database %I set %s', login, current_database(), setting);
     end loop;
