@@ -1,19 +1,26 @@
 -- Approvals and grants. Whoever changes one holds its scope's row.
 set local role paddock_owner;
 
-create function paddock.show(a paddock.approvals) returns jsonb
-language plpgsql stable set plan_cache_mode = force_generic_plan as $$
+create function paddock.show(a paddock.approvals, s paddock.scopes) returns jsonb language plpgsql stable as $$
+declare
+    shown text;
 begin
-    return (select jsonb_build_object(
+    select left(command, 4096) into shown from paddock.commands where tenant_id = a.tenant_id and id = a.command_id;
+    return jsonb_build_object(
         'id', a.id, 'scope_id', a.scope_id, 'thread_id', s.thread_id, 'subject', a.subject, 'command_id', a.command_id,
-        'command', (select left(command, 4096) from paddock.commands where tenant_id = a.tenant_id and id = a.command_id),
-        'host', a.host, 'port', a.port,
+        'command', shown, 'host', a.host, 'port', a.port,
         'state', case when a.state = 'pending' and a.expires_at <= now() then 'expired' else a.state end,
         'decision', a.decision, 'decided_by', a.decided_by, 'decided_at', paddock.rfc3339(a.decided_at),
         'reason', a.reason, 'temporary_seconds', s.network -> 'temporary_seconds',
         'held_until', paddock.rfc3339(a.held_until), 'created_at', paddock.rfc3339(a.created_at),
-        'expires_at', paddock.rfc3339(a.expires_at))
-    from paddock.scopes s where s.tenant_id = a.tenant_id and s.id = a.scope_id);
+        'expires_at', paddock.rfc3339(a.expires_at));
+end
+$$;
+
+create function paddock.show(a paddock.approvals) returns jsonb
+language plpgsql stable set plan_cache_mode = force_generic_plan as $$
+begin
+    return (select paddock.show(a, s) from paddock.scopes s where s.tenant_id = a.tenant_id and s.id = a.scope_id);
 end
 $$;
 
@@ -132,7 +139,7 @@ declare
     a paddock.approvals;
 begin
     select * into a from paddock.approvals where tenant_id = c.tenant_id and id = c.id;
-    return paddock.reply(200, paddock.show(a));
+    return paddock.reply(200, paddock.show(a, c.scope));
 end
 $$;
 
@@ -180,7 +187,7 @@ begin
         end if;
     end if;
     -- The policy goes with the poke, so that the held connection need not wait for a sync.
-    return paddock.reply(200, paddock.show(a), jsonb_build_object(
+    return paddock.reply(200, paddock.show(a, c.scope), jsonb_build_object(
         'reason', format('%s %s:%s', a.decision, a.host, a.port),
         'with_poke', (select paddock.policy(t, c.scope, b) from paddock.sandboxes b join paddock.tenants t on t.id = b.tenant_id
                       where b.tenant_id = c.tenant_id and b.scope_id = a.scope_id)));

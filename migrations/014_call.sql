@@ -1,8 +1,8 @@
 -- The one way in for every route: authenticate, authorize, act and audit, in one transaction.
 --
 -- A request is {key_hash, request_id, route: {operation, function, action, kind, audit, gated, owned, primary},
--- resource, params, body, stamp, idempotency: {hash, request_hash}, again, check_only}. `again` marks the later
--- queries of one HTTP request, which only read.
+-- resource, params, body, stamp, idempotency: {hash, request_hash}, paid, check_only}. `paid` marks the later
+-- queries of one HTTP request, which the quota on requests has counted already.
 --
 -- PL/pgSQL compiles each expression anew in every transaction that reaches it, and PERFORM starts the executor. So the
 -- usual call passes few tests here, and a function that it needs is assigned to `ignored`.
@@ -208,7 +208,7 @@ declare
     extra text;
     ignored text;
 begin
-    if (c.tenant).quotas -> 'requests_per_second' <> 'null' and not request ? 'again' then
+    if (c.tenant).quotas -> 'requests_per_second' <> 'null' and not request ? 'paid' then
         throttled := not paddock.call_take_token(c.tenant_id, ((c.tenant).quotas -> 'requests_per_second')::double precision);
     end if;
     -- A refusal undoes this block and no more, so its audit row is kept.

@@ -48,7 +48,7 @@ struct call {
     /* The plumbing's own. */
     TAILQ_ENTRY(call) link;
     int holds, status;
-    bool answered, gone, queried, streams_events;
+    bool answered, gone, queried, paid, streams_events;
     double started;
     call_step *clear;
     struct call *parent;

@@ -38,9 +38,12 @@ static void send_request(const struct route *route, bool acts, json_t *request, 
     json_object_set_new(request, "resource", route_resource(route, json_get(request, "params")));
     json_object_set_new(request, "key_hash", json_string(call->key_hash));
     json_object_set_new(request, "request_id", json_string(call->request_id));
-    if (call->queried)
-        json_object_set_new(request, "again", json_true());
-    call->queried = true;
+    /* One HTTP request takes one of the tenant's requests a second, however many queries and sub-calls it
+     * has. */
+    struct call *payer = call->parent ? call->parent : call;
+    if (payer->paid || call->paid)
+        json_object_set_new(request, "paid", json_true());
+    call->queried = call->paid = payer->paid = true;
     call_hold(call);
     database_call(*call->tenant_id ? call->tenant_id : "operator", "call", request,
                   data ? evbuffer_pullup(data, -1) : NULL, data ? evbuffer_get_length(data) : 0, on_done,

@@ -227,7 +227,6 @@ def test_unfinished_frames_of_input_share_a_budget(stack, box):
         assert any(b"resource_exhausted" in stream.getresponse().read() for stream in streams)
 
 
-@pytest.mark.xfail(reason="each sub-call takes a token of its own", raises=AssertionError, strict=True)
 def test_a_request_that_the_rate_admits_is_carried_through(operator, tenant, box):
     expect(operator.patch(f"/v1/tenants/{tenant.id}", json={"quotas": {"requests_per_second": 1}}))
     files = b"".join(part(f"/workspace/{number}", b"x") for number in range(20)) + b"--b--"
