@@ -95,6 +95,16 @@ def test_a_strict_sandbox_is_read_only_but_for_its_work(tenant):
     assert scope.sh("cat ~/kept kept; ls /tmp") == "home\nwork\n"
 
 
+def test_a_sandbox_has_its_own_share_of_inotify(tenant, debian):
+    script = (
+        "import ctypes; libc = ctypes.CDLL(None); print(sum(libc.inotify_init() >= 0 for _ in range(140)))"
+    )
+    host = int(Path("/proc/sys/user/max_inotify_instances").read_text())
+    scope = tenant.scope(image=debian)
+    refused(scope, "echo 1000 >/proc/sys/user/max_inotify_instances", user="root")
+    assert int(scope.sh(["python3", "-c", script], user="root")) == min(128, host // 4)
+
+
 def test_system_calls_outside_the_allowlist_are_refused(tenant, debian):
     script = """
 import ctypes, errno, resource, socket, threading
