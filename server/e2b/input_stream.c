@@ -52,6 +52,7 @@ static void take_message(struct call *call, json_t *message)
         json_object_update(call->body, json_get(message, "start"));
         e2b_find_process(call, "running", on_found);
     } else if (e2b_take_input(call, json_get(message, "data"))) {
+        call->paid = false; /* a stream has no end, so each of its frames counts as a request */
         call_sub(call, "command_stdin", e2b_params(call, json_pack("{s:O}", "id", stream->command_id)), NULL,
                  call->data, &(struct call_sink){.on_reply = on_written});
     }

@@ -231,3 +231,17 @@ def test_a_request_that_the_rate_admits_is_carried_through(operator, tenant, box
     expect(operator.patch(f"/v1/tenants/{tenant.id}", json={"quotas": {"requests_per_second": 1}}))
     files = b"".join(part(f"/workspace/{number}", b"x") for number in range(20)) + b"--b--"
     assert len(expect(box.request("POST", "/files", FORM, content=files))) == 20
+
+
+def test_a_polled_watcher_is_one_request(operator, tenant, box):
+    expect(operator.patch(f"/v1/tenants/{tenant.id}", json={"quotas": {"requests_per_second": 1}}))
+    expect(box.call("filesystem.Filesystem/CreateWatcher", path="/workspace"))
+
+
+def test_a_stream_of_input_does_not_escape_the_rate(operator, tenant, box):
+    sent = [{"start": {"process": {"pid": box.start("cat")}}}] + [
+        {"data": {"input": {"stdin": "aGk="}}}
+    ] * 200
+    expect(operator.patch(f"/v1/tenants/{tenant.id}", json={"quotas": {"requests_per_second": 1}}))
+    *_, last = box.stream("process.Process/StreamInput", *sent)
+    assert last["error"]["code"] == "resource_exhausted"
