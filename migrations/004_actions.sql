@@ -38,8 +38,8 @@ return '{admin,platform,agent,approver,viewer}'::text[];
 create function paddock.names_action(patterns text[], action text) returns boolean language sql immutable
 return patterns && array[action, split_part(action, ':', 1) || ':*', '*'];
 
--- {"ROLE BOUND": "{action, ...}"}. Only a migration changes the actions, and servers restart for one, so this is
--- immutable: it is worked out when its caller is planned, and not for each call.
+-- {"ROLE BOUND": "{action, ...}"}. As immutable, it is worked out when its caller is planned, and not for each call.
+-- So a migration that changes the actions must also replace role_actions, or a pooler's sessions keep the old ones.
 create function paddock.builtin_actions() returns jsonb language sql immutable
 return (select jsonb_object_agg(concat(role, ' ', bound), array(
             select a.name from paddock.actions a

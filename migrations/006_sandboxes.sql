@@ -225,8 +225,9 @@ begin
         perform paddock.refuse_if_moving(b.moving or b.must_move);
         b := paddock.sandbox_wake(t, b);
     end if;
-    select jsonb_build_object('worker', address, 'as_of', b.admissions) into admitted
-    from paddock.worker_addresses where id = b.worker_id;
+    -- `t` is from before the lock, and the newest `as_of` must go with the newest skills.
+    select jsonb_build_object('worker', address, 'as_of', b.admissions), (select skills_revision from paddock.tenants where id = t.id)
+    into admitted, t.skills_revision from paddock.worker_addresses where id = b.worker_id;
     if paddock.sandbox_stamp(t, s, b) = kept_stamp then
         return admitted;
     end if;
