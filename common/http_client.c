@@ -9,13 +9,14 @@
 #include <curl/curl.h>
 
 #define REPLY_MAX (32 * MIB)
+#define REPEAT_SECONDS 1
 
 struct transfer {
     TAILQ_ENTRY(transfer) link;
     CURL *easy;
     struct curl_slist *headers;
     struct evbuffer *out, *in;
-    bool sent;
+    double sent_at; /* 0 until then */
     void (*done)(void *arg, const struct http_reply *reply);
     void *arg;
 };
@@ -31,7 +32,7 @@ static void finish(struct transfer *transfer, CURLcode result)
     curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
     json_auto_t *body =
         json_loadb((char *)evbuffer_pullup(transfer->in, -1), evbuffer_get_length(transfer->in), 0, NULL);
-    struct http_reply reply = {.sent = transfer->sent};
+    struct http_reply reply = {.sent = transfer->sent_at > 0};
     if (result == CURLE_UNSUPPORTED_PROTOCOL)
         fail(&reply.error, "unreachable", "off loopback its URL must be https://, unless --allow-plaintext");
     else if (result != CURLE_OK)
@@ -126,10 +127,14 @@ static size_t on_data(char *data, size_t size, size_t count, void *arg)
     return count;
 }
 
+/* libcurl sends a request again if a reused connection breaks. The peer knows a repeat only for a short
+ * while. */
 static int on_connected(void *arg, char *peer, char *local, int peer_port, int local_port)
 {
-    ((struct transfer *)arg)->sent = true;
-    return CURL_PREREQFUNC_OK;
+    struct transfer *transfer = arg;
+    if (!transfer->sent_at)
+        transfer->sent_at = loop_now();
+    return loop_now() - transfer->sent_at < REPEAT_SECONDS ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
 }
 
 static int on_socket(void *arg, curl_socket_t fd, curlsocktype purpose)

@@ -38,14 +38,22 @@ struct command {
     struct timer *backstop;
 };
 
-/* Whether each ended command was interactive, by scope and id. */
-static struct tombstones ended;
+/* By scope and id: whether each command that ended lately was interactive. A request is repeated only at once
+ * (see http_client.c), and the guest too knows its last commands, so few are enough. */
+static struct tombstones ended = {.most = 16384};
+/* Those that were called lost or cancelled before they came, which may take long. */
+static struct tombstones given_up = {.most = 200000};
 #define KEY(scope_id, id) make_key((char[2 *ID_SIZE]){0}, scope_id, id)
 
 static const char *make_key(char *key, const char *scope_id, const char *id)
 {
     snprintf(key, (size_t)2 * ID_SIZE, "%s/%s", scope_id, id);
     return key;
+}
+
+static bool is_over(const char *scope_id, const char *id)
+{
+    return tombstone_get(&ended, KEY(scope_id, id)) || tombstone_get(&given_up, KEY(scope_id, id));
 }
 
 static struct command *find(const struct sandbox *sandbox, const char *id)
@@ -109,6 +117,7 @@ void command_forget_all(struct sandbox *sandbox)
 void command_close(void)
 {
     tombstone_clear(&ended);
+    tombstone_clear(&given_up);
 }
 
 static void on_overdue(void *arg)
@@ -175,7 +184,7 @@ int command_submit(struct frame *frame, struct error *err)
     const char *id = json_text(fields, "id");
     if (!id_valid(id))
         return fail(err, "invalid_request", "The command's id is not a UUID.");
-    if (tombstone_get(&ended, KEY(json_str(spec, "scope_id"), id)))
+    if (is_over(json_str(spec, "scope_id"), id))
         return 0;
     struct sandbox *sandbox = sandbox_want(spec, err);
     if (!sandbox || find(sandbox, id))
@@ -303,8 +312,8 @@ void command_reconcile(const json_t *order)
         /* The database's clock started before the sandbox did, so allow for a slow start. */
         timer_within(command->backstop,
                      json_number_value(json_get(order, "seconds_left")) + 6 * GRACE_SECONDS);
-    } else if (!command_may_run(sandbox, id) && !tombstone_get(&ended, KEY(scope_id, id))) {
-        tombstone_put(&ended, KEY(scope_id, id), json_false());
+    } else if (!command_may_run(sandbox, id) && !is_over(scope_id, id)) {
+        tombstone_put(&given_up, KEY(scope_id, id), json_false());
         report_item(exit_item(scope_id, id, cancelled ? "cancelled" : "lost", cancelled ? KILLED : -1, NULL));
     }
 }

@@ -18,7 +18,7 @@
 struct sandbox_list sandboxes = TAILQ_HEAD_INITIALIZER(sandboxes);
 static struct map by_scope;
 /* {deleted, stopped}: orders that a request which is still on its way must not undo. */
-static struct tombstones orders;
+static struct tombstones orders = {.most = 200000};
 
 struct sandbox *sandbox_find(const char *scope_id)
 {

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #define KEEP_SECONDS 600
-#define KEEP_MAX 200000
 
 struct tombstone {
     TAILQ_ENTRY(tombstone) link;
@@ -36,7 +35,7 @@ void tombstone_put(struct tombstones *set, const char *key, json_t *value)
     TAILQ_INSERT_TAIL(&set->by_age, stone, link);
     map_put(&set->by_key, stone->key, stone);
     TAILQ_FOREACH_SAFE (oldest, &set->by_age, link) {
-        if (oldest->expires > now && set->by_key.count <= KEEP_MAX)
+        if (oldest->expires > now && set->by_key.count <= set->most)
             break;
         drop(set, oldest);
     }
