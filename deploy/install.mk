@@ -19,7 +19,6 @@ install: programs ## install under PREFIX (/usr/local), inside DESTDIR if that i
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/paddock" docs/*.*
 	install -D -m 644 LICENSE "$(DESTDIR)$(PREFIX)/share/doc/paddock/copyright"
 	install -D -m 644 deploy/systemd/sysusers.conf "$(DESTDIR)$(PREFIX)/lib/sysusers.d/paddock.conf"
-	install -D -m 644 deploy/systemd/sysctl.conf "$(DESTDIR)$(PREFIX)/lib/sysctl.d/60-paddock.conf"
 	install -D -m 644 -t "$(DESTDIR)$(UNIT_DIR)" deploy/systemd/*.service
 	sed -i 's|@PREFIX@|$(PREFIX)|' "$(DESTDIR)$(UNIT_DIR)"/paddock-*.service
 

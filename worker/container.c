@@ -6,7 +6,6 @@
 #include "paddock/secret.h"
 #include "worker/cgroup.h"
 #include "worker/disk.h"
-#include "worker/inotify.h"
 #include "worker/oci.h"
 #include "worker/record.h"
 #include "worker/stage.h"
@@ -100,8 +99,7 @@ int container_launch(const json_t *plan, json_t *result, struct error *err)
         return -1;
     AUTO_FREE char *digits = file_load(STAGE "/pid", err);
     pid_t pid = digits ? (pid_t)strtol(digits, NULL, 10) : 0;
-    if (!digits || verify_confinement(pid, config, runtime_is(plan, "runsc"), err) ||
-        (!runtime_is(plan, "runsc") && inotify_limit(pid, err)))
+    if (!digits || verify_confinement(pid, config, runtime_is(plan, "runsc"), err))
         return -1;
     return json_object_update_new(result,
                                   json_pack("{s:i,s:o}", "pid", pid, "oom_file", cgroup_oom_file(pid)));

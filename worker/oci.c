@@ -10,12 +10,10 @@
 
 #include <stdint.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #define CPU_PERIOD 100000
 #define KERNEL_PIDS_MAX 4194304
 #define TMPFS_KB 65536
-#define OPEN_FILES_MAX 65536
 /* Room for the guest, its helpers, and a command that ends what used up the rest. */
 #define SPARE_PIDS (GUEST_HELPERS_MAX + 16)
 #define SPARE_MB 32
@@ -111,17 +109,6 @@ static json_t *resources_of(const json_t *limits, bool gvisor)
     return resources;
 }
 
-static json_t *rlimit(const char *type, rlim_t value)
-{
-    return json_pack("{s:s,s:I,s:I}", "type", type, "soft", (json_int_t)value, "hard", (json_int_t)value);
-}
-
-static rlim_t at_most(int resource, rlim_t wanted)
-{
-    struct rlimit own;
-    return !getrlimit(resource, &own) && own.rlim_max < wanted ? own.rlim_max : wanted;
-}
-
 static json_t *process_of(const json_t *plan)
 {
     json_auto_t *guest = json_copy(json_get(plan, "config")), *capabilities = words(GUEST_CAPABILITIES);
@@ -130,12 +117,10 @@ static json_t *process_of(const json_t *plan)
                                             json_flag(plan, "strict"), "pids",
                                             json_int(json_get(plan, "limits"), "pids")));
     AUTO_FREE char *text = json_print(guest);
-    /* No core dumps: the host's handler would get them. */
-    return json_pack("{s:[s],s:s,s:[s,s+],s:{s:i,s:i},s:b,s:{s:O,s:O,s:O},s:[oo]}", "args", GUEST_PROGRAM,
-                     "cwd", "/", "env", "HOME=/", GUEST_VARIABLE "=", text, "user", "uid", 0, "gid", 0,
+    return json_pack("{s:[s],s:s,s:[s,s+],s:{s:i,s:i},s:b,s:{s:O,s:O,s:O}}", "args", GUEST_PROGRAM, "cwd",
+                     "/", "env", "HOME=/", GUEST_VARIABLE "=", text, "user", "uid", 0, "gid", 0,
                      "noNewPrivileges", true, "capabilities", "bounding", capabilities, "effective",
-                     capabilities, "permitted", capabilities, "rlimits", rlimit("RLIMIT_CORE", 0),
-                     rlimit("RLIMIT_NOFILE", at_most(RLIMIT_NOFILE, OPEN_FILES_MAX)));
+                     capabilities, "permitted", capabilities);
 }
 
 static json_t *linux_of(const json_t *plan, const char *name, unsigned first_id, bool gvisor)
@@ -146,6 +131,8 @@ static json_t *linux_of(const json_t *plan, const char *name, unsigned first_id,
     json_t *namespaces = json_array();
     for (size_t i = 0; i < COUNT(kinds); i++)
         json_array_append_new(namespaces, json_pack("{s:s}", "type", kinds[i]));
+    if (!gvisor)
+        json_object_set_new(json_array_get(namespaces, 0), "path", json_string(STAGE_USERS));
     /* runc puts a relative path under the worker's cgroup (v1) or beside it (v2); crun, at the top. */
     const char *cgroup = settings.cgroup ? PATH("%s/%s", settings.cgroup, name) : name;
     json_t *section =

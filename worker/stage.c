@@ -13,10 +13,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/securebits.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
@@ -51,13 +53,27 @@ static int write_map(pid_t pid, const char *name, const char *map)
     return fd < 0 ? -1 : file_write_all(fd, map, strlen(map));
 }
 
-/* A user namespace that serves only as a mount's id map. */
-static int make_map(unsigned first_id, bool with_host_root, struct error *err)
+/* The kernel counts a namespace's inotify watches, pending signals and the like as its maker's. Made by root,
+ * one sandbox's could use up every other's, and the host's. */
+static pid_t clone_as(uid_t maker)
 {
     static char stack[64 * KIB] __attribute__((aligned(16)));
-    const char *map = PATH("0 %u %d\n%s", first_id, STAGE_ID_COUNT, with_host_root ? "65536 0 1\n" : "");
+    int bits = prctl(PR_GET_SECUREBITS);
+    if (prctl(PR_SET_SECUREBITS, bits | SECBIT_NO_SETUID_FIXUP) || seteuid(maker))
+        return -1;
     /* The child only waits to be killed, so it needs no copy of the worker's memory. */
     pid_t pid = clone(hold_namespace, stack + sizeof stack, CLONE_NEWUSER | CLONE_VM | SIGCHLD, NULL);
+    /* A change of user has cleared the job's signal. */
+    if (seteuid(0) || prctl(PR_SET_SECUREBITS, bits) || prctl(PR_SET_PDEATHSIG, SIGKILL))
+        abort();
+    return pid;
+}
+
+/* A user namespace, which also serves as a mount's id map. */
+static int make_map(unsigned first_id, bool with_host_root, struct error *err)
+{
+    const char *map = PATH("0 %u %d\n%s", first_id, STAGE_ID_COUNT, with_host_root ? "65536 0 1\n" : "");
+    pid_t pid = clone_as(first_id);
     if (pid < 0)
         return fail_errno(err, "make a user namespace");
     int fd = write_map(pid, "uid_map", map) || write_map(pid, "gid_map", map)
@@ -204,6 +220,15 @@ static int make_stage(struct error *err)
     return file_make_folder(STAGE "/private", 0700, err);
 }
 
+static int keep_namespace(int namespace, struct error *err)
+{
+    if (file_save(STAGE_USERS, "", 0600, err))
+        return -1;
+    return mount(PATH("/proc/self/fd/%d", namespace), STAGE_USERS, NULL, MS_BIND, NULL)
+               ? fail_errno(err, "mount " STAGE_USERS)
+               : 0;
+}
+
 int stage_build(const json_t *plan, unsigned *first_id, struct error *err)
 {
     const char *scope_id = json_str(plan, "scope_id"), *digest = json_str(plan, "image");
@@ -223,7 +248,7 @@ int stage_build(const json_t *plan, unsigned *first_id, struct error *err)
     AUTO_CLOSE int map = make_map(*first_id, false, err);
     /* An overlay keeps its own files as the host's root, and is silently read-only if it cannot. */
     AUTO_CLOSE int upper_map = map < 0 ? -1 : make_map(*first_id, true, err);
-    if (upper_map < 0 || bind_to(RAW_DISK, STAGE_DISK, map, true, err) ||
+    if (upper_map < 0 || keep_namespace(map, err) || bind_to(RAW_DISK, STAGE_DISK, map, true, err) ||
         mount_root(plan, root, map, upper_map, err) ||
         (json_get(plan, "base") && mount_fork(plan, map, upper_map, err)) ||
         mount_own_files(scope_id, *first_id, err) ||

@@ -13,7 +13,8 @@
 #define STAGE_SKILLS STAGE "/skills"
 #define STAGE_GUEST STAGE "/guest"
 #define STAGE_SOCKET STAGE "/socket"
-#define STAGE_OWN STAGE "/own" /* has mount points for the last two */
+#define STAGE_OWN STAGE "/own"     /* has mount points for the last two */
+#define STAGE_USERS STAGE "/users" /* the user namespace for the sandbox */
 
 #define STAGE_ID_COUNT 65536
 

@@ -1,11 +1,13 @@
 """What confines a sandbox, what its limits protect, and what a worker does on a host that cannot enforce them."""
 
 import contextlib
+import fcntl
 import json
 import os
 import re
 import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,6 +17,7 @@ import sandboxes
 from harness import BUILD, ROOT, eventually, expect, run
 
 PROFILES = ["standard", "strict"]
+NS_GET_OWNER_UID = 0xB704
 
 
 def status(scope, **fields):
@@ -95,14 +98,16 @@ def test_a_strict_sandbox_is_read_only_but_for_its_work(tenant):
     assert scope.sh("cat ~/kept kept; ls /tmp") == "home\nwork\n"
 
 
-def test_a_sandbox_has_its_own_share_of_inotify(tenant, debian):
-    script = (
-        "import ctypes; libc = ctypes.CDLL(None); print(sum(libc.inotify_init() >= 0 for _ in range(140)))"
-    )
-    host = int(Path("/proc/sys/user/max_inotify_instances").read_text())
-    scope = tenant.scope(image=debian)
-    refused(scope, "echo 1000 >/proc/sys/user/max_inotify_instances", user="root")
-    assert int(scope.sh(["python3", "-c", script], user="root")) == min(128, host // 4)
+def test_the_kernel_counts_a_sandbox_as_a_user_of_its_own(stack, scope):
+    """As root's, its inotify instances and pending signals would come out of every other sandbox's."""
+    scope.sh("true")
+    pid, owner = sandboxes.record(stack, scope)["pid"], bytearray(4)
+    with open(f"/proc/{pid}/ns/user", "rb") as namespace:
+        fcntl.ioctl(namespace, NS_GET_OWNER_UID, owner)
+    first_id = int(Path(f"/proc/{pid}/uid_map").read_text().split()[1])
+    assert int.from_bytes(owner, sys.byteorder) == first_id != 0
+    core, files = scope.sh("ulimit -Hc; ulimit -Hn", user="root").split()
+    assert core == "0" and 1024 <= int(files) <= 65536
 
 
 def test_system_calls_outside_the_allowlist_are_refused(tenant, debian):

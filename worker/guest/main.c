@@ -12,10 +12,14 @@
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define OPEN_FILES_MAX 65536
 
 static void reap(int fd, short what, void *arg)
 {
@@ -57,12 +61,25 @@ static int shed_inheritance(struct error *err)
     return 0;
 }
 
+/* The runtime could set these only with CAP_SYS_RESOURCE, which a worker in a container may lack. A core dump
+ * would go to the host's handler. */
+static int lower_limits(struct error *err)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files))
+        return fail_errno(err, "read a limit");
+    files.rlim_cur = files.rlim_max = MIN(files.rlim_max, OPEN_FILES_MAX);
+    return setrlimit(RLIMIT_NOFILE, &files) || setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0})
+               ? fail_errno(err, "lower a limit")
+               : 0;
+}
+
 static int start(char *variable, struct error *err)
 {
     json_auto_t *config = json_loads(variable, 0, NULL);
     explicit_bzero(variable, strlen(variable));
     clearenv();
-    if (user_open(config, err) || shed_inheritance(err))
+    if (lower_limits(err) || user_open(config, err) || shed_inheritance(err))
         return -1;
     loop_open();
     if (watch_children(err) || proxy_relay_open(err))
