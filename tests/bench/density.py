@@ -48,8 +48,7 @@ def cpu_seconds(pids):
     return seconds
 
 
-def idle_percent(stack, seconds):
-    pids = [*map(stack.pid, ("server", "worker", "postgres")), *guests(stack)]
+def idle_percent(pids, seconds):
     before = cpu_seconds(pids)
     time.sleep(seconds)
     return sum(spent - before.get(pid, 0) for pid, spent in cpu_seconds(pids).items()) / seconds * 100
@@ -60,19 +59,22 @@ def warm_ms(rig, tenant, scope):
 
 
 def sandboxes(rig):
-    more = 2 * rig.scaled(495)
+    more, seconds = 2 * rig.scaled(495), rig.scaled(IDLE_SECONDS)
+    bare_kernel = idle_percent([], seconds)
     stack = rig.start_stack("stack", f"--capacity={more + 20}")
     tenant = stack.tenant()
     scope = warm_scopes(tenant, 10)[0]
     few_ms, before = warm_ms(rig, tenant, scope), host_memory()
     load(tenant, "--cold", "--threads=2", f"--count={more // 2}", "new-scope")
     held, with_cache = ((after - first) / more for after, first in zip(host_memory(), before, strict=True))
-    idle, many_ms = idle_percent(stack, rig.scaled(IDLE_SECONDS)), warm_ms(rig, tenant, scope)
+    idle = idle_percent([*map(stack.pid, ("server", "worker", "postgres")), *guests(stack)], seconds)
+    many_ms = warm_ms(rig, tenant, scope)
     assert len(guests(stack)) >= more + 10
     return [
         row("1,000 sandboxes: MiB each, with the kernel's memory", held, "at most", 3),
         row("1,000 sandboxes: MiB each, with the page cache too", with_cache),
-        row("1,000 sandboxes: idle CPU, % of a core", idle, "at most", 2),
+        row("1,000 sandboxes: idle CPU, % of a core", idle - bare_kernel, "at most", 2),
+        row("the kernel's threads with no Paddock, which that leaves out", bare_kernel),
         row("1,000 sandboxes: warm command / the same with ten", many_ms / few_ms, "at most", 1.2),
     ]
 
