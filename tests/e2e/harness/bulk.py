@@ -76,7 +76,8 @@ def lookups(stack, model):
         for table in ("commands", "approvals")
     }
     [subagent] = stack.sql(
-        "insert into paddock.owners (tenant_id, scope_id, thread_id, kind) values (%s, %s, '', 'subagent') returning id::text",
+        "insert into paddock.owners (tenant_id, scope_id, thread_id, kind)"
+        " values (%s, %s, '', 'subagent') returning id::text",
         model.client.id,
         old["id"],
     )
