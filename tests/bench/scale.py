@@ -28,8 +28,8 @@ def median_ms(stack, key, path):
 
 def measure(stack, model):
     routes, times = bulk.routes(), {}
-    for operation, params, body in bulk.lookups(stack, model):
-        if body is None:
+    for operation, params, _ in bulk.lookups(stack, model):
+        if routes[operation]["method"] == "GET":
             query = {name: value for name, value in params.items() if name not in ("id", "scope")}
             path = f"{routes[operation]['path'].format(**params)}?{urlencode(query)}"
             title = " ".join(
