@@ -7,9 +7,8 @@
 
 #define REMEMBER_SECONDS 60
 #define THROTTLE_SECONDS 0.25 /* after the database says rate_limited, it is spared the key's next calls */
-#define PENALTY_SECONDS                                                                                      \
-    0.05 /* before those are refused, so that a client which retries at once is slowed                       \
-          */
+/* Each of those waits this long for its refusal, so that a client which retries at once is slowed. */
+#define PENALTY_SECONDS 0.05
 
 struct known_key {
     char hash[SECRET_HEX_SIZE], tenant_id[ID_SIZE];
