@@ -1532,7 +1532,11 @@ components:
       schema: {type: string, pattern: "^([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|shared)$", x-trim: true, x-lower: true}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
     after: {name: after, in: query, description: The `next` of the page before, schema: {type: string, maxLength: 2100}}
-    subject: {name: subject, in: query, schema: {$ref: "#/components/schemas/Label"}}
+    subject:
+      name: subject
+      in: query
+      description: Left out, it means the whole tenant. An empty one is refused, unlike other empty parameters
+      schema: {$ref: "#/components/schemas/Label"}
     wait: {name: wait, in: query, description: Seconds to wait, schema: {type: number, minimum: 0, maximum: 3600}}
     owner: {name: Paddock-Owner, in: header, description: Goes with Paddock-Thread, schema: {$ref: "#/components/schemas/Id"}}
     thread: {name: Paddock-Thread, in: header, description: Goes with Paddock-Owner, schema: {$ref: "#/components/schemas/Label"}}
