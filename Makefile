@@ -18,11 +18,13 @@ LIBS = $(shell pkg-config --libs $(PACKAGES)) -lunistring -lm -pthread
 GUEST_LIBS := -levent_core -ljansson -lsodium -lunistring -lpcre2-8 -larchive -lz
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
-COMMON := $(wildcard common/*.c)
-SERVER := $(wildcard server/*.c server/*/*.c)
-GUEST := $(wildcard worker/guest/*.c worker/guest/*/*.c)
-WORKER := $(filter-out $(GUEST),$(wildcard worker/*.c worker/*/*.c))
-CLI := $(wildcard cli/*.c cli/*/*.c) server/variables.c
+sources = $(sort $(shell find $(1) -name '*.c'))
+COMMON := $(call sources,common)
+SERVER := $(call sources,server)
+GUEST := $(call sources,worker/guest)
+GUEST_COMMON := $(addprefix base/,memory error json file loop map id) protocol/frame net/relay
+WORKER := $(filter-out $(GUEST),$(call sources,worker))
+CLI := $(call sources,cli)
 PROGRAMS := $(addprefix $(BUILD)/,paddock paddock-server paddock-worker paddock-guest)
 
 .PHONY: all programs clean
@@ -46,10 +48,10 @@ $(BUILD)/obj/static/%.o: %.c
 	@echo "cc $< (guest)"
 	@$(COMPILE) $(if $(SANITIZE),-fsanitize=undefined -fsanitize-undefined-trap-on-error) -ffunction-sections -c -o $@ $<
 
-$(call objects,server/database.c $(wildcard cli/admin/*.c)): $(wildcard migrations/*.sql)
+$(call objects,server/database/database.c $(wildcard cli/admin/*.c)): $(wildcard migrations/*.sql)
 
-$(BUILD)/obj/server-files.c: docs/openapi.yaml server/mcp/tools.json $(wildcard server/console/*)
-$(BUILD)/obj/worker-files.c: worker/seccomp.json
+$(BUILD)/obj/server-files.c: docs/openapi.yaml server/adapters/mcp/tools.json $(wildcard server/console/*.* server/console/*/*.*)
+$(BUILD)/obj/worker-files.c: worker/runtime/seccomp.json
 $(BUILD)/obj/cli-files.c: $(wildcard migrations/*.sql) deploy/images/busybox.sh deploy/images/layout.sh
 $(BUILD)/obj/%-files.c:
 	@mkdir -p $(@D)
@@ -59,7 +61,7 @@ $(BUILD)/obj/%-files.o: $(BUILD)/obj/%-files.c
 	@$(COMPILE) -c -o $@ $<
 
 $(BUILD)/obj/common.a: $(call objects,$(COMMON))
-$(BUILD)/obj/static/common.a: $(call objects,$(addprefix static/common/,memory.c error.c json.c frame.c file.c loop.c map.c id.c relay.c))
+$(BUILD)/obj/static/common.a: $(call objects,$(patsubst %,static/common/%.c,$(GUEST_COMMON)))
 $(BUILD)/obj/%.a:
 	@$(RM) $@ && $(AR) rcs $@ $^
 

@@ -1,9 +1,9 @@
 /* `paddock`: finds the command that was asked for, and reports its failure. */
 #include "cli/admin/admin.h"
-#include "cli/api.h"
-#include "cli/output.h"
-#include "paddock/link.h"
-#include "paddock/options.h"
+#include "cli/commands/table.h"
+#include "cli/terminal/output.h"
+#include "paddock/base/options.h"
+#include "paddock/net/link.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #!/bin/sh
-# Prints C that builds the named files into a program, as the table of include/paddock/embedded.h.
+# Prints C that builds the named files into a program, as the table of include/paddock/base/embedded.h.
 set -eu
-echo '#include "paddock/embedded.h"'
+echo '#include "paddock/base/embedded.h"'
 n=0
 for path; do
     n=$((n + 1))

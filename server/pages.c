@@ -1,7 +1,7 @@
 #include "server/pages.h"
 
-#include "paddock/embedded.h"
-#include "paddock/file.h"
+#include "paddock/base/embedded.h"
+#include "paddock/base/file.h"
 
 #include <string.h>
 
@@ -55,11 +55,12 @@ void pages_openapi(struct call *call)
 
 void pages_console(struct call *call)
 {
-    const char *name = json_text(call->params, "file");
+    const char *name = json_text(call->params, "file"), *view = json_text(call->params, "view");
     call_header(
         call, "Content-Security-Policy",
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'");
     call_header(call, "Referrer-Policy", "no-referrer");
-    serve(call, PATH("server/console/%s", name ? name : "index.html"));
+    serve(call, view ? PATH("server/console/views/%s", view)
+                     : PATH("server/console/%s", name ? name : "index.html"));
 }

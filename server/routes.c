@@ -1,18 +1,18 @@
 /* Every route. To add one: a row here, its operation in docs/openapi.yaml, and its function in schema `op`.
  */
-#include "server/route.h"
+#include "server/call/route.h"
 
-#include "server/commands/commands.h"
-#include "server/e2b/e2b.h"
-#include "server/files/files.h"
-#include "server/keys.h"
-#include "server/mcp/mcp.h"
-#include "server/metrics.h"
+#include "server/adapters/e2b/e2b.h"
+#include "server/adapters/mcp/mcp.h"
+#include "server/api/commands/commands.h"
+#include "server/api/files/files.h"
+#include "server/api/keys.h"
+#include "server/api/metrics.h"
+#include "server/api/polls.h"
+#include "server/api/scopes.h"
+#include "server/api/skills.h"
+#include "server/api/snapshots/snapshots.h"
 #include "server/pages.h"
-#include "server/polls.h"
-#include "server/scopes.h"
-#include "server/skills.h"
-#include "server/snapshots/snapshots.h"
 
 #define OPERATOR "operator:manage"
 #define EXECUTE "sandbox:execute"
@@ -167,6 +167,7 @@ const struct route routes[] = {
     {"GET",    "/openapi.yaml",                    "openapi",            NULL, READ, pages_openapi, NULL},
     {"GET",    "/",                                "console",            NULL, ROUTE_FOREIGN, pages_console, NULL},
     {"GET",    "/console/{file}",                  "console_file",       NULL, ROUTE_FOREIGN, pages_console, NULL},
+    {"GET",    "/console/views/{view}",            "console_view",       NULL, ROUTE_FOREIGN, pages_console, NULL},
     {0},
 };
 // clang-format on

@@ -1,7 +1,7 @@
 /* The commands that work on the host or straight on the database. Each is a cli_command's `run`. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 int cli_dev(int argc, char **argv, struct error *err);
 int cli_doctor(int argc, char **argv, struct error *err);

@@ -1,11 +1,11 @@
 #include "cli/admin/child.h"
 
-#include "paddock/file.h"
-#include "paddock/json.h"
-#include "paddock/loop.h"
-#include "paddock/memory.h"
-#include "paddock/options.h"
-#include "paddock/process.h"
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/options.h"
+#include "paddock/base/process.h"
 
 #include <fcntl.h>
 #include <libgen.h>

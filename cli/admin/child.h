@@ -1,7 +1,7 @@
 /* The programs that `paddock dev` keeps running. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <stdbool.h>
 #include <sys/types.h>

@@ -4,11 +4,11 @@
 #include "cli/admin/cluster.h"
 
 #include "cli/admin/sql.h"
-#include "paddock/file.h"
-#include "paddock/id.h"
-#include "paddock/loop.h"
-#include "paddock/memory.h"
-#include "paddock/options.h"
+#include "paddock/base/file.h"
+#include "paddock/base/id.h"
+#include "paddock/base/loop.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/options.h"
 
 #include <glob.h>
 #include <libgen.h>

@@ -3,10 +3,10 @@
 #include "cli/admin/env_file.h"
 #include "cli/admin/login.h"
 #include "cli/admin/migrate.h"
-#include "paddock/json.h"
-#include "paddock/memory.h"
-#include "paddock/options.h"
-#include "paddock/secret.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/options.h"
+#include "paddock/base/secret.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -6,11 +6,11 @@
 #include "cli/admin/login.h"
 #include "cli/admin/migrate.h"
 #include "cli/admin/seed.h"
-#include "paddock/file.h"
-#include "paddock/json.h"
-#include "paddock/memory.h"
-#include "paddock/options.h"
-#include "paddock/secret.h"
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/options.h"
+#include "paddock/base/secret.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,9 +2,9 @@
 #include "cli/admin/admin.h"
 #include "cli/admin/cluster.h"
 #include "cli/admin/migrate.h"
-#include "cli/output.h"
-#include "paddock/memory.h"
-#include "paddock/options.h"
+#include "cli/terminal/output.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/options.h"
 
 #include <spawn.h>
 #include <sys/wait.h>

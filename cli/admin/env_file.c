@@ -1,8 +1,8 @@
 #include "cli/admin/env_file.h"
 
-#include "paddock/file.h"
-#include "paddock/memory.h"
-#include "paddock/options.h"
+#include "paddock/base/file.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/options.h"
 
 #include <libgen.h>
 #include <string.h>

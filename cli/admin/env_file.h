@@ -1,7 +1,7 @@
 /* Files of NAME=value lines that hold secrets, as JSON objects of strings. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #define DEV_DEFAULT_DIR "/var/lib/paddock-dev"
 

@@ -4,10 +4,10 @@
 #include "cli/admin/keys.h"
 #include "cli/admin/login.h"
 #include "cli/admin/migrate.h"
-#include "paddock/file.h"
-#include "paddock/json.h"
-#include "paddock/memory.h"
-#include "paddock/options.h"
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/options.h"
 
 #include <unistd.h>
 

@@ -1,9 +1,9 @@
 #include "cli/admin/keys.h"
 
 #include "cli/admin/login.h"
-#include "paddock/json.h"
-#include "paddock/memory.h"
-#include "paddock/secret.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/secret.h"
 
 json_t *keys_new(void)
 {

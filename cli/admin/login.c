@@ -1,7 +1,7 @@
 #include "cli/admin/login.h"
 
-#include "cli/client.h"
-#include "paddock/memory.h"
+#include "cli/client/client.h"
+#include "paddock/base/memory.h"
 
 #include <stdlib.h>
 #include <string.h>

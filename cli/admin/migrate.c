@@ -1,8 +1,8 @@
 #include "cli/admin/migrate.h"
 
 #include "cli/admin/admin.h"
-#include "paddock/embedded.h"
-#include "paddock/options.h"
+#include "paddock/base/embedded.h"
+#include "paddock/base/options.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "cli/admin/port.h"
 
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
 
 #include <netdb.h>
 #include <stdbool.h>

@@ -1,7 +1,7 @@
 /* Holds a TCP port for a child, so that it finds the port free at each restart. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 struct port {
     int fd;

@@ -3,11 +3,11 @@
 #include "cli/admin/keys.h"
 #include "cli/admin/login.h"
 #include "cli/admin/migrate.h"
-#include "paddock/json.h"
-#include "paddock/memory.h"
-#include "paddock/options.h"
-#include "paddock/secret.h"
-#include "server/variables.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/options.h"
+#include "paddock/base/secret.h"
+#include "paddock/base/variables.h"
 
 #include <string.h>
 

@@ -1,13 +1,13 @@
 #include "cli/admin/seed.h"
 
 #include "cli/admin/child.h"
-#include "paddock/embedded.h"
-#include "paddock/file.h"
-#include "paddock/json.h"
-#include "paddock/loop.h"
-#include "paddock/memory.h"
-#include "paddock/options.h"
-#include "paddock/process.h"
+#include "paddock/base/embedded.h"
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/options.h"
+#include "paddock/base/process.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* What `paddock dev` does through the API, as the operator, to make a stack ready for use. */
 #pragma once
 
-#include "cli/client.h"
+#include "cli/client/client.h"
 
 MUST_CHECK int seed_await_server(struct client *api, struct error *err);
 /* Waits until the worker at this URL has synced. */

@@ -1,8 +1,8 @@
 #include "cli/admin/sql.h"
 
-#include "paddock/link.h"
-#include "paddock/memory.h"
-#include "paddock/options.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/options.h"
+#include "paddock/net/link.h"
 
 #include <string.h>
 

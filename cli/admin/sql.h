@@ -1,8 +1,8 @@
 /* An administrator's blocking connection to PostgreSQL. */
 #pragma once
 
-#include "paddock/error.h"
-#include "paddock/process.h"
+#include "paddock/base/error.h"
+#include "paddock/base/process.h"
 
 #include <libpq-fe.h>
 

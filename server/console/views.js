@@ -1,14 +1,14 @@
 // Every view, in the order of the tabs. A key starts on the first that it is allowed.
 
-import approvals from "./view-approvals.js";
-import audit from "./view-audit.js";
-import changes from "./view-changes.js";
-import command from "./view-command.js";
-import commands from "./view-commands.js";
-import images from "./view-images.js";
-import scope from "./view-scope.js";
-import scopes from "./view-scopes.js";
-import tenants from "./view-tenants.js";
-import workers from "./view-workers.js";
+import approvals from "./views/approvals.js";
+import audit from "./views/audit.js";
+import changes from "./views/changes.js";
+import command from "./views/command.js";
+import commands from "./views/commands.js";
+import images from "./views/images.js";
+import scope from "./views/scope.js";
+import scopes from "./views/scopes.js";
+import tenants from "./views/tenants.js";
+import workers from "./views/workers.js";
 
 export const views = [approvals, scopes, scope, changes, commands, command, audit, workers, tenants, images];

@@ -1,11 +1,11 @@
 /* The load generator: repeats one piece of work and prints how long each took, as JSON. It speaks HTTP on a
  * bare socket, and checks every result, so that neither it nor a quick failure is what gets measured. */
-#include "paddock/file.h"
-#include "paddock/id.h"
-#include "paddock/json.h"
-#include "paddock/loop.h"
-#include "paddock/memory.h"
-#include "paddock/options.h"
+#include "paddock/base/file.h"
+#include "paddock/base/id.h"
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/options.h"
 
 #include <arpa/inet.h>
 #include <libpq-fe.h>

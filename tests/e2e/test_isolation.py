@@ -160,6 +160,7 @@ def test_only_health_the_document_and_the_console_need_no_key():
         "/openapi.yaml",
         "/",
         "/console/{file}",
+        "/console/views/{view}",
     }
 
 

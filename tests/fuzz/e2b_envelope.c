@@ -1,7 +1,7 @@
 /* Connect's frames: however the bytes are cut the same messages come, and each survives being framed again.
  */
-/* Links: server/e2b/envelope.c */
-#include "server/e2b/envelope.h"
+/* Links: server/adapters/e2b/envelope.c */
+#include "server/adapters/e2b/envelope.h"
 
 #include <assert.h>
 #include <stdint.h>

@@ -1,9 +1,9 @@
 /* A Content-Type on the first line, then a multipart body: however that is cut, the same parts come, and
  * little is held back. */
-/* Links: server/e2b/multipart.c */
-#include "server/e2b/multipart.h"
+/* Links: server/adapters/e2b/multipart.c */
+#include "server/adapters/e2b/multipart.h"
 
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
 
 #include <assert.h>
 #include <stdint.h>

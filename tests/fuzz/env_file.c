@@ -1,8 +1,8 @@
 /* Any bytes as a file of NAME=value lines give an object of one-line strings. */
 /* Links: cli/admin/env_file.c */
 #include "cli/admin/env_file.h"
-#include "paddock/file.h"
-#include "paddock/memory.h"
+#include "paddock/base/file.h"
+#include "paddock/base/memory.h"
 
 #include <string.h>
 #include <sys/mman.h>

@@ -1,10 +1,11 @@
 /* What a hostile helper sends to the server's file handlers. The first byte picks the handler and the second
  * the size of each read. The call plumbing is replaced, to check what the handlers ask of it. */
-/* Links: server/files/helper.c server/files/queries.c server/files/download.c server/files/upload.c */
-/* Links: server/files/range.c server/files/shape.c */
-#include "paddock/loop.h"
-#include "server/files/files.h"
-#include "server/worker_stream.h"
+/* Links: server/api/files/helper.c server/api/files/queries.c server/api/files/download.c
+ * server/api/files/upload.c */
+/* Links: server/api/files/range.c server/api/files/shape.c */
+#include "paddock/base/loop.h"
+#include "server/api/files/files.h"
+#include "server/workers/worker_stream.h"
 
 static call_step *const handlers[] = {
     files_stat,   files_list, files_grep,  files_read, files_watch, files_download, files_archive_download,

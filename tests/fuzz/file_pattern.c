@@ -1,6 +1,6 @@
 /* A glob, a newline, then a path. A search must never prune a folder that holds a match. */
 /* Links: worker/guest/files/pattern.c worker/guest/files/path.c */
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
 #include "worker/guest/files/path.h"
 #include "worker/guest/files/pattern.h"
 

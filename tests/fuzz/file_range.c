@@ -1,8 +1,8 @@
 /* The Range header: what is accepted is a range that runs forwards. */
-/* Links: server/files/range.c */
-#include "paddock/json.h"
-#include "paddock/memory.h"
-#include "server/files/range.h"
+/* Links: server/api/files/range.c */
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
+#include "server/api/files/range.h"
 
 #include <stdint.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* A file's bytes: the fast checks agree with plain ones, and any bytes become UTF-8 with the same lines. */
 /* Links: worker/guest/files/text.c */
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
 #include "worker/guest/files/text.h"
 
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* A stream of frames from a guest. Whatever is accepted must be fit for the database and the log. */
-/* Links: worker/message.c */
-#include "paddock/json.h"
-#include "paddock/memory.h"
-#include "worker/guest/protocol.h"
-#include "worker/message.h"
+/* Links: worker/sandbox/message.c */
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
+#include "paddock/protocol/guest.h"
+#include "worker/sandbox/message.h"
 
 #include <stdint.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Names and rules. The normal form is stable, is never an address to the C library, and matches itself. */
-#include "paddock/host.h"
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
+#include "paddock/net/host.h"
 
 #include <arpa/inet.h>
 #include <assert.h>

@@ -1,5 +1,5 @@
 /* A page of a manifest: what is accepted stays below its root, and is written back as it came. */
-#include "paddock/manifest.h"
+#include "paddock/manifest/manifest.h"
 
 #include <string.h>
 

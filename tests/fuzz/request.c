@@ -1,8 +1,8 @@
 /* A request's body, through the validator and the masking of command text. */
-/* Links: server/validate.c server/commands/display.c */
-#include "paddock/json.h"
-#include "server/commands/display.h"
-#include "server/validate.h"
+/* Links: server/call/validate.c server/api/commands/display.c */
+#include "paddock/base/json.h"
+#include "server/api/commands/display.h"
+#include "server/call/validate.h"
 
 #include <stdint.h>
 #include <string.h>

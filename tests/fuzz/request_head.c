@@ -1,7 +1,7 @@
 /* Heads and bodies. What is passed on has one Host, the one that was checked, and ends exactly once; a body
  * ends in the same place however it is cut up. */
 /* Links: worker/egress/head.c worker/egress/body.c */
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
 #include "worker/egress/head.h"
 
 #include <assert.h>

@@ -1,6 +1,6 @@
 /* Server-sent events: however the bytes are cut, the same events come. */
-/* Links: cli/sse.c */
-#include "cli/sse.h"
+/* Links: cli/client/sse.c */
+#include "cli/client/sse.h"
 
 #include <assert.h>
 #include <stdint.h>

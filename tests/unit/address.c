@@ -1,6 +1,6 @@
 /* The address guard at the edges of IANA's special-purpose ranges, and the settings that adjust it. */
 /* Links: worker/egress/address.c worker/egress/route.c */
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
 #include "tests/unit/tap.h"
 #include "worker/egress/route.h"
 

@@ -1,9 +1,9 @@
 /* An archive from a sandbox changes nothing outside the folder that it is unpacked in. */
-/* Links: cli/tar.c cli/output.c */
-#include "cli/tar.h"
-#include "paddock/file.h"
-#include "paddock/memory.h"
-#include "paddock/process.h"
+/* Links: cli/commands/tar.c cli/terminal/output.c */
+#include "cli/commands/tar.h"
+#include "paddock/base/file.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/process.h"
 #include "tests/unit/tap.h"
 
 #include <archive.h>

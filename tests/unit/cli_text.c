@@ -1,8 +1,8 @@
 /* What the CLI reads from a stream, and what it lets through to a terminal. */
-/* Links: cli/sse.c cli/output.c */
-#include "cli/output.h"
-#include "cli/sse.h"
-#include "paddock/memory.h"
+/* Links: cli/client/sse.c cli/terminal/output.c */
+#include "cli/client/sse.h"
+#include "cli/terminal/output.h"
+#include "paddock/base/memory.h"
 #include "tests/unit/tap.h"
 
 static int count_event(void *count, const char *name, json_t *data, struct error *err)

@@ -1,8 +1,8 @@
 /* How a command is stored and shown. */
-/* Links: server/commands/display.c */
-#include "server/commands/display.h"
+/* Links: server/api/commands/display.c */
+#include "server/api/commands/display.h"
 
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
 #include "tests/unit/tap.h"
 
 static const char *const cases[][2] = {

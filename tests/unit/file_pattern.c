@@ -2,7 +2,7 @@
 /* Links: worker/guest/files/pattern.c */
 #include "tap.h"
 
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
 #include "worker/guest/files/pattern.h"
 
 #include <fnmatch.h>

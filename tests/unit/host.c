@@ -1,6 +1,6 @@
 /* The normal form of names and rules, and what a rule matches. */
-#include "paddock/host.h"
-#include "paddock/memory.h"
+#include "paddock/net/host.h"
+#include "paddock/base/memory.h"
 #include "tests/unit/tap.h"
 
 static void test_normal_forms(void)

@@ -1,6 +1,6 @@
 /* What the proxy makes of request heads and bodies. */
 /* Links: worker/egress/head.c worker/egress/body.c */
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
 #include "tests/unit/tap.h"
 #include "worker/egress/head.h"
 

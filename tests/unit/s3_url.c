@@ -1,7 +1,7 @@
 /* Presigned URLs, against the example in Amazon's description of Signature Version 4. */
-/* Links: server/snapshots/s3.c */
-#include "paddock/memory.h"
-#include "server/snapshots/s3.h"
+/* Links: server/store/s3.c */
+#include "paddock/base/memory.h"
+#include "server/store/s3.h"
 #include "tap.h"
 
 #include <string.h>

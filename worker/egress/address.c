@@ -2,8 +2,8 @@
  * refused whole, with the few anycast services in it: no sandbox needs those. */
 #include "worker/egress/address.h"
 
-#include "paddock/host.h"
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
+#include "paddock/net/host.h"
 
 #include <arpa/inet.h>
 #include <stdlib.h>

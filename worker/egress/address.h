@@ -1,7 +1,7 @@
 /* The address guard: which IP addresses are public. Pure functions. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <stdbool.h>
 #include <stdint.h>

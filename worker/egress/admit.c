@@ -1,11 +1,11 @@
 /* Lets a connection through, refuses it, or asks a server for an approval and holds it. Only the policy ever
  * lets one through: a server's answer counts by the policy that comes with it. */
-#include "paddock/json.h"
-#include "paddock/loop.h"
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
 #include "worker/egress/egress.h"
 #include "worker/egress/proxy.h"
 #include "worker/egress/refusal.h"
-#include "worker/report.h"
+#include "worker/uplink/report.h"
 
 #include <math.h>
 #include <stdlib.h>

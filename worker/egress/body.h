@@ -1,7 +1,7 @@
 /* Finds where a request's body ends, so that nothing after it reaches the origin. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,7 +1,7 @@
 /* One connection from a sandbox, from its first byte to its row in reporting.egress. */
-#include "paddock/json.h"
-#include "paddock/loop.h"
-#include "paddock/relay.h"
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
+#include "paddock/net/relay.h"
 #include "worker/egress/dial.h"
 #include "worker/egress/exchange.h"
 #include "worker/egress/hello.h"

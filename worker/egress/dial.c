@@ -2,9 +2,9 @@
  * here as it did to the person who allowed it. */
 #include "worker/egress/dial.h"
 
-#include "paddock/loop.h"
-#include "paddock/memory.h"
-#include "paddock/options.h"
+#include "paddock/base/loop.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/options.h"
 
 #include <errno.h>
 #include <event2/dns.h>

@@ -1,8 +1,8 @@
 /* Each sandbox's proxy: its policy, the clocks that end its grants, and the caps on its connections. */
 #include "worker/egress/egress.h"
 
-#include "paddock/json.h"
-#include "paddock/loop.h"
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
 #include "worker/egress/dial.h"
 #include "worker/egress/ledger.h"
 #include "worker/egress/proxy.h"

@@ -1,7 +1,7 @@
 /* The egress proxy: a sandbox's only way out. This is all that the rest of the worker sees of it. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <event2/bufferevent.h>
 #include <stdbool.h>

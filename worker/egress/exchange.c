@@ -1,8 +1,8 @@
 /* The two directions of a plain HTTP request, each with back-pressure. */
 #include "worker/egress/exchange.h"
 
-#include "paddock/loop.h"
-#include "paddock/memory.h"
+#include "paddock/base/loop.h"
+#include "paddock/base/memory.h"
 #include "worker/egress/head.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Reads and rewrites the heads of requests and responses. */
 #include "worker/egress/head.h"
 
-#include "paddock/memory.h"
-#include "paddock/options.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/options.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
  * origin cannot read it differently. */
 #pragma once
 
-#include "paddock/host.h"
+#include "paddock/net/host.h"
 #include "worker/egress/body.h"
 
 #include <event2/buffer.h>

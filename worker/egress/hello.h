@@ -1,7 +1,7 @@
 /* Reads the server name from the first bytes of a TLS connection. */
 #pragma once
 
-#include "paddock/host.h"
+#include "paddock/net/host.h"
 
 #include <stddef.h>
 

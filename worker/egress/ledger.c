@@ -1,8 +1,8 @@
 /* Counts the rows that wait in the report queue, for each sandbox and for the worker. */
 #include "worker/egress/ledger.h"
 
-#include "paddock/memory.h"
-#include "worker/report.h"
+#include "paddock/base/memory.h"
+#include "worker/uplink/report.h"
 
 #include <stdlib.h>
 

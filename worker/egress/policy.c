@@ -1,9 +1,9 @@
 /* Judges destinations by rules and grants. The clock is the caller's. */
 #include "worker/egress/policy.h"
 
-#include "paddock/host.h"
-#include "paddock/json.h"
-#include "paddock/memory.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
+#include "paddock/net/host.h"
 
 #include <math.h>
 #include <string.h>

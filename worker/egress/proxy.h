@@ -2,8 +2,8 @@
  * decision to let each through (admit.c). */
 #pragma once
 
-#include "paddock/id.h"
-#include "paddock/memory.h"
+#include "paddock/base/id.h"
+#include "paddock/base/memory.h"
 #include "worker/egress/address.h"
 #include "worker/egress/head.h"
 #include "worker/egress/policy.h"

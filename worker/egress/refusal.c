@@ -1,7 +1,7 @@
 /* Every reason for a refusal, with its status and its cure. docs/network.md lists them too. */
 #include "worker/egress/refusal.h"
 
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
 
 #include <string.h>
 

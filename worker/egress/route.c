@@ -1,9 +1,9 @@
 /* Parses and holds the worker's --pin and --block settings. */
 #include "worker/egress/route.h"
 
-#include "paddock/json.h"
-#include "paddock/memory.h"
-#include "paddock/options.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/options.h"
 
 #include <stdlib.h>
 #include <string.h>

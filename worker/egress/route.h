@@ -1,7 +1,7 @@
 /* The operator's exceptions to DNS and to the address guard: pins and blocked ranges. */
 #pragma once
 
-#include "paddock/host.h"
+#include "paddock/net/host.h"
 #include "worker/egress/address.h"
 
 struct route_pin {

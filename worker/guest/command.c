@@ -1,12 +1,12 @@
 #include "worker/guest/command.h"
 
-#include "paddock/id.h"
-#include "paddock/json.h"
-#include "paddock/loop.h"
+#include "paddock/base/id.h"
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
+#include "paddock/protocol/guest.h"
 #include "worker/guest/input.h"
 #include "worker/guest/lineage.h"
 #include "worker/guest/outbox.h"
-#include "worker/guest/protocol.h"
 #include "worker/guest/spawn.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* The life of a command inside the sandbox: from the worker's order until its exit is acknowledged. */
 #pragma once
 
-#include "paddock/frame.h"
+#include "paddock/protocol/frame.h"
 
 #include <sys/resource.h>
 #include <sys/types.h>

@@ -1,7 +1,7 @@
 /* What the parts of the guest share. They all run on `loop`, in the sandbox's PID 1. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <event2/bufferevent.h>
 #include <sys/types.h>

@@ -1,13 +1,13 @@
 #include "worker/guest/helper.h"
 
-#include "paddock/frame.h"
-#include "paddock/json.h"
-#include "paddock/loop.h"
-#include "paddock/relay.h"
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
+#include "paddock/net/relay.h"
+#include "paddock/protocol/frame.h"
+#include "paddock/protocol/guest.h"
 #include "worker/guest/files/files.h"
 #include "worker/guest/guest.h"
 #include "worker/guest/link.h"
-#include "worker/guest/protocol.h"
 #include "worker/guest/user.h"
 
 #include <netinet/tcp.h>

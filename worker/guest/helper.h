@@ -1,7 +1,7 @@
 /* A process for each stream, so that a slow file or port holds up nothing else. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 /* Forks a helper, which dials the worker and names `call`. */
 MUST_CHECK int helper_start(json_int_t call, struct error *err);

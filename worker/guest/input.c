@@ -1,7 +1,7 @@
 #include "worker/guest/input.h"
 
-#include "paddock/loop.h"
-#include "paddock/memory.h"
+#include "paddock/base/loop.h"
+#include "paddock/base/memory.h"
 
 #include <errno.h>
 #include <event2/buffer.h>

@@ -1,7 +1,7 @@
 /* A command's standard input: bytes that wait for it to read them. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <stdbool.h>
 

@@ -1,7 +1,7 @@
 #include "worker/guest/lineage.h"
 
-#include "paddock/id.h"
-#include "paddock/memory.h"
+#include "paddock/base/id.h"
+#include "paddock/base/memory.h"
 #include "worker/guest/command.h"
 #include "worker/guest/guest.h"
 

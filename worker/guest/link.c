@@ -1,13 +1,13 @@
 #include "worker/guest/link.h"
 
-#include "paddock/frame.h"
-#include "paddock/json.h"
-#include "paddock/loop.h"
-#include "paddock/secret.h"
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
+#include "paddock/base/secret.h"
+#include "paddock/protocol/frame.h"
+#include "paddock/protocol/guest.h"
 #include "worker/guest/command.h"
 #include "worker/guest/guest.h"
 #include "worker/guest/helper.h"
-#include "worker/guest/protocol.h"
 
 #include <string.h>
 #include <sys/socket.h>

@@ -1,7 +1,7 @@
 /* The guest's connections to the worker. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 /* Keeps the control connection up from now on. */
 void link_open(const char *token);

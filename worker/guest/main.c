@@ -1,10 +1,10 @@
 /* paddock-guest: PID 1 of a sandbox. It handles no signal but SIGCHLD, so no command can kill it. */
-#include "paddock/json.h"
-#include "paddock/loop.h"
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
+#include "paddock/protocol/guest.h"
 #include "worker/guest/command.h"
 #include "worker/guest/guest.h"
 #include "worker/guest/link.h"
-#include "worker/guest/protocol.h"
 #include "worker/guest/relay.h"
 #include "worker/guest/user.h"
 

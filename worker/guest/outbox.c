@@ -1,8 +1,8 @@
 #include "worker/guest/outbox.h"
 
-#include "paddock/json.h"
+#include "paddock/base/json.h"
+#include "paddock/protocol/guest.h"
 #include "worker/guest/link.h"
-#include "worker/guest/protocol.h"
 
 #include <string.h>
 

@@ -2,9 +2,9 @@
  * the worker's. */
 #include "worker/guest/relay.h"
 
-#include "paddock/loop.h"
-#include "paddock/memory.h"
-#include "paddock/relay.h"
+#include "paddock/base/loop.h"
+#include "paddock/base/memory.h"
+#include "paddock/net/relay.h"
 #include "worker/guest/guest.h"
 #include "worker/guest/relay_owner.h"
 

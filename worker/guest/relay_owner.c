@@ -1,7 +1,7 @@
 /* Follows a connection through /proc, from its ports to its socket to a process that holds it. */
 #include "worker/guest/relay_owner.h"
 
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
 #include "worker/guest/guest.h"
 
 #include <dirent.h>

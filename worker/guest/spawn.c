@@ -1,8 +1,8 @@
 #include "worker/guest/spawn.h"
 
-#include "paddock/file.h"
-#include "paddock/json.h"
-#include "paddock/memory.h"
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
 #include "worker/guest/lineage.h"
 #include "worker/guest/user.h"
 

@@ -1,7 +1,7 @@
 /* Starts a command's process. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <stdbool.h>
 #include <sys/resource.h>

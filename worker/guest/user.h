@@ -1,7 +1,7 @@
 /* Who commands and helpers run as, and with what privileges. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <sys/types.h>
 

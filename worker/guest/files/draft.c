@@ -1,7 +1,7 @@
-#include "draft.h"
+#include "worker/guest/files/draft.h"
 
-#include "paddock/file.h"
-#include "paddock/id.h"
+#include "paddock/base/file.h"
+#include "paddock/base/id.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
  * leaves nothing; where O_TMPFILE is missing (gVisor) it has a hidden one. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <stdbool.h>
 #include <sys/types.h>

@@ -1,14 +1,14 @@
 /* Replaces text in a file. Every byte outside a match stays as it was, and the new text takes the line ends
  * and the encoding of the place where it goes. */
-#include "operations.h"
-#include "path.h"
-#include "save.h"
-#include "text.h"
-#include "wire.h"
+#include "worker/guest/files/operations.h"
+#include "worker/guest/files/path.h"
+#include "worker/guest/files/save.h"
+#include "worker/guest/files/text.h"
+#include "worker/guest/files/wire.h"
 
-#include "paddock/file.h"
-#include "paddock/json.h"
-#include "paddock/memory.h"
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
 
 #include <fcntl.h>
 #include <string.h>

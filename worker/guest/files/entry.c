@@ -1,9 +1,9 @@
-#include "entry.h"
+#include "worker/guest/files/entry.h"
 
-#include "path.h"
+#include "worker/guest/files/path.h"
 
-#include "paddock/json.h"
-#include "paddock/memory.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
 
 #include <fcntl.h>
 #include <string.h>

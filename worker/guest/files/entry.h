@@ -1,7 +1,7 @@
 /* What the API says about one name. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <sys/types.h>
 

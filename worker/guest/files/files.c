@@ -1,11 +1,11 @@
-#include "files.h"
+#include "worker/guest/files/files.h"
 
-#include "operations.h"
-#include "path.h"
-#include "wire.h"
+#include "worker/guest/files/operations.h"
+#include "worker/guest/files/path.h"
+#include "worker/guest/files/wire.h"
 
-#include "paddock/json.h"
-#include "paddock/memory.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
 
 #define NO_CLOCK (-1) /* it only ever waits for the peer, and so notices it leave */
 #define SEARCH_SECONDS 30

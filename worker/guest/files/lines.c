@@ -1,12 +1,12 @@
 /* Reads a page of a file's lines, in bounded memory however large the file or its lines. */
-#include "operations.h"
-#include "path.h"
-#include "text.h"
-#include "wire.h"
+#include "worker/guest/files/operations.h"
+#include "worker/guest/files/path.h"
+#include "worker/guest/files/text.h"
+#include "worker/guest/files/wire.h"
 
-#include "paddock/file.h"
-#include "paddock/json.h"
-#include "paddock/memory.h"
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
 
 #include <string.h>
 

@@ -1,14 +1,14 @@
 /* Operations on names rather than contents: stat, mkdir, delete and move. */
-#include "draft.h"
-#include "entry.h"
-#include "operations.h"
-#include "path.h"
-#include "plant.h"
-#include "walk.h"
+#include "worker/guest/files/draft.h"
+#include "worker/guest/files/entry.h"
+#include "worker/guest/files/operations.h"
+#include "worker/guest/files/path.h"
+#include "worker/guest/files/plant.h"
+#include "worker/guest/files/walk.h"
 
-#include "paddock/file.h"
-#include "paddock/json.h"
-#include "paddock/memory.h"
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>

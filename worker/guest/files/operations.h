@@ -1,7 +1,7 @@
 /* The operations. Each gets its request and that request's checked path, and returns its result or NULL. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 typedef json_t *files_operation(const json_t *request, const char *path, struct error *err);
 

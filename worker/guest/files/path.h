@@ -1,7 +1,7 @@
 /* Paths inside the sandbox: taking them from a request, opening them, and saying exactly what went wrong. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <limits.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
-#include "pattern.h"
+#include "worker/guest/files/pattern.h"
 
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
 
 #include <ctype.h>
 #include <stdint.h>

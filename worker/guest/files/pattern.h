@@ -2,7 +2,7 @@
  * Matching never backtracks further than the last star, so no pattern makes it slow. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <stdbool.h>
 

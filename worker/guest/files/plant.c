@@ -1,10 +1,10 @@
-#include "plant.h"
+#include "worker/guest/files/plant.h"
 
-#include "draft.h"
-#include "path.h"
+#include "worker/guest/files/draft.h"
+#include "worker/guest/files/path.h"
 
-#include "paddock/file.h"
-#include "paddock/memory.h"
+#include "paddock/base/file.h"
+#include "paddock/base/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>

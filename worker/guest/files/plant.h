@@ -2,7 +2,7 @@
  * and no link leads a later entry out of the tree. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <sys/stat.h>
 

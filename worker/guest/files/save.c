@@ -1,9 +1,9 @@
-#include "save.h"
+#include "worker/guest/files/save.h"
 
-#include "path.h"
+#include "worker/guest/files/path.h"
 
-#include "paddock/file.h"
-#include "paddock/memory.h"
+#include "paddock/base/file.h"
+#include "paddock/base/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>

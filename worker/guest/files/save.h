@@ -1,7 +1,7 @@
 /* Writing one file for good: whole or not at all, through any link, and synced along with its folder. */
 #pragma once
 
-#include "draft.h"
+#include "worker/guest/files/draft.h"
 
 #include <limits.h>
 

@@ -1,12 +1,12 @@
 /* Speed comes from searching a block of many lines in one call, and counting lines only up to a match. Each
  * hit is then tried against its line alone, so the answers are those of a search line by line. */
-#include "scan.h"
+#include "worker/guest/files/scan.h"
 
-#include "text.h"
-#include "wire.h"
+#include "worker/guest/files/text.h"
+#include "worker/guest/files/wire.h"
 
-#include "paddock/file.h"
-#include "paddock/memory.h"
+#include "paddock/base/file.h"
+#include "paddock/base/memory.h"
 
 #include <pcre2.h>
 #include <string.h>

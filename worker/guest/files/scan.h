@@ -1,7 +1,7 @@
 /* Finds the lines of a file that match a regular expression. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <stdbool.h>
 

@@ -1,14 +1,14 @@
 /* List, glob and grep: walks that send items until they have enough. */
-#include "entry.h"
-#include "operations.h"
-#include "path.h"
-#include "pattern.h"
-#include "scan.h"
-#include "walk.h"
-#include "wire.h"
+#include "worker/guest/files/entry.h"
+#include "worker/guest/files/operations.h"
+#include "worker/guest/files/path.h"
+#include "worker/guest/files/pattern.h"
+#include "worker/guest/files/scan.h"
+#include "worker/guest/files/walk.h"
+#include "worker/guest/files/wire.h"
 
-#include "paddock/json.h"
-#include "paddock/memory.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,14 +1,14 @@
 /* A folder as a tar archive, both ways. libarchive only reads and writes the format: its disk modules look up
  * users through the C library, which a static program cannot do. */
-#include "operations.h"
-#include "path.h"
-#include "plant.h"
-#include "walk.h"
-#include "wire.h"
+#include "worker/guest/files/operations.h"
+#include "worker/guest/files/path.h"
+#include "worker/guest/files/plant.h"
+#include "worker/guest/files/walk.h"
+#include "worker/guest/files/wire.h"
 
-#include "paddock/file.h"
-#include "paddock/json.h"
-#include "paddock/memory.h"
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
 
 #include <archive.h>
 #include <archive_entry.h>

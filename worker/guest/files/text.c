@@ -1,6 +1,6 @@
-#include "text.h"
+#include "worker/guest/files/text.h"
 
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
 
 #include <stdint.h>
 #include <stdlib.h>

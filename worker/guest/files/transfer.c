@@ -1,13 +1,13 @@
 /* Downloads and uploads of one file. */
-#include "entry.h"
-#include "operations.h"
-#include "path.h"
-#include "save.h"
-#include "wire.h"
+#include "worker/guest/files/entry.h"
+#include "worker/guest/files/operations.h"
+#include "worker/guest/files/path.h"
+#include "worker/guest/files/save.h"
+#include "worker/guest/files/wire.h"
 
-#include "paddock/file.h"
-#include "paddock/json.h"
-#include "paddock/memory.h"
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>

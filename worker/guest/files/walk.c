@@ -1,9 +1,9 @@
-#include "walk.h"
+#include "worker/guest/files/walk.h"
 
-#include "path.h"
-#include "wire.h"
+#include "worker/guest/files/path.h"
+#include "worker/guest/files/wire.h"
 
-#include "paddock/memory.h"
+#include "paddock/base/memory.h"
 
 #include <dirent.h>
 #include <errno.h>

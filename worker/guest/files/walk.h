@@ -1,7 +1,7 @@
 /* Visits a tree in the order of its names' bytes, parents first, following no link below its root. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <limits.h>
 #include <stdbool.h>

@@ -1,13 +1,13 @@
 /* Sends the changes in a folder, as inotify reports them, until the peer leaves. */
-#include "draft.h"
-#include "operations.h"
-#include "path.h"
-#include "walk.h"
-#include "wire.h"
+#include "worker/guest/files/draft.h"
+#include "worker/guest/files/operations.h"
+#include "worker/guest/files/path.h"
+#include "worker/guest/files/walk.h"
+#include "worker/guest/files/wire.h"
 
-#include "paddock/file.h"
-#include "paddock/json.h"
-#include "paddock/memory.h"
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,9 +1,9 @@
-#include "wire.h"
+#include "worker/guest/files/wire.h"
 
-#include "paddock/file.h"
-#include "paddock/frame.h"
-#include "paddock/json.h"
-#include "paddock/memory.h"
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
+#include "paddock/protocol/frame.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* The helper's end of its stream (see files.h), and the clock that stops work nobody waits for. */
 #pragma once
 
-#include "paddock/error.h"
+#include "paddock/base/error.h"
 
 #include <setjmp.h>
 #include <stdbool.h>

@@ -1,0 +1,71 @@
+/* The table of the commands that work through the public API. */
+#include "cli/commands/table.h"
+
+#include "cli/commands/commands.h"
+#include "cli/commands/verbs.h"
+
+#define NOUN(noun)                                                                                           \
+    static int noun##_main(int argc, char **argv, struct error *err)                                         \
+    {                                                                                                        \
+        return resource_run(verbs_##noun, argc, argv, err);                                                  \
+    }
+#define VERB(verb)                                                                                           \
+    static int verb##_main(int argc, char **argv, struct error *err)                                         \
+    {                                                                                                        \
+        return resource_run_verb(#verb, &verb_##verb, argc, argv, err);                                      \
+    }
+
+VERB(fork)
+VERB(diff)
+VERB(merge)
+VERB(restore)
+NOUN(snapshot)
+NOUN(scope)
+NOUN(command)
+NOUN(approvals)
+NOUN(grants)
+NOUN(owner)
+NOUN(lease)
+NOUN(skill)
+NOUN(key)
+NOUN(role)
+NOUN(subject)
+NOUN(audit)
+NOUN(events)
+NOUN(lock)
+NOUN(tenant)
+NOUN(image)
+NOUN(worker)
+
+const struct cli_command cli_api_commands[] = {
+    {"run", "run a command in a sandbox", run_main},
+    {"shell", "open a terminal in a sandbox", run_shell_main},
+    {"cp", "copy files and folders to or from a sandbox", copy_main},
+    {"ls", "list a sandbox's folder", browse_ls_main},
+    {"cat", "print a sandbox's files", browse_cat_main},
+    {"grep", "search a sandbox's files", browse_grep_main},
+    {"forward", "put a sandbox's port on this machine", forward_main},
+    {"scope", "create, list, change, stop, pause, recover and delete scopes", scope_main},
+    {"snapshot", "take, list and delete snapshots of workspaces", snapshot_main},
+    {"fork", "make a scope from a snapshot", fork_main},
+    {"diff", "print what changed in a fork", diff_main},
+    {"merge", "merge a fork's changes into a scope", merge_main},
+    {"restore", "put a workspace back to a snapshot", restore_main},
+    {"command", "list, follow, signal and cancel commands", command_main},
+    {"approvals", "list, watch and decide what sandboxes ask to reach", approvals_main},
+    {"grants", "list and revoke what was allowed", grants_main},
+    {"owner", "say who may act in a scope", owner_main},
+    {"lease", "keep a sandbox up", lease_main},
+    {"skill", "store the skills that scopes see", skill_main},
+    {"key", "make and revoke keys", key_main},
+    {"role", "define roles", role_main},
+    {"subject", "give end users roles, and offboard them", subject_main},
+    {"audit", "list what was allowed and refused", audit_main},
+    {"events", "print or follow the tenant's changes", events_main},
+    {"lock", "take and release named locks", lock_main},
+    {"cutover", "move a tenant to another isolation mode or image", cutover_main},
+    {"tenant", "manage tenants, and your own tenant's defaults", tenant_main},
+    {"image", "add, list and delete images", image_main},
+    {"worker", "enrol, list, drain and revoke workers", worker_main},
+    {0},
+};

@@ -1,0 +1,185 @@
+#include "paddock/http/client.h"
+
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
+#include "paddock/base/memory.h"
+#include "paddock/net/link.h"
+#include "paddock/protocol/frame.h"
+
+#include <curl/curl.h>
+
+#define REPLY_MAX (32 * MIB)
+#define REPEAT_SECONDS 1
+
+struct transfer {
+    TAILQ_ENTRY(transfer) link;
+    CURL *easy;
+    struct curl_slist *headers;
+    struct evbuffer *out, *in;
+    double sent_at; /* 0 until then */
+    void (*done)(void *arg, const struct http_reply *reply);
+    void *arg;
+};
+
+static TAILQ_HEAD(, transfer) transfers = TAILQ_HEAD_INITIALIZER(transfers);
+static CURLM *multi;
+static struct timer *timer;
+static const char *authorities;
+
+static void finish(struct transfer *transfer, CURLcode result)
+{
+    long status = 0;
+    curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
+    json_auto_t *body =
+        json_loadb((char *)evbuffer_pullup(transfer->in, -1), evbuffer_get_length(transfer->in), 0, NULL);
+    struct http_reply reply = {.sent = transfer->sent_at > 0};
+    if (result == CURLE_UNSUPPORTED_PROTOCOL)
+        fail(&reply.error, "unreachable", "off loopback its URL must be https://, unless --allow-plaintext");
+    else if (result != CURLE_OK)
+        fail(&reply.error, "unreachable", "%s", curl_easy_strerror(result));
+    else if (status / 100 == 2 && body)
+        reply.body = body;
+    else if (json_text(body, "code"))
+        fail(&reply.error, json_str(body, "code"), "%s", json_str(body, "detail"));
+    else
+        fail(&reply.error, "unreachable", "it answered with status %ld", status);
+
+    TAILQ_REMOVE(&transfers, transfer, link);
+    curl_multi_remove_handle(multi, transfer->easy);
+    transfer->done(transfer->arg, &reply);
+    curl_easy_cleanup(transfer->easy);
+    curl_slist_free_all(transfer->headers);
+    evbuffer_free(transfer->out);
+    evbuffer_free(transfer->in);
+    free(transfer);
+}
+
+static void advance(int fd, int readiness)
+{
+    int left;
+    curl_multi_socket_action(multi, fd, readiness, &left);
+    for (CURLMsg *message; (message = curl_multi_info_read(multi, &left));) {
+        char *transfer;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
+        finish((struct transfer *)transfer, message->data.result);
+    }
+}
+
+static void on_ready(int fd, short what, void *arg)
+{
+    advance(fd, (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0));
+}
+
+static void on_timeout(void *arg)
+{
+    advance(CURL_SOCKET_TIMEOUT, 0);
+}
+
+static int watch_socket(CURL *easy, int fd, int what, void *arg, void *event)
+{
+    if (event)
+        event_free(event);
+    event = NULL;
+    if (what != CURL_POLL_REMOVE) {
+        int kinds = EV_PERSIST | (what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0);
+        event = must(event_new(loop, fd, (short)kinds, on_ready, NULL));
+        event_add(event, NULL);
+    }
+    curl_multi_assign(multi, fd, event);
+    return 0;
+}
+
+static int set_timeout(CURLM *handle, long milliseconds, void *arg)
+{
+    if (milliseconds < 0)
+        timer_stop(timer);
+    else
+        timer_set(timer, (double)milliseconds / 1000);
+    return 0;
+}
+
+void http_client_open(const char *ca_file)
+{
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+    authorities = ca_file;
+    timer = timer_new(on_timeout, NULL);
+    multi = must(curl_multi_init());
+    curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(multi, CURLMOPT_TIMERFUNCTION, set_timeout);
+    curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, 256L);
+}
+
+void http_client_close(void)
+{
+    while (!TAILQ_EMPTY(&transfers))
+        finish(TAILQ_FIRST(&transfers), CURLE_ABORTED_BY_CALLBACK);
+    curl_multi_cleanup(TAKE(multi));
+    timer_free(TAKE(timer));
+    curl_global_cleanup();
+}
+
+static size_t on_data(char *data, size_t size, size_t count, void *arg)
+{
+    struct transfer *transfer = arg;
+    if (evbuffer_get_length(transfer->in) > REPLY_MAX)
+        return 0;
+    evbuffer_add(transfer->in, data, count);
+    return count;
+}
+
+/* libcurl sends a request again if a reused connection breaks. The peer knows a repeat only for a short
+ * while. */
+static int on_connected(void *arg, char *peer, char *local, int peer_port, int local_port)
+{
+    struct transfer *transfer = arg;
+    if (!transfer->sent_at)
+        transfer->sent_at = loop_now();
+    return loop_now() - transfer->sent_at < REPEAT_SECONDS ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
+}
+
+static int on_socket(void *arg, curl_socket_t fd, curlsocktype purpose)
+{
+    link_tune(fd);
+    return CURL_SOCKOPT_OK;
+}
+
+void http_post(const char *url, const char *token, struct evbuffer *body, double seconds,
+               void (*done)(void *arg, const struct http_reply *reply), void *arg)
+{
+    CURL *easy = must(curl_easy_init());
+    struct transfer *transfer = xcalloc(sizeof *transfer);
+    *transfer =
+        (struct transfer){.easy = easy, .out = body, .in = must(evbuffer_new()), .done = done, .arg = arg};
+    AUTO_FREE char *authorization = xprintf("Authorization: Bearer %s", token);
+    transfer->headers = curl_slist_append(curl_slist_append(NULL, authorization), "Expect:");
+    transfer->headers = curl_slist_append(transfer->headers, "Content-Type: application/octet-stream");
+
+    curl_easy_setopt(easy, CURLOPT_URL, url);
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, link_may_dial(url) ? "http,https" : "https");
+    curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, on_socket);
+    curl_easy_setopt(easy, CURLOPT_PROXY, "");
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)evbuffer_get_length(body));
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, evbuffer_pullup(body, -1));
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_connected);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)(seconds * 1000));
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, 3L);
+    curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, 30L); /* well before the peer drops an idle connection */
+    if (authorities)
+        curl_easy_setopt(easy, CURLOPT_CAINFO, authorities);
+    TAILQ_INSERT_TAIL(&transfers, transfer, link);
+    curl_multi_add_handle(multi, easy);
+}
+
+void http_post_frame(const char *url, const char *token, const json_t *head, const void *data, size_t size,
+                     double seconds, void (*done)(void *arg, const struct http_reply *reply), void *arg)
+{
+    struct evbuffer *body = must(evbuffer_new());
+    frame_add(body, head, data, size);
+    http_post(url, token, body, seconds, done, arg);
+}

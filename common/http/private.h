@@ -1,0 +1,47 @@
+/* What http_server.c, which owns the daemon and its connections, shares with http_request.c. */
+#pragma once
+
+#include "paddock/base/loop.h"
+#include "paddock/base/memory.h"
+#include "paddock/http/server.h"
+
+#include <microhttpd.h>
+
+#define HTTP_CONNECTIONS_MAX 16000
+
+struct http_server {
+    struct http_settings settings;
+    struct MHD_Daemon *daemon;
+    struct event *ready;
+    struct timer *turn; /* runs the daemon */
+    char *url;
+    struct http_tls *tls; /* or NULL */
+    TAILQ_HEAD(, http_connection) connections;
+    TAILQ_HEAD(, lingerer) lingering;
+};
+
+struct http_connection {
+    TAILQ_ENTRY(http_connection) link;
+    struct http_server *server;
+    struct MHD_Connection *handle;
+    struct http_request *request;
+    struct timer *deadline; /* drops a client that is slow to send a request */
+    int fd;
+};
+
+/* The daemon's callbacks for one request; each finds its connection as the socket's context. */
+enum MHD_Result http_request_advance(void *arg, struct MHD_Connection *handle, const char *path,
+                                     const char *method, const char *version, const char *data, size_t *size,
+                                     void **state);
+void http_request_completed(void *arg, struct MHD_Connection *handle, void **state,
+                            enum MHD_RequestTerminationCode reason);
+
+/* Reads and drops what the client still sends, for a moment. Closing with unread data would reset the
+ * connection, and the client would lose the refusal. */
+void http_connection_linger(struct http_connection *connection);
+
+struct http_tls *http_tls_new(const struct http_settings *settings, struct error *err);
+/* Takes the listening socket. */
+void http_tls_listen(struct http_server *server, int fd);
+void http_tls_quiesce(struct http_tls *tls);
+void http_tls_free(struct http_tls *tls);

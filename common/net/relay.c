@@ -1,0 +1,183 @@
+#include "paddock/net/relay.h"
+
+#include "paddock/base/loop.h"
+#include "paddock/base/memory.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent_ssl.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#define HIGH_WATER (256 * KIB)
+
+/* A program that does not link this, such as the guest, has no TLS connection. */
+#pragma weak bufferevent_openssl_get_ssl
+#pragma weak SSL_shutdown
+#pragma weak ERR_clear_error
+
+struct flow {
+    struct bufferevent *from, *to;
+    uint64_t bytes;
+    bool dry;   /* `from` will give no more */
+    bool ended; /* nothing more will be written to `to` */
+};
+
+struct relay {
+    struct flow out, back;
+    size_t high_water;
+    struct timer *ending;
+    void (*on_end)(void *arg);
+    void *arg;
+};
+
+static bool is_plain(struct bufferevent *side)
+{
+    return !bufferevent_get_underlying(side) &&
+           !(bufferevent_openssl_get_ssl && bufferevent_openssl_get_ssl(side));
+}
+
+size_t relay_read_burst(struct bufferevent *from, struct evbuffer *out, size_t most)
+{
+    struct evbuffer_iovec room;
+    int waiting = 0;
+    if (!is_plain(from) || ioctl(bufferevent_getfd(from), FIONREAD, &waiting) || waiting <= 0)
+        return 0;
+    size_t wanted = (size_t)waiting < most ? (size_t)waiting : most;
+    if (evbuffer_reserve_space(out, (ssize_t)wanted, &room, 1) != 1)
+        return 0;
+    ssize_t got = recv(bufferevent_getfd(from), room.iov_base, wanted, MSG_DONTWAIT);
+    room.iov_len = got > 0 ? got : 0;
+    evbuffer_commit_space(out, &room, got > 0);
+    return room.iov_len;
+}
+
+static void end(struct relay *relay, struct flow *flow)
+{
+    flow->ended = true;
+    bufferevent_disable(flow->from, EV_READ);
+    if (relay->out.ended && relay->back.ended)
+        timer_set(relay->ending, 0);
+}
+
+static void half_close(struct bufferevent *side)
+{
+    SSL *session = bufferevent_openssl_get_ssl ? bufferevent_openssl_get_ssl(side) : NULL;
+    if (session && SSL_shutdown(session) < 0)
+        ERR_clear_error(); /* or another connection would take the error for its own */
+    shutdown(bufferevent_getfd(side), SHUT_WR);
+}
+
+static void advance(struct relay *relay, struct flow *flow)
+{
+    struct evbuffer *in = bufferevent_get_input(flow->from), *out = bufferevent_get_output(flow->to);
+    size_t size = evbuffer_get_length(in);
+    if (flow->ended)
+        return;
+    flow->bytes += size;
+    /* Queueing would cost a turn of the loop. What fails here is queued, and libevent reports the failure. */
+    if (size && size < 4 * KIB && !evbuffer_get_length(out) && is_plain(flow->to))
+        evbuffer_write(in, bufferevent_getfd(flow->to));
+    evbuffer_add_buffer(out, in);
+    if (size >= 4 * KIB && !flow->dry && relay->high_water == HIGH_WATER)
+        flow->bytes += relay_read_burst(flow->from, out, RELAY_BURST_MAX);
+
+    if (flow->dry && !evbuffer_get_length(out)) {
+        half_close(flow->to);
+        end(relay, flow);
+    } else if (flow->dry || evbuffer_get_length(out) >= relay->high_water) {
+        bufferevent_disable(flow->from, EV_READ);
+    } else if (!(bufferevent_get_enabled(flow->from) & EV_READ)) {
+        bufferevent_enable(flow->from, EV_READ);
+    }
+}
+
+static void on_read(struct bufferevent *side, void *arg)
+{
+    struct relay *relay = arg;
+    advance(relay, side == relay->out.from ? &relay->out : &relay->back);
+}
+
+static void on_written(struct bufferevent *side, void *arg)
+{
+    struct relay *relay = arg;
+    advance(relay, side == relay->out.to ? &relay->out : &relay->back);
+}
+
+/* What a side said before it broke is still delivered: it may be the reason. */
+static void on_event(struct bufferevent *side, short what, void *arg)
+{
+    struct relay *relay = arg;
+    struct flow *from = side == relay->out.from ? &relay->out : &relay->back;
+    struct flow *to = side == relay->out.from ? &relay->back : &relay->out;
+    if (what & BEV_EVENT_CONNECTED)
+        return;
+    if (what & (BEV_EVENT_ERROR | BEV_EVENT_WRITING) && !to->ended)
+        end(relay, to);
+    if (!to->ended && !is_plain(side))
+        bufferevent_enable(side, EV_WRITE); /* libevent stops both directions of TLS at the end of one */
+    if (!(what & BEV_EVENT_WRITING) || !is_plain(side)) {
+        from->dry = true;
+        advance(relay, from);
+    }
+}
+
+static void on_ending(void *arg)
+{
+    struct relay *relay = arg;
+    relay->on_end(relay->arg);
+}
+
+static void take_over(struct relay *relay, struct bufferevent *side)
+{
+    bufferevent_setcb(side, on_read, on_written, on_event, relay);
+    bufferevent_set_timeouts(side, NULL, NULL);
+    bufferevent_setwatermark(side, EV_READ | EV_WRITE, 0, 0);
+    bufferevent_set_max_single_write(side, 2 * HIGH_WATER);
+    bufferevent_enable(side, EV_WRITE);
+}
+
+struct relay *relay_new(struct bufferevent *near, struct bufferevent *far, void (*on_end)(void *arg),
+                        void *arg)
+{
+    struct relay *relay = xcalloc(sizeof *relay);
+    *relay = (struct relay){.out = {.from = near, .to = far},
+                            .back = {.from = far, .to = near},
+                            .high_water = HIGH_WATER,
+                            .ending = timer_new(on_ending, relay),
+                            .on_end = on_end,
+                            .arg = arg};
+    take_over(relay, near);
+    take_over(relay, far);
+    advance(relay, &relay->out);
+    advance(relay, &relay->back);
+    return relay;
+}
+
+void relay_limit(struct relay *relay, size_t high_water)
+{
+    relay->high_water = high_water;
+}
+
+uint64_t relay_sent(const struct relay *relay)
+{
+    return relay->out.bytes;
+}
+
+uint64_t relay_received(const struct relay *relay)
+{
+    return relay->back.bytes;
+}
+
+void relay_free(struct relay *relay)
+{
+    if (!relay)
+        return;
+    bufferevent_free(relay->out.from);
+    bufferevent_free(relay->out.to);
+    timer_free(relay->ending);
+    free(relay);
+}

@@ -1,0 +1,29 @@
+/* One blocking HTTP request, for a worker's job or a server's thread. Never for an event loop. */
+#pragma once
+
+#include "paddock/base/error.h"
+
+#define HTTP_FETCH_SECONDS 180
+#define AUTO_HTTP_SESSION __attribute__((cleanup(http_session_close)))
+
+/* Keeps connections alive. A zeroed one is ready. */
+struct http_session {
+    void *curl;
+};
+
+struct http_fetch {
+    const char *method, *url;
+    const char *token, *ca_file; /* either may be NULL */
+    const void *body;            /* NULL for none */
+    size_t size;
+    size_t start, length; /* the range to ask for, if it has a length */
+
+    /* The answer, of any status. The caller frees `reply`, also after a failure. */
+    long status;
+    char *reply;
+    size_t reply_size;
+};
+
+/* Fails with the code "unreachable" if no whole answer of at most 32 MiB came. The detail has no URL. */
+MUST_CHECK int http_fetch(struct http_session *session, struct http_fetch *fetch, struct error *err);
+void http_session_close(struct http_session *session);

@@ -1,0 +1,76 @@
+/* Serves HTTP/1.1 on the event loop. A request is handed over as soon as its headers have come, and waits
+ * until its owner reads the body or answers, at once or on any later turn of the loop. */
+#pragma once
+
+#include "paddock/base/error.h"
+
+#include <event2/buffer.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define HTTP_UNKNOWN_SIZE UINT64_MAX
+
+struct http_server;
+struct http_request;
+
+struct http_settings {
+    const char *listen;                    /* ADDRESS:PORT; port 0 takes a free one */
+    const char *tls_certificate, *tls_key; /* PEM files, or NULL */
+    bool allow_plaintext;                  /* off loopback too */
+    bool (*is_trusted)(
+        const struct http_request *request); /* its body is outside the budget; NULL means all */
+    long request_seconds;                    /* for the headers to come, and again for a buffered body */
+    void (*on_request)(struct http_request *request);
+};
+
+struct http_server *http_server_open(const struct http_settings *settings, struct error *err);
+const char *http_server_url(const struct http_server *server);
+/* Takes no new connections; open ones go on. */
+void http_server_quiesce(struct http_server *server);
+/* Whether the end of some answer has yet to reach the kernel, and would be lost by closing now. */
+bool http_server_has_unsent(const struct http_server *server);
+void http_server_close(struct http_server *server);
+
+const char *http_method(const struct http_request *request);
+const char *http_path(const struct http_request *request); /* still percent-encoded */
+const char *http_header(const struct http_request *request, const char *name);
+const char *http_bearer(const struct http_request *request); /* the key in Authorization, or NULL */
+/* Visits each query parameter, still percent-encoded, until `visit` returns -1; returns that or 0. */
+int http_query(const struct http_request *request,
+               int (*visit)(void *arg, const char *name, const char *value), void *arg);
+
+/* `arg` goes to every callback below. `on_close` is called once, when the answer has been sent or the client
+ * has gone, and never from inside a call to this module. The request is invalid afterwards. */
+void http_own(struct http_request *request, void (*on_close)(void *arg), void *arg);
+/* Notice the client leaving while it is kept waiting. */
+void http_watch(struct http_request *request);
+
+/* Buffers the body. Past `limit` bytes, `on_body` gets NULL. */
+void http_read_body(struct http_request *request, size_t limit,
+                    void (*on_body)(void *arg, struct evbuffer *body));
+/* Streams the body, ending with a call of size 0. `on_data` returns false to pause until http_read_more. */
+void http_read_stream(struct http_request *request,
+                      bool (*on_data)(void *arg, const void *data, size_t size));
+void http_read_more(struct http_request *request);
+
+/* Adds a header to the coming answer. */
+void http_add_header(struct http_request *request, const char *name, const char *value);
+void http_respond(struct http_request *request, int status, const char *type, const void *body, size_t size);
+void http_respond_json(struct http_request *request, int status, const json_t *body);
+/* An RFC 9457 problem document; `extra`, if not NULL, holds more members. */
+void http_respond_problem(struct http_request *request, const struct error *err, json_t *extra);
+
+/* A streamed answer. Add to the buffer, then call http_stream_flush; `on_drain` says that it is empty again.
+ */
+struct evbuffer *http_stream_begin(struct http_request *request, int status, const char *type, uint64_t size,
+                                   void (*on_drain)(void *arg));
+void http_stream_flush(struct http_request *request);
+void http_stream_end(struct http_request *request);
+/* Drops the connection, so that the client can tell that the answer is not whole. */
+void http_abort(struct http_request *request);
+
+/* Answers 101. `on_socket` borrows the socket, with the bytes already read from it, until it calls
+ * http_upgrade_close. */
+void http_upgrade(struct http_request *request, const char *protocol,
+                  void (*on_socket)(void *arg, int fd, const void *early, size_t size));
+void http_upgrade_close(struct http_request *request);

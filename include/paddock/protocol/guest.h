@@ -1,0 +1,33 @@
+/* What the worker and the guest agree on. Every connection starts with a frame from the guest:
+ *
+ *     {token, type: "control", commands: [{id, interactive, seconds_left, max_output_bytes}]}
+ *     {token, type: "stream", call}          the worker answers with the request, then only copies bytes
+ *     {token, type: "proxy", command_id}
+ *
+ * On the control connection, which lasts as long as the worker's process:
+ *
+ *     worker   {op: "run", id, argv, env, ...} and standard input; {op: "cancel", id}; {op: "ack", id, seq};
+ *              {op: "stdin" | "signal" | "resize" | "pid", call, id, ...}; {op: "stream", call}
+ *     guest    {type: "output", id, seq, stream} and bytes; {type: "exit", id, seq, state, ...};
+ *              {type: "reply", call, pid | error}
+ *
+ * The guest keeps output and exits until they are acknowledged, and sends them again to the next worker. */
+#pragma once
+
+#include "paddock/base/memory.h"
+
+#define GUEST_FOLDER "/.paddock"
+#define GUEST_PROGRAM GUEST_FOLDER "/guest"
+#define GUEST_SOCKET_NAME "worker.sock"
+#define GUEST_SOCKET GUEST_FOLDER "/socket/" GUEST_SOCKET_NAME
+/* JSON: {token, strict, pids, uid, gid, user, home} */
+#define GUEST_VARIABLE "PADDOCK_GUEST"
+
+#define GUEST_COMMANDS_MAX 256     /* at once */
+#define GUEST_HELPERS_MAX 64       /* streams being served at once */
+#define GUEST_FRAME_MAX (32 * MIB) /* to the guest */
+#define GUEST_CHUNK_MAX (64 * KIB) /* of output in one frame */
+#define GUEST_TAIL_SIZE (64 * KIB) /* kept from the end of output that passed its cap */
+/* A command's pipes are not read while this much is unacknowledged. Its tail and exit come on top. */
+#define GUEST_WINDOW_EVENTS 8
+#define GUEST_WINDOW_BYTES (4 * MIB) /* of all commands together */

@@ -1,0 +1,59 @@
+/* What the E2B handlers share. An admitted call's `params` name its `scope`, and for a sandbox's own traffic
+ * the `paddock_owner`, `paddock_thread` and `user` to act as. */
+#pragma once
+
+#include "server/adapters/e2b/e2b.h"
+
+/* Marks the scopes that were made as E2B sandboxes. */
+#define E2B_THREAD_PREFIX "e2b-"
+
+typedef void e2b_step(struct call *call, const struct error *err, json_t *body);
+
+/* `params` (taken, and may be NULL) with the call's own added. With an `id` they name no scope, and the owner
+ * alone ties the operation to it. */
+json_t *e2b_params(const struct call *call, json_t *params);
+/* call_sub with those parameters. */
+void e2b_sub(struct call *call, const char *operation, json_t *params, json_t *body, e2b_step *next);
+/* The query's parameters, decoded. They may hold any bytes. */
+json_t *e2b_query(const struct call *call);
+/* A sandbox's id: its scope's, without dashes. */
+json_t *e2b_sandbox_id(const char *scope_id);
+/* Lets its holder act as the call's key, on this scope alone, as its present primary owner. */
+json_t *e2b_token(const struct call *call, const json_t *scope);
+/* A scope as a sandbox's record. */
+json_t *e2b_describe(const struct call *call, const json_t *scope);
+/* An E2B path, which may be relative or missing, as a native one. */
+json_t *e2b_path(const json_t *path);
+
+/* Answers a failure in the format of the call's route. Beside the native codes it knows `unimplemented`,
+ * `unsupported_type`, `no_process`, `already_exists` and `deadline_exceeded`. */
+void e2b_word_error(struct call *call, const struct error *err);
+/* Answers `err` unless it is NULL, and returns whether it did. */
+bool e2b_failed(struct call *call, const struct error *err);
+/* The same for the outcome of scope_get, to which a paused scope is a failure too. */
+bool e2b_away(struct call *call, const struct error *err, const json_t *scope);
+/* Answers 200, and takes `body`. */
+void e2b_reply(struct call *call, json_t *body);
+/* A step that answers {}. */
+e2b_step e2b_reply_empty;
+
+/* Reads a streaming call's one message into call->body. Returns false if it has refused the call. `keepalive`
+ * (taken) is the message that fills silences. */
+bool e2b_stream_open(struct call *call, json_t *keepalive);
+/* The client's deadline in seconds, or 0. */
+double e2b_stream_timeout(const struct call *call);
+/* Ends the stream at that deadline. */
+void e2b_stream_limit(struct call *call);
+/* Adds a frame, unless the client has gone or has had the last. This and e2b_stream_end need no opening. */
+bool e2b_stream_add(struct call *call, int flags, const json_t *message);
+/* Takes the message. */
+void e2b_stream_send(struct call *call, json_t *message);
+/* Takes `error`, which is NULL on success. */
+void e2b_stream_end(struct call *call, json_t *error);
+
+/* Finds the command that the body's `process` selects, in `state` if that is not NULL. */
+void e2b_find_process(struct call *call, const char *state, e2b_step *next);
+/* The command in the answer to that, or NULL if the call has been refused. */
+json_t *e2b_found_process(struct call *call, const struct error *err, const json_t *page);
+/* Decodes the message's `input` into call->data. Returns false if it has refused the call. */
+bool e2b_take_input(struct call *call, const json_t *message);

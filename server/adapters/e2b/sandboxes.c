@@ -1,0 +1,231 @@
+/* The lifecycle of a sandbox, which is a scope. */
+#include "server/adapters/e2b/adapter.h"
+
+#include <math.h>
+#include <string.h>
+
+/* The SDKs choose their features by this: raw and gzip uploads, but no metadata on files. */
+#define ENVD_VERSION "0.5.7"
+#define DEFAULT_TIMEOUT_SECONDS 300
+#define IDLE_SECONDS 604800 /* the most there is: E2B's sandboxes keep their daemons until the timeout */
+#define NEVER "9999-01-01T00:00:00.000Z"
+#define EVERYWHERE "0.0.0.0/0"
+
+static json_t *only_strings(json_t *object)
+{
+    json_t *strings = json_object(), *value;
+    const char *name;
+    json_object_foreach (object, name, value)
+        if (json_is_string(value))
+            json_object_set(strings, name, value);
+    return strings;
+}
+
+json_t *e2b_describe(const struct call *call, const json_t *scope)
+{
+    const json_t *limits = json_get(scope, "limits");
+    const char *image = json_str(json_get(scope, "image"), "name"), *end = json_text(scope, "expires_at");
+    /* Without a domain the SDKs would fall back on E2B's, and might send a token there. */
+    const char *host = call->http ? http_header(call->http, "Host") : NULL;
+    host = host && *host ? host : "localhost";
+    return json_pack(
+        "{s:o,s:s,s:s,s:s,s:s,s:o,s:s,s:s,s:s,s:i,s:I,s:I,s:o,s:b,s:n,s:n}", "sandboxID",
+        e2b_sandbox_id(json_str(scope, "id")), "templateID", image, "alias", image, "clientID", "paddock",
+        "envdVersion", ENVD_VERSION, "domain", json_from_bytes(host, strlen(host)), "state",
+        json_flag(scope, "paused") ? "paused" : "running", "startedAt", json_str(scope, "created_at"),
+        "endAt", end ? end : NEVER, "cpuCount", (int)ceil(json_number_value(json_get(limits, "cpus"))),
+        "memoryMB", json_int(limits, "memory_mb"), "diskSizeMB", json_int(limits, "disk_mb"), "metadata",
+        only_strings(json_get(scope, "metadata")), "allowInternetAccess",
+        !json_is(json_get(scope, "network"), "mode", "none"), "pausedRetentionSeconds", "expiresAt");
+}
+
+static void reply_with_token(struct call *call, int status, const json_t *scope)
+{
+    json_auto_t *sandbox = e2b_describe(call, scope);
+    json_object_set_new(sandbox, "envdAccessToken", e2b_token(call, scope));
+    call_reply(call, status, sandbox);
+}
+
+static json_t *timeout_of(const struct call *call)
+{
+    json_t *given = json_get(call->body, "timeout");
+    return given ? json_incref(given) : json_integer(DEFAULT_TIMEOUT_SECONDS);
+}
+
+static bool asks_for(const json_t *value)
+{
+    return json_is_true(value) || json_is_number(value) || json_string_length(value) ||
+           json_array_size(value) || json_object_size(value);
+}
+
+static int check_features(json_t *body, struct error *err)
+{
+    static const char *const lacking[] = {"autoPause", "pausedRetentionSeconds", "mcp", "iam",
+                                          "volumeMounts"};
+    const char *name;
+    json_t *value;
+    if (!json_is_object(body))
+        return fail(err, "invalid_request", "The body must be a JSON object.");
+    for (size_t i = 0; i < COUNT(lacking); i++)
+        if (asks_for(json_get(body, lacking[i])))
+            return fail(err, "invalid_request", "Paddock does not have E2B's \"%s\". Leave it out.",
+                        lacking[i]);
+    if (json_flag(json_get(body, "autoResume"), "enabled"))
+        return fail(err, "invalid_request", "Paddock does not have E2B's \"autoResume\". Connect to resume.");
+    if (json_is(body, "templateID", "code-interpreter-v1"))
+        return fail(err, "unimplemented", "Paddock does not have E2B's code interpreter. Run a command.");
+    /* No sandbox takes public traffic, so allowPublicTraffic restricts nothing. */
+    json_object_foreach (json_get(body, "network"), name, value)
+        if (asks_for(value) && strcmp(name, "allowOut") != 0 && strcmp(name, "denyOut") != 0 &&
+            strcmp(name, "allowPublicTraffic") != 0)
+            return fail(err, "invalid_request", "Paddock cannot enforce \"network.%.64s\". Leave it out.",
+                        name);
+    return 0;
+}
+
+/* Asking for the internet gives the tenant's policy, with `allowOut` as the only rules if it is given.
+ * Closing it also ends approvals. */
+static json_t *network_of(const json_t *body, struct error *err)
+{
+    const json_t *network = json_get(body, "network"), *internet = json_get(body, "allow_internet_access");
+    json_t *allow = json_get(network, "allowOut"), *deny = json_get(network, "denyOut");
+    bool closed = json_lists(deny, EVERYWHERE);
+    if ((internet && !json_is_boolean(internet)) || (network && !json_is_object(network))) {
+        fail(err, "invalid_request",
+             "\"allow_internet_access\" must be a boolean, and \"network\" an object.");
+        return NULL;
+    }
+    if (asks_for(deny) && !closed) {
+        fail(err, "invalid_request",
+             "Paddock's rules name hosts, so it cannot enforce this \"denyOut\". Deny " EVERYWHERE
+             ", and name hosts in \"allowOut\".");
+        return NULL;
+    }
+    closed |= json_is_false(internet);
+    if (!asks_for(allow))
+        return json_pack("{s:s*}", "mode", closed ? "none" : NULL);
+    return json_pack("{s:s,s:O,s:s*}", "mode", "allowlist", "allow", allow, "approval",
+                     closed ? "deny" : NULL);
+}
+
+/* A retry names the same thread, and so finds the scope that the first try made. */
+static json_t *thread_of(const struct call *call)
+{
+    const char *retry_key = http_header(call->http, "Idempotency-Key");
+    char name[SECRET_HEX_SIZE];
+    if (retry_key)
+        secret_mac(call->key_hash, retry_key, strlen(retry_key), name);
+    else
+        secret_random_hex(name);
+    return json_sprintf(E2B_THREAD_PREFIX "%.24s", name);
+}
+
+static void on_created(struct call *call, const struct error *err, json_t *scope)
+{
+    if (!e2b_failed(call, err))
+        reply_with_token(call, 201, scope);
+}
+
+void e2b_create(struct call *call)
+{
+    struct error err;
+    json_t *body = call->body, *network = check_features(body, &err) ? NULL : network_of(body, &err);
+    if (!network) {
+        call_fail(call, &err);
+        return;
+    }
+    json_t *image = json_is(body, "templateID", "base") ? NULL : json_get(body, "templateID");
+    e2b_sub(call, "scope_create", NULL,
+            json_pack("{s:o,s:b,s:O*,s:o,s:i,s:O*,s:O*,s:o,s:{s:O*,s:O*}}", "thread_id", thread_of(call),
+                      "private", true, "image", image, "ttl_seconds", timeout_of(call), "idle_seconds",
+                      IDLE_SECONDS, "metadata", json_get(body, "metadata"), "env", json_get(body, "envVars"),
+                      "network", network, "limits", "cpus", json_get(body, "cpuCount"), "memory_mb",
+                      json_get(body, "memoryMB")),
+            on_created);
+}
+
+static void on_read(struct call *call, const struct error *err, json_t *scope)
+{
+    if (!e2b_failed(call, err))
+        e2b_reply(call, e2b_describe(call, scope));
+}
+
+void e2b_info(struct call *call)
+{
+    e2b_sub(call, "scope_get", NULL, NULL, on_read);
+}
+
+static void on_resumed(struct call *call, const struct error *err, json_t *scope)
+{
+    if (!e2b_failed(call, err))
+        reply_with_token(call, json_flag(call->params, "was_paused") ? 201 : 200, scope);
+}
+
+static void resume(struct call *call, const struct error *err, json_t *scope)
+{
+    if (e2b_failed(call, err))
+        return;
+    json_object_set(call->params, "was_paused", json_get(scope, "paused"));
+    e2b_sub(call, "scope_resume", NULL, json_pack("{s:o}", "ttl_seconds", timeout_of(call)), on_resumed);
+}
+
+void e2b_connect(struct call *call)
+{
+    if (json_get(call->body, "cpuCount") || json_get(call->body, "memoryMB"))
+        call_refuse(call, "invalid_request",
+                    "Connecting cannot resize a sandbox. Change its scope's \"limits\".");
+    else
+        e2b_sub(call, "scope_get", NULL, NULL, resume);
+}
+
+static void on_done(struct call *call, const struct error *err, json_t *body)
+{
+    if (!e2b_failed(call, err))
+        call_reply(call, 204, NULL);
+}
+
+void e2b_kill(struct call *call)
+{
+    e2b_sub(call, "scope_delete", NULL, NULL, on_done);
+}
+
+void e2b_timeout(struct call *call)
+{
+    if (json_get(call->body, "timeout"))
+        e2b_sub(call, "scope_update", NULL, json_pack("{s:o}", "ttl_seconds", timeout_of(call)), on_done);
+    else
+        call_refuse(call, "invalid_request", "Give the \"timeout\", in seconds from now.");
+}
+
+void e2b_pause(struct call *call)
+{
+    e2b_sub(call, "scope_pause", NULL, NULL, on_done);
+}
+
+static void on_health(struct call *call, const struct error *err, json_t *scope)
+{
+    if (!e2b_away(call, err, scope))
+        call_reply(call, 204, NULL);
+}
+
+void e2b_health(struct call *call)
+{
+    e2b_sub(call, "scope_get", NULL, NULL, on_health);
+}
+
+static void on_images(struct call *call, const struct error *err, json_t *page)
+{
+    if (e2b_failed(call, err))
+        return;
+    if (json_array_size(json_get(page, "items")))
+        e2b_reply(call,
+                  json_pack("{s:O,s:b}", "templateID", json_get(call->params, "name"), "public", false));
+    else
+        call_refuse(call, "not_found", "No image has this name. The operator adds them.");
+}
+
+void e2b_template(struct call *call)
+{
+    json_t *name = json_is(call->params, "name", "base") ? NULL : json_get(call->params, "name");
+    e2b_sub(call, "image_list", json_pack("{s:O*}", "name", name), NULL, on_images);
+}

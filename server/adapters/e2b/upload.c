@@ -1,0 +1,203 @@
+/* POST /files: a raw, gzip or multipart body, streamed into one native upload for each file. */
+#include "server/adapters/e2b/adapter.h"
+#include "server/adapters/e2b/multipart.h"
+
+#include "server/api/files/helper.h"
+
+#include <string.h>
+#include <zlib.h>
+
+#define BATCH_SIZE (192 * KIB)
+#define FILES_MAX 10000
+
+struct upload {
+    enum { RAW, GZIP, MULTIPART } encoding;
+    struct multipart parser;
+    z_stream inflater;
+    bool inflated;             /* the gzip stream is at its end */
+    struct evbuffer *in, *out; /* the body as it came, and a file's bytes */
+    bool whole;                /* all of the body has come */
+    bool waiting;              /* for the native upload to open, have room, or answer */
+    bool closing;              /* it has had its last byte */
+    struct call *file;         /* the native upload, while it takes bytes */
+    json_t *path, *written;
+};
+
+static void pump(struct call *call);
+
+static void clear(struct call *call)
+{
+    struct upload *upload = call->state;
+    inflateEnd(&upload->inflater);
+    evbuffer_free(upload->in);
+    evbuffer_free(upload->out);
+    json_decref(upload->path);
+    json_decref(upload->written);
+}
+
+static void on_room(struct call *call, struct call *file)
+{
+    struct upload *upload = call->state;
+    /* Bytes also leave after the last has been sent. */
+    if (upload->closing)
+        return;
+    upload->file = file;
+    upload->waiting = false;
+    pump(call);
+}
+
+static void on_written(struct call *call, const struct error *err, json_t *file)
+{
+    struct upload *upload = call->state;
+    const char *path = json_str(file, "path"), *slash = strrchr(path, '/');
+    upload->file = NULL;
+    if (e2b_failed(call, err))
+        return;
+    json_array_append_new(upload->written, json_pack("{s:s,s:s,s:s}", "name", slash ? slash + 1 : path,
+                                                     "path", path, "type", "file"));
+    upload->waiting = upload->closing = false;
+    if (upload->encoding == MULTIPART)
+        pump(call);
+    else
+        call_reply(call, 200, upload->written);
+}
+
+static void open_file(struct call *call, const json_t *path)
+{
+    struct upload *upload = call->state;
+    upload->waiting = true;
+    if (!json_string_length(path))
+        call_refuse(call, "invalid_request", "Name the file with ?path=, or with its part's filename.");
+    else if (json_array_size(upload->written) == FILES_MAX)
+        call_refuse(call, "too_large", "Send at most 10,000 files in one request.");
+    else
+        call_sub(call, "file_upload", e2b_params(call, json_pack("{s:o}", "path", e2b_path(path))), NULL,
+                 NULL, &(struct call_sink){.on_reply = on_written, .on_room = on_room});
+}
+
+/* Passes on what has been decoded. Only a whole file is ended, so one that breaks off is dropped. */
+static void send_bytes(struct upload *upload, bool last)
+{
+    if (!upload->file) {
+        evbuffer_drain(upload->out, SIZE_MAX);
+        return;
+    }
+    if (evbuffer_get_length(upload->out))
+        upload->waiting = !helper_send(upload->file, upload->out);
+    if (last) {
+        upload->waiting = upload->closing = true;
+        helper_send_end(TAKE(upload->file));
+    }
+}
+
+/* Each of these takes one step, and returns whether another may follow without more input. */
+static bool step_raw(struct upload *upload)
+{
+    evbuffer_add_buffer(upload->out, upload->in);
+    send_bytes(upload, upload->whole);
+    return false;
+}
+
+static bool step_gzip(struct call *call, struct upload *upload)
+{
+    static unsigned char block[BATCH_SIZE];
+    z_stream *z = &upload->inflater;
+    size_t size = evbuffer_get_length(upload->in);
+    if (upload->inflated && size)
+        inflateReset(z); /* another member follows */
+    z->next_in = evbuffer_pullup(upload->in, -1);
+    z->avail_in = size;
+    z->next_out = block;
+    z->avail_out = sizeof block;
+    int status = inflate(z, Z_NO_FLUSH);
+    upload->inflated = status == Z_STREAM_END;
+    evbuffer_drain(upload->in, size - z->avail_in);
+    evbuffer_add(upload->out, block, sizeof block - z->avail_out);
+    bool more = z->avail_in || (!z->avail_out && !upload->inflated), last = upload->whole && !more;
+    if ((status < 0 && status != Z_BUF_ERROR) || status == Z_NEED_DICT || (last && !upload->inflated))
+        call_refuse(call, "invalid_request", "The body is not a whole gzip stream.");
+    else
+        send_bytes(upload, last);
+    return more;
+}
+
+static bool step_multipart(struct call *call, struct upload *upload)
+{
+    struct error err;
+    enum multipart_step step = multipart_next(&upload->parser, upload->in, upload->out, &err);
+    if (step == MULTIPART_BAD) {
+        call_fail(call, &err);
+    } else if (step == MULTIPART_MORE && upload->whole) {
+        call_refuse(call, "invalid_request", "The multipart body ends before its last boundary.");
+    } else if (step == MULTIPART_PART && upload->parser.is_file) {
+        json_auto_t *named = json_string_nocheck(upload->parser.filename);
+        open_file(call, upload->path && !json_array_size(upload->written) ? upload->path : named);
+    } else if (step == MULTIPART_END) {
+        evbuffer_drain(upload->in, SIZE_MAX);
+        if (upload->whole)
+            call_reply(call, 200, upload->written);
+    } else {
+        send_bytes(upload, step == MULTIPART_PART_END);
+    }
+    return step == MULTIPART_PART || step == MULTIPART_PART_END;
+}
+
+static void pump(struct call *call)
+{
+    struct upload *upload = call->state;
+    for (bool more = true; more && !upload->waiting && !call->answered;) {
+        if (upload->encoding == MULTIPART)
+            more = step_multipart(call, upload);
+        else
+            more = upload->encoding == GZIP ? step_gzip(call, upload) : step_raw(upload);
+    }
+    if (call->http && !upload->waiting)
+        http_read_more(call->http);
+}
+
+static bool on_data(void *arg, const void *data, size_t size)
+{
+    struct call *call = arg;
+    struct upload *upload = call->state;
+    upload->whole = !size;
+    evbuffer_add(upload->in, data, size);
+    if (upload->whole || evbuffer_get_length(upload->in) >= BATCH_SIZE)
+        pump(call);
+    return evbuffer_get_length(upload->in) < BATCH_SIZE;
+}
+
+static int choose_encoding(struct upload *upload, const struct http_request *http, struct error *err)
+{
+    const char *type = http_header(http, "Content-Type"), *coding = http_header(http, "Content-Encoding");
+    bool coded = coding && strcasecmp(coding, "identity") != 0;
+    bool multipart = type && !strncasecmp(type, "multipart/", 10);
+    if (coded && (multipart || strcasecmp(coding, "gzip") != 0))
+        return fail(err, "unsupported_type", "Only gzip is taken, and only on application/octet-stream.");
+    if (multipart) {
+        upload->encoding = MULTIPART;
+        return multipart_begin(&upload->parser, type, err);
+    }
+    upload->encoding = coded ? GZIP : RAW;
+    return coded && inflateInit2(&upload->inflater, 16 + MAX_WBITS) != Z_OK
+               ? fail(err, "internal", "zlib did not start")
+               : 0;
+}
+
+void e2b_upload(struct call *call)
+{
+    struct upload *upload = call_state(call, sizeof *upload, clear);
+    json_auto_t *query = e2b_query(call);
+    struct error err;
+    upload->in = must(evbuffer_new());
+    upload->out = must(evbuffer_new());
+    upload->written = json_array();
+    upload->path = json_take(query, "path");
+    json_object_set(call->params, "user", json_get(query, "username"));
+    if (choose_encoding(upload, call->http, &err)) {
+        call_fail(call, &err);
+        return;
+    }
+    if (upload->encoding != MULTIPART)
+        open_file(call, upload->path);
+    http_read_stream(call->http, on_data);
+}

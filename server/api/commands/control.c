@@ -1,0 +1,119 @@
+/* Acting on a running command. */
+#include "server/api/commands/commands.h"
+
+#include "server/call/wait.h"
+#include "server/workers/worker_call.h"
+
+#include <signal.h>
+#include <string.h>
+
+#define STDIN_MAX (8 * MIB)
+#define CANCEL_SECONDS 30
+
+static void on_pid_recorded(void *call, const struct error *err, const struct result *result)
+{
+    if (err)
+        call_fail(call, err);
+    else
+        call_reply_result(call, result);
+    call_release(call);
+}
+
+static void on_done(struct call *call, const struct http_reply *reply)
+{
+    if (!reply->body) {
+        call_fail(call, &reply->error);
+    } else if (json_is(call->body, "op", "pid")) {
+        call_hold(call);
+        database_call(call->tenant_id, "command_pid",
+                      json_pack("{s:s,s:s,s:I}", "tenant_id", call->tenant_id, "id",
+                                json_str(call->params, "id"), "pid", json_int(reply->body, "pid")),
+                      NULL, 0, on_pid_recorded, call);
+    } else {
+        call_reply(call, 204, NULL);
+    }
+}
+
+static void on_allowed(struct call *call, const struct result *result)
+{
+    json_object_update_new(call->body, json_pack("{s:O,s:O}", "id", json_get(call->params, "id"), "scope_id",
+                                                 json_get(result->more, "scope_id")));
+    worker_call(call, json_get(result->more, "worker"), "/control", json_incref(call->body),
+                call->data ? evbuffer_pullup(call->data, -1) : NULL,
+                call->data ? evbuffer_get_length(call->data) : 0, on_done);
+}
+
+static void control(struct call *call, const char *op)
+{
+    json_object_set_new(call->body, "op", json_string(op));
+    call_query(call, on_allowed);
+}
+
+void commands_stdin(struct call *call)
+{
+    json_object_set_new(call->body, "close", json_boolean(json_flag(call->params, "close")));
+    if (evbuffer_get_length(call->data) > STDIN_MAX)
+        call_refuse(call, "too_large", "Send at most 8 MiB at a time.");
+    else
+        control(call, "stdin");
+}
+
+/* 0 if it is none. */
+static int signal_number(const json_t *value)
+{
+    const char *name = json_string_value(value);
+    if (!name)
+        return (int)json_integer_value(value);
+    name += strncasecmp(name, "SIG", 3) ? 0 : 3;
+    for (int number = 1; number < NSIG; number++) {
+        char digits[8];
+        snprintf(digits, sizeof digits, "%d", number);
+        if (!strcmp(name, digits) || (sigabbrev_np(number) && !strcasecmp(name, sigabbrev_np(number))))
+            return number;
+    }
+    return 0;
+}
+
+void commands_signal(struct call *call)
+{
+    int number = signal_number(json_get(call->body, "signal"));
+    json_object_set_new(call->body, "signal", json_integer(number));
+    if (number)
+        control(call, "signal");
+    else
+        call_refuse(call, "invalid_request",
+                    "\"signal\" must be a name such as SIGTERM, or a number from 1 to 64.");
+}
+
+void commands_pid(struct call *call)
+{
+    control(call, "pid");
+}
+
+void commands_resize(struct call *call)
+{
+    control(call, "resize");
+}
+
+static void look_for_end(struct call *call, json_t *news);
+
+/* The order is durable, so a worker that is away carries it out later; the record then still says `running`.
+ */
+static void on_looked(struct call *call, const struct result *result)
+{
+    if (json_is(result->body, "state", "running") && wait_left(call, CANCEL_SECONDS) > 0)
+        wait_for(call, wait_left(call, CANCEL_SECONDS), look_for_end);
+    else
+        call_reply_result(call, result);
+}
+
+static void look_for_end(struct call *call, json_t *news)
+{
+    call_query_as(call, "command_get", json_pack("{s:O}", "id", json_get(call->params, "id")), on_looked);
+}
+
+void commands_cancel(struct call *call)
+{
+    wait_listen(call, "command", json_str(call->params, "id"));
+    call_query(call, on_looked);
+}

@@ -1,0 +1,116 @@
+#include "server/api/commands/output.h"
+
+#include "server/api/commands/follow.h"
+
+#include <string.h>
+
+#define SUB_CALL_MAX (32 * MIB)
+
+static const char *const streams[] = {"stdout", "stderr"};
+
+static json_t *encode(const struct follower *follower, const void *bytes, size_t size)
+{
+    return follower->base64 ? json_base64(bytes, size) : json_from_bytes(bytes, size);
+}
+
+/* How many bytes at the end must wait for the next page. */
+static size_t unfinished(const struct follower *follower, const unsigned char *bytes, size_t size)
+{
+    if (follower->base64)
+        return size % 3;
+    for (size_t back = 1; back <= 3 && back <= size; back++)
+        if ((bytes[size - back] & 0xC0) != 0x80)
+            return bytes[size - back] >= 0xC0 ? back : 0;
+    return 0;
+}
+
+static void write_page(struct follower *follower, struct evbuffer *out, const struct result *page, bool last)
+{
+    evbuffer_add(follower->carry, page->data, page->size);
+    size_t size = evbuffer_get_length(follower->carry);
+    const unsigned char *bytes = evbuffer_pullup(follower->carry, -1);
+    size -= last ? 0 : unfinished(follower, bytes, size);
+    json_auto_t *string = encode(follower, bytes, size);
+    AUTO_FREE char *text = json_print(string);
+    evbuffer_add(out, text + 1, strlen(text) - 2); /* without its quotes */
+    evbuffer_drain(follower->carry, size);
+}
+
+static void finish(struct call *call, struct evbuffer *out)
+{
+    evbuffer_add_printf(out, "\"}");
+    if (call->stream) {
+        call_end(call);
+        return;
+    }
+    json_auto_t *record =
+        json_loadb((char *)evbuffer_pullup(out, -1), evbuffer_get_length(out), JSON_ALLOW_NUL, NULL);
+    call_reply(call, 200, record);
+}
+
+static void query_page(struct call *call);
+
+static void on_page(struct call *call, const struct result *page)
+{
+    struct follower *follower = call->state;
+    struct evbuffer *out = follower->whole ? follower->whole : call->stream;
+    bool last = json_flag(page->more, "done");
+    if (call->gone)
+        return;
+    write_page(follower, out, page, last);
+    follower->after = last ? 0 : json_int(page->more, "reached");
+    if (last && follower->stream == streams[1]) {
+        finish(call, out);
+        return;
+    }
+    if (last)
+        evbuffer_add_printf(out, "\",\"%s\":\"", follower->stream = streams[1]);
+    call_flush(call);
+    if (follower->whole && evbuffer_get_length(out) > SUB_CALL_MAX)
+        call_refuse(call, "too_large", "The output is too large to give here. Read the command's events.");
+    else if (call->stream && call_backlog(call))
+        call->on_drain = query_page;
+    else
+        query_page(call);
+}
+
+static void query_page(struct call *call)
+{
+    const struct follower *follower = call->state;
+    call->on_drain = NULL;
+    call_query_as(call, "command_events",
+                  json_pack("{s:s,s:I,s:I,s:s}", "id", follower->id, "after", follower->after, "until",
+                            follower->until, "stream", follower->stream),
+                  on_page);
+}
+
+/* The record is written by hand around its two strings, so that neither is ever whole in memory. */
+static void begin_pages(struct call *call, const json_t *record, json_int_t until)
+{
+    struct follower *follower = call->state;
+    struct evbuffer *out = call->parent ? (follower->whole = must(evbuffer_new()))
+                                        : call_stream(call, 200, "application/json", HTTP_UNKNOWN_SIZE);
+    if (!out)
+        return;
+    follower->carry = must(evbuffer_new());
+    follower->after = 0;
+    follower->until = until;
+    AUTO_FREE char *text = json_print(record);
+    evbuffer_add_printf(out, "%.*s,\"%s\":\"", (int)strlen(text) - 1, text, follower->stream = streams[0]);
+    query_page(call);
+}
+
+void output_reply(struct call *call, const json_t *record, const json_t *output)
+{
+    if (json_get(output, "last_event")) {
+        begin_pages(call, record, json_int(output, "last_event"));
+        return;
+    }
+    json_auto_t *whole = json_copy((json_t *)record);
+    for (size_t i = 0; i < COUNT(streams); i++) {
+        size_t size;
+        AUTO_FREE void *bytes = json_unbase64(json_get(output, streams[i]), &size);
+        json_object_set_new(whole, streams[i], bytes ? encode(call->state, bytes, size) : json_null());
+    }
+    call_reply(call, 200, whole);
+}

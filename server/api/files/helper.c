@@ -1,0 +1,234 @@
+#include "server/api/files/helper.h"
+
+#include "paddock/net/relay.h"
+#include "paddock/protocol/frame.h"
+#include "server/workers/worker_stream.h"
+
+#include <event2/event.h>
+
+#define FRAME_SIZE_MAX (64 * KIB)
+/* Longer than a sandbox takes to start, and than any of the helper's own time limits. */
+static const struct timeval patience = {.tv_sec = 300};
+
+/* The helper takes the end of its stream as the order to stop. */
+static void hang_up(struct call *call)
+{
+    struct helper *helper = call->state;
+    if (helper->stream)
+        bufferevent_free(TAKE(helper->stream));
+}
+
+static void clear(struct call *call)
+{
+    struct helper *helper = call->state;
+    hang_up(call);
+    json_decref(helper->request);
+    json_decref(helper->items);
+    evbuffer_free(helper->bytes);
+}
+
+void helper_reject(struct call *call)
+{
+    hang_up(call);
+    call_refuse(call, "conflict", "The sandbox sent an answer that makes no sense. Stop it, and try again.");
+}
+
+void helper_reply(struct call *call, json_t *body)
+{
+    call_reply(call, 200, body);
+}
+
+static void take_bytes(struct call *call, struct evbuffer *in)
+{
+    struct helper *helper = call->state;
+    size_t size = evbuffer_get_length(in) < helper->due ? evbuffer_get_length(in) : helper->due;
+    /* Copied: moving the input's blocks would keep a whole one for each byte that trickles in. */
+    evbuffer_add(helper->sink, evbuffer_pullup(in, (ssize_t)size), size);
+    evbuffer_drain(in, size);
+    helper->due -= size;
+    if (helper->due && size >= 2 * KIB)
+        helper->due -= relay_read_burst(helper->stream, helper->sink,
+                                        helper->due < RELAY_BURST_MAX ? helper->due : RELAY_BURST_MAX);
+    if (helper->sink != helper->bytes)
+        call_flush(call);
+}
+
+static void expect_bytes(struct call *call, json_int_t size)
+{
+    struct helper *helper = call->state;
+    bool sane = size >= 0 && helper->script->on_bytes &&
+                !__builtin_add_overflow(helper->received, size, &helper->received);
+    helper->sink = sane ? helper->script->on_bytes(call, size) : NULL;
+    helper->due = size;
+    if (!helper->sink)
+        helper_reject(call);
+}
+
+static void run_step(struct call *call, void (*step)(struct call *, json_t *), const struct shape *shape,
+                     const json_t *body)
+{
+    json_auto_t *checked = step ? shape_copy(shape ? shape : shape_nothing, body) : NULL;
+    if (checked)
+        step(call, checked);
+    else
+        helper_reject(call);
+}
+
+static void take_frame(struct call *call, const json_t *head)
+{
+    struct helper *helper = call->state;
+    const struct helper_script *script = helper->script;
+    struct error err;
+    if (shape_error(head, &err)) {
+        hang_up(call);
+        call_fail(call, &err);
+    } else if (helper->begun != (script->on_begin != NULL)) {
+        helper->begun = true;
+        run_step(call, json_get(head, "begin") ? script->on_begin : NULL, script->begin,
+                 json_get(head, "begin"));
+    } else if (json_get(head, "bytes")) {
+        expect_bytes(call, json_int(head, "bytes"));
+    } else if (json_get(head, "item")) {
+        run_step(call, script->on_item, script->item, json_get(head, "item"));
+    } else {
+        hang_up(call);
+        run_step(call, json_get(head, "end") ? script->on_end : NULL, script->end, json_get(head, "end"));
+    }
+}
+
+static void on_readable(struct bufferevent *stream, void *arg)
+{
+    struct call *call = arg;
+    struct helper *helper = call->state;
+    struct evbuffer *in = bufferevent_get_input(stream);
+    for (size_t before; helper->stream && (before = evbuffer_get_length(in));) {
+        AUTO_FRAME struct frame frame = {0};
+        struct error err;
+        if (helper->due) {
+            take_bytes(call, in);
+            continue;
+        }
+        int taken = frame_take(in, FRAME_SIZE_MAX, &frame, &err);
+        if (!taken)
+            break;
+        helper->items_size += before - evbuffer_get_length(in);
+        if (taken < 0)
+            helper_reject(call);
+        else
+            take_frame(call, frame.head);
+    }
+    if (helper->stream && call_backlog(call) >= HELPER_HIGH_WATER)
+        bufferevent_disable(stream, EV_READ);
+}
+
+static void on_drain(struct call *call)
+{
+    struct helper *helper = call->state;
+    if (helper->stream && !(bufferevent_get_enabled(helper->stream) & EV_READ))
+        bufferevent_enable(helper->stream, EV_READ);
+}
+
+static void on_written(struct bufferevent *stream, void *arg)
+{
+    struct call *call = arg;
+    if (call->http)
+        http_read_more(call->http);
+    else if (call->parent && call->sink.on_room && ((struct helper *)call->state)->begun)
+        call->sink.on_room(call->parent, call);
+}
+
+static void on_event(struct bufferevent *stream, short what, void *arg)
+{
+    if (what & BEV_EVENT_CONNECTED)
+        return;
+    hang_up(arg);
+    if (what & BEV_EVENT_TIMEOUT)
+        call_refuse(arg, "worker_unavailable",
+                    "The sandbox did not answer for 5 minutes. Stop it, and try again.");
+    else
+        call_refuse(
+            arg, "worker_unavailable",
+            "The sandbox broke off: it was stopped, or ran out of memory. Check the file, and try again.");
+}
+
+void helper_allow_silence(struct call *call, bool allowed)
+{
+    struct helper *helper = call->state;
+    if (helper->stream)
+        bufferevent_set_timeouts(helper->stream, allowed ? NULL : &patience, &patience);
+}
+
+static void on_open(struct call *call, struct bufferevent *stream)
+{
+    struct helper *helper = call->state;
+    helper->stream = stream;
+    bufferevent_setcb(stream, on_readable, on_written, on_event, call);
+    bufferevent_setwatermark(stream, EV_WRITE, HELPER_HIGH_WATER / 2, 0);
+    bufferevent_set_max_single_write(stream, HELPER_HIGH_WATER);
+    bufferevent_enable(stream, EV_READ | EV_WRITE);
+    helper_allow_silence(call, false);
+    on_readable(stream, call);
+}
+
+static void on_admitted(struct call *call, const struct result *result)
+{
+    struct helper *helper = call->state;
+    worker_stream_open(call, result, helper->request, on_open);
+}
+
+/* A path may come in either of two members, which the schemas cannot say. */
+static bool names_its_paths(const json_t *request)
+{
+    if (!json_is(request, "op", "move"))
+        return json_get(request, "path") || json_get(request, "path_base64");
+    return (json_get(request, "from") || json_get(request, "from_base64")) &&
+           (json_get(request, "to") || json_get(request, "to_base64"));
+}
+
+json_t *helper_start(struct call *call, const struct helper_script *script)
+{
+    static const char *const query[] = {"path", "path_base64", "recursive", "append", "gzip", "user"};
+    struct helper *helper = call_state(call, sizeof *helper, clear);
+    *helper = (struct helper){.script = script,
+                              .request = json_copy(call->body),
+                              .items = json_array(),
+                              .bytes = must(evbuffer_new())};
+    json_object_set_new(helper->request, "op", json_string(script->op));
+    for (size_t i = 0; i < COUNT(query); i++)
+        json_object_set(helper->request, query[i], json_get(call->params, query[i]));
+    call->on_gone = hang_up;
+    call->on_drain = on_drain;
+    if (script->only_reads && call->http)
+        http_watch(call->http);
+    if (names_its_paths(helper->request))
+        call_query(call, on_admitted);
+    else
+        call_refuse(call, "invalid_request",
+                    "%s missing. Give an absolute path, such as /workspace/notes.txt.",
+                    json_is(helper->request, "op", "move") ? "\"from\" or \"to\" is" : "\"path\" is");
+    return helper->request;
+}
+
+static void send_frame(struct helper *helper, const char *type, json_t *body)
+{
+    json_auto_t *head = json_pack("{s:o}", type, body);
+    frame_add(bufferevent_get_output(helper->stream), head, NULL, 0);
+}
+
+bool helper_send(struct call *call, struct evbuffer *bytes)
+{
+    struct helper *helper = call->state;
+    if (!helper->stream)
+        return false;
+    send_frame(helper, "bytes", json_integer((json_int_t)evbuffer_get_length(bytes)));
+    bufferevent_write_buffer(helper->stream, bytes);
+    return evbuffer_get_length(bufferevent_get_output(helper->stream)) < HELPER_HIGH_WATER;
+}
+
+void helper_send_end(struct call *call)
+{
+    struct helper *helper = call->state;
+    if (helper->stream)
+        send_frame(helper, "end", json_object());
+    helper_allow_silence(call, false);
+}

@@ -1,0 +1,89 @@
+/* File operations that send the helper bytes: uploads of a file or an archive, and edits. */
+#include "server/api/files/files.h"
+#include "server/api/files/helper.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define BATCH_SIZE (192 * KIB)
+
+static const struct shape unpacked[] = {
+    {"entries", JSON_INTEGER, SHAPE_REQUIRED},
+    {"skipped", JSON_INTEGER, SHAPE_REQUIRED},
+    {0},
+};
+
+static const struct shape edited[] = {{"occurrences", JSON_INTEGER, SHAPE_REQUIRED}, {0}};
+
+/* The end frame follows only a whole body, so the helper drops an upload that broke. */
+static bool on_data(void *arg, const void *data, size_t size)
+{
+    struct call *call = arg;
+    struct helper *helper = call->state;
+    evbuffer_add(helper->bytes, data, size);
+    if (size && evbuffer_get_length(helper->bytes) < BATCH_SIZE)
+        return true;
+    bool room = helper_send(call, helper->bytes);
+    if (!size)
+        helper_send_end(call);
+    return room;
+}
+
+static void send_body(struct call *call, json_t *body)
+{
+    if (call->http) {
+        helper_allow_silence(call, true);
+        http_read_stream(call->http, on_data);
+        return;
+    }
+    if (call->parent && call->sink.on_room) {
+        helper_allow_silence(call, true);
+        call->sink.on_room(call->parent, call);
+        return;
+    }
+    if (call->data)
+        helper_send(call, call->data);
+    helper_send_end(call);
+}
+
+void files_upload(struct call *call)
+{
+    static const struct helper_script script = {"upload", .end = shape_entry, .on_begin = send_body,
+                                                .on_end = helper_reply};
+    const json_t *given = json_get(call->params, "path");
+    const char *mode = json_text(call->params, "mode"), *path = json_string_value(given);
+    if (json_string_length(given) > 1 && path[json_string_length(given) - 1] == '/') {
+        call_refuse(call, "is_directory",
+                    "The path %.400s ends with a slash, so it names a folder. Add the file's name.", path);
+        return;
+    }
+    json_t *request = helper_start(call, &script);
+    if (mode)
+        json_object_set_new(request, "mode", json_integer(strtol(mode + strspn(mode, "0o"), NULL, 8)));
+}
+
+void files_archive_upload(struct call *call)
+{
+    static const struct helper_script script = {"archive_put", .end = unpacked, .on_begin = send_body,
+                                                .on_end = helper_reply};
+    helper_start(call, &script);
+}
+
+static void send_strings(struct call *call, json_t *body)
+{
+    on_data(call, "", 0);
+}
+
+void files_edit(struct call *call)
+{
+    static const struct helper_script script = {"edit", .end = edited, .on_begin = send_strings,
+                                                .on_end = helper_reply};
+    json_t *request = helper_start(call, &script);
+    struct helper *helper = call->state;
+    /* They travel as bytes, because they may be far larger than a request. */
+    json_auto_t *old = json_take(request, "old");
+    json_auto_t *new = json_take(request, "new");
+    json_object_set_new(request, "old_size", json_integer((json_int_t)json_string_length(old)));
+    evbuffer_add(helper->bytes, json_string_value(old), json_string_length(old));
+    evbuffer_add(helper->bytes, json_string_value(new), json_string_length(new));
+}

@@ -1,0 +1,104 @@
+#include "server/api/internal.h"
+
+#include "paddock/protocol/frame.h"
+#include "server/api/snapshots/snapshots.h"
+#include "server/call/key_cache.h"
+#include "server/database/pubsub.h"
+#include "server/workers/worker_call.h"
+
+#include <string.h>
+
+#define FRAME_MAX (8 * MIB)
+
+struct endpoint {
+    const char *path, *function;
+    call_query_step *answer;
+};
+
+static void answer_sync(struct call *call, const struct result *result)
+{
+    char token[SECRET_HEX_SIZE];
+    worker_token(json_str(result->body, "worker_id"), token);
+    json_object_set_new(result->body, "token", json_string(token));
+    call_reply_result(call, result);
+}
+
+static void answer_report(struct call *call, const struct result *result)
+{
+    size_t i;
+    json_t *news;
+    json_array_foreach (json_get(result->more, "finished"), i, news) {
+        AUTO_FREE char *topic = xprintf("command:%s", json_str(json_get(news, "record"), "id"));
+        hub_wake(topic, news);
+    }
+    call_reply_result(call, result);
+}
+
+static void answer_skill(struct call *call, const struct result *result)
+{
+    json_auto_t *body = json_pack("{s:o}", "tar", json_base64(result->data, result->size));
+    call_reply(call, 200, body);
+}
+
+static const struct endpoint endpoints[] = {
+    {"/internal/report", "worker_report", answer_report},
+    {"/internal/sync", "worker_sync", answer_sync},
+    {"/internal/ask", "worker_ask", call_reply_result},
+    {"/internal/skill", "worker_skill", answer_skill},
+    {"/internal/snapshot", "worker_snapshot", snapshots_answer_worker},
+};
+
+static const struct endpoint *endpoint_of(const struct call *call)
+{
+    return *(const struct endpoint **)call->state;
+}
+
+static void on_done(void *arg, const struct error *err, const struct result *result)
+{
+    struct call *call = arg;
+    if (err) {
+        keyring_learn(call, err);
+        call_fail(call, err);
+    } else {
+        endpoint_of(call)->answer(call, result);
+    }
+    call_release(call);
+}
+
+static void on_body(void *arg, struct evbuffer *body)
+{
+    struct call *call = arg;
+    AUTO_FRAME struct frame frame = {0};
+    struct error err;
+    if (!body || frame_take(body, FRAME_MAX, &frame, &err) != 1) {
+        call_refuse(call, "invalid_request", "The body is not one frame of at most 8 MiB.");
+        return;
+    }
+    call_hold(call);
+    /* A lane for each, so that a flood of asks does not hold up results. */
+    const char *function = endpoint_of(call)->function;
+    database_call(function, function, json_pack("{s:s,s:O}", "key_hash", call->key_hash, "body", frame.head),
+                  frame.data, frame.size, on_done, call);
+}
+
+static void on_admitted(struct call *call)
+{
+    http_read_body(call->http, FRAME_MAX, on_body);
+}
+
+bool internal_is_request(const struct http_request *http)
+{
+    return !strncmp(http_path(http), "/internal/", strlen("/internal/"));
+}
+
+bool internal_receive(struct call *call)
+{
+    for (size_t i = 0; i < COUNT(endpoints); i++) {
+        if (!strcmp(http_path(call->http), endpoints[i].path) && !strcmp(http_method(call->http), "POST")) {
+            *(const struct endpoint **)call_state(call, sizeof(void *), NULL) = &endpoints[i];
+            keyring_admit(call, http_bearer(call->http), true, on_admitted);
+            return true;
+        }
+    }
+    return snapshots_serve_store(call);
+}

@@ -1,0 +1,9 @@
+/* The routes under /internal, which workers call; see docs/protocols.md. */
+#pragma once
+
+#include "server/call/call.h"
+
+/* A tenant's large bodies must not crowd out the workers' reports. */
+bool internal_is_request(const struct http_request *http);
+/* Returns whether the request was for one of them. */
+bool internal_receive(struct call *call);

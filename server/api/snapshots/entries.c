@@ -1,0 +1,95 @@
+/* Lists a snapshot's entries, from the pages of its manifest. No worker is needed. */
+#include "paddock/manifest/manifest.h"
+#include "server/api/snapshots/snapshots.h"
+#include "server/store/offload.h"
+
+#include <string.h>
+
+struct listing {
+    json_t *where, *answer;
+    struct digest *pages;
+    size_t page_count, limit;
+};
+
+static json_t *show(const struct manifest_entry *entry)
+{
+    char digest[DIGEST_TEXT_SIZE];
+    bool has_content = entry->kind == ENTRY_REGULAR || entry->kind == ENTRY_SYMLINK;
+    json_t *item = json_object();
+    manifest_set_name(item, "path", entry->path);
+    json_object_update_new(
+        item, json_pack("{s:s,s:i,s:I,s:s?,s:n,s:s,s:b}", "kind", manifest_kind_name(entry), "mode",
+                        entry->mode, "size", (json_int_t)entry->size, "content_digest",
+                        has_content ? digest_text(&entry->digest, digest) : NULL, "symlink_target",
+                        "git_state", manifest_git_name(entry), "dirty", entry->dirty));
+    if (entry->kind == ENTRY_SYMLINK)
+        manifest_set_name(item, "symlink_target", entry->target);
+    return item;
+}
+
+static int read_page(const struct listing *listing, size_t index, struct manifest *manifest,
+                     struct error *err)
+{
+    json_int_t pack, start, size;
+    if (json_unpack(json_array_get(json_get(listing->where, "places"), index), "[III]", &pack, &start, &size))
+        return fail(err, "not_found", "The snapshot was deleted meanwhile.");
+    const char *key = json_string_value(json_array_get(json_get(listing->where, "packs"), pack));
+    AUTO_FREE void *page = store_read(key, start, size, err);
+    if (!page)
+        return -1;
+    struct digest digest = digest_of(page, size);
+    if (!digest_equal(&digest, &listing->pages[index]))
+        return fail(err, "store_unavailable", "The pack %s is damaged. Tell the operator.", key);
+    return manifest_decode(manifest, page, size, false, err);
+}
+
+static int list(void *arg, struct error *err)
+{
+    const struct listing *listing = arg;
+    json_t *items = json_get(listing->answer, "items");
+    json_int_t skip = json_int(listing->where, "skip");
+    for (size_t page = 0; page < listing->page_count; page++) {
+        AUTO_MANIFEST struct manifest manifest = {0};
+        if (read_page(listing, page, &manifest, err))
+            return -1;
+        for (size_t i = 0; i < manifest.count && json_array_size(items) < listing->limit; i++)
+            if (manifest_is_listed(&manifest.entries[i]) && skip-- <= 0)
+                json_array_append_new(items, show(&manifest.entries[i]));
+    }
+    return 0;
+}
+
+static void on_listed(struct call *call)
+{
+    call_reply(call, 200, ((struct listing *)call->state)->answer);
+}
+
+static void clear(struct call *call)
+{
+    struct listing *listing = call->state;
+    json_decref(listing->where);
+    json_decref(listing->answer);
+    free(listing->pages);
+}
+
+static void on_located(struct call *call, const struct result *result)
+{
+    struct error err;
+    if (store_require(&err)) {
+        call_fail(call, &err);
+        return;
+    }
+    struct listing *listing = call_state(call, sizeof *listing, clear);
+    *listing = (struct listing){
+        .where = json_deep_copy(result->more),
+        .answer = json_pack("{s:[],s:s?}", "items", "next", json_text(result->body, "next")),
+        .pages = result->size ? memcpy(xcalloc(result->size), result->data, result->size) : NULL,
+        .page_count = result->size / sizeof *listing->pages,
+        .limit = json_int(call->params, "limit")};
+    offload_step(call, list, on_listed);
+}
+
+void snapshots_entries(struct call *call)
+{
+    call_query(call, on_located);
+}

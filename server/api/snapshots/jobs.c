@@ -1,0 +1,194 @@
+/* Takes a job through its steps, each on the worker of a scope, and answers with the outcome of the last. */
+#include "paddock/base/loop.h"
+#include "server/api/snapshots/snapshots.h"
+#include "server/call/access_watch.h"
+#include "server/call/wait.h"
+#include "server/store/collector.h"
+#include "server/store/offload.h"
+#include "server/workers/worker_call.h"
+
+#include <string.h>
+
+#define STEP_SECONDS 3000
+#define TEND_SECONDS 2
+#define PROGRESS_SECONDS 0.25
+
+struct job {
+    json_t *plan; /* {job_id, steps: [{worker, order}]} */
+    size_t step;
+    struct timer *tending;
+};
+
+static bool is_open;
+
+int snapshots_open(const struct store_settings *settings, const char *user, struct error *err)
+{
+    struct error none;
+    if (store_open(settings, user, err) || offload_open(err))
+        return -1;
+    if (!store_require(&none))
+        collector_open();
+    is_open = true;
+    return 0;
+}
+
+void snapshots_close(void)
+{
+    is_open = false;
+    collector_close();
+    offload_close();
+    store_close();
+}
+
+static json_t *step_of(const struct call *call)
+{
+    const struct job *job = call->state;
+    return json_array_get(json_get(job->plan, "steps"), job->step);
+}
+
+static void ask_for_progress(struct call *call, json_t *news);
+
+static void on_progress(struct call *call, const struct http_reply *reply)
+{
+    if (call->answered || call->gone)
+        return;
+    if (json_get(reply->body, "phase"))
+        call_event(call, NULL, "progress", json_incref(reply->body));
+    wait_for(call, PROGRESS_SECONDS, ask_for_progress);
+}
+
+static void ask_for_progress(struct call *call, json_t *news)
+{
+    if (!call->answered)
+        worker_call(call, json_get(step_of(call), "worker"), "/snapshot",
+                    json_pack("{s:s,s:s}", "kind", "progress", "job_id",
+                              json_str(((struct job *)call->state)->plan, "job_id")),
+                    NULL, 0, on_progress);
+}
+
+static void refuse_merge(struct call *call, json_t *conflicts)
+{
+    struct error err;
+    fail(&err, "merge_conflict",
+         "%lld path(s) changed on both sides in ways that do not merge, first %s. Nothing was changed. Make "
+         "the two sides agree there, and merge again.",
+         json_int(conflicts, "conflicts"),
+         json_string_value(json_array_get(json_get(conflicts, "paths"), 0)));
+    if (!call->streams_events) {
+        call_fail_with(call, &err, conflicts);
+        return;
+    }
+    json_auto_t *message = error_to_json(&err);
+    json_object_update(json_get(message, "error"), conflicts);
+    call_event(call, NULL, "error", json_take(message, "error"));
+    call_end(call);
+}
+
+static void send_patch(struct call *call, const json_t *encoded)
+{
+    size_t size = 0;
+    AUTO_FREE char *patch = json_unbase64(encoded, &size);
+    struct evbuffer *out = call_stream(call, 200, "text/x-diff", size);
+    if (out)
+        evbuffer_add(out, patch, size);
+    call_end(call);
+}
+
+static void answer(struct call *call, json_t *outcome)
+{
+    if (json_get(outcome, "conflicts")) {
+        refuse_merge(call, outcome);
+    } else if (json_get(outcome, "patch")) {
+        send_patch(call, json_get(outcome, "patch"));
+    } else if (call->wants_events) {
+        call_event(call, NULL, "result", json_incref(outcome));
+        call_end(call);
+    } else {
+        call_reply(call, strcmp(call->route->operation, "snapshot_create") ? 200 : 201, outcome);
+    }
+}
+
+static void tell_database(struct call *call, const char *function)
+{
+    const struct job *job = call->state;
+    if (is_open)
+        database_call(
+            call->tenant_id, function,
+            json_pack("{s:s,s:s}", "tenant_id", call->tenant_id, "job_id", json_str(job->plan, "job_id")),
+            NULL, 0, NULL, NULL);
+}
+
+static void tend(void *arg)
+{
+    struct call *call = arg;
+    tell_database(call, "snapshot_job_tend");
+    timer_set(((struct job *)call->state)->tending, TEND_SECONDS);
+}
+
+static void take_step(struct call *call);
+
+static void on_step(struct call *call, const struct http_reply *reply)
+{
+    struct job *job = call->state;
+    if (reply->body && job->step + 1 < json_array_size(json_get(job->plan, "steps")) && is_open) {
+        job->step++;
+        take_step(call);
+        return;
+    }
+    timer_stop(job->tending);
+    tell_database(call, "snapshot_job_end");
+    if (reply->body)
+        answer(call, reply->body);
+    else
+        call_fail(call, &reply->error);
+}
+
+static void take_step(struct call *call)
+{
+    json_t *order = json_incref(json_get(step_of(call), "order"));
+    json_object_set_new(order, "seconds", json_integer(STEP_SECONDS));
+    worker_call(call, json_get(step_of(call), "worker"), "/snapshot", order, NULL, 0, on_step);
+}
+
+static void clear(struct call *call)
+{
+    struct job *job = call->state;
+    timer_free(job->tending);
+    json_decref(job->plan);
+}
+
+static void on_begun(struct call *call, const struct result *result)
+{
+    if (json_flag(result->more, "replayed")) {
+        answer(call, result->body);
+        return;
+    }
+    struct job *job = call_state(call, sizeof *job, clear);
+    job->plan = json_incref(result->more);
+    job->tending = timer_new(tend, call);
+    timer_set(job->tending, TEND_SECONDS);
+    take_step(call);
+    if (call->wants_events && !call->gone) {
+        call_events_begin(call);
+        guard_start(call);
+        wait_listen(call, "job", json_str(job->plan, "job_id"));
+        wait_for(call, PROGRESS_SECONDS, ask_for_progress);
+    }
+}
+
+void snapshots_run(struct call *call)
+{
+    struct error err;
+    if (store_require(&err))
+        call_fail(call, &err);
+    else
+        call_query(call, on_begun);
+}
+
+void snapshots_changes(struct call *call)
+{
+    const char *accept = call->http ? http_header(call->http, "Accept") : NULL;
+    json_object_set_new(call->params, "patch", json_boolean(accept && strcasestr(accept, "text/x-diff")));
+    call->wants_events = false;
+    snapshots_run(call);
+}

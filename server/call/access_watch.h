@@ -1,0 +1,9 @@
+/* Ends a long transfer or tunnel when its key, role, owner or scope no longer allows it. */
+#pragma once
+
+#include "server/call/call.h"
+
+/* Authorizes the call again whenever its tenant's keys or roles change, and every 15 s. A refusal fails it.
+ */
+void guard_start(struct call *call);
+void guard_free(struct guard *guard);

@@ -1,0 +1,307 @@
+/* The lifetime of a call, and the ways to answer it. */
+#include "server/call/call.h"
+
+#include "paddock/base/log.h"
+#include "paddock/base/loop.h"
+#include "server/api/metrics.h"
+#include "server/call/access_watch.h"
+#include "server/call/contract.h"
+#include "server/call/wait.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#define HEARTBEAT_SECONDS 10
+
+static size_t alive;
+
+size_t call_count(void)
+{
+    return alive;
+}
+
+static void call_free(struct call *call)
+{
+    if (call->clear)
+        call->clear(call);
+    free(call->state);
+    json_decref(call->params);
+    json_decref(call->body);
+    json_decref(call->idempotency);
+    if (call->data)
+        evbuffer_free(call->data);
+    timer_free(call->timer);
+    free(call);
+    alive--;
+}
+
+void call_hold(struct call *call)
+{
+    call->holds++;
+}
+
+void call_release(struct call *call)
+{
+    if (!--call->holds)
+        timer_set(call->timer, 0);
+}
+
+/* Nobody wants the answer any more. The same goes for the call's sub-calls. */
+static void on_gone(void *arg) // NOLINT(misc-no-recursion): as deep as adapters nest, which is one
+{
+    struct call *call = arg;
+    if (call->http)
+        metrics_count_request(call);
+    call->gone = true;
+    call->http = NULL;
+    call->stream = NULL;
+    if (call->parent)
+        TAILQ_REMOVE(&call->parent->children, call, link);
+    call->parent = NULL;
+    while (!TAILQ_EMPTY(&call->children))
+        on_gone(TAILQ_FIRST(&call->children));
+    wait_free(TAKE(call->wait));
+    guard_free(TAKE(call->guard));
+    if (call->on_gone)
+        call->on_gone(call);
+    call_release(call);
+}
+
+void call_drop(struct call *call)
+{
+    on_gone(call);
+}
+
+static void on_timer(void *arg)
+{
+    struct call *call = arg;
+    if (!call->holds) {
+        call_free(call);
+    } else if (call->parent && call->answered) {
+        on_gone(call);
+    } else if (call->parent) {
+        call_start(call);
+    } else if (call->stream && !call->answered) {
+        if (!call_backlog(call))
+            evbuffer_add_printf(call->stream, ": heartbeat\n\n");
+        call_flush(call);
+        timer_set(call->timer, HEARTBEAT_SECONDS);
+    }
+}
+
+struct call *call_new(struct http_request *http)
+{
+    struct call *call = xcalloc(sizeof *call);
+    *call = (struct call){.http = http,
+                          .params = json_object(),
+                          .body = json_object(),
+                          .holds = 1,
+                          .started = loop_now(),
+                          .timer = timer_new(on_timer, call)};
+    TAILQ_INIT(&call->children);
+    id_random(call->request_id);
+    if (http) {
+        http_own(http, on_gone, call);
+        http_add_header(http, "Request-Id", call->request_id);
+    }
+    alive++;
+    return call;
+}
+
+/* Only keyed hashes are stored, so neither the key nor the body can be guessed from the database. */
+static json_t *hash_idempotency(const struct call *call, json_t *key)
+{
+    char hash[SECRET_HEX_SIZE], request_hash[SECRET_HEX_SIZE];
+    json_auto_t *where = json_pack("[s,s,s,s,O]", call->key_hash, call->route->operation,
+                                   json_str(call->params, "scope"), json_str(call->params, "id"), key);
+    AUTO_FREE char *place = json_print(where);
+    AUTO_FREE char *body = must(json_dumps(call->body, JSON_COMPACT | JSON_SORT_KEYS));
+    secret_mac("idempotency key", place, strlen(place), hash);
+    secret_mac(hash, body, strlen(body), request_hash);
+    return json_pack("{s:s,s:s}", "hash", hash, "request_hash", request_hash);
+}
+
+void call_start(struct call *call)
+{
+    struct error err;
+    if (!(call->route->flags & ROUTE_FOREIGN) &&
+        contract_check(call->route, call->params, &call->body, &err)) {
+        call_fail(call, &err);
+        return;
+    }
+    json_auto_t *key = json_take(call->params, "idempotency_key");
+    if (key)
+        call->idempotency = hash_idempotency(call, key);
+    if (call->route->handle)
+        call->route->handle(call);
+    else
+        call_query(call, call_reply_result);
+}
+
+void call_sub(struct call *parent, const char *operation, json_t *params, json_t *body, struct evbuffer *data,
+              const struct call_sink *sink)
+{
+    struct call *call = call_new(NULL);
+    call->route = route_named(operation);
+    call->sink = *sink;
+    call->wants_events = sink->on_event;
+    if (params)
+        json_object_update_new(call->params, params);
+    if (body)
+        json_object_update_new(call->body, body);
+    call->data = must(evbuffer_new());
+    if (data)
+        evbuffer_add_buffer(call->data, data);
+    memcpy(call->request_id, parent->request_id, sizeof call->request_id);
+    memcpy(call->key_hash, parent->key_hash, sizeof call->key_hash);
+    memcpy(call->tenant_id, parent->tenant_id, sizeof call->tenant_id);
+    if (parent->gone) {
+        on_gone(call);
+        return;
+    }
+    call->parent = parent;
+    TAILQ_INSERT_TAIL(&parent->children, call, link);
+    timer_set(call->timer, 0);
+}
+
+void *call_state(struct call *call, size_t size, call_step *clear)
+{
+    call->clear = clear;
+    return call->state = xcalloc(size);
+}
+
+/* Returns whether an HTTP client still wants the answer. A sub-call's is delivered here. */
+static bool conclude(struct call *call, int status, const struct error *err, json_t *body)
+{
+    if (call->answered || call->gone)
+        return false;
+    call->answered = true;
+    call->status = call->status ? call->status : status;
+    if (call->parent) {
+        timer_set(call->timer, 0);
+        call->sink.on_reply(call->parent, err, body);
+    }
+    return call->http;
+}
+
+void call_reply(struct call *call, int status, json_t *body)
+{
+    if (conclude(call, status, NULL, body))
+        http_respond_json(call->http, status, body);
+}
+
+void call_reply_result(struct call *call, const struct result *result)
+{
+    call_reply(call, result->status, result->body);
+}
+
+void call_fail_with(struct call *call, const struct error *err, json_t *extra)
+{
+    int status = error_status(err->code);
+    if (!strcmp(err->code, "internal"))
+        log_fields("error",
+                   json_pack("{s:s,s:s?}", "request_id", call->request_id, "operation",
+                             call->route ? call->route->operation : NULL),
+                   "%s", err->detail);
+    if (call->word_error) {
+        call->word_error(call, err);
+    } else if (call->streams_events && call->http) {
+        json_auto_t *message = error_to_json(err);
+        call_event(call, NULL, "error", json_take(message, "error"));
+        call_end(call);
+    } else if (call->status == 101 && call->http) {
+        http_abort(call->http);
+    } else if (conclude(call, status, err, NULL)) {
+        if (call->stream)
+            http_abort(call->http);
+        else
+            http_respond_problem(call->http, err, extra);
+    }
+}
+
+void call_fail(struct call *call, const struct error *err)
+{
+    call_fail_with(call, err, NULL);
+}
+
+void call_refuse(struct call *call, const char *code, const char *format, ...)
+{
+    struct error err;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err.detail, sizeof err.detail, format, args);
+    va_end(args);
+    snprintf(err.code, sizeof err.code, "%s", code);
+    call_fail(call, &err);
+}
+
+void call_header(struct call *call, const char *name, const char *value)
+{
+    if (call->http)
+        http_add_header(call->http, name, value);
+}
+
+static void on_drain(void *arg)
+{
+    struct call *call = arg, *child;
+    if (call->on_drain)
+        call->on_drain(call);
+    TAILQ_FOREACH (child, &call->children, link)
+        if (child->on_drain && !child->answered)
+            child->on_drain(child);
+}
+
+struct evbuffer *call_stream(struct call *call, int status, const char *type, uint64_t size)
+{
+    if (!call->http || call->answered)
+        return NULL;
+    call->status = status;
+    return call->stream = http_stream_begin(call->http, status, type, size, on_drain);
+}
+
+void call_flush(struct call *call)
+{
+    if (call->stream)
+        http_stream_flush(call->http);
+}
+
+void call_events_begin(struct call *call)
+{
+    if (call->streams_events)
+        return;
+    call->streams_events = true;
+    call_header(call, "X-Accel-Buffering", "no");
+    if (call_stream(call, 200, "text/event-stream", HTTP_UNKNOWN_SIZE))
+        timer_set(call->timer, HEARTBEAT_SECONDS);
+}
+
+void call_event(struct call *call, const char *id, const char *name, json_t *data)
+{
+    json_auto_t *owned = data;
+    call_events_begin(call);
+    if (call->answered)
+        return;
+    if (call->parent && call->sink.on_event)
+        call->sink.on_event(call->parent, name, owned);
+    if (!call->stream)
+        return;
+    AUTO_FREE char *text = json_print(owned);
+    if (id)
+        evbuffer_add_printf(call->stream, "id: %s\n", id);
+    evbuffer_add_printf(call->stream, "event: %s\ndata: ", name);
+    evbuffer_add(call->stream, text, strlen(text));
+    evbuffer_add(call->stream, "\n\n", 2);
+    call_flush(call);
+}
+
+size_t call_backlog(const struct call *call)
+{
+    const struct evbuffer *stream = call->parent ? call->parent->stream : call->stream;
+    return stream ? evbuffer_get_length(stream) : 0;
+}
+
+void call_end(struct call *call)
+{
+    if (conclude(call, 200, NULL, NULL))
+        http_stream_end(call->http);
+}

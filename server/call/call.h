@@ -1,0 +1,114 @@
+/* One operation under way, from its validated input to its answer.
+ *
+ * A handler is a list of steps, each started by the last: call_query, worker_call, wait_for, call_reply. A
+ * call lives while its client waits or a step is pending. If the client leaves, pending steps still run (a
+ * recorded command must still reach its worker), waits end, and answers go nowhere. */
+#pragma once
+
+#include "paddock/base/id.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/secret.h"
+#include "paddock/http/server.h"
+#include "server/call/route.h"
+#include "server/database/database.h"
+
+typedef void call_step(struct call *call);
+typedef void call_query_step(struct call *call, const struct result *result);
+
+/* Where the answers of a sub-call go. Each callback gets the parent call. */
+struct call_sink {
+    /* Called once, last. `err` is NULL on success; `body` is borrowed, and NULL after events or for a 204. */
+    void (*on_reply)(struct call *parent, const struct error *err, json_t *body);
+    /* If set, the sub-call is asked to stream, and its events come here. `data` is borrowed. */
+    void (*on_event)(struct call *parent, const char *name, json_t *data);
+    /* If set, an upload's body is streamed: this says that `upload` has room for helper_send, until
+     * helper_send_end. */
+    void (*on_room)(struct call *parent, struct call *upload);
+};
+
+struct call {
+    const struct route *route;
+    struct http_request *http; /* NULL in a sub-call, and once the client has gone */
+    json_t *params;            /* path, query and header parameters; a header's name is in snake case */
+    json_t *body;              /* an object, never NULL */
+    struct evbuffer *data;     /* the body of a ROUTE_RAW call, or of an upload in a sub-call */
+    bool wants_events;
+    char request_id[ID_SIZE];
+    char key_hash[SECRET_HEX_SIZE];
+    char tenant_id[ID_SIZE]; /* empty for the operator */
+
+    /* The handler's own. */
+    void *state;
+    call_step *on_gone;  /* the client left, or has its whole answer */
+    call_step *on_drain; /* all that was streamed has been sent */
+    /* Answers a failure in another protocol's words, in place of a problem document. */
+    void (*word_error)(struct call *call, const struct error *err);
+
+    /* The plumbing's own. */
+    TAILQ_ENTRY(call) link;
+    int holds, status;
+    bool answered, gone, queried, paid, streams_events;
+    double started;
+    call_step *clear;
+    struct call *parent;
+    struct call_sink sink;
+    TAILQ_HEAD(, call) children;
+    struct evbuffer *stream;
+    struct timer *timer; /* starts a sub-call, sends heartbeats, and at last frees the call */
+    struct wait *wait;
+    struct guard *guard;
+    json_t *idempotency;
+};
+
+/* A call for this request, which it then owns. It has no route yet. */
+struct call *call_new(struct http_request *http);
+/* Ends a call that was made with no request, and its sub-calls. */
+void call_drop(struct call *call);
+/* Validates the parameters and the body, and runs the route's handler. */
+void call_start(struct call *call);
+/* Keep the call alive across a callback of the handler's own. It is freed on a later turn of the loop. */
+void call_hold(struct call *call);
+void call_release(struct call *call);
+/* Gives the call zeroed state of this size. `clear`, if not NULL, frees what the state points to. */
+void *call_state(struct call *call, size_t size, call_step *clear);
+
+/* Authenticates, authorizes, runs the route's SQL function and audits, in one transaction. A refusal is
+ * answered here, and `next` is not called. */
+void call_query(struct call *call, call_query_step *next);
+/* The same for another operation, which only reads, with these parameters. Takes `params`. */
+void call_query_as(struct call *call, const char *operation, json_t *params, call_query_step *next);
+/* Only authorizes the call afresh. */
+void call_recheck(struct call *call, call_query_step *next);
+/* A step that answers with the result. */
+void call_reply_result(struct call *call, const struct result *result);
+
+/* Only the first answer counts. `body` is borrowed, and may be NULL. */
+void call_reply(struct call *call, int status, json_t *body);
+/* After a stream has begun, these send an `error` event or break the connection. */
+void call_fail(struct call *call, const struct error *err);
+void call_fail_with(struct call *call, const struct error *err, json_t *extra);
+void call_refuse(struct call *call, const char *code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void call_header(struct call *call, const char *name, const char *value);
+
+/* A streamed answer over HTTP: add to the buffer, then call_flush; end with call_end. NULL if the client is
+ * gone, and the buffer is invalid from on_gone onwards. */
+struct evbuffer *call_stream(struct call *call, int status, const char *type, uint64_t size);
+void call_flush(struct call *call);
+/* Server-sent events, with heartbeats. The first one begins the stream; `id` may be NULL. Takes `data`. */
+void call_events_begin(struct call *call);
+void call_event(struct call *call, const char *id, const char *name, json_t *data);
+/* Bytes streamed and not yet sent. While there are many, wait for on_drain. */
+size_t call_backlog(const struct call *call);
+void call_end(struct call *call);
+
+/* Runs another operation under the parent's key, validated, authorized and audited as if it had come over
+ * HTTP. Takes `params` and `body`, either of which may be NULL; `data` is the body of a ROUTE_RAW or
+ * ROUTE_UPLOAD operation, and is drained. The sink is called on a later turn of the loop, unless the parent
+ * has gone. */
+void call_sub(struct call *parent, const char *operation, json_t *params, json_t *body, struct evbuffer *data,
+              const struct call_sink *sink);
+
+/* The calls that have not been freed. */
+size_t call_count(void);

@@ -1,0 +1,85 @@
+#include "server/call/wait.h"
+
+#include "paddock/base/loop.h"
+#include "server/database/pubsub.h"
+
+struct wait {
+    struct call *call;
+    struct hub_listener topic, authority;
+    struct timer *timer;
+    bool woken, doubted;
+    json_t *news;
+    void (*next)(struct call *call, json_t *news);
+};
+
+static void on_wake(void *arg, json_t *news)
+{
+    struct wait *wait = arg;
+    wait->woken = true;
+    if (news && !wait->news)
+        wait->news = json_incref(news);
+    if (wait->next)
+        timer_set(wait->timer, 0);
+}
+
+static void on_authority(void *arg, json_t *news)
+{
+    ((struct wait *)arg)->doubted = true;
+    on_wake(arg, NULL);
+}
+
+static void on_timer(void *arg)
+{
+    struct wait *wait = arg;
+    json_auto_t *news = TAKE(wait->news);
+    /* News would skip the query that authorizes the call afresh. */
+    bool doubted = wait->doubted;
+    wait->woken = wait->doubted = false;
+    TAKE(wait->next)(wait->call, doubted ? NULL : news);
+}
+
+static struct wait *wait_of(struct call *call)
+{
+    if (call->wait)
+        return call->wait;
+    struct wait *wait = call->wait = xcalloc(sizeof *wait);
+    *wait = (struct wait){.call = call,
+                          .topic = {.on_wake = on_wake, .arg = wait},
+                          .authority = {.on_wake = on_authority, .arg = wait},
+                          .timer = timer_new(on_timer, wait)};
+    hub_listen(&wait->authority, "auth", call->tenant_id);
+    return wait;
+}
+
+void wait_listen(struct call *call, const char *kind, const char *id)
+{
+    if (!call->gone)
+        hub_listen(&wait_of(call)->topic, kind, id);
+}
+
+void wait_for(struct call *call, double seconds, void (*next)(struct call *call, json_t *news))
+{
+    if (call->gone)
+        return;
+    if (call->http)
+        http_watch(call->http);
+    wait_of(call)->next = next;
+    timer_set(call->wait->timer, call->wait->woken ? 0 : seconds);
+}
+
+double wait_left(const struct call *call, double fallback)
+{
+    const json_t *seconds = json_get(call->params, "wait");
+    return call->started + (seconds ? json_number_value(seconds) : fallback) - loop_now();
+}
+
+void wait_free(struct wait *wait)
+{
+    if (!wait)
+        return;
+    hub_leave(&wait->topic);
+    hub_leave(&wait->authority);
+    timer_free(wait->timer);
+    json_decref(wait->news);
+    free(wait);
+}

@@ -1,0 +1,299 @@
+#include "server/database/database.h"
+
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
+#include "paddock/base/log.h"
+#include "paddock/base/loop.h"
+#include "paddock/net/link.h"
+#include "server/database/fair_queue.h"
+#include "server/database/postgres.h"
+#include "server/database/pubsub.h"
+#include "server/workers/worker_call.h"
+
+#include <string.h>
+
+#define OUTAGE_PATIENCE_SECONDS 2 /* how long requests wait for the first connection to come back */
+#define DEADLOCK_TRIES 5
+
+struct query {
+    struct lane_item item; /* first, so that the two pointers are the same */
+    const char *function;
+    char *request;
+    void *data;
+    size_t size;
+    int tries;
+    database_done *done;
+    void *arg;
+};
+
+struct connection {
+    struct postgres *postgres;
+    struct query *query;
+    bool usable, prepared;
+};
+
+static struct database_settings settings;
+static struct connection *pool;
+static struct postgres *listener;
+static char *listen_statement;
+static struct timer *pump;
+static TAILQ_HEAD(, lane_item) overflow = TAILQ_HEAD_INITIALIZER(overflow);
+static double down_since;
+static bool refused;
+
+static const struct error unavailable = {"database_unavailable",
+                                         "The server cannot reach its database. Try again shortly."};
+
+static void finish(struct query *query, const struct error *err, const struct result *result)
+{
+    lanes_done(&query->item);
+    if (query->done)
+        query->done(query->arg, err, result ? result : &(struct result){0});
+    free(query->request);
+    free(query->data);
+    free(query);
+}
+
+static void send_query(struct connection *connection, struct query *query)
+{
+    const char *sql =
+        connection->prepared ? query->function : PATH("select * from api.%s($1, $2)", query->function);
+    connection->query = query;
+    query->tries++;
+    postgres_send(connection->postgres, sql, connection->prepared, 2,
+                  (const char *[]){query->request, query->data}, (int[]){0, (int)query->size}, (int[]){0, 1});
+}
+
+static struct query *query_new(const char *function, json_t *request, database_done *done, void *arg)
+{
+    struct query *query = xcalloc(sizeof *query);
+    *query = (struct query){.function = function, .request = json_print(request), .done = done, .arg = arg};
+    json_decref(request);
+    return query;
+}
+
+bool database_is_up(void)
+{
+    for (long i = 0; pool && i < settings.connections; i++)
+        if (pool[i].usable)
+            return true;
+    return false;
+}
+
+/* The first idle connection is always preferred, since its plans are warm. */
+static void start_queries(void)
+{
+    size_t share = (settings.connections + 1) / 2;
+    struct lane_item *item;
+    for (long i = 0; pool && i < settings.connections; i++) {
+        if (!pool[i].usable || pool[i].query)
+            continue;
+        if (!(item = lanes_take(share)))
+            return;
+        send_query(&pool[i], (struct query *)item);
+    }
+}
+
+static void fail_hopeless(void *arg)
+{
+    struct lane_item *item;
+    while ((item = TAILQ_FIRST(&overflow))) {
+        TAILQ_REMOVE(&overflow, item, link);
+        finish((struct query *)item,
+               &(struct error){"rate_limited", "Too many of the tenant's requests are waiting. Slow down."},
+               NULL);
+    }
+    if (database_is_up())
+        return;
+    double patience = pool ? down_since + OUTAGE_PATIENCE_SECONDS - loop_now() : 0;
+    if (patience > 0)
+        timer_set(pump, patience);
+    while (patience <= 0 && (item = lanes_take(SIZE_MAX)))
+        finish((struct query *)item, &unavailable, NULL);
+}
+
+void database_call(const char *lane, const char *function, json_t *request, const void *data, size_t size,
+                   database_done *done, void *arg)
+{
+    struct query *query = query_new(function, request, done, arg);
+    if (data)
+        query->data = memcpy(must(malloc(size + 1)), data, query->size = size);
+    bool added = lanes_add(lane, &query->item);
+    if (!added)
+        TAILQ_INSERT_TAIL(&overflow, &query->item, link);
+    if (!added || !database_is_up())
+        timer_set(pump, 0);
+    start_queries();
+}
+
+/* See paddock.effect. */
+static void carry_out(const char *effects, json_t *policy)
+{
+    AUTO_FREE char *copy = xstrdup(effects);
+    for (char *rest = copy, *effect; (effect = strsep(&rest, " "));) {
+        if (!strncmp(effect, "poke:", 5))
+            worker_poke(effect + 5, policy);
+        else if (*effect)
+            hub_publish(effect);
+    }
+}
+
+static void deliver(struct query *query, const PGresult *rows)
+{
+    /* Binary jsonb is a version byte, then the text. */
+    json_auto_t *reply = json_loadb(PQgetvalue(rows, 0, 0) + 1, PQgetlength(rows, 0, 0) - 1, 0, NULL);
+    struct result result = {(int)json_int(reply, "status"), json_get(reply, "body"), json_get(reply, "more"),
+                            (unsigned char *)PQgetvalue(rows, 0, 1), PQgetlength(rows, 0, 1)};
+    struct error err = {"invalid_request",
+                        "A stored value holds a number that is too large for the server to read."};
+    carry_out(json_str(reply, "effects"), json_get(result.more, "with_poke"));
+    finish(query, !reply || error_from_json(result.more, &err) ? &err : NULL, &result);
+}
+
+static void on_failure(struct connection *connection, struct query *query, const PGresult *rows)
+{
+    const char *field = PQresultErrorField(rows, PG_DIAG_SQLSTATE), *state = field ? field : "08000";
+    const char *message = PQresultErrorField(rows, PG_DIAG_MESSAGE_PRIMARY);
+    if (!strcmp(state, "40P01") && query->tries < DEADLOCK_TRIES) {
+        send_query(connection, query); /* it was rolled back whole */
+        return;
+    }
+    log_fields("error",
+               json_pack("{s:s,s:s?}", "sqlstate", state, "where", PQresultErrorField(rows, PG_DIAG_CONTEXT)),
+               "api.%s: %s", query->function, message ? message : "failed");
+    bool demoted = !strcmp(state, "25006");
+    /* Connections, rollbacks, resources, shutdowns and I/O; the rest is our own fault. */
+    bool passing = demoted || !strncmp(state, "08", 2) || !strncmp(state, "40", 2) || state[0] == '5';
+    if (demoted || (passing && !connection->usable))
+        postgres_reset(connection->postgres, "it cannot take writes");
+    finish(query,
+           passing
+               ? &unavailable
+               : &(struct error){"internal", "The database refused the request. The server's log says why."},
+           NULL);
+}
+
+static void on_result(void *arg, const PGresult *rows)
+{
+    struct connection *connection = arg;
+    struct query *query = TAKE(connection->query);
+    if (!rows) {
+        if (connection->usable)
+            down_since = loop_now();
+        connection->usable = connection->prepared = false;
+        timer_set(pump, 0);
+        if (query)
+            finish(query, &unavailable, NULL);
+    } else if (PQresultStatus(rows) == PGRES_TUPLES_OK) {
+        deliver(query, rows);
+    } else {
+        on_failure(connection, query, rows);
+    }
+    start_queries();
+}
+
+static void on_listener_connected(void *arg)
+{
+    postgres_send(listener, listen_statement, false, 0, NULL, NULL, NULL);
+}
+
+static void on_listener_result(void *arg, const PGresult *rows)
+{
+    if (rows)
+        hub_wake_all(); /* hints may have been missed */
+}
+
+static int check_hello(const struct error *failure, const json_t *hello, struct error *err)
+{
+    json_int_t version = json_int(hello, "version");
+    if (failure)
+        return fail(err, "internal",
+                    "the database has no Paddock schema, or this login may not use it; run `paddock init`, "
+                    "and use the URL that it writes");
+    if (version > SCHEMA_VERSION)
+        return fail(
+            err, "internal",
+            "the database's schema is version %lld, newer than this program's %d; upgrade the program",
+            version, SCHEMA_VERSION);
+    if (version < SCHEMA_VERSION)
+        return fail(err, "internal",
+                    "the database's schema is version %lld, and this program needs %d; run `paddock migrate`",
+                    version, SCHEMA_VERSION);
+    if (json_flag(hello, "privileged"))
+        return fail(err, "internal",
+                    "PADDOCK_DATABASE_URL names an administrator; use the server's own login, which `paddock "
+                    "init` makes");
+    return 0;
+}
+
+static void on_hello(void *arg, const struct error *failure, const struct result *result)
+{
+    struct connection *connection = arg;
+    struct error err;
+    if (failure == &unavailable)
+        return;
+    if (check_hello(failure, result->more, &err)) {
+        if (!refused)
+            log_error("%s", err.detail);
+        refused = true;
+        event_base_loopbreak(loop);
+        return;
+    }
+    connection->usable = true;
+    connection->prepared = json_flag(result->more, "prepared");
+    if (listener)
+        return;
+    listen_statement = xprintf("listen %s", json_str(result->more, "channel"));
+    listener =
+        postgres_new(settings.listen_url ? settings.listen_url : settings.url,
+                     &(struct postgres_events){on_listener_connected, on_listener_result, hub_hear}, NULL);
+}
+
+static void on_connected(void *arg)
+{
+    struct connection *connection = arg;
+    json_t *request = json_pack("{s:i}", "backend", postgres_backend(connection->postgres));
+    send_query(connection, query_new("hello", request, on_hello, connection));
+}
+
+int database_open(const struct database_settings *wanted, struct error *err)
+{
+    /* libpq's own message could quote the password. */
+    PQconninfoOption *parsed = wanted->url ? PQconninfoParse(wanted->url, NULL) : NULL;
+    if (!parsed)
+        return fail(err, "invalid_request",
+                    "PADDOCK_DATABASE_URL must be the PostgreSQL URL that `paddock init` wrote");
+    PQconninfoFree(parsed);
+    if (link_check_database(wanted->url, err) ||
+        (wanted->listen_url && link_check_database(wanted->listen_url, err)))
+        return -1;
+    settings = *wanted;
+    down_since = loop_now();
+    pump = timer_new(fail_hopeless, NULL);
+    pool = xcalloc(settings.connections * sizeof *pool);
+    for (long i = 0; i < settings.connections; i++)
+        pool[i].postgres =
+            postgres_new(settings.url, &(struct postgres_events){on_connected, on_result, NULL}, &pool[i]);
+    return 0;
+}
+
+bool database_was_refused(void)
+{
+    return refused;
+}
+
+void database_close(void)
+{
+    AUTO_FREE struct connection *closing = TAKE(pool);
+    if (!closing)
+        return;
+    for (long i = 0; i < settings.connections; i++) {
+        if (closing[i].query)
+            finish(closing[i].query, &unavailable, NULL);
+        postgres_free(closing[i].postgres);
+    }
+    fail_hopeless(NULL);
+    postgres_free(listener);
+    free(listen_statement);
+    timer_free(pump);
+}

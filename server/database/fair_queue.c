@@ -1,0 +1,66 @@
+#include "server/database/fair_queue.h"
+
+#include "paddock/base/map.h"
+
+#include <stdlib.h>
+
+#define LANE_MAX 10000
+
+struct lane {
+    TAILQ_ENTRY(lane) turn;
+    TAILQ_HEAD(, lane_item) items;
+    size_t waiting, running;
+    char *name;
+};
+
+static struct map lanes;
+static TAILQ_HEAD(, lane) turns = TAILQ_HEAD_INITIALIZER(turns); /* the lanes in which something waits */
+
+bool lanes_add(const char *name, struct lane_item *item)
+{
+    struct lane *lane = map_get(&lanes, name);
+    if (!lane) {
+        lane = xcalloc(sizeof *lane);
+        lane->name = xstrdup(name);
+        TAILQ_INIT(&lane->items);
+        map_put(&lanes, lane->name, lane);
+    }
+    if (lane->waiting == LANE_MAX)
+        return false;
+    /* A lane that was quiet goes first. */
+    if (!lane->waiting && !lane->running)
+        TAILQ_INSERT_HEAD(&turns, lane, turn);
+    else if (!lane->waiting)
+        TAILQ_INSERT_TAIL(&turns, lane, turn);
+    lane->waiting++;
+    item->lane = lane;
+    TAILQ_INSERT_TAIL(&lane->items, item, link);
+    return true;
+}
+
+struct lane_item *lanes_take(size_t share)
+{
+    struct lane *lane;
+    TAILQ_FOREACH (lane, &turns, turn)
+        if (lane->running < share)
+            break;
+    if (!lane)
+        return NULL;
+    struct lane_item *item = TAILQ_FIRST(&lane->items);
+    TAILQ_REMOVE(&lane->items, item, link);
+    TAILQ_REMOVE(&turns, lane, turn);
+    if (--lane->waiting)
+        TAILQ_INSERT_TAIL(&turns, lane, turn);
+    lane->running++;
+    return item;
+}
+
+void lanes_done(struct lane_item *item)
+{
+    struct lane *lane = TAKE(item->lane);
+    if (!lane || --lane->running || lane->waiting)
+        return;
+    map_remove(&lanes, lane->name);
+    free(lane->name);
+    free(lane);
+}

@@ -1,0 +1,11 @@
+/* Where a request comes in: cross-origin rules, its route, its key, and only then its body. */
+#pragma once
+
+#include "paddock/http/server.h"
+
+#define FRONT_BODY_MAX (16 * MIB)
+
+/* `origins` is the array of web origins that may call the API, or NULL. */
+void front_allow_origins(json_t *origins);
+bool front_allows_origin(const char *origin);
+void front_receive(struct http_request *http);

@@ -1,6 +1,0 @@
-/* The Model Context Protocol at /mcp: Streamable HTTP, stateless. */
-#pragma once
-
-#include "server/call.h"
-
-void mcp_handle(struct call *call);

@@ -1,9 +1,0 @@
-/* The routes of scopes and leases that need more than their SQL function. */
-#pragma once
-
-#include "server/call.h"
-
-void scopes_write(struct call *call);
-void scopes_get(struct call *call);
-void scopes_stop(struct call *call);
-void scopes_lease(struct call *call);

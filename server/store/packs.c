@@ -1,0 +1,174 @@
+/* How workers reach packs: the URLs that they are given, and the serving of those of a local store. */
+#include "paddock/base/loop.h"
+#include "paddock/http/fetch.h"
+#include "paddock/manifest/manifest.h"
+#include "server/api/files/range.h"
+#include "server/api/snapshots/snapshots.h"
+#include "server/store/offload.h"
+
+#include <string.h>
+
+#define TRANSFERS_MAX 32 /* each may have a pack in memory */
+#define SPARE_SECONDS 3
+
+struct transfer {
+    char *key;
+    char *data;
+    uint64_t start, size;
+    struct timer *deadline; /* for a pack to arrive; NULL if one is being read */
+};
+
+static size_t transfers;
+/* The last pack's block waits a while for the next: touching fresh pages costs more than filling them. */
+static char *spare;
+static bool spare_is_timed;
+
+static json_t *url_of(const char *method, const json_t *key)
+{
+    AUTO_FREE char *url = store_url(method, json_string_value(key));
+    return json_string(url);
+}
+
+void snapshots_answer_worker(struct call *call, const struct result *result)
+{
+    const json_t *upload = json_get(result->body, "upload");
+    json_t *packs = json_get(result->body, "packs");
+    struct error err;
+    if ((upload || packs) && store_require(&err)) {
+        call_fail(call, &err);
+        return;
+    }
+    if (upload)
+        json_object_set_new(result->body, "url", url_of("PUT", upload));
+    for (size_t i = 0; i < json_array_size(packs); i++)
+        json_array_set_new(packs, i, url_of("GET", json_array_get(packs, i)));
+    call_reply_result(call, result);
+}
+
+static void drop_spare(int fd, short what, void *arg)
+{
+    free(TAKE(spare));
+    spare_is_timed = false;
+}
+
+static void keep_spare(char *block)
+{
+    free(spare);
+    spare = block;
+    if (!spare_is_timed)
+        spare_is_timed =
+            !event_base_once(loop, -1, EV_TIMEOUT, drop_spare, NULL, &(struct timeval){SPARE_SECONDS, 0});
+}
+
+static void clear_transfer(struct call *call)
+{
+    struct transfer *transfer = call->state;
+    free(transfer->key);
+    if (transfer->deadline)
+        keep_spare(TAKE(transfer->data));
+    free(transfer->data);
+    timer_free(transfer->deadline);
+    transfers--;
+}
+
+static void free_piece(const void *data, size_t size, void *arg)
+{
+    free((void *)data);
+}
+
+static int read_pack(void *arg, struct error *err)
+{
+    struct transfer *transfer = arg;
+    transfer->data = store_read(transfer->key, transfer->start, transfer->size, err);
+    return transfer->data ? 0 : -1;
+}
+
+static void on_read(struct call *call)
+{
+    struct transfer *transfer = call->state;
+    struct evbuffer *out = call_stream(call, 206, "application/octet-stream", transfer->size);
+    if (out)
+        evbuffer_add_reference(out, TAKE(transfer->data), transfer->size, free_piece, NULL);
+    call_end(call);
+}
+
+static int write_pack(void *arg, struct error *err)
+{
+    struct transfer *transfer = arg;
+    return store_write(transfer->key, transfer->data, transfer->size, err);
+}
+
+static void on_written(struct call *call)
+{
+    call_reply(call, 204, NULL);
+}
+
+static bool on_data(void *arg, const void *data, size_t size)
+{
+    struct call *call = arg;
+    struct transfer *transfer = call->state;
+    if (size > MANIFEST_PACK_MAX - transfer->size) {
+        call_refuse(call, "too_large", "A pack is at most %zu MiB.", MANIFEST_PACK_MAX / MIB);
+    } else if (size) {
+        memcpy(transfer->data + transfer->size, data, size);
+        transfer->size += size;
+    } else {
+        timer_stop(transfer->deadline);
+        offload_step(call, write_pack, on_written);
+    }
+    return true;
+}
+
+static void on_late(void *arg)
+{
+    const struct call *call = arg;
+    if (call->http)
+        http_abort(call->http);
+}
+
+static void receive_pack(struct call *call)
+{
+    struct transfer *transfer = call->state;
+    transfer->data = spare ? TAKE(spare) : must(malloc(MANIFEST_PACK_MAX));
+    transfer->deadline = timer_new(on_late, call);
+    timer_set(transfer->deadline, HTTP_FETCH_SECONDS);
+    http_read_stream(call->http, on_data);
+}
+
+static bool take_range(struct transfer *transfer, const char *header)
+{
+    json_auto_t *range = range_parse(header ? header : "");
+    if (!json_get(range, "last") || json_int(range, "last") >= (json_int_t)MANIFEST_PACK_MAX)
+        return false;
+    transfer->start = json_int(range, "first");
+    transfer->size = json_int(range, "last") + 1 - transfer->start;
+    return true;
+}
+
+/* Takes the key. */
+static void begin(struct call *call, char *key)
+{
+    struct transfer *transfer = call_state(call, sizeof *transfer, clear_transfer);
+    transfer->key = key;
+    if (++transfers > TRANSFERS_MAX) {
+        call_refuse(call, "no_capacity", "The server's store is busy. Try again shortly.");
+    } else if (!strcmp(http_method(call->http), "PUT")) {
+        receive_pack(call);
+    } else if (!take_range(transfer, http_header(call->http, "Range"))) {
+        call_refuse(call, "invalid_request", "A pack is read by one range.");
+    } else {
+        offload_step(call, read_pack, on_read);
+    }
+}
+
+bool snapshots_serve_store(struct call *call)
+{
+    if (strncmp(http_path(call->http), STORE_LOCAL_PATH, strlen(STORE_LOCAL_PATH)) != 0)
+        return false;
+    char *key = store_admit(http_method(call->http), http_path(call->http));
+    if (key)
+        begin(call, key);
+    else
+        call_refuse(call, "forbidden", "This URL of the store is not genuine, or has expired.");
+    return true;
+}

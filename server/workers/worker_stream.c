@@ -1,0 +1,185 @@
+/* libcurl cannot hand an upgraded connection to the loop, so this makes the one small request itself. */
+#include "server/workers/worker_stream.h"
+
+#include "paddock/base/loop.h"
+#include "paddock/net/link.h"
+#include "paddock/protocol/frame.h"
+#include "server/call/access_watch.h"
+#include "server/workers/worker_call.h"
+
+#include <event2/bufferevent_ssl.h>
+#include <event2/dns.h>
+#include <event2/http.h>
+#include <openssl/ssl.h>
+#include <string.h>
+
+#define HEAD_MAX (8 * KIB)
+#define HANDSHAKE_SECONDS 10
+
+struct opening {
+    struct call *call;
+    struct evhttp_uri *url;
+    char token[SECRET_HEX_SIZE];
+    json_t *first_frame;
+    struct bufferevent *stream;
+    struct timer *retry;
+    double give_up;
+    void (*next)(struct call *call, struct bufferevent *stream);
+};
+
+static SSL_CTX *tls;
+static struct evdns_base *resolver;
+
+int worker_stream_prepare(const char *ca_file, struct error *err)
+{
+    tls = must(SSL_CTX_new(TLS_client_method()));
+    SSL_CTX_set_verify(tls, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_options(tls, SSL_OP_IGNORE_UNEXPECTED_EOF); /* the frames inside say whether all came */
+    SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION);
+    if (ca_file ? !SSL_CTX_load_verify_locations(tls, ca_file, NULL) : !SSL_CTX_set_default_verify_paths(tls))
+        return fail(err, "invalid_request", "--ca-file does not hold PEM certificates");
+    resolver = must(evdns_base_new(loop, EVDNS_BASE_DISABLE_WHEN_INACTIVE));
+    evdns_base_resolv_conf_parse(resolver, DNS_OPTIONS_ALL, "/etc/resolv.conf");
+    return 0;
+}
+
+void worker_stream_close(void)
+{
+    SSL_CTX_free(TAKE(tls));
+    if (resolver)
+        evdns_base_free(TAKE(resolver), 0);
+}
+
+static void opening_free(struct opening *opening)
+{
+    if (opening->stream)
+        bufferevent_free(opening->stream);
+    if (opening->url)
+        evhttp_uri_free(opening->url);
+    timer_free(opening->retry);
+    json_decref(opening->first_frame);
+    call_release(opening->call);
+    free(opening);
+}
+
+/* Nothing has been asked of the sandbox yet, so trying again is safe. */
+static void give_up_or_retry(struct opening *opening)
+{
+    const SSL *session = opening->stream ? bufferevent_openssl_get_ssl(opening->stream) : NULL;
+    long verdict = session ? SSL_get_verify_result(session) : X509_V_OK;
+    if (opening->stream)
+        bufferevent_free(TAKE(opening->stream));
+    if (loop_now() < opening->give_up && !opening->call->gone) {
+        timer_set(opening->retry, WORKER_RETRY_SECONDS);
+        return;
+    }
+    struct error err = {"worker_unavailable", "The scope's worker cannot be reached. Try again shortly."};
+    if (verdict != X509_V_OK)
+        fail(&err, "worker_unavailable",
+             "The certificate of the scope's worker was refused (%s). Check it, and the server's --ca-file.",
+             X509_verify_cert_error_string(verdict));
+    call_fail(opening->call, &err);
+    opening_free(opening);
+}
+
+static void on_head(struct bufferevent *stream, void *arg)
+{
+    static const char accepted[] = "HTTP/1.1 101";
+    struct opening *opening = arg;
+    struct evbuffer *in = bufferevent_get_input(stream);
+    ssize_t end = evbuffer_search(in, "\r\n\r\n", 4, NULL).pos;
+    if (end < 0 && evbuffer_get_length(in) < HEAD_MAX)
+        return;
+    if (end < (ssize_t)strlen(accepted) ||
+        memcmp(evbuffer_pullup(in, end), accepted, strlen(accepted)) != 0) {
+        give_up_or_retry(opening);
+        return;
+    }
+    evbuffer_drain(in, end + 4);
+    bufferevent_setcb(stream, NULL, NULL, NULL, NULL);
+    bufferevent_set_timeouts(stream, NULL, NULL);
+    if (!opening->call->gone && !opening->call->answered) {
+        frame_add(bufferevent_get_output(stream), opening->first_frame, NULL, 0);
+        opening->next(opening->call, TAKE(opening->stream));
+    }
+    opening_free(opening);
+}
+
+static void on_event(struct bufferevent *stream, short what, void *arg)
+{
+    if (what & BEV_EVENT_CONNECTED)
+        link_tune(bufferevent_getfd(stream));
+    else
+        give_up_or_retry(arg);
+}
+
+static struct bufferevent *new_stream(bool secure, const char *host)
+{
+    int options = BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS;
+    if (!secure)
+        return must(bufferevent_socket_new(loop, -1, options));
+    SSL *session = must(SSL_new(tls));
+    if (!X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session), host)) {
+        SSL_set1_host(session, host);
+        SSL_set_tlsext_host_name(session, host);
+    }
+    return must(bufferevent_openssl_socket_new(loop, -1, session, BUFFEREVENT_SSL_CONNECTING, options));
+}
+
+static void dial(void *arg)
+{
+    struct opening *opening = arg;
+    const char *authority = evhttp_uri_get_host(opening->url);
+    AUTO_FREE char *host =
+        must(strndup(authority + (*authority == '['), strcspn(authority, "]") - (*authority == '[')));
+    bool secure = !strcasecmp(evhttp_uri_get_scheme(opening->url), "https");
+    int port = evhttp_uri_get_port(opening->url);
+    struct timeval patience = {.tv_sec = HANDSHAKE_SECONDS};
+    opening->stream = new_stream(secure, host);
+    bufferevent_setcb(opening->stream, on_head, NULL, on_event, opening);
+    bufferevent_set_timeouts(opening->stream, &patience, &patience);
+    bufferevent_enable(opening->stream, EV_READ | EV_WRITE);
+    evbuffer_add_printf(bufferevent_get_output(opening->stream),
+                        "GET /stream HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\nConnection: "
+                        "Upgrade\r\nUpgrade: paddock-stream\r\n\r\n",
+                        authority, opening->token);
+    if (bufferevent_socket_connect_hostname(opening->stream, resolver, AF_UNSPEC, host,
+                                            port > 0 ? port
+                                            : secure ? 443
+                                                     : 80))
+        give_up_or_retry(opening);
+}
+
+void worker_stream_open(struct call *call, const struct result *admitted, json_t *request,
+                        void (*next)(struct call *call, struct bufferevent *stream))
+{
+    const json_t *worker = json_get(admitted->more, "worker");
+    if (!json_get(worker, "url")) {
+        call_fail(call, &worker_revoked);
+        return;
+    }
+    if (!link_may_dial(json_str(worker, "url"))) {
+        call_refuse(call, "worker_unavailable",
+                    "The scope's worker is off loopback and has no TLS. Give it a certificate, or give the "
+                    "server --allow-plaintext.");
+        return;
+    }
+    json_t *sandbox = worker_sandbox(call, admitted);
+    if (!sandbox)
+        return;
+    struct opening *opening = xcalloc(sizeof *opening);
+    *opening = (struct opening){.call = call,
+                                .url = evhttp_uri_parse(json_str(worker, "url")),
+                                .first_frame = json_pack("{s:O,s:O}", "sandbox", sandbox, "request", request),
+                                .retry = timer_new(dial, opening),
+                                .next = next};
+    worker_token(json_str(worker, "id"), opening->token);
+    call_hold(call);
+    guard_start(call);
+    if (!opening->url || !evhttp_uri_get_host(opening->url) || !evhttp_uri_get_scheme(opening->url)) {
+        give_up_or_retry(opening);
+        return;
+    }
+    opening->give_up = loop_now() + (json_flag(worker, "up") ? WORKER_PATIENCE_SECONDS : 0);
+    dial(opening);
+}

@@ -1,8 +1,0 @@
-/* The routes that servers call. */
-#pragma once
-
-#include "paddock/http_server.h"
-
-void api_serve(struct http_request *request);
-/* Refuses new work from now on. */
-void api_quiesce(void);

@@ -1,0 +1,220 @@
+#include "worker/base/job.h"
+
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
+#include "paddock/base/memory.h"
+#include "paddock/protocol/frame.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MESSAGE_MAX (16 * MIB)
+#define PARENT_FD 3
+
+struct job {
+    TAILQ_ENTRY(job) link;
+    struct job_spec spec;
+    bool started, cancelled;
+    pid_t pid;
+    int pipe, pidfd;
+    struct event *readable, *ended;
+    struct evbuffer *in;
+    json_t *outcome;
+};
+
+static TAILQ_HEAD(, job) jobs = TAILQ_HEAD_INITIALIZER(jobs);
+static struct timer *scheduler;
+
+static void tell_parent(json_t *message)
+{
+    struct error err;
+    if (frame_write(PARENT_FD, message, NULL, 0, &err))
+        _exit(1);
+    json_decref(message);
+}
+
+void job_progress(json_t *progress)
+{
+    tell_parent(json_pack("{s:o}", "progress", progress));
+}
+
+static _Noreturn void run_child(const struct job_spec *spec, int pipe)
+{
+    struct error err;
+    setsid();
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    signal(SIGTERM, SIG_DFL);
+    signal(SIGINT, SIG_DFL);
+    if ((pipe != PARENT_FD && dup3(pipe, PARENT_FD, O_CLOEXEC) < 0) || close_range(PARENT_FD + 1, ~0U, 0))
+        _exit(1);
+    json_t *result = json_object();
+    tell_parent(spec->run(spec->arg, result, &err) ? error_to_json(&err)
+                                                   : json_pack("{s:o}", "result", result));
+    _exit(0);
+}
+
+/* Returns the descriptor on which the child talks, or -1. */
+static int fork_child(const struct job_spec *spec, pid_t *pid, struct error *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC))
+        return fail_errno(err, "start a job");
+    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+    if ((*pid = fork()) < 0)
+        return fail_errno(err, "start a job");
+    if (!*pid)
+        run_child(spec, theirs);
+    return TAKE_FD(ours);
+}
+
+static const json_t *result_of(const json_t *outcome, struct error *err)
+{
+    const json_t *result = json_get(outcome, "result");
+    if (!result && !error_from_json(outcome, err))
+        fail(err, "internal", "a job of the worker died; the host may be out of memory");
+    return result;
+}
+
+static void release(struct job *job)
+{
+    TAILQ_REMOVE(&jobs, job, link);
+    if (job->started)
+        job->spec.lane->running--;
+    if (job->in) {
+        event_free(job->readable);
+        event_free(job->ended);
+        evbuffer_free(job->in);
+        close(job->pipe);
+        close(job->pidfd);
+    }
+    json_decref(job->outcome);
+    free(job);
+    timer_set(scheduler, 0);
+}
+
+static void finish(struct job *job, const json_t *result, const struct error *err)
+{
+    job->pid = 0;
+    if (!job->cancelled)
+        job->spec.on_done(job->spec.arg, result, result ? NULL : err);
+    release(job);
+}
+
+static void on_readable(int fd, short what, void *arg)
+{
+    struct job *job = arg;
+    struct error err;
+    int got;
+    while ((got = evbuffer_read(job->in, job->pipe, -1)) > 0)
+        continue;
+    if (!got)
+        event_del(job->readable);
+    for (struct frame frame = {0}; frame_take(job->in, MESSAGE_MAX, &frame, &err) > 0; frame_clear(&frame)) {
+        const json_t *progress = json_get(frame.head, "progress");
+        if (!progress && !job->outcome)
+            job->outcome = json_incref(frame.head);
+        else if (progress && job->spec.on_progress && !job->cancelled)
+            job->spec.on_progress(job->spec.arg, progress);
+    }
+}
+
+static void on_ended(int fd, short what, void *arg)
+{
+    struct job *job = arg;
+    struct error err;
+    on_readable(job->pipe, EV_READ, job);
+    waitpid(job->pid, NULL, 0);
+    finish(job, result_of(job->outcome, &err), &err);
+}
+
+static void kill_child(pid_t pid)
+{
+    kill(pid, SIGKILL); /* it may not lead a group yet */
+    kill(-pid, SIGKILL);
+}
+
+static int begin(struct job *job, struct error *err)
+{
+    job->started = true;
+    job->spec.lane->running++;
+    AUTO_CLOSE int pipe = fork_child(&job->spec, &job->pid, err);
+    if (pipe < 0)
+        return -1;
+    if ((job->pidfd = (int)syscall(SYS_pidfd_open, job->pid, 0)) < 0) {
+        fail_errno(err, "watch a job");
+        kill_child(job->pid);
+        waitpid(job->pid, NULL, 0);
+        return -1;
+    }
+    job->pipe = TAKE_FD(pipe);
+    evutil_make_socket_nonblocking(job->pipe);
+    job->in = must(evbuffer_new());
+    job->readable = must(event_new(loop, job->pipe, EV_READ | EV_PERSIST, on_readable, job));
+    job->ended = must(event_new(loop, job->pidfd, EV_READ, on_ended, job));
+    event_add(job->readable, NULL);
+    event_add(job->ended, NULL);
+    return 0;
+}
+
+static void schedule(void *arg)
+{
+    struct job *job;
+    struct error err;
+    TAILQ_FOREACH (job, &jobs, link) {
+        if (!job->started && job->spec.lane->running < job->spec.lane->width && begin(job, &err)) {
+            finish(job, NULL, &err); /* this may change the list, and schedules again */
+            return;
+        }
+    }
+}
+
+struct job *job_start(const struct job_spec *spec)
+{
+    struct job *job = xcalloc(sizeof *job);
+    job->spec = *spec;
+    TAILQ_INSERT_TAIL(&jobs, job, link);
+    if (!scheduler)
+        scheduler = timer_new(schedule, NULL);
+    timer_set(scheduler, 0);
+    return job;
+}
+
+void job_cancel(struct job *job)
+{
+    if (!job)
+        return;
+    job->cancelled = true;
+    if (!job->started)
+        release(job);
+    else if (job->pid > 0)
+        kill_child(job->pid);
+}
+
+json_t *job_wait(int (*run)(void *arg, json_t *result, struct error *err), void *arg, struct error *err)
+{
+    pid_t pid = 0;
+    AUTO_FRAME struct frame frame = {0};
+    AUTO_CLOSE int pipe = fork_child(&(struct job_spec){.run = run, .arg = arg}, &pid, err);
+    if (pipe < 0)
+        return NULL;
+    while (frame_read(pipe, MESSAGE_MAX, &frame, err) > 0 && json_get(frame.head, "progress"))
+        frame_clear(&frame);
+    waitpid(pid, NULL, 0);
+    return json_incref((json_t *)result_of(frame.head, err));
+}
+
+void job_close(void)
+{
+    TAILQ_FOREACH_SAFE (job, &jobs, link) {
+        if (job->pid > 0) {
+            kill_child(job->pid);
+            waitpid(job->pid, NULL, 0);
+        }
+        release(job);
+    }
+    timer_free(TAKE(scheduler));
+}

@@ -1,0 +1,34 @@
+/* Slow or blocking work, done in a forked child so that the loop goes on. */
+#pragma once
+
+#include "paddock/base/error.h"
+
+/* Jobs of one lane run at most `width` at a time, in order. Declare one as `static struct job_lane l =
+ * {.width = 2}`. */
+struct job_lane {
+    int width, running;
+};
+
+struct job;
+
+struct job_spec {
+    struct job_lane *lane;
+    /* Runs in the child, which has a copy of the worker's memory and only the standard descriptors. It adds
+     * members to `result` and returns 0, or fails. */
+    int (*run)(void *arg, json_t *result, struct error *err);
+    /* These run on the loop, never from inside job_start. on_progress may be NULL. on_done gets either a
+     * result or an error, both borrowed, and the job is invalid from then on. */
+    void (*on_progress)(void *arg, const json_t *progress);
+    void (*on_done)(void *arg, const json_t *result, const struct error *err);
+    void *arg;
+};
+
+struct job *job_start(const struct job_spec *spec);
+/* Kills the child and the programs that it runs. No callback follows. NULL is fine. */
+void job_cancel(struct job *job);
+/* In the child: sends an object to on_progress, and takes it. */
+void job_progress(json_t *progress);
+/* Runs `run` in a child and waits for it, for use before the loop runs. Gives the result, or NULL. */
+json_t *job_wait(int (*run)(void *arg, json_t *result, struct error *err), void *arg, struct error *err);
+/* Cancels every job. */
+void job_close(void);

@@ -1,0 +1,24 @@
+/* What the operator told the worker. Read-only once main has parsed it. */
+#pragma once
+
+#include "paddock/base/error.h"
+
+#include <stdbool.h>
+
+struct settings {
+    const char *state_dir; /* absolute, and it exists; each module keeps a folder of its own in it */
+    json_t *servers;       /* URLs, with no slash at the end */
+    const char *key;
+    const char *listen, *url;
+    const char *tls_certificate, *tls_key, *ca_file;
+    bool allow_plaintext, reserve_disks;
+    const char *runtime, *cgroup, *guest;
+    long pool, capacity;
+    json_t *waived; /* names of what need not be enforced */
+    bool check, stop_sandboxes;
+};
+
+extern struct settings settings;
+
+MUST_CHECK int settings_parse(int argc, char **argv, struct error *err);
+void settings_free(void);

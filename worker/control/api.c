@@ -1,0 +1,167 @@
+#include "worker/control/api.h"
+#include "worker/control/move.h"
+
+#include "paddock/base/json.h"
+#include "paddock/base/secret.h"
+#include "paddock/protocol/guest.h"
+#include "worker/control/snapshot_jobs.h"
+#include "worker/control/sync.h"
+#include "worker/sandbox/channel.h"
+#include "worker/sandbox/command.h"
+#include "worker/sandbox/stream.h"
+
+#include <string.h>
+
+/* What the guest gets is this and the image's variables. */
+#define BODY_MAX (GUEST_FRAME_MAX - 4 * MIB)
+
+struct exchange {
+    struct http_request *http;
+    int (*handle)(struct exchange *exchange, struct error *err);
+    struct frame frame;
+    struct sandbox *sandbox;
+    struct waiter waiter;
+    struct channel_call call;
+};
+
+static bool quiesced;
+
+static void respond(void *arg, const struct error *err)
+{
+    struct exchange *exchange = arg;
+    if (err)
+        http_respond_problem(exchange->http, err, NULL);
+    else
+        http_respond(exchange->http, 200, "application/json", "{}", 2);
+}
+
+static int handle_command(struct exchange *exchange, struct error *err)
+{
+    if (command_submit(&exchange->frame, err))
+        return -1;
+    respond(exchange, NULL);
+    return 0;
+}
+
+static int handle_start(struct exchange *exchange, struct error *err)
+{
+    struct sandbox *sandbox = sandbox_want(json_get(exchange->frame.head, "sandbox"), err);
+    if (!sandbox)
+        return -1;
+    sandbox_wait(sandbox, &exchange->waiter, respond, exchange);
+    return 0;
+}
+
+static void on_controlled(void *arg, const struct error *err, json_int_t pid, struct bufferevent *connection)
+{
+    struct exchange *exchange = arg;
+    if (err || !json_is(exchange->frame.head, "op", "pid")) {
+        respond(exchange, err);
+        return;
+    }
+    json_auto_t *body = json_pack("{s:I}", "pid", pid);
+    http_respond_json(exchange->http, 200, body);
+}
+
+static void send_control(void *arg, const struct error *why)
+{
+    struct exchange *exchange = arg;
+    struct error err;
+    if (why || channel_check_room(exchange->sandbox->channel, &err)) {
+        respond(exchange, why ? why : &err);
+        return;
+    }
+    exchange->call = (struct channel_call){.on_answer = on_controlled, .arg = exchange};
+    channel_call(exchange->sandbox->channel, &exchange->call, exchange->frame.head, exchange->frame.data,
+                 exchange->frame.size);
+}
+
+static int handle_control(struct exchange *exchange, struct error *err)
+{
+    const json_t *head = exchange->frame.head;
+    if (!json_is(head, "op", "stdin") && !json_is(head, "op", "signal") && !json_is(head, "op", "resize") &&
+        !json_is(head, "op", "pid"))
+        return fail(err, "invalid_request", "op must be stdin, signal, resize or pid.");
+    exchange->sandbox = sandbox_find(json_str(head, "scope_id"));
+    if (!command_may_run(exchange->sandbox, json_str(head, "id")))
+        return fail(err, "conflict", "The command is not running.");
+    sandbox_wait(exchange->sandbox, &exchange->waiter, send_control, exchange);
+    return 0;
+}
+
+static int handle_poke(struct exchange *exchange, struct error *err)
+{
+    json_t *policy = json_get(exchange->frame.head, "network");
+    if (policy)
+        sandbox_set_policy(policy);
+    else
+        sync_now();
+    respond(exchange, NULL);
+    return 0;
+}
+
+static const struct {
+    const char *path;
+    int (*handle)(struct exchange *exchange, struct error *err);
+} routes[] = {{"/commands", handle_command},
+              {"/start", handle_start},
+              {"/control", handle_control},
+              {"/poke", handle_poke}};
+
+static void on_close(void *arg)
+{
+    AUTO_FREE struct exchange *exchange = arg;
+    sandbox_unwait(&exchange->waiter);
+    channel_drop_call(&exchange->call);
+    frame_clear(&exchange->frame);
+}
+
+static void on_body(void *arg, struct evbuffer *body)
+{
+    struct exchange *exchange = arg;
+    struct error err = {"invalid_request", "The body must be one frame."};
+    if (!body)
+        fail(&err, "too_large", "A worker takes at most %zu MiB in one request.", BODY_MAX / MIB);
+    if (!body || frame_take(body, BODY_MAX, &exchange->frame, &err) < 1 || exchange->handle(exchange, &err))
+        respond(exchange, &err);
+}
+
+static int dispatch(struct http_request *request, struct error *err)
+{
+    if (!sync_token() || quiesced)
+        return fail(err, "worker_unavailable", "The worker is starting or stopping. Try again.");
+    if (move_serve(request))
+        return 0;
+    if (!secret_equal(http_bearer(request), sync_token()))
+        return fail(err, "unauthenticated", "Only a Paddock server may call a worker.");
+    if (!strcmp(http_method(request), "GET") && !strcmp(http_path(request), "/stream")) {
+        stream_serve(request);
+        return 0;
+    }
+    if (!strcmp(http_method(request), "POST") && !strcmp(http_path(request), "/snapshot")) {
+        snapshot_serve(request);
+        return 0;
+    }
+    for (size_t i = 0; i < COUNT(routes); i++) {
+        if (!strcmp(http_method(request), "POST") && !strcmp(http_path(request), routes[i].path)) {
+            struct exchange *exchange = xcalloc(sizeof *exchange);
+            *exchange = (struct exchange){.http = request, .handle = routes[i].handle};
+            http_own(request, on_close, exchange);
+            http_read_body(request, BODY_MAX, on_body);
+            return 0;
+        }
+    }
+    return fail(err, "not_found", "A worker has no such route.");
+}
+
+void api_serve(struct http_request *request)
+{
+    struct error err;
+    if (dispatch(request, &err))
+        http_respond_problem(request, &err, NULL);
+}
+
+void api_quiesce(void)
+{
+    quiesced = true;
+}

@@ -1,0 +1,196 @@
+#include "worker/control/snapshot_jobs.h"
+
+#include "paddock/base/json.h"
+#include "paddock/protocol/frame.h"
+#include "worker/base/job.h"
+#include "worker/images/image.h"
+#include "worker/sandbox/instance.h"
+#include "worker/trees/operation.h"
+#include "worker/uplink/report.h"
+
+#define TASKS_MAX 512
+#define TASKS_OF_A_SCOPE_MAX 64
+
+struct task {
+    TAILQ_ENTRY(task) link;
+    struct http_request *http; /* NULL once the server has gone */
+    struct sandbox *sandbox;   /* not NULL while the task is in the list */
+    json_t *order, *progress;
+    bool started;
+};
+
+static TAILQ_HEAD(, task) tasks = TAILQ_HEAD_INITIALIZER(tasks);
+/* A task is not handed to the lane before there is room, as its sandbox would be held up meanwhile. */
+static struct job_lane lane = {.width = 6};
+static int started;
+
+static void destroy(struct task *task)
+{
+    json_decref(task->order);
+    json_decref(task->progress);
+    free(task);
+}
+
+static void leave_list(struct task *task)
+{
+    sandbox_nudge(TAKE(task->sandbox));
+    TAILQ_REMOVE(&tasks, task, link);
+}
+
+/* The server that would have ended the job in the database has gone. */
+static void abandon(struct task *task)
+{
+    if (id_valid(json_text(task->order, "job_id")))
+        report_item(json_pack("{s:s,s:s,s:s}", "kind", "job_ended", "scope_id",
+                              json_str(task->order, "scope_id"), "id", json_str(task->order, "job_id")));
+    destroy(task);
+}
+
+static void finish(struct task *task, const json_t *result, const struct error *err)
+{
+    leave_list(task);
+    if (!task->http)
+        abandon(task);
+    else if (err)
+        http_respond_problem(task->http, err, NULL);
+    else
+        http_respond_json(task->http, 200, result);
+}
+
+static void on_progress(void *arg, const json_t *progress)
+{
+    struct task *task = arg;
+    json_decref(task->progress);
+    task->progress = json_incref((json_t *)progress);
+}
+
+static void on_done(void *arg, const json_t *result, const struct error *err)
+{
+    struct task *task = arg, *other;
+    task->sandbox->job = NULL;
+    started--;
+    finish(task, result, err);
+    TAILQ_FOREACH (other, &tasks, link)
+        sandbox_nudge(other->sandbox);
+}
+
+static int run(void *arg, json_t *result, struct error *err)
+{
+    const struct task *task = arg;
+    return operation_run(task->order, task->sandbox->record, result, err);
+}
+
+static void start(struct task *task)
+{
+    if (started == lane.width)
+        return;
+    started++;
+    task->started = true;
+    task->sandbox->job = job_start(&(struct job_spec){
+        .lane = &lane, .run = run, .on_progress = on_progress, .on_done = on_done, .arg = task});
+}
+
+static void advance_rewrite(struct task *task, struct sandbox *sandbox)
+{
+    if (sandbox->state == SANDBOX_STOPPED)
+        start(task);
+    else if (sandbox->state == SANDBOX_STOPPING)
+        instance_advance(sandbox);
+    else if (sandbox->command_count)
+        finish(task, NULL, &(struct error){"conflict", "A command started meanwhile. Wait, or cancel it."});
+    else
+        instance_end(sandbox, "cancelled");
+}
+
+bool snapshot_take_turn(struct sandbox *sandbox)
+{
+    struct task *task = TAILQ_FIRST(&tasks);
+    while (task && task->sandbox != sandbox)
+        task = TAILQ_NEXT(task, link);
+    if (!task)
+        return false;
+    if (sandbox->erase) {
+        finish(task, NULL, &(struct error){"scope_deleted", "The scope was deleted meanwhile."});
+    } else if (operation_rewrites(task->order)) {
+        advance_rewrite(task, sandbox);
+    } else {
+        instance_advance(sandbox); /* those who wait go first, or a run of snapshots would starve them */
+        if (!sandbox->job && (sandbox->state == SANDBOX_READY || sandbox->state == SANDBOX_STOPPED))
+            start(task);
+    }
+    return true;
+}
+
+static int enqueue(struct task *task, struct error *err)
+{
+    const char *scope_id = json_str(task->order, "scope_id");
+    const struct image *image = image_find(json_str(task->order, "image"), err);
+    struct sandbox *sandbox = image ? sandbox_borrow(scope_id, err) : NULL;
+    const struct task *other;
+    size_t all = 0, own = 0;
+    if (!sandbox)
+        return -1;
+    TAILQ_FOREACH (other, &tasks, link) {
+        all++;
+        own += other->sandbox == sandbox;
+    }
+    if (all >= TASKS_MAX || own >= TASKS_OF_A_SCOPE_MAX)
+        return fail(err, "no_capacity",
+                    "Too many snapshots, comparisons and merges are waiting. Try again shortly.");
+    json_object_set(task->order, "config", image->config);
+    task->sandbox = sandbox;
+    TAILQ_INSERT_TAIL(&tasks, task, link);
+    sandbox_nudge(sandbox);
+    return 0;
+}
+
+static void tell_progress(const struct task *asker)
+{
+    const struct task *task;
+    json_auto_t *progress = json_object();
+    TAILQ_FOREACH (task, &tasks, link)
+        if (json_is(task->order, "job_id", json_str(asker->order, "job_id")))
+            json_object_update(progress, task->progress);
+    http_respond_json(asker->http, 200, progress);
+}
+
+static void on_body(void *arg, struct evbuffer *body)
+{
+    struct task *task = arg;
+    AUTO_FRAME struct frame frame = {0};
+    struct error err = {"invalid_request", "The body must be one frame."};
+    if (body && frame_take(body, MIB, &frame, &err) == 1)
+        task->order = TAKE(frame.head);
+    if (json_is(task->order, "kind", "progress"))
+        tell_progress(task);
+    else if (!task->order || enqueue(task, &err))
+        http_respond_problem(task->http, &err, NULL);
+    else
+        http_watch(task->http);
+}
+
+static void on_close(void *arg)
+{
+    struct task *task = arg;
+    task->http = NULL;
+    if (!task->sandbox)
+        destroy(task);
+    else if (!task->started)
+        finish(task, NULL, NULL);
+}
+
+void snapshot_serve(struct http_request *request)
+{
+    struct task *task = xcalloc(sizeof *task);
+    task->http = request;
+    http_own(request, on_close, task);
+    http_read_body(request, MIB, on_body);
+}
+
+void snapshot_close(void)
+{
+    TAILQ_FOREACH_SAFE (task, &tasks, link) {
+        leave_list(task);
+        destroy(task);
+    }
+}

@@ -1,0 +1,13 @@
+/* Snapshot jobs, as the loop sees them. Each waits for its turn, and then has its scope's sandbox to itself:
+ * whatever else wants the sandbox waits for the job. */
+#pragma once
+
+#include "paddock/http/server.h"
+#include "worker/sandbox/sandbox.h"
+
+/* Takes a request for /snapshot. */
+void snapshot_serve(struct http_request *request);
+/* If the sandbox has a job waiting, takes its next step in place of the caller, and returns true. */
+bool snapshot_take_turn(struct sandbox *sandbox);
+/* Call it after job_close and http_server_close. */
+void snapshot_close(void);

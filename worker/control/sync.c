@@ -1,0 +1,191 @@
+#include "worker/control/sync.h"
+#include "worker/control/move.h"
+#include "worker/sandbox/pool.h"
+
+#include "paddock/base/json.h"
+#include "paddock/base/log.h"
+#include "paddock/base/loop.h"
+#include "worker/base/job.h"
+#include "worker/base/settings.h"
+#include "worker/disks/disk.h"
+#include "worker/egress/egress.h"
+#include "worker/images/image.h"
+#include "worker/runtime/record.h"
+#include "worker/sandbox/command.h"
+#include "worker/uplink/report.h"
+
+#include <string.h>
+
+#define PERIOD_SECONDS 1
+#define FIRST_RETRY_SECONDS 0.1
+#define BUSY_SECONDS 0.1
+#define ANSWER_SECONDS 10
+#define INVENTORY_EVERY 30
+
+static const char *own_url;
+static char *token;
+static struct timer *beat, *busy_check; /* NULL once closed */
+static json_t *reported_busy;
+static unsigned long successes;
+static bool in_flight, again, failing;
+
+static struct job_lane erasures = {.width = 1};
+static json_t *memories_to_erase; /* not NULL while a job has them */
+
+static json_t *list_busy(void)
+{
+    json_t *list = json_array();
+    const struct sandbox *sandbox;
+    TAILQ_FOREACH (sandbox, &sandboxes, link)
+        if (sandbox->stream_count)
+            json_array_append_new(list, json_string(sandbox->scope_id));
+    return list;
+}
+
+static json_t *list_sandboxes(void)
+{
+    json_t *list = json_array();
+    const struct sandbox *sandbox;
+    TAILQ_FOREACH (sandbox, &sandboxes, link)
+        if (!record_is_blank(sandbox->scope_id) &&
+            (sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_READY ||
+             !TAILQ_EMPTY(&sandbox->waiters)))
+            json_array_append_new(list, json_pack("{s:s,s:I}", "scope_id", sandbox->scope_id, "generation",
+                                                  sandbox->generation));
+    return list;
+}
+
+static int erase_memories(void *arg, json_t *result, struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(memories_to_erase); i++) {
+        const char *id = json_string_value(json_array_get(memories_to_erase, i));
+        /* One that is still mounted is ordered again. */
+        if (id_valid(id) && !disk_erase(DISK_PATH("memories", id), 0, err))
+            job_progress(json_pack("{s:s,s:s}", "kind", "memories_deleted", "id", id));
+    }
+    return 0;
+}
+
+static void on_memories_erased(void *arg, const json_t *item)
+{
+    report_item(json_incref((json_t *)item));
+}
+
+static void on_erasures_done(void *arg, const json_t *result, const struct error *err)
+{
+    json_decref(TAKE(memories_to_erase));
+}
+
+static void obey(const json_t *answer)
+{
+    size_t i;
+    json_t *order;
+    pool_sync(answer);
+    image_sync(answer);
+    move_sync(answer);
+    json_array_foreach (json_get(answer, "network"), i, order)
+        if (id_valid(json_text(order, "scope_id")))
+            sandbox_set_policy(order);
+    json_array_foreach (json_get(answer, "stop"), i, order)
+        if (id_valid(json_text(order, "scope_id")))
+            sandbox_stop(json_str(order, "scope_id"), json_int(order, "generation"),
+                         json_flag(order, "force"));
+    json_array_foreach (json_get(answer, "delete"), i, order)
+        if (id_valid(json_string_value(order)))
+            sandbox_delete(json_string_value(order));
+    json_array_foreach (json_get(answer, "discard"), i, order)
+        if (id_valid(json_text(order, "scope_id")))
+            sandbox_discard(json_str(order, "scope_id"), json_int(order, "generation"));
+    json_array_foreach (json_get(answer, "commands"), i, order)
+        if (id_valid(json_text(order, "scope_id")) && id_valid(json_text(order, "id")))
+            command_reconcile(order);
+    if (!memories_to_erase && json_array_size(json_get(answer, "delete_memories"))) {
+        memories_to_erase = json_incref(json_get(answer, "delete_memories"));
+        job_start(&(struct job_spec){.lane = &erasures,
+                                     .run = erase_memories,
+                                     .on_progress = on_memories_erased,
+                                     .on_done = on_erasures_done});
+    }
+}
+
+static void on_answer(void *arg, const struct http_reply *reply)
+{
+    in_flight = false;
+    if (!beat)
+        return;
+    if (!reply->body && !failing)
+        log_error("sync with a server: %s; trying again", reply->error.detail);
+    if (reply->body && (failing || !successes))
+        log_fields("info", json_pack("{s:s}", "worker_id", json_str(reply->body, "worker_id")),
+                   "in touch with a server");
+    failing = !reply->body;
+    if (failing) {
+        timer_set(beat, report_silence() < 10 ? FIRST_RETRY_SECONDS : PERIOD_SECONDS);
+        return;
+    }
+    timer_set(beat, again ? 0 : PERIOD_SECONDS);
+    free(token);
+    token = xstrdup(json_str(reply->body, "token"));
+    successes++;
+    obey(reply->body);
+    egress_server_seen();
+}
+
+static void send_sync(void *arg)
+{
+    const char *slash = strrchr(settings.runtime, '/');
+    json_decref(reported_busy);
+    reported_busy = list_busy();
+    json_auto_t *head =
+        json_pack("{s:s,s:I,s:s,s:o,s:O,s:o*}", "url", own_url, "capacity", (json_int_t)settings.capacity,
+                  "runtime", slash ? slash + 1 : settings.runtime, "images", image_list(), "busy",
+                  reported_busy, "sandboxes", successes % INVENTORY_EVERY ? NULL : list_sandboxes());
+    if (!successes)
+        json_object_set_new(head, "first", json_true());
+    in_flight = true;
+    again = false;
+    report_post("/internal/sync", head, ANSWER_SECONDS, on_answer, NULL);
+}
+
+void sync_now(void)
+{
+    if (in_flight)
+        again = true;
+    else if (beat)
+        timer_set(beat, 0);
+}
+
+static void check_busy(void *arg)
+{
+    json_auto_t *busy = list_busy();
+    if (!json_equal(busy, reported_busy))
+        sync_now();
+}
+
+void sync_busy_changed(void)
+{
+    if (busy_check)
+        timer_within(busy_check, BUSY_SECONDS);
+}
+
+const char *sync_token(void)
+{
+    return token;
+}
+
+void sync_open(const char *url)
+{
+    own_url = url;
+    beat = timer_new(send_sync, NULL);
+    busy_check = timer_new(check_busy, NULL);
+    sync_now();
+}
+
+void sync_close(void)
+{
+    timer_free(TAKE(beat));
+    timer_free(TAKE(busy_check));
+    json_decref(TAKE(reported_busy));
+    json_decref(TAKE(memories_to_erase));
+    free(TAKE(token));
+}

@@ -1,0 +1,207 @@
+#include "worker/disks/disk.h"
+
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/process.h"
+#include "worker/base/settings.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <libgen.h>
+#include <linux/loop.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#define SECTOR_SIZE 4096
+#define ATTACH_SECONDS 30
+#define POLL_MICROSECONDS 1000
+
+/* Copies all but the holes. */
+static int copy_data(int from, int to)
+{
+    for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
+        off_t end = lseek(from, at, SEEK_HOLE);
+        if (end < 0 || lseek(to, at, SEEK_SET) < 0)
+            return -1;
+        while (at < end)
+            if (sendfile(to, from, &at, end - at) <= 0)
+                return -1;
+    }
+    return errno == ENXIO ? 0 : -1;
+}
+
+/* Under a name of its own until it is whole. Two jobs may race to make a shared disk: the first link wins. */
+static int format(const char *path, off_t size, struct error *err)
+{
+    char *folder = dirname(PATH("%s", path));
+    if (file_make_folder(folder, 0700, err))
+        return -1;
+    /* mke2fs syncs four times, so it works in memory, and its few blocks are copied and synced once. */
+    AUTO_CLOSE int draft = memfd_create("disk", MFD_CLOEXEC);
+    AUTO_CLOSE int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (draft < 0 || fd < 0 || ftruncate(draft, size) || ftruncate(fd, size))
+        return fail_errno(err, "make a disk");
+    /* A sparse file reads as zeros, so nothing needs clearing. */
+    if (process_call(err, "mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-i", "8192", "-m", "1", "-O",
+                     "sparse_super2,^resize_inode", "-E",
+                     "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0",
+                     PATH("/proc/%d/fd/%d", getpid(), draft)))
+        return -1;
+    if (copy_data(draft, fd) || fsync(fd) ||
+        (linkat(AT_FDCWD, PATH("/proc/self/fd/%d", fd), AT_FDCWD, path, AT_SYMLINK_FOLLOW) &&
+         errno != EEXIST))
+        return fail_errno(err, "make a disk");
+    return file_sync(folder, err);
+}
+
+static int open_device(int number)
+{
+    const char *path = PATH("/dev/loop%d", number);
+    unsigned major, minor;
+    struct error err;
+    /* A container's /dev does not get the nodes of devices made after it started. */
+    AUTO_FREE char *numbers =
+        access(path, F_OK) ? file_load(PATH("/sys/block/loop%d/dev", number), &err) : NULL;
+    if (numbers) {
+        char *colon;
+        major = strtoul(numbers, &colon, 10);
+        minor = strtoul(colon + 1, NULL, 10);
+        mknod(path, S_IFBLK | 0600, makedev(major, minor));
+    }
+    return open(path, O_RDWR | O_CLOEXEC);
+}
+
+/* The device keeps the file's description, and with it the lock. Returns the open device. */
+static int attach(int file, struct error *err)
+{
+    struct loop_config config = {
+        .fd = file, .block_size = SECTOR_SIZE, .info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO};
+    AUTO_CLOSE int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+    for (int tries = 0; control >= 0 && tries < 1000; tries++) {
+        int number = ioctl(control, LOOP_CTL_GET_FREE);
+        AUTO_CLOSE int device = number < 0 ? -1 : open_device(number);
+        if (device >= 0 && !ioctl(device, LOOP_CONFIGURE, &config))
+            return TAKE_FD(device);
+        if (errno != EBUSY && errno != ENXIO) /* another process took it first */
+            break;
+        usleep(POLL_MICROSECONDS);
+    }
+    return fail_errno(err, "attach a loop device");
+}
+
+/* The open device that has this file, or -1. While it is open it stays attached. */
+static int find_device(int file)
+{
+    struct stat status;
+    glob_t attached;
+    int found = -1;
+    if (fstat(file, &status) || glob("/sys/block/loop*/loop", GLOB_NOSORT, NULL, &attached))
+        return -1;
+    for (size_t i = 0; i < attached.gl_pathc && found < 0; i++) {
+        struct loop_info64 info;
+        AUTO_CLOSE int device =
+            open_device((int)strtol(attached.gl_pathv[i] + strlen("/sys/block/loop"), NULL, 10));
+        if (device >= 0 && !ioctl(device, LOOP_GET_STATUS64, &info) && info.lo_inode == status.st_ino &&
+            info.lo_device == status.st_dev)
+            found = TAKE_FD(device);
+    }
+    globfree(&attached);
+    return found;
+}
+
+/* It looks first, because a reservation that fails keeps what it got, and would leave the host full. */
+static int reserve(int file, struct error *err)
+{
+    struct stat status;
+    struct statvfs host;
+    if (fstat(file, &status) || fstatvfs(file, &host))
+        return fail_errno(err, "measure the disk");
+    off_t missing = status.st_size - status.st_blocks * 512;
+    if (missing > (off_t)(host.f_bavail * host.f_frsize))
+        return fail(err, "disk_full",
+                    "the worker has no room for the disk; free some, or ask for a smaller disk_mb");
+    return fallocate(file, 0, 0, status.st_size) ? fail_errno(err, "reserve room for the disk") : 0;
+}
+
+static int get_device(const char *path, off_t size, bool shared, struct error *err)
+{
+    if (access(path, F_OK) && format(path, size, err))
+        return -1;
+    AUTO_CLOSE int file = open(path, O_RDWR | O_CLOEXEC);
+    if (file < 0)
+        return fail_errno(err, "open the disk");
+    if (settings.reserve_disks && reserve(file, err))
+        return -1;
+    for (double deadline = loop_now() + ATTACH_SECONDS; loop_now() < deadline; usleep(POLL_MICROSECONDS)) {
+        if (!flock(file, LOCK_EX | LOCK_NB))
+            return attach(file, err);
+        int device = shared ? find_device(file) : -1;
+        if (device >= 0)
+            return device;
+    }
+    return fail(err, "conflict", "the disk is still mounted somewhere");
+}
+
+int disk_check_present(const json_t *spec, struct error *err)
+{
+    if (!json_flag(spec, "has_disk") || !access(DISK_PATH("disks", json_str(spec, "scope_id")), F_OK))
+        return 0;
+    return fail(err, "worker_unavailable",
+                "The scope's worker has lost its disk. Restore the worker's state folder, or use `paddock "
+                "scope recover`.");
+}
+
+int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *target, struct error *err)
+{
+    struct loop_info64 info;
+    if (size_mb < 1 || size_mb > (json_int_t)(16 * MIB))
+        return fail(err, "invalid_request", "a disk cannot be %lld MiB", size_mb);
+    AUTO_CLOSE int device = get_device(path, (off_t)(size_mb * MIB), shared, err);
+    if (device < 0 || file_make_folder(target, 0700, err))
+        return -1;
+    /* With discard, deleted files give their room back to the host. */
+    if (ioctl(device, LOOP_GET_STATUS64, &info) ||
+        mount(PATH("/dev/loop%u", info.lo_number), target, "ext4", MS_NOSUID | MS_NODEV | MS_NOATIME,
+              settings.reserve_disks ? "noinit_itable,errors=remount-ro"
+                                     : "noinit_itable,discard,errors=remount-ro"))
+        return fail_errno(err, "mount the disk");
+    return (int)info.lo_number;
+}
+
+static int lock(int fd, double seconds, struct error *err)
+{
+    for (double deadline = loop_now() + seconds; flock(fd, LOCK_EX | LOCK_NB); usleep(POLL_MICROSECONDS))
+        if (loop_now() > deadline)
+            return fail(err, "conflict", "the disk is still mounted");
+    return 0;
+}
+
+int disk_settle(const char *path, double seconds, struct error *err)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return errno == ENOENT ? 0 : fail_errno(err, "open the disk");
+    if (lock(fd, seconds, err))
+        return -1;
+    return fsync(fd) ? fail_errno(err, "sync the disk") : 0;
+}
+
+int disk_erase(const char *path, double seconds, struct error *err)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return errno == ENOENT ? 0 : fail_errno(err, "open the disk");
+    if (lock(fd, seconds, err))
+        return -1;
+    return unlink(path) ? fail_errno(err, "remove the disk") : file_sync(dirname(PATH("%s", path)), err);
+}

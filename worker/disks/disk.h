@@ -1,0 +1,20 @@
+/* Disks: sparse ext4 files on loop devices. A file is locked for as long as a device has it, so it is never
+ * attached twice, and the lock's release says that it has been unmounted. These block: call them in a job. */
+#pragma once
+
+#include "paddock/base/file.h"
+#include "worker/base/settings.h"
+
+/* `kind` is "disks" or "memories". */
+#define DISK_PATH(kind, id) PATH("%s/%s/%s.ext4", settings.state_dir, kind, id)
+
+/* Fails if `spec` says that its scope has a disk, and there is none: a blank one must not take its place. */
+MUST_CHECK int disk_check_present(const json_t *spec, struct error *err);
+/* Makes the disk if need be, and mounts it. A `shared` disk may be mounted elsewhere too. Gives the
+ * number of its loop device, which detaches with the last mount, or -1. */
+MUST_CHECK int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *target,
+                          struct error *err);
+/* Waits until the disk, if there is one, is unmounted and durable. */
+MUST_CHECK int disk_settle(const char *path, double seconds, struct error *err);
+/* Waits until it is unmounted, and removes it. */
+MUST_CHECK int disk_erase(const char *path, double seconds, struct error *err);

@@ -1,0 +1,31 @@
+/* The images that this worker holds: each unpacked once, under its digest, and never changed. */
+#pragma once
+
+#include "paddock/base/error.h"
+
+#define IMAGE_DIGEST_SIZE 72 /* "sha256:", 64 hex digits and a NUL */
+
+struct image {
+    char digest[IMAGE_DIGEST_SIZE];
+    char *rootfs; /* its files, with ids as a sandbox sees them; only root can reach it */
+    /* {env: {NAME: value}, uid, gid, user, home}. `env` is the image's own, and may lack PATH and HOME.
+     * `user` is a name, or the uid in digits. `home` is a folder of the image, or "/workspace". */
+    json_t *config;
+};
+
+/* Loads what is in STATE_DIR/images, and clears what a crash left half made. Blocks. */
+MUST_CHECK int image_open(const char *state_dir, struct error *err);
+/* Frees everything. Call it once no job can finish any more. */
+void image_close(void);
+
+/* Carries out `images` and `keep_images` of an answer to /internal/sync. Call it only after the images of
+ * adopted sandboxes are held. */
+void image_sync(const json_t *answer);
+/* The digests of the images that are ready, as a new array. */
+json_t *image_list(void);
+
+/* The image, or NULL if it is not ready here. It lasts until the next image_sync, unless held. */
+const struct image *image_find(const char *digest, struct error *err);
+/* Holds are counted. A held image is not removed. image_release takes NULL. */
+void image_hold(const struct image *image);
+void image_release(const struct image *image);

@@ -1,7 +1,0 @@
-/* Readies a sandbox's root for the runtime. An image, or an earlier command, may have left anything in it, so
- * no link is followed, and what stands in the way is moved aside. */
-#pragma once
-
-#include "paddock/error.h"
-
-MUST_CHECK int rootfs_prepare(const char *path, const json_t *plan, unsigned first_id, struct error *err);

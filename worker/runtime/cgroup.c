@@ -1,0 +1,124 @@
+#include "worker/runtime/cgroup.h"
+
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct {
+    const char *item, *controller, *member, *v1_file, *v2_file;
+} limits[] = {
+    {"memory", "memory", "limit", "memory.limit_in_bytes", "memory.max"},
+    {"swap", "memory", "swap", "memory.memsw.limit_in_bytes", "memory.swap.max"},
+    {"cpu", "cpu", "quota", "cpu.cfs_quota_us", "cpu.max"},
+    {"pids", "pids", "limit", "pids.max", "pids.max"},
+};
+
+bool cgroup_is_v2(void)
+{
+    return !access(CGROUP_MOUNT "/cgroup.controllers", F_OK);
+}
+
+static bool lists(char *words, const char *word)
+{
+    for (const char *next; (next = strsep(&words, ", \n"));)
+        if (!strcmp(next, word))
+            return true;
+    return false;
+}
+
+bool cgroup_has_controller(const char *controller)
+{
+    struct error err;
+    if (!cgroup_is_v2())
+        return !access(PATH(CGROUP_MOUNT "/%s/cgroup.procs", controller), F_OK);
+    AUTO_FREE char *enabled = file_load(CGROUP_MOUNT "/cgroup.controllers", &err);
+    return lists(enabled, controller);
+}
+
+/* The path of a file of the process's cgroup, to be freed. It is empty if there is no such cgroup. */
+static char *locate(pid_t pid, const char *controller, const char *file)
+{
+    struct error err;
+    bool v2 = cgroup_is_v2();
+    AUTO_FREE char *table = file_load(PATH("/proc/%d/cgroup", pid), &err);
+    for (char *rest = table, *line; (line = strsep(&rest, "\n"));) {
+        strsep(&line, ":");
+        char *controllers = strsep(&line, ":");
+        if (line && (v2 ? !*controllers : lists(controllers, controller)))
+            return xprintf(CGROUP_MOUNT "/%s%s/%s", v2 ? "" : controller, line, file);
+    }
+    return xstrdup("");
+}
+
+bool cgroup_counts_swap(void)
+{
+    AUTO_FREE char *own =
+        locate(getpid(), "memory", cgroup_is_v2() ? "memory.swap.max" : "memory.memsw.limit_in_bytes");
+    /* The root of a v2 hierarchy has no limits to look at. */
+    AUTO_FREE char *any = locate(getpid(), "memory", "memory.max");
+    return !access(own, F_OK) || (cgroup_is_v2() && access(any, F_OK));
+}
+
+bool cgroup_holds(pid_t pid, const char *name)
+{
+    struct error err;
+    AUTO_FREE char *table = file_load(PATH("/proc/%d/cgroup", pid), &err);
+    return table && strstr(table, name);
+}
+
+int cgroup_verify(pid_t pid, const json_t *resources, struct error *err)
+{
+    bool v2 = cgroup_is_v2();
+    for (size_t i = 0; i < COUNT(limits); i++) {
+        json_int_t wanted = json_int(json_get(resources, limits[i].controller), limits[i].member);
+        if (!wanted)
+            continue;
+        AUTO_FREE char *path = locate(pid, limits[i].controller, v2 ? limits[i].v2_file : limits[i].v1_file);
+        AUTO_FREE char *text = file_load(path, err);
+        char *end = text;
+        long long found = text ? strtoll(text, &end, 10) : 0;
+        if (end == text || found < 0 || found > wanted)
+            return fail(err, "internal",
+                        "the %s limit is not enforced; give the worker that cgroup controller, or --waive %s",
+                        limits[i].item, limits[i].item);
+    }
+    return 0;
+}
+
+json_t *cgroup_oom_file(pid_t pid)
+{
+    AUTO_FREE char *path = locate(pid, "memory", cgroup_is_v2() ? "memory.events" : "memory.oom_control");
+    return json_from_bytes(path, strlen(path));
+}
+
+long cgroup_oom_kills(int fd)
+{
+    char text[512] = "";
+    const char *count =
+        fd >= 0 && pread(fd, text, sizeof text - 1, 0) > 0 ? strstr(text, "\noom_kill ") : NULL;
+    return count ? strtol(count + strlen("\noom_kill "), NULL, 10) : 0;
+}
+
+int cgroup_open_freezer(pid_t pid)
+{
+    AUTO_FREE char *path = locate(pid, "freezer", cgroup_is_v2() ? "cgroup.freeze" : "freezer.state");
+    return open(path, O_WRONLY | O_CLOEXEC);
+}
+
+int cgroup_set_frozen(int control, bool frozen)
+{
+    const char *state = cgroup_is_v2() ? (frozen ? "1" : "0") : (frozen ? "FROZEN" : "THAWED");
+    return file_write_all(control, state, strlen(state));
+}
+
+bool cgroup_is_frozen(pid_t pid)
+{
+    struct error err;
+    AUTO_FREE char *path = locate(pid, "freezer", cgroup_is_v2() ? "cgroup.events" : "freezer.state");
+    AUTO_FREE char *state = file_load(path, &err);
+    return state && strstr(state, cgroup_is_v2() ? "frozen 1" : "FROZEN");
+}

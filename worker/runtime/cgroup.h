@@ -1,0 +1,28 @@
+/* Reads back what the kernel enforces on a sandbox, on cgroups v1 or v2. */
+#pragma once
+
+#include "paddock/base/error.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#define CGROUP_MOUNT "/sys/fs/cgroup"
+
+bool cgroup_is_v2(void);
+bool cgroup_has_controller(const char *controller);
+/* Whether swap can be limited. */
+bool cgroup_counts_swap(void);
+/* Whether the name is part of the path of one of the process's cgroups. */
+bool cgroup_holds(pid_t pid, const char *name);
+/* Fails, naming the item, unless the process is under each limit of an OCI `resources` object. */
+MUST_CHECK int cgroup_verify(pid_t pid, const json_t *resources, struct error *err);
+/* The file that counts the cgroup's OOM kills, as a new string. */
+json_t *cgroup_oom_file(pid_t pid);
+/* That count, from the open file; 0 if it cannot be read. */
+long cgroup_oom_kills(int fd);
+
+/* The file that freezes the process's cgroup, or -1. */
+int cgroup_open_freezer(pid_t pid);
+/* Asks for it through that file; gives -1 with errno set. Freezing takes a moment. */
+int cgroup_set_frozen(int control, bool frozen);
+bool cgroup_is_frozen(pid_t pid);

@@ -1,0 +1,148 @@
+#include "worker/runtime/container.h"
+
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/process.h"
+#include "paddock/base/secret.h"
+#include "worker/disks/disk.h"
+#include "worker/runtime/cgroup.h"
+#include "worker/runtime/mounts.h"
+#include "worker/runtime/oci.h"
+#include "worker/runtime/record.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define NAME_SIZE 64
+#define EXIT_SECONDS 30
+
+/* Several workers may share a host, and even a scope's id. */
+static const char *name_of(const json_t *record, char name[NAME_SIZE])
+{
+    char hash[SECRET_HEX_SIZE];
+    secret_hash(settings.state_dir, hash);
+    snprintf(name, NAME_SIZE, "paddock-%.8s-%s", hash, json_str(record, "started_as"));
+    return name;
+}
+
+static bool runtime_is(const json_t *record, const char *kind)
+{
+    return strstr(basename(json_str(record, "runtime")), kind);
+}
+
+static int enter_namespace(const json_t *record, struct error *err)
+{
+    /* The runtime would hand these to the container. */
+    unsetenv("NOTIFY_SOCKET");
+    unsetenv("LISTEN_FDS");
+    if (stage_enter(err))
+        return -1;
+    /* crun refuses a hybrid of cgroups v1 and v2. A host that is not one has nothing mounted here. */
+    if (runtime_is(record, "crun"))
+        umount2(CGROUP_MOUNT "/unified", MNT_DETACH);
+    return 0;
+}
+
+static int run_runtime(const json_t *record, const char *const *arguments, const char *input,
+                       struct error *err)
+{
+    const char *argv[16] = {json_str(record, "runtime"), "--root",
+                            RECORD_PATH(json_str(record, "scope_id"), "runtime")};
+    size_t count = 3;
+    if (runtime_is(record, "runsc")) {
+        argv[count++] = "--network=none";
+        argv[count++] = "--host-uds=open";
+        argv[count++] = "--overlay2=none";
+    }
+    while (*arguments)
+        argv[count++] = *arguments++;
+    return process_run(&(struct process){.argv = argv, .input = input}, err);
+}
+
+static int verify_confinement(pid_t pid, const json_t *config, bool gvisor, struct error *err)
+{
+    static const char *const kinds[] = {"user", "pid", "mnt", "net", "ipc", "uts"};
+    for (size_t i = 0; i < COUNT(kinds); i++) {
+        struct stat ours, theirs;
+        if (stat(PATH("/proc/self/ns/%s", kinds[i]), &ours) ||
+            stat(PATH("/proc/%d/ns/%s", pid, kinds[i]), &theirs))
+            return fail(err, "internal",
+                        "its first process ended at once; check that %s is built for this host and that all "
+                        "may run it",
+                        settings.guest);
+        /* The processes under gVisor have ids of its own making. */
+        if (ours.st_ino == theirs.st_ino && !(gvisor && !strcmp(kinds[i], "pid")))
+            return fail(err, "internal", "the runtime gave the sandbox no %s namespace", kinds[i]);
+    }
+    return cgroup_verify(pid, json_get(json_get(config, "linux"), "resources"), err);
+}
+
+int container_launch(const json_t *plan, json_t *result, struct error *err)
+{
+    char name[NAME_SIZE];
+    unsigned first_id;
+    if (enter_namespace(plan, err) || stage_build(plan, &first_id, err))
+        return -1;
+    json_auto_t *config = oci_config(plan, name_of(plan, name), first_id, runtime_is(plan, "runsc"), err);
+    AUTO_FREE char *text = config ? json_print(config) : NULL;
+    /* Runtimes chown their standard input, so it must not be the host's /dev/null. */
+    if (!text || file_save(STAGE "/input", "", 0644, err) ||
+        file_save(STAGE "/config.json", text, 0644, err) ||
+        run_runtime(plan, ARGV("run", "--detach", "--bundle", STAGE, "--pid-file", STAGE "/pid", name),
+                    STAGE "/input", err))
+        return -1;
+    AUTO_FREE char *digits = file_load(STAGE "/pid", err);
+    pid_t pid = digits ? (pid_t)strtol(digits, NULL, 10) : 0;
+    if (!digits || verify_confinement(pid, config, runtime_is(plan, "runsc"), err))
+        return -1;
+    return json_object_update_new(result,
+                                  json_pack("{s:i,s:o}", "pid", pid, "oom_file", cgroup_oom_file(pid)));
+}
+
+int container_watch(const json_t *record)
+{
+    char name[NAME_SIZE];
+    pid_t pid = (pid_t)json_int(record, "pid");
+    AUTO_CLOSE int pidfd = pid > 1 ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
+    /* The number may have passed to another process. */
+    return pidfd >= 0 && cgroup_holds(pid, name_of(record, name)) ? TAKE_FD(pidfd) : -1;
+}
+
+void container_thaw(const json_t *record)
+{
+    AUTO_CLOSE int pidfd = container_watch(record);
+    AUTO_CLOSE int control = pidfd < 0 ? -1 : cgroup_open_freezer((pid_t)json_int(record, "pid"));
+    if (control >= 0)
+        cgroup_set_frozen(control, false);
+}
+
+static int delete_container(const json_t *record, struct error *err)
+{
+    char name[NAME_SIZE];
+    container_thaw(record);
+    /* Quicker than the runtime, which polls. */
+    AUTO_CLOSE int pidfd = container_watch(record);
+    if (pidfd >= 0 && !syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0))
+        poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, EXIT_SECONDS * 1000);
+    const char *state = RECORD_PATH(json_str(record, "scope_id"), "runtime");
+    if (!rmdir(state) || errno == ENOENT) /* the runtime never got as far as a container */
+        return 0;
+    return enter_namespace(record, err)
+               ? -1
+               : run_runtime(record, ARGV("delete", "--force", name_of(record, name)), NULL, err);
+}
+
+int container_remove(const json_t *record, bool erase, struct error *err)
+{
+    const char *scope_id = json_str(record, "scope_id"), *disk = DISK_PATH("disks", scope_id);
+    if (delete_container(record, err) ||
+        (erase || record_is_blank(scope_id) ? disk_erase : disk_settle)(disk, EXIT_SECONDS, err))
+        return -1;
+    return access(RECORD_PATH(scope_id, ""), F_OK) ? 0 : process_remove_tree(RECORD_PATH(scope_id, ""), err);
+}

@@ -1,0 +1,18 @@
+/* Holds every process of a sandbox still. A process of its own thaws them if the job or the worker dies. */
+#pragma once
+
+#include "paddock/base/error.h"
+
+#include <sys/types.h>
+
+#define AUTO_THAW __attribute__((cleanup(freezer_thaw)))
+
+/* A zeroed one holds nothing. */
+struct freezer {
+    pid_t watchdog;
+    int lifeline;
+};
+
+/* `record` is the container's. If it is NULL, or the container is gone, there is nothing to freeze. */
+MUST_CHECK int freezer_freeze(struct freezer *freezer, const json_t *record, struct error *err);
+void freezer_thaw(struct freezer *freezer);

@@ -1,0 +1,258 @@
+#include "worker/runtime/mounts.h"
+
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
+#include "paddock/base/process.h"
+#include "paddock/protocol/guest.h"
+#include "worker/disks/disk.h"
+#include "worker/runtime/record.h"
+#include "worker/runtime/rootfs.h"
+#include "worker/trees/base.h"
+#include "worker/trees/view.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/securebits.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* A loop device has one user on the whole host, so its number picks a range that nobody else has. */
+#define FIRST_ID 0x70000000U
+#define RANGES 4094
+#define RAW_DISK STAGE "/private/disk"
+#define RAW_MEMORIES STAGE "/private/memories"
+#define LOWER STAGE "/private/image"
+#define UPPER STAGE "/private/upper"
+#define BASE STAGE "/private/base"
+#define FORK STAGE "/private/fork"
+
+int stage_enter(struct error *err)
+{
+    if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL))
+        return fail_errno(err, "make a mount namespace");
+    return 0;
+}
+
+static int hold_namespace(void *arg)
+{
+    pause();
+    return 0;
+}
+
+static int write_map(pid_t pid, const char *name, const char *map)
+{
+    AUTO_CLOSE int fd = open(PATH("/proc/%d/%s", pid, name), O_WRONLY | O_CLOEXEC);
+    return fd < 0 ? -1 : file_write_all(fd, map, strlen(map));
+}
+
+/* The kernel counts a namespace's inotify watches, pending signals and the like as its maker's. Made by root,
+ * one sandbox's could use up every other's, and the host's. */
+static pid_t clone_as(uid_t maker)
+{
+    static char stack[64 * KIB] __attribute__((aligned(16)));
+    int bits = prctl(PR_GET_SECUREBITS);
+    if (prctl(PR_SET_SECUREBITS, bits | SECBIT_NO_SETUID_FIXUP) || seteuid(maker))
+        return -1;
+    /* The child only waits to be killed, so it needs no copy of the worker's memory. */
+    pid_t pid = clone(hold_namespace, stack + sizeof stack, CLONE_NEWUSER | CLONE_VM | SIGCHLD, NULL);
+    /* A change of user has cleared the job's signal. */
+    if (seteuid(0) || prctl(PR_SET_SECUREBITS, bits) || prctl(PR_SET_PDEATHSIG, SIGKILL))
+        abort();
+    return pid;
+}
+
+/* A user namespace, which also serves as a mount's id map. */
+static int make_map(unsigned first_id, bool with_host_root, struct error *err)
+{
+    const char *map = PATH("0 %u %d\n%s", first_id, STAGE_ID_COUNT, with_host_root ? "65536 0 1\n" : "");
+    pid_t pid = clone_as(first_id);
+    if (pid < 0)
+        return fail_errno(err, "make a user namespace");
+    int fd = write_map(pid, "uid_map", map) || write_map(pid, "gid_map", map)
+                 ? -1
+                 : open(PATH("/proc/%d/ns/user", pid), O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        fail_errno(err, "map ids in a user namespace");
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+    return fd;
+}
+
+/* `map` is -1 to keep the ids as they are. */
+static int bind_to(const char *source, const char *target, int map, bool writable, struct error *err)
+{
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
+                                                (writable ? 0 : MOUNT_ATTR_RDONLY) |
+                                                (map < 0 ? 0 : MOUNT_ATTR_IDMAP),
+                                    .userns_fd = map < 0 ? 0 : map};
+    AUTO_CLOSE int tree = open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    if (access(target, F_OK) && file_make_folder(target, 0755, err))
+        return -1;
+    if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof attributes) ||
+        move_mount(tree, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH))
+        return fail_errno(err, "mount %s%s", target, map < 0 ? "" : " idmapped");
+    return 0;
+}
+
+static int make_owned(const char *path, mode_t mode, uid_t uid, gid_t gid, struct error *err)
+{
+    if (mkdir(path, mode) ? errno != EEXIST : chown(path, uid, gid) || chmod(path, mode))
+        return fail_errno(err, "make %s", path);
+    return 0;
+}
+
+/* Changes to one image's root mean nothing over another's. */
+static int remove_other_roots(const char *kept, struct error *err)
+{
+    DIR *roots = opendir(RAW_DISK "/roots");
+    int result = 0;
+    if (!roots)
+        return fail_errno(err, "list the disk's roots");
+    for (const struct dirent *entry; !result && (entry = readdir(roots));)
+        if (entry->d_name[0] != '.' && strcmp(entry->d_name, kept) != 0)
+            result = process_remove_tree(PATH(RAW_DISK "/roots/%s", entry->d_name), err);
+    closedir(roots);
+    return result;
+}
+
+/* The workspace follows the image's user. A link outside the sandbox's view remembers who that was. */
+static int hand_over_workspace(uid_t uid, gid_t gid, struct error *err)
+{
+    char before[64] = "";
+    const char *owner = PATH("+%u:+%u", uid, gid);
+    if (readlink(RAW_DISK "/owner", before, sizeof before - 1) > 0 && !strcmp(before, owner))
+        return 0;
+    const char *const *chown_all =
+        ARGV("chown", "-hRP", "--from", PATH("%.*s", (int)strcspn(before, ":"), before), owner,
+             RAW_DISK "/workspace");
+    if (*before && process_run(&(struct process){.argv = chown_all, .seconds = 600}, err))
+        return -1;
+    unlink(RAW_DISK "/owner");
+    return symlink(owner, RAW_DISK "/owner") ? fail_errno(err, "note the workspace's owner") : 0;
+}
+
+/* No sandbox sees the top of its disk, so the names there are the worker's own. */
+static int lay_out_disk(const char *root, uid_t uid, gid_t gid, struct error *err)
+{
+    if (file_make_folder(RAW_DISK "/roots", 0700, err) || remove_other_roots(root, err) ||
+        file_make_folder(PATH(RAW_DISK "/roots/%s/upper", root), 0755, err) ||
+        file_make_folder(PATH(RAW_DISK "/roots/%s/work", root), 0700, err) ||
+        make_owned(RAW_DISK "/tmp", 01777, 0, 0, err) ||
+        make_owned(RAW_DISK "/workspace", 0755, uid, gid, err) ||
+        (!access(RAW_DISK "/" VIEW_DRAFT_NAME, F_OK) &&
+         process_remove_tree(RAW_DISK "/" VIEW_DRAFT_NAME, err)))
+        return -1;
+    return hand_over_workspace(uid, gid, err);
+}
+
+static int mount_root(const json_t *plan, const char *root, int map, int upper_map, struct error *err)
+{
+    struct statvfs status;
+    if (bind_to(json_str(plan, "rootfs"), LOWER, map, false, err) ||
+        bind_to(PATH(RAW_DISK "/roots/%s", root), UPPER, upper_map, true, err) ||
+        file_make_folder(STAGE_ROOT, 0755, err))
+        return -1;
+    if (mount("overlay", STAGE_ROOT, "overlay", MS_NOSUID | MS_NODEV,
+              "lowerdir=" LOWER ",upperdir=" UPPER "/upper,workdir=" UPPER
+              "/work,index=off,metacopy=off,redirect_dir=on"))
+        return fail_errno(err, "mount an overlay of idmapped layers");
+    if (statvfs(STAGE_ROOT, &status) || status.f_flag & ST_RDONLY)
+        return fail(err, "disk_full",
+                    "the root overlay is read-only; the scope's disk may be full or damaged");
+    return 0;
+}
+
+/* A fork's workspace/ holds only its changes, so the overlay is mounted in its place. */
+static int mount_fork(const json_t *plan, int map, int upper_map, struct error *err)
+{
+    AUTO_WORK struct work work = work_open(plan);
+    char base[PATH_MAX];
+    struct statvfs status;
+    if (base_fetch(&work, base, err) || bind_to(PATH("%s/" BASE_FILES, base), BASE, map, false, err) ||
+        file_make_folder(RAW_DISK "/" VIEW_OVERLAY_WORK_NAME, 0700, err) ||
+        bind_to(RAW_DISK, FORK, upper_map, true, err))
+        return -1;
+    if (mount("overlay", STAGE_DISK "/workspace", "overlay", MS_NOSUID | MS_NODEV,
+              "lowerdir=" BASE ",upperdir=" FORK "/workspace,workdir=" FORK "/" VIEW_OVERLAY_WORK_NAME
+              "," BASE_OVERLAY_OPTIONS))
+        return fail_errno(err, "mount a fork's workspace");
+    if (statvfs(STAGE_DISK "/workspace", &status) || status.f_flag & ST_RDONLY)
+        return fail(err, "disk_full",
+                    "the fork's workspace is read-only; the scope's disk may be full or damaged");
+    return 0;
+}
+
+static int mount_memories(const json_t *memories, uid_t uid, gid_t gid, int map, struct error *err)
+{
+    /* Open to all, because the subject's scopes may have images with different users. */
+    if (disk_mount(DISK_PATH("memories", json_str(memories, "id")), json_int(memories, "size_mb"), true,
+                   RAW_MEMORIES, err) < 0 ||
+        make_owned(RAW_MEMORIES "/files", 0777, uid, gid, err))
+        return -1;
+    return bind_to(RAW_MEMORIES, STAGE_MEMORIES, map, true, err);
+}
+
+static int mount_own_files(const char *scope_id, unsigned first_id, struct error *err)
+{
+    if (chown(RECORD_PATH(scope_id, "socket"), first_id, first_id))
+        return fail_errno(err, "give the sandbox its socket");
+    if (file_make_folder(STAGE_OWN "/socket", 0755, err) || file_save(STAGE_OWN "/guest", "", 0644, err) ||
+        file_save(STAGE_GUEST, "", 0644, err) || bind_to(settings.guest, STAGE_GUEST, -1, false, err) ||
+        bind_to(RECORD_PATH(scope_id, "socket"), STAGE_SOCKET, -1, false, err))
+        return -1;
+    return bind_to(RECORD_PATH(scope_id, "skills"), STAGE_SKILLS, -1, false, err);
+}
+
+static int make_stage(struct error *err)
+{
+    if (file_make_folder(STAGE, 0755, err))
+        return -1;
+    if (mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=4m"))
+        return fail_errno(err, "mount " STAGE);
+    return file_make_folder(STAGE "/private", 0700, err);
+}
+
+static int keep_namespace(int namespace, struct error *err)
+{
+    if (file_save(STAGE_USERS, "", 0600, err))
+        return -1;
+    return mount(PATH("/proc/self/fd/%d", namespace), STAGE_USERS, NULL, MS_BIND, NULL)
+               ? fail_errno(err, "mount " STAGE_USERS)
+               : 0;
+}
+
+int stage_build(const json_t *plan, unsigned *first_id, struct error *err)
+{
+    const char *scope_id = json_str(plan, "scope_id"), *digest = json_str(plan, "image");
+    const char *root = strchr(digest, ':') ? strchr(digest, ':') + 1 : digest;
+    const json_t *config = json_get(plan, "config"), *memories = json_get(plan, "memories");
+    uid_t uid = json_int(config, "uid"), gid = json_int(config, "gid");
+    int device = make_stage(err)
+                     ? -1
+                     : disk_mount(DISK_PATH("disks", scope_id), json_int(json_get(plan, "limits"), "disk_mb"),
+                                  false, RAW_DISK, err);
+    if (device < 0 || lay_out_disk(root, uid, gid, err))
+        return -1;
+    if (device >= RANGES)
+        return fail(err, "no_capacity", "this host has more than %d loop devices in use", RANGES);
+    *first_id = FIRST_ID + (unsigned)device * STAGE_ID_COUNT;
+
+    AUTO_CLOSE int map = make_map(*first_id, false, err);
+    /* An overlay keeps its own files as the host's root, and is silently read-only if it cannot. */
+    AUTO_CLOSE int upper_map = map < 0 ? -1 : make_map(*first_id, true, err);
+    if (upper_map < 0 || keep_namespace(map, err) || bind_to(RAW_DISK, STAGE_DISK, map, true, err) ||
+        mount_root(plan, root, map, upper_map, err) ||
+        (json_get(plan, "base") && mount_fork(plan, map, upper_map, err)) ||
+        mount_own_files(scope_id, *first_id, err) ||
+        (memories && mount_memories(memories, uid, gid, map, err)))
+        return -1;
+    return rootfs_prepare(STAGE_ROOT, plan, *first_id, err);
+}

@@ -1,0 +1,162 @@
+#include "worker/runtime/oci.h"
+
+#include "paddock/base/embedded.h"
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
+#include "paddock/protocol/guest.h"
+#include "worker/base/settings.h"
+#include "worker/runtime/cgroup.h"
+#include "worker/runtime/mounts.h"
+
+#include <stdint.h>
+#include <string.h>
+
+#define CPU_PERIOD 100000
+#define KERNEL_PIDS_MAX 4194304
+#define TMPFS_KB 65536
+/* Room for the guest, its helpers, and a command that ends what used up the rest. */
+#define SPARE_PIDS (GUEST_HELPERS_MAX + 16)
+#define SPARE_MB 32
+/* gVisor's kernel runs inside the cgroup, with many host threads for each of its processes. */
+#define GVISOR_PIDS_FACTOR 32
+#define GVISOR_SPARE_PIDS 512
+#define GVISOR_SPARE_MB 128
+
+/* Commands get far fewer: see guest/user.c. SYS_PTRACE shows the guest which process owns a socket. */
+#define GUEST_CAPABILITIES                                                                                   \
+    "CAP_CHOWN CAP_DAC_OVERRIDE CAP_FOWNER CAP_FSETID CAP_KILL CAP_SETGID CAP_SETUID CAP_SETPCAP "           \
+    "CAP_SYS_RESOURCE CAP_SYS_PTRACE"
+/* These tell of the host, or of other scopes' disks. */
+#define MASKED                                                                                               \
+    "/proc/acpi /proc/asound /proc/cmdline /proc/diskstats /proc/fs /proc/interrupts /proc/kcore "           \
+    "/proc/key-users /proc/keys /proc/latency_stats /proc/partitions /proc/sched_debug /proc/scsi "          \
+    "/proc/timer_list /sys/devices/virtual /sys/firmware /sys/fs/ext4 /sys/kernel/slab"
+#define READ_ONLY "/proc/bus /proc/irq /proc/sys /proc/sysrq-trigger"
+
+static json_t *words(const char *text)
+{
+    json_t *list = json_array();
+    for (size_t length; (length = strcspn(text, " ")); text += length + (text[length] == ' '))
+        json_array_append_new(list, json_stringn(text, length));
+    return list;
+}
+
+static bool is_enforced(const char *item)
+{
+    return !json_lists(settings.waived, item);
+}
+
+static void add_mount(json_t *mounts, const char *target, const char *type, const char *source,
+                      const char *options)
+{
+    json_array_append_new(mounts, json_pack("{s:s,s:s,s:s,s:o}", "destination", target, "type", type,
+                                            "source", source, "options", words(options)));
+}
+
+/* No kill frees files in memory, so they may take only a share of it, or no later command could run. */
+static void add_tmpfs(json_t *mounts, const char *target, json_int_t share_kb)
+{
+    add_mount(mounts, target, "tmpfs", "tmpfs",
+              PATH("nosuid nodev noexec mode=1777 size=%lldk", share_kb < TMPFS_KB ? share_kb : TMPFS_KB));
+}
+
+static json_t *mounts_of(const json_t *plan)
+{
+    json_int_t memory_kb = json_int(json_get(plan, "limits"), "memory_mb") * 1024;
+    json_t *mounts = json_array();
+    add_mount(mounts, "/proc", "proc", "proc", "nosuid nodev noexec");
+    add_mount(mounts, "/dev", "tmpfs", "tmpfs", "nosuid noexec mode=755 size=64k");
+    add_mount(mounts, "/dev/pts", "devpts", "devpts",
+              "nosuid noexec newinstance ptmxmode=0666 mode=0620 gid=5 max=256");
+    add_tmpfs(mounts, "/dev/shm", memory_kb / 4);
+    add_mount(mounts, "/sys", "sysfs", "sysfs", "nosuid nodev noexec ro");
+    /* Language runtimes size their heaps and thread pools from it. */
+    add_mount(mounts, CGROUP_MOUNT, "cgroup", "cgroup", "nosuid nodev noexec ro");
+    add_mount(mounts, "/workspace", "bind", STAGE_DISK "/workspace", "bind nosuid nodev");
+    if (json_flag(plan, "strict"))
+        add_tmpfs(mounts, "/tmp", memory_kb / 2);
+    else
+        add_mount(mounts, "/tmp", "bind", STAGE_DISK "/tmp", "bind nosuid nodev");
+    if (json_get(plan, "memories"))
+        add_mount(mounts, "/memories", "bind", STAGE_MEMORIES "/files", "bind nosuid nodev");
+    add_mount(mounts, "/skills", "bind", STAGE_SKILLS, "bind ro nosuid nodev");
+    add_mount(mounts, GUEST_FOLDER, "bind", STAGE_OWN, "bind ro nosuid nodev");
+    add_mount(mounts, GUEST_PROGRAM, "bind", STAGE_GUEST, "bind ro nosuid nodev");
+    add_mount(mounts, GUEST_FOLDER "/socket", "bind", STAGE_SOCKET, "bind ro nosuid nodev");
+    return mounts;
+}
+
+static json_t *resources_of(const json_t *limits, bool gvisor)
+{
+    json_int_t bytes =
+        (json_int(limits, "memory_mb") + (gvisor ? GVISOR_SPARE_MB : SPARE_MB)) * (json_int_t)MIB;
+    json_int_t pids = json_int(limits, "pids");
+    pids = gvisor ? pids * GVISOR_PIDS_FACTOR + GVISOR_SPARE_PIDS : pids + SPARE_PIDS;
+    json_int_t quota = (json_int_t)(json_number_value(json_get(limits, "cpus")) * CPU_PERIOD);
+    json_t *resources = json_pack("{s:[{s:b,s:s}]}", "devices", "allow", false, "access", "rwm");
+    if (is_enforced("memory"))
+        json_object_set_new(
+            resources, "memory",
+            json_pack("{s:I,s:o*}", "limit", bytes, "swap",
+                      is_enforced("swap") && cgroup_counts_swap() ? json_integer(bytes) : NULL));
+    if (is_enforced("cpu"))
+        json_object_set_new(
+            resources, "cpu",
+            json_pack("{s:I,s:i}", "quota", quota < 1000 ? 1000 : quota, "period", CPU_PERIOD));
+    if (is_enforced("pids"))
+        json_object_set_new(resources, "pids",
+                            json_pack("{s:I}", "limit", pids < KERNEL_PIDS_MAX ? pids : KERNEL_PIDS_MAX));
+    return resources;
+}
+
+static json_t *process_of(const json_t *plan)
+{
+    json_auto_t *guest = json_copy(json_get(plan, "config")), *capabilities = words(GUEST_CAPABILITIES);
+    json_object_del(guest, "env");
+    json_object_update_new(guest, json_pack("{s:s,s:b,s:I}", "token", json_str(plan, "token"), "strict",
+                                            json_flag(plan, "strict"), "pids",
+                                            json_int(json_get(plan, "limits"), "pids")));
+    AUTO_FREE char *text = json_print(guest);
+    return json_pack("{s:[s],s:s,s:[s,s+],s:{s:i,s:i},s:b,s:{s:O,s:O,s:O}}", "args", GUEST_PROGRAM, "cwd",
+                     "/", "env", "HOME=/", GUEST_VARIABLE "=", text, "user", "uid", 0, "gid", 0,
+                     "noNewPrivileges", true, "capabilities", "bounding", capabilities, "effective",
+                     capabilities, "permitted", capabilities);
+}
+
+static json_t *linux_of(const json_t *plan, const char *name, unsigned first_id, bool gvisor)
+{
+    static const char *const kinds[] = {"user", "pid", "mount", "network", "ipc", "uts", "cgroup"};
+    json_auto_t *map = json_pack("[{s:i,s:I,s:i}]", "containerID", 0, "hostID", (json_int_t)first_id, "size",
+                                 STAGE_ID_COUNT);
+    json_t *namespaces = json_array();
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        json_array_append_new(namespaces, json_pack("{s:s}", "type", kinds[i]));
+    if (!gvisor)
+        json_object_set_new(json_array_get(namespaces, 0), "path", json_string(STAGE_USERS));
+    /* runc puts a relative path under the worker's cgroup (v1) or beside it (v2); crun, at the top. */
+    const char *cgroup = settings.cgroup ? PATH("%s/%s", settings.cgroup, name) : name;
+    json_t *section =
+        json_pack("{s:o,s:O,s:O,s:s,s:o,s:o,s:o,s:{s:s}}", "namespaces", namespaces, "uidMappings", map,
+                  "gidMappings", map, "cgroupsPath", cgroup, "resources",
+                  resources_of(json_get(plan, "limits"), gvisor), "maskedPaths", words(MASKED),
+                  "readonlyPaths", words(READ_ONLY), "sysctl", "net.ipv4.ip_unprivileged_port_start", "0");
+    /* gVisor answers system calls itself, and confines its own. */
+    if (is_enforced("seccomp") && !gvisor)
+        json_object_set_new(section, "seccomp",
+                            must(json_loads(embedded_find("worker/runtime/seccomp.json")->data, 0, NULL)));
+    return section;
+}
+
+json_t *oci_config(const json_t *plan, const char *name, unsigned first_id, bool gvisor, struct error *err)
+{
+    const json_t *limits = json_get(plan, "limits");
+    if (json_int(limits, "memory_mb") < 1 || json_int(limits, "memory_mb") > INT32_MAX ||
+        json_int(limits, "pids") < 1 || json_int(limits, "pids") > INT32_MAX ||
+        json_number_value(json_get(limits, "cpus")) <= 0) {
+        fail(err, "invalid_request", "the sandbox's limits are missing or out of range");
+        return NULL;
+    }
+    return json_pack("{s:s,s:s,s:{s:s},s:o,s:o,s:o}", "ociVersion", "1.0.2", "hostname", "paddock", "root",
+                     "path", STAGE_ROOT, "process", process_of(plan), "mounts", mounts_of(plan), "linux",
+                     linux_of(plan, name, first_id, gvisor));
+}

@@ -1,0 +1,256 @@
+#include "worker/sandbox/channel.h"
+
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
+#include "paddock/base/secret.h"
+#include "worker/egress/egress.h"
+#include "worker/runtime/record.h"
+#include "worker/sandbox/command.h"
+#include "worker/sandbox/message.h"
+
+#include <event2/listener.h>
+
+#define CALLERS_MAX 32 /* connections that have not said who they are; more wait in the backlog */
+#define HELLO_SECONDS 10
+#define CALL_SECONDS 30
+#define UNSENT_MAX (64 * MIB)
+
+struct caller {
+    TAILQ_ENTRY(caller) link;
+    struct channel *channel;
+    struct bufferevent *connection;
+    struct timer *deadline;
+};
+
+struct channel {
+    struct sandbox *sandbox;
+    struct evconnlistener *listener;
+    struct timer *resume;
+    struct bufferevent *control;
+    TAILQ_HEAD(, caller) callers;
+    size_t caller_count;
+    TAILQ_HEAD(, channel_call) calls;
+    json_int_t last_call;
+};
+
+void channel_drop_call(struct channel_call *call)
+{
+    struct channel *channel = TAKE(call->channel);
+    if (channel)
+        TAILQ_REMOVE(&channel->calls, call, link);
+    timer_free(TAKE(call->deadline));
+}
+
+static void answer(struct channel_call *call, const struct error *err, json_int_t pid,
+                   struct bufferevent *connection)
+{
+    channel_drop_call(call);
+    call->on_answer(call->arg, err, pid, connection);
+}
+
+static struct channel_call *find_call(struct channel *channel, json_int_t number)
+{
+    struct channel_call *call;
+    TAILQ_FOREACH (call, &channel->calls, link)
+        if (call->number == number)
+            return call;
+    return NULL;
+}
+
+static void on_call_late(void *arg)
+{
+    answer(arg, &(struct error){"worker_unavailable", "The sandbox does not answer. Try again, or stop it."},
+           0, NULL);
+}
+
+void channel_call(struct channel *channel, struct channel_call *call, json_t *head, const void *data,
+                  size_t size)
+{
+    call->channel = channel;
+    call->number = ++channel->last_call;
+    call->deadline = timer_new(on_call_late, call);
+    timer_set(call->deadline, CALL_SECONDS);
+    TAILQ_INSERT_TAIL(&channel->calls, call, link);
+    json_object_set_new(head, "call", json_integer(call->number));
+    channel_send(channel, head, data, size);
+}
+
+void channel_send(struct channel *channel, const json_t *head, const void *data, size_t size)
+{
+    frame_send(channel->control, head, data, size);
+}
+
+bool channel_is_connected(const struct channel *channel)
+{
+    return channel && channel->control;
+}
+
+size_t channel_unsent(const struct channel *channel)
+{
+    return channel_is_connected(channel) ? evbuffer_get_length(bufferevent_get_output(channel->control)) : 0;
+}
+
+int channel_check_room(const struct channel *channel, struct error *err)
+{
+    return channel_unsent(channel) < UNSENT_MAX
+               ? 0
+               : fail(err, "rate_limited", "The sandbox is behind with its input. Try again later.");
+}
+
+static int take_message(struct channel *channel, const struct frame *frame, struct error *err)
+{
+    struct message message;
+    if (message_parse(frame, &message, err))
+        return -1;
+    if (message.type != MESSAGE_REPLY)
+        return channel_check_room(channel, err) ? -1
+                                                : command_take_event(channel->sandbox, &message, frame, err);
+    struct channel_call *call = find_call(channel, message.call);
+    if (call && (message.failed || !call->wants_connection))
+        answer(call, message.failed ? &message.error : NULL, message.pid, NULL);
+    return 0;
+}
+
+static void on_control_read(struct bufferevent *control, void *arg)
+{
+    struct channel *channel = arg;
+    struct error err;
+    for (;;) {
+        AUTO_FRAME struct frame frame = {0};
+        int taken = frame_take(bufferevent_get_input(control), MESSAGE_MAX, &frame, &err);
+        if (!taken)
+            return;
+        if (taken < 0 || take_message(channel, &frame, &err)) {
+            sandbox_fail(channel->sandbox, err.detail);
+            return;
+        }
+    }
+}
+
+/* A guest never hangs up, so this is the first sign of its death. */
+static void on_control_closed(struct bufferevent *control, short what, void *arg)
+{
+    sandbox_fail(((struct channel *)arg)->sandbox, "its guest hung up");
+}
+
+static void take_control(struct channel *channel, struct bufferevent *connection, const json_t *hello)
+{
+    channel->control = connection;
+    bufferevent_setcb(connection, on_control_read, NULL, on_control_closed, channel);
+    bufferevent_set_max_single_write(connection, 256 * KIB);
+    if (channel->sandbox->adopted)
+        command_adopt_all(channel->sandbox, json_get(hello, "commands"));
+    sandbox_nudge(channel->sandbox);
+    on_control_read(connection, channel);
+}
+
+/* Takes the connection. */
+static void route(struct channel *channel, struct bufferevent *connection, const json_t *hello)
+{
+    struct sandbox *sandbox = channel->sandbox;
+    struct channel_call *call = find_call(channel, json_int(hello, "call"));
+    if (json_is(hello, "type", "control") && !channel->control) {
+        take_control(channel, connection, hello);
+    } else if (json_is(hello, "type", "stream") && call && call->wants_connection) {
+        answer(call, NULL, 0, connection);
+    } else if (json_is(hello, "type", "proxy")) {
+        bool interactive;
+        const char *id = command_attribute(sandbox, json_text(hello, "command_id"), &interactive);
+        egress_accept(sandbox->egress, connection, id, interactive);
+    } else {
+        bufferevent_free(connection);
+    }
+}
+
+static void drop_caller(void *arg)
+{
+    AUTO_FREE struct caller *caller = arg;
+    struct channel *channel = caller->channel;
+    TAILQ_REMOVE(&channel->callers, caller, link);
+    if (channel->caller_count-- == CALLERS_MAX)
+        evconnlistener_enable(channel->listener);
+    if (caller->connection)
+        bufferevent_free(caller->connection);
+    timer_free(caller->deadline);
+}
+
+static void on_hello(struct bufferevent *connection, void *arg)
+{
+    struct caller *caller = arg;
+    struct channel *channel = caller->channel;
+    struct error err;
+    AUTO_FRAME struct frame hello = {0};
+    if (!frame_take(bufferevent_get_input(connection), MESSAGE_MAX, &hello, &err))
+        return;
+    bool known = secret_equal(json_text(hello.head, "token"), json_text(channel->sandbox->record, "token"));
+    if (known)
+        caller->connection = NULL;
+    drop_caller(caller);
+    if (known)
+        route(channel, connection, hello.head);
+}
+
+static void on_caller_closed(struct bufferevent *connection, short what, void *arg)
+{
+    drop_caller(arg);
+}
+
+static void on_accept(struct evconnlistener *listener, int fd, struct sockaddr *address, int size, void *arg)
+{
+    struct channel *channel = arg;
+    struct caller *caller = xcalloc(sizeof *caller);
+    *caller = (struct caller){.channel = channel,
+                              .connection = must(bufferevent_socket_new(loop, fd, BEV_OPT_CLOSE_ON_FREE)),
+                              .deadline = timer_new(drop_caller, caller)};
+    TAILQ_INSERT_TAIL(&channel->callers, caller, link);
+    timer_set(caller->deadline, HELLO_SECONDS);
+    bufferevent_setcb(caller->connection, on_hello, NULL, on_caller_closed, caller);
+    bufferevent_enable(caller->connection, EV_READ);
+    if (++channel->caller_count == CALLERS_MAX)
+        evconnlistener_disable(listener);
+}
+
+/* With no descriptors left, trying again at once would spin. */
+static void on_accept_error(struct evconnlistener *listener, void *arg)
+{
+    evconnlistener_disable(listener);
+    timer_set(((struct channel *)arg)->resume, 1);
+}
+
+static void resume(void *arg)
+{
+    evconnlistener_enable(((struct channel *)arg)->listener);
+}
+
+struct channel *channel_open(struct sandbox *sandbox, struct error *err)
+{
+    int fd = record_listen(sandbox->scope_id, err);
+    if (fd < 0)
+        return NULL;
+    struct channel *channel = xcalloc(sizeof *channel);
+    *channel = (struct channel){
+        .sandbox = sandbox,
+        .resume = timer_new(resume, channel),
+        .listener = must(evconnlistener_new(loop, on_accept, channel,
+                                            LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd))};
+    evconnlistener_set_error_cb(channel->listener, on_accept_error);
+    TAILQ_INIT(&channel->callers);
+    TAILQ_INIT(&channel->calls);
+    return channel;
+}
+
+void channel_close(struct channel *channel)
+{
+    if (!channel)
+        return;
+    while (!TAILQ_EMPTY(&channel->calls))
+        answer(TAILQ_FIRST(&channel->calls), &(struct error){"conflict", "The sandbox ended meanwhile."}, 0,
+               NULL);
+    TAILQ_FOREACH_SAFE (caller, &channel->callers, link)
+        drop_caller(caller);
+    if (channel->control)
+        bufferevent_free(channel->control);
+    evconnlistener_free(channel->listener);
+    timer_free(channel->resume);
+    free(channel);
+}

@@ -1,0 +1,333 @@
+#include "worker/sandbox/command.h"
+
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
+#include "paddock/protocol/guest.h"
+#include "worker/egress/egress.h"
+#include "worker/images/image.h"
+#include "worker/runtime/cgroup.h"
+#include "worker/sandbox/channel.h"
+#include "worker/sandbox/tombstone.h"
+#include "worker/uplink/report.h"
+
+#include <string.h>
+
+#define LINGER_SECONDS 0.002 /* the exit often follows the output at once */
+#define GRACE_SECONDS 10     /* for a guest to act on a timeout or a cancel */
+#define DEFAULT_SECONDS 300
+#define DEFAULT_OUTPUT ((json_int_t)(16 * MIB))
+/* Bounds on what a guest may claim of the commands that it had before the worker started. */
+#define ADOPTED_SECONDS_MAX ((json_int_t)30 * 86400)
+#define ADOPTED_OUTPUT_MAX ((json_int_t)(1024 * MIB))
+#define UNREPORTED_EVENTS_MAX ((size_t)GUEST_COMMANDS_MAX * (GUEST_WINDOW_EVENTS + 4))
+#define UNREPORTED_BYTES_MAX (GUEST_WINDOW_BYTES + GUEST_CHUNK_MAX + GUEST_COMMANDS_MAX * GUEST_TAIL_SIZE)
+#define KILLED 137
+
+struct command {
+    TAILQ_ENTRY(command) link;
+    struct sandbox *sandbox;
+    char id[ID_SIZE];
+    char *server;
+    bool interactive, adopted, cancelled;
+
+    struct waiter waiter;
+    struct frame request; /* until the guest has it */
+
+    json_int_t seq, room;
+    long oom_kills;
+    struct timer *backstop;
+};
+
+/* By scope and id: whether each command that ended lately was interactive. A request is repeated only at once
+ * (see http_client.c), and the guest too knows its last commands, so few are enough. */
+static struct tombstones ended = {.most = 16384};
+/* Those that were called lost or cancelled before they came, which may take long. */
+static struct tombstones given_up = {.most = 200000};
+#define KEY(scope_id, id) make_key((char[2 *ID_SIZE]){0}, scope_id, id)
+
+static const char *make_key(char *key, const char *scope_id, const char *id)
+{
+    snprintf(key, (size_t)2 * ID_SIZE, "%s/%s", scope_id, id);
+    return key;
+}
+
+static bool is_over(const char *scope_id, const char *id)
+{
+    return tombstone_get(&ended, KEY(scope_id, id)) || tombstone_get(&given_up, KEY(scope_id, id));
+}
+
+static struct command *find(const struct sandbox *sandbox, const char *id)
+{
+    struct command *command;
+    TAILQ_FOREACH (command, &sandbox->commands, link)
+        if (!strcmp(command->id, id))
+            return command;
+    return NULL;
+}
+
+static void destroy(struct command *command)
+{
+    sandbox_unwait(&command->waiter);
+    TAILQ_REMOVE(&command->sandbox->commands, command, link);
+    command->sandbox->command_count--;
+    sandbox_nudge(command->sandbox);
+    frame_clear(&command->request);
+    timer_free(command->backstop);
+    free(command->server);
+    free(command);
+}
+
+/* `exit_code` is -1 for none; `why` may be NULL. */
+static json_t *exit_item(const char *scope_id, const char *id, const char *state, int exit_code,
+                         const struct error *why)
+{
+    return json_pack("{s:s,s:s,s:s,s:s,s:o?,s:b,s:b,s:o*}", "kind", "exit", "scope_id", scope_id, "id", id,
+                     "state", state, "exit_code", exit_code < 0 ? NULL : json_integer(exit_code), "truncated",
+                     false, "oom_killed", false, "error",
+                     why ? json_from_bytes(why->detail, strlen(why->detail)) : NULL);
+}
+
+static void bury(struct command *command)
+{
+    tombstone_put(&ended, KEY(command->sandbox->scope_id, command->id), json_boolean(command->interactive));
+    destroy(command);
+}
+
+static void end(struct command *command, const char *state, int exit_code, const struct error *why)
+{
+    report_add(
+        &(struct report){.item = exit_item(command->sandbox->scope_id, command->id, state, exit_code, why),
+                         .server = command->server});
+    bury(command);
+}
+
+void command_end_all(struct sandbox *sandbox, const char *state, bool waiting_too)
+{
+    TAILQ_FOREACH_SAFE (command, &sandbox->commands, link)
+        if (waiting_too || !command->waiter.sandbox)
+            end(command, state, strcmp(state, "lost") ? KILLED : -1, NULL);
+}
+
+void command_forget_all(struct sandbox *sandbox)
+{
+    TAILQ_FOREACH_SAFE (command, &sandbox->commands, link)
+        destroy(command);
+}
+
+void command_close(void)
+{
+    tombstone_clear(&ended);
+    tombstone_clear(&given_up);
+}
+
+static void on_overdue(void *arg)
+{
+    struct command *command = arg;
+    struct sandbox *sandbox = command->sandbox;
+    /* The exit may be queued behind output that the database has not taken. */
+    if (report_is_delayed()) {
+        timer_set(command->backstop, GRACE_SECONDS);
+        return;
+    }
+    end(command, command->cancelled ? "cancelled" : "timed_out", command->cancelled ? KILLED : 124, NULL);
+    sandbox_fail(sandbox, "its guest did not end a command");
+}
+
+static struct command *create(struct sandbox *sandbox, const json_t *fields)
+{
+    struct command *command = xcalloc(sizeof *command);
+    *command = (struct command){.sandbox = sandbox,
+                                .server = xstrdup(json_str(fields, "server")),
+                                .interactive = json_flag(fields, "interactive"),
+                                .backstop = timer_new(on_overdue, command)};
+    snprintf(command->id, sizeof command->id, "%s", json_str(fields, "id"));
+    TAILQ_INSERT_TAIL(&sandbox->commands, command, link);
+    sandbox->command_count++;
+    return command;
+}
+
+static json_t *environment(const struct sandbox *sandbox, const json_t *spec, const json_t *fields)
+{
+    json_t *env = json_object();
+    json_object_update(env, json_get(sandbox->image->config, "env"));
+    json_object_update_new(env, egress_variables(json_get(spec, "network")));
+    json_object_update(env, json_get(spec, "env"));
+    json_object_update(env, json_get(fields, "env"));
+    return env;
+}
+
+static void on_ready(void *arg, const struct error *why)
+{
+    struct command *command = arg;
+    struct sandbox *sandbox = command->sandbox;
+    struct error err;
+    if (why || channel_check_room(sandbox->channel, &err)) {
+        end(command, "failed", 125, why ? why : &err);
+        return;
+    }
+    json_t *run = json_get(command->request.head, "command");
+    json_object_update_missing_new(
+        run, json_pack("{s:i,s:I}", "timeout_seconds", DEFAULT_SECONDS, "max_output_bytes", DEFAULT_OUTPUT));
+    json_object_set_new(run, "env", environment(sandbox, json_get(command->request.head, "sandbox"), run));
+    json_object_set_new(run, "op", json_string("run"));
+    json_object_del(run, "server");
+    command->room = json_int(run, "max_output_bytes") + (json_int_t)GUEST_TAIL_SIZE;
+    command->oom_kills = cgroup_oom_kills(sandbox->oom_counter);
+    timer_set(command->backstop, json_number_value(json_get(run, "timeout_seconds")) + GRACE_SECONDS);
+    channel_send(sandbox->channel, run, command->request.data, command->request.size);
+    frame_clear(&command->request);
+}
+
+int command_submit(struct frame *frame, struct error *err)
+{
+    json_t *spec = json_get(frame->head, "sandbox"), *fields = json_get(frame->head, "command");
+    const char *id = json_text(fields, "id");
+    if (!id_valid(id))
+        return fail(err, "invalid_request", "The command's id is not a UUID.");
+    if (is_over(json_str(spec, "scope_id"), id))
+        return 0;
+    struct sandbox *sandbox = sandbox_want(spec, err);
+    if (!sandbox || find(sandbox, id))
+        return sandbox ? 0 : -1;
+    if (sandbox->command_count >= GUEST_COMMANDS_MAX)
+        return fail(err, "quota_exceeded",
+                    "A sandbox runs at most %d commands at once. Wait for some to end.", GUEST_COMMANDS_MAX);
+    struct command *command = create(sandbox, fields);
+    command->request = *frame;
+    *frame = (struct frame){0};
+    sandbox_wait(sandbox, &command->waiter, on_ready, command);
+    sandbox_hurry(sandbox);
+    return 0;
+}
+
+static json_int_t clamp(json_int_t value, json_int_t most)
+{
+    if (value < 0)
+        return 0;
+    return value < most ? value : most;
+}
+
+void command_adopt_all(struct sandbox *sandbox, const json_t *listed)
+{
+    for (size_t i = 0; i < json_array_size(listed) && i < (size_t)2 * GUEST_COMMANDS_MAX; i++) {
+        const json_t *fields = json_array_get(listed, i);
+        if (!id_valid(json_text(fields, "id")))
+            continue;
+        struct command *twin = find(sandbox, json_str(fields, "id"));
+        if (twin)
+            destroy(twin);
+        struct command *command = create(sandbox, fields);
+        command->adopted = true;
+        command->room =
+            clamp(json_int(fields, "max_output_bytes"), ADOPTED_OUTPUT_MAX) + (json_int_t)GUEST_TAIL_SIZE;
+        command->oom_kills = cgroup_oom_kills(sandbox->oom_counter);
+        timer_set(command->backstop,
+                  (double)clamp(json_int(fields, "seconds_left"), ADOPTED_SECONDS_MAX) + GRACE_SECONDS);
+    }
+}
+
+static void on_durable(void *arg, const json_t *item)
+{
+    struct sandbox *sandbox = arg;
+    sandbox->unreported_events--;
+    sandbox->unreported_bytes -= json_int(item, "size");
+    if (!channel_is_connected(sandbox->channel)) {
+        sandbox_nudge(sandbox);
+        return;
+    }
+    json_auto_t *ack =
+        json_pack("{s:s,s:O,s:O}", "op", "ack", "id", json_get(item, "id"), "seq", json_get(item, "seq"));
+    channel_send(sandbox->channel, ack, NULL, 0);
+}
+
+static json_t *event_item(const struct command *command, const struct message *event)
+{
+    const struct sandbox *sandbox = command->sandbox;
+    if (event->type == MESSAGE_OUTPUT)
+        return json_pack("{s:s,s:s,s:s,s:I,s:s}", "kind", "output", "scope_id", sandbox->scope_id, "id",
+                         command->id, "seq", event->seq, "stream", event->stream);
+    bool starved = event->exit_code == KILLED && !strcmp(event->state, "exited") &&
+                   cgroup_oom_kills(sandbox->oom_counter) > command->oom_kills;
+    json_t *item = exit_item(sandbox->scope_id, command->id, event->state, event->exit_code,
+                             event->failed ? &event->error : NULL);
+    json_object_update_new(item, json_pack("{s:I,s:b,s:b}", "seq", event->seq, "truncated", event->truncated,
+                                           "oom_killed", starved));
+    return item;
+}
+
+int command_take_event(struct sandbox *sandbox, const struct message *event, const struct frame *frame,
+                       struct error *err)
+{
+    struct command *command = find(sandbox, event->id);
+    if (!command || command->waiter.sandbox)
+        return fail(err, "invalid_request", "its guest spoke of a command that it does not have");
+    if (event->seq != command->seq + 1 && (command->seq || !command->adopted))
+        return fail(err, "invalid_request", "its guest sent events out of order");
+    if ((command->room -= (json_int_t)frame->size) < 0 ||
+        sandbox->unreported_events >= UNREPORTED_EVENTS_MAX ||
+        sandbox->unreported_bytes > UNREPORTED_BYTES_MAX)
+        return fail(err, "invalid_request", "its guest sent more output than it may");
+    command->seq = event->seq;
+    sandbox->unreported_events++;
+    sandbox->unreported_bytes += frame->size;
+    report_add(
+        &(struct report){.item = event_item(command, event),
+                         .data = frame->data,
+                         .size = frame->size,
+                         .server = command->server,
+                         .linger = event->type == MESSAGE_OUTPUT && report_backlog() < 3 ? LINGER_SECONDS : 0,
+                         .on_durable = on_durable,
+                         .arg = sandbox});
+    if (event->type == MESSAGE_EXIT)
+        bury(command);
+    return 0;
+}
+
+bool command_may_run(const struct sandbox *sandbox, const char *id)
+{
+    return sandbox && (find(sandbox, id) || (sandbox->adopted && sandbox->state == SANDBOX_STARTING));
+}
+
+static void cancel(struct command *command)
+{
+    if (command->waiter.sandbox) {
+        end(command, "cancelled", KILLED, NULL);
+        return;
+    }
+    json_auto_t *order = json_pack("{s:s,s:s}", "op", "cancel", "id", command->id);
+    command->cancelled = true;
+    channel_send(command->sandbox->channel, order, NULL, 0);
+    timer_within(command->backstop, GRACE_SECONDS);
+}
+
+void command_reconcile(const json_t *order)
+{
+    const char *id = json_str(order, "id"), *scope_id = json_str(order, "scope_id");
+    struct sandbox *sandbox = sandbox_find(scope_id);
+    struct command *command = sandbox ? find(sandbox, id) : NULL;
+    bool cancelled = json_flag(order, "cancel");
+    if (command && cancelled && !command->cancelled) {
+        cancel(command);
+    } else if (command && command->adopted && json_number_value(json_get(order, "seconds_left")) > 0) {
+        /* The database's clock started before the sandbox did, so allow for a slow start. */
+        timer_within(command->backstop,
+                     json_number_value(json_get(order, "seconds_left")) + 6 * GRACE_SECONDS);
+    } else if (!command_may_run(sandbox, id) && !is_over(scope_id, id)) {
+        tombstone_put(&given_up, KEY(scope_id, id), json_false());
+        report_item(exit_item(scope_id, id, cancelled ? "cancelled" : "lost", cancelled ? KILLED : -1, NULL));
+    }
+}
+
+const char *command_attribute(const struct sandbox *sandbox, const char *id, bool *interactive)
+{
+    const struct command *command = id_valid(id) ? find(sandbox, id) : NULL;
+    const json_t *past = id_valid(id) ? tombstone_get(&ended, KEY(sandbox->scope_id, id)) : NULL;
+    *interactive = command ? command->interactive : json_is_true(past);
+    if (command || past)
+        return id;
+    /* It could be any of them, so a person is asked only if each would allow that. */
+    *interactive = true;
+    TAILQ_FOREACH (command, &sandbox->commands, link)
+        *interactive &= command->interactive;
+    return NULL;
+}

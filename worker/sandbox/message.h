@@ -1,0 +1,29 @@
+/* Reads what a guest says. A guest may have been taken over, so nothing gets past here unchecked. */
+#pragma once
+
+#include "paddock/base/id.h"
+#include "paddock/protocol/frame.h"
+
+#include <stdbool.h>
+
+#define MESSAGE_MAX (68 * KIB)
+
+enum message_type { MESSAGE_OUTPUT, MESSAGE_EXIT, MESSAGE_REPLY };
+
+struct message {
+    enum message_type type;
+    /* output and exit */
+    char id[ID_SIZE];
+    json_int_t seq;
+    const char *stream, *state; /* static text */
+    int exit_code;
+    bool truncated;
+    /* reply */
+    json_int_t call, pid;
+    /* A command that never started, or a call that was refused. The detail has no NUL and no control
+     * character, but may end inside a UTF-8 sequence. */
+    bool failed;
+    struct error error;
+};
+
+MUST_CHECK int message_parse(const struct frame *frame, struct message *message, struct error *err);

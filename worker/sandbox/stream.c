@@ -1,0 +1,218 @@
+#include "worker/sandbox/stream.h"
+
+#include "paddock/base/json.h"
+#include "paddock/base/loop.h"
+#include "paddock/net/relay.h"
+#include "paddock/protocol/frame.h"
+#include "paddock/protocol/guest.h"
+#include "worker/control/sync.h"
+#include "worker/sandbox/channel.h"
+
+#include <fcntl.h>
+
+#define STREAMS_MAX 512 /* of one sandbox; those beyond its helpers queue */
+#define REQUEST_MAX (8 * MIB)
+#define SETUP_SECONDS 120
+
+struct stream {
+    TAILQ_ENTRY(stream) link;
+    struct http_request *http;
+    struct bufferevent *server; /* until the relay takes it */
+    struct timer *deadline;
+    json_t *request;
+    struct sandbox *sandbox;
+    struct waiter waiter;
+    bool queued, has_helper;
+    struct channel_call call;
+    struct relay *relay;
+};
+
+static void on_ready(void *arg, const struct error *err);
+
+static void admit_next(struct sandbox *sandbox)
+{
+    struct stream *next;
+    TAILQ_FOREACH (next, &sandbox->streams, link) {
+        if (next->queued) {
+            next->queued = false;
+            sandbox_wait(sandbox, &next->waiter, on_ready, next);
+            return;
+        }
+    }
+}
+
+static void leave_sandbox(struct stream *stream)
+{
+    struct sandbox *sandbox = TAKE(stream->sandbox);
+    if (!sandbox)
+        return;
+    sandbox_unwait(&stream->waiter);
+    channel_drop_call(&stream->call);
+    TAILQ_REMOVE(&sandbox->streams, stream, link);
+    sandbox->helper_count -= stream->has_helper;
+    if (!--sandbox->stream_count)
+        sync_busy_changed();
+    if (!stream->queued)
+        admit_next(sandbox);
+    sandbox_nudge(sandbox);
+}
+
+static void disconnect(struct stream *stream)
+{
+    leave_sandbox(stream);
+    relay_free(TAKE(stream->relay));
+    if (stream->server)
+        bufferevent_free(TAKE(stream->server));
+    timer_stop(stream->deadline);
+}
+
+static void finish(void *arg)
+{
+    struct stream *stream = arg;
+    disconnect(stream);
+    http_upgrade_close(stream->http);
+}
+
+static void on_close(void *arg)
+{
+    AUTO_FREE struct stream *stream = arg;
+    disconnect(stream);
+    timer_free(stream->deadline);
+    json_decref(stream->request);
+}
+
+static void on_flushed(struct bufferevent *server, void *arg)
+{
+    finish(arg);
+}
+
+static void on_server_left(struct bufferevent *server, short what, void *arg)
+{
+    finish(arg);
+}
+
+static void refuse(struct stream *stream, const struct error *err)
+{
+    json_auto_t *head = error_to_json(err);
+    leave_sandbox(stream);
+    frame_add(bufferevent_get_output(stream->server), head, NULL, 0);
+    bufferevent_disable(stream->server, EV_READ);
+    bufferevent_setcb(stream->server, NULL, on_flushed, on_server_left, stream);
+    timer_set(stream->deadline, SETUP_SECONDS);
+}
+
+static void on_late(void *arg)
+{
+    struct stream *stream = arg;
+    if (stream->sandbox)
+        refuse(stream,
+               &(struct error){"rate_limited",
+                               "The sandbox is busy with other files and ports. Close some, and try again."});
+    else
+        finish(stream);
+}
+
+static void on_helper(void *arg, const struct error *err, json_int_t pid, struct bufferevent *helper)
+{
+    struct stream *stream = arg;
+    if (err) {
+        refuse(stream, err);
+        return;
+    }
+    timer_stop(stream->deadline);
+    frame_add(bufferevent_get_output(helper), stream->request, NULL, 0);
+    json_decref(TAKE(stream->request));
+    stream->relay = relay_new(TAKE(stream->server), helper, finish, stream);
+}
+
+static void on_ready(void *arg, const struct error *err)
+{
+    struct stream *stream = arg;
+    struct sandbox *sandbox = stream->sandbox;
+    if (err) {
+        refuse(stream, err);
+    } else if (sandbox->helper_count >= GUEST_HELPERS_MAX) {
+        stream->queued = true;
+    } else {
+        json_auto_t *order = json_pack("{s:s}", "op", "stream");
+        stream->has_helper = true;
+        sandbox->helper_count++;
+        stream->call = (struct channel_call){.wants_connection = true, .on_answer = on_helper, .arg = stream};
+        channel_call(sandbox->channel, &stream->call, order, NULL, 0);
+    }
+}
+
+static int join_sandbox(struct stream *stream, json_t *head, struct error *err)
+{
+    stream->request = json_take(head, "request");
+    if (!json_is_object(stream->request))
+        return fail(err, "invalid_request", "The stream has no request.");
+    struct sandbox *sandbox = sandbox_want(json_get(head, "sandbox"), err);
+    if (!sandbox)
+        return -1;
+    if (sandbox->stream_count >= STREAMS_MAX)
+        return fail(err, "rate_limited", "A sandbox takes at most %d file calls and tunnels at once.",
+                    STREAMS_MAX);
+    stream->sandbox = sandbox;
+    TAILQ_INSERT_TAIL(&sandbox->streams, stream, link);
+    if (!sandbox->stream_count++)
+        sync_busy_changed();
+    sandbox_wait(sandbox, &stream->waiter, on_ready, stream);
+    return 0;
+}
+
+static void on_request(struct bufferevent *server, void *arg)
+{
+    struct stream *stream = arg;
+    struct error err;
+    AUTO_FRAME struct frame frame = {0};
+    int taken = frame_take(bufferevent_get_input(server), REQUEST_MAX, &frame, &err);
+    if (!taken)
+        return;
+    /* What follows, a half-close included, is for the helper. */
+    bufferevent_disable(server, EV_READ);
+    if (taken < 0 || join_sandbox(stream, frame.head, &err))
+        refuse(stream, &err);
+}
+
+static void on_socket(void *arg, int borrowed, const void *early, size_t size)
+{
+    struct stream *stream = arg;
+    int fd = fcntl(borrowed, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0) {
+        timer_set(stream->deadline, 0);
+        return;
+    }
+    evutil_make_socket_nonblocking(fd);
+    stream->server = must(bufferevent_socket_new(loop, fd, BEV_OPT_CLOSE_ON_FREE));
+    bufferevent_setcb(stream->server, on_request, NULL, on_server_left, stream);
+    bufferevent_enable(stream->server, EV_READ);
+    timer_set(stream->deadline, SETUP_SECONDS);
+    if (size) {
+        evbuffer_prepend(bufferevent_get_input(stream->server), early, size);
+        on_request(stream->server, stream);
+    }
+}
+
+void stream_serve(struct http_request *request)
+{
+    struct stream *stream = xcalloc(sizeof *stream);
+    *stream = (struct stream){.http = request, .deadline = timer_new(on_late, stream)};
+    http_own(request, on_close, stream);
+    http_upgrade(request, "paddock-stream", on_socket);
+}
+
+void stream_end_all(struct sandbox *sandbox)
+{
+    static const struct error ended = {"worker_unavailable", "The sandbox ended meanwhile. Try again."};
+    /* The queued ones first, or they would be let in as the others leave. */
+    TAILQ_FOREACH_SAFE (stream, &sandbox->streams, link)
+        if (stream->queued)
+            refuse(stream, &ended);
+    TAILQ_FOREACH_SAFE (stream, &sandbox->streams, link) {
+        if (stream->relay)
+            finish(stream);
+        else if (!stream->waiter.sandbox)
+            refuse(stream, &ended);
+    }
+}

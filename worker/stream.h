@@ -1,9 +1,0 @@
-/* GET /stream: joins a server's connection to a helper in the sandbox. */
-#pragma once
-
-#include "paddock/http_server.h"
-#include "worker/sandbox.h"
-
-void stream_serve(struct http_request *request);
-/* Closes the streams that have reached the guest. */
-void stream_end_all(struct sandbox *sandbox);

@@ -1,0 +1,172 @@
+#include "worker/trees/base.h"
+
+#include "paddock/base/id.h"
+#include "paddock/base/log.h"
+#include "paddock/base/loop.h"
+#include "paddock/base/process.h"
+#include "worker/base/job.h"
+#include "worker/base/settings.h"
+#include "worker/trees/beneath.h"
+#include "worker/trees/cache.h"
+#include "worker/trees/download.h"
+#include "worker/trees/plant.h"
+#include "worker/uplink/report.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define BASES PATH("%s/bases", settings.state_dir)
+#define TRASH PATH("%s/bases-trash", settings.state_dir)
+#define TIDY_SECONDS 3
+#define SPARE_SECONDS 900 /* how long an unused base waits for another fork of its snapshot */
+#define GRACE_SECONDS 2
+
+static struct timer *timer; /* NULL once closed */
+static json_t *needs;       /* {asked, stale, used, alive}, while a tidying is under way */
+static struct job_lane removals = {.width = 1};
+
+/* A base's name has it, so none is trusted after a crash of the host, and none need be synced. */
+static const char *boot_id(void)
+{
+    static char id[ID_SIZE];
+    AUTO_CLOSE int fd = *id ? -1 : open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (!*id && (fd < 0 || file_read_all(fd, id, sizeof id - 1) < 0))
+        abort();
+    return id;
+}
+
+static int fill(struct work *work, const char *tree, const char *folder, const char *draft, struct error *err)
+{
+    AUTO_MANIFEST struct manifest manifest = {0};
+    AUTO_FREE char *root = NULL;
+    if (download_manifest(work, tree, &manifest, &root, err) || file_make_folder(draft, 0755, err))
+        return -1;
+    AUTO_CLOSE int workspace = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int top = beneath_root(work, workspace, root, true, err);
+    if (top < 0 || plant_tree(&(struct plant){work, top, &(struct manifest){0}, &manifest, tree, NULL}, err))
+        return -1;
+    cache_seed(work, PATH("%s/" BASE_CACHE, folder), root, top, &manifest);
+    return 0;
+}
+
+static int unpack(struct work *work, const char *tree, const char *folder, struct error *err)
+{
+    const char *draft = PATH("%s/draft", folder);
+    struct error ignored;
+    if (!access(draft, F_OK) && process_remove_tree(draft, err))
+        return -1;
+    if (!fill(work, tree, folder, draft, err))
+        return rename(draft, PATH("%s/" BASE_FILES, folder)) ? fail_errno(err, "name a fork's base") : 0;
+    /* It may be what filled the host's disk, and would stay for as long as the fork does. */
+    (void)!process_remove_tree(draft, &ignored);
+    return -1;
+}
+
+int base_fetch(struct work *work, char folder[PATH_MAX], struct error *err)
+{
+    const char *tree = json_str(work->order, "base");
+    if (!id_valid(tree))
+        return fail(err, "invalid_request", "The base is not a UUID.");
+    file_path(folder, "%s/%s.%s.%u.%u", BASES, tree, boot_id(), work->uid, work->gid);
+    if (file_make_folder(folder, 0700, err))
+        return -1;
+    AUTO_CLOSE int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0 || flock(lock, LOCK_EX) || futimens(lock, NULL))
+        return fail_errno(err, "lock a fork's base");
+    return access(PATH("%s/" BASE_FILES, folder), F_OK) ? unpack(work, tree, folder, err) : 0;
+}
+
+static json_t *list_bases(void)
+{
+    json_t *names = json_array();
+    DIR *bases = opendir(BASES);
+    for (const struct dirent *entry; bases && (entry = readdir(bases));)
+        if (id_valid(PATH("%.*s", ID_SIZE - 1, entry->d_name)))
+            json_array_append_new(names, json_string(entry->d_name));
+    if (bases)
+        closedir(bases);
+    return names;
+}
+
+/* The answer may be older than a fork that has just come, so a base that was lately fetched stays. */
+static void discard_if_spare(const char *name)
+{
+    const char *tree = PATH("%.*s", ID_SIZE - 1, name), *folder = PATH("%s/%s", BASES, name);
+    AUTO_CLOSE int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    time_t patience = json_lists(json_get(needs, "alive"), tree) ? SPARE_SECONDS : GRACE_SECONDS;
+    struct stat status;
+    char unique[ID_SIZE];
+    if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) || fstat(lock, &status))
+        return;
+    if (strstr(name, boot_id()) &&
+        (!json_lists(json_get(needs, "asked"), tree) || json_lists(json_get(needs, "used"), tree) ||
+         time(NULL) - status.st_mtime < patience))
+        return;
+    id_random(unique);
+    mkdir(TRASH, 0700);
+    rename(folder, PATH("%s/%s", TRASH, unique));
+}
+
+static int tidy(void *arg, json_t *result, struct error *err)
+{
+    json_auto_t *names = list_bases();
+    for (size_t i = 0; i < json_array_size(names); i++)
+        discard_if_spare(json_string_value(json_array_get(names, i)));
+    return access(TRASH, F_OK) ? 0 : process_remove_tree(TRASH, err);
+}
+
+static void on_tidied(void *arg, const json_t *result, const struct error *err)
+{
+    if (err)
+        log_error("remove unused bases: %s", err->detail);
+    json_decref(TAKE(needs));
+    timer_set(timer, TIDY_SECONDS);
+}
+
+static void on_needs(void *arg, const struct http_reply *reply)
+{
+    if (!timer)
+        return;
+    /* Most of the time, every base is in use. */
+    if (!reply->body ||
+        (json_equal(json_get(reply->body, "used"), json_get(needs, "asked")) && !json_flag(needs, "stale"))) {
+        on_tidied(NULL, NULL, NULL);
+        return;
+    }
+    json_object_update(needs, reply->body);
+    job_start(&(struct job_spec){.lane = &removals, .run = tidy, .on_done = on_tidied});
+}
+
+static void ask(void *arg)
+{
+    json_auto_t *names = list_bases(), *trees = json_array();
+    bool stale = !access(TRASH, F_OK);
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        json_array_append_new(trees, json_stringn(name, ID_SIZE - 1));
+        stale |= !strstr(name, boot_id());
+    }
+    if (!json_array_size(trees) && !stale) {
+        timer_set(timer, TIDY_SECONDS);
+        return;
+    }
+    json_auto_t *head = json_pack("{s:s,s:O}", "op", "bases", "trees", trees);
+    needs = json_pack("{s:O,s:b}", "asked", trees, "stale", stale);
+    report_post("/internal/snapshot", head, TIDY_SECONDS, on_needs, NULL);
+}
+
+void base_open(void)
+{
+    timer = timer_new(ask, NULL);
+    timer_set(timer, TIDY_SECONDS);
+}
+
+void base_close(void)
+{
+    timer_free(TAKE(timer));
+    json_decref(TAKE(needs));
+}

@@ -1,0 +1,19 @@
+/* The bases of forks: each a tree unpacked once on this worker, in STATE_DIR/bases, and never changed. */
+#pragma once
+
+#include "paddock/base/file.h"
+#include "worker/uplink/work.h"
+
+/* In a base's folder. */
+#define BASE_FILES "files" /* stands for /workspace */
+#define BASE_CACHE "cache"
+/* No index or metacopy: they would tie a fork's disk to this copy of its base. */
+#define BASE_OVERLAY_OPTIONS "index=off,metacopy=off,redirect_dir=on,xino=on"
+
+/* Unpacks the order's `base` unless it is here, and gives its folder. Blocks: call it in a job. */
+MUST_CHECK int base_fetch(struct work *work, char folder[PATH_MAX], struct error *err);
+
+/* Removes, from time to time, the bases that nothing needs. */
+void base_open(void);
+/* Call it after job_close. */
+void base_close(void);

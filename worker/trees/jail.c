@@ -1,0 +1,201 @@
+#include "worker/trees/jail.h"
+
+#include "paddock/base/file.h"
+#include "paddock/base/process.h"
+#include "worker/trees/git_helper.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/audit.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define ANSWER_SECONDS 120
+#define CPU_SECONDS 600
+#define MEMORY_MAX (2048 * MIB)
+#define FILES_MAX 1024
+#define FRAME_MAX (512 * MIB)
+#define JAIL_ID 0x6fffffffU /* just below the sandboxes' ids */
+
+#ifdef __x86_64__
+#define ARCHITECTURE AUDIT_ARCH_X86_64
+#define OLD_CALLS SYS_open, SYS_stat, SYS_lstat, SYS_access, SYS_readlink,
+#else
+#define ARCHITECTURE AUDIT_ARCH_AARCH64
+#define OLD_CALLS
+#endif
+
+static const unsigned allowed_calls[] = {OLD_CALLS SYS_openat,
+                                         SYS_close,
+                                         SYS_read,
+                                         SYS_readv,
+                                         SYS_pread64,
+                                         SYS_lseek,
+                                         SYS_write,
+                                         SYS_writev,
+                                         SYS_fstat,
+                                         SYS_newfstatat,
+                                         SYS_statx,
+                                         SYS_faccessat,
+                                         SYS_faccessat2,
+                                         SYS_readlinkat,
+                                         SYS_getdents64,
+                                         SYS_getcwd,
+                                         SYS_brk,
+                                         SYS_mmap,
+                                         SYS_mremap,
+                                         SYS_munmap,
+                                         SYS_mprotect,
+                                         SYS_madvise,
+                                         SYS_futex,
+                                         SYS_getpid,
+                                         SYS_gettid,
+                                         SYS_getuid,
+                                         SYS_geteuid,
+                                         SYS_getrandom,
+                                         SYS_clock_gettime,
+                                         SYS_gettimeofday,
+                                         SYS_sysinfo,
+                                         SYS_exit_group};
+
+static int start(struct jail *jail, struct error *err)
+{
+    int ends[2];
+    struct timeval patience = {.tv_sec = ANSWER_SECONDS};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return fail_errno(err, "start the Git helper");
+    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+    setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, theirs, STDIN_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+    errno = posix_spawn(&jail->pid, "/proc/self/exe", &actions, NULL,
+                        (char *const *)ARGV("paddock-worker", JAIL_ARGUMENT), (char *const[]){NULL});
+    posix_spawn_file_actions_destroy(&actions);
+    if (!jail->pid)
+        return fail_errno(err, "start the Git helper");
+    jail->socket = TAKE_FD(ours);
+    json_auto_t *terms = json_pack("{s:s,s:I,s:I}", "folder", jail->folder, "uid",
+                                   (json_int_t)jail->work->uid, "gid", (json_int_t)jail->work->gid);
+    AUTO_FRAME struct frame ready = {0};
+    if (frame_write(jail->socket, terms, NULL, 0, err) || frame_read(jail->socket, MIB, &ready, err) != 1)
+        return fail(err, "internal", "the Git helper did not start");
+    return error_from_json(ready.head, err);
+}
+
+int jail_ask(struct jail *jail, json_t *head, const void *data, size_t size, struct frame *answer,
+             struct error *err)
+{
+    json_auto_t *request = head;
+    if (!jail->pid && start(jail, err))
+        return -1;
+    if (frame_write(jail->socket, request, data, size, err) ||
+        frame_read(jail->socket, FRAME_MAX, answer, err) != 1)
+        return fail(err, "too_large", "Git needed more than %d s or %zu MiB for this.", ANSWER_SECONDS,
+                    MEMORY_MAX / MIB);
+    return 0;
+}
+
+void jail_close(struct jail *jail)
+{
+    if (!jail->pid)
+        return;
+    kill(jail->pid, SIGKILL);
+    waitpid(jail->pid, NULL, 0);
+    close(jail->socket);
+    jail->pid = 0;
+}
+
+static int limit(int resource, rlim_t value)
+{
+    return setrlimit(resource, &(struct rlimit){value, value});
+}
+
+/* The limit on memory is over what is mapped already, which is terabytes under a sanitizer. */
+static int limit_resources(struct error *err)
+{
+    AUTO_FREE char *status = file_load("/proc/self/status", err);
+    const char *data = status ? strstr(status, "VmData:") : NULL;
+    if (!data || limit(RLIMIT_DATA, strtoull(data + strlen("VmData:"), NULL, 10) * KIB + MEMORY_MAX) ||
+        limit(RLIMIT_CPU, CPU_SECONDS) || limit(RLIMIT_NOFILE, FILES_MAX) || limit(RLIMIT_FSIZE, 0) ||
+        limit(RLIMIT_CORE, 0))
+        return fail_errno(err, "limit the Git helper");
+    return 0;
+}
+
+/* It reads files as the image's user would, and is nobody to the host for all else. */
+static int drop_privileges(uid_t uid, gid_t gid)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[2] = {0}, switching[2] = {0};
+    switching[0].effective = switching[0].permitted = 1 << CAP_SETUID | 1 << CAP_SETGID;
+    if (prctl(PR_SET_KEEPCAPS, 1) || setgroups(0, NULL) || setresgid(JAIL_ID, JAIL_ID, JAIL_ID) ||
+        setresuid(JAIL_ID, JAIL_ID, JAIL_ID) || syscall(SYS_capset, &header, switching))
+        return -1;
+    setfsgid(gid);
+    setfsuid(uid);
+    return syscall(SYS_capset, &header, none) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+           prctl(PR_SET_DUMPABLE, 0) || prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+static int filter_calls(void)
+{
+    struct sock_filter filter[COUNT(allowed_calls) + 6] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARCHITECTURE, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr))};
+    struct sock_filter *next = filter + 4;
+    for (size_t i = 0; i < COUNT(allowed_calls); i++)
+        *next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, allowed_calls[i],
+                                               COUNT(allowed_calls) - i, 0);
+    next[0] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS);
+    next[1] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(filter), filter});
+}
+
+static int confine(const json_t *terms, struct error *err)
+{
+    if (git_helper_open(err) || limit_resources(err))
+        return -1;
+    if (close_range(STDERR_FILENO + 1, ~0U, 0) || chroot(json_str(terms, "folder")) || chdir("/") ||
+        drop_privileges(json_int(terms, "uid"), json_int(terms, "gid")) || filter_calls())
+        return fail_errno(err, "confine the Git helper");
+    return 0;
+}
+
+_Noreturn void jail_main(void)
+{
+    struct frame request = {0};
+    struct error err;
+    if (frame_read(STDIN_FILENO, MIB, &request, &err) != 1)
+        _exit(1);
+    bool failed = confine(request.head, &err);
+    json_t *head = failed ? error_to_json(&err) : json_object();
+    struct evbuffer *data = must(evbuffer_new());
+    while (!frame_write(STDIN_FILENO, head, evbuffer_pullup(data, -1), evbuffer_get_length(data), &err) &&
+           !failed) {
+        frame_clear(&request);
+        json_object_clear(head);
+        evbuffer_drain(data, SIZE_MAX);
+        if (frame_read(STDIN_FILENO, FRAME_MAX, &request, &err) != 1)
+            break;
+        git_helper_answer(&request, head, data);
+    }
+    _exit(0);
+}

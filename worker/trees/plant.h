@@ -1,0 +1,18 @@
+/* Turns one tree into another on disk. What differs is removed and made anew, never changed in place, and no
+ * link is followed. */
+#pragma once
+
+#include "paddock/base/map.h"
+#include "worker/uplink/work.h"
+
+struct plant {
+    struct work *work;
+    int root;
+    const struct manifest *current, *wanted;
+    const char *tree;       /* has the contents of what differs, but for those in `made` */
+    const struct map *made; /* contents by path; may be NULL */
+};
+
+/* Whether there is anything to do. It needs only the manifests. */
+bool plant_is_needed(const struct plant *plant);
+MUST_CHECK int plant_tree(const struct plant *plant, struct error *err);

@@ -1,0 +1,7 @@
+/* Reads a tree's names and attributes, and no contents. */
+#pragma once
+
+#include "worker/uplink/work.h"
+
+/* Fills an empty manifest, sorted. Files are left without digests. Past a limit it fails at once. */
+MUST_CHECK int scan_tree(struct work *work, int root, struct manifest *manifest, struct error *err);

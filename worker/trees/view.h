@@ -1,0 +1,36 @@
+/* A job's view of a scope's workspace. The job mounts the scope's disk itself, in a mount namespace of its
+ * own, so it sees the same whether the sandbox runs or not, and with ids as the sandbox sees them.
+ *
+ * To rewrite the workspace it changes a draft beside it, made of hard links, and exchanges the two. */
+#pragma once
+
+#include "paddock/base/file.h"
+#include "worker/uplink/work.h"
+
+#define VIEW "/run/paddock/view"
+#define VIEW_DISK VIEW "/disk"
+#define VIEW_JAIL VIEW "/jail" /* has nothing but workspace/, read-only */
+#define VIEW_EMPTY VIEW "/empty"
+#define VIEW_DRAFT_NAME "workspace-draft"
+#define VIEW_OVERLAY_WORK_NAME "workspace-work"
+
+#define AUTO_VIEW __attribute__((cleanup(view_close)))
+
+struct view {
+    struct work *work;
+    int workspace;       /* the folder; after view_draft, the draft */
+    char base[PATH_MAX]; /* as base_fetch gives it; empty unless the scope is a fork */
+};
+
+/* Fetches the base, if there is one. Nothing is mounted yet. */
+MUST_CHECK int view_prepare(struct view *view, struct work *work, struct error *err);
+/* `alone` waits until nothing else has the disk, and is needed for a draft. */
+MUST_CHECK int view_mount(struct view *view, bool alone, struct error *err);
+/* Begins a draft that equals the workspace or, if `blank`, the scope's first state. A file in it must be
+ * replaced, never changed: it is the workspace's file too. */
+MUST_CHECK int view_draft(struct view *view, bool blank, struct error *err);
+/* Makes the draft the workspace, atomically and durably. */
+MUST_CHECK int view_commit(struct view *view, struct error *err);
+/* Removes what is left beside the workspace, and shows the workspace again. */
+MUST_CHECK int view_settle(struct view *view, struct error *err);
+void view_close(struct view *view);

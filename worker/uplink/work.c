@@ -1,0 +1,98 @@
+#include "worker/uplink/work.h"
+
+#include "paddock/base/loop.h"
+#include "paddock/protocol/frame.h"
+#include "worker/base/job.h"
+#include "worker/base/settings.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define PATIENCE_SECONDS 10
+#define RETRY_MICROSECONDS 200000
+#define PROGRESS_SECONDS 0.1
+
+struct work work_open(const json_t *order)
+{
+    const json_t *config = json_get(order, "config");
+    return (struct work){.order = order, .uid = json_int(config, "uid"), .gid = json_int(config, "gid")};
+}
+
+void work_close(struct work *work)
+{
+    http_session_close(&work->session);
+}
+
+/* Gives 1 for a failure that may pass. */
+static int attempt(struct work *work, const char *url, struct http_fetch *fetch, struct error *err)
+{
+    bool server = *url == '/';
+    AUTO_FREE char *whole =
+        xprintf("%s%s", server ? json_string_value(json_array_get(settings.servers, work->server)) : "", url);
+    fetch->url = whole;
+    fetch->ca_file = server ? settings.ca_file : NULL;
+    int failed = http_fetch(&work->session, fetch, err);
+    fetch->url = NULL;
+    if (failed) {
+        fail(err, "store_unavailable", "The worker cannot reach %s: %s. Try again.",
+             server ? "a server" : "the store", err->detail);
+        return 1;
+    }
+    if (fetch->status / 100 == 2)
+        return 0;
+    json_auto_t *problem =
+        server && fetch->reply ? json_loadb(fetch->reply, fetch->reply_size, 0, NULL) : NULL;
+    if (json_text(problem, "code") && fetch->status != 401 && fetch->status != 403)
+        fail(err, json_str(problem, "code"), "%s", json_str(problem, "detail"));
+    else
+        fail(err, "store_unavailable", "The store answered %ld to a %s. Tell the operator.", fetch->status,
+             fetch->method);
+    /* A server's disk will not mend itself in seconds. */
+    return fetch->status >= 500 && !json_is(problem, "code", "store_unavailable") &&
+                   !json_is(problem, "code", "internal")
+               ? 1
+               : -1;
+}
+
+int work_transfer(struct work *work, const char *url, struct http_fetch *fetch, struct error *err)
+{
+    double give_up = loop_now() + PATIENCE_SECONDS;
+    int result;
+    while ((result = attempt(work, url, fetch, err)) > 0 && loop_now() < give_up) {
+        work->server = (work->server + 1) % json_array_size(settings.servers);
+        usleep(RETRY_MICROSECONDS);
+    }
+    return result ? -1 : 0;
+}
+
+json_t *work_ask(struct work *work, const char *op, json_t *members, const struct digest *digests,
+                 size_t count, struct error *err)
+{
+    json_auto_t *head = json_pack("{s:s,s:s,s:s*}", "op", op, "scope_id", json_str(work->order, "scope_id"),
+                                  "job_id", json_text(work->order, "job_id"));
+    if (members)
+        json_object_update_new(head, members);
+    struct evbuffer *body = must(evbuffer_new());
+    frame_add(body, head, digests, count * sizeof *digests);
+    struct http_fetch fetch = {.method = "POST",
+                               .token = settings.key,
+                               .body = evbuffer_pullup(body, -1),
+                               .size = evbuffer_get_length(body)};
+    json_t *answer = NULL;
+    if (!work_transfer(work, "/internal/snapshot", &fetch, err) &&
+        !(answer = json_loadb(fetch.reply, fetch.reply_size, 0, NULL)))
+        fail(err, "internal", "a server's answer to %s is not JSON", op);
+    free(fetch.reply);
+    evbuffer_free(body);
+    return answer;
+}
+
+void work_progress(struct work *work, const char *phase, uint64_t done, uint64_t total)
+{
+    if (phase == work->told && loop_now() < work->told_at + PROGRESS_SECONDS)
+        return;
+    work->told = phase;
+    work->told_at = loop_now();
+    job_progress(
+        json_pack("{s:s,s:I,s:I}", "phase", phase, "done", (json_int_t)done, "total", (json_int_t)total));
+}
