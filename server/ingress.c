@@ -10,12 +10,12 @@
 
 static json_t *allowed_origins;
 
-void front_allow_origins(json_t *origins)
+void ingress_allow_origins(json_t *origins)
 {
     allowed_origins = origins;
 }
 
-bool front_allows_origin(const char *origin)
+bool ingress_allows_origin(const char *origin)
 {
     for (size_t i = 0; i < json_array_size(allowed_origins); i++) {
         const char *allowed = json_string_value(json_array_get(allowed_origins, i));
@@ -34,7 +34,7 @@ static bool apply_cors(struct call *call)
     bool preflight = origin && !strcmp(http_method(call->http), "OPTIONS");
     if (allowed_origins)
         call_header(call, "Vary", "Origin");
-    if (origin && front_allows_origin(origin)) {
+    if (origin && ingress_allows_origin(origin)) {
         call_header(call, "Access-Control-Allow-Origin", origin);
         call_header(call, "Access-Control-Expose-Headers", "ETag, Retry-After, Request-Id, Content-Range");
     } else if (preflight) {
@@ -100,10 +100,10 @@ static void on_admitted(struct call *call)
     else if (call->route->flags & ROUTE_UPLOAD)
         call_start(call);
     else
-        http_read_body(call->http, call->route->action ? FRONT_BODY_MAX : 0, on_body);
+        http_read_body(call->http, call->route->action ? INGRESS_BODY_MAX : 0, on_body);
 }
 
-void front_receive(struct http_request *http)
+void ingress_receive(struct http_request *http)
 {
     struct call *call = call_new(http);
     char allowed[ROUTE_ALLOWED_SIZE];
@@ -121,7 +121,7 @@ void front_receive(struct http_request *http)
     if (e2b_receive(call, on_admitted))
         return;
     if (call->route && call->route->action) {
-        keyring_admit(call, http_bearer(http), false, on_admitted);
+        key_cache_check(call, http_bearer(http), false, on_admitted);
     } else if (call->route) {
         on_admitted(call);
     } else if (*allowed) {

@@ -3,9 +3,9 @@
 
 #include "paddock/http/server.h"
 
-#define FRONT_BODY_MAX (16 * MIB)
+#define INGRESS_BODY_MAX (16 * MIB)
 
 /* `origins` is the array of web origins that may call the API, or NULL. */
-void front_allow_origins(json_t *origins);
-bool front_allows_origin(const char *origin);
-void front_receive(struct http_request *http);
+void ingress_allow_origins(json_t *origins);
+bool ingress_allows_origin(const char *origin);
+void ingress_receive(struct http_request *http);

@@ -25,7 +25,7 @@
 
 static struct http_settings http = {.listen = "127.0.0.1:7420",
                                     .request_seconds = 30,
-                                    .on_request = front_receive,
+                                    .on_request = ingress_receive,
                                     .is_trusted = internal_is_request};
 static struct database_settings database = {.connections = 8};
 static struct sweeper_retention retention = {
@@ -126,7 +126,7 @@ static int start(struct error *err)
         return -1;
     if (snapshots_open(&store, user, err) || !(server = http_server_open(&http, err)) || drop_privileges(err))
         return -1;
-    front_allow_origins(origins);
+    ingress_allow_origins(origins);
     commands_use_url(own_url ? own_url : http_server_url(server));
     log_fields("info", json_pack("{s:s}", "url", http_server_url(server)), "listening");
     return 0;
@@ -145,8 +145,8 @@ static void stop(void)
     database_close();
     http_client_close();
     sweeper_close();
-    hub_close();
-    admissions_close();
+    pubsub_close();
+    description_cache_close();
     event_base_loop(loop, EVLOOP_NONBLOCK);
     worker_stream_close();
     contract_close();
@@ -174,7 +174,7 @@ int main(int argc, char **argv)
     ending = timer_new(end_when_quiet, NULL);
     http_client_open(ca_file);
     metrics_open(log_requests);
-    hub_open();
+    pubsub_open();
     sweeper_open(&retention);
     bool failed = start(&err);
     if (failed)

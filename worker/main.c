@@ -91,7 +91,7 @@ static int serve(struct error *err)
     sync_close();
     report_close();
     http_server_close(server);
-    snapshot_close();
+    snapshot_jobs_close();
     sandbox_close();
     command_close();
     http_client_close();
@@ -128,13 +128,13 @@ static void on_removed(void *scope_id, const json_t *result, const struct error 
 
 static int stop_sandboxes(struct error *err)
 {
-    static struct job_lane lane = {.width = 16};
+    static struct job_queue queue = {.width = 16};
     json_auto_t *scopes = record_list(err);
     if (!(removals_left = json_array_size(scopes)))
         return scopes ? 0 : -1;
     loop_open();
     for (size_t i = 0; i < json_array_size(scopes); i++)
-        job_start(&(struct job_spec){.lane = &lane,
+        job_start(&(struct job_spec){.queue = &queue,
                                      .run = remove_container,
                                      .on_done = on_removed,
                                      .arg = (char *)json_string_value(json_array_get(scopes, i))});

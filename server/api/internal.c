@@ -29,7 +29,7 @@ static void answer_report(struct call *call, const struct result *result)
     json_t *news;
     json_array_foreach (json_get(result->more, "finished"), i, news) {
         AUTO_FREE char *topic = xprintf("command:%s", json_str(json_get(news, "record"), "id"));
-        hub_wake(topic, news);
+        pubsub_wake(topic, news);
     }
     call_reply_result(call, result);
 }
@@ -57,7 +57,7 @@ static void on_done(void *arg, const struct error *err, const struct result *res
 {
     struct call *call = arg;
     if (err) {
-        keyring_learn(call, err);
+        key_cache_learn(call, err);
         call_fail(call, err);
     } else {
         endpoint_of(call)->answer(call, result);
@@ -96,7 +96,7 @@ bool internal_receive(struct call *call)
     for (size_t i = 0; i < COUNT(endpoints); i++) {
         if (!strcmp(http_path(call->http), endpoints[i].path) && !strcmp(http_method(call->http), "POST")) {
             *(const struct endpoint **)call_state(call, sizeof(void *), NULL) = &endpoints[i];
-            keyring_admit(call, http_bearer(call->http), true, on_admitted);
+            key_cache_check(call, http_bearer(call->http), true, on_admitted);
             return true;
         }
     }

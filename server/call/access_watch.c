@@ -5,8 +5,8 @@
 
 #define RECHECK_SECONDS 15
 
-struct guard {
-    struct hub_listener authority;
+struct access_watch {
+    struct pubsub_listener authority;
     struct timer *timer;
 };
 
@@ -17,31 +17,31 @@ static void on_allowed(struct call *call, const struct result *result)
 static void recheck(void *arg)
 {
     struct call *call = arg;
-    timer_set(call->guard->timer, RECHECK_SECONDS);
+    timer_set(call->access_watch->timer, RECHECK_SECONDS);
     call_recheck(call, on_allowed);
 }
 
 static void on_authority(void *arg, json_t *news)
 {
-    timer_set(((struct guard *)arg)->timer, 0);
+    timer_set(((struct access_watch *)arg)->timer, 0);
 }
 
-void guard_start(struct call *call)
+void access_watch_start(struct call *call)
 {
-    if (call->guard || call->gone)
+    if (call->access_watch || call->gone)
         return;
-    struct guard *guard = call->guard = xcalloc(sizeof *guard);
-    *guard = (struct guard){.authority = {.on_wake = on_authority, .arg = guard},
-                            .timer = timer_new(recheck, call)};
-    hub_listen(&guard->authority, "auth", call->tenant_id);
-    timer_set(guard->timer, RECHECK_SECONDS);
+    struct access_watch *watch = call->access_watch = xcalloc(sizeof *watch);
+    *watch = (struct access_watch){.authority = {.on_wake = on_authority, .arg = watch},
+                                   .timer = timer_new(recheck, call)};
+    pubsub_listen(&watch->authority, "auth", call->tenant_id);
+    timer_set(watch->timer, RECHECK_SECONDS);
 }
 
-void guard_free(struct guard *guard)
+void access_watch_free(struct access_watch *watch)
 {
-    if (!guard)
+    if (!watch)
         return;
-    hub_leave(&guard->authority);
-    timer_free(guard->timer);
-    free(guard);
+    pubsub_leave(&watch->authority);
+    timer_free(watch->timer);
+    free(watch);
 }

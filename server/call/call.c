@@ -61,7 +61,7 @@ static void on_gone(void *arg) // NOLINT(misc-no-recursion): as deep as adapters
     while (!TAILQ_EMPTY(&call->children))
         on_gone(TAILQ_FIRST(&call->children));
     wait_free(TAKE(call->wait));
-    guard_free(TAKE(call->guard));
+    access_watch_free(TAKE(call->access_watch));
     if (call->on_gone)
         call->on_gone(call);
     call_release(call);

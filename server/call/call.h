@@ -57,7 +57,7 @@ struct call {
     struct evbuffer *stream;
     struct timer *timer; /* starts a sub-call, sends heartbeats, and at last frees the call */
     struct wait *wait;
-    struct guard *guard;
+    struct access_watch *access_watch;
     json_t *idempotency;
 };
 

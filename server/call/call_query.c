@@ -19,11 +19,11 @@ static void on_done(void *arg, const struct error *err, const struct result *res
     json_auto_t *kept = pending->kept;
     struct call *call = pending->call;
     if (!err) {
-        admissions_complete(call, kept, result->more);
+        description_cache_complete(call, kept, result->more);
         pending->next(call, result);
     } else if (!pending->only_checks || strcmp(err->code, "database_unavailable") != 0) {
         /* A database restart does not break a transfer that was already allowed. */
-        keyring_learn(call, err);
+        key_cache_learn(call, err);
         call_fail_with(call, err, result->body);
     }
     call_release(call);
@@ -55,7 +55,7 @@ void call_query(struct call *call, call_query_step *next)
     /* Paths, patterns and contents are between the client and its sandbox. */
     bool for_sandbox = call->route->function && (!strcmp(call->route->function, "sandbox_use") ||
                                                  !strcmp(call->route->function, "command_control"));
-    json_t *kept = admissions_find(call);
+    json_t *kept = description_cache_find(call);
     json_t *request =
         json_pack("{s:O,s:O*,s:O*,s:O*}", "params", call->params, "body", for_sandbox ? NULL : call->body,
                   "idempotency", call->queried ? NULL : call->idempotency, "stamp", json_get(kept, "stamp"));

@@ -64,17 +64,17 @@ static void on_authenticated(void *arg, const struct error *err, const struct re
     call_release(call);
 }
 
-void keyring_admit(struct call *call, const char *key, bool worker, call_step *next)
+void key_cache_check(struct call *call, const char *key, bool worker, call_step *next)
 {
     if (!key) {
         call_refuse(call, "unauthenticated", "Send a key, as Authorization: Bearer KEY.");
         return;
     }
     secret_hash(key, call->key_hash);
-    keyring_admit_hashed(call, worker, next);
+    key_cache_check_hashed(call, worker, next);
 }
 
-void keyring_admit_hashed(struct call *call, bool worker, call_step *next)
+void key_cache_check_hashed(struct call *call, bool worker, call_step *next)
 {
     struct admission admission = {call, worker, next};
     const struct known_key *slot = slot_of(call);
@@ -87,7 +87,7 @@ void keyring_admit_hashed(struct call *call, bool worker, call_step *next)
                   NULL, 0, on_authenticated, memcpy(xcalloc(sizeof admission), &admission, sizeof admission));
 }
 
-void keyring_learn(const struct call *call, const struct error *err)
+void key_cache_learn(const struct call *call, const struct error *err)
 {
     struct known_key *slot = slot_of(call);
     if (strcmp(slot->hash, call->key_hash) != 0)

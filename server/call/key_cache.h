@@ -5,8 +5,8 @@
 #include "server/call/call.h"
 
 /* Hashes the request's key into the call. Calls `next` if it is known and of the right kind; else refuses. */
-void keyring_admit(struct call *call, const char *key, bool worker, call_step *next);
+void key_cache_check(struct call *call, const char *key, bool worker, call_step *next);
 /* The same for a call that has its key's hash already. */
-void keyring_admit_hashed(struct call *call, bool worker, call_step *next);
+void key_cache_check_hashed(struct call *call, bool worker, call_step *next);
 /* Takes note of the database's refusal of a call. */
-void keyring_learn(const struct call *call, const struct error *err);
+void key_cache_learn(const struct call *call, const struct error *err);

@@ -5,7 +5,7 @@
 
 struct wait {
     struct call *call;
-    struct hub_listener topic, authority;
+    struct pubsub_listener topic, authority;
     struct timer *timer;
     bool woken, doubted;
     json_t *news;
@@ -47,14 +47,14 @@ static struct wait *wait_of(struct call *call)
                           .topic = {.on_wake = on_wake, .arg = wait},
                           .authority = {.on_wake = on_authority, .arg = wait},
                           .timer = timer_new(on_timer, wait)};
-    hub_listen(&wait->authority, "auth", call->tenant_id);
+    pubsub_listen(&wait->authority, "auth", call->tenant_id);
     return wait;
 }
 
 void wait_listen(struct call *call, const char *kind, const char *id)
 {
     if (!call->gone)
-        hub_listen(&wait_of(call)->topic, kind, id);
+        pubsub_listen(&wait_of(call)->topic, kind, id);
 }
 
 void wait_for(struct call *call, double seconds, void (*next)(struct call *call, json_t *news))
@@ -77,8 +77,8 @@ void wait_free(struct wait *wait)
 {
     if (!wait)
         return;
-    hub_leave(&wait->topic);
-    hub_leave(&wait->authority);
+    pubsub_leave(&wait->topic);
+    pubsub_leave(&wait->authority);
     timer_free(wait->timer);
     json_decref(wait->news);
     free(wait);

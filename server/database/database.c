@@ -16,7 +16,7 @@
 #define DEADLOCK_TRIES 5
 
 struct query {
-    struct lane_item item; /* first, so that the two pointers are the same */
+    struct fair_queue_item item; /* first, so that the two pointers are the same */
     const char *function;
     char *request;
     void *data;
@@ -37,7 +37,7 @@ static struct connection *pool;
 static struct postgres *listener;
 static char *listen_statement;
 static struct timer *pump;
-static TAILQ_HEAD(, lane_item) overflow = TAILQ_HEAD_INITIALIZER(overflow);
+static TAILQ_HEAD(, fair_queue_item) overflow = TAILQ_HEAD_INITIALIZER(overflow);
 static double down_since;
 static bool refused;
 
@@ -46,7 +46,7 @@ static const struct error unavailable = {"database_unavailable",
 
 static void finish(struct query *query, const struct error *err, const struct result *result)
 {
-    lanes_done(&query->item);
+    fair_queue_done(&query->item);
     if (query->done)
         query->done(query->arg, err, result ? result : &(struct result){0});
     free(query->request);
@@ -84,11 +84,11 @@ bool database_is_up(void)
 static void start_queries(void)
 {
     size_t share = (settings.connections + 1) / 2;
-    struct lane_item *item;
+    struct fair_queue_item *item;
     for (long i = 0; pool && i < settings.connections; i++) {
         if (!pool[i].usable || pool[i].query)
             continue;
-        if (!(item = lanes_take(share)))
+        if (!(item = fair_queue_take(share)))
             return;
         send_query(&pool[i], (struct query *)item);
     }
@@ -96,7 +96,7 @@ static void start_queries(void)
 
 static void fail_hopeless(void *arg)
 {
-    struct lane_item *item;
+    struct fair_queue_item *item;
     while ((item = TAILQ_FIRST(&overflow))) {
         TAILQ_REMOVE(&overflow, item, link);
         finish((struct query *)item,
@@ -108,7 +108,7 @@ static void fail_hopeless(void *arg)
     double patience = pool ? down_since + OUTAGE_PATIENCE_SECONDS - loop_now() : 0;
     if (patience > 0)
         timer_set(pump, patience);
-    while (patience <= 0 && (item = lanes_take(SIZE_MAX)))
+    while (patience <= 0 && (item = fair_queue_take(SIZE_MAX)))
         finish((struct query *)item, &unavailable, NULL);
 }
 
@@ -118,7 +118,7 @@ void database_call(const char *lane, const char *function, json_t *request, cons
     struct query *query = query_new(function, request, done, arg);
     if (data)
         query->data = memcpy(must(malloc(size + 1)), data, query->size = size);
-    bool added = lanes_add(lane, &query->item);
+    bool added = fair_queue_add(lane, &query->item);
     if (!added)
         TAILQ_INSERT_TAIL(&overflow, &query->item, link);
     if (!added || !database_is_up())
@@ -134,7 +134,7 @@ static void carry_out(const char *effects, json_t *policy)
         if (!strncmp(effect, "poke:", 5))
             worker_poke(effect + 5, policy);
         else if (*effect)
-            hub_publish(effect);
+            pubsub_publish(effect);
     }
 }
 
@@ -200,7 +200,7 @@ static void on_listener_connected(void *arg)
 static void on_listener_result(void *arg, const PGresult *rows)
 {
     if (rows)
-        hub_wake_all(); /* hints may have been missed */
+        pubsub_wake_all(); /* hints may have been missed */
 }
 
 static int check_hello(const struct error *failure, const json_t *hello, struct error *err)
@@ -246,7 +246,7 @@ static void on_hello(void *arg, const struct error *failure, const struct result
     listen_statement = xprintf("listen %s", json_str(result->more, "channel"));
     listener =
         postgres_new(settings.listen_url ? settings.listen_url : settings.url,
-                     &(struct postgres_events){on_listener_connected, on_listener_result, hub_hear}, NULL);
+                     &(struct postgres_events){on_listener_connected, on_listener_result, pubsub_hear}, NULL);
 }
 
 static void on_connected(void *arg)

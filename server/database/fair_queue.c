@@ -8,7 +8,7 @@
 
 struct lane {
     TAILQ_ENTRY(lane) turn;
-    TAILQ_HEAD(, lane_item) items;
+    TAILQ_HEAD(, fair_queue_item) items;
     size_t waiting, running;
     char *name;
 };
@@ -16,7 +16,7 @@ struct lane {
 static struct map lanes;
 static TAILQ_HEAD(, lane) turns = TAILQ_HEAD_INITIALIZER(turns); /* the lanes in which something waits */
 
-bool lanes_add(const char *name, struct lane_item *item)
+bool fair_queue_add(const char *name, struct fair_queue_item *item)
 {
     struct lane *lane = map_get(&lanes, name);
     if (!lane) {
@@ -38,7 +38,7 @@ bool lanes_add(const char *name, struct lane_item *item)
     return true;
 }
 
-struct lane_item *lanes_take(size_t share)
+struct fair_queue_item *fair_queue_take(size_t share)
 {
     struct lane *lane;
     TAILQ_FOREACH (lane, &turns, turn)
@@ -46,7 +46,7 @@ struct lane_item *lanes_take(size_t share)
             break;
     if (!lane)
         return NULL;
-    struct lane_item *item = TAILQ_FIRST(&lane->items);
+    struct fair_queue_item *item = TAILQ_FIRST(&lane->items);
     TAILQ_REMOVE(&lane->items, item, link);
     TAILQ_REMOVE(&turns, lane, turn);
     if (--lane->waiting)
@@ -55,7 +55,7 @@ struct lane_item *lanes_take(size_t share)
     return item;
 }
 
-void lanes_done(struct lane_item *item)
+void fair_queue_done(struct fair_queue_item *item)
 {
     struct lane *lane = TAKE(item->lane);
     if (!lane || --lane->running || lane->waiting)

@@ -5,14 +5,14 @@
 
 #include <stdbool.h>
 
-struct lane_item {
-    TAILQ_ENTRY(lane_item) link;
+struct fair_queue_item {
+    TAILQ_ENTRY(fair_queue_item) link;
     struct lane *lane;
 };
 
 /* False if the lane is full. */
-bool lanes_add(const char *name, struct lane_item *item);
+bool fair_queue_add(const char *name, struct fair_queue_item *item);
 /* The next item whose lane has fewer than `share` under way, or NULL. It counts as under way until
- * lanes_done. */
-struct lane_item *lanes_take(size_t share);
-void lanes_done(struct lane_item *item);
+ * fair_queue_done. */
+struct fair_queue_item *fair_queue_take(size_t share);
+void fair_queue_done(struct fair_queue_item *item);

@@ -14,7 +14,7 @@
 
 struct topic {
     TAILQ_ENTRY(topic) link;
-    TAILQ_HEAD(, hub_listener) listeners;
+    TAILQ_HEAD(, pubsub_listener) listeners;
     char *name;
 };
 
@@ -24,10 +24,10 @@ static char server_id[ID_SIZE];
 static json_t *unsent, *snapshot;
 static struct timer *notifier, *poller;
 
-void hub_listen(struct hub_listener *listener, const char *kind, const char *id)
+void pubsub_listen(struct pubsub_listener *listener, const char *kind, const char *id)
 {
     AUTO_FREE char *name = xprintf("%s:%s", kind, id);
-    hub_leave(listener);
+    pubsub_leave(listener);
     struct topic *topic = map_get(&topics, name);
     if (!topic) {
         topic = xcalloc(sizeof *topic);
@@ -40,7 +40,7 @@ void hub_listen(struct hub_listener *listener, const char *kind, const char *id)
     TAILQ_INSERT_TAIL(&topic->listeners, listener, link);
 }
 
-void hub_leave(struct hub_listener *listener)
+void pubsub_leave(struct pubsub_listener *listener)
 {
     struct topic *topic = TAKE(listener->topic);
     if (!topic)
@@ -54,36 +54,36 @@ void hub_leave(struct hub_listener *listener)
     free(topic);
 }
 
-void hub_wake(const char *name, json_t *news)
+void pubsub_wake(const char *name, json_t *news)
 {
     struct topic *topic = map_get(&topics, name);
-    struct hub_listener *listener;
+    struct pubsub_listener *listener;
     if (!topic)
         return;
     TAILQ_FOREACH (listener, &topic->listeners, link)
         listener->on_wake(listener->arg, news);
 }
 
-void hub_wake_all(void)
+void pubsub_wake_all(void)
 {
     struct topic *topic;
     TAILQ_FOREACH (topic, &all, link)
-        hub_wake(topic->name, NULL);
+        pubsub_wake(topic->name, NULL);
 }
 
-void hub_publish(const char *topic)
+void pubsub_publish(const char *topic)
 {
-    hub_wake(topic, NULL);
+    pubsub_wake(topic, NULL);
     if (json_object_size(unsent) < UNSENT_MAX)
         json_object_set_new(unsent, topic, json_true());
     timer_within(notifier, COALESCE_SECONDS);
 }
 
-void hub_hear(const char *payload)
+void pubsub_hear(const char *payload)
 {
     const char *space = strchr(payload, ' ');
     if (space && strncmp(payload, server_id, ID_SIZE - 1) != 0)
-        hub_wake(space + 1, NULL);
+        pubsub_wake(space + 1, NULL);
 }
 
 static void notify(void *arg)
@@ -104,7 +104,7 @@ static void on_changes(void *arg, const struct error *err, const struct result *
     snapshot = json_incref(json_get(result->more, "snapshot"));
     json_array_foreach (json_get(result->more, "topics"), i, topic)
         if (json_is_string(topic))
-            hub_wake(json_string_value(topic), NULL);
+            pubsub_wake(json_string_value(topic), NULL);
 }
 
 static void poll_changes(void *arg)
@@ -113,7 +113,7 @@ static void poll_changes(void *arg)
                   on_changes, NULL);
 }
 
-void hub_open(void)
+void pubsub_open(void)
 {
     id_random(server_id);
     unsent = json_object();
@@ -122,7 +122,7 @@ void hub_open(void)
     timer_set(poller, 0);
 }
 
-void hub_close(void)
+void pubsub_close(void)
 {
     timer_free(notifier);
     timer_free(poller);

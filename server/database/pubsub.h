@@ -6,24 +6,24 @@
 
 #include <jansson.h>
 
-struct hub_listener {
+struct pubsub_listener {
     /* Must not add or remove a listener. `news` is borrowed, and may be NULL. */
     void (*on_wake)(void *arg, json_t *news);
     void *arg;
     struct topic *topic;
-    TAILQ_ENTRY(hub_listener) link;
+    TAILQ_ENTRY(pubsub_listener) link;
 };
 
-void hub_open(void);
-void hub_close(void);
+void pubsub_open(void);
+void pubsub_close(void);
 
-void hub_listen(struct hub_listener *listener, const char *kind, const char *id);
-void hub_leave(struct hub_listener *listener);
+void pubsub_listen(struct pubsub_listener *listener, const char *kind, const char *id);
+void pubsub_leave(struct pubsub_listener *listener);
 
 /* Wakes listeners on every server. */
-void hub_publish(const char *topic);
+void pubsub_publish(const char *topic);
 /* These wake listeners on this server alone. */
-void hub_wake(const char *topic, json_t *news);
-void hub_wake_all(void);
+void pubsub_wake(const char *topic, json_t *news);
+void pubsub_wake_all(void);
 /* A notification from the database. */
-void hub_hear(const char *payload);
+void pubsub_hear(const char *payload);

@@ -14,7 +14,7 @@ static json_t **slot_of(const struct call *call)
     return &slots[sum % COUNT(slots)];
 }
 
-json_t *admissions_find(const struct call *call)
+json_t *description_cache_find(const struct call *call)
 {
     return call->route->flags & ROUTE_OWNED ? json_incref(*slot_of(call)) : NULL;
 }
@@ -30,7 +30,7 @@ static bool may_keep(const json_t *sandbox)
     return json_dumpb(sandbox, NULL, 0, JSON_COMPACT) <= DESCRIPTION_MAX;
 }
 
-void admissions_complete(const struct call *call, const json_t *kept, json_t *more)
+void description_cache_complete(const struct call *call, const json_t *kept, json_t *more)
 {
     if (!json_get(more, "as_of"))
         return;
@@ -47,7 +47,7 @@ void admissions_complete(const struct call *call, const json_t *kept, json_t *mo
     json_object_set_new(more, "sandbox", own);
 }
 
-void admissions_close(void)
+void description_cache_close(void)
 {
     for (size_t i = 0; i < COUNT(slots); i++)
         json_decref(TAKE(slots[i]));

@@ -6,8 +6,8 @@
 #include "server/call/call.h"
 
 /* {stamp, sandbox} for the call's scope, or NULL. It may be another scope's, whose stamp will not match. */
-json_t *admissions_find(const struct call *call);
+json_t *description_cache_find(const struct call *call);
 /* If the result admits to a sandbox, keeps its description or fills it in from `kept`. Either way `sandbox`
  * and its `env` are then the call's own. */
-void admissions_complete(const struct call *call, const json_t *kept, json_t *more);
-void admissions_close(void);
+void description_cache_complete(const struct call *call, const json_t *kept, json_t *more);
+void description_cache_close(void);

@@ -175,7 +175,7 @@ void worker_stream_open(struct call *call, const struct result *admitted, json_t
                                 .next = next};
     worker_token(json_str(worker, "id"), opening->token);
     call_hold(call);
-    guard_start(call);
+    access_watch_start(call);
     if (!opening->url || !evhttp_uri_get_host(opening->url) || !evhttp_uri_get_scheme(opening->url)) {
         give_up_or_retry(opening);
         return;

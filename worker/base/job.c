@@ -83,7 +83,7 @@ static void release(struct job *job)
 {
     TAILQ_REMOVE(&jobs, job, link);
     if (job->started)
-        job->spec.lane->running--;
+        job->spec.queue->running--;
     if (job->in) {
         event_free(job->readable);
         event_free(job->ended);
@@ -140,7 +140,7 @@ static void kill_child(pid_t pid)
 static int begin(struct job *job, struct error *err)
 {
     job->started = true;
-    job->spec.lane->running++;
+    job->spec.queue->running++;
     AUTO_CLOSE int pipe = fork_child(&job->spec, &job->pid, err);
     if (pipe < 0)
         return -1;
@@ -165,7 +165,7 @@ static void schedule(void *arg)
     struct job *job;
     struct error err;
     TAILQ_FOREACH (job, &jobs, link) {
-        if (!job->started && job->spec.lane->running < job->spec.lane->width && begin(job, &err)) {
+        if (!job->started && job->spec.queue->running < job->spec.queue->width && begin(job, &err)) {
             finish(job, NULL, &err); /* this may change the list, and schedules again */
             return;
         }

@@ -3,16 +3,16 @@
 
 #include "paddock/base/error.h"
 
-/* Jobs of one lane run at most `width` at a time, in order. Declare one as `static struct job_lane l =
+/* Jobs of one queue run at most `width` at a time, in order. Declare one as `static struct job_queue q =
  * {.width = 2}`. */
-struct job_lane {
+struct job_queue {
     int width, running;
 };
 
 struct job;
 
 struct job_spec {
-    struct job_lane *lane;
+    struct job_queue *queue;
     /* Runs in the child, which has a copy of the worker's memory and only the standard descriptors. It adds
      * members to `result` and returns 0, or fails. */
     int (*run)(void *arg, json_t *result, struct error *err);

@@ -139,7 +139,7 @@ static int dispatch(struct http_request *request, struct error *err)
         return 0;
     }
     if (!strcmp(http_method(request), "POST") && !strcmp(http_path(request), "/snapshot")) {
-        snapshot_serve(request);
+        snapshot_jobs_serve(request);
         return 0;
     }
     for (size_t i = 0; i < COUNT(routes); i++) {

@@ -24,7 +24,7 @@ struct fetch {
 };
 
 static TAILQ_HEAD(, fetch) fetches = TAILQ_HEAD_INITIALIZER(fetches);
-static struct job_lane writers = {.width = 2};
+static struct job_queue writers = {.width = 2};
 
 static int get_piece(struct http_session *session, const json_t *order, off_t offset, struct frame *piece,
                      struct error *err)
@@ -138,7 +138,7 @@ void move_sync(const json_t *answer)
         fetch->order = json_incref(order);
         TAILQ_INSERT_TAIL(&fetches, fetch, link);
         fetch->job = job_start(
-            &(struct job_spec){.lane = &writers, .run = copy_disk, .on_done = on_copied, .arg = fetch});
+            &(struct job_spec){.queue = &writers, .run = copy_disk, .on_done = on_copied, .arg = fetch});
     }
 }
 

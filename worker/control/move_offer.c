@@ -23,7 +23,7 @@ struct piece {
 };
 
 static json_t *offers;
-static struct job_lane readers = {.width = 4};
+static struct job_queue readers = {.width = 4};
 static const struct error unreadable = {"internal", "The disk cannot be read."};
 
 bool move_is_order(const json_t *order)
@@ -107,7 +107,7 @@ bool move_serve(struct http_request *request)
         *piece = (struct piece){request, json_incref(offer), strtoll(http_path(request) + 6, NULL, 10), NULL};
         http_own(request, on_close, piece);
         piece->job = job_start(
-            &(struct job_spec){.lane = &readers, .run = find_extents, .on_done = send_piece, .arg = piece});
+            &(struct job_spec){.queue = &readers, .run = find_extents, .on_done = send_piece, .arg = piece});
         return true;
     }
     return false;

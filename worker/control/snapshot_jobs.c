@@ -20,8 +20,8 @@ struct task {
 };
 
 static TAILQ_HEAD(, task) tasks = TAILQ_HEAD_INITIALIZER(tasks);
-/* A task is not handed to the lane before there is room, as its sandbox would be held up meanwhile. */
-static struct job_lane lane = {.width = 6};
+/* A task is not handed to the queue before there is room, as its sandbox would be held up meanwhile. */
+static struct job_queue queue = {.width = 6};
 static int started;
 
 static void destroy(struct task *task)
@@ -82,12 +82,12 @@ static int run(void *arg, json_t *result, struct error *err)
 
 static void start(struct task *task)
 {
-    if (started == lane.width)
+    if (started == queue.width)
         return;
     started++;
     task->started = true;
     task->sandbox->job = job_start(&(struct job_spec){
-        .lane = &lane, .run = run, .on_progress = on_progress, .on_done = on_done, .arg = task});
+        .queue = &queue, .run = run, .on_progress = on_progress, .on_done = on_done, .arg = task});
 }
 
 static void advance_rewrite(struct task *task, struct sandbox *sandbox)
@@ -102,7 +102,7 @@ static void advance_rewrite(struct task *task, struct sandbox *sandbox)
         instance_end(sandbox, "cancelled");
 }
 
-bool snapshot_take_turn(struct sandbox *sandbox)
+bool snapshot_jobs_take_turn(struct sandbox *sandbox)
 {
     struct task *task = TAILQ_FIRST(&tasks);
     while (task && task->sandbox != sandbox)
@@ -179,7 +179,7 @@ static void on_close(void *arg)
         finish(task, NULL, NULL);
 }
 
-void snapshot_serve(struct http_request *request)
+void snapshot_jobs_serve(struct http_request *request)
 {
     struct task *task = xcalloc(sizeof *task);
     task->http = request;
@@ -187,7 +187,7 @@ void snapshot_serve(struct http_request *request)
     http_read_body(request, MIB, on_body);
 }
 
-void snapshot_close(void)
+void snapshot_jobs_close(void)
 {
     TAILQ_FOREACH_SAFE (task, &tasks, link) {
         leave_list(task);

@@ -29,7 +29,7 @@ static json_t *reported_busy;
 static unsigned long successes;
 static bool in_flight, again, failing;
 
-static struct job_lane erasures = {.width = 1};
+static struct job_queue erasures = {.width = 1};
 static json_t *memories_to_erase; /* not NULL while a job has them */
 
 static json_t *list_busy(void)
@@ -101,7 +101,7 @@ static void obey(const json_t *answer)
             command_reconcile(order);
     if (!memories_to_erase && json_array_size(json_get(answer, "delete_memories"))) {
         memories_to_erase = json_incref(json_get(answer, "delete_memories"));
-        job_start(&(struct job_spec){.lane = &erasures,
+        job_start(&(struct job_spec){.queue = &erasures,
                                      .run = erase_memories,
                                      .on_progress = on_memories_erased,
                                      .on_done = on_erasures_done});

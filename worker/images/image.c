@@ -49,7 +49,7 @@ static char *folder;
 static TAILQ_HEAD(, stored) images = TAILQ_HEAD_INITIALIZER(images);
 static TAILQ_HEAD(, order) orders = TAILQ_HEAD_INITIALIZER(orders);
 static TAILQ_HEAD(, removal) removals = TAILQ_HEAD_INITIALIZER(removals);
-static struct job_lane fetch_lane = {.width = 3}, removal_lane = {.width = 1};
+static struct job_queue fetch_queue = {.width = 3}, removal_queue = {.width = 1};
 
 static bool is_hex(const char *text)
 {
@@ -116,7 +116,7 @@ static void discard(const char *path)
     removal->path = xstrdup(path);
     TAILQ_INSERT_TAIL(&removals, removal, link);
     job_start(&(struct job_spec){
-        .lane = &removal_lane, .run = removal_run, .on_done = removal_done, .arg = removal});
+        .queue = &removal_queue, .run = removal_run, .on_done = removal_done, .arg = removal});
 }
 
 static void remove_image(struct stored *stored)
@@ -208,7 +208,7 @@ static void order_start(json_t *wanted)
     else if (lookup(digest))
         report(order, "ready", NULL);
     else
-        order->job = job_start(&(struct job_spec){.lane = &fetch_lane,
+        order->job = job_start(&(struct job_spec){.queue = &fetch_queue,
                                                   .run = order_run,
                                                   .on_progress = order_progress,
                                                   .on_done = order_done,

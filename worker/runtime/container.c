@@ -41,7 +41,7 @@ static int enter_namespace(const json_t *record, struct error *err)
     /* The runtime would hand these to the container. */
     unsetenv("NOTIFY_SOCKET");
     unsetenv("LISTEN_FDS");
-    if (stage_enter(err))
+    if (mounts_enter(err))
         return -1;
     /* crun refuses a hybrid of cgroups v1 and v2. A host that is not one has nothing mounted here. */
     if (runtime_is(record, "crun"))
@@ -87,7 +87,7 @@ int container_launch(const json_t *plan, json_t *result, struct error *err)
 {
     char name[NAME_SIZE];
     unsigned first_id;
-    if (enter_namespace(plan, err) || stage_build(plan, &first_id, err))
+    if (enter_namespace(plan, err) || mounts_build(plan, &first_id, err))
         return -1;
     json_auto_t *config = oci_config(plan, name_of(plan, name), first_id, runtime_is(plan, "runsc"), err);
     AUTO_FREE char *text = config ? json_print(config) : NULL;

@@ -34,7 +34,7 @@
 #define BASE STAGE "/private/base"
 #define FORK STAGE "/private/fork"
 
-int stage_enter(struct error *err)
+int mounts_enter(struct error *err)
 {
     if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL))
         return fail_errno(err, "make a mount namespace");
@@ -229,7 +229,7 @@ static int keep_namespace(int namespace, struct error *err)
                : 0;
 }
 
-int stage_build(const json_t *plan, unsigned *first_id, struct error *err)
+int mounts_build(const json_t *plan, unsigned *first_id, struct error *err)
 {
     const char *scope_id = json_str(plan, "scope_id"), *digest = json_str(plan, "image");
     const char *root = strchr(digest, ':') ? strchr(digest, ':') + 1 : digest;

@@ -20,10 +20,10 @@
 #define HELLO_SECONDS 30
 #define RETRY_SECONDS 5
 
-static struct job_lane launches = {.width = 8}, handovers = {.width = 8}, removals = {.width = 8},
-                       unpacks = {.width = 4};
+static struct job_queue launches = {.width = 8}, handovers = {.width = 8}, removals = {.width = 8},
+                        unpacks = {.width = 4};
 /* A fork may have to wait for its base, and must not hold up other launches meanwhile. */
-static struct job_lane forks = {.width = 8};
+static struct job_queue forks = {.width = 8};
 
 static void set_state(struct sandbox *sandbox, enum sandbox_state state)
 {
@@ -184,7 +184,7 @@ bool instance_hand_over(struct sandbox *blank, const char *scope_id, json_int_t 
     json_object_set_new(blank->record, "generation", json_integer(generation));
     instance_note(blank, "scope_id", json_string(scope_id));
     start_job(blank, NULL,
-              (struct job_spec){.lane = &handovers, .run = sync_disks, .on_done = on_handed_over});
+              (struct job_spec){.queue = &handovers, .run = sync_disks, .on_done = on_handed_over});
     return true;
 }
 
@@ -229,7 +229,7 @@ static void launch(struct sandbox *sandbox)
     json_object_update(plan, sandbox->record);
     json_object_set(plan, "base", json_get(spec, "base"));
     start_job(sandbox, plan,
-              (struct job_spec){.lane = json_get(spec, "base") ? &forks : &launches,
+              (struct job_spec){.queue = json_get(spec, "base") ? &forks : &launches,
                                 .run = run_launch,
                                 .on_done = on_launched});
 }
@@ -269,7 +269,8 @@ static void remove_container(struct sandbox *sandbox)
 {
     json_t *plan = json_pack("{s:s,s:b}", "scope_id", sandbox->scope_id, "erase", sandbox->erase);
     json_object_update(plan, sandbox->record);
-    start_job(sandbox, plan, (struct job_spec){.lane = &removals, .run = run_removal, .on_done = on_removed});
+    start_job(sandbox, plan,
+              (struct job_spec){.queue = &removals, .run = run_removal, .on_done = on_removed});
 }
 
 static int run_skills(void *arg, json_t *result, struct error *err)
@@ -298,7 +299,7 @@ static void serve_waiters(struct sandbox *sandbox)
         return;
     }
     start_job(sandbox, json_pack("{s:O,s:O*}", "wanted", wanted, "shown", shown),
-              (struct job_spec){.lane = &unpacks, .run = run_skills, .on_done = on_skills});
+              (struct job_spec){.queue = &unpacks, .run = run_skills, .on_done = on_skills});
     instance_note(sandbox, "skills", json_null()); /* unknown, until the job has succeeded */
 }
 

@@ -46,7 +46,7 @@ static void destroy(struct sandbox *sandbox)
 static void take_turn(void *arg)
 {
     struct sandbox *sandbox = arg;
-    if (sandbox->job || snapshot_take_turn(sandbox))
+    if (sandbox->job || snapshot_jobs_take_turn(sandbox))
         return;
     bool idle = TAILQ_EMPTY(&sandbox->waiters) && !sandbox->command_count && !sandbox->stream_count;
     if (idle && sandbox->state == SANDBOX_STOPPED && !sandbox->unreported_events && !sandbox->erase) {

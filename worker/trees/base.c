@@ -27,7 +27,7 @@
 
 static struct timer *timer; /* NULL once closed */
 static json_t *needs;       /* {asked, stale, used, alive}, while a tidying is under way */
-static struct job_lane removals = {.width = 1};
+static struct job_queue removals = {.width = 1};
 
 /* A base's name has it, so none is trusted after a crash of the host, and none need be synced. */
 static const char *boot_id(void)
@@ -138,7 +138,7 @@ static void on_needs(void *arg, const struct http_reply *reply)
         return;
     }
     json_object_update(needs, reply->body);
-    job_start(&(struct job_spec){.lane = &removals, .run = tidy, .on_done = on_tidied});
+    job_start(&(struct job_spec){.queue = &removals, .run = tidy, .on_done = on_tidied});
 }
 
 static void ask(void *arg)

@@ -66,7 +66,7 @@ static int remove_draft(struct error *err)
 int view_mount(struct view *view, bool alone, struct error *err)
 {
     const json_t *order = view->work->order;
-    if (stage_enter(err) || file_make_folder(VIEW, 0700, err))
+    if (mounts_enter(err) || file_make_folder(VIEW, 0700, err))
         return -1;
     if (mount("tmpfs", VIEW, "tmpfs", HARMLESS, "mode=700,size=64k") || mkdir(VIEW_JAIL, 0555) ||
         mkdir(SHOWN, 0555) || mkdir(VIEW_EMPTY, 0555) || mkdir(LOWER, 0700) ||

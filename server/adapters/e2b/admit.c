@@ -82,7 +82,7 @@ static void admit_token(struct call *call, call_step *next)
     else if (type && strchr(call->route->path, '.') && strcasestr(type, "proto"))
         call_refuse(call, "unsupported_type", "Only Connect's JSON codec is served.");
     else
-        keyring_admit_hashed(call, false, next);
+        key_cache_check_hashed(call, false, next);
 }
 
 /* Some SDKs insist that a key starts with e2b_, so that may stand for pk_. */
@@ -98,7 +98,7 @@ static void admit_key(struct call *call, call_step *next)
                                   (int)strcspn(given, " \t") - (renamed ? 3 : 0), given + (renamed ? 3 : 0));
     if (json_get(call->params, "sandbox"))
         json_object_set_new(call->params, "scope", scope_of(json_str(call->params, "sandbox")));
-    keyring_admit(call, key, false, next);
+    key_cache_check(call, key, false, next);
 }
 
 /* Whether it is for a port of the sandbox's own: by header, or by a host named PORT-ID.DOMAIN. */

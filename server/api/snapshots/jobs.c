@@ -170,7 +170,7 @@ static void on_begun(struct call *call, const struct result *result)
     take_step(call);
     if (call->wants_events && !call->gone) {
         call_events_begin(call);
-        guard_start(call);
+        access_watch_start(call);
         wait_listen(call, "job", json_str(job->plan, "job_id"));
         wait_for(call, PROGRESS_SECONDS, ask_for_progress);
     }
