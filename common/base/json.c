@@ -11,6 +11,16 @@
 
 #define REAL_SIZE 32
 
+int json_parse(const json_t *value, const char *what, struct error *err, const char *format, ...)
+{
+    json_error_t fault;
+    va_list arguments;
+    va_start(arguments, format);
+    int failed = json_vunpack_ex((json_t *)value, &fault, 0, format, arguments);
+    va_end(arguments);
+    return failed ? fail(err, "internal", "%s is malformed: %s", what, fault.text) : 0;
+}
+
 json_t *json_get(const json_t *object, const char *key)
 {
     json_t *value = json_object_get(object, key);

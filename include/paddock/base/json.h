@@ -1,8 +1,14 @@
 /* Short forms for reading and building jansson values. */
 #pragma once
 
+#include "paddock/base/error.h"
+
 #include <jansson.h>
 #include <stdbool.h>
+
+/* For what crosses a boundary: json_unpack, so a missing or mistyped member is an error. `what` names the
+ * value in its message, as in "the sandbox's description". The results are borrowed. */
+MUST_CHECK int json_parse(const json_t *value, const char *what, struct error *err, const char *format, ...);
 
 /* Members of an object. A missing or mistyped one gives NULL, "", 0 or false; so does a NULL object. */
 json_t *json_get(const json_t *object, const char *key); /* JSON null counts as missing */
