@@ -22,7 +22,7 @@ AS_ROOT := deploy/as-root.sh
 PROVE = env CPPFLAGS='$(CPPFLAGS_ALL)' prove --norc --timer --exec tests/job.sh
 PYTEST := PYTHONDONTWRITEBYTECODE=1 build/venv/bin/python -m pytest
 
-LINT_JOBS := $(addprefix lint/,clang-tidy mypy tsc eslint clang-format ruff shellcheck banned)
+LINT_JOBS := $(addprefix lint/,clang-tidy mypy tsc eslint clang-format ruff shellcheck banned layers)
 UNIT_JOBS := $(patsubst tests/%.c,build/asan/%,$(wildcard tests/unit/*.c))
 FUZZ_JOBS := $(patsubst tests/%.c,build/fuzz/%,$(wildcard tests/fuzz/*.c))
 SQL_JOBS := $(wildcard tests/sql/*.sql)
@@ -61,6 +61,7 @@ test-s3: ## test snapshots against SeaweedFS, a real S3 service, on a network wi
 
 lint: ## run the linters
 	@deploy/setup.sh test
+	@$(SUBMAKE) programs
 	@$(PROVE) -j$(JOBS) $(LINT_JOBS)
 
 format: ## lay out the C and Python sources
@@ -117,6 +118,7 @@ fuzz-%:
 sql-%: build/paddock
 	@$(AS_ROOT) $(PROVE) tests/sql/$*.sql
 
+lint-layers: programs
 lint-%:
 	@$(PROVE) lint/$*
 
