@@ -101,7 +101,7 @@ def test_a_circle_within_a_folder_fails(tmp_path):
 
 
 def test_a_folder_that_the_table_does_not_name_fails_and_prefixes_choose_among_faults(tmp_path):
-    sources = {"server/call/more/a.c": "", "worker/utils/b.h": ""}
+    sources = {"server/call/more/a.c": "", "worker/utils/b.h": "", "cli/main.c": ""}
     assert len(lint(tmp_path, sources)) == 2
     assert lint(tmp_path, sources, "cli/") == []
     assert lint(tmp_path, sources, "cli/", "worker/") == [
