@@ -173,10 +173,10 @@ static int mount_root(const json_t *plan, const char *root, int map, int upper_m
 /* A fork's workspace/ holds only its changes, so the overlay is mounted in its place. */
 static int mount_fork(const json_t *plan, int map, int upper_map, struct error *err)
 {
-    AUTO_WORK struct work work = work_open(plan);
+    AUTO_TREE_JOB struct tree_job job = tree_job_open(plan);
     char base[PATH_MAX];
     struct statvfs status;
-    if (base_fetch(&work, base, err) || bind_to(PATH("%s/" BASE_FILES, base), BASE, map, false, err) ||
+    if (base_fetch(&job, base, err) || bind_to(PATH("%s/" BASE_FILES, base), BASE, map, false, err) ||
         file_make_folder(RAW_DISK "/" VIEW_OVERLAY_WORK_NAME, 0700, err) ||
         bind_to(RAW_DISK, FORK, upper_map, true, err))
         return -1;

@@ -39,45 +39,46 @@ static const char *boot_id(void)
     return id;
 }
 
-static int fill(struct work *work, const char *tree, const char *folder, const char *draft, struct error *err)
+static int fill(struct tree_job *job, const char *tree, const char *folder, const char *draft,
+                struct error *err)
 {
     AUTO_MANIFEST struct manifest manifest = {0};
     AUTO_FREE char *root = NULL;
-    if (download_manifest(work, tree, &manifest, &root, err) || file_make_folder(draft, 0755, err))
+    if (download_manifest(job, tree, &manifest, &root, err) || file_make_folder(draft, 0755, err))
         return -1;
     AUTO_CLOSE int workspace = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO_CLOSE int top = beneath_root(work, workspace, root, true, err);
-    if (top < 0 || plant_tree(&(struct plant){work, top, &(struct manifest){0}, &manifest, tree, NULL}, err))
+    AUTO_CLOSE int top = beneath_root(job, workspace, root, true, err);
+    if (top < 0 || plant_tree(&(struct plant){job, top, &(struct manifest){0}, &manifest, tree, NULL}, err))
         return -1;
-    cache_seed(work, PATH("%s/" BASE_CACHE, folder), root, top, &manifest);
+    cache_seed(job, PATH("%s/" BASE_CACHE, folder), root, top, &manifest);
     return 0;
 }
 
-static int unpack(struct work *work, const char *tree, const char *folder, struct error *err)
+static int unpack(struct tree_job *job, const char *tree, const char *folder, struct error *err)
 {
     const char *draft = PATH("%s/draft", folder);
     struct error ignored;
     if (!access(draft, F_OK) && process_remove_tree(draft, err))
         return -1;
-    if (!fill(work, tree, folder, draft, err))
+    if (!fill(job, tree, folder, draft, err))
         return rename(draft, PATH("%s/" BASE_FILES, folder)) ? fail_errno(err, "name a fork's base") : 0;
     /* It may be what filled the host's disk, and would stay for as long as the fork does. */
     (void)!process_remove_tree(draft, &ignored);
     return -1;
 }
 
-int base_fetch(struct work *work, char folder[PATH_MAX], struct error *err)
+int base_fetch(struct tree_job *job, char folder[PATH_MAX], struct error *err)
 {
-    const char *tree = json_str(work->order, "base");
+    const char *tree = json_str(job->order, "base");
     if (!id_valid(tree))
         return fail(err, "invalid_request", "The base is not a UUID.");
-    file_path(folder, "%s/%s.%s.%u.%u", BASES, tree, boot_id(), work->uid, work->gid);
+    file_path(folder, "%s/%s.%s.%u.%u", BASES, tree, boot_id(), job->uid, job->gid);
     if (file_make_folder(folder, 0700, err))
         return -1;
     AUTO_CLOSE int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (lock < 0 || flock(lock, LOCK_EX) || futimens(lock, NULL))
         return fail_errno(err, "lock a fork's base");
-    return access(PATH("%s/" BASE_FILES, folder), F_OK) ? unpack(work, tree, folder, err) : 0;
+    return access(PATH("%s/" BASE_FILES, folder), F_OK) ? unpack(job, tree, folder, err) : 0;
 }
 
 static json_t *list_bases(void)

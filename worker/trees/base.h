@@ -2,7 +2,7 @@
 #pragma once
 
 #include "paddock/base/file.h"
-#include "worker/uplink/work.h"
+#include "worker/uplink/tree_job.h"
 
 /* In a base's folder. */
 #define BASE_FILES "files" /* stands for /workspace */
@@ -11,7 +11,7 @@
 #define BASE_OVERLAY_OPTIONS "index=off,metacopy=off,redirect_dir=on,xino=on"
 
 /* Unpacks the order's `base` unless it is here, and gives its folder. Blocks: call it in a job. */
-MUST_CHECK int base_fetch(struct work *work, char folder[PATH_MAX], struct error *err);
+MUST_CHECK int base_fetch(struct tree_job *job, char folder[PATH_MAX], struct error *err);
 
 /* Removes, from time to time, the bases that nothing needs. */
 void base_open(void);

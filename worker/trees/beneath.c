@@ -34,7 +34,7 @@ bool beneath_resolves(int folder, const char *path)
     return false;
 }
 
-int beneath_root(const struct work *work, int workspace, const char *root, bool make, struct error *err)
+int beneath_root(const struct tree_job *job, int workspace, const char *root, bool make, struct error *err)
 {
     AUTO_FREE char *copy = xstrdup(root + strnlen(root, strlen(WORKSPACE)));
     AUTO_CLOSE int folder = beneath_open(workspace, "", O_RDONLY | O_DIRECTORY);
@@ -43,7 +43,7 @@ int beneath_root(const struct work *work, int workspace, const char *root, bool 
         AUTO_CLOSE int parent = TAKE_FD(folder);
         if (make &&
             (mkdirat(parent, name, 0755) ? errno != EEXIST
-                                         : fchownat(parent, name, work->uid, work->gid, AT_SYMLINK_NOFOLLOW)))
+                                         : fchownat(parent, name, job->uid, job->gid, AT_SYMLINK_NOFOLLOW)))
             break;
         folder = beneath_open(parent, name, O_RDONLY | O_DIRECTORY);
     }

@@ -1,7 +1,7 @@
 /* The only way in which a job opens a tenant's paths: below a descriptor, and through no link. */
 #pragma once
 
-#include "worker/uplink/work.h"
+#include "worker/uplink/tree_job.h"
 
 #define WORKSPACE "/workspace"
 
@@ -11,5 +11,5 @@ int beneath_open(int folder, const char *path, int flags);
 bool beneath_resolves(int folder, const char *path);
 /* Opens a snapshot's root, given the workspace. With `make`, what is missing is made, as the image's user's;
  * without, that fails with `file_not_found`. */
-MUST_CHECK int beneath_root(const struct work *work, int workspace, const char *root, bool make,
+MUST_CHECK int beneath_root(const struct tree_job *job, int workspace, const char *root, bool make,
                             struct error *err);

@@ -78,7 +78,7 @@ void cache_save(const char *path, const char *root, const struct manifest *manif
     evbuffer_free(entries);
 }
 
-void cache_seed(struct work *work, const char *path, const char *root, int folder,
+void cache_seed(struct tree_job *job, const char *path, const char *root, int folder,
                 const struct manifest *known)
 {
     AUTO_MANIFEST struct manifest found = {0};
@@ -87,7 +87,7 @@ void cache_seed(struct work *work, const char *path, const char *root, int folde
     clock_getres(CLOCK_REALTIME_COARSE, &tick);
     usleep(2 * tick.tv_nsec / 1000); /* so that the newest files are in the past */
     int64_t scanned_at = cache_now();
-    if (scan_tree(work, folder, &found, &err))
+    if (scan_tree(job, folder, &found, &err))
         return;
     for (size_t i = 0; i < found.count; i++) {
         struct manifest_entry *entry = &found.entries[i];

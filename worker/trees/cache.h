@@ -3,7 +3,7 @@
 #pragma once
 
 #include "paddock/protocol/frame.h"
-#include "worker/uplink/work.h"
+#include "worker/uplink/tree_job.h"
 
 #define AUTO_CACHE __attribute__((cleanup(cache_clear)))
 
@@ -21,5 +21,5 @@ int64_t cache_now(void);
 void cache_save(const char *path, const char *root, const struct manifest *manifest, int64_t scanned_at,
                 const struct frame *git);
 /* Saves one for a tree that was just made from `known`, and that nothing else can have changed. */
-void cache_seed(struct work *work, const char *path, const char *root, int folder,
+void cache_seed(struct tree_job *job, const char *path, const char *root, int folder,
                 const struct manifest *known);

@@ -11,9 +11,9 @@
 #include <string.h>
 #include <unistd.h>
 
-const char *capture_cache_path(const struct work *work)
+const char *capture_cache_path(const struct tree_job *job)
 {
-    return json_is(work->order, "root", WORKSPACE) ? VIEW_DISK "/workspace-cache" : VIEW_DISK "/folder-cache";
+    return json_is(job->order, "root", WORKSPACE) ? VIEW_DISK "/workspace-cache" : VIEW_DISK "/folder-cache";
 }
 
 /* Nothing in a sandbox can set a ctime, so it shows a change that keeps the size and the mtime. */
@@ -52,7 +52,7 @@ static int clean_pages(struct error *err)
 }
 
 /* Gives the number of files that it had to hash, or -1. */
-static ssize_t hash_files(struct work *work, struct capture *capture, const struct manifest *known,
+static ssize_t hash_files(struct tree_job *job, struct capture *capture, const struct manifest *known,
                           struct error *err)
 {
     struct manifest *manifest = &capture->manifest;
@@ -67,7 +67,7 @@ static ssize_t hash_files(struct work *work, struct capture *capture, const stru
             content_adopt(entry, manifest_find(manifest, entry->target));
             continue;
         }
-        work_progress(work, "hashing", done, total);
+        tree_job_progress(job, "hashing", done, total);
         AUTO_CLOSE int fd = beneath_open(capture->root, entry->path, O_RDONLY);
         if (content_hash(fd, entry, err))
             return -1;
@@ -88,17 +88,17 @@ static bool is_same_tree(const struct manifest *a, const struct manifest *b)
 
 int capture_take(struct view *view, bool with_git, struct capture *capture, struct error *err)
 {
-    struct work *work = view->work;
-    const char *root = json_str(work->order, "root"), *path = capture_cache_path(work);
+    struct tree_job *job = view->job;
+    const char *root = json_str(job->order, "root"), *path = capture_cache_path(job);
     AUTO_CACHE struct cache cache = {0};
     int64_t scanned_at = cache_now();
-    if ((capture->root = beneath_root(work, view->workspace, root, false, err)) < 0)
+    if ((capture->root = beneath_root(job, view->workspace, root, false, err)) < 0)
         return strcmp(err->code, "file_not_found") ? -1 : 0;
-    if (scan_tree(work, capture->root, &capture->manifest, err))
+    if (scan_tree(job, capture->root, &capture->manifest, err))
         return -1;
     if (!cache_load(&cache, path, root) && *view->base)
         cache_load(&cache, PATH("%s/" BASE_CACHE, view->base), root);
-    ssize_t hashed = hash_files(work, capture, &cache.manifest, err);
+    ssize_t hashed = hash_files(job, capture, &cache.manifest, err);
     if (hashed < 0)
         return -1;
 
@@ -108,7 +108,7 @@ int capture_take(struct view *view, bool with_git, struct capture *capture, stru
     if (git_holds) {
         capture->git = cache.git;
         cache.git = (struct frame){0};
-    } else if (with_git && git_state_read(work, &capture->manifest, &capture->git, err)) {
+    } else if (with_git && git_state_read(job, &capture->manifest, &capture->git, err)) {
         return -1;
     }
     if (hashed || !same || (with_git && !git_holds))

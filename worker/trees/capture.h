@@ -19,4 +19,4 @@ struct capture {
 MUST_CHECK int capture_take(struct view *view, bool with_git, struct capture *capture, struct error *err);
 void capture_clear(struct capture *capture);
 /* Where the scope's cache for the job's root is. */
-const char *capture_cache_path(const struct work *work);
+const char *capture_cache_path(const struct tree_job *job);

@@ -1,7 +1,7 @@
 /* Reads and hashes the contents of files. */
 #pragma once
 
-#include "worker/uplink/work.h"
+#include "worker/uplink/tree_job.h"
 
 /* Reads exactly this part of a file below the root. */
 MUST_CHECK int content_read(int root, const char *path, uint64_t offset, void *data, size_t size,

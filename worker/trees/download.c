@@ -32,7 +32,7 @@ static int read_span(const struct download *download, const char *url, const str
     const struct place *last = &places[count - 1];
     struct http_fetch fetch = {
         .method = "GET", .start = places->start, .length = last->start + last->size - places->start};
-    int result = work_transfer(download->work, url, &fetch, err);
+    int result = tree_job_transfer(download->job, url, &fetch, err);
     AUTO_FREE char *span = fetch.reply;
     for (const struct place *place = places; !result && place <= last; place++) {
         size_t offset = place->start - places->start;
@@ -53,8 +53,8 @@ static int read_batch(const struct download *download, const struct piece *piece
     AUTO_FREE struct place *places = xcalloc(count * sizeof *places);
     for (size_t i = 0; i < count; i++)
         digests[i] = *pieces[i].digest;
-    json_auto_t *where =
-        work_ask(download->work, "locate", json_pack("{s:s}", "tree", download->tree), digests, count, err);
+    json_auto_t *where = tree_job_ask(download->job, "locate", json_pack("{s:s}", "tree", download->tree),
+                                      digests, count, err);
     const json_t *packs = json_get(where, "packs");
     if (!where)
         return -1;
@@ -89,7 +89,7 @@ static int read_pieces(const struct download *download, const struct piece *piec
         while (end < count && end - first < BATCH_PIECES && size < BATCH_BYTES)
             size += pieces[end++].size;
         if (pieces->entry)
-            work_progress(download->work, "fetching", done, total);
+            tree_job_progress(download->job, "fetching", done, total);
         if (read_batch(download, pieces + first, end - first, err))
             return -1;
         done += size;
@@ -121,10 +121,10 @@ static int copy_chunk(void *file, const struct piece *piece, const void *data, s
     return 0;
 }
 
-int download_file(struct work *work, const char *tree, const struct manifest_entry *file, void *data,
+int download_file(struct tree_job *job, const char *tree, const struct manifest_entry *file, void *data,
                   struct error *err)
 {
-    return download_files(&(struct download){work, tree, copy_chunk, data}, &file, 1, err);
+    return download_files(&(struct download){job, tree, copy_chunk, data}, &file, 1, err);
 }
 
 /* A page's `offset` is its number. */
@@ -147,10 +147,10 @@ static int join_page(struct manifest *manifest, const struct manifest *page, str
     return 0;
 }
 
-int download_manifest(struct work *work, const char *tree, struct manifest *manifest, char **root,
+int download_manifest(struct tree_job *job, const char *tree, struct manifest *manifest, char **root,
                       struct error *err)
 {
-    json_auto_t *about = work_ask(work, "tree", json_pack("{s:s}", "tree", tree), NULL, 0, err);
+    json_auto_t *about = tree_job_ask(job, "tree", json_pack("{s:s}", "tree", tree), NULL, 0, err);
     size_t size = 0;
     AUTO_FREE struct digest *digests = about ? json_unbase64(json_get(about, "pages"), &size) : NULL;
     size_t count = size / sizeof *digests;
@@ -160,7 +160,7 @@ int download_manifest(struct work *work, const char *tree, struct manifest *mani
     AUTO_FREE struct manifest *pages = xcalloc((count + 1) * sizeof *pages);
     for (size_t i = 0; i < count; i++)
         pieces[i] = (struct piece){.digest = &digests[i], .offset = i, .size = MIB};
-    int result = read_pieces(&(struct download){work, tree, decode_page, pages}, pieces, count, err);
+    int result = read_pieces(&(struct download){job, tree, decode_page, pages}, pieces, count, err);
     for (size_t i = 0; i < count; i++) {
         result = result ? result : join_page(manifest, &pages[i], err);
         manifest_clear(&pages[i]);

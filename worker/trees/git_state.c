@@ -42,10 +42,11 @@ static json_t *vet(const json_t *head)
                      index);
 }
 
-int git_state_read(struct work *work, const struct manifest *manifest, struct frame *state, struct error *err)
+int git_state_read(struct tree_job *job, const struct manifest *manifest, struct frame *state,
+                   struct error *err)
 {
-    AUTO_JAIL struct jail jail = {.work = work, .folder = VIEW_JAIL};
-    const char *root = json_str(work->order, "root"), *trap = find_trap(manifest);
+    AUTO_JAIL struct jail jail = {.job = job, .folder = VIEW_JAIL};
+    const char *root = json_str(job->order, "root"), *trap = find_trap(manifest);
     if (!strcmp(root, WORKSPACE) && !manifest_find(manifest, ".git")) {
         state->head = json_object();
         return 0;
@@ -54,7 +55,7 @@ int git_state_read(struct work *work, const struct manifest *manifest, struct fr
         state->head = fault_of(PATH("%.300s is a special file", trap));
         return 0;
     }
-    work_progress(work, "reading Git", 0, 0);
+    tree_job_progress(job, "reading Git", 0, 0);
     bool failed =
         jail_ask(&jail, json_pack("{s:s,s:s}", "op", "status", "folder", root), NULL, 0, state, err);
     if (failed && strcmp(err->code, "too_large") != 0)

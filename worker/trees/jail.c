@@ -90,8 +90,8 @@ static int start(struct jail *jail, struct error *err)
     if (!jail->pid)
         return fail_errno(err, "start the Git helper");
     jail->socket = TAKE_FD(ours);
-    json_auto_t *terms = json_pack("{s:s,s:I,s:I}", "folder", jail->folder, "uid",
-                                   (json_int_t)jail->work->uid, "gid", (json_int_t)jail->work->gid);
+    json_auto_t *terms = json_pack("{s:s,s:I,s:I}", "folder", jail->folder, "uid", (json_int_t)jail->job->uid,
+                                   "gid", (json_int_t)jail->job->gid);
     AUTO_FRAME struct frame ready = {0};
     if (frame_write(jail->socket, terms, NULL, 0, err) || frame_read(jail->socket, MIB, &ready, err) != 1)
         return fail(err, "internal", "the Git helper did not start");

@@ -4,14 +4,14 @@
 #pragma once
 
 #include "paddock/protocol/frame.h"
-#include "worker/uplink/work.h"
+#include "worker/uplink/tree_job.h"
 
 #define JAIL_ARGUMENT "--git-helper"
 #define AUTO_JAIL __attribute__((cleanup(jail_close)))
 
 /* It starts at the first request. */
 struct jail {
-    const struct work *work;
+    const struct tree_job *job;
     const char *folder; /* its root */
     pid_t pid;
     int socket;

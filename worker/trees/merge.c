@@ -15,7 +15,7 @@
 enum side { BASE, OURS, THEIRS };
 
 struct merging {
-    struct work *work;
+    struct tree_job *job;
     struct merge *merge;
     struct lockstep step;
     const char *names[3];
@@ -70,9 +70,9 @@ static int merge_lines(struct merging *merging, const struct manifest_entry *con
         total += sizes[i] = sides[i] ? (json_int_t)sides[i]->size : 0;
     }
     AUTO_FREE char *all = xcalloc(total + 1);
-    if ((sides[BASE] && download_file(merging->work, merging->names[BASE], sides[BASE], all, err)) ||
+    if ((sides[BASE] && download_file(merging->job, merging->names[BASE], sides[BASE], all, err)) ||
         content_read(merging->root, sides[OURS]->path, 0, all + sizes[BASE], sizes[OURS], err) ||
-        download_file(merging->work, merging->names[THEIRS], sides[THEIRS], all + sizes[BASE] + sizes[OURS],
+        download_file(merging->job, merging->names[THEIRS], sides[THEIRS], all + sizes[BASE] + sizes[OURS],
                       err))
         return -1;
     return memchr(all, 0, total)
@@ -168,12 +168,12 @@ static int mend_folders(struct merging *merging, struct error *err)
     return 0;
 }
 
-int merge_trees(struct work *work, const char *base, const struct capture *ours, const char *theirs,
+int merge_trees(struct tree_job *job, const char *base, const struct capture *ours, const char *theirs,
                 struct merge *merge, struct error *err)
 {
     AUTO_MANIFEST struct manifest old = {0}, new = {0};
-    AUTO_JAIL struct jail jail = {.work = work, .folder = VIEW_EMPTY};
-    struct merging merging = {.work = work,
+    AUTO_JAIL struct jail jail = {.job = job, .folder = VIEW_EMPTY};
+    struct merging merging = {.job = job,
                               .merge = merge,
                               .step = {.trees = {&old, &ours->manifest, &new}, .count = 3},
                               .names = {base, NULL, theirs},
@@ -181,10 +181,10 @@ int merge_trees(struct work *work, const char *base, const struct capture *ours,
                               .jail = &jail,
                               .now = cache_now()};
     merge->conflicts = json_object();
-    if (download_manifest(work, base, &old, NULL, err) || download_manifest(work, theirs, &new, NULL, err))
+    if (download_manifest(job, base, &old, NULL, err) || download_manifest(job, theirs, &new, NULL, err))
         return -1;
     while (changes_step(&merging.step)) {
-        work_progress(work, "merging", merging.step.at[THEIRS], new.count);
+        tree_job_progress(job, "merging", merging.step.at[THEIRS], new.count);
         if (merge_path(&merging, err))
             return -1;
     }

@@ -13,7 +13,7 @@ struct merge {
 };
 
 /* `base` and `theirs` name stored trees. A conflict is no failure. */
-MUST_CHECK int merge_trees(struct work *work, const char *base, const struct capture *ours,
+MUST_CHECK int merge_trees(struct tree_job *job, const char *base, const struct capture *ours,
                            const char *theirs, struct merge *merge, struct error *err);
 /* Sets `conflicts`, their number, and the first `paths`. */
 void merge_tell_conflicts(const struct merge *merge, json_t *result);

@@ -15,22 +15,22 @@
 #include <string.h>
 #include <unistd.h>
 
-static int require_root(const struct work *work, const struct capture *capture, struct error *err)
+static int require_root(const struct tree_job *job, const struct capture *capture, struct error *err)
 {
     return capture->root < 0
-               ? fail(err, "file_not_found", "The scope has no folder %s.", json_str(work->order, "root"))
+               ? fail(err, "file_not_found", "The scope has no folder %s.", json_str(job->order, "root"))
                : 0;
 }
 
 static int snapshot(struct view *view, json_t *result, struct error *err)
 {
-    struct work *work = view->work;
+    struct tree_job *job = view->job;
     AUTO_CAPTURE struct capture capture = CAPTURE_EMPTY;
-    if (capture_take(view, true, &capture, err) || require_root(work, &capture, err) ||
-        (json_flag(work->order, "strict") && facts_check_strict(work, &capture, err)) ||
+    if (capture_take(view, true, &capture, err) || require_root(job, &capture, err) ||
+        (json_flag(job->order, "strict") && facts_check_strict(job, &capture, err)) ||
         git_state_apply(&capture.git, &capture.manifest, err))
         return -1;
-    json_auto_t *facts = facts_of(work, &capture), *record = upload_tree(work, &capture, facts, err);
+    json_auto_t *facts = facts_of(job, &capture), *record = upload_tree(job, &capture, facts, err);
     return record ? json_object_update(result, record) : -1;
 }
 
@@ -38,9 +38,9 @@ static int snapshot(struct view *view, json_t *result, struct error *err)
 static int capture_fork(struct view *view, json_t *result, struct error *err)
 {
     AUTO_CAPTURE struct capture capture = CAPTURE_EMPTY;
-    if (capture_take(view, false, &capture, err) || require_root(view->work, &capture, err))
+    if (capture_take(view, false, &capture, err) || require_root(view->job, &capture, err))
         return -1;
-    json_auto_t *answer = upload_tree(view->work, &capture, NULL, err);
+    json_auto_t *answer = upload_tree(view->job, &capture, NULL, err);
     return answer ? 0 : -1;
 }
 
@@ -60,15 +60,14 @@ static char *relative_path(const json_t *order, char path[PATH_MAX])
 
 static int compare(struct view *view, json_t *result, struct error *err)
 {
-    struct work *work = view->work;
-    const char *tree = json_str(work->order, "tree"),
-               *below = relative_path(work->order, (char[PATH_MAX]){0});
+    struct tree_job *job = view->job;
+    const char *tree = json_str(job->order, "tree"), *below = relative_path(job->order, (char[PATH_MAX]){0});
     AUTO_CAPTURE struct capture capture = CAPTURE_EMPTY;
     AUTO_MANIFEST struct manifest base = {0};
-    if (download_manifest(work, tree, &base, NULL, err) || capture_take(view, false, &capture, err))
+    if (download_manifest(job, tree, &base, NULL, err) || capture_take(view, false, &capture, err))
         return -1;
-    if (json_flag(work->order, "patch"))
-        return patch_write(work, tree, &base, &capture, below, result, err);
+    if (json_flag(job->order, "patch"))
+        return patch_write(job, tree, &base, &capture, below, result, err);
     changes_list(&base, &capture.manifest, below, result);
     return 0;
 }
@@ -76,7 +75,7 @@ static int compare(struct view *view, json_t *result, struct error *err)
 static int fill_draft(struct view *view, struct plant plant, struct error *err)
 {
     AUTO_CLOSE int root =
-        beneath_root(view->work, view->workspace, json_str(view->work->order, "root"), true, err);
+        beneath_root(view->job, view->workspace, json_str(view->job->order, "root"), true, err);
     plant.root = root;
     return root < 0 ? -1 : plant_tree(&plant, err);
 }
@@ -84,19 +83,19 @@ static int fill_draft(struct view *view, struct plant plant, struct error *err)
 /* Until the exchange the workspace is the old tree, and from then on the new. What follows it only tidies. */
 static int rewrite(struct view *view, const struct plant *plant, bool drafted, struct error *err)
 {
-    struct work *work = view->work;
-    const char *root = json_str(work->order, "root");
+    struct tree_job *job = view->job;
+    const char *root = json_str(job->order, "root");
     struct error ignored;
     bool needed = drafted || plant_is_needed(plant);
     bool failed = needed && ((!drafted && view_draft(view, false, err)) || fill_draft(view, *plant, err) ||
                              view_commit(view, err));
-    json_auto_t *noted = failed ? NULL : work_ask(work, "applied", NULL, NULL, 0, err);
+    json_auto_t *noted = failed ? NULL : tree_job_ask(job, "applied", NULL, NULL, 0, err);
     if (!failed && !noted)
         fail(err, err->code, "The workspace was changed, but that could not be recorded. %s", err->detail);
     if (needed && !view_settle(view, &ignored) && !failed) {
-        AUTO_CLOSE int folder = beneath_root(work, view->workspace, root, false, &ignored);
+        AUTO_CLOSE int folder = beneath_root(job, view->workspace, root, false, &ignored);
         if (folder >= 0)
-            cache_seed(work, capture_cache_path(work), root, folder, plant->wanted);
+            cache_seed(job, capture_cache_path(job), root, folder, plant->wanted);
     }
     return noted ? 0 : -1;
 }
@@ -109,10 +108,10 @@ static void let_go(struct capture *capture)
 
 static int restore(struct view *view, json_t *result, struct error *err)
 {
-    const json_t *order = view->work->order;
+    const json_t *order = view->job->order;
     AUTO_CAPTURE struct capture current = CAPTURE_EMPTY;
     AUTO_MANIFEST struct manifest wanted = {0};
-    if (download_manifest(view->work, json_str(order, "tree"), &wanted, NULL, err))
+    if (download_manifest(view->job, json_str(order, "tree"), &wanted, NULL, err))
         return -1;
     /* A workspace that has outgrown the limits is replaced unread. */
     bool unread = capture_take(view, false, &current, err);
@@ -126,19 +125,19 @@ static int restore(struct view *view, json_t *result, struct error *err)
     json_object_set(result, "scope_id", json_get(order, "scope_id"));
     json_object_set(result, "snapshot_id", json_get(order, "snapshot_id"));
     return rewrite(view,
-                   &(struct plant){view->work, -1, &current.manifest, &wanted, json_str(order, "tree"), NULL},
+                   &(struct plant){view->job, -1, &current.manifest, &wanted, json_str(order, "tree"), NULL},
                    unread, err);
 }
 
 static int merge(struct view *view, json_t *result, struct error *err)
 {
-    struct work *work = view->work;
+    struct tree_job *job = view->job;
     AUTO_CAPTURE struct capture ours = CAPTURE_EMPTY;
     AUTO_MERGE struct merge merged = {0};
-    json_auto_t *trees = work_ask(work, "merge_trees", NULL, NULL, 0, err);
+    json_auto_t *trees = tree_job_ask(job, "merge_trees", NULL, NULL, 0, err);
     const char *theirs = json_str(trees, "theirs");
     if (!trees || capture_take(view, false, &ours, err) ||
-        merge_trees(work, json_str(trees, "base"), &ours, theirs, &merged, err))
+        merge_trees(job, json_str(trees, "base"), &ours, theirs, &merged, err))
         return -1;
     if (json_object_size(merged.conflicts)) {
         merge_tell_conflicts(&merged, result);
@@ -146,10 +145,10 @@ static int merge(struct view *view, json_t *result, struct error *err)
     }
     let_go(&ours);
     changes_list(&ours.manifest, &merged.result, "", result);
-    json_object_set_new(result, "dry_run", json_boolean(json_flag(work->order, "dry_run")));
-    if (json_flag(work->order, "dry_run"))
+    json_object_set_new(result, "dry_run", json_boolean(json_flag(job->order, "dry_run")));
+    if (json_flag(job->order, "dry_run"))
         return 0;
-    return rewrite(view, &(struct plant){work, -1, &ours.manifest, &merged.result, theirs, &merged.made},
+    return rewrite(view, &(struct plant){job, -1, &ours.manifest, &merged.result, theirs, &merged.made},
                    false, err);
 }
 
@@ -170,7 +169,7 @@ bool operation_rewrites(const json_t *order)
 
 int operation_run(const json_t *order, const json_t *record, json_t *result, struct error *err)
 {
-    AUTO_WORK struct work work = work_open(order);
+    AUTO_TREE_JOB struct tree_job job = tree_job_open(order);
     AUTO_THAW struct freezer freezer = {0};
     AUTO_VIEW struct view view = {0};
     alarm(json_int(order, "seconds"));
@@ -178,7 +177,7 @@ int operation_run(const json_t *order, const json_t *record, json_t *result, str
         if (!json_is(order, "kind", operations[i].kind))
             continue;
         /* Frozen first: the watchdog must not share the namespace that holds the disk. */
-        if (view_prepare(&view, &work, err) || freezer_freeze(&freezer, record, err) ||
+        if (view_prepare(&view, &job, err) || freezer_freeze(&freezer, record, err) ||
             view_mount(&view, operation_rewrites(order), err))
             return -1;
         return operations[i].run(&view, result, err);

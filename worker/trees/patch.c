@@ -11,7 +11,7 @@
 #define NO_BLOB "0000000000000000000000000000000000000000"
 
 struct patch {
-    struct work *work;
+    struct tree_job *job;
     const char *tree;
     int root;
     struct jail *jail;
@@ -86,7 +86,7 @@ static int load(const struct patch *patch, const struct manifest_entry *entry, b
         memcpy(data, entry->target, strnlen(entry->target, entry->size));
         return 0;
     }
-    return stored ? download_file(patch->work, patch->tree, entry, data, err)
+    return stored ? download_file(patch->job, patch->tree, entry, data, err)
                   : content_read(patch->root, entry->path, 0, data, entry->size, err);
 }
 
@@ -136,11 +136,11 @@ static int add_files(const struct patch *patch, struct lockstep *step, const cha
     return 0;
 }
 
-int patch_write(struct work *work, const char *tree, const struct manifest *old, const struct capture *new,
+int patch_write(struct tree_job *job, const char *tree, const struct manifest *old, const struct capture *new,
                 const char *below, json_t *result, struct error *err)
 {
-    AUTO_JAIL struct jail jail = {.work = work, .folder = VIEW_EMPTY};
-    struct patch patch = {work, tree, new->root, &jail, must(evbuffer_new())};
+    AUTO_JAIL struct jail jail = {.job = job, .folder = VIEW_EMPTY};
+    struct patch patch = {job, tree, new->root, &jail, must(evbuffer_new())};
     int failed =
         add_files(&patch, &(struct lockstep){.trees = {old, &new->manifest}, .count = 2}, below, err);
     size_t size = evbuffer_get_length(patch.out);

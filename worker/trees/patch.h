@@ -4,5 +4,5 @@
 #include "worker/trees/capture.h"
 
 /* Sets `patch`, in base64, for `git apply`. `tree` has the old contents. */
-MUST_CHECK int patch_write(struct work *work, const char *tree, const struct manifest *old,
+MUST_CHECK int patch_write(struct tree_job *job, const char *tree, const struct manifest *old,
                            const struct capture *new, const char *below, json_t *result, struct error *err);

@@ -77,12 +77,11 @@ static int remove_stale(const struct plant *plant, const bool *fresh, struct err
     return 0;
 }
 
-static int set_owner(const struct work *work, int folder, const char *name,
+static int set_owner(const struct tree_job *job, int folder, const char *name,
                      const struct manifest_entry *entry)
 {
-    return fchownat(folder, name, entry->uid == MANIFEST_USER ? work->uid : entry->uid,
-                    entry->gid == MANIFEST_USER ? work->gid : entry->gid,
-                    AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
+    return fchownat(folder, name, entry->uid == MANIFEST_USER ? job->uid : entry->uid,
+                    entry->gid == MANIFEST_USER ? job->gid : entry->gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
 }
 
 static int set_time(int fd, const struct manifest_entry *entry)
@@ -100,7 +99,7 @@ static int make_folder(const struct plant *plant, int parent, const struct manif
         mkdirat(parent, basename(entry->path), 0700))
         return -1;
     AUTO_CLOSE int fd = beneath_open(parent, basename(entry->path), O_RDONLY | O_DIRECTORY);
-    return fd < 0 || set_owner(plant->work, fd, "", entry) || fchmod(fd, entry->mode);
+    return fd < 0 || set_owner(plant->job, fd, "", entry) || fchmod(fd, entry->mode);
 }
 
 /* The owner comes before the mode, since a new owner clears the set-id bits. */
@@ -109,7 +108,7 @@ static int make_file(const struct plant *plant, int parent, const struct manifes
 {
     AUTO_CLOSE int fd = beneath_open(parent, basename(entry->path), O_WRONLY | O_CREAT | O_EXCL);
     return fd < 0 || ftruncate(fd, (off_t)entry->size) || (data && file_write_all(fd, data, entry->size)) ||
-           set_owner(plant->work, fd, "", entry) || fchmod(fd, entry->mode) || set_time(fd, entry);
+           set_owner(plant->job, fd, "", entry) || fchmod(fd, entry->mode) || set_time(fd, entry);
 }
 
 /* Gives 1 for a file whose contents are still to be fetched. */
@@ -126,7 +125,7 @@ static int make_entry(const struct plant *plant, const struct manifest_entry *en
     else if (entry->kind == ENTRY_DIRECTORY)
         failed = make_folder(plant, parent, entry);
     else if (entry->kind == ENTRY_SYMLINK)
-        failed = symlinkat(entry->target, parent, name) || set_owner(plant->work, parent, name, entry);
+        failed = symlinkat(entry->target, parent, name) || set_owner(plant->job, parent, name, entry);
     else if (twin)
         failed = linkat(twin_parent, basename(twin->path), parent, name, 0);
     else
@@ -159,8 +158,8 @@ int plant_tree(const struct plant *plant, struct error *err)
             return -1;
         if (made)
             files[count++] = &wanted->entries[i];
-        work_progress(plant->work, "writing", i, wanted->count);
+        tree_job_progress(plant->job, "writing", i, wanted->count);
     }
-    return download_files(&(struct download){plant->work, plant->tree, write_chunk, (void *)plant}, files,
+    return download_files(&(struct download){plant->job, plant->tree, write_chunk, (void *)plant}, files,
                           count, err);
 }

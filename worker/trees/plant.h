@@ -3,10 +3,10 @@
 #pragma once
 
 #include "paddock/base/map.h"
-#include "worker/uplink/work.h"
+#include "worker/uplink/tree_job.h"
 
 struct plant {
-    struct work *work;
+    struct tree_job *job;
     int root;
     const struct manifest *current, *wanted;
     const char *tree;       /* has the contents of what differs, but for those in `made` */

@@ -19,7 +19,7 @@ struct twin {
 };
 
 struct scan {
-    struct work *work;
+    struct tree_job *job;
     struct manifest *manifest;
     struct twin *twins;
     size_t twin_count, twin_room;
@@ -46,8 +46,8 @@ static int add(struct scan *scan, int folder, const char *name, const struct sta
     struct manifest_entry entry = {.path = scan->path,
                                    .kind = S_ISDIR(status->st_mode) ? ENTRY_DIRECTORY : ENTRY_SPECIAL,
                                    .mode = status->st_mode & 07777,
-                                   .uid = status->st_uid == scan->work->uid ? MANIFEST_USER : status->st_uid,
-                                   .gid = status->st_gid == scan->work->gid ? MANIFEST_USER : status->st_gid};
+                                   .uid = status->st_uid == scan->job->uid ? MANIFEST_USER : status->st_uid,
+                                   .gid = status->st_gid == scan->job->gid ? MANIFEST_USER : status->st_gid};
     if (S_ISREG(status->st_mode)) {
         entry.kind = ENTRY_REGULAR;
         entry.size = status->st_size;
@@ -99,7 +99,7 @@ static int walk(struct scan *scan, int parent, const char *name, size_t length, 
     if (fd < 0)
         return fail_errno(err, "open the folder %s", scan->path);
     DIR *folder = must(fdopendir(fd));
-    work_progress(scan->work, "listing", scan->manifest->count, 0);
+    tree_job_progress(scan->job, "listing", scan->manifest->count, 0);
     while (!result) {
         errno = 0;
         const struct dirent *child = readdir(folder);
@@ -150,9 +150,9 @@ static int check_size(const struct manifest *manifest, struct error *err)
     return 0;
 }
 
-int scan_tree(struct work *work, int root, struct manifest *manifest, struct error *err)
+int scan_tree(struct tree_job *job, int root, struct manifest *manifest, struct error *err)
 {
-    struct scan scan = {.work = work, .manifest = manifest};
+    struct scan scan = {.job = job, .manifest = manifest};
     struct stat status;
     if (fstat(root, &status))
         return fail_errno(err, "look at the root");

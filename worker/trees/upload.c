@@ -18,7 +18,7 @@ struct blob {
 };
 
 struct upload {
-    struct work *work;
+    struct tree_job *job;
     int root;
     struct evbuffer *pages, *page_digests, *blobs; /* the last two are arrays */
     json_t *counts;
@@ -101,17 +101,17 @@ static int by_rank(const void *first, const void *second)
     return (a->rank > b->rank) - (a->rank < b->rank);
 }
 
-static json_t *ask_about(struct work *work, const char *op, json_t *members, const struct blob *blobs,
+static json_t *ask_about(struct tree_job *job, const char *op, json_t *members, const struct blob *blobs,
                          size_t count, struct error *err)
 {
     AUTO_FREE struct digest *digests = xcalloc(count * sizeof *digests);
     for (size_t i = 0; i < count; i++)
         digests[i] = blobs[i].digest;
-    return work_ask(work, op, members, digests, count, err);
+    return tree_job_ask(job, op, members, digests, count, err);
 }
 
 /* Leaves one of each blob that the store lacks, in the tree's order, and gives their number or -1. */
-static ssize_t keep_lacking(struct work *work, struct blob *blobs, size_t count, struct error *err)
+static ssize_t keep_lacking(struct tree_job *job, struct blob *blobs, size_t count, struct error *err)
 {
     size_t distinct = 0, lacking = 0;
     qsort(blobs, count, sizeof *blobs, by_digest);
@@ -120,7 +120,7 @@ static ssize_t keep_lacking(struct work *work, struct blob *blobs, size_t count,
             blobs[distinct++] = blobs[i];
     for (size_t first = 0; first < distinct; first += CLAIM_BATCH) {
         size_t batch = distinct - first < CLAIM_BATCH ? distinct - first : CLAIM_BATCH, i;
-        json_auto_t *answer = ask_about(work, "claim", NULL, blobs + first, batch, err);
+        json_auto_t *answer = ask_about(job, "claim", NULL, blobs + first, batch, err);
         const json_t *place;
         if (!answer)
             return -1;
@@ -143,7 +143,7 @@ static int read_blob(const struct upload *upload, const struct blob *blob, unsig
     struct digest found = digest_of(data, blob->size);
     if (digest_equal(&found, &blob->digest))
         return 0;
-    unlink(capture_cache_path(upload->work));
+    unlink(capture_cache_path(upload->job));
     return fail(err, "conflict", "A file changed while it was read. Try again.");
 }
 
@@ -158,13 +158,13 @@ static int store_pack(const struct upload *upload, const struct blob *blobs, siz
             return -1;
     }
     json_auto_t *place =
-        ask_about(upload->work, "reserve", json_pack("{s:O}", "sizes", sizes), blobs, count, err);
-    bool failed = !place || work_transfer(upload->work, json_str(place, "url"), &fetch, err);
+        ask_about(upload->job, "reserve", json_pack("{s:O}", "sizes", sizes), blobs, count, err);
+    bool failed = !place || tree_job_transfer(upload->job, json_str(place, "url"), &fetch, err);
     free(fetch.reply);
-    json_auto_t *noted = failed
-                             ? NULL
-                             : work_ask(upload->work, "stored",
-                                        json_pack("{s:s}", "key", json_str(place, "upload")), NULL, 0, err);
+    json_auto_t *noted =
+        failed ? NULL
+               : tree_job_ask(upload->job, "stored", json_pack("{s:s}", "key", json_str(place, "upload")),
+                              NULL, 0, err);
     return noted ? 0 : -1;
 }
 
@@ -173,7 +173,7 @@ static int store_blobs(const struct upload *upload, struct error *err)
     size_t all = length_of(upload->blobs, sizeof(struct blob));
     AUTO_FREE struct blob *blobs = xcalloc(all * sizeof *blobs);
     evbuffer_remove(upload->blobs, blobs, all * sizeof *blobs);
-    ssize_t count = keep_lacking(upload->work, blobs, all, err);
+    ssize_t count = keep_lacking(upload->job, blobs, all, err);
     uint64_t done = 0, total = 0;
     for (ssize_t i = 0; i < count; i++)
         total += blobs[i].size;
@@ -181,7 +181,7 @@ static int store_blobs(const struct upload *upload, struct error *err)
         size_t size = 0;
         while (end < count && end - first < PACK_BLOBS_MAX && size + blobs[end].size <= MANIFEST_PACK_MAX)
             size += blobs[end++].size;
-        work_progress(upload->work, "storing", done, total);
+        tree_job_progress(upload->job, "storing", done, total);
         if (store_pack(upload, blobs + first, end - first, err))
             return -1;
         done += size;
@@ -191,15 +191,15 @@ static int store_blobs(const struct upload *upload, struct error *err)
 
 static json_t *commit(const struct upload *upload, json_t *facts, json_t *counts, struct error *err)
 {
-    return work_ask(upload->work, "commit", json_pack("{s:O*,s:O*}", "facts", facts, "counts", counts),
-                    (const struct digest *)evbuffer_pullup(upload->page_digests, -1),
-                    length_of(upload->page_digests, sizeof(struct digest)), err);
+    return tree_job_ask(upload->job, "commit", json_pack("{s:O*,s:O*}", "facts", facts, "counts", counts),
+                        (const struct digest *)evbuffer_pullup(upload->page_digests, -1),
+                        length_of(upload->page_digests, sizeof(struct digest)), err);
 }
 
-json_t *upload_tree(struct work *work, const struct capture *capture, json_t *facts, struct error *err)
+json_t *upload_tree(struct tree_job *job, const struct capture *capture, json_t *facts, struct error *err)
 {
     struct upload upload = {
-        work, capture->root, must(evbuffer_new()), must(evbuffer_new()), must(evbuffer_new()), json_array()};
+        job, capture->root, must(evbuffer_new()), must(evbuffer_new()), must(evbuffer_new()), json_array()};
     write_pages(&upload, &capture->manifest);
     json_t *answer = commit(&upload, facts, NULL, err);
     if (json_flag(answer, "unknown")) {

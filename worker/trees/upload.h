@@ -5,4 +5,4 @@
 
 /* The tree must not change meanwhile. `facts` is NULL unless the job makes a snapshot. Gives the database's
  * answer, which is then the snapshot's record, or NULL. */
-json_t *upload_tree(struct work *work, const struct capture *capture, json_t *facts, struct error *err);
+json_t *upload_tree(struct tree_job *job, const struct capture *capture, json_t *facts, struct error *err);

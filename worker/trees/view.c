@@ -21,15 +21,15 @@
 #define HARMLESS (MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOATIME)
 #define COPY_SECONDS 600
 
-int view_prepare(struct view *view, struct work *work, struct error *err)
+int view_prepare(struct view *view, struct tree_job *job, struct error *err)
 {
-    *view = (struct view){.work = work, .workspace = -1};
-    return json_text(work->order, "base") ? base_fetch(work, view->base, err) : 0;
+    *view = (struct view){.job = job, .workspace = -1};
+    return json_text(job->order, "base") ? base_fetch(job, view->base, err) : 0;
 }
 
 static int make_workspace(const struct view *view, const char *path, struct error *err)
 {
-    if (mkdir(path, 0755) ? errno != EEXIST : chown(path, view->work->uid, view->work->gid))
+    if (mkdir(path, 0755) ? errno != EEXIST : chown(path, view->job->uid, view->job->gid))
         return fail_errno(err, "make the workspace");
     return 0;
 }
@@ -65,7 +65,7 @@ static int remove_draft(struct error *err)
 
 int view_mount(struct view *view, bool alone, struct error *err)
 {
-    const json_t *order = view->work->order;
+    const json_t *order = view->job->order;
     if (mounts_enter(err) || file_make_folder(VIEW, 0700, err))
         return -1;
     if (mount("tmpfs", VIEW, "tmpfs", HARMLESS, "mode=700,size=64k") || mkdir(VIEW_JAIL, 0555) ||
@@ -120,6 +120,6 @@ int view_settle(struct view *view, struct error *err)
 
 void view_close(struct view *view)
 {
-    if (view->work && view->workspace >= 0)
+    if (view->job && view->workspace >= 0)
         close(TAKE_FD(view->workspace));
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "paddock/base/file.h"
-#include "worker/uplink/work.h"
+#include "worker/uplink/tree_job.h"
 
 #define VIEW "/run/paddock/view"
 #define VIEW_DISK VIEW "/disk"
@@ -17,13 +17,13 @@
 #define AUTO_VIEW __attribute__((cleanup(view_close)))
 
 struct view {
-    struct work *work;
+    struct tree_job *job;
     int workspace;       /* the folder; after view_draft, the draft */
     char base[PATH_MAX]; /* as base_fetch gives it; empty unless the scope is a fork */
 };
 
 /* Fetches the base, if there is one. Nothing is mounted yet. */
-MUST_CHECK int view_prepare(struct view *view, struct work *work, struct error *err);
+MUST_CHECK int view_prepare(struct view *view, struct tree_job *job, struct error *err);
 /* `alone` waits until nothing else has the disk, and is needed for a draft. */
 MUST_CHECK int view_mount(struct view *view, bool alone, struct error *err);
 /* Begins a draft that equals the workspace or, if `blank`, the scope's first state. A file in it must be

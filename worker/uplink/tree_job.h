@@ -8,9 +8,9 @@
 
 #include <sys/types.h>
 
-#define AUTO_WORK __attribute__((cleanup(work_close)))
+#define AUTO_TREE_JOB __attribute__((cleanup(tree_job_close)))
 
-struct work {
+struct tree_job {
     const json_t *order; /* {scope_id, job_id?, config, ...}: see docs/protocols.md */
     uid_t uid;           /* the image's user */
     gid_t gid;
@@ -20,13 +20,14 @@ struct work {
     double told_at;
 };
 
-struct work work_open(const json_t *order);
-void work_close(struct work *work);
+struct tree_job tree_job_open(const json_t *order);
+void tree_job_close(struct tree_job *job);
 
 /* Asks /internal/snapshot. Takes `members`, which may be NULL. Gives the answer, or NULL. */
-json_t *work_ask(struct work *work, const char *op, json_t *members, const struct digest *digests,
-                 size_t count, struct error *err);
+json_t *tree_job_ask(struct tree_job *job, const char *op, json_t *members, const struct digest *digests,
+                     size_t count, struct error *err);
 /* Transfers part of a pack, or all of one, at a URL that a server gave. */
-MUST_CHECK int work_transfer(struct work *work, const char *url, struct http_fetch *fetch, struct error *err);
+MUST_CHECK int tree_job_transfer(struct tree_job *job, const char *url, struct http_fetch *fetch,
+                                 struct error *err);
 /* Says how far the job is. `total` is 0 if it is not known. Call it freely. */
-void work_progress(struct work *work, const char *phase, uint64_t done, uint64_t total);
+void tree_job_progress(struct tree_job *job, const char *phase, uint64_t done, uint64_t total);

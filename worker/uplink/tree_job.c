@@ -1,4 +1,4 @@
-#include "worker/uplink/work.h"
+#include "worker/uplink/tree_job.h"
 
 #include "paddock/base/loop.h"
 #include "paddock/protocol/frame.h"
@@ -12,26 +12,26 @@
 #define RETRY_MICROSECONDS 200000
 #define PROGRESS_SECONDS 0.1
 
-struct work work_open(const json_t *order)
+struct tree_job tree_job_open(const json_t *order)
 {
     const json_t *config = json_get(order, "config");
-    return (struct work){.order = order, .uid = json_int(config, "uid"), .gid = json_int(config, "gid")};
+    return (struct tree_job){.order = order, .uid = json_int(config, "uid"), .gid = json_int(config, "gid")};
 }
 
-void work_close(struct work *work)
+void tree_job_close(struct tree_job *job)
 {
-    http_session_close(&work->session);
+    http_session_close(&job->session);
 }
 
 /* Gives 1 for a failure that may pass. */
-static int attempt(struct work *work, const char *url, struct http_fetch *fetch, struct error *err)
+static int attempt(struct tree_job *job, const char *url, struct http_fetch *fetch, struct error *err)
 {
     bool server = *url == '/';
     AUTO_FREE char *whole =
-        xprintf("%s%s", server ? json_string_value(json_array_get(settings.servers, work->server)) : "", url);
+        xprintf("%s%s", server ? json_string_value(json_array_get(settings.servers, job->server)) : "", url);
     fetch->url = whole;
     fetch->ca_file = server ? settings.ca_file : NULL;
-    int failed = http_fetch(&work->session, fetch, err);
+    int failed = http_fetch(&job->session, fetch, err);
     fetch->url = NULL;
     if (failed) {
         fail(err, "store_unavailable", "The worker cannot reach %s: %s. Try again.",
@@ -54,22 +54,22 @@ static int attempt(struct work *work, const char *url, struct http_fetch *fetch,
                : -1;
 }
 
-int work_transfer(struct work *work, const char *url, struct http_fetch *fetch, struct error *err)
+int tree_job_transfer(struct tree_job *job, const char *url, struct http_fetch *fetch, struct error *err)
 {
     double give_up = loop_now() + PATIENCE_SECONDS;
     int result;
-    while ((result = attempt(work, url, fetch, err)) > 0 && loop_now() < give_up) {
-        work->server = (work->server + 1) % json_array_size(settings.servers);
+    while ((result = attempt(job, url, fetch, err)) > 0 && loop_now() < give_up) {
+        job->server = (job->server + 1) % json_array_size(settings.servers);
         usleep(RETRY_MICROSECONDS);
     }
     return result ? -1 : 0;
 }
 
-json_t *work_ask(struct work *work, const char *op, json_t *members, const struct digest *digests,
-                 size_t count, struct error *err)
+json_t *tree_job_ask(struct tree_job *job, const char *op, json_t *members, const struct digest *digests,
+                     size_t count, struct error *err)
 {
-    json_auto_t *head = json_pack("{s:s,s:s,s:s*}", "op", op, "scope_id", json_str(work->order, "scope_id"),
-                                  "job_id", json_text(work->order, "job_id"));
+    json_auto_t *head = json_pack("{s:s,s:s,s:s*}", "op", op, "scope_id", json_str(job->order, "scope_id"),
+                                  "job_id", json_text(job->order, "job_id"));
     if (members)
         json_object_update_new(head, members);
     struct evbuffer *body = must(evbuffer_new());
@@ -79,7 +79,7 @@ json_t *work_ask(struct work *work, const char *op, json_t *members, const struc
                                .body = evbuffer_pullup(body, -1),
                                .size = evbuffer_get_length(body)};
     json_t *answer = NULL;
-    if (!work_transfer(work, "/internal/snapshot", &fetch, err) &&
+    if (!tree_job_transfer(job, "/internal/snapshot", &fetch, err) &&
         !(answer = json_loadb(fetch.reply, fetch.reply_size, 0, NULL)))
         fail(err, "internal", "a server's answer to %s is not JSON", op);
     free(fetch.reply);
@@ -87,12 +87,12 @@ json_t *work_ask(struct work *work, const char *op, json_t *members, const struc
     return answer;
 }
 
-void work_progress(struct work *work, const char *phase, uint64_t done, uint64_t total)
+void tree_job_progress(struct tree_job *job, const char *phase, uint64_t done, uint64_t total)
 {
-    if (phase == work->told && loop_now() < work->told_at + PROGRESS_SECONDS)
+    if (phase == job->told && loop_now() < job->told_at + PROGRESS_SECONDS)
         return;
-    work->told = phase;
-    work->told_at = loop_now();
+    job->told = phase;
+    job->told_at = loop_now();
     job_progress(
         json_pack("{s:s,s:I,s:I}", "phase", phase, "done", (json_int_t)done, "total", (json_int_t)total));
 }
