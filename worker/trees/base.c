@@ -8,8 +8,8 @@
 #include "worker/base/settings.h"
 #include "worker/trees/beneath.h"
 #include "worker/trees/cache.h"
+#include "worker/trees/checkout.h"
 #include "worker/trees/download.h"
-#include "worker/trees/plant.h"
 #include "worker/uplink/report.h"
 
 #include <dirent.h>
@@ -48,7 +48,8 @@ static int fill(struct tree_job *job, const char *tree, const char *folder, cons
         return -1;
     AUTO_CLOSE int workspace = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int top = beneath_root(job, workspace, root, true, err);
-    if (top < 0 || plant_tree(&(struct plant){job, top, &(struct manifest){0}, &manifest, tree, NULL}, err))
+    if (top < 0 ||
+        checkout_apply(&(struct checkout){job, top, &(struct manifest){0}, &manifest, tree, NULL}, err))
         return -1;
     cache_seed(job, PATH("%s/" BASE_CACHE, folder), root, top, &manifest);
     return 0;

@@ -4,12 +4,12 @@
 #include "worker/trees/beneath.h"
 #include "worker/trees/cache.h"
 #include "worker/trees/changes.h"
+#include "worker/trees/checkout.h"
 #include "worker/trees/download.h"
 #include "worker/trees/facts.h"
 #include "worker/trees/git_state.h"
 #include "worker/trees/merge.h"
 #include "worker/trees/patch.h"
-#include "worker/trees/plant.h"
 #include "worker/trees/upload.h"
 
 #include <string.h>
@@ -72,22 +72,22 @@ static int compare(struct view *view, json_t *result, struct error *err)
     return 0;
 }
 
-static int fill_draft(struct view *view, struct plant plant, struct error *err)
+static int fill_draft(struct view *view, struct checkout checkout, struct error *err)
 {
     AUTO_CLOSE int root =
         beneath_root(view->job, view->workspace, json_str(view->job->order, "root"), true, err);
-    plant.root = root;
-    return root < 0 ? -1 : plant_tree(&plant, err);
+    checkout.root = root;
+    return root < 0 ? -1 : checkout_apply(&checkout, err);
 }
 
 /* Until the exchange the workspace is the old tree, and from then on the new. What follows it only tidies. */
-static int rewrite(struct view *view, const struct plant *plant, bool drafted, struct error *err)
+static int rewrite(struct view *view, const struct checkout *checkout, bool drafted, struct error *err)
 {
     struct tree_job *job = view->job;
     const char *root = json_str(job->order, "root");
     struct error ignored;
-    bool needed = drafted || plant_is_needed(plant);
-    bool failed = needed && ((!drafted && view_draft(view, false, err)) || fill_draft(view, *plant, err) ||
+    bool needed = drafted || checkout_is_needed(checkout);
+    bool failed = needed && ((!drafted && view_draft(view, false, err)) || fill_draft(view, *checkout, err) ||
                              view_commit(view, err));
     json_auto_t *noted = failed ? NULL : tree_job_ask(job, "applied", NULL, NULL, 0, err);
     if (!failed && !noted)
@@ -95,7 +95,7 @@ static int rewrite(struct view *view, const struct plant *plant, bool drafted, s
     if (needed && !view_settle(view, &ignored) && !failed) {
         AUTO_CLOSE int folder = beneath_root(job, view->workspace, root, false, &ignored);
         if (folder >= 0)
-            cache_seed(job, capture_cache_path(job), root, folder, plant->wanted);
+            cache_seed(job, capture_cache_path(job), root, folder, checkout->wanted);
     }
     return noted ? 0 : -1;
 }
@@ -124,9 +124,9 @@ static int restore(struct view *view, json_t *result, struct error *err)
     let_go(&current);
     json_object_set(result, "scope_id", json_get(order, "scope_id"));
     json_object_set(result, "snapshot_id", json_get(order, "snapshot_id"));
-    return rewrite(view,
-                   &(struct plant){view->job, -1, &current.manifest, &wanted, json_str(order, "tree"), NULL},
-                   unread, err);
+    return rewrite(
+        view, &(struct checkout){view->job, -1, &current.manifest, &wanted, json_str(order, "tree"), NULL},
+        unread, err);
 }
 
 static int merge(struct view *view, json_t *result, struct error *err)
@@ -148,7 +148,7 @@ static int merge(struct view *view, json_t *result, struct error *err)
     json_object_set_new(result, "dry_run", json_boolean(json_flag(job->order, "dry_run")));
     if (json_flag(job->order, "dry_run"))
         return 0;
-    return rewrite(view, &(struct plant){job, -1, &ours.manifest, &merged.result, theirs, &merged.made},
+    return rewrite(view, &(struct checkout){job, -1, &ours.manifest, &merged.result, theirs, &merged.made},
                    false, err);
 }
 

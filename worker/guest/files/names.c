@@ -3,7 +3,7 @@
 #include "worker/guest/files/entry.h"
 #include "worker/guest/files/operations.h"
 #include "worker/guest/files/path.h"
-#include "worker/guest/files/plant.h"
+#include "worker/guest/files/tree_writer.h"
 #include "worker/guest/files/walk.h"
 
 #include "paddock/base/file.h"
@@ -80,15 +80,15 @@ static int copy_contents(void *arg, int file, const char *path, struct error *er
     return 0;
 }
 
-static int copy_one(struct plant *plant, const char *from, const char *name, struct error *err)
+static int copy_one(struct tree_writer *writer, const char *from, const char *name, struct error *err)
 {
     struct stat status;
     char target[PATH_MAX] = "";
     if (lstat(from, &status) || (S_ISLNK(status.st_mode) && readlink(from, target, sizeof target - 1) < 0))
         return path_fail(err, "move", from);
-    struct plant_entry entry = {name,   status.st_mode,        status.st_mtim,
-                                target, .fill = copy_contents, .arg = (void *)from};
-    return plant_add(plant, &entry, err);
+    struct tree_writer_entry entry = {name,   status.st_mode,        status.st_mtim,
+                                      target, .fill = copy_contents, .arg = (void *)from};
+    return tree_writer_add(writer, &entry, err);
 }
 
 static enum walk_step copy_node(void *arg, const struct walk_node *node, struct error *err)
@@ -98,19 +98,20 @@ static enum walk_step copy_node(void *arg, const struct walk_node *node, struct 
 
 static int copy_folder(const char *from, const char *to, struct error *err)
 {
-    AUTO_PLANT struct plant plant = PLANT_NONE;
-    struct walk walk = {.visit = copy_node, .arg = &plant, .strict = true};
+    AUTO_TREE_WRITER struct tree_writer writer = TREE_WRITER_NONE;
+    struct walk walk = {.visit = copy_node, .arg = &writer, .strict = true};
     if (mkdir(to, 0700))
         return path_fail(err, "move", from);
-    if (plant_open(&plant, to, err) || copy_one(&plant, from, "/", err) || walk_tree(&walk, from, err))
+    if (tree_writer_open(&writer, to, err) || copy_one(&writer, from, "/", err) ||
+        walk_tree(&walk, from, err))
         return -1;
-    return plant_finish(&plant, err);
+    return tree_writer_finish(&writer, err);
 }
 
 /* Between mounts, as from /tmp to /workspace: a copy appears whole, and only then does the original go. */
 static int move_by_copy(const char *from, bool is_folder, const char *to, struct error *err)
 {
-    AUTO_PLANT struct plant plant = PLANT_NONE;
+    AUTO_TREE_WRITER struct tree_writer writer = TREE_WRITER_NONE;
     char folder[PATH_MAX], hidden[DRAFT_NAME_SIZE];
     struct error ignored;
     path_split(from, folder);
@@ -120,8 +121,8 @@ static int move_by_copy(const char *from, bool is_folder, const char *to, struct
     draft_new_name(hidden);
     const char *copy = PATH("%s/%s", folder, hidden);
     if (!is_folder) {
-        if (plant_open(&plant, folder, err) || copy_one(&plant, from, name - 1, err) ||
-            plant_finish(&plant, err))
+        if (tree_writer_open(&writer, folder, err) || copy_one(&writer, from, name - 1, err) ||
+            tree_writer_finish(&writer, err))
             return -1;
     } else if (copy_folder(from, copy, err) || (rename(copy, to) && path_fail(err, "move to", to)) ||
                path_sync_parent(to, err)) {

@@ -2,7 +2,7 @@
  * users through the C library, which a static program cannot do. */
 #include "worker/guest/files/operations.h"
 #include "worker/guest/files/path.h"
-#include "worker/guest/files/plant.h"
+#include "worker/guest/files/tree_writer.h"
 #include "worker/guest/files/walk.h"
 #include "worker/guest/files/wire.h"
 
@@ -159,11 +159,11 @@ static int clean_name(const char *name, char clean[PATH_MAX], struct error *err)
     return path_clean(name, strlen(name), clean, err);
 }
 
-static int unpack_entry(struct tar *tar, struct plant *plant, struct error *err)
+static int unpack_entry(struct tar *tar, struct tree_writer *writer, struct error *err)
 {
     char name[PATH_MAX] = "", earlier[PATH_MAX] = "";
     const char *hard = archive_entry_hardlink(tar->entry);
-    struct plant_entry entry = {
+    struct tree_writer_entry entry = {
         .name = name,
         .mode = archive_entry_mode(tar->entry),
         .modified = {archive_entry_mtime(tar->entry), archive_entry_mtime_nsec(tar->entry)},
@@ -184,28 +184,28 @@ static int unpack_entry(struct tar *tar, struct plant *plant, struct error *err)
         return 0;
     }
     tar->entries++;
-    return plant_add(plant, &entry, err);
+    return tree_writer_add(writer, &entry, err);
 }
 
 static int unpack(struct tar *tar, const char *path, struct error *err)
 {
-    AUTO_PLANT struct plant plant = PLANT_NONE;
+    AUTO_TREE_WRITER struct tree_writer writer = TREE_WRITER_NONE;
     if (archive_read_support_format_tar(tar->archive) || archive_read_support_filter_gzip(tar->archive) ||
         archive_read_open(tar->archive, tar, NULL, receive_block, NULL))
         return cannot_unpack(tar, err);
-    if (path_make_folder(path, err) || plant_open(&plant, path, err))
+    if (path_make_folder(path, err) || tree_writer_open(&writer, path, err))
         return -1;
     /* A warning says that a name is not ASCII, and was kept as bytes. */
     for (int result; (result = archive_read_next_header(tar->archive, &tar->entry)) != ARCHIVE_EOF;) {
         if ((result != ARCHIVE_OK && result != ARCHIVE_WARN) || wire_stopped())
             return cannot_unpack(tar, err);
-        if (unpack_entry(tar, &plant, err))
+        if (unpack_entry(tar, &writer, err))
             return -1;
     }
     ssize_t padding = 1;
     while (padding > 0)
         padding = wire_receive(tar->block, BLOCK_SIZE, err);
-    return padding ? -1 : plant_finish(&plant, err);
+    return padding ? -1 : tree_writer_finish(&writer, err);
 }
 
 json_t *tar_put(const json_t *request, const char *path, struct error *err)

@@ -1,4 +1,4 @@
-#include "worker/guest/files/plant.h"
+#include "worker/guest/files/tree_writer.h"
 
 #include "worker/guest/files/draft.h"
 #include "worker/guest/files/path.h"
@@ -13,17 +13,17 @@
 
 #define FOLDERS_SIZE_MAX (32 * MIB)
 
-struct plant_folder {
-    struct plant_folder *next;
+struct tree_writer_folder {
+    struct tree_writer_folder *next;
     mode_t mode;
     struct timespec modified;
     char name[];
 };
 
-int plant_open(struct plant *plant, const char *path, struct error *err)
+int tree_writer_open(struct tree_writer *writer, const char *path, struct error *err)
 {
-    *plant = (struct plant){.root = path_open_folder(path, err), .path = path};
-    return plant->root < 0 ? -1 : 0;
+    *writer = (struct tree_writer){.root = path_open_folder(path, err), .path = path};
+    return writer->root < 0 ? -1 : 0;
 }
 
 static int open_child(int parent, const char *name)
@@ -41,9 +41,9 @@ static int open_child(int parent, const char *name)
 }
 
 /* Opens a folder below the root, making what is missing. */
-static int descend(const struct plant *plant, const char *name)
+static int descend(const struct tree_writer *writer, const char *name)
 {
-    int folder = fcntl(plant->root, F_DUPFD_CLOEXEC, 0);
+    int folder = fcntl(writer->root, F_DUPFD_CLOEXEC, 0);
     for (char *rest = PATH("%s", name + 1); folder >= 0 && rest && *rest;) {
         AUTO_CLOSE int parent = folder;
         folder = open_child(parent, strsep(&rest, "/"));
@@ -51,20 +51,20 @@ static int descend(const struct plant *plant, const char *name)
     return folder;
 }
 
-static int add_folder(struct plant *plant, const struct plant_entry *entry, const char *path,
+static int add_folder(struct tree_writer *writer, const struct tree_writer_entry *entry, const char *path,
                       struct error *err)
 {
-    AUTO_CLOSE int fd = descend(plant, entry->name);
+    AUTO_CLOSE int fd = descend(writer, entry->name);
     size_t length = strlen(entry->name);
     if (fd < 0)
         return path_fail(err, "make the folder", path);
-    plant->folders_size += sizeof *plant->folders + length;
-    if (plant->folders_size > FOLDERS_SIZE_MAX)
+    writer->folders_size += sizeof *writer->folders + length;
+    if (writer->folders_size > FOLDERS_SIZE_MAX)
         return fail(err, "too_large", "The folders' names take more than 32 MiB. Send the tree in parts.");
-    struct plant_folder *folder = xcalloc(sizeof *folder + length + 1);
-    *folder = (struct plant_folder){plant->folders, entry->mode, entry->modified};
+    struct tree_writer_folder *folder = xcalloc(sizeof *folder + length + 1);
+    *folder = (struct tree_writer_folder){writer->folders, entry->mode, entry->modified};
     memcpy(folder->name, entry->name, length);
-    plant->folders = folder;
+    writer->folders = folder;
     return 0;
 }
 
@@ -73,7 +73,7 @@ static int set_attributes(int fd, mode_t mode, struct timespec modified)
     return fchmod(fd, mode & 0777) || futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, modified});
 }
 
-static int add_file(const struct plant_entry *entry, int folder, const char *name, const char *path,
+static int add_file(const struct tree_writer_entry *entry, int folder, const char *name, const char *path,
                     struct error *err)
 {
     AUTO_DRAFT struct draft draft = DRAFT_NONE;
@@ -86,20 +86,21 @@ static int add_file(const struct plant_entry *entry, int folder, const char *nam
     return 0;
 }
 
-static int link_to_earlier(const struct plant *plant, const char *earlier, int folder, const char *name)
+static int link_to_earlier(const struct tree_writer *writer, const char *earlier, int folder,
+                           const char *name)
 {
     char parent[PATH_MAX];
     const char *base = path_split(earlier, parent);
-    AUTO_CLOSE int source = descend(plant, parent);
+    AUTO_CLOSE int source = descend(writer, parent);
     return source < 0 ? -1 : linkat(source, base, folder, name, 0);
 }
 
-static int add_link(const struct plant *plant, const struct plant_entry *entry, int folder, const char *name,
-                    const char *path, struct error *err)
+static int add_link(const struct tree_writer *writer, const struct tree_writer_entry *entry, int folder,
+                    const char *name, const char *path, struct error *err)
 {
     char hidden[DRAFT_NAME_SIZE];
     draft_new_name(hidden);
-    int result = entry->same_as ? link_to_earlier(plant, entry->same_as, folder, hidden)
+    int result = entry->same_as ? link_to_earlier(writer, entry->same_as, folder, hidden)
                                 : symlinkat(entry->target, folder, hidden);
     if (result || renameat(folder, hidden, folder, name))
         result = path_fail(err, "make the link", path);
@@ -108,38 +109,38 @@ static int add_link(const struct plant *plant, const struct plant_entry *entry, 
     return result;
 }
 
-int plant_add(struct plant *plant, const struct plant_entry *entry, struct error *err)
+int tree_writer_add(struct tree_writer *writer, const struct tree_writer_entry *entry, struct error *err)
 {
     char parent[PATH_MAX];
-    AUTO_FREE char *path = xprintf("%s%s", strcmp(plant->path, "/") ? plant->path : "", entry->name);
+    AUTO_FREE char *path = xprintf("%s%s", strcmp(writer->path, "/") ? writer->path : "", entry->name);
     if (S_ISDIR(entry->mode))
-        return add_folder(plant, entry, path, err);
+        return add_folder(writer, entry, path, err);
     const char *name = path_split(entry->name, parent);
-    AUTO_CLOSE int folder = descend(plant, parent);
+    AUTO_CLOSE int folder = descend(writer, parent);
     if (folder < 0)
         return path_fail(err, "write", path);
     if (entry->same_as || S_ISLNK(entry->mode))
-        return add_link(plant, entry, folder, name, path, err);
+        return add_link(writer, entry, folder, name, path, err);
     return add_file(entry, folder, name, path, err);
 }
 
-int plant_finish(struct plant *plant, struct error *err)
+int tree_writer_finish(struct tree_writer *writer, struct error *err)
 {
-    for (const struct plant_folder *folder = plant->folders; folder; folder = folder->next) {
-        AUTO_CLOSE int fd = descend(plant, folder->name);
+    for (const struct tree_writer_folder *folder = writer->folders; folder; folder = folder->next) {
+        AUTO_CLOSE int fd = descend(writer, folder->name);
         /* A folder that was there already may be another user's, and then stays as it is. */
         if (fd >= 0 && set_attributes(fd, folder->mode, folder->modified) && errno != EPERM)
-            return path_fail(err, "set the mode of", PATH("%s%s", plant->path, folder->name));
+            return path_fail(err, "set the mode of", PATH("%s%s", writer->path, folder->name));
     }
-    return syncfs(plant->root) ? path_fail(err, "sync", plant->path) : 0;
+    return syncfs(writer->root) ? path_fail(err, "sync", writer->path) : 0;
 }
 
-void plant_close(struct plant *plant)
+void tree_writer_close(struct tree_writer *writer)
 {
-    while (plant->folders) {
-        AUTO_FREE struct plant_folder *folder = plant->folders;
-        plant->folders = folder->next;
+    while (writer->folders) {
+        AUTO_FREE struct tree_writer_folder *folder = writer->folders;
+        writer->folders = folder->next;
     }
-    memory_close_local(&plant->root);
-    plant->root = -1;
+    memory_close_local(&writer->root);
+    writer->root = -1;
 }

@@ -5,7 +5,7 @@
 #include "paddock/base/map.h"
 #include "worker/uplink/tree_job.h"
 
-struct plant {
+struct checkout {
     struct tree_job *job;
     int root;
     const struct manifest *current, *wanted;
@@ -14,5 +14,5 @@ struct plant {
 };
 
 /* Whether there is anything to do. It needs only the manifests. */
-bool plant_is_needed(const struct plant *plant);
-MUST_CHECK int plant_tree(const struct plant *plant, struct error *err);
+bool checkout_is_needed(const struct checkout *checkout);
+MUST_CHECK int checkout_apply(const struct checkout *checkout, struct error *err);

@@ -6,20 +6,20 @@
 
 #include <sys/stat.h>
 
-#define AUTO_PLANT __attribute__((cleanup(plant_close)))
-#define PLANT_NONE                                                                                           \
+#define AUTO_TREE_WRITER __attribute__((cleanup(tree_writer_close)))
+#define TREE_WRITER_NONE                                                                                     \
     {                                                                                                        \
         .root = -1                                                                                           \
     }
 
-struct plant {
+struct tree_writer {
     int root;
     const char *path;
-    struct plant_folder *folders; /* those whose mode and time are set last, newest first */
+    struct tree_writer_folder *folders; /* those whose mode and time are set last, newest first */
     size_t folders_size;
 };
 
-struct plant_entry {
+struct tree_writer_entry {
     const char *name; /* below the root, starting with a slash */
     mode_t mode;      /* a folder, a file or a symbolic link */
     struct timespec modified;
@@ -29,8 +29,9 @@ struct plant_entry {
     void *arg;
 };
 
-MUST_CHECK int plant_open(struct plant *plant, const char *path, struct error *err);
-MUST_CHECK int plant_add(struct plant *plant, const struct plant_entry *entry, struct error *err);
+MUST_CHECK int tree_writer_open(struct tree_writer *writer, const char *path, struct error *err);
+MUST_CHECK int tree_writer_add(struct tree_writer *writer, const struct tree_writer_entry *entry,
+                               struct error *err);
 /* Makes all of it durable. */
-MUST_CHECK int plant_finish(struct plant *plant, struct error *err);
-void plant_close(struct plant *plant);
+MUST_CHECK int tree_writer_finish(struct tree_writer *writer, struct error *err);
+void tree_writer_close(struct tree_writer *writer);
