@@ -129,3 +129,8 @@ int file_make_folder(const char *path, mode_t mode, struct error *err)
     }
     return mkdir(path, mode) && errno != EEXIST ? fail_errno(err, "make the folder %s", path) : 0;
 }
+
+int file_close_others(void)
+{
+    return close_range(STDERR_FILENO + 1, INT_MAX, 0); /* gVisor takes no higher bound */
+}

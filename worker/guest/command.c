@@ -262,13 +262,16 @@ json_t *command_control(const struct frame *order, struct error *err)
     return control(command, order, err) ? NULL : json_pack("{s:i}", "pid", command->pid);
 }
 
-const char *command_with_tag(rlim_t tag)
+const char *command_of_process(pid_t pid)
 {
+    rlim_t tag = pid > 1 ? lineage_tag_of(pid) : 0;
     const struct command *command;
+    if (!tag)
+        return NULL;
     TAILQ_FOREACH (command, &commands, link)
         if (command->tag == tag)
             return command->id;
-    return NULL;
+    return lineage_recent_id(tag);
 }
 
 json_t *command_list(void)

@@ -3,7 +3,6 @@
 
 #include "paddock/protocol/frame.h"
 
-#include <sys/resource.h>
 #include <sys/types.h>
 
 void command_run(const struct frame *order);
@@ -13,8 +12,8 @@ void command_acknowledge(const char *id, json_int_t seq);
 json_t *command_control(const struct frame *order, struct error *err);
 /* Any process that was reaped, with its status from wait. */
 void command_reaped(pid_t pid, int status);
-/* The id of the live command with this tag, or NULL. */
-const char *command_with_tag(rlim_t tag);
+/* The id of the command that a process descends from, even if that command has lately ended; or NULL. */
+const char *command_of_process(pid_t pid);
 
 /* For a new worker: the commands that it must adopt, and then what is unacknowledged. */
 json_t *command_list(void);

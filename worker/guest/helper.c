@@ -1,12 +1,12 @@
 #include "worker/guest/helper.h"
 
+#include "paddock/base/file.h"
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/net/relay.h"
 #include "paddock/protocol/frame.h"
 #include "paddock/protocol/guest.h"
 #include "worker/guest/files/files.h"
-#include "worker/guest/guest.h"
 #include "worker/guest/link.h"
 #include "worker/guest/user.h"
 
@@ -83,7 +83,7 @@ static void serve(json_int_t call)
     struct error err;
     struct user user;
     AUTO_FRAME struct frame request = {0};
-    if (guest_close_others())
+    if (file_close_others())
         return;
     int fd = link_dial_once(json_pack("{s:s,s:I}", "type", "stream", "call", call));
     if (fd < 0 || frame_read(fd, GUEST_FRAME_MAX, &request, &err) < 1)

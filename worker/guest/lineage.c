@@ -2,11 +2,11 @@
 
 #include "paddock/base/id.h"
 #include "paddock/base/memory.h"
-#include "worker/guest/command.h"
-#include "worker/guest/guest.h"
 
 #include <dirent.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -21,8 +21,7 @@ struct ancestor {
 static struct ancestor recent[REMEMBERED];
 static unsigned long issued;
 
-/* 0 if there is no such process. */
-static rlim_t tag_of(pid_t pid)
+rlim_t lineage_tag_of(pid_t pid)
 {
     struct rlimit limit;
     return prlimit(pid, LINEAGE_LIMIT, NULL, &limit) ? 0 : limit.rlim_max;
@@ -31,7 +30,7 @@ static rlim_t tag_of(pid_t pid)
 rlim_t lineage_new(const char *id)
 {
     struct ancestor *ancestor = &recent[issued % REMEMBERED];
-    rlim_t own = tag_of(0);
+    rlim_t own = lineage_tag_of(0);
     ancestor->tag = (own < HIGHEST_TAG ? own : HIGHEST_TAG) - ++issued;
     snprintf(ancestor->id, sizeof ancestor->id, "%s", id);
     return ancestor->tag;
@@ -45,13 +44,12 @@ bool lineage_knows(const char *id)
     return false;
 }
 
-const char *guest_command_of(pid_t pid)
+const char *lineage_recent_id(rlim_t tag)
 {
-    rlim_t tag = pid > 1 ? tag_of(pid) : 0;
-    for (size_t i = 0; tag && i < REMEMBERED; i++)
+    for (size_t i = 0; i < REMEMBERED && i < issued; i++)
         if (recent[i].tag == tag)
             return recent[i].id;
-    return tag ? command_with_tag(tag) : NULL;
+    return NULL;
 }
 
 int lineage_kill(rlim_t tag, pid_t session)
@@ -63,7 +61,7 @@ int lineage_kill(rlim_t tag, pid_t session)
         return 1;
     for (const struct dirent *entry; (entry = readdir(processes));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 1 && (tag_of(pid) == tag || getsid(pid) == session)) {
+        if (pid > 1 && (lineage_tag_of(pid) == tag || getsid(pid) == session)) {
             pid_t group = getpgid(pid);
             kill(group > 1 ? -group : pid, SIGKILL);
             found++;

@@ -3,11 +3,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/secret.h"
-#include "paddock/protocol/frame.h"
 #include "paddock/protocol/guest.h"
-#include "worker/guest/command.h"
-#include "worker/guest/guest.h"
-#include "worker/guest/helper.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -19,6 +15,7 @@
 static char token[SECRET_HEX_SIZE];
 static struct bufferevent *control;
 static struct timer *redial;
+static struct link_handlers handlers;
 
 static int connect_worker(int flags)
 {
@@ -27,7 +24,7 @@ static int connect_worker(int flags)
     return fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) ? -1 : TAKE_FD(fd);
 }
 
-struct bufferevent *guest_dial(json_t *hello)
+struct bufferevent *link_dial(json_t *hello)
 {
     json_auto_t *head = hello;
     int fd = connect_worker(SOCK_NONBLOCK);
@@ -55,30 +52,6 @@ void link_send(const json_t *head, const void *data, size_t size)
         frame_send(control, head, data, size);
 }
 
-static void reply(const json_t *request, json_t *answer, const struct error *err)
-{
-    json_auto_t *head = answer ? answer : error_to_json(err);
-    json_object_update_new(head, json_pack("{s:s,s:I}", "type", "reply", "call", json_int(request, "call")));
-    link_send(head, NULL, 0);
-}
-
-static void obey(const struct frame *frame)
-{
-    struct error err;
-    const json_t *head = frame->head;
-    if (json_is(head, "op", "run")) {
-        command_run(frame);
-    } else if (json_is(head, "op", "ack")) {
-        command_acknowledge(json_str(head, "id"), json_int(head, "seq"));
-    } else if (json_is(head, "op", "cancel")) {
-        command_cancel(json_str(head, "id"));
-    } else if (!json_is(head, "op", "stream")) {
-        reply(head, command_control(frame, &err), &err);
-    } else if (helper_start(json_int(head, "call"), &err)) {
-        reply(head, NULL, &err);
-    }
-}
-
 static void on_closed(struct bufferevent *connection, short what, void *arg)
 {
     bufferevent_free(TAKE(control));
@@ -91,7 +64,7 @@ static void on_read(struct bufferevent *connection, void *arg)
     struct frame frame = {0};
     int taken;
     while ((taken = frame_take(bufferevent_get_input(connection), GUEST_FRAME_MAX, &frame, &err)) > 0) {
-        obey(&frame);
+        handlers.on_frame(&frame);
         frame_clear(&frame);
     }
     if (taken < 0)
@@ -100,7 +73,7 @@ static void on_read(struct bufferevent *connection, void *arg)
 
 static void dial(void *arg)
 {
-    control = guest_dial(json_pack("{s:s,s:o}", "type", "control", "commands", command_list()));
+    control = link_dial(handlers.make_hello());
     if (!control) {
         timer_set(redial, REDIAL_SECONDS);
         return;
@@ -108,11 +81,12 @@ static void dial(void *arg)
     bufferevent_setcb(control, on_read, NULL, on_closed, NULL);
     bufferevent_set_max_single_write(control, 4 * GUEST_CHUNK_MAX);
     bufferevent_enable(control, EV_READ);
-    command_resend();
+    handlers.on_connected();
 }
 
-void link_open(const char *secret)
+void link_open(const char *secret, struct link_handlers given)
 {
+    handlers = given;
     snprintf(token, sizeof token, "%s", secret);
     redial = timer_new(dial, NULL);
     dial(NULL);

@@ -1,15 +1,14 @@
 /* paddock-guest: PID 1 of a sandbox. It handles no signal but SIGCHLD, so no command can kill it. */
+#include "paddock/base/file.h"
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/protocol/guest.h"
 #include "worker/guest/command.h"
-#include "worker/guest/guest.h"
-#include "worker/guest/link.h"
+#include "worker/guest/orders.h"
 #include "worker/guest/relay.h"
 #include "worker/guest/user.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
@@ -43,11 +42,6 @@ static int watch_children(struct error *err)
     return event_add(must(event_new(loop, fd, EV_READ | EV_PERSIST, reap, NULL)), NULL);
 }
 
-int guest_close_others(void)
-{
-    return close_range(STDERR_FILENO + 1, INT_MAX, 0); /* gVisor takes no higher bound */
-}
-
 /* Commands inherit none of what the host's processes had. */
 static int shed_inheritance(struct error *err)
 {
@@ -56,7 +50,7 @@ static int shed_inheritance(struct error *err)
     umask(022);
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
-        dup2(null, STDERR_FILENO) < 0 || guest_close_others())
+        dup2(null, STDERR_FILENO) < 0 || file_close_others())
         return fail_errno(err, "close the runtime's descriptors");
     return 0;
 }
@@ -84,7 +78,7 @@ static int start(char *variable, struct error *err)
     loop_open();
     if (watch_children(err) || proxy_relay_open(err))
         return -1;
-    link_open(json_str(config, "token"));
+    orders_open(json_str(config, "token"));
     return 0;
 }
 

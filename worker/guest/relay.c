@@ -5,7 +5,7 @@
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
 #include "paddock/net/relay.h"
-#include "worker/guest/guest.h"
+#include "worker/guest/link.h"
 #include "worker/guest/relay_owner.h"
 
 #include <errno.h>
@@ -75,7 +75,7 @@ static void on_connection(int listening, short what, void *arg)
     char command_id[ID_SIZE];
     bool known = relay_owner_find(ntohs(peer.sin_port), PROXY_PORT, command_id);
     struct bufferevent *worker =
-        guest_dial(must(json_pack("{ss ss*}", "type", "proxy", "command_id", known ? command_id : NULL)));
+        link_dial(must(json_pack("{ss ss*}", "type", "proxy", "command_id", known ? command_id : NULL)));
     if (worker)
         pass(TAKE_FD(fd), worker);
     else

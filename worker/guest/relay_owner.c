@@ -2,7 +2,7 @@
 #include "worker/guest/relay_owner.h"
 
 #include "paddock/base/memory.h"
-#include "worker/guest/guest.h"
+#include "worker/guest/command.h"
 
 #include <dirent.h>
 #include <stdlib.h>
@@ -23,7 +23,7 @@ static pid_t next_process(DIR *processes, char command_id[ID_SIZE])
 {
     for (const struct dirent *entry; (entry = readdir(processes));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        const char *id = pid > 1 ? guest_command_of(pid) : NULL;
+        const char *id = pid > 1 ? command_of_process(pid) : NULL;
         if (id) {
             snprintf(command_id, ID_SIZE, "%s", id);
             return pid;

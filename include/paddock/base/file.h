@@ -26,3 +26,5 @@ MUST_CHECK int file_save_json(const char *path, const json_t *value, struct erro
 MUST_CHECK int file_sync(const char *path, struct error *err);
 /* Makes a folder and its parents; one that exists is fine. */
 MUST_CHECK int file_make_folder(const char *path, mode_t mode, struct error *err);
+/* Closes every descriptor but the standard three. */
+MUST_CHECK int file_close_others(void);

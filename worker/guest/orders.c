@@ -1,0 +1,41 @@
+#include "worker/guest/orders.h"
+
+#include "paddock/base/json.h"
+#include "worker/guest/command.h"
+#include "worker/guest/helper.h"
+#include "worker/guest/link.h"
+
+static void reply(const json_t *request, json_t *answer, const struct error *err)
+{
+    json_auto_t *head = answer ? answer : error_to_json(err);
+    json_object_update_new(head, json_pack("{s:s,s:I}", "type", "reply", "call", json_int(request, "call")));
+    link_send(head, NULL, 0);
+}
+
+static void obey(const struct frame *frame)
+{
+    struct error err;
+    const json_t *head = frame->head;
+    if (json_is(head, "op", "run")) {
+        command_run(frame);
+    } else if (json_is(head, "op", "ack")) {
+        command_acknowledge(json_str(head, "id"), json_int(head, "seq"));
+    } else if (json_is(head, "op", "cancel")) {
+        command_cancel(json_str(head, "id"));
+    } else if (!json_is(head, "op", "stream")) {
+        reply(head, command_control(frame, &err), &err);
+    } else if (helper_start(json_int(head, "call"), &err)) {
+        reply(head, NULL, &err);
+    }
+}
+
+static json_t *make_hello(void)
+{
+    return json_pack("{s:s,s:o}", "type", "control", "commands", command_list());
+}
+
+void orders_open(const char *token)
+{
+    link_open(token, (struct link_handlers){
+                         .make_hello = make_hello, .on_connected = command_resend, .on_frame = obey});
+}
