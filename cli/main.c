@@ -3,7 +3,7 @@
 #include "cli/commands/table.h"
 #include "cli/terminal/output.h"
 #include "paddock/base/options.h"
-#include "paddock/net/link.h"
+#include "paddock/net/plaintext.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -48,9 +48,7 @@ static void print_usage(FILE *out)
 static int read_environment(struct error *err)
 {
     static const struct option_spec specs[] = {
-        {.variable = "PADDOCK_ALLOW_PLAINTEXT",
-         .help = "waive TLS off loopback",
-         .flag = &link_allows_plaintext},
+        {.variable = "PADDOCK_ALLOW_PLAINTEXT", .help = "waive TLS off loopback", .flag = &plaintext_allowed},
         {0},
     };
     return options_parse("", specs, 1, (char *[]){"paddock", NULL}, err);

@@ -4,7 +4,7 @@
 #include "paddock/base/options.h"
 #include "paddock/base/process.h"
 #include "paddock/http/client.h"
-#include "paddock/net/link.h"
+#include "paddock/net/plaintext.h"
 #include "server/adapters/e2b/e2b.h"
 #include "server/api/commands/commands.h"
 #include "server/api/internal.h"
@@ -120,7 +120,7 @@ static int drop_privileges(struct error *err)
 
 static int start(struct error *err)
 {
-    link_allows_plaintext = http.allow_plaintext;
+    plaintext_allowed = http.allow_plaintext;
     if (secret_use_sealing_key(sealing_key, err) || contract_open(err) ||
         worker_stream_prepare(ca_file, err) || database_open(&database, err))
         return -1;

@@ -2,7 +2,7 @@
 
 #include "paddock/base/memory.h"
 #include "paddock/base/options.h"
-#include "paddock/net/link.h"
+#include "paddock/net/database_url.h"
 
 #include <string.h>
 
@@ -33,7 +33,7 @@ PGconn *sql_connect(const char *url, struct error *err)
         return NULL;
     }
     PQconninfoFree(parsed);
-    if (link_check_database(url, err))
+    if (database_url_check(url, err))
         return NULL;
     AUTO_SQL PGconn *db =
         PQconnectdbParams(ARGV("connect_timeout", "application_name", "client_encoding", "dbname"),

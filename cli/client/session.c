@@ -6,7 +6,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
 #include "paddock/base/options.h"
-#include "paddock/net/link.h"
+#include "paddock/net/plaintext.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -54,7 +54,7 @@ int session_open(struct session *session, enum session_key key, struct error *er
     if (!settings.url ||
         (strncasecmp(settings.url, "http://", 7) != 0 && strncasecmp(settings.url, "https://", 8) != 0))
         return fail(err, "invalid_request", "PADDOCK_URL must start with https:// or http://");
-    if (!link_may_dial(settings.url))
+    if (!plaintext_permits_url(settings.url))
         return fail(err, "invalid_request",
                     "PADDOCK_URL is not on loopback, and would get the key unencrypted; use https://, or set "
                     "PADDOCK_ALLOW_PLAINTEXT=1");

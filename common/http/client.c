@@ -3,7 +3,8 @@
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
-#include "paddock/net/link.h"
+#include "paddock/net/plaintext.h"
+#include "paddock/net/tcp.h"
 #include "paddock/protocol/frame.h"
 
 #include <curl/curl.h>
@@ -139,7 +140,7 @@ static int on_connected(void *arg, char *peer, char *local, int peer_port, int l
 
 static int on_socket(void *arg, curl_socket_t fd, curlsocktype purpose)
 {
-    link_tune(fd);
+    tcp_tune(fd);
     return CURL_SOCKOPT_OK;
 }
 
@@ -155,7 +156,7 @@ void http_post(const char *url, const char *token, struct evbuffer *body, double
     transfer->headers = curl_slist_append(transfer->headers, "Content-Type: application/octet-stream");
 
     curl_easy_setopt(easy, CURLOPT_URL, url);
-    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, link_may_dial(url) ? "http,https" : "https");
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, plaintext_permits_url(url) ? "http,https" : "https");
     curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, on_socket);
     curl_easy_setopt(easy, CURLOPT_PROXY, "");
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);

@@ -2,7 +2,7 @@
 #include "common/http/private.h"
 
 #include "paddock/base/file.h"
-#include "paddock/net/link.h"
+#include "paddock/net/tcp.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -74,7 +74,7 @@ static void on_connection(void *arg, struct MHD_Connection *handle, void **conte
         .handle = handle,
         .deadline = timer_new(on_deadline, connection),
         .fd = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd};
-    link_tune(connection->fd);
+    tcp_tune(connection->fd);
     timer_set(connection->deadline, (double)server->settings.request_seconds);
     TAILQ_INSERT_TAIL(&server->connections, connection, link);
 }

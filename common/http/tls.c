@@ -2,8 +2,8 @@
  * upgraded connection: it drops half-closes, and some versions copy four bytes at a time. */
 #include "common/http/private.h"
 
-#include "paddock/net/link.h"
 #include "paddock/net/relay.h"
+#include "paddock/net/tcp.h"
 
 #include <event2/bufferevent_ssl.h>
 #include <event2/listener.h>
@@ -64,7 +64,7 @@ static void on_accept(struct evconnlistener *listener, int fd, struct sockaddr *
         close(fd);
         return;
     }
-    link_tune(fd);
+    tcp_tune(fd);
     struct session *session = xcalloc(sizeof *session);
     *session = (struct session){.tls = tls,
                                 .outer = must(bufferevent_openssl_socket_new(

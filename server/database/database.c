@@ -4,7 +4,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
-#include "paddock/net/link.h"
+#include "paddock/net/database_url.h"
 #include "server/database/fair_queue.h"
 #include "server/database/postgres.h"
 #include "server/database/pubsub.h"
@@ -264,8 +264,8 @@ int database_open(const struct database_settings *wanted, struct error *err)
         return fail(err, "invalid_request",
                     "PADDOCK_DATABASE_URL must be the PostgreSQL URL that `paddock init` wrote");
     PQconninfoFree(parsed);
-    if (link_check_database(wanted->url, err) ||
-        (wanted->listen_url && link_check_database(wanted->listen_url, err)))
+    if (database_url_check(wanted->url, err) ||
+        (wanted->listen_url && database_url_check(wanted->listen_url, err)))
         return -1;
     settings = *wanted;
     down_since = loop_now();

@@ -2,7 +2,7 @@
 
 #include "paddock/http/fetch.h"
 #include "paddock/manifest/manifest.h"
-#include "paddock/net/link.h"
+#include "paddock/net/plaintext.h"
 
 #include <curl/curl.h>
 #include <event2/http.h>
@@ -45,7 +45,7 @@ int s3_open(const struct store_settings *given, struct error *err)
             err, "invalid_request",
             "--store must be a folder, or a bucket's URL such as https://s3.example.com/BUCKET/PREFIX, "
             "with no user, query or escapes");
-    if (!link_may_dial(given->location))
+    if (!plaintext_permits_url(given->location))
         return fail(err, "invalid_request", "--store must use https off loopback, or give --allow-plaintext");
     if (!settings.access_key || !settings.secret_key)
         return fail(err, "invalid_request",

@@ -2,7 +2,8 @@
 #include "server/workers/worker_stream.h"
 
 #include "paddock/base/loop.h"
-#include "paddock/net/link.h"
+#include "paddock/net/plaintext.h"
+#include "paddock/net/tcp.h"
 #include "paddock/protocol/frame.h"
 #include "server/call/access_watch.h"
 #include "server/workers/worker_call.h"
@@ -108,7 +109,7 @@ static void on_head(struct bufferevent *stream, void *arg)
 static void on_event(struct bufferevent *stream, short what, void *arg)
 {
     if (what & BEV_EVENT_CONNECTED)
-        link_tune(bufferevent_getfd(stream));
+        tcp_tune(bufferevent_getfd(stream));
     else
         give_up_or_retry(arg);
 }
@@ -158,7 +159,7 @@ void worker_stream_open(struct call *call, const struct result *admitted, json_t
         call_fail(call, &worker_revoked);
         return;
     }
-    if (!link_may_dial(json_str(worker, "url"))) {
+    if (!plaintext_permits_url(json_str(worker, "url"))) {
         call_refuse(call, "worker_unavailable",
                     "The scope's worker is off loopback and has no TLS. Give it a certificate, or give the "
                     "server --allow-plaintext.");

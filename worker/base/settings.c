@@ -4,7 +4,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
 #include "paddock/base/options.h"
-#include "paddock/net/link.h"
+#include "paddock/net/plaintext.h"
 #include "worker/egress/egress.h"
 #include "worker/runtime/cgroup.h"
 
@@ -77,7 +77,7 @@ static int check_servers(struct error *err)
         if ((!plain && strncasecmp(url, "https://", 8) != 0) || strchr(url, '@'))
             return fail(err, "invalid_request",
                         "--server must start with http:// or https://, and hold no password");
-        if (!link_may_dial(url))
+        if (!plaintext_permits_url(url))
             return fail(err, "invalid_request",
                         "%s would get the worker's key unencrypted; use https://, or --allow-plaintext", url);
         for (size_t end = strlen(url); url[end - 1] == '/';)
@@ -129,7 +129,7 @@ int settings_parse(int argc, char **argv, struct error *err)
     /* The programs that the worker runs have no use for it. */
     settings.key = key = settings.key ? xstrdup(settings.key) : NULL;
     unsetenv("PADDOCK_WORKER_KEY");
-    link_allows_plaintext = settings.allow_plaintext;
+    plaintext_allowed = settings.allow_plaintext;
     if (!settings.check && !settings.stop_sandboxes && check_servers(err))
         return -1;
     if (settings.cgroup &&

@@ -5,7 +5,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/log.h"
 #include "paddock/http/fetch.h"
-#include "paddock/net/link.h"
+#include "paddock/net/plaintext.h"
 #include "paddock/protocol/frame.h"
 #include "worker/base/job.h"
 #include "worker/control/move_offer.h"
@@ -33,7 +33,7 @@ static int get_piece(struct http_session *session, const json_t *order, off_t of
                                .url = PATH("%s/disk/%lld", json_str(order, "url"), (long long)offset),
                                .token = json_str(order, "ticket"),
                                .ca_file = settings.ca_file};
-    if (!link_may_dial(fetch.url))
+    if (!plaintext_permits_url(fetch.url))
         return fail(err, "invalid_request", "the source does not use TLS; see --allow-plaintext");
     struct evbuffer *in = must(evbuffer_new());
     int result = http_fetch(session, &fetch, err);
