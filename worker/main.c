@@ -19,6 +19,7 @@
 #include "worker/trees/base.h"
 #include "worker/trees/jail.h"
 #include "worker/uplink/report.h"
+#include "worker/uplink/servers.h"
 
 #include <fcntl.h>
 #include <sodium/core.h>
@@ -73,6 +74,7 @@ static int serve(struct error *err)
     if (!server)
         return -1;
     http_client_open(settings.ca_file);
+    servers_open();
     report_open();
     base_open();
     int result = sandbox_open(err);
@@ -90,6 +92,7 @@ static int serve(struct error *err)
     base_close();
     sync_close();
     report_close();
+    servers_close();
     http_server_close(server);
     snapshot_jobs_close();
     sandbox_close();

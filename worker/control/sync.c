@@ -13,6 +13,7 @@
 #include "worker/runtime/record.h"
 #include "worker/sandbox/command.h"
 #include "worker/uplink/report.h"
+#include "worker/uplink/servers.h"
 
 #include <string.h>
 
@@ -120,7 +121,7 @@ static void on_answer(void *arg, const struct http_reply *reply)
                    "in touch with a server");
     failing = !reply->body;
     if (failing) {
-        timer_set(beat, report_silence() < 10 ? FIRST_RETRY_SECONDS : PERIOD_SECONDS);
+        timer_set(beat, servers_silence() < 10 ? FIRST_RETRY_SECONDS : PERIOD_SECONDS);
         return;
     }
     timer_set(beat, again ? 0 : PERIOD_SECONDS);
@@ -144,7 +145,7 @@ static void send_sync(void *arg)
         json_object_set_new(head, "first", json_true());
     in_flight = true;
     again = false;
-    report_post("/internal/sync", head, ANSWER_SECONDS, on_answer, NULL);
+    servers_post("/internal/sync", head, ANSWER_SECONDS, on_answer, NULL);
 }
 
 void sync_now(void)

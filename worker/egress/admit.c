@@ -1,11 +1,12 @@
 /* Lets a connection through, refuses it, or asks a server for an approval and holds it. Only the policy ever
  * lets one through: a server's answer counts by the policy that comes with it. */
 #include "paddock/base/json.h"
+#include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "worker/egress/egress.h"
 #include "worker/egress/proxy.h"
 #include "worker/egress/refusal.h"
-#include "worker/uplink/report.h"
+#include "worker/uplink/servers.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -37,18 +38,17 @@ static bool serves(const struct ask *ask, const struct connection *connection)
 
 static void hold(struct connection *connection, json_int_t revision)
 {
-    json_int_t seconds = json_int(connection->egress->policy.json, "hold_seconds");
     connection->held_at_revision = revision;
-    connection_wait(connection, CONNECTION_HELD, (double)seconds);
+    connection_wait(connection, CONNECTION_HELD, connection->egress->policy->hold_seconds);
 }
 
-static void take_answer(struct connection *connection, const json_t *answer)
+static void take_answer(struct connection *connection, const json_t *answer, const struct policy *policy)
 {
     const char *approval = json_text(answer, "approval_id");
     if (id_valid(approval))
         memcpy(connection->approval_id, approval, ID_SIZE);
-    if (json_is(answer, "outcome", "pending") && id_valid(approval))
-        hold(connection, json_int(json_get(answer, "network"), "revision"));
+    if (json_is(answer, "outcome", "pending") && id_valid(approval) && policy)
+        hold(connection, policy->revision);
     else if (json_is(answer, "outcome", "denied"))
         connection_refuse(connection, refusal_reason(json_str(answer, "reason")));
     else
@@ -63,10 +63,17 @@ static void on_answer(void *arg, const struct http_reply *reply)
     if (!egress)
         return;
     LIST_REMOVE(ask, link);
-    egress_set_policy(egress, json_get(reply->body, "network"));
+    AUTO_POLICY struct policy *policy = NULL;
+    if (reply->body) {
+        struct error err;
+        policy = policy_parse(json_get(reply->body, "network"), loop_now(), &err);
+        if (!policy)
+            log_error("ask for scope %s: %s", egress->scope_id, err.detail);
+        egress_set_policy(egress, policy);
+    }
     TAILQ_FOREACH_SAFE (connection, &egress->connections, link)
         if (connection->state == CONNECTION_ASKING && serves(ask, connection))
-            take_answer(connection, reply->body);
+            take_answer(connection, reply->body, policy);
     /* The decision may have overtaken this answer. */
     admit_review(egress);
     ask_next(egress);
@@ -95,7 +102,7 @@ static void send_ask(const struct connection *connection)
     json_auto_t *head = must(json_pack("{ss ss? ss si sb}", "scope_id", ask->egress->scope_id, "command_id",
                                        *ask->command_id ? ask->command_id : NULL, "host", ask->host, "port",
                                        ask->port, "interactive", ask->interactive));
-    report_post("/internal/ask", head, ASK_SECONDS, on_answer, ask);
+    servers_post("/internal/ask", head, ASK_SECONDS, on_answer, ask);
 }
 
 /* Sends an ask for each waiting connection that has none, as far as the limits go. */
@@ -136,14 +143,15 @@ static const struct connection *held_twin(const struct connection *connection)
 
 static struct verdict judge(const struct connection *connection)
 {
-    return policy_judge(&connection->egress->policy, connection->head.host, connection->head.port, loop_now(),
-                        egress_trusts_grants());
+    const struct egress *egress = connection->egress;
+    return policy_judge(egress->policy_is_void ? NULL : egress->policy, connection->head.host,
+                        connection->head.port, loop_now(), egress_trusts_grants());
 }
 
 static void allow(struct connection *connection, const struct verdict *verdict)
 {
     connection->reason = verdict->reason;
-    snprintf(connection->grant_id, ID_SIZE, "%s", id_valid(verdict->grant_id) ? verdict->grant_id : "");
+    snprintf(connection->grant_id, ID_SIZE, "%s", verdict->grant_id ? verdict->grant_id : "");
     if (connection->state < CONNECTION_DIALING)
         connection_dial(connection, verdict->may_use_pin);
 }
@@ -167,10 +175,9 @@ void admit_new(struct connection *connection)
 
 static bool was_denied(const struct connection *connection)
 {
-    const json_t *policy = connection->egress->policy.json;
-    return connection->state == CONNECTION_HELD &&
-           json_int(policy, "revision") > connection->held_at_revision &&
-           !json_lists(json_get(policy, "pending"), connection->approval_id);
+    const struct policy *policy = connection->egress->policy;
+    return connection->state == CONNECTION_HELD && policy->revision > connection->held_at_revision &&
+           !policy_is_pending(policy, connection->approval_id);
 }
 
 static void review(struct connection *connection)

@@ -182,8 +182,8 @@ static void read_hello(struct connection *connection)
 
 static const struct route_pin *find_pin(const struct connection *connection)
 {
-    const json_t *policy = connection->egress->policy.json;
-    return route_find_pin(connection->head.host, json_str(policy, "tenant"), json_str(policy, "tenant_id"));
+    const struct policy *policy = connection->egress->policy;
+    return route_find_pin(connection->head.host, policy->tenant, policy->tenant_id);
 }
 
 static void on_dialed(void *arg, const struct dial_result *result)

@@ -75,7 +75,7 @@ static void review(void *arg)
     struct egress *egress = arg;
     /* Read first: a grant that ends during the review must still get its turn. */
     double now = loop_now();
-    double next = policy_next_expiry(&egress->policy, now);
+    double next = policy_next_expiry(egress->policy, now);
     if (isfinite(next))
         timer_set(egress->expiry, next - now);
     admit_review(egress);
@@ -101,15 +101,17 @@ void egress_free(struct egress *egress)
     admit_forget(egress);
     ledger_release(egress->ledger);
     timer_free(egress->expiry);
-    policy_clear(&egress->policy);
+    policy_free(egress->policy);
     LIST_REMOVE(egress, link);
     free(egress);
 }
 
-void egress_set_policy(struct egress *egress, json_t *policy)
+void egress_set_policy(struct egress *egress, struct policy *policy)
 {
-    if (policy_update(&egress->policy, policy, loop_now()))
-        review(egress);
+    if (policy && !policy_replace(&egress->policy, policy))
+        return;
+    egress->policy_is_void = !policy;
+    review(egress);
 }
 
 /* A client that gave up looks like one that only half-closed, so such a one is held until its place is
@@ -150,10 +152,10 @@ void egress_accept(struct egress *egress, struct bufferevent *guest, const char 
         connection_start(connection);
 }
 
-json_t *egress_variables(const json_t *policy)
+json_t *egress_variables(const struct policy *policy)
 {
     static const char *const proxies_named[] = {"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"};
-    AUTO_FREE char *patience = xprintf("%lld", (long long)json_int(policy, "hold_seconds") + 30);
+    AUTO_FREE char *patience = xprintf("%.0f", policy->hold_seconds + 30);
     json_t *variables = must(json_pack("{ss ss ss ss}", "no_proxy", NO_PROXY, "NO_PROXY", NO_PROXY,
                                        "NODE_USE_ENV_PROXY", "1", "PIP_DEFAULT_TIMEOUT", patience));
     for (size_t i = 0; i < COUNT(proxies_named); i++)

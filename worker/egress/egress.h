@@ -2,6 +2,7 @@
 #pragma once
 
 #include "paddock/base/error.h"
+#include "worker/egress/policy.h"
 
 #include <event2/bufferevent.h>
 #include <stdbool.h>
@@ -38,9 +39,9 @@ struct egress *egress_new(const char *scope_id);
 /* Closes its connections and reports them. Takes NULL. */
 void egress_free(struct egress *egress);
 
-/* Borrows the policy; one with a lower revision is ignored. Its grants' times count from this call, so pass
- * it as soon as it arrives, and never again later. */
-void egress_set_policy(struct egress *egress, json_t *policy);
+/* Keeps a reference of its own; a policy with a lower revision is ignored. Pass NULL for one that did not
+ * parse: it may have taken something away, so nothing is allowed until a well-formed one comes. */
+void egress_set_policy(struct egress *egress, struct policy *policy);
 
 /* Takes a connection from the guest, made with BEV_OPT_CLOSE_ON_FREE. Its first frame has been removed; what
  * follows in its input is the client's. `command_id` is NULL unless it names a command of this scope. */
@@ -49,4 +50,4 @@ void egress_accept(struct egress *egress, struct bufferevent *guest, const char 
 
 /* A new object of the variables that point a command at the proxy. They go over the image's variables and
  * under the scope's. */
-json_t *egress_variables(const json_t *policy);
+json_t *egress_variables(const struct policy *policy);

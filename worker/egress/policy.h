@@ -1,12 +1,38 @@
-/* What a scope's network policy says of one destination. */
+/* A scope's network policy (docs/protocols.md), and what it says of one destination. */
 #pragma once
 
-#include <jansson.h>
+#include "paddock/base/error.h"
+
 #include <stdbool.h>
 
-/* A zeroed policy knows nothing, so every destination needs asking. */
+#define AUTO_POLICY __attribute__((cleanup(policy_free_local)))
+
+struct policy_texts {
+    const char **items;
+    size_t count;
+};
+
+struct grant {
+    const char *id, *host;
+    int port;
+    double ends_at; /* on the caller's clock; INFINITY for a lasting grant */
+};
+
+/* Read-only outside policy.c. */
 struct policy {
-    json_t *json; /* as the server sent it, and each temporary grant has "until", on the monotonic clock */
+    const char *scope_id, *tenant_id;
+    const char *tenant; /* its name, by which a pin may name it */
+    json_int_t revision;
+    enum { POLICY_NONE, POLICY_ALLOWLIST, POLICY_OPEN } mode;
+    bool prompts; /* whether a person is asked about a destination that is not listed */
+    double hold_seconds;
+    struct policy_texts allow, deny; /* rules */
+    struct policy_texts pending;     /* ids of the approvals that await a decision */
+    struct grant *grants;
+    size_t grant_count;
+
+    json_t *source; /* owns the texts */
+    size_t references;
 };
 
 struct verdict {
@@ -16,12 +42,21 @@ struct verdict {
     bool may_use_pin;
 };
 
-/* Copies `json`, unless its revision is lower; says whether it did. */
-bool policy_update(struct policy *policy, const json_t *json, double now);
-void policy_clear(struct policy *policy);
+/* Fails if `json` is NULL, or a member is missing or mistyped. The time that a grant
+ * has left counts from `now`, so parse a policy as soon as it arrives. */
+struct policy *policy_parse(const json_t *json, double now, struct error *err);
+/* Gives up the caller's reference. Takes NULL. */
+void policy_free(struct policy *policy);
+void policy_free_local(struct policy **policy);
 
-/* `trust_grants` is false while the worker could not have heard of a revocation. */
+/* Makes `*current`, which may be NULL, another reference to `next`, unless `next` has a lower revision. Says
+ * whether it did. */
+bool policy_replace(struct policy **current, struct policy *next);
+
+/* With a NULL policy, a server must be asked about every destination. `trust_grants` is false while the
+ * worker could not have heard of a revocation. */
 struct verdict policy_judge(const struct policy *policy, const char *host, int port, double now,
                             bool trust_grants);
+bool policy_is_pending(const struct policy *policy, const char *approval_id);
 /* When the next grant ends, or INFINITY. */
 double policy_next_expiry(const struct policy *policy, double now);

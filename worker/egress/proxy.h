@@ -13,8 +13,9 @@
 struct egress {
     LIST_ENTRY(egress) link;
     char scope_id[ID_SIZE];
-    struct policy policy;
-    struct timer *expiry; /* of the next grant */
+    struct policy *policy; /* the newest that came, or NULL */
+    bool policy_is_void;   /* a malformed one came after it, so it allows nothing */
+    struct timer *expiry;  /* of the next grant */
     struct ledger *ledger;
     TAILQ_HEAD(, connection) connections; /* oldest first */
     size_t connection_count;

@@ -150,7 +150,10 @@ static json_t *environment(const struct sandbox *sandbox, const json_t *spec, co
 {
     json_t *env = json_object();
     json_object_update(env, json_get(sandbox->image->config, "env"));
-    json_object_update_new(env, egress_variables(json_get(spec, "network")));
+    struct error err;
+    AUTO_POLICY struct policy *policy = policy_parse(json_get(spec, "network"), loop_now(), &err);
+    if (policy) /* sandbox_want has checked it */
+        json_object_update_new(env, egress_variables(policy));
     json_object_update(env, json_get(spec, "env"));
     json_object_update(env, json_get(fields, "env"));
     return env;

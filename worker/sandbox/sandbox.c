@@ -169,6 +169,9 @@ struct sandbox *sandbox_want(json_t *spec, struct error *err)
 {
     if (check_spec(spec, err))
         return NULL;
+    AUTO_POLICY struct policy *policy = policy_parse(json_get(spec, "network"), loop_now(), err);
+    if (!policy)
+        return NULL;
     json_int_t generation = json_int(spec, "generation");
     struct sandbox *sandbox = sandbox_find(json_str(spec, "scope_id"));
     if (!sandbox) {
@@ -192,8 +195,7 @@ struct sandbox *sandbox_want(json_t *spec, struct error *err)
         json_decref(sandbox->spec);
         sandbox->spec = json_incref(spec);
     }
-    if (json_get(spec, "network"))
-        egress_set_policy(sandbox->egress, json_get(spec, "network"));
+    egress_set_policy(sandbox->egress, policy);
     return sandbox;
 }
 
@@ -273,14 +275,19 @@ void sandbox_discard(const char *scope_id, json_int_t generation)
     erase(scope_id, &(struct error){"conflict", "The scope has moved to another worker. Try again."});
 }
 
-void sandbox_set_policy(json_t *policy)
+void sandbox_set_policy(json_t *json)
 {
-    const char *scope_id = json_str(policy, "scope_id");
+    const char *scope_id = json_str(json, "scope_id");
     struct sandbox *sandbox = sandbox_find(scope_id);
     /* Unreported, it is ordered again: a request with an older policy may be on its way. */
     if (!sandbox)
         return;
+    struct error err;
+    AUTO_POLICY struct policy *policy = policy_parse(json, loop_now(), &err);
     egress_set_policy(sandbox->egress, policy);
-    report_item(json_pack("{s:s,s:s,s:I}", "kind", "network", "scope_id", scope_id, "revision",
-                          json_int(policy, "revision")));
+    if (policy)
+        report_item(json_pack("{s:s,s:s,s:I}", "kind", "network", "scope_id", scope_id, "revision",
+                              policy->revision));
+    else
+        log_error("scope %s: %s", scope_id, err.detail);
 }

@@ -79,4 +79,4 @@ void sandbox_stop(const char *scope_id, json_int_t generation, bool force);
 void sandbox_delete(const char *scope_id);
 /* The scope has gone to another worker, and may come back in a later generation. */
 void sandbox_discard(const char *scope_id, json_int_t generation);
-void sandbox_set_policy(json_t *policy);
+void sandbox_set_policy(json_t *json);

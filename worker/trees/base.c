@@ -10,7 +10,7 @@
 #include "worker/trees/cache.h"
 #include "worker/trees/checkout.h"
 #include "worker/trees/download.h"
-#include "worker/uplink/report.h"
+#include "worker/uplink/servers.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -158,7 +158,7 @@ static void ask(void *arg)
     }
     json_auto_t *head = json_pack("{s:s,s:O}", "op", "bases", "trees", trees);
     needs = json_pack("{s:O,s:b}", "asked", trees, "stale", stale);
-    report_post("/internal/snapshot", head, TIDY_SECONDS, on_needs, NULL);
+    servers_post("/internal/snapshot", head, TIDY_SECONDS, on_needs, NULL);
 }
 
 void base_open(void)

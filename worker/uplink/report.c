@@ -4,8 +4,7 @@
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
-#include "paddock/protocol/frame.h"
-#include "worker/base/settings.h"
+#include "worker/uplink/servers.h"
 
 #include <math.h>
 #include <string.h>
@@ -16,56 +15,20 @@
 #define SEND_SECONDS 15
 #define RETRY_SECONDS 0.1
 #define DELAYED_SECONDS 5
-#define ANY_SERVER (-1)
 
 struct entry {
     TAILQ_ENTRY(entry) link;
     struct report report;
-    int server;
+    struct server *server; /* preferred, or NULL */
     unsigned char data[];
-};
-
-struct post {
-    char *path;
-    json_t *head;
-    double seconds;
-    int server, tries_left;
-    void (*done)(void *arg, const struct http_reply *reply);
-    void *arg;
 };
 
 static TAILQ_HEAD(, entry) queue = TAILQ_HEAD_INITIALIZER(queue);
 static size_t queued, in_flight;
 static struct timer *sender; /* NULL once closed */
-static int current, batch_server, failures;
-static double reached_at, sent_at, delayed_until;
+static size_t failures;
+static double sent_at, delayed_until;
 static double due_at = INFINITY; /* when the first of the unsent items must go */
-
-static int server_count(void)
-{
-    return (int)json_array_size(settings.servers);
-}
-
-static const char *server_url(int server)
-{
-    return json_string_value(json_array_get(settings.servers, server));
-}
-
-static int server_find(const char *url)
-{
-    for (int i = 0; url && i < server_count(); i++)
-        if (!strcmp(url, server_url(i)))
-            return i;
-    return ANY_SERVER;
-}
-
-static void note_reply(int server, const struct http_reply *reply)
-{
-    if (reply->body)
-        reached_at = loop_now();
-    else if (server == current)
-        current = (current + 1) % server_count();
-}
 
 static void drop_first(bool durable)
 {
@@ -81,11 +44,10 @@ static void on_sent(void *arg, const struct http_reply *reply)
 {
     if (!sender)
         return;
-    note_reply(batch_server, reply);
     if (!reply->body || loop_now() - sent_at > DELAYED_SECONDS)
         delayed_until = loop_now() + DELAYED_SECONDS;
     if (!reply->body && !failures)
-        log_error("report to %s: %s; trying again", server_url(batch_server), reply->error.detail);
+        log_error("report to %s: %s; trying again", servers_url(arg), reply->error.detail);
     failures = reply->body ? 0 : failures + 1;
     for (; in_flight; in_flight--)
         if (reply->body)
@@ -93,7 +55,7 @@ static void on_sent(void *arg, const struct http_reply *reply)
     if (queued && !failures)
         timer_set(sender, due_at - loop_now());
     else if (queued)
-        timer_set(sender, failures < server_count() ? 0 : RETRY_SECONDS * (failures < 10 ? 1 : 5));
+        timer_set(sender, failures < servers_count() ? 0 : RETRY_SECONDS * (failures < 10 ? 1 : 5));
 }
 
 static void send_batch(void *arg)
@@ -102,11 +64,11 @@ static void send_batch(void *arg)
         return;
     json_auto_t *items = json_array();
     struct evbuffer *data = must(evbuffer_new());
-    int server = ANY_SERVER;
+    struct server *server = NULL;
     for (struct entry *entry = TAILQ_FIRST(&queue); entry && in_flight < BATCH_ITEMS;
          entry = TAILQ_NEXT(entry, link)) {
         size_t offset = evbuffer_get_length(data);
-        bool elsewhere = server != ANY_SERVER && entry->server != ANY_SERVER && entry->server != server;
+        bool elsewhere = server && entry->server && entry->server != server;
         if (in_flight && (offset + entry->report.size > BATCH_BYTES || (elsewhere && queued < MIXED_BACKLOG)))
             break;
         if (entry->report.size)
@@ -114,23 +76,21 @@ static void send_batch(void *arg)
                                                                  "size", (json_int_t)entry->report.size));
         evbuffer_add(data, entry->data, entry->report.size);
         json_array_append(items, entry->report.item);
-        server = server == ANY_SERVER ? entry->server : server;
+        server = server ? server : entry->server;
         in_flight++;
     }
-    batch_server = server == ANY_SERVER || failures ? current : server;
+    server = servers_choose(failures ? NULL : server);
     sent_at = loop_now();
     due_at = in_flight < queued ? 0 : INFINITY;
     json_auto_t *head = json_pack("{s:O}", "items", items);
-    AUTO_FREE char *url = xprintf("%s/internal/report", server_url(batch_server));
-    http_post_frame(url, settings.key, head, evbuffer_pullup(data, -1), evbuffer_get_length(data),
-                    SEND_SECONDS, on_sent, NULL);
+    servers_send(server, "/internal/report", head, evbuffer_pullup(data, -1), evbuffer_get_length(data),
+                 SEND_SECONDS, on_sent, server);
     evbuffer_free(data);
 }
 
 void report_open(void)
 {
     sender = timer_new(send_batch, NULL);
-    reached_at = loop_now();
 }
 
 void report_close(void)
@@ -147,7 +107,7 @@ void report_add(const struct report *report)
         return;
     }
     struct entry *entry = must(malloc(sizeof *entry + report->size));
-    *entry = (struct entry){.report = *report, .server = server_find(report->server)};
+    *entry = (struct entry){.report = *report, .server = servers_find(report->server)};
     if (report->size)
         memcpy(entry->data, report->data, report->size);
     TAILQ_INSERT_TAIL(&queue, entry, link);
@@ -165,43 +125,4 @@ size_t report_backlog(void)
 bool report_is_delayed(void)
 {
     return loop_now() < delayed_until || (in_flight && loop_now() - sent_at > DELAYED_SECONDS);
-}
-
-static void try_post(struct post *post);
-
-static void on_posted(void *arg, const struct http_reply *reply)
-{
-    struct post *post = arg;
-    bool answered = reply->body || error_status(reply->error.code) < 500;
-    if (reply->body || !answered)
-        note_reply(post->server, reply);
-    if (!answered && sender && --post->tries_left > 0) {
-        post->server = (post->server + 1) % server_count();
-        try_post(post);
-        return;
-    }
-    post->done(post->arg, reply);
-    json_decref(post->head);
-    free(post->path);
-    free(post);
-}
-
-static void try_post(struct post *post)
-{
-    AUTO_FREE char *url = xprintf("%s%s", server_url(post->server), post->path);
-    http_post_frame(url, settings.key, post->head, NULL, 0, post->seconds, on_posted, post);
-}
-
-void report_post(const char *path, const json_t *head, double seconds,
-                 void (*done)(void *arg, const struct http_reply *reply), void *arg)
-{
-    struct post *post = xcalloc(sizeof *post);
-    *post = (struct post){
-        xstrdup(path), json_incref((json_t *)head), seconds, current, server_count(), done, arg};
-    try_post(post);
-}
-
-double report_silence(void)
-{
-    return loop_now() - reached_at;
 }

@@ -1,7 +1,8 @@
-/* The worker's calls to servers: the queue of report items, and single requests. */
+/* The queue of what the worker has to tell the database. Its items go to a server in batches. */
 #pragma once
 
-#include "paddock/http/client.h"
+#include <jansson.h>
+#include <stdbool.h>
 
 struct report {
     json_t *item;     /* taken */
@@ -14,6 +15,7 @@ struct report {
     void *arg;
 };
 
+/* After servers_open. */
 void report_open(void);
 /* Drops what is still queued. Call it before http_client_close. */
 void report_close(void);
@@ -25,10 +27,3 @@ void report_add(const struct report *report);
 size_t report_backlog(void);
 /* Whether items could not be delivered within the last few seconds. */
 bool report_is_delayed(void);
-
-/* Posts a frame to a path such as "/internal/ask", on each server in turn until one answers. `done` is called
- * once, on a later turn of the loop or from http_client_close. */
-void report_post(const char *path, const json_t *head, double seconds,
-                 void (*done)(void *arg, const struct http_reply *reply), void *arg);
-/* Seconds since a server last answered with 2xx, or since the worker started. */
-double report_silence(void);

@@ -1,0 +1,30 @@
+/* The worker's calls to the servers of --server: which one to use, and when to go on to the next. */
+#pragma once
+
+#include "paddock/http/client.h"
+
+struct server;
+/* Called once, on a later turn of the loop or from http_client_close. */
+typedef void servers_done(void *arg, const struct http_reply *reply);
+
+void servers_open(void);
+/* Call it before http_client_close, so that the calls which then fail are not tried again. No call may be
+ * started afterwards. */
+void servers_close(void);
+
+size_t servers_count(void);
+/* NULL unless the URL, which may be NULL, is one of --server. */
+struct server *servers_find(const char *url);
+const char *servers_url(const struct server *server);
+/* `preferred` if it is not NULL, or else the server in use. The one in use changes when a call to it fails.
+ */
+struct server *servers_choose(struct server *preferred);
+
+/* Posts a frame to a path such as "/internal/report", on this server alone. */
+void servers_send(struct server *server, const char *path, const json_t *head, const void *data, size_t size,
+                  double seconds, servers_done *done, void *arg);
+/* Posts a frame with no data, on each server in turn until one answers. Each has `seconds`. */
+void servers_post(const char *path, const json_t *head, double seconds, servers_done *done, void *arg);
+
+/* Seconds since a server last answered with 2xx, or since the worker started. */
+double servers_silence(void);
