@@ -81,4 +81,5 @@ clean: ## remove all that was built
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 include tests/tests.mk
+include tests/upgrade/upgrade.mk
 include deploy/install.mk

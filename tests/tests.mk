@@ -33,7 +33,7 @@ E2E_JOBS := $(addprefix build/asan/e2e-,1-of-3 2-of-3 3-of-3) build/e2e-core
 .PHONY: help demo run test test-s3 lint format fuzz bench bench-density bench-report chaos schemathesis e2e e2e-asan
 
 help: ## list these targets
-	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile tests/tests.mk deploy/install.mk | expand -t 16
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile tests/tests.mk tests/upgrade/upgrade.mk deploy/install.mk | expand -t 16
 
 demo: ## run a command in a sandbox, on a stack that is removed afterwards
 	@deploy/setup.sh run

@@ -1,0 +1,70 @@
+"""After an upgrade, stored output can be read, and the commands that ran through it finish with all of theirs."""
+
+import base64
+
+import pytest
+
+from harness import events, expect
+from stored import BLOB
+
+
+def output(stream, name):
+    return b"".join(event.bytes for event in stream if event.event == name)
+
+
+@pytest.mark.parametrize("kind", ["text", "binary", "truncated", "timed out"])
+def test_an_old_command_has_its_outcome_and_output(stored, kind):
+    old = stored.commands[kind]
+    new = expect(stored.acme.get(f"/v1/commands/{old['id']}"))
+    assert {field: new[field] for field in old} == old
+
+
+def test_old_output_is_exact_as_a_record_and_as_a_stream(stored):
+    path = f"/v1/commands/{stored.commands['binary']['id']}"
+    record = expect(stored.acme.get(path, params={"encoding": "base64"}))
+    with stored.acme.stream("GET", f"{path}/events") as response:
+        assert output(events(response), "stdout") == base64.b64decode(record["stdout"]) == BLOB[:300_000]
+
+
+@pytest.fixture(scope="session")
+def through(upgrade):
+    """The command that printed at every step. It prints once more, reads its input, and ends."""
+    narrator = upgrade.through
+    assert expect(narrator.scope.client.get(narrator.path))["state"] == "running"
+    narrator.cue("after")
+    narrator.end()
+    expect(narrator.scope.client.post(f"{narrator.path}/stdin", params={"close": True}, content=b"goodbye\n"))
+    return narrator
+
+
+def test_a_running_command_finishes_with_all_of_its_output_once(through):
+    assert through.cues == [
+        "before",
+        "no worker",
+        "new worker",
+        "new schema",
+        "no server",
+        "new server",
+        "after",
+    ]
+    record = through.scope.wait(through.command)
+    assert (record["state"], record["exit_code"], record["truncated"]) == ("exited", 3, False)
+    assert (record["stdout"], record["stderr"]) == (through.stdout + "goodbye\n", through.stderr)
+
+
+def test_a_reader_goes_on_from_the_last_event_that_the_release_sent(upgrade, through):
+    rest = output(through.follow(upgrade.last_event_id), "stdout")
+    assert upgrade.read_before and (upgrade.read_before + rest).decode() == through.stdout + "goodbye\n"
+
+
+def test_a_retry_finds_the_command_and_does_not_run_it_again(through):
+    assert through.scope.run(**through.request)["id"] == through.command["id"]
+    assert through.scope.sh("cat starts") == "started\n"
+
+
+def test_a_command_that_ended_halfway_through_has_its_outcome_and_output(upgrade):
+    narrator = upgrade.ending
+    record = narrator.scope.wait(narrator.command)
+    assert (record["state"], record["exit_code"], record["stderr"]) == ("exited", 3, narrator.stderr)
+    whole = record["stdout"] == narrator.stdout + "".join(f"{line}\n" for line in range(1, 300_001))
+    assert whole, f"its {len(record['stdout'])} characters are not what it printed"
