@@ -6,6 +6,7 @@
 #include "worker/base/job.h"
 #include "worker/control/api.h"
 #include "worker/control/move.h"
+#include "worker/control/orders.h"
 #include "worker/control/snapshot_jobs.h"
 #include "worker/control/sync.h"
 #include "worker/egress/egress.h"
@@ -16,6 +17,7 @@
 #include "worker/sandbox/channel.h"
 #include "worker/sandbox/command.h"
 #include "worker/sandbox/pool.h"
+#include "worker/sandbox/supervisor.h"
 #include "worker/trees/base.h"
 #include "worker/trees/jail.h"
 #include "worker/uplink/report.h"
@@ -77,7 +79,7 @@ static int serve(struct error *err)
     servers_open();
     report_open();
     base_open();
-    int result = sandbox_open(err);
+    int result = supervisor_open(err);
     if (!result) {
         pool_open();
         sync_open(settings.url ? settings.url : http_server_url(server));
@@ -95,7 +97,8 @@ static int serve(struct error *err)
     servers_close();
     http_server_close(server);
     snapshot_jobs_close();
-    sandbox_close();
+    supervisor_close();
+    orders_close();
     command_close();
     http_client_close();
     return result;
@@ -117,7 +120,7 @@ static struct error removal_failure;
 
 static int remove_container(void *scope_id, json_t *result, struct error *err)
 {
-    json_auto_t *record = record_load(scope_id);
+    AUTO_RECORD struct record *record = record_load(scope_id);
     return container_remove(record, false, err);
 }
 

@@ -1,36 +1,11 @@
-"""A guest that has been taken over harms its own sandbox, and nothing else.
+"""A guest that has been taken over harms its own sandbox, and nothing else."""
 
-The test plays the guest. It pauses the real ones and restarts the worker, which then takes whoever calls on a
-sandbox's socket with its token.
-"""
-
-import contextlib
-import json
-import os
-import signal
-import socket
 import struct
 
 import pytest
 
-import sandboxes
+from fake_guest import CAP, FakeGuest, await_hang_up, ending, output
 from harness import eventually, expect
-
-CAP = 1000
-
-
-def frame(head, data=b""):
-    text = json.dumps(head).encode()
-    return struct.pack(">II", len(text), len(data)) + text + data
-
-
-def output(command, seq=1, data=b"x", **changes):
-    return frame({"type": "output", "id": command, "seq": seq, "stream": "stdout"} | changes, data)
-
-
-def ending(command, **changes):
-    return frame({"type": "exit", "id": command, "seq": 1, "state": "exited", "exit_code": 0} | changes)
-
 
 LIES = {
     "not JSON": lambda own, other: struct.pack(">II", 3, 0) + b"}{!",
@@ -42,35 +17,6 @@ LIES = {
     "an exit code out of range": lambda own, other: ending(own, exit_code=1 << 40),
     "output past the cap": lambda own, other: output(own, 1, bytes(65536)) + output(own, 2, bytes(CAP + 1)),
 }
-
-
-class Liar:
-    def __init__(self, stack, tenant):
-        self.stack, self.scope = stack, tenant.scope()
-        self.command = self.scope.run(["sleep", "600"], background=True, max_output_bytes=CAP)
-        self.scope.sh("echo kept >file")
-        self.record = sandboxes.record(stack, self.scope)
-        os.kill(self.record["pid"], signal.SIGSTOP)
-
-    def dial(self, **hello):
-        """Through a descriptor, since the path may be too long for an address."""
-        connection = socket.socket(socket.AF_UNIX)
-        connection.settimeout(60)
-        folder = os.open(sandboxes.folder(self.stack, self.scope) / "socket", os.O_PATH)
-        connection.connect(f"/proc/self/fd/{folder}/worker.sock")
-        os.close(folder)
-        connection.sendall(frame({"token": self.record["token"], "type": "control"} | hello))
-        return connection
-
-    def take_over(self, *claimed):
-        ids = self.command["id"], *claimed
-        return self.dial(commands=[{"id": id, "seconds_left": 600, "max_output_bytes": CAP} for id in ids])
-
-
-def await_hang_up(connection):
-    with connection, contextlib.suppress(ConnectionResetError):
-        while connection.recv(65536):
-            pass
 
 
 @pytest.fixture
@@ -86,8 +32,8 @@ def honest(new_tenant):
 
 
 def test_a_lying_guest(stack, tenant, honest):
-    liars = {name: Liar(stack, tenant) for name in LIES}
-    subtle = Liar(stack, tenant)
+    liars = {name: FakeGuest(stack, tenant) for name in LIES}
+    subtle = FakeGuest(stack, tenant)
     stack.kill("worker")
 
     await_hang_up(subtle.dial(token=liars["not JSON"].record["token"]))

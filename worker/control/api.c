@@ -4,6 +4,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/secret.h"
 #include "paddock/protocol/guest.h"
+#include "worker/control/orders.h"
 #include "worker/control/snapshot_jobs.h"
 #include "worker/control/sync.h"
 #include "worker/sandbox/channel.h"
@@ -24,6 +25,8 @@ struct exchange {
     struct channel_call call;
 };
 
+static const struct stream_events stream_events = {.on_described = orders_want_described,
+                                                   .on_busy_changed = sync_busy_changed};
 static bool quiesced;
 
 static void respond(void *arg, const struct error *err)
@@ -37,15 +40,23 @@ static void respond(void *arg, const struct error *err)
 
 static int handle_command(struct exchange *exchange, struct error *err)
 {
-    if (command_submit(&exchange->frame, err))
+    struct command_request request;
+    AUTO_DESCRIPTION struct description *description =
+        description_parse(json_get(exchange->frame.head, "sandbox"), err);
+    if (!description || command_parse(json_get(exchange->frame.head, "command"), &request, err))
         return -1;
+    if (!command_is_over(description->scope_id, request.id)) {
+        struct sandbox *sandbox = orders_want(description, err);
+        if (!sandbox || command_submit(sandbox, description, &request, &exchange->frame, err))
+            return -1;
+    }
     respond(exchange, NULL);
     return 0;
 }
 
 static int handle_start(struct exchange *exchange, struct error *err)
 {
-    struct sandbox *sandbox = sandbox_want(json_get(exchange->frame.head, "sandbox"), err);
+    struct sandbox *sandbox = orders_want_described(json_get(exchange->frame.head, "sandbox"), err);
     if (!sandbox)
         return -1;
     sandbox_wait(sandbox, &exchange->waiter, respond, exchange);
@@ -92,10 +103,10 @@ static int handle_control(struct exchange *exchange, struct error *err)
 static int handle_poke(struct exchange *exchange, struct error *err)
 {
     json_t *policy = json_get(exchange->frame.head, "network");
-    if (policy)
-        sandbox_set_policy(policy);
-    else
+    if (!policy)
         sync_now();
+    else if (orders_set_policy(policy, err))
+        return -1;
     respond(exchange, NULL);
     return 0;
 }
@@ -135,7 +146,7 @@ static int dispatch(struct http_request *request, struct error *err)
     if (!secret_equal(http_bearer(request), sync_token()))
         return fail(err, "unauthenticated", "Only a Paddock server may call a worker.");
     if (!strcmp(http_method(request), "GET") && !strcmp(http_path(request), "/stream")) {
-        stream_serve(request);
+        stream_serve(request, &stream_events);
         return 0;
     }
     if (!strcmp(http_method(request), "POST") && !strcmp(http_path(request), "/snapshot")) {

@@ -3,8 +3,8 @@
 #include "paddock/base/json.h"
 #include "paddock/protocol/frame.h"
 #include "worker/base/job.h"
+#include "worker/control/orders.h"
 #include "worker/images/image.h"
-#include "worker/sandbox/instance.h"
 #include "worker/trees/operation.h"
 #include "worker/uplink/report.h"
 
@@ -14,7 +14,7 @@
 struct task {
     TAILQ_ENTRY(task) link;
     struct http_request *http; /* NULL once the server has gone */
-    struct sandbox *sandbox;   /* not NULL while the task is in the list */
+    struct claim claim;        /* stands while the task is in the list */
     json_t *order, *progress;
     bool started;
 };
@@ -33,7 +33,7 @@ static void destroy(struct task *task)
 
 static void leave_list(struct task *task)
 {
-    sandbox_nudge(TAKE(task->sandbox));
+    sandbox_unclaim(&task->claim);
     TAILQ_REMOVE(&tasks, task, link);
 }
 
@@ -67,80 +67,54 @@ static void on_progress(void *arg, const json_t *progress)
 static void on_done(void *arg, const json_t *result, const struct error *err)
 {
     struct task *task = arg, *other;
-    task->sandbox->job = NULL;
     started--;
     finish(task, result, err);
     TAILQ_FOREACH (other, &tasks, link)
-        sandbox_nudge(other->sandbox);
+        sandbox_nudge(other->claim.sandbox);
 }
 
 static int run(void *arg, json_t *result, struct error *err)
 {
     const struct task *task = arg;
-    return operation_run(task->order, task->sandbox->record, result, err);
+    return operation_run(task->order, task->claim.sandbox->record, result, err);
 }
 
-static void start(struct task *task)
+static void on_turn(void *arg, const struct error *err)
 {
-    if (started == queue.width)
-        return;
-    started++;
-    task->started = true;
-    task->sandbox->job = job_start(&(struct job_spec){
-        .queue = &queue, .run = run, .on_progress = on_progress, .on_done = on_done, .arg = task});
-}
-
-static void advance_rewrite(struct task *task, struct sandbox *sandbox)
-{
-    if (sandbox->state == SANDBOX_STOPPED)
-        start(task);
-    else if (sandbox->state == SANDBOX_STOPPING)
-        instance_advance(sandbox);
-    else if (sandbox->command_count)
-        finish(task, NULL, &(struct error){"conflict", "A command started meanwhile. Wait, or cancel it."});
-    else
-        instance_end(sandbox, "cancelled");
-}
-
-bool snapshot_jobs_take_turn(struct sandbox *sandbox)
-{
-    struct task *task = TAILQ_FIRST(&tasks);
-    while (task && task->sandbox != sandbox)
-        task = TAILQ_NEXT(task, link);
-    if (!task)
-        return false;
-    if (sandbox->erase) {
-        finish(task, NULL, &(struct error){"scope_deleted", "The scope was deleted meanwhile."});
-    } else if (operation_rewrites(task->order)) {
-        advance_rewrite(task, sandbox);
-    } else {
-        instance_advance(sandbox); /* those who wait go first, or a run of snapshots would starve them */
-        if (!sandbox->job && (sandbox->state == SANDBOX_READY || sandbox->state == SANDBOX_STOPPED))
-            start(task);
+    struct task *task = arg;
+    if (err) {
+        finish(task, NULL, err);
+    } else if (started < queue.width) {
+        started++;
+        task->started = true;
+        sandbox_start_job(
+            task->claim.sandbox,
+            &(struct job_spec){
+                .queue = &queue, .run = run, .on_progress = on_progress, .on_done = on_done, .arg = task});
     }
-    return true;
 }
 
 static int enqueue(struct task *task, struct error *err)
 {
     const char *scope_id = json_str(task->order, "scope_id");
     const struct image *image = image_find(json_str(task->order, "image"), err);
-    struct sandbox *sandbox = image ? sandbox_borrow(scope_id, err) : NULL;
+    struct sandbox *sandbox = image ? orders_borrow(scope_id, err) : NULL;
     const struct task *other;
     size_t all = 0, own = 0;
     if (!sandbox)
         return -1;
     TAILQ_FOREACH (other, &tasks, link) {
         all++;
-        own += other->sandbox == sandbox;
+        own += other->claim.sandbox == sandbox;
     }
     if (all >= TASKS_MAX || own >= TASKS_OF_A_SCOPE_MAX)
         return fail(err, "no_capacity",
                     "Too many snapshots, comparisons and merges are waiting. Try again shortly.");
     json_object_set(task->order, "config", image->config);
-    task->sandbox = sandbox;
+    task->claim =
+        (struct claim){.needs_stop = operation_rewrites(task->order), .on_turn = on_turn, .arg = task};
     TAILQ_INSERT_TAIL(&tasks, task, link);
-    sandbox_nudge(sandbox);
+    sandbox_claim(sandbox, &task->claim);
     return 0;
 }
 
@@ -173,7 +147,7 @@ static void on_close(void *arg)
 {
     struct task *task = arg;
     task->http = NULL;
-    if (!task->sandbox)
+    if (!task->claim.sandbox)
         destroy(task);
     else if (!task->started)
         finish(task, NULL, NULL);

@@ -3,11 +3,8 @@
 #pragma once
 
 #include "paddock/http/server.h"
-#include "worker/sandbox/sandbox.h"
 
 /* Takes a request for /snapshot. */
 void snapshot_jobs_serve(struct http_request *request);
-/* If the sandbox has a job waiting, takes its next step in place of the caller, and returns true. */
-bool snapshot_jobs_take_turn(struct sandbox *sandbox);
 /* Call it after job_close and http_server_close. */
 void snapshot_jobs_close(void);

@@ -7,6 +7,7 @@
 #include "paddock/base/loop.h"
 #include "worker/base/job.h"
 #include "worker/base/settings.h"
+#include "worker/control/orders.h"
 #include "worker/disks/disk.h"
 #include "worker/egress/egress.h"
 #include "worker/images/image.h"
@@ -77,29 +78,77 @@ static void on_erasures_done(void *arg, const json_t *result, const struct error
     json_decref(TAKE(memories_to_erase));
 }
 
+static int check_id(const char *id, struct error *err)
+{
+    return id_valid(id) ? 0 : fail(err, "internal", "an id is not a UUID");
+}
+
+static int obey_stop(const json_t *order, struct error *err)
+{
+    const char *scope_id;
+    json_int_t generation;
+    int force;
+    if (json_parse(order, "it", err, "{s:s,s:I,s:b}", "scope_id", &scope_id, "generation", &generation,
+                   "force", &force) ||
+        check_id(scope_id, err))
+        return -1;
+    orders_stop(scope_id, generation, force);
+    return 0;
+}
+
+static int obey_delete(const json_t *order, struct error *err)
+{
+    if (check_id(json_string_value(order), err))
+        return -1;
+    orders_delete(json_string_value(order));
+    return 0;
+}
+
+static int obey_discard(const json_t *order, struct error *err)
+{
+    const char *scope_id;
+    json_int_t generation;
+    if (json_parse(order, "it", err, "{s:s,s:I}", "scope_id", &scope_id, "generation", &generation) ||
+        check_id(scope_id, err))
+        return -1;
+    orders_discard(scope_id, generation);
+    return 0;
+}
+
+static int obey_command(const json_t *order, struct error *err)
+{
+    const char *scope_id, *id;
+    int cancel;
+    double seconds_left;
+    if (json_parse(order, "it", err, "{s:s,s:s,s:b,s:F}", "scope_id", &scope_id, "id", &id, "cancel", &cancel,
+                   "seconds_left", &seconds_left) ||
+        check_id(scope_id, err) || check_id(id, err))
+        return -1;
+    command_reconcile(scope_id, id, cancel, seconds_left);
+    return 0;
+}
+
 static void obey(const json_t *answer)
 {
+    static const struct {
+        const char *member;
+        int (*obey)(const json_t *order, struct error *err);
+    } lists[] = {{"network", orders_set_policy},
+                 {"stop", obey_stop},
+                 {"delete", obey_delete},
+                 {"discard", obey_discard},
+                 {"commands", obey_command}};
     size_t i;
     json_t *order;
-    pool_sync(answer);
+    struct error err;
+    pool_prune(json_get(answer, "keep_images"));
     image_sync(answer);
     move_sync(answer);
-    json_array_foreach (json_get(answer, "network"), i, order)
-        if (id_valid(json_text(order, "scope_id")))
-            sandbox_set_policy(order);
-    json_array_foreach (json_get(answer, "stop"), i, order)
-        if (id_valid(json_text(order, "scope_id")))
-            sandbox_stop(json_str(order, "scope_id"), json_int(order, "generation"),
-                         json_flag(order, "force"));
-    json_array_foreach (json_get(answer, "delete"), i, order)
-        if (id_valid(json_string_value(order)))
-            sandbox_delete(json_string_value(order));
-    json_array_foreach (json_get(answer, "discard"), i, order)
-        if (id_valid(json_text(order, "scope_id")))
-            sandbox_discard(json_str(order, "scope_id"), json_int(order, "generation"));
-    json_array_foreach (json_get(answer, "commands"), i, order)
-        if (id_valid(json_text(order, "scope_id")) && id_valid(json_text(order, "id")))
-            command_reconcile(order);
+    for (size_t list = 0; list < COUNT(lists); list++)
+        json_array_foreach (json_get(answer, lists[list].member), i, order)
+            if (lists[list].obey(order, &err))
+                log_error("an order in a sync's \"%s\" was not carried out: %s", lists[list].member,
+                          err.detail);
     if (!memories_to_erase && json_array_size(json_get(answer, "delete_memories"))) {
         memories_to_erase = json_incref(json_get(answer, "delete_memories"));
         job_start(&(struct job_spec){.queue = &erasures,

@@ -1,6 +1,5 @@
 #include "worker/disks/disk.h"
 
-#include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
 #include "paddock/base/process.h"
@@ -152,9 +151,9 @@ static int get_device(const char *path, off_t size, bool shared, struct error *e
     return fail(err, "conflict", "the disk is still mounted somewhere");
 }
 
-int disk_check_present(const json_t *spec, struct error *err)
+int disk_check_present(const char *scope_id, struct error *err)
 {
-    if (!json_flag(spec, "has_disk") || !access(DISK_PATH("disks", json_str(spec, "scope_id")), F_OK))
+    if (!access(DISK_PATH("disks", scope_id), F_OK))
         return 0;
     return fail(err, "worker_unavailable",
                 "The scope's worker has lost its disk. Restore the worker's state folder, or use `paddock "

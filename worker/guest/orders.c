@@ -1,6 +1,7 @@
 #include "worker/guest/orders.h"
 
 #include "paddock/base/json.h"
+#include "paddock/protocol/guest.h"
 #include "worker/guest/command.h"
 #include "worker/guest/helper.h"
 #include "worker/guest/link.h"
@@ -31,7 +32,8 @@ static void obey(const struct frame *frame)
 
 static json_t *make_hello(void)
 {
-    return json_pack("{s:s,s:o}", "type", "control", "commands", command_list());
+    return json_pack("{s:s,s:i,s:o}", "type", "control", "version", GUEST_VERSION, "commands",
+                     command_list());
 }
 
 void orders_open(const char *token)

@@ -67,13 +67,17 @@ static struct stored *lookup(const char *digest)
 
 static int load(const char *hex, struct error *err)
 {
-    json_t *config = file_load_json(PATH("%s/%s/config.json", folder, hex), err);
-    if (!config)
+    struct image image = {0};
+    json_auto_t *config = file_load_json(PATH("%s/%s/config.json", folder, hex), err);
+    if (!config || json_parse(config, "the image's configuration", err, "{s:o,s:i,s:i,s:s,s:s}", "env",
+                              &image.env, "uid", &image.user.uid, "gid", &image.user.gid, "user",
+                              &image.user.name, "home", &image.user.home))
         return -1;
+    snprintf(image.digest, sizeof image.digest, PREFIX "%s", hex);
+    image.rootfs = xprintf("%s/%s/rootfs", folder, hex);
+    image.config = json_incref(config);
     struct stored *stored = xcalloc(sizeof *stored);
-    snprintf(stored->image.digest, sizeof stored->image.digest, PREFIX "%s", hex);
-    stored->image.rootfs = xprintf("%s/%s/rootfs", folder, hex);
-    stored->image.config = config;
+    stored->image = image;
     TAILQ_INSERT_TAIL(&images, stored, link);
     return 0;
 }

@@ -5,12 +5,19 @@
 
 #define IMAGE_DIGEST_SIZE 72 /* "sha256:", 64 hex digits and a NUL */
 
+/* Whom an image's commands run as. */
+struct image_user {
+    int uid, gid;
+    const char *name; /* or the uid in digits */
+    const char *home; /* a folder of the image, or "/workspace" */
+};
+
 struct image {
     char digest[IMAGE_DIGEST_SIZE];
     char *rootfs; /* its files, with ids as a sandbox sees them; only root can reach it */
-    /* {env: {NAME: value}, uid, gid, user, home}. `env` is the image's own, and may lack PATH and HOME.
-     * `user` is a name, or the uid in digits. `home` is a folder of the image, or "/workspace". */
-    json_t *config;
+    json_t *env;  /* the image's own, which may lack PATH and HOME */
+    struct image_user user;
+    json_t *config; /* holds those two, as config.json does */
 };
 
 /* Loads what is in STATE_DIR/images, and clears what a crash left half made. Blocks. */

@@ -23,20 +23,20 @@
 #define EXIT_SECONDS 30
 
 /* Several workers may share a host, and even a scope's id. */
-static const char *name_of(const json_t *record, char name[NAME_SIZE])
+static const char *name_of(const struct record *record, char name[NAME_SIZE])
 {
     char hash[SECRET_HEX_SIZE];
     secret_hash(settings.state_dir, hash);
-    snprintf(name, NAME_SIZE, "paddock-%.8s-%s", hash, json_str(record, "started_as"));
+    snprintf(name, NAME_SIZE, "paddock-%.8s-%s", hash, record->started_as);
     return name;
 }
 
-static bool runtime_is(const json_t *record, const char *kind)
+static bool runtime_is(const struct record *record, const char *kind)
 {
-    return strstr(basename(json_str(record, "runtime")), kind);
+    return strstr(basename(record->runtime), kind);
 }
 
-static int enter_namespace(const json_t *record, struct error *err)
+static int enter_namespace(const struct record *record, struct error *err)
 {
     /* The runtime would hand these to the container. */
     unsetenv("NOTIFY_SOCKET");
@@ -49,11 +49,10 @@ static int enter_namespace(const json_t *record, struct error *err)
     return 0;
 }
 
-static int run_runtime(const json_t *record, const char *const *arguments, const char *input,
+static int run_runtime(const struct record *record, const char *const *arguments, const char *input,
                        struct error *err)
 {
-    const char *argv[16] = {json_str(record, "runtime"), "--root",
-                            RECORD_PATH(json_str(record, "scope_id"), "runtime")};
+    const char *argv[16] = {record->runtime, "--root", RECORD_PATH(record->scope_id, "runtime")};
     size_t count = 3;
     if (runtime_is(record, "runsc")) {
         argv[count++] = "--network=none";
@@ -83,46 +82,46 @@ static int verify_confinement(pid_t pid, const json_t *config, bool gvisor, stru
     return cgroup_verify(pid, json_get(json_get(config, "linux"), "resources"), err);
 }
 
-int container_launch(const json_t *plan, json_t *result, struct error *err)
+int container_launch(const struct plan *plan, json_t *result, struct error *err)
 {
+    const struct record *record = plan->record;
     char name[NAME_SIZE];
     unsigned first_id;
-    if (enter_namespace(plan, err) || mounts_build(plan, &first_id, err))
+    if (enter_namespace(record, err) || mounts_build(plan, &first_id, err))
         return -1;
-    json_auto_t *config = oci_config(plan, name_of(plan, name), first_id, runtime_is(plan, "runsc"), err);
-    AUTO_FREE char *text = config ? json_print(config) : NULL;
+    json_auto_t *config = oci_config(plan, name_of(record, name), first_id, runtime_is(record, "runsc"));
+    AUTO_FREE char *text = json_print(config);
     /* Runtimes chown their standard input, so it must not be the host's /dev/null. */
-    if (!text || file_save(STAGE "/input", "", 0644, err) ||
-        file_save(STAGE "/config.json", text, 0644, err) ||
-        run_runtime(plan, ARGV("run", "--detach", "--bundle", STAGE, "--pid-file", STAGE "/pid", name),
+    if (file_save(STAGE "/input", "", 0644, err) || file_save(STAGE "/config.json", text, 0644, err) ||
+        run_runtime(record, ARGV("run", "--detach", "--bundle", STAGE, "--pid-file", STAGE "/pid", name),
                     STAGE "/input", err))
         return -1;
     AUTO_FREE char *digits = file_load(STAGE "/pid", err);
     pid_t pid = digits ? (pid_t)strtol(digits, NULL, 10) : 0;
-    if (!digits || verify_confinement(pid, config, runtime_is(plan, "runsc"), err))
+    if (!digits || verify_confinement(pid, config, runtime_is(record, "runsc"), err))
         return -1;
     return json_object_update_new(result,
                                   json_pack("{s:i,s:o}", "pid", pid, "oom_file", cgroup_oom_file(pid)));
 }
 
-int container_watch(const json_t *record)
+int container_watch(const struct record *record)
 {
     char name[NAME_SIZE];
-    pid_t pid = (pid_t)json_int(record, "pid");
+    pid_t pid = record->pid;
     AUTO_CLOSE int pidfd = pid > 1 ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
     /* The number may have passed to another process. */
     return pidfd >= 0 && cgroup_holds(pid, name_of(record, name)) ? TAKE_FD(pidfd) : -1;
 }
 
-void container_thaw(const json_t *record)
+void container_thaw(const struct record *record)
 {
     AUTO_CLOSE int pidfd = container_watch(record);
-    AUTO_CLOSE int control = pidfd < 0 ? -1 : cgroup_open_freezer((pid_t)json_int(record, "pid"));
+    AUTO_CLOSE int control = pidfd < 0 ? -1 : cgroup_open_freezer(record->pid);
     if (control >= 0)
         cgroup_set_frozen(control, false);
 }
 
-static int delete_container(const json_t *record, struct error *err)
+static int delete_container(const struct record *record, struct error *err)
 {
     char name[NAME_SIZE];
     container_thaw(record);
@@ -130,7 +129,7 @@ static int delete_container(const json_t *record, struct error *err)
     AUTO_CLOSE int pidfd = container_watch(record);
     if (pidfd >= 0 && !syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0))
         poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, EXIT_SECONDS * 1000);
-    const char *state = RECORD_PATH(json_str(record, "scope_id"), "runtime");
+    const char *state = RECORD_PATH(record->scope_id, "runtime");
     if (!rmdir(state) || errno == ENOENT) /* the runtime never got as far as a container */
         return 0;
     return enter_namespace(record, err)
@@ -138,9 +137,9 @@ static int delete_container(const json_t *record, struct error *err)
                : run_runtime(record, ARGV("delete", "--force", name_of(record, name)), NULL, err);
 }
 
-int container_remove(const json_t *record, bool erase, struct error *err)
+int container_remove(const struct record *record, bool erase, struct error *err)
 {
-    const char *scope_id = json_str(record, "scope_id"), *disk = DISK_PATH("disks", scope_id);
+    const char *scope_id = record->scope_id, *disk = DISK_PATH("disks", scope_id);
     if (delete_container(record, err) ||
         (erase || record_is_blank(scope_id) ? disk_erase : disk_settle)(disk, EXIT_SECONDS, err))
         return -1;

@@ -1,6 +1,5 @@
 #include "worker/runtime/freezer.h"
 
-#include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
 #include "worker/runtime/cgroup.h"
@@ -44,12 +43,12 @@ static int start_watchdog(struct freezer *freezer, int control, struct error *er
     return 0;
 }
 
-int freezer_freeze(struct freezer *freezer, const json_t *record, struct error *err)
+int freezer_freeze(struct freezer *freezer, const struct record *record, struct error *err)
 {
     AUTO_CLOSE int pidfd = record ? container_watch(record) : -1;
-    pid_t pid = (pid_t)json_int(record, "pid");
     if (pidfd < 0)
         return 0;
+    pid_t pid = record->pid;
     /* The watchdog shares the lock, so that of a killed job cannot thaw what the next job froze. */
     AUTO_CLOSE int control = cgroup_open_freezer(pid);
     if (control < 0 || flock(control, LOCK_EX))

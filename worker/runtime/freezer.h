@@ -2,6 +2,7 @@
 #pragma once
 
 #include "paddock/base/error.h"
+#include "worker/runtime/record.h"
 
 #include <sys/types.h>
 
@@ -14,5 +15,5 @@ struct freezer {
 };
 
 /* `record` is the container's. If it is NULL, or the container is gone, there is nothing to freeze. */
-MUST_CHECK int freezer_freeze(struct freezer *freezer, const json_t *record, struct error *err);
+MUST_CHECK int freezer_freeze(struct freezer *freezer, const struct record *record, struct error *err);
 void freezer_thaw(struct freezer *freezer);

@@ -153,10 +153,10 @@ static int lay_out_disk(const char *root, uid_t uid, gid_t gid, struct error *er
     return hand_over_workspace(uid, gid, err);
 }
 
-static int mount_root(const json_t *plan, const char *root, int map, int upper_map, struct error *err)
+static int mount_root(const struct plan *plan, const char *root, int map, int upper_map, struct error *err)
 {
     struct statvfs status;
-    if (bind_to(json_str(plan, "rootfs"), LOWER, map, false, err) ||
+    if (bind_to(plan->image->rootfs, LOWER, map, false, err) ||
         bind_to(PATH(RAW_DISK "/roots/%s", root), UPPER, upper_map, true, err) ||
         file_make_folder(STAGE_ROOT, 0755, err))
         return -1;
@@ -171,9 +171,11 @@ static int mount_root(const json_t *plan, const char *root, int map, int upper_m
 }
 
 /* A fork's workspace/ holds only its changes, so the overlay is mounted in its place. */
-static int mount_fork(const json_t *plan, int map, int upper_map, struct error *err)
+static int mount_fork(const struct plan *plan, int map, int upper_map, struct error *err)
 {
-    AUTO_TREE_JOB struct tree_job job = tree_job_open(plan);
+    json_auto_t *order = json_pack("{s:s,s:s,s:O}", "scope_id", plan->record->scope_id, "base", plan->base,
+                                   "config", plan->image->config);
+    AUTO_TREE_JOB struct tree_job job = tree_job_open(order);
     char base[PATH_MAX];
     struct statvfs status;
     if (base_fetch(&job, base, err) || bind_to(PATH("%s/" BASE_FILES, base), BASE, map, false, err) ||
@@ -190,11 +192,10 @@ static int mount_fork(const json_t *plan, int map, int upper_map, struct error *
     return 0;
 }
 
-static int mount_memories(const json_t *memories, uid_t uid, gid_t gid, int map, struct error *err)
+static int mount_memories(const struct memories *memories, uid_t uid, gid_t gid, int map, struct error *err)
 {
     /* Open to all, because the subject's scopes may have images with different users. */
-    if (disk_mount(DISK_PATH("memories", json_str(memories, "id")), json_int(memories, "size_mb"), true,
-                   RAW_MEMORIES, err) < 0 ||
+    if (disk_mount(DISK_PATH("memories", memories->id), memories->size_mb, true, RAW_MEMORIES, err) < 0 ||
         make_owned(RAW_MEMORIES "/files", 0777, uid, gid, err))
         return -1;
     return bind_to(RAW_MEMORIES, STAGE_MEMORIES, map, true, err);
@@ -229,16 +230,14 @@ static int keep_namespace(int namespace, struct error *err)
                : 0;
 }
 
-int mounts_build(const json_t *plan, unsigned *first_id, struct error *err)
+int mounts_build(const struct plan *plan, unsigned *first_id, struct error *err)
 {
-    const char *scope_id = json_str(plan, "scope_id"), *digest = json_str(plan, "image");
+    const char *scope_id = plan->record->scope_id, *digest = plan->record->image;
     const char *root = strchr(digest, ':') ? strchr(digest, ':') + 1 : digest;
-    const json_t *config = json_get(plan, "config"), *memories = json_get(plan, "memories");
-    uid_t uid = json_int(config, "uid"), gid = json_int(config, "gid");
+    uid_t uid = plan->image->user.uid, gid = plan->image->user.gid;
     int device = make_stage(err)
                      ? -1
-                     : disk_mount(DISK_PATH("disks", scope_id), json_int(json_get(plan, "limits"), "disk_mb"),
-                                  false, RAW_DISK, err);
+                     : disk_mount(DISK_PATH("disks", scope_id), plan->limits.disk_mb, false, RAW_DISK, err);
     if (device < 0 || lay_out_disk(root, uid, gid, err))
         return -1;
     if (device >= RANGES)
@@ -250,9 +249,8 @@ int mounts_build(const json_t *plan, unsigned *first_id, struct error *err)
     AUTO_CLOSE int upper_map = map < 0 ? -1 : make_map(*first_id, true, err);
     if (upper_map < 0 || keep_namespace(map, err) || bind_to(RAW_DISK, STAGE_DISK, map, true, err) ||
         mount_root(plan, root, map, upper_map, err) ||
-        (json_get(plan, "base") && mount_fork(plan, map, upper_map, err)) ||
-        mount_own_files(scope_id, *first_id, err) ||
-        (memories && mount_memories(memories, uid, gid, map, err)))
+        (plan->base && mount_fork(plan, map, upper_map, err)) || mount_own_files(scope_id, *first_id, err) ||
+        (plan->memories.id && mount_memories(&plan->memories, uid, gid, map, err)))
         return -1;
     return rootfs_prepare(STAGE_ROOT, plan, *first_id, err);
 }

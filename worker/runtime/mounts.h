@@ -5,6 +5,7 @@
 #pragma once
 
 #include "paddock/base/error.h"
+#include "worker/runtime/plan.h"
 
 #define STAGE "/run/paddock/stage"
 #define STAGE_ROOT STAGE "/root"         /* the image under the scope's changes */
@@ -21,4 +22,4 @@
 /* Enters the new mount namespace. */
 MUST_CHECK int mounts_enter(struct error *err);
 /* Mounts what the plan asks for, and gives the first of the host ids that are the sandbox's alone. */
-MUST_CHECK int mounts_build(const json_t *plan, unsigned *first_id, struct error *err);
+MUST_CHECK int mounts_build(const struct plan *plan, unsigned *first_id, struct error *err);

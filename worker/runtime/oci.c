@@ -60,9 +60,9 @@ static void add_tmpfs(json_t *mounts, const char *target, json_int_t share_kb)
               PATH("nosuid nodev noexec mode=1777 size=%lldk", share_kb < TMPFS_KB ? share_kb : TMPFS_KB));
 }
 
-static json_t *mounts_of(const json_t *plan)
+static json_t *mounts_of(const struct plan *plan)
 {
-    json_int_t memory_kb = json_int(json_get(plan, "limits"), "memory_mb") * 1024;
+    json_int_t memory_kb = plan->limits.memory_mb * 1024;
     json_t *mounts = json_array();
     add_mount(mounts, "/proc", "proc", "proc", "nosuid nodev noexec");
     add_mount(mounts, "/dev", "tmpfs", "tmpfs", "nosuid noexec mode=755 size=64k");
@@ -73,11 +73,11 @@ static json_t *mounts_of(const json_t *plan)
     /* Language runtimes size their heaps and thread pools from it. */
     add_mount(mounts, CGROUP_MOUNT, "cgroup", "cgroup", "nosuid nodev noexec ro");
     add_mount(mounts, "/workspace", "bind", STAGE_DISK "/workspace", "bind nosuid nodev");
-    if (json_flag(plan, "strict"))
+    if (plan->strict)
         add_tmpfs(mounts, "/tmp", memory_kb / 2);
     else
         add_mount(mounts, "/tmp", "bind", STAGE_DISK "/tmp", "bind nosuid nodev");
-    if (json_get(plan, "memories"))
+    if (plan->memories.id)
         add_mount(mounts, "/memories", "bind", STAGE_MEMORIES "/files", "bind nosuid nodev");
     add_mount(mounts, "/skills", "bind", STAGE_SKILLS, "bind ro nosuid nodev");
     add_mount(mounts, GUEST_FOLDER, "bind", STAGE_OWN, "bind ro nosuid nodev");
@@ -86,13 +86,12 @@ static json_t *mounts_of(const json_t *plan)
     return mounts;
 }
 
-static json_t *resources_of(const json_t *limits, bool gvisor)
+static json_t *resources_of(const struct limits *limits, bool gvisor)
 {
-    json_int_t bytes =
-        (json_int(limits, "memory_mb") + (gvisor ? GVISOR_SPARE_MB : SPARE_MB)) * (json_int_t)MIB;
-    json_int_t pids = json_int(limits, "pids");
+    json_int_t bytes = (limits->memory_mb + (gvisor ? GVISOR_SPARE_MB : SPARE_MB)) * (json_int_t)MIB;
+    json_int_t pids = limits->pids;
     pids = gvisor ? pids * GVISOR_PIDS_FACTOR + GVISOR_SPARE_PIDS : pids + SPARE_PIDS;
-    json_int_t quota = (json_int_t)(json_number_value(json_get(limits, "cpus")) * CPU_PERIOD);
+    json_int_t quota = (json_int_t)(limits->cpus * CPU_PERIOD);
     json_t *resources = json_pack("{s:[{s:b,s:s}]}", "devices", "allow", false, "access", "rwm");
     if (is_enforced("memory"))
         json_object_set_new(
@@ -109,13 +108,13 @@ static json_t *resources_of(const json_t *limits, bool gvisor)
     return resources;
 }
 
-static json_t *process_of(const json_t *plan)
+static json_t *process_of(const struct plan *plan)
 {
-    json_auto_t *guest = json_copy(json_get(plan, "config")), *capabilities = words(GUEST_CAPABILITIES);
-    json_object_del(guest, "env");
-    json_object_update_new(guest, json_pack("{s:s,s:b,s:I}", "token", json_str(plan, "token"), "strict",
-                                            json_flag(plan, "strict"), "pids",
-                                            json_int(json_get(plan, "limits"), "pids")));
+    const struct image_user *user = &plan->image->user;
+    json_auto_t *capabilities = words(GUEST_CAPABILITIES);
+    json_auto_t *guest = json_pack("{s:s,s:b,s:I,s:i,s:i,s:s,s:s}", "token", plan->record->token, "strict",
+                                   plan->strict, "pids", plan->limits.pids, "uid", user->uid, "gid",
+                                   user->gid, "user", user->name, "home", user->home);
     AUTO_FREE char *text = json_print(guest);
     return json_pack("{s:[s],s:s,s:[s,s+],s:{s:i,s:i},s:b,s:{s:O,s:O,s:O}}", "args", GUEST_PROGRAM, "cwd",
                      "/", "env", "HOME=/", GUEST_VARIABLE "=", text, "user", "uid", 0, "gid", 0,
@@ -123,7 +122,7 @@ static json_t *process_of(const json_t *plan)
                      capabilities, "permitted", capabilities);
 }
 
-static json_t *linux_of(const json_t *plan, const char *name, unsigned first_id, bool gvisor)
+static json_t *linux_of(const struct plan *plan, const char *name, unsigned first_id, bool gvisor)
 {
     static const char *const kinds[] = {"user", "pid", "mount", "network", "ipc", "uts", "cgroup"};
     json_auto_t *map = json_pack("[{s:i,s:I,s:i}]", "containerID", 0, "hostID", (json_int_t)first_id, "size",
@@ -137,9 +136,9 @@ static json_t *linux_of(const json_t *plan, const char *name, unsigned first_id,
     const char *cgroup = settings.cgroup ? PATH("%s/%s", settings.cgroup, name) : name;
     json_t *section =
         json_pack("{s:o,s:O,s:O,s:s,s:o,s:o,s:o,s:{s:s}}", "namespaces", namespaces, "uidMappings", map,
-                  "gidMappings", map, "cgroupsPath", cgroup, "resources",
-                  resources_of(json_get(plan, "limits"), gvisor), "maskedPaths", words(MASKED),
-                  "readonlyPaths", words(READ_ONLY), "sysctl", "net.ipv4.ip_unprivileged_port_start", "0");
+                  "gidMappings", map, "cgroupsPath", cgroup, "resources", resources_of(&plan->limits, gvisor),
+                  "maskedPaths", words(MASKED), "readonlyPaths", words(READ_ONLY), "sysctl",
+                  "net.ipv4.ip_unprivileged_port_start", "0");
     /* gVisor answers system calls itself, and confines its own. */
     if (is_enforced("seccomp") && !gvisor)
         json_object_set_new(section, "seccomp",
@@ -147,15 +146,8 @@ static json_t *linux_of(const json_t *plan, const char *name, unsigned first_id,
     return section;
 }
 
-json_t *oci_config(const json_t *plan, const char *name, unsigned first_id, bool gvisor, struct error *err)
+json_t *oci_config(const struct plan *plan, const char *name, unsigned first_id, bool gvisor)
 {
-    const json_t *limits = json_get(plan, "limits");
-    if (json_int(limits, "memory_mb") < 1 || json_int(limits, "memory_mb") > INT32_MAX ||
-        json_int(limits, "pids") < 1 || json_int(limits, "pids") > INT32_MAX ||
-        json_number_value(json_get(limits, "cpus")) <= 0) {
-        fail(err, "invalid_request", "the sandbox's limits are missing or out of range");
-        return NULL;
-    }
     return json_pack("{s:s,s:s,s:{s:s},s:o,s:o,s:o}", "ociVersion", "1.0.2", "hostname", "paddock", "root",
                      "path", STAGE_ROOT, "process", process_of(plan), "mounts", mounts_of(plan), "linux",
                      linux_of(plan, name, first_id, gvisor));

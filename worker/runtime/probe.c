@@ -77,26 +77,26 @@ static int check_need(const struct need *need, struct error *err)
                 need->waivable ? PATH("; or run without it, with --waive %s", need->item) : "");
 }
 
-static int start_trial(void *record, json_t *result, struct error *err)
+static int start_trial(void *arg, json_t *result, struct error *err)
 {
+    struct record *record = arg;
     /* The guest is static, so an empty image will do. */
-    const char *image = RECORD_PATH(TRIAL_SCOPE, "image");
-    json_auto_t *plan =
-        json_pack("{s:s,s:{s:i,s:i,s:s,s:s},s:b,s:{s:i,s:i,s:i,s:i}}", "rootfs", image, "config", "uid", 1000,
-                  "gid", 1000, "user", "user", "home", "/home/user", "strict", true, "limits", "cpus", 1,
-                  "memory_mb", 64, "pids", 16, "disk_mb", 16);
-    json_object_update(plan, record);
-    AUTO_CLOSE int listener = record_create(record, err) || file_make_folder(image, 0755, err)
+    struct image image = {.rootfs = RECORD_PATH(TRIAL_SCOPE, "image"),
+                          .user = {.uid = 1000, .gid = 1000, .name = "user", .home = "/home/user"}};
+    struct plan plan = {.record = record,
+                        .image = &image,
+                        .strict = true,
+                        .limits = {.cpus = 1, .memory_mb = 64, .pids = 16, .disk_mb = 16}};
+    AUTO_CLOSE int listener = record_create(record, err) || file_make_folder(image.rootfs, 0755, err)
                                   ? -1
                                   : record_listen(TRIAL_SCOPE, err);
-    if (listener < 0 || container_launch(plan, result, err))
+    if (listener < 0 || container_launch(&plan, result, err) || record_note_launch(record, result, err))
         return -1;
-    json_object_update(plan, result);
-    AUTO_CLOSE int pidfd = container_watch(plan);
+    AUTO_CLOSE int pidfd = container_watch(record);
     struct pollfd events[] = {{.fd = listener, .events = POLLIN}, {.fd = pidfd, .events = POLLIN}};
     if (pidfd < 0 || poll(events, COUNT(events), HELLO_MILLISECONDS) < 1 || !events[0].revents)
         return fail(err, "internal", "%s did not call from inside it", settings.guest);
-    AUTO_FREE char *status = file_load(PATH("/proc/%lld/status", json_int(result, "pid")), err);
+    AUTO_FREE char *status = file_load(PATH("/proc/%d/status", record->pid), err);
     if (status && !strstr(status, "\nSeccomp:\t2") && !json_lists(settings.waived, "seccomp"))
         return fail(err, "internal",
                     "%s applied no seccomp filter; use a build that has seccomp, or --waive seccomp",
@@ -112,12 +112,12 @@ static int remove_trial(void *record, json_t *result, struct error *err)
 static int try_sandbox(struct error *err)
 {
     struct error late;
-    json_auto_t *left = record_load(TRIAL_SCOPE), *record = record_new(TRIAL_SCOPE, 0, "trial");
+    AUTO_RECORD struct record *left = record_load(TRIAL_SCOPE), *record = record_new(TRIAL_SCOPE, 0, "trial");
     json_auto_t *cleared = job_wait(remove_trial, left, err);
     json_auto_t *started = cleared ? job_wait(start_trial, record, err) : NULL;
-    json_object_update(record, started);
-    json_auto_t *removed = job_wait(remove_trial, record, started ? err : &late);
-    if (started && removed)
+    bool launched = started && !record_note_launch(record, started, err);
+    json_auto_t *removed = job_wait(remove_trial, record, launched ? err : &late);
+    if (launched && removed)
         return 0;
     return fail(err, "internal",
                 "sandbox: a trial failed: %s. A worker needs Linux 5.19 or later, user namespaces, "

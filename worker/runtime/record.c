@@ -1,12 +1,12 @@
 #include "worker/runtime/record.h"
 
-#include "paddock/base/id.h"
 #include "paddock/base/json.h"
-#include "paddock/base/secret.h"
+#include "paddock/base/memory.h"
 #include "paddock/protocol/guest.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -26,36 +26,87 @@ bool record_is_blank(const char *id)
     return id[UUID_VERSION] == 'b';
 }
 
-json_t *record_new(const char *scope_id, json_int_t generation, const char *image)
+struct record *record_new(const char *scope_id, json_int_t generation, const char *image)
 {
-    char token[SECRET_HEX_SIZE];
-    secret_random_hex(token);
-    return json_pack("{s:s,s:s,s:I,s:s,s:s,s:s,s:[]}", "scope_id", scope_id, "started_as", scope_id,
-                     "generation", generation, "image", image, "runtime", settings.runtime, "token", token,
-                     "skills");
+    struct record *record = xcalloc(sizeof *record);
+    *record = (struct record){
+        .generation = generation, .runtime = xstrdup(settings.runtime), .skills = skill_list_empty()};
+    snprintf(record->scope_id, sizeof record->scope_id, "%s", scope_id);
+    snprintf(record->started_as, sizeof record->started_as, "%s", scope_id);
+    snprintf(record->image, sizeof record->image, "%s", image);
+    secret_random_hex(record->token);
+    return record;
 }
 
-int record_create(const json_t *record, struct error *err)
+void record_free(struct record *record)
 {
-    const char *scope_id = json_str(record, "scope_id");
+    if (!record)
+        return;
+    skill_list_clear(&record->skills);
+    free(record->runtime);
+    free(record->oom_file);
+    free(record);
+}
+
+void record_free_local(struct record **record)
+{
+    record_free(*record);
+}
+
+int record_note_launch(struct record *record, const json_t *launched, struct error *err)
+{
+    int pid;
+    const char *oom_file;
+    if (json_parse(launched, "the outcome of a launch", err, "{s:i,s:s}", "pid", &pid, "oom_file", &oom_file))
+        return -1;
+    record->pid = pid;
+    record->oom_file = xstrdup(oom_file);
+    return 0;
+}
+
+int record_create(const struct record *record, struct error *err)
+{
+    const char *scope_id = record->scope_id;
     if (file_make_folder(RECORD_PATH(scope_id, "socket"), 0700, err) ||
         file_make_folder(RECORD_PATH(scope_id, "skills"), 0755, err))
         return -1;
     return record_save(record, err);
 }
 
-int record_save(const json_t *record, struct error *err)
+int record_save(const struct record *record, struct error *err)
 {
-    return file_save_json(RECORD_PATH(json_str(record, "scope_id"), "record.json"), record, err);
+    json_auto_t *saved =
+        json_pack("{s:s,s:s,s:I,s:s,s:s,s:s,s:O?}", "scope_id", record->scope_id, "started_as",
+                  record->started_as, "generation", record->generation, "image", record->image, "runtime",
+                  record->runtime, "token", record->token, "skills", record->skills.source);
+    if (record->pid)
+        json_object_update_new(saved,
+                               json_pack("{s:i,s:s}", "pid", record->pid, "oom_file", record->oom_file));
+    return file_save_json(RECORD_PATH(record->scope_id, "record.json"), saved, err);
 }
 
-json_t *record_load(const char *scope_id)
+struct record *record_load(const char *scope_id)
 {
-    struct error err;
-    json_auto_t *record = file_load_json(RECORD_PATH(scope_id, "record.json"), &err);
-    /* The folder's name is right: a blank's is renamed before its record is saved. */
-    json_object_set_new(record, "scope_id", json_string(scope_id));
-    return json_text(record, "started_as") ? json_incref(record) : record_new(scope_id, 0, "");
+    struct error ignored;
+    const char *started_as, *image, *runtime, *token;
+    json_int_t generation;
+    json_t *skills;
+    json_auto_t *saved = file_load_json(RECORD_PATH(scope_id, "record.json"), &ignored);
+    if (json_parse(saved, "the record", &ignored, "{s:s,s:I,s:s,s:s,s:s,s:o}", "started_as", &started_as,
+                   "generation", &generation, "image", &image, "runtime", &runtime, "token", &token, "skills",
+                   &skills))
+        return record_new(scope_id, 0, "");
+    /* The scope is the folder's name: a blank's folder is renamed before its record is saved. */
+    struct record *record = xcalloc(sizeof *record);
+    *record = (struct record){.generation = generation, .runtime = xstrdup(runtime)};
+    snprintf(record->scope_id, sizeof record->scope_id, "%s", scope_id);
+    snprintf(record->started_as, sizeof record->started_as, "%s", started_as);
+    snprintf(record->image, sizeof record->image, "%s", image);
+    snprintf(record->token, sizeof record->token, "%s", token);
+    /* Its skills were being changed, or it was not launched yet: either then stays unknown. */
+    (void)!skill_list_parse(skills, &record->skills, &ignored);
+    (void)!record_note_launch(record, saved, &ignored);
+    return record;
 }
 
 json_t *record_list(struct error *err)

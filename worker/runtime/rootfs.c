@@ -129,17 +129,16 @@ static int seal(int top, int home, struct error *err)
                : 0;
 }
 
-int rootfs_prepare(const char *path, const json_t *plan, unsigned first_id, struct error *err)
+int rootfs_prepare(const char *path, const struct plan *plan, unsigned first_id, struct error *err)
 {
     static const char *const mount_points[] = {
         "proc", "sys", "dev", "tmp", "workspace", "skills", &GUEST_FOLDER[1], "memories"};
-    const json_t *config = json_get(plan, "config");
     struct owner root = {first_id, first_id};
-    struct owner user = {first_id + json_int(config, "uid"), first_id + json_int(config, "gid")};
+    struct owner user = {first_id + plan->image->user.uid, first_id + plan->image->user.gid};
     AUTO_CLOSE int top = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (top < 0)
         return fail_errno(err, "open the sandbox's root");
-    for (size_t i = 0; i < COUNT(mount_points) - !json_get(plan, "memories"); i++) {
+    for (size_t i = 0; i < COUNT(mount_points) - !plan->memories.id; i++) {
         AUTO_CLOSE int folder = enter(top, mount_points[i], root, true);
         if (folder < 0)
             return fail_errno(err, "make /%s", mount_points[i]);
@@ -150,8 +149,7 @@ int rootfs_prepare(const char *path, const json_t *plan, unsigned first_id, stru
     offer_link(mnt, "user-data", "/workspace", root);
     offer_link(mnt, "skills", "/skills", root);
 
-    const char *named = json_text(json_get(config, "env"), "HOME");
-    AUTO_CLOSE int home =
-        enter_home(top, named ? named : json_str(config, "home"), root, user, json_flag(plan, "strict"));
-    return json_flag(plan, "strict") ? seal(top, home, err) : 0;
+    const char *named = json_text(plan->image->env, "HOME");
+    AUTO_CLOSE int home = enter_home(top, named ? named : plan->image->user.home, root, user, plan->strict);
+    return plan->strict ? seal(top, home, err) : 0;
 }

@@ -3,5 +3,7 @@
 #pragma once
 
 #include "paddock/base/error.h"
+#include "worker/runtime/plan.h"
 
-MUST_CHECK int rootfs_prepare(const char *path, const json_t *plan, unsigned first_id, struct error *err);
+MUST_CHECK int rootfs_prepare(const char *path, const struct plan *plan, unsigned first_id,
+                              struct error *err);

@@ -103,15 +103,12 @@ static int unpack(void *arg, json_t *result, struct error *err)
     return failed;
 }
 
-static int add(const char *scope_id, const json_t *skill, struct error *err)
+static int add(const char *scope_id, const struct skill *skill, struct error *err)
 {
-    const char *name = json_str(skill, "name");
-    if (!*name || strchr(name, '/') || !strcmp(name, ".") || !strcmp(name, ".."))
-        return fail(err, "invalid_request", "A skill's name is not a file name.");
+    const char *name = skill->name;
     struct unpacking unpacking = {.folder = RECORD_PATH(scope_id, PATH("spare/new/%s", name))};
-    json_auto_t *unpacked = fetch(scope_id, json_str(skill, "digest"), &unpacking, err)
-                                ? NULL
-                                : job_wait(unpack, &unpacking, err);
+    json_auto_t *unpacked =
+        fetch(scope_id, skill->digest, &unpacking, err) ? NULL : job_wait(unpack, &unpacking, err);
     free(unpacking.tar);
     if (!unpacked)
         return fail(
@@ -122,15 +119,14 @@ static int add(const char *scope_id, const json_t *skill, struct error *err)
                : 0;
 }
 
-static const json_t *named(const json_t *list, const char *name)
+static bool is_in_both(const struct skill_list *shown, const struct skill_list *wanted, const char *name)
 {
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (json_is(json_array_get(list, i), "name", name))
-            return json_array_get(list, i);
-    return NULL;
+    const char *has = skill_list_find(shown, name), *needs = skill_list_find(wanted, name);
+    return has && needs && !strcmp(has, needs);
 }
 
-static int hide_others(const char *scope_id, const json_t *shown, const json_t *wanted, struct error *err)
+static int hide_others(const char *scope_id, const struct skill_list *shown, const struct skill_list *wanted,
+                       struct error *err)
 {
     DIR *folder = opendir(RECORD_PATH(scope_id, "skills"));
     int result = 0;
@@ -138,8 +134,7 @@ static int hide_others(const char *scope_id, const json_t *shown, const json_t *
         return fail_errno(err, "list the skills");
     for (const struct dirent *entry; !result && (entry = readdir(folder));) {
         const char *name = entry->d_name;
-        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
-            !json_equal(named(shown, name), named(wanted, name)) &&
+        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && !is_in_both(shown, wanted, name) &&
             rename(RECORD_PATH(scope_id, PATH("skills/%s", name)),
                    RECORD_PATH(scope_id, PATH("spare/old/%s", name))))
             result = fail_errno(err, "hide the skill %s", name);
@@ -148,19 +143,19 @@ static int hide_others(const char *scope_id, const json_t *shown, const json_t *
     return result;
 }
 
-int skills_update(const char *scope_id, const json_t *shown, const json_t *wanted, struct error *err)
+int skills_update(const char *scope_id, const struct skill_list *shown, const struct skill_list *wanted,
+                  struct error *err)
 {
     struct error late;
     const char *spare = RECORD_PATH(scope_id, "spare");
-    if ((!shown && process_remove_tree(spare, err)) || file_make_folder(PATH("%s/new", spare), 0700, err) ||
+    if ((!shown->source && process_remove_tree(spare, err)) ||
+        file_make_folder(PATH("%s/new", spare), 0700, err) ||
         file_make_folder(PATH("%s/old", spare), 0700, err))
         return -1;
     /* First what must go, so that a later failure leaves too little and never too much. */
     int result = hide_others(scope_id, shown, wanted, err);
-    for (size_t i = 0; !result && i < json_array_size(wanted); i++) {
-        const json_t *skill = json_array_get(wanted, i);
-        if (!json_equal(skill, named(shown, json_str(skill, "name"))))
-            result = add(scope_id, skill, err);
-    }
+    for (size_t i = 0; !result && i < wanted->count; i++)
+        if (!is_in_both(shown, wanted, wanted->items[i].name))
+            result = add(scope_id, &wanted->items[i], err);
     return process_remove_tree(spare, result ? &late : err) ? -1 : result;
 }

@@ -3,10 +3,6 @@
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/secret.h"
-#include "worker/egress/egress.h"
-#include "worker/runtime/record.h"
-#include "worker/sandbox/command.h"
-#include "worker/sandbox/message.h"
 
 #include <event2/listener.h>
 
@@ -23,7 +19,9 @@ struct caller {
 };
 
 struct channel {
-    struct sandbox *sandbox;
+    const struct record *record;
+    const struct channel_events *events;
+    void *arg;
     struct evconnlistener *listener;
     struct timer *resume;
     struct bufferevent *control;
@@ -103,8 +101,9 @@ static int take_message(struct channel *channel, const struct frame *frame, stru
     if (message_parse(frame, &message, err))
         return -1;
     if (message.type != MESSAGE_REPLY)
-        return channel_check_room(channel, err) ? -1
-                                                : command_take_event(channel->sandbox, &message, frame, err);
+        return channel_check_room(channel, err)
+                   ? -1
+                   : channel->events->on_event(channel->arg, &message, frame, err);
     struct channel_call *call = find_call(channel, message.call);
     if (call && (message.failed || !call->wants_connection))
         answer(call, message.failed ? &message.error : NULL, message.pid, NULL);
@@ -121,7 +120,7 @@ static void on_control_read(struct bufferevent *control, void *arg)
         if (!taken)
             return;
         if (taken < 0 || take_message(channel, &frame, &err)) {
-            sandbox_fail(channel->sandbox, err.detail);
+            channel->events->on_failure(channel->arg, err.detail);
             return;
         }
     }
@@ -130,33 +129,33 @@ static void on_control_read(struct bufferevent *control, void *arg)
 /* A guest never hangs up, so this is the first sign of its death. */
 static void on_control_closed(struct bufferevent *control, short what, void *arg)
 {
-    sandbox_fail(((struct channel *)arg)->sandbox, "its guest hung up");
+    const struct channel *channel = arg;
+    channel->events->on_failure(channel->arg, "its guest hung up");
 }
 
 static void take_control(struct channel *channel, struct bufferevent *connection, const json_t *hello)
 {
+    struct error err;
+    json_int_t version = json_get(hello, "version") ? json_int(hello, "version") : 1;
     channel->control = connection;
     bufferevent_setcb(connection, on_control_read, NULL, on_control_closed, channel);
     bufferevent_set_max_single_write(connection, 256 * KIB);
-    if (channel->sandbox->adopted)
-        command_adopt_all(channel->sandbox, json_get(hello, "commands"));
-    sandbox_nudge(channel->sandbox);
-    on_control_read(connection, channel);
+    if (channel->events->on_connected(channel->arg, version, json_get(hello, "commands"), &err))
+        channel->events->on_failure(channel->arg, err.detail);
+    else
+        on_control_read(connection, channel);
 }
 
 /* Takes the connection. */
 static void route(struct channel *channel, struct bufferevent *connection, const json_t *hello)
 {
-    struct sandbox *sandbox = channel->sandbox;
     struct channel_call *call = find_call(channel, json_int(hello, "call"));
     if (json_is(hello, "type", "control") && !channel->control) {
         take_control(channel, connection, hello);
     } else if (json_is(hello, "type", "stream") && call && call->wants_connection) {
         answer(call, NULL, 0, connection);
     } else if (json_is(hello, "type", "proxy")) {
-        bool interactive;
-        const char *id = command_attribute(sandbox, json_text(hello, "command_id"), &interactive);
-        egress_accept(sandbox->egress, connection, id, interactive);
+        channel->events->on_proxy(channel->arg, connection, json_text(hello, "command_id"));
     } else {
         bufferevent_free(connection);
     }
@@ -182,7 +181,7 @@ static void on_hello(struct bufferevent *connection, void *arg)
     AUTO_FRAME struct frame hello = {0};
     if (!frame_take(bufferevent_get_input(connection), MESSAGE_MAX, &hello, &err))
         return;
-    bool known = secret_equal(json_text(hello.head, "token"), json_text(channel->sandbox->record, "token"));
+    bool known = secret_equal(json_text(hello.head, "token"), channel->record->token);
     if (known)
         caller->connection = NULL;
     drop_caller(caller);
@@ -222,14 +221,17 @@ static void resume(void *arg)
     evconnlistener_enable(((struct channel *)arg)->listener);
 }
 
-struct channel *channel_open(struct sandbox *sandbox, struct error *err)
+struct channel *channel_open(const struct record *record, const struct channel_events *events, void *arg,
+                             struct error *err)
 {
-    int fd = record_listen(sandbox->scope_id, err);
+    int fd = record_listen(record->scope_id, err);
     if (fd < 0)
         return NULL;
     struct channel *channel = xcalloc(sizeof *channel);
     *channel = (struct channel){
-        .sandbox = sandbox,
+        .record = record,
+        .events = events,
+        .arg = arg,
         .resume = timer_new(resume, channel),
         .listener = must(evconnlistener_new(loop, on_accept, channel,
                                             LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd))};

@@ -2,7 +2,9 @@
  */
 #pragma once
 
-#include "worker/sandbox/sandbox.h"
+#include "paddock/base/memory.h"
+#include "worker/runtime/record.h"
+#include "worker/sandbox/message.h"
 
 #include <event2/bufferevent.h>
 
@@ -20,7 +22,21 @@ struct channel_call {
     void *arg;
 };
 
-struct channel *channel_open(struct sandbox *sandbox, struct error *err);
+/* What a guest says unasked. When one of these fails, or the guest breaks the protocol, `on_failure` follows,
+ * and must close the channel. */
+struct channel_events {
+    /* `commands` is what the guest claims to be running. */
+    int (*on_connected)(void *arg, json_int_t version, const json_t *commands, struct error *err);
+    /* Output, or an exit. */
+    int (*on_event)(void *arg, const struct message *event, const struct frame *frame, struct error *err);
+    /* Takes a connection that is meant for the proxy. `command_id` is only a claim, and may be NULL. */
+    void (*on_proxy)(void *arg, struct bufferevent *connection, const char *command_id);
+    void (*on_failure)(void *arg, const char *why);
+};
+
+/* The record and the events must outlive the channel. */
+struct channel *channel_open(const struct record *record, const struct channel_events *events, void *arg,
+                             struct error *err);
 /* Fails the calls that are under way. Takes NULL. */
 void channel_close(struct channel *channel);
 bool channel_is_connected(const struct channel *channel);

@@ -14,8 +14,6 @@
 
 #define LINGER_SECONDS 0.002 /* the exit often follows the output at once */
 #define GRACE_SECONDS 10     /* for a guest to act on a timeout or a cancel */
-#define DEFAULT_SECONDS 300
-#define DEFAULT_OUTPUT ((json_int_t)(16 * MIB))
 /* Bounds on what a guest may claim of the commands that it had before the worker started. */
 #define ADOPTED_SECONDS_MAX ((json_int_t)30 * 86400)
 #define ADOPTED_OUTPUT_MAX ((json_int_t)(1024 * MIB))
@@ -30,8 +28,11 @@ struct command {
     char *server;
     bool interactive, adopted, cancelled;
 
+    /* Until the guest has it */
     struct waiter waiter;
-    struct frame request; /* until the guest has it */
+    struct description *description;
+    struct command_request request;
+    struct frame frame;
 
     json_int_t seq, room;
     long oom_kills;
@@ -39,7 +40,7 @@ struct command {
 };
 
 /* By scope and id: whether each command that ended lately was interactive. A request is repeated only at once
- * (see http_client.c), and the guest too knows its last commands, so few are enough. */
+ * (see common/http/client.c), and the guest too knows its last commands, so few are enough. */
 static struct tombstones ended = {.most = 16384};
 /* Those that were called lost or cancelled before they came, which may take long. */
 static struct tombstones given_up = {.most = 200000};
@@ -51,7 +52,7 @@ static const char *make_key(char *key, const char *scope_id, const char *id)
     return key;
 }
 
-static bool is_over(const char *scope_id, const char *id)
+bool command_is_over(const char *scope_id, const char *id)
 {
     return tombstone_get(&ended, KEY(scope_id, id)) || tombstone_get(&given_up, KEY(scope_id, id));
 }
@@ -65,13 +66,20 @@ static struct command *find(const struct sandbox *sandbox, const char *id)
     return NULL;
 }
 
+static void drop_request(struct command *command)
+{
+    description_release(TAKE(command->description));
+    command->request = (struct command_request){0};
+    frame_clear(&command->frame);
+}
+
 static void destroy(struct command *command)
 {
     sandbox_unwait(&command->waiter);
     TAILQ_REMOVE(&command->sandbox->commands, command, link);
     command->sandbox->command_count--;
     sandbox_nudge(command->sandbox);
-    frame_clear(&command->request);
+    drop_request(command);
     timer_free(command->backstop);
     free(command->server);
     free(command);
@@ -133,29 +141,26 @@ static void on_overdue(void *arg)
     sandbox_fail(sandbox, "its guest did not end a command");
 }
 
-static struct command *create(struct sandbox *sandbox, const json_t *fields)
+static struct command *create(struct sandbox *sandbox, const char *id, const char *server, bool interactive)
 {
     struct command *command = xcalloc(sizeof *command);
     *command = (struct command){.sandbox = sandbox,
-                                .server = xstrdup(json_str(fields, "server")),
-                                .interactive = json_flag(fields, "interactive"),
+                                .server = xstrdup(server),
+                                .interactive = interactive,
                                 .backstop = timer_new(on_overdue, command)};
-    snprintf(command->id, sizeof command->id, "%s", json_str(fields, "id"));
+    snprintf(command->id, sizeof command->id, "%s", id);
     TAILQ_INSERT_TAIL(&sandbox->commands, command, link);
     sandbox->command_count++;
     return command;
 }
 
-static json_t *environment(const struct sandbox *sandbox, const json_t *spec, const json_t *fields)
+static json_t *environment(const struct command *command)
 {
     json_t *env = json_object();
-    json_object_update(env, json_get(sandbox->image->config, "env"));
-    struct error err;
-    AUTO_POLICY struct policy *policy = policy_parse(json_get(spec, "network"), loop_now(), &err);
-    if (policy) /* sandbox_want has checked it */
-        json_object_update_new(env, egress_variables(policy));
-    json_object_update(env, json_get(spec, "env"));
-    json_object_update(env, json_get(fields, "env"));
+    json_object_update(env, command->sandbox->image->env);
+    json_object_update_new(env, egress_variables(command->description->network));
+    json_object_update(env, command->description->env);
+    json_object_update(env, command->request.env);
     return env;
 }
 
@@ -168,39 +173,57 @@ static void on_ready(void *arg, const struct error *why)
         end(command, "failed", 125, why ? why : &err);
         return;
     }
-    json_t *run = json_get(command->request.head, "command");
-    json_object_update_missing_new(
-        run, json_pack("{s:i,s:I}", "timeout_seconds", DEFAULT_SECONDS, "max_output_bytes", DEFAULT_OUTPUT));
-    json_object_set_new(run, "env", environment(sandbox, json_get(command->request.head, "sandbox"), run));
+    json_t *run = command->request.source;
+    json_object_set_new(run, "env", environment(command));
     json_object_set_new(run, "op", json_string("run"));
     json_object_del(run, "server");
-    command->room = json_int(run, "max_output_bytes") + (json_int_t)GUEST_TAIL_SIZE;
+    command->room = command->request.max_output_bytes + (json_int_t)GUEST_TAIL_SIZE;
     command->oom_kills = cgroup_oom_kills(sandbox->oom_counter);
-    timer_set(command->backstop, json_number_value(json_get(run, "timeout_seconds")) + GRACE_SECONDS);
-    channel_send(sandbox->channel, run, command->request.data, command->request.size);
-    frame_clear(&command->request);
+    timer_set(command->backstop, command->request.timeout_seconds + GRACE_SECONDS);
+    channel_send(sandbox->channel, run, command->frame.data, command->frame.size);
+    drop_request(command);
 }
 
-int command_submit(struct frame *frame, struct error *err)
+int command_parse(json_t *source, struct command_request *request, struct error *err)
 {
-    json_t *spec = json_get(frame->head, "sandbox"), *fields = json_get(frame->head, "command");
-    const char *id = json_text(fields, "id");
-    if (!id_valid(id))
-        return fail(err, "invalid_request", "The command's id is not a UUID.");
-    if (is_over(json_str(spec, "scope_id"), id))
+    int interactive;
+    *request = (struct command_request){.server = "", .source = source};
+    if (json_parse(source, "the command", err, "{s:s,s?s,s:b,s:F,s:I,s:o}", "id", &request->id, "server",
+                   &request->server, "interactive", &interactive, "timeout_seconds",
+                   &request->timeout_seconds, "max_output_bytes", &request->max_output_bytes, "env",
+                   &request->env))
+        return -1;
+    request->interactive = interactive;
+    return id_valid(request->id) && json_is_object(request->env)
+               ? 0
+               : fail(err, "internal", "the command is malformed: its id or env is not valid");
+}
+
+int command_submit(struct sandbox *sandbox, struct description *description,
+                   const struct command_request *request, struct frame *frame, struct error *err)
+{
+    if (find(sandbox, request->id))
         return 0;
-    struct sandbox *sandbox = sandbox_want(spec, err);
-    if (!sandbox || find(sandbox, id))
-        return sandbox ? 0 : -1;
     if (sandbox->command_count >= GUEST_COMMANDS_MAX)
         return fail(err, "quota_exceeded",
                     "A sandbox runs at most %d commands at once. Wait for some to end.", GUEST_COMMANDS_MAX);
-    struct command *command = create(sandbox, fields);
-    command->request = *frame;
+    struct command *command = create(sandbox, request->id, request->server, request->interactive);
+    command->description = description_hold(description);
+    command->request = *request;
+    command->frame = *frame;
     *frame = (struct frame){0};
     sandbox_wait(sandbox, &command->waiter, on_ready, command);
     sandbox_hurry(sandbox);
     return 0;
+}
+
+bool command_any_running(const struct sandbox *sandbox)
+{
+    const struct command *command;
+    TAILQ_FOREACH (command, &sandbox->commands, link)
+        if (!command->waiter.sandbox)
+            return true;
+    return false;
 }
 
 static json_int_t clamp(json_int_t value, json_int_t most)
@@ -219,7 +242,8 @@ void command_adopt_all(struct sandbox *sandbox, const json_t *listed)
         struct command *twin = find(sandbox, json_str(fields, "id"));
         if (twin)
             destroy(twin);
-        struct command *command = create(sandbox, fields);
+        struct command *command =
+            create(sandbox, json_str(fields, "id"), "", json_flag(fields, "interactive"));
         command->adopted = true;
         command->room =
             clamp(json_int(fields, "max_output_bytes"), ADOPTED_OUTPUT_MAX) + (json_int_t)GUEST_TAIL_SIZE;
@@ -234,10 +258,11 @@ static void on_durable(void *arg, const json_t *item)
     struct sandbox *sandbox = arg;
     sandbox->unreported_events--;
     sandbox->unreported_bytes -= json_int(item, "size");
-    if (!channel_is_connected(sandbox->channel)) {
+    /* These two wait for the last report, to free the sandbox or to restart it. */
+    if (!channel_is_connected(sandbox->channel) || sandbox->guest_outdated)
         sandbox_nudge(sandbox);
+    if (!channel_is_connected(sandbox->channel))
         return;
-    }
     json_auto_t *ack =
         json_pack("{s:s,s:O,s:O}", "op", "ack", "id", json_get(item, "id"), "seq", json_get(item, "seq"));
     channel_send(sandbox->channel, ack, NULL, 0);
@@ -303,19 +328,16 @@ static void cancel(struct command *command)
     timer_within(command->backstop, GRACE_SECONDS);
 }
 
-void command_reconcile(const json_t *order)
+void command_reconcile(const char *scope_id, const char *id, bool cancelled, double seconds_left)
 {
-    const char *id = json_str(order, "id"), *scope_id = json_str(order, "scope_id");
     struct sandbox *sandbox = sandbox_find(scope_id);
     struct command *command = sandbox ? find(sandbox, id) : NULL;
-    bool cancelled = json_flag(order, "cancel");
     if (command && cancelled && !command->cancelled) {
         cancel(command);
-    } else if (command && command->adopted && json_number_value(json_get(order, "seconds_left")) > 0) {
+    } else if (command && command->adopted && seconds_left > 0) {
         /* The database's clock started before the sandbox did, so allow for a slow start. */
-        timer_within(command->backstop,
-                     json_number_value(json_get(order, "seconds_left")) + 6 * GRACE_SECONDS);
-    } else if (!command_may_run(sandbox, id) && !is_over(scope_id, id)) {
+        timer_within(command->backstop, seconds_left + 6 * GRACE_SECONDS);
+    } else if (!command_may_run(sandbox, id) && !command_is_over(scope_id, id)) {
         tombstone_put(&given_up, KEY(scope_id, id), json_false());
         report_item(exit_item(scope_id, id, cancelled ? "cancelled" : "lost", cancelled ? KILLED : -1, NULL));
     }

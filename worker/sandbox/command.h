@@ -4,10 +4,28 @@
 #include "worker/sandbox/message.h"
 #include "worker/sandbox/sandbox.h"
 
-/* Takes the members of a /commands frame. Fails only if the command will never be reported. */
-MUST_CHECK int command_submit(struct frame *frame, struct error *err);
-/* Carries out an entry of a sync's `commands`. */
-void command_reconcile(const json_t *order);
+/* `command` of a request; see docs/protocols.md. Every pointer is borrowed from it. */
+struct command_request {
+    const char *id;
+    const char *server; /* empty if the one that asked has no URL of its own */
+    bool interactive;
+    double timeout_seconds;
+    json_int_t max_output_bytes;
+    json_t *env;
+    json_t *source; /* its other members are for the guest */
+};
+
+MUST_CHECK int command_parse(json_t *source, struct command_request *request, struct error *err);
+/* Whether it has ended lately, or was given up before it came, and so must not run. */
+bool command_is_over(const char *scope_id, const char *id);
+/* Takes the frame, which holds the request and its standard input. Fails only if the command will never be
+ * reported. */
+MUST_CHECK int command_submit(struct sandbox *sandbox, struct description *description,
+                              const struct command_request *request, struct frame *frame, struct error *err);
+/* Carries out an entry of a sync's `commands`: the database takes this command to be running. */
+void command_reconcile(const char *scope_id, const char *id, bool cancelled, double seconds_left);
+/* Whether the guest has been handed a command that has not ended. */
+bool command_any_running(const struct sandbox *sandbox);
 /* Whether the sandbox has this command, or may turn out to have it. */
 bool command_may_run(const struct sandbox *sandbox, const char *id);
 /* Gives `id` if it names a command that ran here lately, else NULL; and whether a person may be asked. */

@@ -3,8 +3,10 @@
 #include "paddock/base/json.h"
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
+#include "paddock/protocol/guest.h"
 #include "worker/base/job.h"
 #include "worker/disks/disk.h"
+#include "worker/egress/egress.h"
 #include "worker/images/image.h"
 #include "worker/runtime/container.h"
 #include "worker/runtime/record.h"
@@ -15,6 +17,7 @@
 #include "worker/uplink/report.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #define HELLO_SECONDS 30
@@ -25,27 +28,37 @@ static struct job_queue launches = {.width = 8}, handovers = {.width = 8}, remov
 /* A fork may have to wait for its base, and must not hold up other launches meanwhile. */
 static struct job_queue forks = {.width = 8};
 
-static void set_state(struct sandbox *sandbox, enum sandbox_state state)
-{
-    static const bool allowed[4][4] = {
-        [SANDBOX_STOPPED] = {[SANDBOX_STARTING] = true, [SANDBOX_STOPPING] = true},
-        [SANDBOX_STARTING] = {[SANDBOX_READY] = true, [SANDBOX_STOPPING] = true},
-        [SANDBOX_READY] = {[SANDBOX_STOPPING] = true},
-        [SANDBOX_STOPPING] = {[SANDBOX_STOPPED] = true},
-    };
-    if (!allowed[sandbox->state][state])
-        abort();
-    sandbox->state = state;
-    timer_stop(sandbox->patience);
-    sandbox_nudge(sandbox);
-}
-
-void instance_note(struct sandbox *sandbox, const char *name, json_t *value)
+/* For the next worker. While the container is being removed, so is the record's folder. */
+static void save_record(const struct sandbox *sandbox)
 {
     struct error err;
-    if (!json_object_set_new(sandbox->record, name, value) && sandbox->state != SANDBOX_STOPPING &&
-        record_save(sandbox->record, &err))
+    if (sandbox->state != SANDBOX_STOPPING && record_save(sandbox->record, &err))
         log_error("%s", err.detail);
+}
+
+void instance_set_generation(struct sandbox *sandbox, json_int_t generation)
+{
+    sandbox->generation = generation;
+    if (sandbox->record) {
+        sandbox->record->generation = generation;
+        save_record(sandbox);
+    }
+}
+
+static void clear_job_input(struct sandbox *sandbox)
+{
+    description_release(TAKE(sandbox->job_input.description));
+    skill_list_clear(&sandbox->job_input.shown);
+    sandbox->job_input.erase = false;
+}
+
+static void start_job(struct sandbox *sandbox, struct job_spec spec)
+{
+    clear_job_input(sandbox);
+    if (sandbox->description)
+        sandbox->job_input.description = description_hold(sandbox->description);
+    spec.arg = sandbox;
+    sandbox_start_job(sandbox, &spec);
 }
 
 static void stop_watching(struct sandbox *sandbox)
@@ -64,23 +77,16 @@ void instance_release(struct sandbox *sandbox)
 {
     stop_watching(sandbox);
     image_release(TAKE(sandbox->image));
-    json_decref(TAKE(sandbox->record));
-    sandbox->adopted = false;
-}
-
-void instance_release_waiters(struct sandbox *sandbox, const struct error *err)
-{
-    for (struct waiter *waiter; (waiter = TAILQ_FIRST(&sandbox->waiters));) {
-        sandbox_unwait(waiter);
-        waiter->on_ready(waiter->arg, err);
-    }
+    record_free(TAKE(sandbox->record));
+    clear_job_input(sandbox);
+    sandbox->adopted = sandbox->guest_outdated = false;
 }
 
 void instance_end(struct sandbox *sandbox, const char *state)
 {
     if (sandbox->state != SANDBOX_STARTING && sandbox->state != SANDBOX_READY)
         return;
-    set_state(sandbox, SANDBOX_STOPPING);
+    sandbox_set_state(sandbox, SANDBOX_STOPPING);
     command_end_all(sandbox, state, false);
     stream_end_all(sandbox);
     stop_watching(sandbox);
@@ -89,61 +95,127 @@ void instance_end(struct sandbox *sandbox, const char *state)
 void instance_cancel(struct sandbox *sandbox, const struct error *why)
 {
     command_end_all(sandbox, "cancelled", true);
-    instance_release_waiters(sandbox, why);
+    sandbox_release_waiters(sandbox, why);
     instance_end(sandbox, "cancelled");
 }
 
-/* Takes the plan. */
-static void start_job(struct sandbox *sandbox, json_t *plan, struct job_spec spec)
+void instance_erase(struct sandbox *sandbox, const struct error *why)
 {
-    json_decref(sandbox->plan);
-    sandbox->plan = plan;
-    spec.arg = sandbox;
-    sandbox->job = job_start(&spec);
+    sandbox->erase = true;
+    instance_cancel(sandbox, why);
+    sandbox_nudge(sandbox);
 }
 
-static void end_job(struct sandbox *sandbox)
+/* Those who still wait get a new container. With none, the database hears that the sandbox is gone. */
+static void report_death(const struct sandbox *sandbox)
 {
-    sandbox->job = NULL;
+    if (TAILQ_EMPTY(&sandbox->waiters) && sandbox->generation)
+        report_item(json_pack("{s:s,s:s,s:I}", "kind", "died", "scope_id", sandbox->scope_id, "generation",
+                              sandbox->generation));
+}
+
+void instance_fail(struct sandbox *sandbox, const char *why)
+{
+    struct error err;
+    if (sandbox->state == SANDBOX_STOPPING || sandbox->state == SANDBOX_STOPPED)
+        return;
+    log_fields("error", json_pack("{s:s}", "scope_id", sandbox->scope_id), "a sandbox failed: %s", why);
+    fail(&err, "worker_unavailable", "The sandbox did not start: %s", why);
+    /* One that had worked is replaced for those who wait. One that did not start would fail again. */
+    bool replace = sandbox->description && (sandbox->state == SANDBOX_READY || sandbox->adopted);
+    instance_end(sandbox, "lost");
+    if (!replace)
+        sandbox_release_waiters(sandbox, &err);
+    report_death(sandbox);
+}
+
+void instance_replace_guest(struct sandbox *sandbox)
+{
+    log_fields("info", json_pack("{s:s}", "scope_id", sandbox->scope_id),
+               "restarting an idle sandbox, whose guest is of another version");
+    instance_end(sandbox, "cancelled");
+    /* Only calls about a command come with no description, and no command is left. */
+    if (!sandbox->description)
+        sandbox_release_waiters(sandbox, &(struct error){"conflict", "The command is not running."});
+    report_death(sandbox);
+}
+
+static int on_guest_connected(void *arg, json_int_t version, const json_t *commands, struct error *err)
+{
+    struct sandbox *sandbox = arg;
+    sandbox->guest_outdated = version != GUEST_VERSION;
+    /* Starting it again would give the same guest. */
+    if (sandbox->guest_outdated && !sandbox->adopted)
+        return fail(
+            err, "internal",
+            "%s speaks version %lld of its protocol, and the worker %d; install both from one release, "
+            "and restart the worker",
+            settings.guest, version, GUEST_VERSION);
+    if (sandbox->adopted)
+        command_adopt_all(sandbox, commands);
     sandbox_nudge(sandbox);
+    return 0;
+}
+
+static int on_guest_event(void *arg, const struct message *event, const struct frame *frame,
+                          struct error *err)
+{
+    return command_take_event(arg, event, frame, err);
+}
+
+static void on_guest_proxy(void *arg, struct bufferevent *connection, const char *claimed_id)
+{
+    const struct sandbox *sandbox = arg;
+    bool interactive;
+    const char *id = command_attribute(sandbox, claimed_id, &interactive);
+    egress_accept(sandbox->egress, connection, id, interactive);
+}
+
+static void on_guest_failure(void *arg, const char *why)
+{
+    instance_fail(arg, why);
 }
 
 static void on_death(int fd, short what, void *arg)
 {
-    sandbox_fail(arg, "its first process ended");
+    instance_fail(arg, "its first process ended");
 }
 
 static void watch(struct sandbox *sandbox)
 {
     int pidfd = container_watch(sandbox->record);
     if (pidfd < 0) {
-        sandbox_fail(sandbox, "its first process is gone");
+        instance_fail(sandbox, "its first process is gone");
         return;
     }
     sandbox->death = must(event_new(loop, pidfd, EV_READ, on_death, sandbox));
     event_add(sandbox->death, NULL);
-    sandbox->oom_counter = open(json_str(sandbox->record, "oom_file"), O_RDONLY | O_CLOEXEC);
-    timer_set(sandbox->patience, HELLO_SECONDS);
+    sandbox->oom_counter = open(sandbox->record->oom_file, O_RDONLY | O_CLOEXEC);
+    timer_set(sandbox->hello_deadline, HELLO_SECONDS);
 }
 
 static int prepare(struct sandbox *sandbox, struct error *err)
 {
-    if (!(sandbox->image = image_find(json_str(sandbox->record, "image"), err)))
+    static const struct channel_events events = {.on_connected = on_guest_connected,
+                                                 .on_event = on_guest_event,
+                                                 .on_proxy = on_guest_proxy,
+                                                 .on_failure = on_guest_failure};
+    if (!(sandbox->image = image_find(sandbox->record->image, err)))
         return -1;
     image_hold(sandbox->image);
-    return (sandbox->channel = channel_open(sandbox, err)) ? 0 : -1;
+    return (sandbox->channel = channel_open(sandbox->record, &events, sandbox, err)) ? 0 : -1;
 }
 
 void instance_adopt(struct sandbox *sandbox)
 {
     struct error err;
     sandbox->record = record_load(sandbox->scope_id);
-    sandbox->generation = json_int(sandbox->record, "generation");
+    sandbox->generation = sandbox->record->generation;
     sandbox->adopted = true;
     container_thaw(sandbox->record);
-    set_state(sandbox, SANDBOX_STARTING);
+    sandbox_set_state(sandbox, SANDBOX_STARTING);
     if (prepare(sandbox, &err))
-        sandbox_fail(sandbox, err.detail);
+        instance_fail(sandbox, err.detail);
     else
         watch(sandbox);
 }
@@ -163,9 +235,8 @@ static int sync_disks(void *arg, json_t *result, struct error *err)
 
 static void on_handed_over(void *arg, const json_t *result, const struct error *err)
 {
-    end_job(arg);
     if (err)
-        sandbox_fail(arg, err->detail);
+        instance_fail(arg, err->detail);
     else
         report_disk(arg, "made");
 }
@@ -176,34 +247,40 @@ bool instance_hand_over(struct sandbox *blank, const char *scope_id, json_int_t 
     if (renameat2(AT_FDCWD, DISK_PATH("disks", blank->scope_id), AT_FDCWD, DISK_PATH("disks", scope_id),
                   RENAME_NOREPLACE) ||
         rename(RECORD_PATH(blank->scope_id, ""), RECORD_PATH(scope_id, ""))) {
-        sandbox_fail(blank, "it could not be handed to a scope");
+        instance_fail(blank, "it could not be handed to a scope");
         return false;
     }
-    /* Saved together: replacing a record that was just written waits for the disk. */
-    blank->generation = generation;
-    json_object_set_new(blank->record, "generation", json_integer(generation));
-    instance_note(blank, "scope_id", json_string(scope_id));
-    start_job(blank, NULL,
-              (struct job_spec){.queue = &handovers, .run = sync_disks, .on_done = on_handed_over});
+    sandbox_rename(blank, scope_id);
+    memcpy(blank->record->scope_id, blank->scope_id, ID_SIZE);
+    /* One save for both: replacing a record that was just written waits for the disk. */
+    instance_set_generation(blank, generation);
+    start_job(blank, (struct job_spec){.queue = &handovers, .run = sync_disks, .on_done = on_handed_over});
     return true;
 }
 
 static int run_launch(void *arg, json_t *result, struct error *err)
 {
-    return container_launch(((struct sandbox *)arg)->plan, result, err);
+    const struct sandbox *sandbox = arg;
+    const struct description *wanted = sandbox->job_input.description;
+    return container_launch(&(struct plan){.record = sandbox->record,
+                                           .image = sandbox->image,
+                                           .strict = wanted->strict,
+                                           .limits = wanted->limits,
+                                           .memories = wanted->memories,
+                                           .base = wanted->base},
+                            result, err);
 }
 
 static void on_launched(void *arg, const json_t *result, const struct error *err)
 {
     struct sandbox *sandbox = arg;
-    end_job(sandbox);
-    if (err) {
-        sandbox_fail(sandbox, err->detail);
+    struct error malformed;
+    if (err || record_note_launch(sandbox->record, result, &malformed)) {
+        instance_fail(sandbox, err ? err->detail : malformed.detail);
         return;
     }
     report_disk(sandbox, "made");
-    json_object_set(sandbox->record, "oom_file", json_get(result, "oom_file"));
-    instance_note(sandbox, "pid", json_incref(json_get(result, "pid")));
+    save_record(sandbox);
     if (sandbox->state == SANDBOX_STARTING)
         watch(sandbox);
 }
@@ -211,55 +288,50 @@ static void on_launched(void *arg, const json_t *result, const struct error *err
 static void launch(struct sandbox *sandbox)
 {
     struct error err;
-    const json_t *spec = sandbox->spec;
-    if (disk_check_present(spec, &err)) {
+    const struct description *wanted = sandbox->description;
+    if (wanted->has_disk && disk_check_present(sandbox->scope_id, &err)) {
         report_disk(sandbox, "missing");
-        instance_release_waiters(sandbox, &err);
+        sandbox_release_waiters(sandbox, &err);
         return;
     }
-    set_state(sandbox, SANDBOX_STARTING);
-    sandbox->record = record_new(sandbox->scope_id, sandbox->generation, json_str(spec, "image"));
-    if (record_create(sandbox->record, &err) || prepare(sandbox, &err)) {
-        sandbox_fail(sandbox, err.detail);
-        return;
-    }
-    json_t *plan = json_pack("{s:s,s:O,s:b,s:O*,s:O*}", "rootfs", sandbox->image->rootfs, "config",
-                             sandbox->image->config, "strict", !json_is(spec, "profile", "standard"),
-                             "limits", json_get(spec, "limits"), "memories", json_get(spec, "memories"));
-    json_object_update(plan, sandbox->record);
-    json_object_set(plan, "base", json_get(spec, "base"));
-    start_job(sandbox, plan,
-              (struct job_spec){.queue = json_get(spec, "base") ? &forks : &launches,
-                                .run = run_launch,
-                                .on_done = on_launched});
+    sandbox_set_state(sandbox, SANDBOX_STARTING);
+    sandbox->record = record_new(sandbox->scope_id, sandbox->generation, wanted->image);
+    if (record_create(sandbox->record, &err) || prepare(sandbox, &err))
+        instance_fail(sandbox, err.detail);
+    else
+        start_job(sandbox, (struct job_spec){.queue = wanted->base ? &forks : &launches,
+                                             .run = run_launch,
+                                             .on_done = on_launched});
 }
 
 static int run_removal(void *arg, json_t *result, struct error *err)
 {
-    const json_t *plan = ((struct sandbox *)arg)->plan;
-    return container_remove(plan, json_flag(plan, "erase"), err);
+    const struct sandbox *sandbox = arg;
+    /* A stopped sandbox has no record, but may have a disk to erase. */
+    AUTO_RECORD struct record *none = record_new(sandbox->scope_id, 0, "");
+    return container_remove(sandbox->record ? sandbox->record : none, sandbox->job_input.erase, err);
 }
 
 static void on_removed(void *arg, const json_t *result, const struct error *err)
 {
     struct sandbox *sandbox = arg;
-    end_job(sandbox);
     if (err) {
         log_fields("error", json_pack("{s:s}", "scope_id", sandbox->scope_id), "stop a sandbox: %s",
                    err->detail);
-        instance_release_waiters(sandbox,
-                                 &(struct error){"worker_unavailable",
-                                                 "The scope's last sandbox has not stopped yet. Try again."});
+        sandbox_release_waiters(sandbox,
+                                &(struct error){"worker_unavailable",
+                                                "The scope's last sandbox has not stopped yet. Try again."});
         timer_set(sandbox->turn, RETRY_SECONDS);
         return;
     }
+    bool erased = sandbox->job_input.erase;
     instance_release(sandbox);
-    set_state(sandbox, SANDBOX_STOPPED);
+    sandbox_set_state(sandbox, SANDBOX_STOPPED);
     if (sandbox->stopped >= 0)
         report_item(json_pack("{s:s,s:s,s:I}", "kind", "stopped", "scope_id", sandbox->scope_id, "generation",
                               sandbox->stopped));
     sandbox->stopped = sandbox->stop_when_idle = -1;
-    if (json_flag(sandbox->plan, "erase")) {
+    if (erased) {
         report_item(json_pack("{s:s,s:s}", "kind", "deleted", "scope_id", sandbox->scope_id));
         sandbox->erase = false;
     }
@@ -267,40 +339,39 @@ static void on_removed(void *arg, const json_t *result, const struct error *err)
 
 static void remove_container(struct sandbox *sandbox)
 {
-    json_t *plan = json_pack("{s:s,s:b}", "scope_id", sandbox->scope_id, "erase", sandbox->erase);
-    json_object_update(plan, sandbox->record);
-    start_job(sandbox, plan,
-              (struct job_spec){.queue = &removals, .run = run_removal, .on_done = on_removed});
+    start_job(sandbox, (struct job_spec){.queue = &removals, .run = run_removal, .on_done = on_removed});
+    sandbox->job_input.erase = sandbox->erase;
 }
 
 static int run_skills(void *arg, json_t *result, struct error *err)
 {
     const struct sandbox *sandbox = arg;
-    return skills_update(sandbox->scope_id, json_get(sandbox->plan, "shown"),
-                         json_get(sandbox->plan, "wanted"), err);
+    return skills_update(sandbox->scope_id, &sandbox->job_input.shown,
+                         &sandbox->job_input.description->skills, err);
 }
 
 static void on_skills(void *arg, const json_t *result, const struct error *err)
 {
     struct sandbox *sandbox = arg;
-    end_job(sandbox);
-    if (!err)
-        instance_note(sandbox, "skills", json_incref(json_get(sandbox->plan, "wanted")));
-    else if (sandbox->state == SANDBOX_READY)
-        instance_release_waiters(sandbox, err);
+    if (!err) {
+        sandbox->record->skills = skill_list_copy(&sandbox->job_input.description->skills);
+        save_record(sandbox);
+    } else if (sandbox->state == SANDBOX_READY) {
+        sandbox_release_waiters(sandbox, err);
+    }
 }
 
 static void serve_waiters(struct sandbox *sandbox)
 {
-    json_t *listed = json_get(sandbox->spec, "skills"), *shown = json_get(sandbox->record, "skills");
-    json_auto_t *wanted = listed ? json_incref(listed) : json_array();
-    if (!sandbox->spec || json_equal(wanted, shown)) {
-        instance_release_waiters(sandbox, NULL);
+    if (!sandbox->description || skill_list_equal(&sandbox->description->skills, &sandbox->record->skills)) {
+        sandbox_release_waiters(sandbox, NULL);
         return;
     }
-    start_job(sandbox, json_pack("{s:O,s:O*}", "wanted", wanted, "shown", shown),
-              (struct job_spec){.queue = &unpacks, .run = run_skills, .on_done = on_skills});
-    instance_note(sandbox, "skills", json_null()); /* unknown, until the job has succeeded */
+    start_job(sandbox, (struct job_spec){.queue = &unpacks, .run = run_skills, .on_done = on_skills});
+    /* What the folder shows is not known until the job has succeeded. */
+    sandbox->job_input.shown = sandbox->record->skills;
+    sandbox->record->skills = (struct skill_list){0};
+    save_record(sandbox);
 }
 
 void instance_advance(struct sandbox *sandbox)
@@ -309,13 +380,13 @@ void instance_advance(struct sandbox *sandbox)
     switch (sandbox->state) {
     case SANDBOX_STOPPED:
         if (sandbox->erase)
-            set_state(sandbox, SANDBOX_STOPPING);
+            sandbox_set_state(sandbox, SANDBOX_STOPPING);
         else if (wanted)
             launch(sandbox);
         break;
     case SANDBOX_STARTING:
         if (channel_is_connected(sandbox->channel))
-            set_state(sandbox, SANDBOX_READY);
+            sandbox_set_state(sandbox, SANDBOX_READY);
         break;
     case SANDBOX_READY:
         if (wanted)

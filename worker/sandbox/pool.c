@@ -3,7 +3,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "worker/disks/disk.h"
-#include "worker/runtime/record.h"
+#include "worker/sandbox/instance.h"
 
 #include <unistd.h>
 
@@ -11,26 +11,28 @@
 #define UNUSED_SECONDS 3600
 
 static struct kind {
-    json_t *spec; /* {image, profile, limits}; NULL if the place is free */
+    struct description *description; /* NULL if the place is free */
     double asked_at;
     bool wanted; /* it was asked for more than once */
 } kinds[4];
 
+static const struct error unwanted = {"conflict", "The pool has no more use for it."};
 static struct timer *refill;
 static struct waiter starting; /* one at a time */
 
 static bool is_of(const struct sandbox *sandbox, const struct kind *kind)
 {
-    return sandbox->spec == kind->spec && kind->spec && record_is_blank(sandbox->scope_id) &&
-           !sandbox->erase && (sandbox->state == SANDBOX_READY || sandbox->state == SANDBOX_STARTING);
+    return sandbox->description == kind->description && kind->description &&
+           record_is_blank(sandbox->scope_id) && !sandbox->erase &&
+           (sandbox->state == SANDBOX_READY || sandbox->state == SANDBOX_STARTING);
 }
 
 static void forget(struct kind *kind)
 {
     TAILQ_FOREACH_SAFE (sandbox, &sandboxes, link)
-        if (sandbox->spec && sandbox->spec == kind->spec)
-            sandbox_discard(sandbox->scope_id, 0);
-    json_decref(kind->spec);
+        if (sandbox->description && sandbox->description == kind->description)
+            instance_erase(sandbox, &unwanted);
+    description_release(kind->description);
     *kind = (struct kind){0};
 }
 
@@ -41,6 +43,15 @@ static void on_started(void *arg, const struct error *err)
         timer_set(refill, 0);
 }
 
+static void start_blank(const struct kind *kind)
+{
+    char id[ID_SIZE];
+    record_blank_id(id);
+    struct sandbox *blank = sandbox_new(id);
+    blank->description = description_hold(kind->description);
+    sandbox_wait(blank, &starting, on_started, NULL);
+}
+
 static void start_one(void *arg)
 {
     for (struct kind *kind = kinds; !starting.sandbox && kind < kinds + COUNT(kinds); kind++) {
@@ -49,49 +60,49 @@ static void start_one(void *arg)
         TAILQ_FOREACH (sandbox, &sandboxes, link)
             count += is_of(sandbox, kind);
         if (kind->wanted && count < settings.pool)
-            sandbox_wait(sandbox_new_blank(kind->spec), &starting, on_started, NULL);
+            start_blank(kind);
     }
 }
 
 /* A new kind takes the place of the least useful. */
-static struct kind *note_demand(const json_t *spec)
+static struct kind *note_demand(const struct description *wanted)
 {
-    json_auto_t *asked = json_pack("{s:s,s:s,s:O?}", "image", json_str(spec, "image"), "profile",
-                                   json_str(spec, "profile"), "limits", json_get(spec, "limits"));
     struct kind *kind, *least = kinds;
-    for (kind = kinds; kind < kinds + COUNT(kinds) && !json_equal(kind->spec, asked); kind++)
+    for (kind = kinds; kind < kinds + COUNT(kinds); kind++) {
+        if (kind->description && description_same_kind(kind->description, wanted))
+            break;
         if (kind->wanted != least->wanted ? !kind->wanted : kind->asked_at < least->asked_at)
             least = kind;
+    }
     if (kind < kinds + COUNT(kinds)) {
         kind->wanted = true;
     } else {
         forget(kind = least);
-        kind->spec = json_incref(asked);
+        kind->description = description_of_blank(wanted);
     }
     kind->asked_at = loop_now();
     return kind;
 }
 
-struct sandbox *pool_find(const json_t *spec)
+struct sandbox *pool_take(const struct description *wanted)
 {
-    struct sandbox *sandbox;
-    if (!settings.pool || json_flag(spec, "has_disk") || json_get(spec, "base") ||
-        json_get(spec, "memories") || !access(DISK_PATH("disks", json_str(spec, "scope_id")), F_OK))
+    struct sandbox *blank;
+    if (!settings.pool || wanted->has_disk || wanted->base || wanted->memories.id ||
+        !access(DISK_PATH("disks", wanted->scope_id), F_OK))
         return NULL;
-    const struct kind *kind = note_demand(spec);
+    const struct kind *kind = note_demand(wanted);
     timer_within(refill, REFILL_SECONDS);
-    TAILQ_FOREACH (sandbox, &sandboxes, link)
-        if (is_of(sandbox, kind) && sandbox->state == SANDBOX_READY && !sandbox->job &&
-            starting.sandbox != sandbox)
+    TAILQ_FOREACH (blank, &sandboxes, link)
+        if (is_of(blank, kind) && blank->state == SANDBOX_READY && !blank->job && starting.sandbox != blank)
             break;
-    return sandbox;
+    return blank && instance_hand_over(blank, wanted->scope_id, wanted->generation) ? blank : NULL;
 }
 
-void pool_sync(const json_t *answer)
+void pool_prune(const json_t *kept_images)
 {
     for (struct kind *kind = kinds; kind < kinds + COUNT(kinds); kind++)
-        if (kind->spec && (!json_lists(json_get(answer, "keep_images"), json_str(kind->spec, "image")) ||
-                           loop_now() - kind->asked_at > UNUSED_SECONDS))
+        if (kind->description && (!json_lists(kept_images, kind->description->image) ||
+                                  loop_now() - kind->asked_at > UNUSED_SECONDS))
             forget(kind);
 }
 
@@ -101,7 +112,7 @@ void pool_open(void)
     /* The last worker's blanks may be of other settings. */
     TAILQ_FOREACH_SAFE (sandbox, &sandboxes, link)
         if (record_is_blank(sandbox->scope_id))
-            sandbox_discard(sandbox->scope_id, 0);
+            instance_erase(sandbox, &unwanted);
 }
 
 void pool_close(void)
@@ -109,5 +120,5 @@ void pool_close(void)
     sandbox_unwait(&starting);
     timer_free(TAKE(refill));
     for (size_t i = 0; i < COUNT(kinds); i++)
-        json_decref(TAKE(kinds[i].spec));
+        description_release(TAKE(kinds[i].description));
 }

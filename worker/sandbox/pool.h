@@ -8,9 +8,8 @@
 void pool_open(void);
 void pool_close(void);
 
-/* A blank that is ready and fits the `sandbox` of a scope with no disk yet, or NULL. Either way the pool
- * refills. */
-struct sandbox *pool_find(const json_t *spec);
-/* Gives up the blanks of images that are not in `keep_images` of a sync's answer, and of kinds long unused.
- */
-void pool_sync(const json_t *answer);
+/* If the scope has no disk yet and a blank that is ready fits it, that blank as the scope's sandbox; else
+ * NULL. Either way the pool refills. */
+struct sandbox *pool_take(const struct description *wanted);
+/* Gives up the blanks of images that are not in this list of digests, and of kinds long unused. */
+void pool_prune(const json_t *kept_images);

@@ -1,12 +1,12 @@
-/* The sandboxes of this worker, by scope: what is wanted of each, and the steps that bring it about. */
+/* The sandboxes of this worker, by scope: each one's state, its one job, and the work that waits for it.
+ * This module decides nothing. Whoever changes something nudges the sandbox, and supervisor.c then takes the
+ * next step. */
 #pragma once
 
-#include "paddock/base/error.h"
 #include "paddock/base/id.h"
-#include "paddock/base/map.h"
 #include "paddock/base/memory.h"
-
-#include <stdbool.h>
+#include "worker/base/job.h"
+#include "worker/sandbox/description.h"
 
 enum sandbox_state { SANDBOX_STOPPED, SANDBOX_STARTING, SANDBOX_READY, SANDBOX_STOPPING };
 
@@ -19,64 +19,88 @@ struct waiter {
     void *arg;
 };
 
+/* Work that needs the scope's disk to itself, such as a snapshot. The oldest claim gets `on_turn` with NULL
+ * whenever it may start the sandbox's job. If it gets an error instead, it must be withdrawn. */
+struct claim {
+    TAILQ_ENTRY(claim) link;
+    struct sandbox *sandbox; /* NULL unless it stands */
+    bool needs_stop;         /* the container must be gone first */
+    void (*on_turn)(void *arg, const struct error *err);
+    void *arg;
+};
+
 struct sandbox {
     TAILQ_ENTRY(sandbox) link;
     char scope_id[ID_SIZE];
     enum sandbox_state state;
     json_int_t generation;
-    json_t *spec; /* the latest `sandbox` from a server; NULL if none has come since the worker started */
+    struct description *description; /* the newest; NULL if none has come since the worker started */
     struct egress *egress;
     TAILQ_HEAD(, waiter) waiters;
+    TAILQ_HEAD(, claim) claims;
     TAILQ_HEAD(, command) commands;
     TAILQ_HEAD(, stream) streams;
     size_t command_count, stream_count, helper_count;
     size_t unreported_events, unreported_bytes;
 
-    /* Of the running container */
-    json_t *record; /* see record.h */
+    /* Of the running container; instance.c writes these. */
+    struct record *record;
     const struct image *image;
     struct channel *channel;
     struct event *death;
     int oom_counter;
-    bool adopted;
+    bool adopted;        /* an earlier worker started it */
+    bool guest_outdated; /* its guest speaks another version of the protocol */
+    struct {
+        struct description *description;
+        struct skill_list shown;
+        bool erase;
+    } job_input; /* as things stood when its job was queued */
 
     /* What has been ordered, and is reported when the container is gone. A generation of -1 is none. */
     json_int_t stop_when_idle, stopped;
     bool erase;
 
-    struct job *job; /* one at a time */
-    json_t *plan;    /* its input */
-    struct timer *turn, *patience;
+    struct job *job; /* only sandbox_start_job sets it */
+    struct job_spec job_spec;
+    struct timer *turn, *hello_deadline;
 };
 
 TAILQ_HEAD(sandbox_list, sandbox);
 extern struct sandbox_list sandboxes;
 
-/* Adopts what the last worker left running. */
-MUST_CHECK int sandbox_open(struct error *err);
-/* Leaves every container running. */
-void sandbox_close(void);
+struct sandbox_events {
+    /* It was nudged, and has no job. This may free it. */
+    void (*on_turn)(struct sandbox *sandbox);
+    void (*on_failure)(struct sandbox *sandbox, const char *why);
+};
 
+void sandbox_register(const struct sandbox_events *events);
+
+/* A stopped one. It lasts for this turn of the loop, and then while anything uses it. */
+struct sandbox *sandbox_new(const char *scope_id);
+void sandbox_free(struct sandbox *sandbox);
 struct sandbox *sandbox_find(const char *scope_id);
-/* Applies a server's `sandbox`. The result lasts for this turn of the loop, and while anything uses it. */
-struct sandbox *sandbox_want(json_t *spec, struct error *err);
-/* The same for work on the scope's disk alone, which wants no container. */
-struct sandbox *sandbox_borrow(const char *scope_id, struct error *err);
-/* For the pool: a stopped sandbox of no scope. It keeps a reference to `kind` as its spec. */
-struct sandbox *sandbox_new_blank(json_t *kind);
-void sandbox_wait(struct sandbox *sandbox, struct waiter *waiter,
-                  void (*on_ready)(void *arg, const struct error *err), void *arg);
-void sandbox_unwait(struct waiter *waiter);
+size_t sandbox_count(void);
+/* For a blank of the pool that a scope takes. */
+void sandbox_rename(struct sandbox *sandbox, const char *scope_id);
+/* Aborts on a transition that is not allowed. */
+void sandbox_set_state(struct sandbox *sandbox, enum sandbox_state state);
+
 /* Says that something has changed; the sandbox takes its next step later in this turn. */
 void sandbox_nudge(struct sandbox *sandbox);
 /* If it is ready and has waiters, it takes that step now. */
 void sandbox_hurry(struct sandbox *sandbox);
 /* The guest died, or cannot be trusted any more: its commands are lost, and the container is removed. */
 void sandbox_fail(struct sandbox *sandbox, const char *why);
+/* The sandbox takes no step until the job has ended. It must not have one already. */
+void sandbox_start_job(struct sandbox *sandbox, const struct job_spec *spec);
 
-/* Orders from a sync. Each reports its outcome. */
-void sandbox_stop(const char *scope_id, json_int_t generation, bool force);
-void sandbox_delete(const char *scope_id);
-/* The scope has gone to another worker, and may come back in a later generation. */
-void sandbox_discard(const char *scope_id, json_int_t generation);
-void sandbox_set_policy(json_t *json);
+void sandbox_wait(struct sandbox *sandbox, struct waiter *waiter,
+                  void (*on_ready)(void *arg, const struct error *err), void *arg);
+void sandbox_unwait(struct waiter *waiter);
+void sandbox_release_waiters(struct sandbox *sandbox, const struct error *err);
+
+/* The caller has set `needs_stop`, `on_turn` and `arg`. */
+void sandbox_claim(struct sandbox *sandbox, struct claim *claim);
+void sandbox_unclaim(struct claim *claim);

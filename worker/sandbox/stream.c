@@ -5,7 +5,6 @@
 #include "paddock/net/relay.h"
 #include "paddock/protocol/frame.h"
 #include "paddock/protocol/guest.h"
-#include "worker/control/sync.h"
 #include "worker/sandbox/channel.h"
 
 #include <fcntl.h>
@@ -16,6 +15,7 @@
 
 struct stream {
     TAILQ_ENTRY(stream) link;
+    const struct stream_events *events;
     struct http_request *http;
     struct bufferevent *server; /* until the relay takes it */
     struct timer *deadline;
@@ -29,7 +29,7 @@ struct stream {
 
 static void on_ready(void *arg, const struct error *err);
 
-static void admit_next(struct sandbox *sandbox)
+static void wake_next_queued(struct sandbox *sandbox)
 {
     struct stream *next;
     TAILQ_FOREACH (next, &sandbox->streams, link) {
@@ -51,9 +51,9 @@ static void leave_sandbox(struct stream *stream)
     TAILQ_REMOVE(&sandbox->streams, stream, link);
     sandbox->helper_count -= stream->has_helper;
     if (!--sandbox->stream_count)
-        sync_busy_changed();
+        stream->events->on_busy_changed();
     if (!stream->queued)
-        admit_next(sandbox);
+        wake_next_queued(sandbox);
     sandbox_nudge(sandbox);
 }
 
@@ -147,7 +147,7 @@ static int join_sandbox(struct stream *stream, json_t *head, struct error *err)
     stream->request = json_take(head, "request");
     if (!json_is_object(stream->request))
         return fail(err, "invalid_request", "The stream has no request.");
-    struct sandbox *sandbox = sandbox_want(json_get(head, "sandbox"), err);
+    struct sandbox *sandbox = stream->events->on_described(json_get(head, "sandbox"), err);
     if (!sandbox)
         return -1;
     if (sandbox->stream_count >= STREAMS_MAX)
@@ -156,7 +156,7 @@ static int join_sandbox(struct stream *stream, json_t *head, struct error *err)
     stream->sandbox = sandbox;
     TAILQ_INSERT_TAIL(&sandbox->streams, stream, link);
     if (!sandbox->stream_count++)
-        sync_busy_changed();
+        stream->events->on_busy_changed();
     sandbox_wait(sandbox, &stream->waiter, on_ready, stream);
     return 0;
 }
@@ -194,10 +194,10 @@ static void on_socket(void *arg, int borrowed, const void *early, size_t size)
     }
 }
 
-void stream_serve(struct http_request *request)
+void stream_serve(struct http_request *request, const struct stream_events *events)
 {
     struct stream *stream = xcalloc(sizeof *stream);
-    *stream = (struct stream){.http = request, .deadline = timer_new(on_late, stream)};
+    *stream = (struct stream){.events = events, .http = request, .deadline = timer_new(on_late, stream)};
     http_own(request, on_close, stream);
     http_upgrade(request, "paddock-stream", on_socket);
 }

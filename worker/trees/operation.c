@@ -167,7 +167,7 @@ bool operation_rewrites(const json_t *order)
            (json_is(order, "kind", "merge") && !json_flag(order, "dry_run"));
 }
 
-int operation_run(const json_t *order, const json_t *record, json_t *result, struct error *err)
+int operation_run(const json_t *order, const struct record *record, json_t *result, struct error *err)
 {
     AUTO_TREE_JOB struct tree_job job = tree_job_open(order);
     AUTO_THAW struct freezer freezer = {0};

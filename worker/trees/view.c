@@ -72,7 +72,7 @@ int view_mount(struct view *view, bool alone, struct error *err)
         mkdir(SHOWN, 0555) || mkdir(VIEW_EMPTY, 0555) || mkdir(LOWER, 0700) ||
         (*view->base && mount(PATH("%s/" BASE_FILES, view->base), LOWER, NULL, MS_BIND, NULL)))
         return fail_errno(err, "mount " VIEW);
-    if (disk_check_present(order, err) ||
+    if ((json_flag(order, "has_disk") && disk_check_present(json_str(order, "scope_id"), err)) ||
         disk_mount(DISK_PATH("disks", json_str(order, "scope_id")),
                    json_int(json_get(order, "limits"), "disk_mb"), !alone, VIEW_DISK, err) < 0 ||
         make_workspace(view, CURRENT, err) || (alone && remove_draft(err)))

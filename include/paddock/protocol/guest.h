@@ -1,6 +1,6 @@
 /* What the worker and the guest agree on. Every connection starts with a frame from the guest:
  *
- *     {token, type: "control", commands: [{id, interactive, seconds_left, max_output_bytes}]}
+ *     {token, type: "control", version, commands: [{id, interactive, seconds_left, max_output_bytes}]}
  *     {token, type: "stream", call}          the worker answers with the request, then only copies bytes
  *     {token, type: "proxy", command_id}
  *
@@ -15,6 +15,10 @@
 #pragma once
 
 #include "paddock/base/memory.h"
+
+/* Raise it whenever the guest changes, so that running sandboxes get the new one when they are next idle.
+ * Until then the worker must go on serving theirs. A guest that names no version speaks 1. */
+#define GUEST_VERSION 2
 
 #define GUEST_FOLDER "/.paddock"
 #define GUEST_PROGRAM GUEST_FOLDER "/guest"

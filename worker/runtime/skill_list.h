@@ -1,0 +1,27 @@
+/* The skills that a sandbox shows, or should show, at /skills. */
+#pragma once
+
+#include "paddock/base/error.h"
+
+#include <stdbool.h>
+
+struct skill {
+    const char *name; /* safe as a file's name */
+    const char *digest;
+};
+
+/* A zeroed list stands for "not known", and equals no other. */
+struct skill_list {
+    json_t *source; /* [{name, digest}], which holds the strings */
+    struct skill *items;
+    size_t count;
+};
+
+/* Keeps a reference to `source`. After a failure the list is zeroed. */
+MUST_CHECK int skill_list_parse(json_t *source, struct skill_list *list, struct error *err);
+struct skill_list skill_list_empty(void);
+struct skill_list skill_list_copy(const struct skill_list *list);
+void skill_list_clear(struct skill_list *list);
+bool skill_list_equal(const struct skill_list *a, const struct skill_list *b);
+/* The digest of the skill that has this name, or NULL. */
+const char *skill_list_find(const struct skill_list *list, const char *name);

@@ -1,0 +1,36 @@
+/* What a server says should be running for a scope: `sandbox` in docs/protocols.md. */
+#pragma once
+
+#include "worker/egress/policy.h"
+#include "worker/runtime/plan.h"
+
+#define AUTO_DESCRIPTION __attribute__((cleanup(description_release_local)))
+
+/* It never changes, and is freed when its last holder releases it. */
+struct description {
+    int holders;
+    json_t *source; /* holds the strings */
+    const char *scope_id;
+    json_int_t generation, stale_generation, as_of;
+    bool has_disk;
+    char image[IMAGE_DIGEST_SIZE];
+    bool strict;
+    struct limits limits;
+    struct memories memories;
+    const char *base; /* NULL unless the scope is a fork */
+    struct skill_list skills;
+    json_t *env; /* an object of strings */
+    struct policy *network;
+};
+
+/* A missing or mistyped member is an error, and so is an id that would not be safe in a path. */
+struct description *description_parse(json_t *source, struct error *err);
+/* For the pool: the image, profile and limits of `like`, and nothing of its scope. */
+struct description *description_of_blank(const struct description *like);
+/* Whether a blank that was started for one would do for the other. */
+bool description_same_kind(const struct description *a, const struct description *b);
+
+struct description *description_hold(struct description *description);
+/* Takes NULL. */
+void description_release(struct description *description);
+void description_release_local(struct description **description);

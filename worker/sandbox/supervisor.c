@@ -1,0 +1,80 @@
+#include "worker/sandbox/supervisor.h"
+
+#include "worker/sandbox/command.h"
+#include "worker/sandbox/instance.h"
+
+static void destroy(struct sandbox *sandbox)
+{
+    instance_release(sandbox);
+    sandbox_free(sandbox);
+}
+
+static void stop_for_claim(struct sandbox *sandbox, const struct claim *claim)
+{
+    if (sandbox->state == SANDBOX_STOPPED)
+        claim->on_turn(claim->arg, NULL);
+    else if (sandbox->state == SANDBOX_STOPPING)
+        instance_advance(sandbox);
+    else if (sandbox->command_count)
+        claim->on_turn(claim->arg,
+                       &(struct error){"conflict", "A command started meanwhile. Wait, or cancel it."});
+    else
+        instance_end(sandbox, "cancelled");
+}
+
+static void serve_claim(struct sandbox *sandbox, const struct claim *claim)
+{
+    if (sandbox->erase) {
+        claim->on_turn(claim->arg, &(struct error){"scope_deleted", "The scope was deleted meanwhile."});
+    } else if (claim->needs_stop) {
+        stop_for_claim(sandbox, claim);
+    } else {
+        instance_advance(sandbox); /* those who wait go first, or a run of snapshots would starve them */
+        if (!sandbox->job && (sandbox->state == SANDBOX_READY || sandbox->state == SANDBOX_STOPPED))
+            claim->on_turn(claim->arg, NULL);
+    }
+}
+
+/* Work that only waits for the guest does not count: the next guest can do it. */
+static bool guest_is_idle(const struct sandbox *sandbox)
+{
+    return !command_any_running(sandbox) && !sandbox->helper_count && !sandbox->unreported_events;
+}
+
+static void on_turn(struct sandbox *sandbox)
+{
+    if (!TAILQ_EMPTY(&sandbox->claims)) {
+        serve_claim(sandbox, TAILQ_FIRST(&sandbox->claims));
+        return;
+    }
+    bool idle = TAILQ_EMPTY(&sandbox->waiters) && !sandbox->command_count && !sandbox->stream_count;
+    bool ready = sandbox->state == SANDBOX_READY;
+    if (idle && sandbox->state == SANDBOX_STOPPED && !sandbox->unreported_events && !sandbox->erase) {
+        destroy(sandbox);
+        return;
+    }
+    if (ready && idle && sandbox->stop_when_idle >= sandbox->generation) {
+        sandbox->stopped = sandbox->stop_when_idle;
+        instance_end(sandbox, "cancelled");
+    } else if (ready && sandbox->guest_outdated && guest_is_idle(sandbox)) {
+        instance_replace_guest(sandbox);
+    }
+    instance_advance(sandbox);
+}
+
+int supervisor_open(struct error *err)
+{
+    sandbox_register(&(struct sandbox_events){.on_turn = on_turn, .on_failure = instance_fail});
+    json_auto_t *scopes = record_list(err);
+    for (size_t i = 0; i < json_array_size(scopes); i++)
+        instance_adopt(sandbox_new(json_string_value(json_array_get(scopes, i))));
+    return scopes ? 0 : -1;
+}
+
+void supervisor_close(void)
+{
+    TAILQ_FOREACH_SAFE (sandbox, &sandboxes, link) {
+        command_forget_all(sandbox);
+        destroy(sandbox);
+    }
+}
