@@ -7,8 +7,7 @@ SANITIZE ?=
 
 PACKAGES := libevent libevent_openssl libmicrohttpd libcurl libpq jansson libsodium openssl libpcre2-8 yaml-0.1 libidn2 libarchive libgit2 zlib
 HARDENING := -fstack-protector-strong -fstack-clash-protection -fPIE $(if $(SANITIZE),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
-SCHEMA_VERSION := $(words $(wildcard migrations/*.sql))
-CPPFLAGS_ALL = -std=gnu11 -D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8 -DSCHEMA_VERSION=$(SCHEMA_VERSION) -Iinclude -I. \
+CPPFLAGS_ALL = -std=gnu11 -D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8 -Iinclude -I. \
 	$(eval INCLUDES ?= $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(PACKAGES))))$(INCLUDES)
 # Callbacks have fixed signatures, so unused parameters are normal.
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter -Wno-format-truncation
@@ -48,14 +47,28 @@ $(BUILD)/obj/static/%.o: %.c
 	@echo "cc $< (guest)"
 	@$(COMPILE) $(if $(SANITIZE),-fsanitize=undefined -fsanitize-undefined-trap-on-error) -ffunction-sections -c -o $@ $<
 
-$(call objects,server/database/database.c $(wildcard cli/admin/*.c)): $(wildcard migrations/*.sql)
+MIGRATIONS := $(sort $(wildcard migrations/*.sql))
+ROUTINES := $(sort $(wildcard server/sql/*.sql server/sql/*/*.sql))
+UNORDERED := $(filter-out $(addprefix server/sql/,install/clear.sql $(shell cat server/sql/order.txt)),$(ROUTINES))
+
+# The values of include/paddock/base/schema.h. A folder's time changes when a file in it is renamed or removed.
+$(BUILD)/obj/schema.c: $(MIGRATIONS) $(ROUTINES) server/sql/order.txt $(sort $(dir $(MIGRATIONS) $(ROUTINES)))
+	$(if $(UNORDERED),$(error add $(UNORDERED) to server/sql/order.txt))
+	@mkdir -p $(@D)
+	@printf '#include "paddock/base/schema.h"\nconst int schema_version = %s;\nconst char schema_routines[] = "%s";\n' \
+		"$$(expr $(lastword $(MIGRATIONS)) : 'migrations/0*\([0-9]*\)')" \
+		"$$(sha256sum server/sql/order.txt $(ROUTINES) | sha256sum | cut -c-64)" >$@
+
+$(BUILD)/obj/schema.o: $(BUILD)/obj/schema.c
+	@$(COMPILE) -c -o $@ $<
 
 $(BUILD)/obj/server-files.c: docs/openapi.yaml server/adapters/mcp/tools.json $(wildcard server/console/*.* server/console/*/*.*)
 $(BUILD)/obj/worker-files.c: worker/runtime/seccomp.json
-$(BUILD)/obj/cli-files.c: $(wildcard migrations/*.sql) deploy/images/busybox.sh deploy/images/layout.sh
+$(BUILD)/obj/cli-files.c: $(MIGRATIONS) $(ROUTINES) server/sql/order.txt $(BUILD)/obj/schema.c \
+	deploy/images/busybox.sh deploy/images/layout.sh
 $(BUILD)/obj/%-files.c:
 	@mkdir -p $(@D)
-	@deploy/embed.sh $(sort $^) >$@
+	@deploy/embed.sh $(sort $(filter-out $(BUILD)/%,$^)) >$@
 
 $(BUILD)/obj/%-files.o: $(BUILD)/obj/%-files.c
 	@$(COMPILE) -c -o $@ $<
@@ -65,8 +78,8 @@ $(BUILD)/obj/static/common.a: $(call objects,$(patsubst %,static/common/%.c,$(GU
 $(BUILD)/obj/%.a:
 	@$(RM) $@ && $(AR) rcs $@ $^
 
-$(BUILD)/paddock: $(call objects,$(CLI)) $(BUILD)/obj/cli-files.o $(BUILD)/obj/common.a
-$(BUILD)/paddock-server: $(call objects,$(SERVER)) $(BUILD)/obj/server-files.o $(BUILD)/obj/common.a
+$(BUILD)/paddock: $(call objects,$(CLI)) $(BUILD)/obj/cli-files.o $(BUILD)/obj/schema.o $(BUILD)/obj/common.a
+$(BUILD)/paddock-server: $(call objects,$(SERVER)) $(BUILD)/obj/server-files.o $(BUILD)/obj/schema.o $(BUILD)/obj/common.a
 $(BUILD)/paddock-worker: $(call objects,$(WORKER)) $(BUILD)/obj/worker-files.o $(BUILD)/obj/common.a
 $(filter-out %-guest,$(PROGRAMS)):
 	@echo "link $@"

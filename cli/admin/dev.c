@@ -68,7 +68,7 @@ static char *start_database(struct dev *dev, struct error *err)
         dev->database_url = dev->cluster.url;
     }
     AUTO_SQL PGconn *db = sql_connect(dev->cluster.url ? dev->cluster.socket_url : dev->database_url, err);
-    if (!db || migrate_apply(db, err) < 0 || keys_install(db, dev->saved, "dev", err))
+    if (!db || migrate_apply(db, err) || keys_install(db, dev->saved, "dev", err))
         return NULL;
     AUTO_FREE char *login = keys_server_login(db);
     return login_url(db, login, json_str(dev->saved, KEYS_SERVER_PASSWORD));

@@ -93,7 +93,7 @@ int cli_init(int argc, char **argv, struct error *err)
     if (rest)
         return rest < 0 ? -1 : fail(err, "invalid_request", "init takes no arguments; see --help");
     AUTO_SQL PGconn *db = sql_connect(init.database_url, err);
-    if (!db || check_folder(init.dir, err) || migrate_apply(db, err) < 0 || set_up(&init, db, err))
+    if (!db || check_folder(init.dir, err) || migrate_apply(db, err) || set_up(&init, db, err))
         return -1;
     printf("Wrote, in %s:\n"
            "  server.env    the environment of each paddock-server. Back it up: nothing else holds the "

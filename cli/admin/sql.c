@@ -1,5 +1,6 @@
 #include "cli/admin/sql.h"
 
+#include "paddock/base/embedded.h"
 #include "paddock/base/memory.h"
 #include "paddock/base/options.h"
 #include "paddock/net/database_url.h"
@@ -45,6 +46,22 @@ PGconn *sql_connect(const char *url, struct error *err)
     return sql_run(db, "set client_min_messages = warning", NULL, err) ? NULL : TAKE(db);
 }
 
+static void explain(PGconn *db, const PGresult *failed, struct error *err)
+{
+    const char *field = PQresultErrorField(failed, PG_DIAG_SQLSTATE), *state = field ? field : "";
+    const char *dependents = PQresultErrorField(failed, PG_DIAG_MESSAGE_DETAIL);
+    if (!strcmp(state, "42501"))
+        fail_with_message(
+            db, "forbidden",
+            "PADDOCK_DATABASE_URL must name a superuser, or the database's owner with CREATEROLE", err);
+    else if (!strcmp(state, "2BP01") && dependents) /* PostgreSQL's own hint would advise CASCADE */
+        fail(err, "conflict", "%s. Change or remove those, and try again:\n%s",
+             PQresultErrorField(failed, PG_DIAG_MESSAGE_PRIMARY), dependents);
+    else /* 55P03 is lock_timeout, and 40P01 a deadlock */
+        fail_with_message(db, !strcmp(state, "55P03") || !strcmp(state, "40P01") ? SQL_LOCKED : "internal",
+                          "the database refused", err);
+}
+
 PGresult *sql_query(PGconn *db, const char *text, const char *const *values, struct error *err)
 {
     int count = 0;
@@ -55,13 +72,7 @@ PGresult *sql_query(PGconn *db, const char *text, const char *const *values, str
     if (PQresultStatus(rows) == PGRES_COMMAND_OK || PQresultStatus(rows) == PGRES_TUPLES_OK)
         return TAKE(rows);
 
-    const char *state = PQresultErrorField(rows, PG_DIAG_SQLSTATE);
-    bool denied = state && !strcmp(state, "42501");
-    fail_with_message(
-        db, denied ? "forbidden" : "internal",
-        denied ? "PADDOCK_DATABASE_URL must name a superuser, or the database's owner with CREATEROLE"
-               : "the database refused",
-        err);
+    explain(db, rows, err);
     return NULL;
 }
 
@@ -69,6 +80,17 @@ int sql_run(PGconn *db, const char *text, const char *const *values, struct erro
 {
     AUTO_ROWS PGresult *rows = sql_query(db, text, values, err);
     return rows ? 0 : -1;
+}
+
+int sql_run_file(PGconn *db, const char *path, struct error *err)
+{
+    const struct embedded *file = embedded_find(path);
+    if (!file)
+        return fail(err, "internal", "%s is not built into this program", path);
+    if (!sql_run(db, file->data, NULL, err))
+        return sql_run(db, "reset role", NULL, err);
+    struct error cause = *err;
+    return fail(err, cause.code, "apply %s: %s", path, cause.detail);
 }
 
 int sql_exists(PGconn *db, const char *text, const char *const *values, struct error *err)

@@ -4,6 +4,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
+#include "paddock/base/schema.h"
 #include "paddock/net/database_url.h"
 #include "server/database/fair_queue.h"
 #include "server/database/postgres.h"
@@ -210,15 +211,19 @@ static int check_hello(const struct error *failure, const json_t *hello, struct 
         return fail(err, "internal",
                     "the database has no Paddock schema, or this login may not use it; run `paddock init`, "
                     "and use the URL that it writes");
-    if (version > SCHEMA_VERSION)
+    if (version > schema_version)
         return fail(
             err, "internal",
             "the database's schema is version %lld, newer than this program's %d; upgrade the program",
-            version, SCHEMA_VERSION);
-    if (version < SCHEMA_VERSION)
+            version, schema_version);
+    if (version < schema_version)
         return fail(err, "internal",
                     "the database's schema is version %lld, and this program needs %d; run `paddock migrate`",
-                    version, SCHEMA_VERSION);
+                    version, schema_version);
+    if (strcmp(json_str(hello, "routines"), schema_routines) != 0)
+        return fail(
+            err, "internal",
+            "the database's routines are not this program's; run `paddock migrate` of the same release");
     if (json_flag(hello, "privileged"))
         return fail(err, "internal",
                     "PADDOCK_DATABASE_URL names an administrator; use the server's own login, which `paddock "

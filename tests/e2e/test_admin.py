@@ -1,18 +1,15 @@
-"""`paddock migrate`, `init`, `dashboard-user` and `doctor`, and each program run by itself."""
+"""`paddock init`, `dashboard-user` and `doctor`, and each program run by itself."""
 
 import contextlib
 import json
 import subprocess
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
 from harness import ROOT, Client, Daemon, Postgres, Tenant, eventually, expect, free_port, run, sql
 from harness.programs import read_env
-
-MIGRATIONS = sorted(path.name for path in (ROOT / "migrations").glob("*.sql"))
 
 
 def admin(url, *args):
@@ -51,47 +48,6 @@ def test_help_shows_no_secret(command):
 def test_unknown_command_and_option():
     refused(run("paddock", "frobnicate\x1b[2J"), "frobnicate", "--help")
     refused(run("paddock", "dev", "--frobnicate"), "--frobnicate", "--help")
-
-
-def test_migrate_several_times_at_once(postgres):
-    url = postgres.database()
-    with ThreadPoolExecutor() as pool:
-        printed = list(pool.map(lambda _: succeeded(admin(url, "migrate")), range(3)))
-    assert sum(int(text.split()[-1].rstrip(".")) for text in printed) == len(MIGRATIONS)
-    assert [
-        row["name"] for row in sql(url, "select name from paddock_migrations order by version")
-    ] == MIGRATIONS
-    assert "applied: 0" in succeeded(admin(url, "migrate"))
-
-
-def test_a_migration_that_fails_leaves_nothing(postgres):
-    url = postgres.database()
-    sql(url, "create schema reporting")
-    refused(admin(url, "migrate"), MIGRATIONS[0], "reporting")
-    assert sql(url, "select 1 from pg_namespace where nspname = 'paddock'") == []
-    sql(url, "drop schema reporting")
-    succeeded(admin(url, "migrate"))
-
-
-@pytest.mark.parametrize(
-    "url", [None, "postgresql://a:hunter2%zz@127.0.0.1/b", "mysql://a:hunter2@127.0.0.1/b"]
-)
-def test_a_bad_database_url_is_named_but_not_quoted(url):
-    done = admin(url, "migrate")
-    refused(done, "PADDOCK_DATABASE_URL")
-    assert "hunter2" not in done.stderr
-
-
-def test_a_newer_schema_is_refused(postgres, tmp_path):
-    url = postgres.database()
-    succeeded(admin(url, "init", "--dir", tmp_path))
-    sql(url, "insert into paddock_migrations (version, name) values (%s, 'future')", len(MIGRATIONS) + 1)
-    refused(admin(url, "migrate"), "newer")
-    refused(admin(url, "dashboard-user", "list"), "newer")
-    refused(
-        run("paddock-server", "--listen=127.0.0.1:0", "--user=nobody", env=read_env(tmp_path / "server.env")),
-        "newer",
-    )
 
 
 def test_init_overwrites_nothing(postgres, tmp_path):

@@ -1,0 +1,5 @@
+-- What the tables gain after the first release. This file is edited in place until a release includes it.
+set local role paddock_owner;
+
+-- The digest of the server/sql/ that is installed. A server refuses a database whose digest is not its own.
+alter table paddock.installation add column routines text;

@@ -1,0 +1,32 @@
+-- Writing and reading the audit log.
+
+create function op.audit_list(c paddock.call) returns paddock.reply
+language plpgsql set plan_cache_mode = force_custom_plan as $$
+begin
+    return paddock.page(c.params, array(
+        select (id, to_jsonb(a) - 'tenant_id' || jsonb_build_object('created_at', paddock.rfc3339(created_at)))::paddock.item
+        from paddock.audit a
+        where tenant_id = c.tenant_id and id < paddock.page_cursor(c.params)
+          and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
+          and (c.params ->> 'key_id' is null or key_id = (c.params ->> 'key_id')::uuid)
+          and (c.params ->> 'action' is null or action = c.params ->> 'action')
+          and (c.params ->> 'decision' is null or decision = c.params ->> 'decision')
+        order by id desc limit paddock.page_size(c.params) + 1));
+end
+$$;
+
+create function paddock.call_audit(c paddock.call, request jsonb, made jsonb, decision text, reason text) returns void
+language plpgsql as $$
+declare
+    operation text := request #>> '{route,operation}';
+begin
+    insert into paddock.audit (tenant_id, key_id, key_name, role, subject, scope_id, owner_id, action, operation, resource,
+                               decision, reason, request_id)
+    values (c.tenant_id, (c.key).id, (c.key).name, (c.key).role,
+            coalesce((c.key).subject, (c.scope).subject, case when not c.bound then coalesce(made ->> 'subject', c.params ->> 'subject') end),
+            coalesce((c.scope).id, (c.key).scope_id, case operation when 'scope_create' then (made ->> 'id')::uuid end),
+            (c.owner).id, request #>> '{route,action}', operation,
+            concat_ws('/', request ->> 'resource', case when operation like '%\_create' then made ->> 'id' end),
+            decision, reason, (request ->> 'request_id')::uuid);
+end
+$$;

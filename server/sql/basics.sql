@@ -1,0 +1,56 @@
+-- What every operation uses: its answer, refusals, pages and effects.
+
+create function paddock.reply(status integer, body jsonb default null, more jsonb default null)
+returns paddock.reply language sql immutable
+return row(status, body, more, null)::paddock.reply;
+
+-- Undoes the operation. `code` is a problem code of the API; `extra` holds more members for the problem document.
+create function paddock.refuse(code text, detail text, extra jsonb default '{}') returns void
+language plpgsql as $$
+begin
+    raise using errcode = 'PD000', message = detail, hint = code, detail = extra::text;
+end
+$$;
+
+create function paddock.not_found(what text) returns void language sql
+return paddock.refuse('not_found', format('There is no such %s, or this key may not see it.', what));
+
+create function paddock.rfc3339(moment timestamptz) returns text language sql stable
+return to_char(moment at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"');
+
+create function paddock.texts(list jsonb) returns text[] language sql immutable
+return array(select jsonb_array_elements_text(nullif(list, 'null')));
+
+-- Pages, newest first. A list selects page_size + 1 items below page_cursor. Its function sets plan_cache_mode,
+-- so that the filters which were not given drop out of the plan and the right index is used. A `show` that has
+-- queries of its own sets it back, or they would be planned for each item.
+create function paddock.page_size(params jsonb) returns integer language sql immutable
+return coalesce((params ->> 'limit')::integer, 100);
+
+create function paddock.page_cursor(params jsonb) returns bigint language plpgsql immutable as $$
+begin
+    if params ->> 'after' !~ '^[0-9]{0,18}$' then
+        perform paddock.refuse('invalid_request', '"after" must be the "next" of an earlier page of this list.');
+    end if;
+    return coalesce(nullif(params ->> 'after', '')::bigint, 9223372036854775807);
+end
+$$;
+
+create function paddock.page(params jsonb, items paddock.item[]) returns paddock.reply language sql immutable
+return paddock.reply(200, jsonb_build_object(
+    'items', to_jsonb(array(select record from unnest(items[:paddock.page_size(params)]))),
+    'next', case when cardinality(items) > paddock.page_size(params)
+                 then (items[paddock.page_size(params)]).seq::text end));
+
+-- Effects are what the server does after the commit: wake those who wait on a topic, or poke a worker. They
+-- gather in a setting, which is undone with the operation. NOTIFY would hold a global lock through the commit.
+create function paddock.effect(effect text) returns text language sql
+return set_config('paddock.effects', concat(current_setting('paddock.effects', true), ' ', effect), true);
+
+create function paddock.answer(reply paddock.reply) returns jsonb language sql stable
+return jsonb_build_object('status', (reply).status, 'body', (reply).body, 'more', (reply).more,
+                          'effects', current_setting('paddock.effects', true));
+
+-- Waits for the tenant's other transactions of this kind, so that what is counted next stays true.
+create function paddock.take_turn(id uuid, kind text) returns void language sql
+return pg_advisory_xact_lock(hashtext(kind), hashtext(id::text));

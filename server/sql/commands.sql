@@ -1,0 +1,191 @@
+-- Commands and their output.
+
+create function paddock.show(m paddock.commands) returns jsonb language plpgsql stable as $$
+begin
+    return jsonb_build_object(
+        'id', m.id, 'scope_id', m.scope_id, 'subject', m.subject, 'owner_id', m.owner_id, 'command', m.command,
+        'state', m.state, 'exit_code', m.exit_code, 'oom_killed', m.oom_killed, 'truncated', m.truncated,
+        'error', m.error, 'approvals', m.approvals, 'timeout_seconds', m.timeout_seconds,
+        'pty', m.pty, 'pid', m.pid, 'last_event_id', m.last_event::text,
+        'output_pruned', m.output_pruned, 'started_at', paddock.rfc3339(m.started_at),
+        'finished_at', paddock.rfc3339(m.finished_at));
+end
+$$;
+
+-- Small output comes with the record, in base64. The server reads the rest in pages, up to `last_event`.
+create function paddock.command_output(m paddock.commands) returns jsonb language plpgsql stable as $$
+begin
+    if m.output_bytes = 0 then
+        return '{"stdout": "", "stderr": ""}';
+    elsif m.output_bytes > 256 * 1024 then
+        return jsonb_build_object('last_event', m.last_event);
+    end if;
+    return (select jsonb_build_object(
+                'stdout', coalesce(encode(string_agg(data, '' order by seq) filter (where kind = 'stdout'), 'base64'), ''),
+                'stderr', coalesce(encode(string_agg(data, '' order by seq) filter (where kind = 'stderr'), 'base64'), ''))
+            from paddock.command_events where tenant_id = m.tenant_id and command_id = m.id and seq <= m.last_event);
+end
+$$;
+
+-- The one way out of `running`. Returns null if the command had already ended, or is not in the scope given.
+create function paddock.command_finish(tenant uuid, command_id uuid, outcome jsonb, in_scope uuid default null)
+returns paddock.commands language plpgsql as $$
+declare
+    m paddock.commands;
+    ending text := outcome ->> 'state';
+    ignored text;
+begin
+    update paddock.commands
+    set state = ending, finished_at = clock_timestamp(), error = outcome ->> 'error',
+        exit_code = case ending when 'exited' then (outcome ->> 'exit_code')::integer
+                         when 'timed_out' then 124 when 'failed' then 125 when 'cancelled' then 137 end,
+        truncated = truncated or outcome @> '{"truncated": true}', oom_killed = outcome @> '{"oom_killed": true}'
+    where tenant_id = tenant and id = command_id and finished_at is null and (scope_id <> in_scope) is not true
+    returning * into m;
+    if found then
+        -- Its admission has started the idle time recently enough.
+        if m.finished_at - m.started_at > interval '50 milliseconds' then
+            perform paddock.sandbox_touch(tenant, m.scope_id);
+        end if;
+        ignored := paddock.emit(tenant, 'command.finished', m.scope_id, m.subject,
+            jsonb_build_object('id', command_id, 'state', ending, 'exit_code', m.exit_code), 'command:' || command_id);
+    end if;
+    return m;
+end
+$$;
+
+create function paddock.running_commands(tenant uuid) returns bigint language plpgsql as $$
+begin
+    return (select count(*) from paddock.commands where tenant_id = tenant and state = 'running');
+end
+$$;
+
+create function paddock.command_of(c paddock.call) returns paddock.commands language plpgsql stable as $$
+begin
+    return (select m from paddock.commands m where tenant_id = c.tenant_id and id = c.id);
+end
+$$;
+
+-- The server chooses the id. Only a call in the background is answered with the record as it is now.
+create function op.command_create(c paddock.call) returns paddock.reply language plpgsql as $$
+declare
+    admitted jsonb;
+    seconds double precision := least(nullif((c.body -> 'timeout_seconds')::numeric, 0),
+                                      ((c.tenant).quotas -> 'max_command_seconds')::numeric);
+    prompts boolean := (c.body -> 'interactive')::boolean and (c.owner).kind <> 'subagent';
+begin
+    if (c.tenant).quotas -> 'max_running_commands' <> 'null' then
+        perform paddock.take_turn(c.tenant_id, 'commands');
+        perform paddock.check_quota((c.tenant).quotas, 'max_running_commands', paddock.running_commands(c.tenant_id) + 1);
+    end if;
+    admitted := paddock.sandbox_admit(c.tenant, c.scope, c.stamp);
+    insert into paddock.commands (tenant_id, id, scope_id, subject, owner_id, key_id, worker_id, command, interactive,
+                                  timeout_seconds, max_output_bytes, pty)
+    values (c.tenant_id, (c.body ->> 'id')::uuid, (c.scope).id, (c.scope).subject, (c.owner).id, (c.key).id,
+            (admitted #>> '{worker,id}')::uuid, c.body ->> 'command', prompts, seconds,
+            (c.body -> 'max_output_bytes')::bigint, c.body ? 'pty');
+    if c.body ? 'background' then
+        c.id := c.body ->> 'id';
+        return paddock.reply(202, paddock.show(paddock.command_of(c)), admitted || jsonb_build_object('interactive', prompts));
+    end if;
+    return paddock.reply(202, jsonb_build_object('id', c.body -> 'id', 'timeout_seconds', seconds),
+                         admitted || jsonb_build_object('interactive', prompts));
+end
+$$;
+
+create function op.command_get(c paddock.call) returns paddock.reply language plpgsql stable as $$
+declare
+    m paddock.commands := paddock.command_of(c);
+begin
+    return paddock.reply(200, paddock.show(m), case when 'sandbox:execute' = any (c.actions)
+                                                     and paddock.forbidding_role(c.tenant_id, m.subject, 'sandbox:execute') is null
+                                                     and not (m.state = 'running' and c.params @> '{"waiting": true}')
+                                                    then jsonb_build_object('output', paddock.command_output(m)) end);
+end
+$$;
+
+-- About 512 KiB of the events after params.after, perhaps only those of params.stream and up to params.until.
+-- Their data follow one another in the reply's.
+create function op.command_events(c paddock.call) returns paddock.reply language plpgsql stable as $$
+declare
+    m paddock.commands := paddock.command_of(c);
+    last integer := least(m.last_event, (c.params ->> 'until')::integer);
+    reached integer := least((c.params ->> 'after')::bigint, last);
+    e paddock.command_events;
+    events jsonb[] := '{}';
+    parts bytea[] := '{}';
+    bytes integer := 0;
+begin
+    loop
+        select * into e from paddock.command_events
+        where tenant_id = c.tenant_id and command_id = c.id and seq > reached and seq <= last order by seq limit 1;
+        reached := coalesce(e.seq, last);
+        if e.kind = coalesce(c.params ->> 'stream', e.kind) then
+            events := events || jsonb_build_object('seq', e.seq, 'kind', e.kind, 'size', length(e.data));
+            parts := parts || e.data;
+            bytes := bytes + length(e.data);
+        end if;
+        exit when reached = last or bytes >= 512 * 1024 or reached - (c.params ->> 'after')::bigint >= 2000;
+    end loop;
+    return row(200, paddock.show(m), jsonb_build_object('events', events, 'reached', reached, 'done', reached = last),
+               (select string_agg(part, '') from unnest(parts) as part))::paddock.reply;
+end
+$$;
+
+-- Standard input, signals and resizing go straight to the worker.
+create function op.command_control(c paddock.call) returns paddock.reply language plpgsql as $$
+declare
+    m paddock.commands := paddock.command_of(c);
+begin
+    if m.state <> 'running' then
+        perform paddock.refuse('conflict', format('The command has ended: its state is %s.', m.state));
+    end if;
+    return paddock.reply(204, null, jsonb_build_object('worker', paddock.worker_address(m.worker_id), 'scope_id', m.scope_id));
+end
+$$;
+
+create function op.command_cancel(c paddock.call) returns paddock.reply language plpgsql as $$
+declare
+    m paddock.commands;
+begin
+    update paddock.commands set cancel = true where tenant_id = c.tenant_id and id = c.id and finished_at is null
+    returning * into m;
+    if found then
+        perform paddock.poke(m.worker_id);
+    end if;
+    return paddock.reply(200, paddock.show(paddock.command_of(c)));
+end
+$$;
+
+create function op.command_list(c paddock.call) returns paddock.reply
+language plpgsql set plan_cache_mode = force_custom_plan as $$
+begin
+    return paddock.page(c.params, array(
+        select (seq, paddock.show(m))::paddock.item from paddock.commands m
+        where tenant_id = c.tenant_id and seq < paddock.page_cursor(c.params)
+          and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
+          and (c.params ->> 'state' is null or state = c.params ->> 'state')
+          and (c.params ->> 'pid' is null or pid = (c.params ->> 'pid')::integer)
+        order by seq desc limit paddock.page_size(c.params) + 1));
+end
+$$;
+
+-- The worker has told the server a command's process id.
+create function api.command_pid(request jsonb, bytea, out reply jsonb, out data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    update paddock.commands set pid = (request ->> 'pid')::integer
+    where tenant_id = (request ->> 'tenant_id')::uuid and id = (request ->> 'id')::uuid;
+    reply := paddock.answer(paddock.reply(200, jsonb_build_object('pid', request -> 'pid')));
+end
+$$;
+
+-- The server could not hand a recorded command to its worker.
+create function api.command_failed(request jsonb, bytea, out reply jsonb, out data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform paddock.command_finish((request ->> 'tenant_id')::uuid, (request ->> 'id')::uuid,
+                                   jsonb_build_object('state', 'failed', 'error', request -> 'error'));
+    reply := paddock.answer(paddock.reply(204));
+end
+$$;

@@ -1,0 +1,34 @@
+-- Grants: the access to a destination that an approval gave. Whoever changes one holds its scope's row.
+
+create function paddock.show(g paddock.grants) returns jsonb language sql stable
+return jsonb_build_object('id', (g).id, 'scope_id', (g).scope_id, 'approval_id', (g).approval_id, 'host', (g).host,
+    'port', (g).port, 'created_at', paddock.rfc3339((g).created_at), 'expires_at', paddock.rfc3339((g).expires_at));
+
+create function paddock.grant_end(g paddock.grants, why text) returns void language plpgsql as $$
+begin
+    update paddock.grants set ended_at = least(expires_at, now()), end_reason = why
+    where tenant_id = g.tenant_id and id = g.id and ended_at is null;
+    if found then
+        perform paddock.emit(g.tenant_id, 'grant.ended', g.scope_id, subject, paddock.show(g) || jsonb_build_object('reason', why))
+        from paddock.scopes where tenant_id = g.tenant_id and id = g.scope_id;
+        perform paddock.policy_changed(g.tenant_id, g.scope_id);
+    end if;
+end
+$$;
+
+create function op.grant_list(c paddock.call) returns paddock.reply language plpgsql as $$
+begin
+    return paddock.page(c.params, array(
+        select (seq, paddock.show(g))::paddock.item from paddock.grants g
+        where tenant_id = c.tenant_id and scope_id = (c.scope).id and seq < paddock.page_cursor(c.params)
+          and ended_at is null and (expires_at is null or expires_at > now())
+        order by seq desc limit paddock.page_size(c.params) + 1));
+end
+$$;
+
+create function op.grant_delete(c paddock.call) returns paddock.reply language plpgsql as $$
+begin
+    perform paddock.grant_end(g, 'revoked') from paddock.grants g where tenant_id = c.tenant_id and id = c.id;
+    return paddock.reply(204);
+end
+$$;

@@ -1,0 +1,40 @@
+-- The database logins of servers and dashboards. `paddock init` and `paddock dashboard-user` call these.
+
+-- Tables are small when a connection first plans its statements, and it keeps those plans as they grow. The search
+-- path is that of the functions, or every plan would be checked against it again in each call.
+create function paddock.allow_server(login name) returns void language plpgsql as $$
+declare
+    setting text;
+begin
+    execute format('grant usage on schema api to %I', login);
+    execute format('grant execute on all functions in schema api to %I', login);
+    foreach setting in array array['statement_timeout = ''25s''', 'jit = off', 'enable_seqscan = off',
+        'search_path = pg_catalog, pg_temp', 'plan_cache_mode = force_generic_plan',
+        'default_transaction_isolation = ''read committed''']
+    loop
+        execute format('alter role %I in database %I set %s', login, current_database(), setting);
+    end loop;
+end
+$$;
+
+create function paddock.allow_dashboard(login name, tenant text) returns void language plpgsql as $$
+begin
+    insert into paddock.dashboard_logins (login, tenant_id)
+    values (login, case when tenant is not null then paddock.tenant_named(lower(trim(tenant))) end);
+    execute format('grant usage on schema reporting to %I', login);
+    execute format('grant select on all tables in schema reporting to %I', login);
+    execute format('alter role %I connection limit 20', login);
+    execute format('alter role %I set default_transaction_read_only = on', login);
+    execute format('alter role %I set statement_timeout = 60000', login);
+    execute format('alter role %I set idle_in_transaction_session_timeout = 60000', login);
+    execute format('alter role %I set search_path = reporting', login);
+end
+$$;
+
+create function paddock.forget_dashboard(login name) returns void language plpgsql as $$
+begin
+    delete from paddock.dashboard_logins d where d.login = forget_dashboard.login;
+    execute format('revoke all on all tables in schema reporting from %I', login);
+    execute format('revoke all on schema reporting from %I', login);
+end
+$$;

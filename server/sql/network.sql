@@ -1,0 +1,79 @@
+-- Network rules, and the policy that a worker enforces. Names arrive in their normal form.
+
+create function paddock.rule_name(rule text) returns text language sql immutable
+return split_part(rule, ':', 1);
+
+create function paddock.rule_port(rule text) returns integer language sql immutable
+return nullif(split_part(rule, ':', 2), '')::integer;
+
+-- `name` may be a pattern itself: *.example.com covers *.a.example.com.
+create function paddock.name_covers(pattern text, name text) returns boolean language sql immutable
+return pattern = name or (starts_with(pattern, '*.') and right(name, length(pattern) - 1) = substr(pattern, 2));
+
+-- A rule with no port allows 80 and 443. A null `port` asks for both.
+create function paddock.rules_allow(rules jsonb, name text, port integer) returns boolean language sql immutable
+return exists (select from jsonb_array_elements_text(rules) as rule
+               where paddock.name_covers(paddock.rule_name(rule), name)
+                 and coalesce(paddock.rule_port(rule) = port,
+                              paddock.rule_port(rule) is null and coalesce(port, 80) in (80, 443)));
+
+-- A rule with no port denies every port. A null `port` asks for all.
+create function paddock.rules_deny(rules jsonb, name text, port integer) returns boolean language sql immutable
+return exists (select from jsonb_array_elements_text(rules) as rule
+               where paddock.name_covers(paddock.rule_name(rule), name)
+                 and (paddock.rule_port(rule) is null or paddock.rule_port(rule) = port));
+
+-- The first way in which `new` lets a sandbox do more than `old`, or null. Even under `open`, a new rule widens:
+-- it could reach a pin.
+create function paddock.widening(old jsonb, new jsonb) returns text language sql immutable
+return coalesce(
+    case when array_position('{none,allowlist,open}', new ->> 'mode') > array_position('{none,allowlist,open}', old ->> 'mode')
+         then 'The mode ' || (new ->> 'mode')
+         when old ->> 'approval' = 'deny' and new ->> 'approval' = 'prompt' then 'Prompting for approval'
+         when new -> 'temporary_seconds' > old -> 'temporary_seconds' then 'A longer temporary_seconds' end,
+    (select 'Allowing ' || rule from jsonb_array_elements_text(new -> 'allow') as rule
+     where not old -> 'allow' ? rule
+       and not paddock.rules_allow(old -> 'allow', paddock.rule_name(rule), paddock.rule_port(rule)) limit 1),
+    (select 'No longer denying ' || rule from jsonb_array_elements_text(old -> 'deny') as rule
+     where not new -> 'deny' ? rule
+       and not paddock.rules_deny(new -> 'deny', paddock.rule_name(rule), paddock.rule_port(rule)) limit 1));
+
+create function paddock.policy(t paddock.tenants, s paddock.scopes, b paddock.sandboxes) returns jsonb
+language plpgsql as $$
+begin
+    return s.network || jsonb_build_object(
+        'scope_id', s.id, 'tenant', t.name, 'tenant_id', t.id, 'revision', b.policy_revision + t.policy_revision,
+        'deny', (s.network -> 'deny') || (t.network -> 'deny'),
+        'grants', array(select jsonb_build_object('id', id, 'host', host, 'port', port, 'seconds_left',
+                                                  extract(epoch from expires_at - clock_timestamp()))
+                        from paddock.grants
+                        where tenant_id = t.id and scope_id = s.id and ended_at is null
+                          and (expires_at is null or expires_at > clock_timestamp())),
+        'pending', array(select id from paddock.approvals
+                         where tenant_id = t.id and scope_id = s.id and state = 'pending'));
+end
+$$;
+
+create function paddock.policy_changed(tenant uuid, scope uuid) returns void language plpgsql as $$
+declare
+    b paddock.sandboxes;
+begin
+    update paddock.sandboxes set policy_revision = policy_revision + 1
+    where tenant_id = tenant and scope_id = scope returning * into b;
+    if b.state <> 'stopped' then
+        perform paddock.poke(b.worker_id);
+    end if;
+end
+$$;
+
+-- Merges changes into the tenant's default. Its `deny` binds the scopes that exist, too.
+create function paddock.tenant_set_network(tenant uuid, changes jsonb) returns void language plpgsql as $$
+begin
+    update paddock.tenants set network = network || changes, policy_revision = policy_revision + 1
+    where id = tenant and changes is not null;
+    if changes ? 'deny' then
+        perform paddock.poke(worker_id)
+        from (select distinct worker_id from paddock.sandboxes where tenant_id = tenant and state = 'live') as w;
+    end if;
+end
+$$;

@@ -1,0 +1,308 @@
+-- The views for dashboards, which are public interface. A login can change any setting, so its tenant comes from
+-- its name: row security on the tables, as the views' owner sees them, follows session_user.
+--
+-- Users build their own views on these and grant rights on them, so they are replaced in place. That allows a new
+-- column only at the end. For any other change of columns, a migration must first drop the view.
+set local role paddock_reporting;
+
+create or replace view reporting.scopes with (security_barrier) as select
+    s.tenant_id,
+    (select name from paddock.tenants t where t.id = s.tenant_id) as tenant,
+    s.id,
+    s.thread_id,
+    s.subject,
+    s.state,
+    s.revision,
+    s.primary_owner_id,
+    i.name as image,
+    i.digest as image_digest,
+    s.profile,
+    s.limits,
+    s.network,
+    s.metadata,
+    s.created_at,
+    s.expires_at,
+    s.deleted_at
+from paddock.scopes s join paddock.images i on i.id = s.image_id;
+comment on view reporting.scopes is 'One row for each scope, deleted ones too';
+comment on column reporting.scopes.tenant_id is 'The tenant';
+comment on column reporting.scopes.tenant is 'The tenant''s name';
+comment on column reporting.scopes.id is 'The scope';
+comment on column reporting.scopes.thread_id is 'The conversation that it was made for';
+comment on column reporting.scopes.subject is 'The end user, if the scope has one';
+comment on column reporting.scopes.state is 'provisioning, active, deleting or deleted';
+comment on column reporting.scopes.revision is 'Rises with each change of state, settings or primary owner';
+comment on column reporting.scopes.primary_owner_id is 'The owner who may change it';
+comment on column reporting.scopes.image is 'The image''s name';
+comment on column reporting.scopes.image_digest is 'The digest that the image is pinned to';
+comment on column reporting.scopes.profile is 'standard or strict';
+comment on column reporting.scopes.limits is 'cpus, memory_mb, pids and disk_mb';
+comment on column reporting.scopes.network is 'Its network settings';
+comment on column reporting.scopes.metadata is 'What its maker attached';
+comment on column reporting.scopes.created_at is 'When it was made';
+comment on column reporting.scopes.expires_at is 'When it deletes itself, if ever';
+comment on column reporting.scopes.deleted_at is 'When its deletion began';
+
+create or replace view reporting.sandboxes with (security_barrier) as select
+    b.tenant_id,
+    (select name from paddock.tenants t where t.id = b.tenant_id) as tenant,
+    b.scope_id,
+    (select subject from paddock.scopes s where s.tenant_id = b.tenant_id and s.id = b.scope_id) as subject,
+    b.worker_id,
+    case when b.state <> 'live' then 'stopped'
+         when b.busy or l.leases > 0 or exists (select from paddock.commands m
+             where m.tenant_id = b.tenant_id and m.scope_id = b.scope_id and m.state = 'running') then 'running'
+         else 'parked' end as state,
+    l.leases as leases,
+    b.generation as starts,
+    b.started_at,
+    b.used_at
+from paddock.sandboxes b,
+     lateral (select count(*) as leases from paddock.leases
+              where tenant_id = b.tenant_id and scope_id = b.scope_id and expires_at > now()) as l;
+comment on view reporting.sandboxes is 'One row for each scope that has a disk on a worker';
+comment on column reporting.sandboxes.tenant_id is 'The tenant';
+comment on column reporting.sandboxes.tenant is 'The tenant''s name';
+comment on column reporting.sandboxes.scope_id is 'The scope';
+comment on column reporting.sandboxes.subject is 'The end user, if the scope has one';
+comment on column reporting.sandboxes.worker_id is 'The worker that holds the disk';
+comment on column reporting.sandboxes.state is 'stopped, running, or parked: warm and unused';
+comment on column reporting.sandboxes.leases is 'Live leases';
+comment on column reporting.sandboxes.starts is 'How often it was started';
+comment on column reporting.sandboxes.started_at is 'When it was last started';
+comment on column reporting.sandboxes.used_at is 'When it was last used';
+
+create or replace view reporting.commands with (security_barrier) as select
+    m.tenant_id,
+    (select name from paddock.tenants t where t.id = m.tenant_id) as tenant,
+    m.id,
+    m.scope_id,
+    m.subject,
+    m.owner_id,
+    m.key_id,
+    m.worker_id,
+    m.command,
+    m.state::text,
+    m.exit_code,
+    m.oom_killed,
+    m.truncated,
+    m.output_bytes,
+    m.timeout_seconds,
+    m.started_at,
+    m.finished_at,
+    extract(epoch from m.finished_at - m.started_at) as seconds
+from paddock.commands m;
+comment on view reporting.commands is 'One row for each command, without its output or environment';
+comment on column reporting.commands.tenant_id is 'The tenant';
+comment on column reporting.commands.tenant is 'The tenant''s name';
+comment on column reporting.commands.id is 'The command';
+comment on column reporting.commands.scope_id is 'Its scope';
+comment on column reporting.commands.subject is 'The end user, if the scope has one';
+comment on column reporting.commands.owner_id is 'The owner who ran it';
+comment on column reporting.commands.key_id is 'The key that asked';
+comment on column reporting.commands.worker_id is 'Where it ran';
+comment on column reporting.commands.command is 'Its text, with passwords in URLs masked, or empty once its subject is offboarded';
+comment on column reporting.commands.state is 'running, exited, timed_out, cancelled, failed or lost';
+comment on column reporting.commands.exit_code is 'Null while it runs, and if it was lost';
+comment on column reporting.commands.oom_killed is 'Whether it was killed for memory';
+comment on column reporting.commands.truncated is 'Whether output was dropped at its cap';
+comment on column reporting.commands.output_bytes is 'Bytes of output that were kept';
+comment on column reporting.commands.timeout_seconds is 'Its time limit';
+comment on column reporting.commands.started_at is 'When it was recorded';
+comment on column reporting.commands.finished_at is 'When it reached its final state';
+comment on column reporting.commands.seconds is 'How long it took';
+
+create or replace view reporting.approvals with (security_barrier) as select
+    a.tenant_id,
+    (select name from paddock.tenants t where t.id = a.tenant_id) as tenant,
+    a.id,
+    a.scope_id,
+    a.subject,
+    a.command_id,
+    a.host,
+    a.port,
+    a.state,
+    a.decision,
+    a.decided_by,
+    a.reason,
+    a.created_at,
+    a.decided_at,
+    a.expires_at
+from paddock.approvals a;
+comment on view reporting.approvals is 'One row for each destination that a sandbox asked for';
+comment on column reporting.approvals.tenant_id is 'The tenant';
+comment on column reporting.approvals.tenant is 'The tenant''s name';
+comment on column reporting.approvals.id is 'The approval';
+comment on column reporting.approvals.scope_id is 'The scope that asked';
+comment on column reporting.approvals.subject is 'The end user, if the scope has one';
+comment on column reporting.approvals.command_id is 'The command that asked first';
+comment on column reporting.approvals.host is 'The name, in ASCII';
+comment on column reporting.approvals.port is 'The port';
+comment on column reporting.approvals.state is 'pending, decided, expired or stale';
+comment on column reporting.approvals.decision is 'deny, allow_temporary or allow_sandbox';
+comment on column reporting.approvals.decided_by is 'The deciding key''s name, subject or id, or policy if nobody was asked';
+comment on column reporting.approvals.reason is 'What the decider wrote';
+comment on column reporting.approvals.created_at is 'When it was raised';
+comment on column reporting.approvals.decided_at is 'When it was decided';
+comment on column reporting.approvals.expires_at is 'When it lapses if undecided';
+
+create or replace view reporting.grants with (security_barrier) as select
+    g.tenant_id,
+    (select name from paddock.tenants t where t.id = g.tenant_id) as tenant,
+    g.id,
+    g.scope_id,
+    g.approval_id,
+    g.host,
+    g.port,
+    g.ended_at is null and coalesce(g.expires_at > now(), true) as live,
+    g.created_at,
+    g.expires_at,
+    g.ended_at,
+    g.end_reason
+from paddock.grants g;
+comment on view reporting.grants is 'One row for each yes';
+comment on column reporting.grants.tenant_id is 'The tenant';
+comment on column reporting.grants.tenant is 'The tenant''s name';
+comment on column reporting.grants.id is 'The grant';
+comment on column reporting.grants.scope_id is 'The scope that has it';
+comment on column reporting.grants.approval_id is 'The approval that made it';
+comment on column reporting.grants.host is 'The name, in ASCII';
+comment on column reporting.grants.port is 'The port';
+comment on column reporting.grants.live is 'Whether it holds now';
+comment on column reporting.grants.created_at is 'When it was made';
+comment on column reporting.grants.expires_at is 'Null if it lasts as long as the scope';
+comment on column reporting.grants.ended_at is 'When it ended';
+comment on column reporting.grants.end_reason is 'expired, revoked or scope_deleted';
+
+create or replace view reporting.egress with (security_barrier) as select
+    e.tenant_id,
+    (select name from paddock.tenants t where t.id = e.tenant_id) as tenant,
+    e.id,
+    e.scope_id,
+    e.subject,
+    e.command_id,
+    e.host,
+    e.port,
+    e.allowed,
+    e.reason,
+    e.approval_id,
+    e.grant_id,
+    e.address,
+    e.bytes_sent,
+    e.bytes_received,
+    e.started_at,
+    e.ended_at
+from paddock.egress e;
+comment on view reporting.egress is 'One row for each connection through the proxy, allowed or refused, written when it ends';
+comment on column reporting.egress.tenant_id is 'The tenant';
+comment on column reporting.egress.tenant is 'The tenant''s name';
+comment on column reporting.egress.id is 'The connection';
+comment on column reporting.egress.scope_id is 'The scope that opened it';
+comment on column reporting.egress.subject is 'The end user, if the scope has one';
+comment on column reporting.egress.command_id is 'The command that opened it, as the sandbox says';
+comment on column reporting.egress.host is 'What was asked for, or empty if the request was malformed';
+comment on column reporting.egress.port is 'The port';
+comment on column reporting.egress.allowed is 'Whether it was let through';
+comment on column reporting.egress.reason is 'Why, in the words of the manual''s network page';
+comment on column reporting.egress.approval_id is 'The approval that it waited for';
+comment on column reporting.egress.grant_id is 'The grant that it rested on';
+comment on column reporting.egress.address is 'What the name resolved to';
+comment on column reporting.egress.bytes_sent is 'Bytes out of the sandbox';
+comment on column reporting.egress.bytes_received is 'Bytes into it';
+comment on column reporting.egress.started_at is 'When it was opened';
+comment on column reporting.egress.ended_at is 'When it ended';
+
+create or replace view reporting.authorization_decisions with (security_barrier) as select
+    a.tenant_id,
+    (select name from paddock.tenants t where t.id = a.tenant_id) as tenant,
+    a.id,
+    a.created_at,
+    a.key_id,
+    a.key_name,
+    a.role,
+    a.subject,
+    a.scope_id,
+    a.owner_id,
+    a.action,
+    a.operation,
+    a.resource,
+    a.decision::text,
+    a.reason,
+    a.request_id
+from paddock.audit a;
+comment on view reporting.authorization_decisions is 'The audit log. The operator''s own rows have a tenant_id of zeros';
+comment on column reporting.authorization_decisions.tenant_id is 'The tenant';
+comment on column reporting.authorization_decisions.tenant is 'The tenant''s name';
+comment on column reporting.authorization_decisions.id is 'Its place in the log';
+comment on column reporting.authorization_decisions.created_at is 'When';
+comment on column reporting.authorization_decisions.key_id is 'The key that asked';
+comment on column reporting.authorization_decisions.key_name is 'That key''s name';
+comment on column reporting.authorization_decisions.role is 'That key''s role';
+comment on column reporting.authorization_decisions.subject is 'The end user of the key, or else of the scope';
+comment on column reporting.authorization_decisions.scope_id is 'The scope concerned';
+comment on column reporting.authorization_decisions.owner_id is 'The owner who acted';
+comment on column reporting.authorization_decisions.action is 'What the role had to allow';
+comment on column reporting.authorization_decisions.operation is 'The route''s operationId';
+comment on column reporting.authorization_decisions.resource is 'The path acted on';
+comment on column reporting.authorization_decisions.decision is 'allow or deny';
+comment on column reporting.authorization_decisions.reason is 'Why. A refusal''s starts with its problem code';
+comment on column reporting.authorization_decisions.request_id is 'The answer''s Request-Id header';
+
+create or replace view reporting.locks with (security_barrier) as select
+    l.tenant_id,
+    (select name from paddock.tenants t where t.id = l.tenant_id) as tenant,
+    l.name,
+    l.expires_at > now() as held,
+    l.fencing_token,
+    l.acquired_at,
+    l.expires_at
+from paddock.locks l;
+comment on view reporting.locks is 'One row for each lock that was ever taken, without its holder''s id';
+comment on column reporting.locks.tenant_id is 'The tenant';
+comment on column reporting.locks.tenant is 'The tenant''s name';
+comment on column reporting.locks.name is 'The lock';
+comment on column reporting.locks.held is 'Whether it is held now';
+comment on column reporting.locks.fencing_token is 'Rises each time it is taken';
+comment on column reporting.locks.acquired_at is 'When it was last taken';
+comment on column reporting.locks.expires_at is 'When it ends, or ended';
+
+create or replace view reporting.workers with (security_barrier) as select
+    w.id,
+    w.name,
+    coalesce(w.seen_at > now() - interval '15 seconds', false) as up,
+    w.runtime,
+    w.capacity,
+    (select count(*) from paddock.sandboxes b where b.worker_id = w.id and b.state = 'live') as sandboxes,
+    w.seen_at
+from paddock.workers w;
+comment on view reporting.workers is 'One row for each worker. A tenant''s login sees those that hold its scopes';
+comment on column reporting.workers.id is 'The worker';
+comment on column reporting.workers.name is 'Its name';
+comment on column reporting.workers.up is 'Whether it was heard from in the last 15 seconds';
+comment on column reporting.workers.runtime is 'Its OCI runtime';
+comment on column reporting.workers.capacity is 'How many sandboxes it runs at most';
+comment on column reporting.workers.sandboxes is 'Its live sandboxes, of the tenants that this login sees';
+comment on column reporting.workers.seen_at is 'When it was last heard from';
+
+create or replace view reporting.usage_daily with (security_barrier) as select
+    m.tenant_id,
+    (select name from paddock.tenants t where t.id = m.tenant_id) as tenant,
+    (m.started_at at time zone 'UTC')::date as day,
+    m.subject,
+    count(distinct m.scope_id) as scopes,
+    count(*) as commands,
+    count(*) filter (where m.state <> 'running' and m.exit_code is distinct from 0) as failed_commands,
+    coalesce(sum(extract(epoch from m.finished_at - m.started_at)), 0) as command_seconds,
+    sum(m.output_bytes) as output_bytes
+from paddock.commands m
+group by m.tenant_id, day, m.subject;
+comment on view reporting.usage_daily is 'Commands, by UTC day and end user';
+comment on column reporting.usage_daily.tenant_id is 'The tenant';
+comment on column reporting.usage_daily.tenant is 'The tenant''s name';
+comment on column reporting.usage_daily.day is 'The day on which they started';
+comment on column reporting.usage_daily.subject is 'The end user, if the scope has one';
+comment on column reporting.usage_daily.scopes is 'Scopes that ran a command';
+comment on column reporting.usage_daily.commands is 'Commands';
+comment on column reporting.usage_daily.failed_commands is 'Those that ended with anything but 0';
+comment on column reporting.usage_daily.command_seconds is 'Wall-clock time of those that ended';
+comment on column reporting.usage_daily.output_bytes is 'Bytes of output';

@@ -1,0 +1,189 @@
+-- When and where a sandbox may run. The database decides; the worker follows, and reports back.
+--
+--   stopped -> live        at first use, in a new generation
+--   live -> stopping       idle, evicted, or stopped by force
+--   stopping -> live       used again, in a new generation
+--   live, stopping -> stopped    the worker saw that generation end
+--   any -> deleting        with its scope; the row goes when the disk has
+
+create function paddock.in_use(b paddock.sandboxes) returns boolean language plpgsql as $$
+begin
+    return b.busy
+        or exists (select from paddock.leases
+                   where tenant_id = b.tenant_id and scope_id = b.scope_id and expires_at > clock_timestamp())
+        or exists (select from paddock.commands
+                   where tenant_id = b.tenant_id and scope_id = b.scope_id and state = 'running');
+end
+$$;
+
+create function paddock.sandbox_state(b paddock.sandboxes) returns text language sql
+return case when (b).state is distinct from 'live' then 'stopped' when paddock.in_use(b) then 'running'
+            else 'parked' end;
+
+-- Starts the idle time afresh.
+create function paddock.sandbox_touch(tenant uuid, scope uuid) returns void language plpgsql as $$
+begin
+    update paddock.sandboxes set used_at = clock_timestamp() where tenant_id = tenant and scope_id = scope;
+end
+$$;
+
+-- Stops it by force. Returns the generation to wait for.
+create function paddock.sandbox_stop(tenant uuid, scope uuid) returns bigint language plpgsql as $$
+declare
+    b paddock.sandboxes;
+begin
+    update paddock.sandboxes set state = 'stopping', stale_generation = generation
+    where tenant_id = tenant and scope_id = scope and state in ('live', 'stopping') returning * into b;
+    if found then
+        perform paddock.poke(b.worker_id);
+    end if;
+    return coalesce(b.generation, 0);
+end
+$$;
+
+-- Stops it unless it is in use or being admitted. The second look, under the row's lock, sees any admission that
+-- came before.
+create function paddock.sandbox_stop_parked(candidate paddock.sandboxes) returns boolean language plpgsql as $$
+declare
+    b paddock.sandboxes;
+begin
+    select * into b from paddock.sandboxes where scope_id = candidate.scope_id and state = 'live'
+    for no key update skip locked;
+    if not found or b.used_at <> candidate.used_at or paddock.in_use(b) then
+        return false;
+    end if;
+    update paddock.sandboxes set state = 'stopping' where scope_id = b.scope_id;
+    perform paddock.poke(b.worker_id);
+    return true;
+end
+$$;
+
+-- Makes room for one more among these, oldest parked first. False if too many are in use.
+create function paddock.make_room(live paddock.sandboxes[], room bigint) returns boolean language plpgsql as $$
+declare
+    excess bigint := cardinality(live) + 1 - room;
+    b paddock.sandboxes;
+begin
+    if excess > 0 then
+        for b in select * from unnest(live) order by used_at loop
+            excess := excess - (not paddock.in_use(b) and paddock.sandbox_stop_parked(b))::integer;
+            exit when excess = 0;
+        end loop;
+    end if;
+    return excess <= 0;
+end
+$$;
+
+create function paddock.make_room_on_worker(worker uuid) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    room integer := (select capacity from paddock.workers where id = worker);
+begin
+    perform paddock.take_turn(worker, 'capacity');
+    if (select count(*) from paddock.sandboxes where worker_id = worker and state = 'live') >= room
+       and not paddock.make_room(array(select b from paddock.sandboxes b where worker_id = worker and state = 'live'), room)
+    then
+        perform paddock.refuse('no_capacity', 'Every sandbox on the scope''s worker is in use. Try again shortly.');
+    end if;
+end
+$$;
+
+create function paddock.refuse_if_moving(moving boolean) returns void language sql
+return case when moving then paddock.refuse('worker_unavailable', 'The scope is moving to another worker. Try again shortly.') end;
+
+-- A subject's scopes with memories share the worker that holds them.
+create function paddock.sandbox_place(s paddock.scopes) returns paddock.sandboxes language plpgsql as $$
+declare
+    worker uuid;
+    on_the_move boolean;
+    b paddock.sandboxes;
+begin
+    if s.memories then
+        update paddock.memories set worker_id = coalesce(worker_id, paddock.choose_worker(s.image_id))
+        where tenant_id = s.tenant_id and subject = s.subject returning worker_id, moving into worker, on_the_move;
+        perform paddock.refuse_if_moving(on_the_move);
+    end if;
+    insert into paddock.sandboxes (tenant_id, scope_id, worker_id, idle_seconds)
+    values (s.tenant_id, s.id, coalesce(worker, paddock.choose_worker(s.image_id)), s.idle_seconds) returning * into b;
+    return b;
+end
+$$;
+
+create function paddock.sandbox_wake(t paddock.tenants, b paddock.sandboxes) returns paddock.sandboxes
+language plpgsql as $$
+declare
+    room bigint := t.quotas ->> 'max_running_sandboxes';
+begin
+    if room is not null then
+        perform paddock.take_turn(t.id, 'sandboxes');
+        if not paddock.make_room(array(select l from paddock.sandboxes l where tenant_id = t.id and state = 'live'), room) then
+            perform paddock.check_quota(t.quotas, 'max_running_sandboxes', room + 1);
+        end if;
+    end if;
+    perform paddock.make_room_on_worker(b.worker_id);
+    update paddock.sandboxes set state = 'live', generation = generation + 1, started_at = now(), busy = false
+    where tenant_id = b.tenant_id and scope_id = b.scope_id returning * into b;
+    return b;
+end
+$$;
+
+-- `sandbox` of docs/protocols.md, but for `as_of`.
+create function paddock.sandbox_describe(t paddock.tenants, s paddock.scopes, b paddock.sandboxes) returns jsonb
+language plpgsql as $$
+declare
+    memories jsonb;
+begin
+    if s.memories then
+        select jsonb_build_object('id', id, 'size_mb', size_mb) into strict memories from paddock.memories
+        where tenant_id = t.id and subject = s.subject;
+    end if;
+    return jsonb_build_object(
+        'scope_id', s.id, 'tenant_id', t.id, 'generation', b.generation, 'stale_generation', b.stale_generation,
+        'has_disk', b.disk <> 'none', 'image', (select digest from paddock.images where id = s.image_id),
+        'profile', s.profile, 'limits', s.limits, 'env', s.env, 'network', paddock.policy(t, s, b),
+        'skills', paddock.skills_of(s), 'memories', memories, 'base', s.base_tree);
+end
+$$;
+
+-- Changes whenever that description does, but for the time that its grants have left. Revisions can repeat after
+-- a restore or a failover, hence the time of PostgreSQL's start.
+create function paddock.sandbox_stamp(t paddock.tenants, s paddock.scopes, b paddock.sandboxes) returns text
+language sql stable
+return concat_ws(' ', (s).id, (s).revision, (s).base_tree, (t).policy_revision, (t).skills_revision, (b).policy_revision,
+                 (b).generation, (b).stale_generation, (b).disk, (t).name, pg_postmaster_start_time());
+
+-- Lets the scope's sandbox run, and says where and how: {worker, as_of, stamp, sandbox}. It leaves out the last two if
+-- the server has kept them (server/workers/description_cache.c). The caller holds the scope's row.
+create function paddock.sandbox_admit(t paddock.tenants, s paddock.scopes, kept_stamp text) returns jsonb
+language plpgsql as $$
+declare
+    b paddock.sandboxes;
+    admitted jsonb;
+begin
+    update paddock.sandboxes set used_at = clock_timestamp(), admissions = admissions + 1
+    where tenant_id = t.id and scope_id = s.id returning * into b;
+    if s.paused or b.state is distinct from 'live' or b.moving or b.must_move then
+        if s.paused then
+            perform paddock.refuse('scope_paused', 'The scope is paused. Resume it first.');
+        elsif not found then
+            b := paddock.sandbox_place(s);
+        end if;
+        perform paddock.refuse_if_moving(b.moving or b.must_move);
+        b := paddock.sandbox_wake(t, b);
+    end if;
+    -- `t` is from before the lock, and the newest `as_of` must go with the newest skills.
+    select jsonb_build_object('worker', address, 'as_of', b.admissions), (select skills_revision from paddock.tenants where id = t.id)
+    into admitted, t.skills_revision from paddock.worker_addresses where id = b.worker_id;
+    if paddock.sandbox_stamp(t, s, b) = kept_stamp then
+        return admitted;
+    end if;
+    return admitted || jsonb_build_object('stamp', paddock.sandbox_stamp(t, s, b), 'sandbox', paddock.sandbox_describe(t, s, b));
+end
+$$;
+
+-- Files and ports need nothing more of the database.
+create function op.sandbox_use(c paddock.call) returns paddock.reply language plpgsql as $$
+begin
+    return paddock.reply(200, null, paddock.sandbox_admit(c.tenant, c.scope, c.stamp));
+end
+$$;

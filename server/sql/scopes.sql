@@ -1,0 +1,349 @@
+-- Scopes. An operation that changes one is called with its row already locked.
+
+create function paddock.show(s paddock.scopes) returns jsonb
+language plpgsql set plan_cache_mode = force_generic_plan as $$
+begin
+    return jsonb_build_object(
+        'id', s.id, 'thread_id', s.thread_id, 'subject', s.subject, 'shared', s.shared, 'state', s.state,
+        'revision', s.revision, 'primary_owner_id', s.primary_owner_id,
+        'primary_thread_id', (select thread_id from paddock.owners where tenant_id = s.tenant_id and id = s.primary_owner_id),
+        'image', paddock.image_reference(s.image_id), 'profile', s.profile, 'limits', s.limits, 'network', s.network,
+        'skills', s.skills, 'memories', s.memories, 'metadata', s.metadata, 'idle_seconds', s.idle_seconds,
+        'from_snapshot', s.from_snapshot,
+        'paused', s.paused,
+        'expires_at', paddock.rfc3339(s.expires_at), 'created_at', paddock.rfc3339(s.created_at),
+        'sandbox', jsonb_build_object('state', paddock.sandbox_state(
+            (select b from paddock.sandboxes b where tenant_id = s.tenant_id and scope_id = s.id))));
+end
+$$;
+
+create function paddock.scope_announce(s paddock.scopes, type text) returns void language sql
+return paddock.emit((s).tenant_id, type, (s).id, (s).subject,
+                    jsonb_build_object('id', (s).id, 'state', (s).state, 'revision', (s).revision),
+                    case when type <> 'scope.created' then 'scope:' || (s).id end);
+
+create function paddock.default_profile(t paddock.tenants) returns text language sql immutable
+return coalesce((t).profile, case (t).isolation when 'required' then 'strict' else 'standard' end);
+
+-- Lays the settings in a request over a scope.
+create function paddock.scope_apply(t paddock.tenants, s paddock.scopes, body jsonb) returns paddock.scopes
+language plpgsql as $$
+begin
+    if body ? 'image' or s.image_id is null then
+        s.image_id := paddock.image_for(t, body ->> 'image');
+    end if;
+    if body ? 'skills' then
+        s.skills := nullif(body -> 'skills', 'null');
+    end if;
+    if body ? 'ttl_seconds' then
+        s.ttl_seconds := body ->> 'ttl_seconds';
+        s.expires_at := case when s.paused then null else now() + make_interval(secs => s.ttl_seconds) end;
+    end if;
+    s.profile := coalesce(body ->> 'profile', s.profile);
+    s.limits := s.limits || coalesce(body -> 'limits', '{}');
+    s.network := s.network || coalesce(body -> 'network', '{}');
+    s.env := jsonb_strip_nulls(s.env || coalesce(body -> 'env', '{}'));
+    s.from_snapshot := coalesce((body ->> 'from_snapshot')::uuid, s.from_snapshot);
+    s.metadata := coalesce(body -> 'metadata', s.metadata);
+    s.memories := coalesce((body -> 'memories')::boolean, s.memories);
+    s.idle_seconds := coalesce((body -> 'idle_seconds')::integer, s.idle_seconds);
+    if octet_length(s.metadata::text) > 65536 then
+        perform paddock.refuse('too_large', '"metadata" is larger than 64 KiB.');
+    elsif octet_length(s.env::text) > 1048576 then
+        perform paddock.refuse('too_large', 'The scope''s "env" is larger than 1 MiB once sealed. Put large values in files.');
+    end if;
+    return s;
+end
+$$;
+
+-- Refuses a change that the key or the tenant's ceilings do not allow.
+create function paddock.scope_check(c paddock.call, old paddock.scopes, new paddock.scopes) returns void
+language plpgsql as $$
+declare
+    wider text := coalesce(case when old.profile = 'strict' and new.profile = 'standard' then 'The standard profile' end,
+                           paddock.widening(old.network, new.network));
+begin
+    if wider is not null then
+        perform paddock.require(c, 'scope:widen', wider || ' widens the sandbox, and so');
+    end if;
+    perform paddock.check_quota((c.tenant).quotas, 'max_' || key, value::numeric)
+    from jsonb_each(new.limits) where value <> old.limits -> key;
+end
+$$;
+
+create function paddock.scope_defaults(t paddock.tenants) returns paddock.scopes language plpgsql stable as $$
+declare
+    s paddock.scopes;
+begin
+    s.profile := paddock.default_profile(t);
+    s.limits := (select jsonb_object_agg(key, least(value::numeric, (t.quotas ->> ('max_' || key))::numeric))
+                 from jsonb_each('{"cpus": 1, "memory_mb": 1024, "pids": 128, "disk_mb": 4096}'));
+    s.network := t.network || '{"deny": []}'; -- the tenant's own deny binds every scope anyway
+    s.env := '{}';
+    s.metadata := '{}';
+    s.memories := false;
+    s.idle_seconds := 600;
+    return s;
+end
+$$;
+
+-- Returns null if a racing call made the scope first.
+create function paddock.scope_insert(c paddock.call, thread text, whose text, is_shared boolean, body jsonb)
+returns paddock.scopes language plpgsql as $$
+declare
+    defaults paddock.scopes := paddock.scope_defaults(c.tenant);
+    s paddock.scopes := paddock.scope_apply(c.tenant, defaults, body);
+begin
+    if s.profile = 'strict' and body #> '{network,mode}' is null then
+        s.network := s.network || '{"mode": "none"}';
+    end if;
+    perform paddock.scope_check(c, defaults, s), paddock.meet_subject(c.tenant_id, whose);
+    if s.memories and whose is null then
+        perform paddock.refuse('invalid_request', '"memories" belong to a subject: give "subject" too.');
+    end if;
+    insert into paddock.scopes (tenant_id, thread_id, subject, shared, image_id, profile, limits, env, network, skills,
+                                memories, metadata, idle_seconds, ttl_seconds, expires_at)
+    values (c.tenant_id, thread, whose, is_shared, s.image_id, s.profile, s.limits, s.env, s.network, s.skills,
+            s.memories, s.metadata, s.idle_seconds, s.ttl_seconds, s.expires_at)
+    on conflict do nothing returning * into s;
+    if found then
+        insert into paddock.owners (tenant_id, id, scope_id, thread_id, kind)
+        values (s.tenant_id, s.primary_owner_id, s.id, thread, 'primary');
+        perform paddock.charge(s.tenant_id, 1, (s.limits -> 'disk_mb')::bigint * 1048576),
+                paddock.scope_announce(s, 'scope.created');
+        if s.memories then
+            perform paddock.memories_reserve(c.tenant, whose);
+        end if;
+    end if;
+    return s;
+end
+$$;
+
+create function paddock.shared_scope(tenant uuid) returns paddock.scopes language plpgsql as $$
+begin
+    return (select s from paddock.scopes s where tenant_id = tenant and shared and deleted_at is null);
+end
+$$;
+
+-- Names a setting that the request gives and that the scope has otherwise.
+create function paddock.scope_difference(t paddock.tenants, s paddock.scopes, body jsonb) returns text
+language plpgsql as $$
+declare
+    asked paddock.scopes := paddock.scope_apply(t, s, body);
+begin
+    -- Sealing is random, so variables are compared by their keyed hashes.
+    if exists (select from jsonb_each_text(body -> 'env')
+               where split_part(value, '.', 1) is distinct from split_part(s.env ->> key, '.', 1)) then
+        return 'env';
+    end if;
+    return (select replace(key, '_id', '') from jsonb_each(to_jsonb(asked) - '{env,expires_at}'::text[])
+            where value <> to_jsonb(s) -> key limit 1);
+end
+$$;
+
+create function op.scope_create(c paddock.call) returns paddock.reply language plpgsql as $$
+declare
+    legacy boolean := (c.tenant).isolation = 'legacy';
+    whose text := coalesce(c.body ->> 'subject', (c.key).subject);
+    s paddock.scopes;
+    differs text;
+    base record;
+begin
+    select * into base from paddock.fork_base(c);
+    whose := coalesce(whose, base.subject);
+    if legacy and c.body @> '{"private": true}' then
+        perform paddock.refuse('forbidden', 'Under legacy isolation no scope is private. An admin can set the tenant''s isolation to optional.');
+    elsif c.bound and legacy then
+        perform paddock.refuse('forbidden', 'Under legacy isolation every thread gets the shared scope, which a bound key may not use.');
+    elsif c.bound and whose is distinct from (c.key).subject then
+        perform paddock.refuse('forbidden', 'This key is bound to another subject. Leave "subject" out.');
+    end if;
+    perform paddock.require_of_subject(c.tenant_id, whose, 'scope:write');
+    loop
+        s := case when legacy then paddock.shared_scope(c.tenant_id) else
+                 (select t from paddock.scopes t where tenant_id = c.tenant_id and thread_id = c.body ->> 'thread_id'
+                     and coalesce(subject, '') = coalesce(whose, '') and deleted_at is null and not shared) end;
+        if (c.key).scope_id is not null and s.id is distinct from (c.key).scope_id then
+            perform paddock.refuse('forbidden', 'This key is bound to one scope, and cannot make or find another.');
+        end if;
+        -- Its time is up, and the sweeper has not come by yet.
+        if s.expires_at <= now() then
+            perform paddock.scope_delete(t) from (select t from paddock.scopes t
+                where tenant_id = s.tenant_id and id = s.id and expires_at <= now() for no key update) as due;
+            continue;
+        end if;
+        exit when s.id is not null;
+        s := case when legacy then paddock.scope_insert(c, 'shared', null, true, base.settings)
+                  else paddock.scope_insert(c, c.body ->> 'thread_id', whose, false, base.settings) end;
+        if s.id is not null then
+            return paddock.reply(201, paddock.show(paddock.scope_rebase(s, (c.body ->> 'from_snapshot')::uuid)));
+        end if;
+    end loop;
+    differs := paddock.scope_difference(c.tenant, s, c.body);
+    if differs is not null then
+        perform paddock.refuse('conflict', format(
+            'The thread already has a scope, whose "%s" differs. Leave that out, or change it with PATCH.', differs));
+    end if;
+    return paddock.reply(200, paddock.show(s));
+end
+$$;
+
+create function op.scope_get(c paddock.call) returns paddock.reply language plpgsql as $$
+begin
+    return paddock.reply(200, paddock.show(c.scope), jsonb_build_object('stopped_generation',
+        (select stopped_generation from paddock.sandboxes where tenant_id = c.tenant_id and scope_id = (c.scope).id)));
+end
+$$;
+
+create function paddock.metadata_filter(given text) returns jsonb language plpgsql as $$
+begin
+    return given::jsonb;
+exception when data_exception or program_limit_exceeded or statement_too_complex then
+    perform paddock.refuse('invalid_request', '"metadata" must be a JSON object, such as {"team": "blue"}.');
+end
+$$;
+
+create function op.scope_list(c paddock.call) returns paddock.reply
+language plpgsql set plan_cache_mode = force_custom_plan as $$
+declare
+    oldest_first boolean := c.params @> '{"order": "oldest"}';
+    edge bigint := case when oldest_first and coalesce(c.params ->> 'after', '') = '' then 0 else paddock.page_cursor(c.params) end;
+    wanted jsonb := paddock.metadata_filter(c.params ->> 'metadata');
+begin
+    return paddock.page(c.params, array(
+        select (seq, paddock.show(s))::paddock.item from paddock.scopes s
+        where tenant_id = c.tenant_id and case when oldest_first then seq > edge else seq < edge end
+          and (c.only_scope is null or id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
+          and (c.params ->> 'thread_id' is null or thread_id = c.params ->> 'thread_id')
+          and case when c.params ? 'state' then state = c.params ->> 'state' else deleted_at is null end
+          and (c.params ->> 'thread_prefix' is null or starts_with(thread_id, c.params ->> 'thread_prefix'))
+          and (c.params ->> 'paused' is null or paused = (c.params ->> 'paused')::boolean)
+          and (c.params ->> 'image' is null or paddock.image_reference(image_id) ->> 'name' = c.params ->> 'image')
+          and (c.params ->> 'created_since' is null or created_at >= (c.params ->> 'created_since')::timestamptz)
+          and (wanted is null or metadata @> wanted)
+        order by case when oldest_first then seq end, seq desc limit paddock.page_size(c.params) + 1));
+end
+$$;
+
+create function op.scope_update(c paddock.call) returns paddock.reply language plpgsql as $$
+declare
+    old paddock.scopes := c.scope;
+    s paddock.scopes := paddock.scope_apply(c.tenant, old, c.body);
+begin
+    if regexp_replace(c.params ->> 'if_match', '^\s*(W/)?"?|"?\s*$', '', 'g') not in ('*', old.revision::text) then
+        perform paddock.refuse('revision_mismatch', format('The scope is at revision %s. Read it again.', old.revision));
+    elsif s.limits -> 'disk_mb' <> old.limits -> 'disk_mb' then
+        perform paddock.refuse('conflict', 'A scope''s disk keeps its size. Make another scope for another "disk_mb".');
+    end if;
+    perform paddock.scope_check(c, old, s);
+    if s is not distinct from old then
+        return paddock.reply(200, paddock.show(s));
+    end if;
+    if (s.image_id, s.profile, s.limits) <> (old.image_id, old.profile, old.limits) then
+        if exists (select from paddock.commands where tenant_id = s.tenant_id and scope_id = s.id and state = 'running') then
+            perform paddock.refuse('conflict', 'This change restarts the sandbox, and a command is running. Wait, or cancel it.');
+        end if;
+        perform paddock.sandbox_stop(s.tenant_id, s.id);
+    end if;
+    update paddock.scopes
+    set (image_id, profile, limits, env, network, skills, metadata, idle_seconds, ttl_seconds, expires_at, revision)
+        = (s.image_id, s.profile, s.limits, s.env, s.network, s.skills, s.metadata, s.idle_seconds, s.ttl_seconds,
+           s.expires_at, revision + 1)
+    where tenant_id = s.tenant_id and id = s.id returning * into s;
+    if s.idle_seconds <> old.idle_seconds then
+        update paddock.sandboxes set idle_seconds = s.idle_seconds where tenant_id = s.tenant_id and scope_id = s.id;
+    end if;
+    if s.network <> old.network then
+        perform paddock.policy_changed(s.tenant_id, s.id);
+    end if;
+    perform paddock.scope_announce(s, 'scope.updated');
+    return paddock.reply(200, paddock.show(s));
+end
+$$;
+
+create function op.scope_stop(c paddock.call) returns paddock.reply language plpgsql as $$
+begin
+    delete from paddock.leases where tenant_id = c.tenant_id and scope_id = (c.scope).id;
+    return paddock.reply(200, null, jsonb_build_object('scope_id', (c.scope).id,
+                                                       'generation', paddock.sandbox_stop(c.tenant_id, (c.scope).id)));
+end
+$$;
+
+create function op.scope_pause(c paddock.call) returns paddock.reply language plpgsql as $$
+declare
+    s paddock.scopes;
+begin
+    if (c.scope).paused then
+        perform paddock.refuse('scope_paused', 'The scope is paused already.');
+    end if;
+    update paddock.scopes set paused = true, expires_at = null, revision = revision + 1
+    where tenant_id = c.tenant_id and id = (c.scope).id returning * into s;
+    perform paddock.scope_announce(s, 'scope.updated');
+    return op.scope_stop(c);
+end
+$$;
+
+-- A paused scope's time to live starts afresh. That of any other can only grow.
+create function op.scope_resume(c paddock.call) returns paddock.reply language plpgsql as $$
+declare
+    s paddock.scopes := c.scope;
+    seconds integer := coalesce((c.body ->> 'ttl_seconds')::integer, case when s.paused then s.ttl_seconds end);
+    ends timestamptz := case when s.ttl_seconds is not null then now() + make_interval(secs => seconds) end;
+begin
+    if s.paused or ends > s.expires_at then
+        update paddock.scopes set paused = false, expires_at = ends, revision = revision + 1
+        where tenant_id = s.tenant_id and id = s.id returning * into s;
+        perform paddock.scope_announce(s, 'scope.updated');
+    end if;
+    return paddock.reply(200, paddock.show(s));
+end
+$$;
+
+-- Its disk is gone, or it never had one.
+create function paddock.scope_finish_deleting(tenant uuid, scope uuid) returns void language plpgsql as $$
+declare
+    s paddock.scopes;
+begin
+    update paddock.scopes set state = 'deleted', revision = revision + 1
+    where tenant_id = tenant and id = scope and state = 'deleting' returning * into s;
+    if found then
+        perform paddock.command_finish(tenant, id, '{"state": "cancelled"}') from paddock.commands
+        where tenant_id = tenant and scope_id = scope and state = 'running';
+        delete from paddock.sandboxes where tenant_id = tenant and scope_id = scope;
+        perform paddock.snapshots_forget_scope(s), paddock.scope_announce(s, 'scope.deleted');
+    end if;
+end
+$$;
+
+create function paddock.scope_delete(s paddock.scopes) returns void language plpgsql as $$
+declare
+    worker uuid;
+begin
+    update paddock.scopes set state = 'deleting', deleted_at = now(), env = '{}', revision = revision + 1
+    where tenant_id = s.tenant_id and id = s.id and deleted_at is null returning * into s;
+    if not found then
+        return;
+    end if;
+    delete from paddock.leases where tenant_id = s.tenant_id and scope_id = s.id;
+    perform paddock.approval_lapse(a, 'stale') from paddock.approvals a
+    where tenant_id = s.tenant_id and scope_id = s.id and state = 'pending';
+    perform paddock.grant_end(g, 'scope_deleted') from paddock.grants g
+    where tenant_id = s.tenant_id and scope_id = s.id and ended_at is null;
+    perform paddock.charge(s.tenant_id, -1, -(s.limits -> 'disk_mb')::bigint * 1048576),
+            paddock.scope_announce(s, 'scope.deleting');
+    update paddock.sandboxes set state = 'deleting' where tenant_id = s.tenant_id and scope_id = s.id
+    returning worker_id into worker;
+    if found then
+        perform paddock.poke(worker);
+    else
+        perform paddock.scope_finish_deleting(s.tenant_id, s.id);
+    end if;
+end
+$$;
+
+create function op.scope_delete(c paddock.call) returns paddock.reply language plpgsql as $$
+begin
+    perform paddock.scope_delete(c.scope);
+    return paddock.reply(204);
+end
+$$;

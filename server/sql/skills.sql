@@ -1,0 +1,98 @@
+-- Skills: tars that the tenant, or one subject, offers to sandboxes.
+
+-- A subject's copy shadows the tenant's, even when it is disabled.
+create function paddock.skills_of(s paddock.scopes) returns jsonb language plpgsql stable as $$
+begin
+    return to_jsonb(array(
+        select jsonb_build_object('name', name, 'digest', digest)
+        from (select distinct on (name) name, digest, enabled from paddock.skills
+              where tenant_id = s.tenant_id and subject in ('', s.subject) order by name, subject <> '' desc) as k
+        where enabled and (s.skills is null or s.skills ? name)));
+end
+$$;
+
+create function paddock.show(k paddock.skills) returns jsonb language sql stable
+return jsonb_build_object('name', (k).name, 'subject', nullif((k).subject, ''), 'enabled', (k).enabled,
+    'digest', (k).digest, 'size', (k).size, 'created_at', paddock.rfc3339((k).created_at));
+
+-- Whose skill the call changes: a subject's, or the tenant's ('').
+create function paddock.skill_holder(c paddock.call) returns text language plpgsql as $$
+declare
+    whose text := coalesce(c.params ->> 'subject', '');
+begin
+    if (c.key).scope_id is not null then
+        perform paddock.refuse('forbidden', 'A key bound to a scope cannot change skills, which other scopes see.');
+    elsif whose = '' then
+        perform paddock.require(c, 'tenant:write', 'Changing a skill of the whole tenant');
+    elsif whose <> (c.key).subject then
+        perform paddock.not_found('subject');
+    end if;
+    perform paddock.meet_subject(c.tenant_id, nullif(whose, '')), paddock.take_turn(c.tenant_id, 'skills');
+    return whose;
+end
+$$;
+
+create function paddock.skill_announce(k paddock.skills, type text) returns void language plpgsql as $$
+begin
+    if k.name is null then
+        perform paddock.not_found('skill');
+    end if;
+    update paddock.tenants set skills_revision = skills_revision + 1 where id = k.tenant_id;
+    perform paddock.emit(k.tenant_id, type, null, nullif(k.subject, ''), paddock.show(k));
+end
+$$;
+
+create function op.skill_put(c paddock.call) returns paddock.reply language plpgsql as $$
+declare
+    whose text := paddock.skill_holder(c);
+    k paddock.skills;
+begin
+    delete from paddock.skills where tenant_id = c.tenant_id and subject = whose and name = c.params ->> 'name' returning * into k;
+    perform paddock.charge(c.tenant_id, 0, length(c.data) - coalesce(k.size, 0));
+    if (select count(*) from paddock.skills where tenant_id = c.tenant_id and subject = whose) >= 500 then
+        perform paddock.refuse('quota_exceeded', 'A tenant, and each subject, has at most 500 skills. Remove one.');
+    end if;
+    insert into paddock.skills (tenant_id, subject, name, enabled, digest, size, tar)
+    values (c.tenant_id, whose, c.params ->> 'name', (c.params -> 'enabled')::boolean,
+            'sha256:' || encode(sha256(c.data), 'hex'), length(c.data), c.data) returning * into k;
+    perform paddock.skill_announce(k, 'skill.updated');
+    return paddock.reply(200, paddock.show(k));
+end
+$$;
+
+create function op.skill_update(c paddock.call) returns paddock.reply language plpgsql as $$
+declare
+    whose text := paddock.skill_holder(c);
+    k paddock.skills;
+begin
+    update paddock.skills set enabled = (c.body -> 'enabled')::boolean
+    where tenant_id = c.tenant_id and subject = whose and name = c.params ->> 'name' returning * into k;
+    perform paddock.skill_announce(k, 'skill.updated');
+    return paddock.reply(200, paddock.show(k));
+end
+$$;
+
+create function op.skill_delete(c paddock.call) returns paddock.reply language plpgsql as $$
+declare
+    whose text := paddock.skill_holder(c);
+    k paddock.skills;
+begin
+    delete from paddock.skills where tenant_id = c.tenant_id and subject = whose and name = c.params ->> 'name' returning * into k;
+    perform paddock.skill_announce(k, 'skill.deleted');
+    perform paddock.charge(c.tenant_id, 0, -k.size);
+    return paddock.reply(204);
+end
+$$;
+
+-- With a subject, that subject's and the tenant's.
+create function op.skill_list(c paddock.call) returns paddock.reply
+language plpgsql set plan_cache_mode = force_custom_plan as $$
+begin
+    return paddock.page(c.params, array(
+        select (seq, paddock.show(k))::paddock.item from paddock.skills k
+        where tenant_id = c.tenant_id and seq < paddock.page_cursor(c.params)
+          and (c.only_subject is null and not c.bound or subject in ('', c.only_subject))
+          and (not c.bound or subject in ('', (c.key).subject))
+        order by seq desc limit paddock.page_size(c.params) + 1));
+end
+$$;

@@ -1,0 +1,188 @@
+-- What a worker asks while it does a snapshot job or fetches a fork's base; see docs/protocols.md.
+
+-- A scope may read its base, and what its job holds.
+create function paddock.work_tree(b paddock.sandboxes, body jsonb) returns paddock.trees language plpgsql as $$
+declare
+    t paddock.trees;
+begin
+    select r.* into t from paddock.trees r join paddock.holds h on h.tenant_id = r.tenant_id and h.tree_id = r.id
+    where r.tenant_id = b.tenant_id and r.id = (body ->> 'tree')::uuid and r.pages is not null
+      and h.holder in (b.scope_id, (body ->> 'job_id')::uuid) limit 1;
+    if not found then
+        perform paddock.not_found('tree');
+    end if;
+    return t;
+end
+$$;
+
+-- The tree that a job is storing has the job's id.
+create function paddock.work_draft(j paddock.snapshot_jobs) returns uuid language plpgsql as $$
+begin
+    insert into paddock.trees (tenant_id, id, root) values (j.tenant_id, j.id, j.plan ->> 'root') on conflict do nothing;
+    perform paddock.tree_hold(j.tenant_id, j.id, j.id);
+    return j.id;
+end
+$$;
+
+create function paddock.work_add_snapshot(j paddock.snapshot_jobs, tree uuid, facts jsonb) returns jsonb language plpgsql as $$
+declare
+    n paddock.snapshots;
+begin
+    insert into paddock.snapshots (tenant_id, id, scope_id, subject, tree_id, config, record)
+    select j.tenant_id, j.id, s.id, s.subject, tree, j.plan -> 'config', facts || (j.plan - '{kind,config}'::text[])
+    from paddock.scopes s where s.tenant_id = j.tenant_id and s.id = j.scope_id returning * into n;
+    -- The snapshot has the job's id, and so takes over its hold.
+    delete from paddock.snapshot_jobs where tenant_id = j.tenant_id and id = j.id;
+    perform paddock.emit(n.tenant_id, 'snapshot.created', n.scope_id, n.subject,
+                         jsonb_build_object('id', n.id, 'revision', n.record -> 'revision'));
+    return paddock.show(n);
+end
+$$;
+
+-- Without `counts`, the worker asks whether the tenant has this very tree. With them, it has stored all of it.
+create function paddock.work_commit(j paddock.snapshot_jobs, body jsonb, list bytea) returns jsonb language plpgsql as $$
+declare
+    tree uuid;
+begin
+    if body ? 'counts' then
+        -- A reservation whose answer was lost is made again, and its first pack is never written.
+        with unwritten as (
+            delete from paddock.pins i using paddock.packs p
+            where i.tenant_id = j.tenant_id and i.tree_id = j.id and p.tenant_id = i.tenant_id and p.id = i.pack_id and not p.stored
+            returning p.id)
+        update paddock.packs set suspect = true where tenant_id = j.tenant_id and id in (table unwritten);
+        update paddock.trees set pages = list, counts = paddock.texts(body -> 'counts')::integer[]
+        where tenant_id = j.tenant_id and id = j.id returning id into strict tree;
+    else
+        select id into tree from paddock.trees where tenant_id = j.tenant_id and digest = sha256(list) and root = j.plan ->> 'root' limit 1;
+        if not paddock.tree_hold(j.tenant_id, tree, j.id) then
+            return '{"unknown": true}';
+        end if;
+    end if;
+    if j.plan ->> 'kind' = 'snapshot' then
+        return paddock.work_add_snapshot(j, tree, body -> 'facts');
+    end if;
+    update paddock.snapshot_jobs set captured = tree where tenant_id = j.tenant_id and id = j.id;
+    return '{}';
+end
+$$;
+
+-- Asked once the job has the scope to itself, so no other merge can move the base meanwhile.
+create function paddock.work_merge_trees(j paddock.snapshot_jobs) returns jsonb language plpgsql as $$
+declare
+    last paddock.merge_bases;
+begin
+    select * into last from paddock.merge_bases where tenant_id = j.tenant_id and scope_id = j.scope_id and fork_id = j.fork_id;
+    if last.job_seq > j.seq then
+        perform paddock.refuse('conflict', 'A later merge of the same fork overtook this one. Try again.');
+    end if;
+    perform paddock.tree_hold(j.tenant_id, last.tree_id, j.id);
+    return jsonb_build_object('base', coalesce(last.tree_id, (j.plan ->> 'tree')::uuid), 'theirs', j.captured);
+end
+$$;
+
+-- A restore may undo what was merged, so it forgets the merge bases: the forks can be merged again, whole.
+create function paddock.work_applied(j paddock.snapshot_jobs) returns jsonb language plpgsql as $$
+declare
+    holder uuid;
+begin
+    perform paddock.merges_forget(j.tenant_id, j.scope_id, j.fork_id);
+    if j.fork_id is not null then
+        insert into paddock.merge_bases (tenant_id, scope_id, fork_id, tree_id, job_seq)
+        values (j.tenant_id, j.scope_id, j.fork_id, j.captured, j.seq) returning id into holder;
+        perform paddock.tree_hold(j.tenant_id, j.captured, holder);
+    end if;
+    update paddock.sandboxes set disk = 'made' where scope_id = j.scope_id and disk = 'none';
+    perform paddock.emit(tenant_id, case when j.fork_id is null then 'scope.restored' else 'scope.merged' end, id, subject,
+                         jsonb_strip_nulls(jsonb_build_object('id', id, 'from_scope', j.fork_id, 'snapshot_id', j.plan -> 'snapshot_id')))
+    from paddock.scopes where tenant_id = j.tenant_id and id = j.scope_id;
+    return '{}';
+end
+$$;
+
+create function paddock.work_job(b paddock.sandboxes, body jsonb) returns paddock.snapshot_jobs language plpgsql as $$
+declare
+    j paddock.snapshot_jobs;
+begin
+    -- With the scope's row held, an offboarding comes wholly before or after the snapshot.
+    if body ->> 'op' in ('commit', 'applied') then
+        perform from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id and deleted_at is null for share;
+        if not found then
+            perform paddock.refuse('scope_deleted', 'The scope was deleted meanwhile.');
+        end if;
+    end if;
+    select * into j from paddock.snapshot_jobs
+    where tenant_id = b.tenant_id and id = (body ->> 'job_id')::uuid and b.scope_id in (scope_id, fork_id) for no key update;
+    if not found then
+        perform paddock.refuse('conflict', 'The operation was given up, or one of its scopes was deleted.');
+    end if;
+    return j;
+end
+$$;
+
+create function paddock.work_do(b paddock.sandboxes, body jsonb, list bytea) returns jsonb language plpgsql as $$
+declare
+    j paddock.snapshot_jobs;
+    t paddock.trees;
+    made paddock.snapshots;
+begin
+    if b.scope_id is null then
+        perform paddock.refuse('not_found', 'The scope is not on this worker.');
+    end if;
+    select * into made from paddock.snapshots where tenant_id = b.tenant_id and id = (body ->> 'job_id')::uuid and scope_id = b.scope_id;
+    if found then
+        return paddock.show(made); -- the answer to the commit was lost
+    elsif body ? 'job_id' or body ->> 'op' not in ('tree', 'locate') then
+        j := paddock.work_job(b, body);
+    end if;
+    -- These write nothing but a row lock. The others must be durable: a job outlives a crash of the database.
+    if body ->> 'op' in ('tree', 'locate') then
+        set local synchronous_commit = off;
+    end if;
+    case body ->> 'op'
+    when 'tree' then
+        t := paddock.work_tree(b, body);
+        return jsonb_build_object('root', t.root, 'pages', translate(encode(t.pages, 'base64'), E'\n', ''));
+    when 'locate' then
+        return paddock.blobs_locate(b.tenant_id, (paddock.work_tree(b, body)).id, list);
+    when 'claim' then
+        return jsonb_build_object('lacking', paddock.blobs_claim(b.tenant_id, paddock.work_draft(j), list));
+    when 'reserve' then
+        return jsonb_build_object('upload', format('%s/%s', b.tenant_id, paddock.pack_reserve(
+            b.tenant_id, paddock.work_draft(j), list, paddock.texts(body -> 'sizes')::integer[])));
+    when 'stored' then
+        update paddock.packs set stored = true, leased_until = now() where tenant_id = b.tenant_id and not stored
+            and id in (select pack_id from paddock.pins where tenant_id = b.tenant_id and tree_id = j.id)
+            and format('%s/%s', tenant_id, id) = body ->> 'key';
+        return '{}';
+    when 'commit' then return paddock.work_commit(j, body, list);
+    when 'merge_trees' then return paddock.work_merge_trees(j);
+    when 'applied' then return paddock.work_applied(j);
+    end case;
+end
+$$;
+
+-- Of the bases that a worker has unpacked: those that its scopes rest on, and those that could be forked again.
+create function paddock.work_bases(worker uuid, trees uuid[]) returns jsonb language sql stable
+return jsonb_build_object(
+    'used', array(select tree from unnest(trees) as tree where exists (
+        select from paddock.scopes s join paddock.sandboxes b on b.scope_id = s.id
+        where s.base_tree = tree and s.state <> 'deleted' and b.worker_id = worker)),
+    'alive', array(select tree from unnest(trees) as tree where exists (select from paddock.snapshots where tree_id = tree)));
+
+create function api.worker_snapshot(request jsonb, input bytea, out reply jsonb, out data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp set jit = off as $$
+declare
+    worker uuid := paddock.worker_of(request);
+    body jsonb := request -> 'body';
+    code text;
+    detail text;
+begin
+    reply := case when worker is null then paddock.unauthenticated() else paddock.answer(paddock.reply(200,
+        case when body ->> 'op' = 'bases' then paddock.work_bases(worker, paddock.texts(body -> 'trees')::uuid[])
+             else paddock.work_do(paddock.placed(worker, body), body, coalesce(input, '')) end)) end;
+exception when sqlstate 'PD000' then
+    get stacked diagnostics detail = message_text, code = pg_exception_hint;
+    reply := jsonb_build_object('more', jsonb_build_object('error', jsonb_build_object('code', code, 'detail', detail)));
+end
+$$;

@@ -1,0 +1,159 @@
+-- The index of the object store; docs/snapshots.md has the format.
+--
+--   a blob   is up to 4 MiB of a file, or a page of a manifest, named by its SHA-256
+--   a pack   is one object of the store: blobs, end to end
+--   a tree   is a manifest, and pins the blobs that it needs
+--   a hold   keeps a tree, for a snapshot, a fork, a merge base or a job
+--
+-- A tree pins a blob before it relies on it, under a lock on the pack that the collector respects. So collecting is
+-- safe beside a running snapshot.
+
+-- False if the tree has been collected.
+create function paddock.tree_hold(tenant uuid, tree uuid, by_whom uuid) returns boolean language plpgsql as $$
+begin
+    perform from paddock.trees where tenant_id = tenant and id = tree for key share;
+    if not found then
+        return false;
+    end if;
+    insert into paddock.holds values (tenant, by_whom, tree) on conflict do nothing;
+    return true;
+end
+$$;
+
+create function paddock.tree_release(tenant uuid, by_whom uuid) returns void language plpgsql as $$
+declare
+    tree uuid;
+begin
+    for tree in with ended as (delete from paddock.holds where tenant_id = tenant and holder = by_whom returning tree_id)
+                select tree_id from ended order by 1 loop
+        update paddock.trees set suspect = true where tenant_id = tenant and id = tree;
+    end loop;
+end
+$$;
+
+-- Digests travel end to end, as bytes.
+create function paddock.digests(list bytea) returns table (n integer, digest bytea) language sql immutable
+begin atomic
+    select i, substring(list from i * 32 + 1 for 32) from generate_series(0, length(list) / 32 - 1) as i;
+end;
+
+-- Pins those of the blobs that the tenant has, and gives the places in the list of the others.
+create function paddock.blobs_claim(tenant uuid, tree uuid, list bytea) returns integer[] language plpgsql as $$
+declare
+    locked uuid[];
+    lacking integer[];
+begin
+    locked := array(select id from paddock.packs where tenant_id = tenant and stored and id = any (array(
+        select distinct b.pack_id from paddock.digests(list) d,
+            lateral (select pack_id from paddock.blobs where digest = d.digest and tenant_id = tenant offset 0) b)) for key share);
+    -- A new statement, so it sees what the collector did before the locks were granted.
+    with known as (
+        select d.n, b.pack_id, b.start from paddock.digests(list) d left join lateral (
+            select pack_id, start from paddock.blobs
+            where digest = d.digest and tenant_id = tenant and array_position(locked, pack_id) is not null limit 1) b on true),
+    pinned as (
+        insert into paddock.pins select tenant, tree, pack_id, array_agg(start) from known where pack_id is not null group by pack_id)
+    select array(select n from known where pack_id is null order by n) into lacking;
+    return lacking;
+end
+$$;
+
+-- Records a pack before it is written, so that no object is ever unknown to the collector.
+create function paddock.pack_reserve(tenant uuid, tree uuid, list bytea, sizes integer[]) returns uuid language plpgsql as $$
+declare
+    pack uuid;
+begin
+    perform paddock.charge(tenant, 0, (select sum(size) from unnest(sizes) as size));
+    insert into paddock.packs (tenant_id) values (tenant) returning id into pack;
+    with added as (
+        insert into paddock.blobs
+        select tenant, pack, sum(size) over (order by n) - size, size, substring(list from n::integer * 32 - 31 for 32)
+        from unnest(sizes) with ordinality as s (size, n) returning start)
+    insert into paddock.pins select tenant, tree, pack, array_agg(start) from added;
+    return pack;
+end
+$$;
+
+-- {packs: [key], places: [[index in packs, start, size]]}, with a place for each digest that the tree pins, in order.
+create function paddock.blobs_locate(tenant uuid, tree uuid, list bytea) returns jsonb language plpgsql stable as $$
+begin
+    return (
+        with copies as materialized (
+            select d.n, b.* from paddock.digests(list) d, lateral (
+                select pack_id, start, size from paddock.blobs where digest = d.digest and tenant_id = tenant offset 0) b),
+        pinned as materialized (
+            select pack_id, unnest(starts) as start from paddock.pins
+            where tenant_id = tenant and tree_id = tree and pack_id = any (array(select distinct pack_id from copies))),
+        chosen as (
+            select distinct on (n) * from (
+                select count(*) filter (where n is null) over place as pins, * from (
+                    select n, pack_id, start, size from copies union all select null, pack_id, start, null from pinned) as both_kinds
+                window place as (partition by pack_id, start)) as counted
+            where n is not null and pins > 0 order by n)
+        select jsonb_build_object(
+            'packs', array(select distinct on (pack_id) format('%s/%s', tenant, pack_id) from chosen order by pack_id),
+            'places', array(select jsonb_build_array(dense_rank() over (order by pack_id) - 1, start, size) from chosen order by n)));
+end
+$$;
+
+create function paddock.sweep_packs(deadline timestamptz) returns void language plpgsql as $$
+declare
+    p paddock.packs;
+    freed bigint;
+begin
+    for p in select * from paddock.packs where suspect limit 100 for update skip locked loop
+        exit when clock_timestamp() > deadline;
+        with dead as (
+            delete from paddock.blobs where tenant_id = p.tenant_id and pack_id = p.id and start = any (array(
+                select start from paddock.blobs where tenant_id = p.tenant_id and pack_id = p.id
+                except select unnest(starts) from paddock.pins where tenant_id = p.tenant_id and pack_id = p.id)) returning size)
+        select coalesce(sum(size), 0) into freed from dead;
+        update paddock.packs set suspect = false, trimmed = trimmed + (freed > 0)::integer where tenant_id = p.tenant_id and id = p.id;
+        perform paddock.charge(p.tenant_id, 0, -freed) where freed > 0;
+    end loop;
+end
+$$;
+
+create function paddock.sweep_trees() returns void language plpgsql as $$
+declare
+    t record;
+begin
+    for t in select tenant_id, id from paddock.trees where suspect limit 100 for update skip locked loop
+        if exists (select from paddock.holds where tenant_id = t.tenant_id and tree_id = t.id) then
+            update paddock.trees set suspect = false where tenant_id = t.tenant_id and id = t.id;
+        else
+            with unpinned as (delete from paddock.pins where tenant_id = t.tenant_id and tree_id = t.id returning pack_id)
+            update paddock.packs set suspect = true where tenant_id = t.tenant_id and id in (table unpinned);
+            delete from paddock.trees where tenant_id = t.tenant_id and id = t.id;
+        end if;
+    end loop;
+end
+$$;
+
+-- Takes the outcomes of a server's last chores, and leases it more: {key, trimmed, keep: [[start, size]]}.
+-- It is to erase all of the pack but what is kept, which stays where it is; with nothing to keep, the object goes.
+create function api.store_chores(request jsonb, bytea, out reply jsonb, out data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    chore record;
+begin
+    for chore in select split_part(key, '/', 1)::uuid as tenant, split_part(key, '/', 2)::uuid as pack, *
+                 from jsonb_to_recordset(request -> 'chores') as (key text, trimmed integer, done boolean, removed boolean) loop
+        if chore.done and chore.removed then
+            delete from paddock.packs where tenant_id = chore.tenant and id = chore.pack;
+        else
+            update paddock.packs set erased = case when chore.done then chore.trimmed else erased end,
+                                     leased_until = now() + case when chore.done then interval '0' else interval '30 seconds' end
+            where tenant_id = chore.tenant and id = chore.pack;
+        end if;
+    end loop;
+    with leased as (
+        update paddock.packs set leased_until = now() + interval '1 hour' where (tenant_id, id) in (
+            select tenant_id, id from paddock.packs where erased < trimmed and leased_until <= now()
+            limit 8 for no key update skip locked) returning *)
+    select paddock.answer(paddock.reply(200, to_jsonb(array(
+        select jsonb_build_object('key', format('%s/%s', tenant_id, id), 'trimmed', trimmed, 'keep', array(
+            select jsonb_build_array(start, size) from paddock.blobs b where b.tenant_id = p.tenant_id and pack_id = p.id order by start))
+        from leased p)))) into reply;
+end
+$$;

@@ -1,0 +1,266 @@
+-- What workers ask and report; see docs/protocols.md. A worker's key reaches only the scopes placed on it.
+
+create function paddock.worker_of(request jsonb) returns uuid language plpgsql stable as $$
+declare
+    worker uuid;
+begin
+    select id into worker from paddock.workers where key_hash = decode(request ->> 'key_hash', 'hex');
+    return worker;
+end
+$$;
+
+create function paddock.placed(worker uuid, item jsonb) returns paddock.sandboxes language plpgsql as $$
+declare
+    b paddock.sandboxes;
+begin
+    select * into b from paddock.sandboxes where scope_id = (item ->> 'scope_id')::uuid;
+    return case when b.worker_id = worker then b end;
+end
+$$;
+
+-- With IN, a plan may read all of the worker's stopped sandboxes too.
+create function paddock.awake(worker uuid) returns setof paddock.sandboxes language sql stable
+begin atomic
+    select * from paddock.sandboxes where worker_id = worker and state = 'live'
+    union all
+    select * from paddock.sandboxes where worker_id = worker and state = 'stopping';
+end;
+
+create function paddock.sync_images(worker uuid, has text[]) returns jsonb language plpgsql as $$
+begin
+    update paddock.images set state = 'ready', done_bytes = total_bytes where state = 'pulling' and digest = any (has);
+    return jsonb_build_object(
+        'keep_images', array(select distinct digest from paddock.images where state <> 'failed' and removed_at is null),
+        'images', array(select jsonb_build_object('id', id, 'source', source, 'digest', digest) from paddock.images i
+                        where state <> 'failed' and removed_at is null and digest <> all (has)
+                          and not exists (select from paddock.image_failures where image_id = i.id and worker_id = worker
+                                                                               and failed_at > now() - interval '1 minute')));
+end
+$$;
+
+-- Brings the database and the worker's list of sandboxes together. Returns stop orders for those that must not run.
+create function paddock.sync_inventory(worker uuid, inventory jsonb) returns jsonb[] language plpgsql as $$
+begin
+    update paddock.sandboxes b set state = 'stopped', stopped_generation = generation
+    where worker_id = worker and state = 'live' and used_at < now() - interval '5 seconds'
+      and scope_id not in (select (s ->> 'scope_id')::uuid from jsonb_array_elements(inventory) as s)
+      and not paddock.in_use(b);
+    return array(select s || jsonb_build_object('force', b.scope_id is null) from jsonb_array_elements(inventory) as s
+                 left join paddock.sandboxes b on b.scope_id = (s ->> 'scope_id')::uuid and b.worker_id = worker
+                 where b.scope_id is null or b.state = 'stopped');
+end
+$$;
+
+create function api.worker_sync(request jsonb, bytea, out reply jsonb, out data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    worker uuid := paddock.worker_of(request);
+    body jsonb := request -> 'body';
+    in_streams uuid[] := paddock.texts(body -> 'busy');
+    strays jsonb[];
+begin
+    if worker is null then
+        reply := paddock.unauthenticated();
+        return;
+    end if;
+    -- A heartbeat that is lost in a crash is sent again in a second.
+    set local synchronous_commit = off;
+    update paddock.workers set url = body ->> 'url', runtime = body ->> 'runtime', capacity = (body -> 'capacity')::integer,
+                               images = paddock.texts(body -> 'images'), seen_at = now() where id = worker;
+    update paddock.sandboxes set busy = not busy, used_at = clock_timestamp()
+    where worker_id = worker and state = 'live' and busy <> (scope_id = any (in_streams));
+    if body ? 'sandboxes' then
+        strays := paddock.sync_inventory(worker, body -> 'sandboxes');
+    end if;
+    reply := paddock.answer(paddock.reply(200, paddock.sync_images(worker, paddock.texts(body -> 'images'))
+                                               || paddock.sync_moves(worker) || jsonb_build_object(
+        'worker_id', worker,
+        'stop', strays || array(select jsonb_build_object('scope_id', scope_id, 'generation', generation, 'force', false)
+                                from paddock.sandboxes where worker_id = worker and state = 'stopping' and stale_generation < generation)
+                       || array(select jsonb_build_object('scope_id', scope_id, 'generation', stale_generation, 'force', true)
+                                from paddock.awake(worker) where stale_generation > stopped_generation),
+        'delete', array(select scope_id from paddock.sandboxes where worker_id = worker and state = 'deleting' limit 200),
+        'commands', array(select jsonb_build_object('id', id, 'scope_id', scope_id, 'cancel', cancel, 'seconds_left',
+                                                    timeout_seconds - extract(epoch from now() - started_at))
+                          from paddock.commands
+                          where state = 'running' and worker_id = worker and (cancel or started_at < now() - interval '10 seconds')),
+        'network', array(select paddock.policy(t, (select s from paddock.scopes s where s.tenant_id = t.id and s.id = b.scope_id), b)
+                         from paddock.awake(worker) b join paddock.tenants t on t.id = b.tenant_id
+                         where b.applied_policy < b.policy_revision + t.policy_revision or body @> '{"first": true}'))));
+end
+$$;
+
+-- The cap has room for the tail that is kept past it.
+create function paddock.report_output(b paddock.sandboxes, item jsonb, chunk bytea) returns void language plpgsql as $$
+declare
+    command_id uuid := item ->> 'id';
+    event integer;
+begin
+    update paddock.commands
+    set last_event = last_event + 1, last_chunk = (item -> 'seq')::bigint, output_bytes = output_bytes + length(chunk), output_at = now()
+    where tenant_id = b.tenant_id and id = command_id and scope_id is not distinct from b.scope_id and finished_at is null
+      and last_chunk < (item -> 'seq')::bigint and output_bytes + length(chunk) <= max_output_bytes + 65536
+    returning last_event into event;
+    if found then
+        insert into paddock.command_events values (b.tenant_id, command_id, event, item ->> 'stream', chunk);
+        perform paddock.effect('command:' || command_id);
+    end if;
+end
+$$;
+
+-- Returns what a waiting client needs, so that the server can answer it without asking again.
+create function paddock.report_exit(b paddock.sandboxes, item jsonb) returns jsonb language plpgsql as $$
+declare
+    m paddock.commands := paddock.command_finish(b.tenant_id, (item ->> 'id')::uuid, item, b.scope_id);
+begin
+    return case when m.output_bytes <= 16384 then jsonb_build_object('record', paddock.show(m), 'output', paddock.command_output(m)) end;
+end
+$$;
+
+-- One that died while in use keeps its place: the worker replaces it at the next call.
+create function paddock.report_ended(b paddock.sandboxes, ended bigint, died boolean) returns void language plpgsql as $$
+begin
+    select * into b from paddock.sandboxes where scope_id = b.scope_id for no key update;
+    if b.generation = ended and (b.state = 'stopping' and not died or b.state = 'live' and not paddock.in_use(b)) then
+        update paddock.sandboxes set state = 'stopped', busy = false where scope_id = b.scope_id;
+        perform paddock.emit(b.tenant_id, 'sandbox.stopped', id, subject, jsonb_build_object('id', id, 'died', died), 'scope:' || id)
+        from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id;
+    elsif died then
+        return;
+    end if;
+    update paddock.sandboxes set stopped_generation = greatest(stopped_generation, least(ended, generation)) where scope_id = b.scope_id;
+    perform paddock.effect('scope:' || b.scope_id);
+end
+$$;
+
+create function paddock.report_image(worker uuid, item jsonb) returns void language plpgsql as $$
+declare
+    i paddock.images;
+begin
+    update paddock.images
+    set state = item ->> 'state', error = case item ->> 'state' when 'failed' then coalesce(item ->> 'error', '') end,
+        done_bytes = coalesce((item ->> 'done_bytes')::bigint, done_bytes),
+        total_bytes = coalesce((item ->> 'total_bytes')::bigint, total_bytes)
+    where id = (item ->> 'id')::uuid and state = 'pulling';
+    select * into i from paddock.images where id = (item ->> 'id')::uuid;
+    if item ->> 'state' = 'ready' then
+        update paddock.workers set images = images || i.digest where id = worker and i.digest <> all (images);
+    elsif item ->> 'state' = 'failed' and found then
+        insert into paddock.image_failures values (i.id, worker) on conflict (image_id, worker_id) do update set failed_at = now();
+    end if;
+end
+$$;
+
+-- All of a report's connections at once, since they come by the hundred.
+create function paddock.report_egress(worker uuid, items jsonb) returns void language plpgsql as $$
+begin
+    insert into paddock.egress
+    select b.tenant_id, e.id, b.scope_id, (select subject from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id),
+           e.command_id, coalesce(e.host, ''), coalesce(e.port, 0), e.allowed, e.reason, e.approval_id, e.grant_id,
+           e.address, e.bytes_sent, e.bytes_received, to_timestamp(e.started_at), to_timestamp(e.ended_at)
+    from jsonb_to_recordset(jsonb_path_query_array(items, '$[*] ? (@.kind == "egress")')) as e (
+             id uuid, scope_id uuid, command_id uuid, host text, port integer, allowed boolean, reason text,
+             approval_id uuid, grant_id uuid, address text, bytes_sent bigint, bytes_received bigint,
+             started_at double precision, ended_at double precision),
+         lateral (select tenant_id, scope_id, worker_id from paddock.sandboxes where scope_id = e.scope_id offset 0) as b
+    where b.worker_id = worker
+    on conflict do nothing;
+end
+$$;
+
+create function api.worker_report(request jsonb, input bytea, out reply jsonb, out data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    worker uuid := paddock.worker_of(request);
+    items jsonb := request #> '{body,items}';
+    item jsonb;
+    b paddock.sandboxes;
+    finished jsonb[] := '{}';
+begin
+    if worker is null then
+        reply := paddock.unauthenticated();
+        return;
+    end if;
+    if items @> '[{"kind": "egress"}]' then
+        perform paddock.report_egress(worker, items);
+    end if;
+    for i in 0 .. jsonb_array_length(items) - 1 loop
+        item := items -> i;
+        continue when item ->> 'kind' = 'egress';
+        b := paddock.placed(worker, item);
+        if item ->> 'kind' = 'exit' and b.scope_id is not null then
+            finished := finished || paddock.report_exit(b, item);
+            continue;
+        end if;
+        if item ->> 'kind' in ('deleted', 'memories_deleted') then
+            delete from paddock.leftovers where worker_id = worker and disk_id = coalesce(item ->> 'scope_id', item ->> 'id')::uuid;
+        end if;
+        case when item ->> 'kind' = 'copied' then
+            perform paddock.report_copied(worker, item);
+        when item ->> 'kind' = 'image' then
+            perform paddock.report_image(worker, item);
+        when item ->> 'kind' = 'memories_deleted' then
+            delete from paddock.memories where worker_id = worker and subject is null and id = (item ->> 'id')::uuid;
+        when b.scope_id is null then
+            continue;
+        when item ->> 'kind' = 'output' then
+            perform paddock.report_output(b, item, substring(input from (item -> 'offset')::integer + 1 for (item -> 'size')::integer));
+        when item ->> 'kind' in ('stopped', 'died') then
+            perform paddock.report_ended(b, (item -> 'generation')::bigint, item ->> 'kind' = 'died');
+        when item ->> 'kind' = 'deleted' then
+            perform paddock.scope_finish_deleting(b.tenant_id, b.scope_id);
+        when item ->> 'kind' = 'job_ended' then
+            perform paddock.job_end(tenant_id, id) from paddock.snapshot_jobs
+            where tenant_id = b.tenant_id and id = (item ->> 'id')::uuid and b.scope_id in (scope_id, fork_id);
+        when item ->> 'kind' = 'disk' then
+            update paddock.sandboxes set disk = item ->> 'state' where scope_id = b.scope_id;
+        when item ->> 'kind' = 'network' then
+            update paddock.sandboxes set applied_policy = (item -> 'revision')::bigint where scope_id = b.scope_id;
+        end case;
+    end loop;
+    reply := paddock.answer(paddock.reply(200, '{}', jsonb_build_object('finished', finished)));
+end
+$$;
+
+create function api.worker_ask(request jsonb, bytea, out reply jsonb, out data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    body jsonb := request -> 'body';
+    worker uuid := paddock.worker_of(request);
+    b paddock.sandboxes := paddock.placed(worker, body);
+    t paddock.tenants;
+    s paddock.scopes;
+    m paddock.commands;
+    reason text;
+    approval uuid;
+begin
+    select * into s from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id and deleted_at is null for no key update;
+    if not found then
+        reply := '{"more": {"error": {"code": "not_found", "detail": "The scope is not on this worker."}}}';
+        return;
+    end if;
+    select * into t from paddock.tenants where id = s.tenant_id;
+    select * into m from paddock.commands
+    where tenant_id = s.tenant_id and id = (body ->> 'command_id')::uuid and scope_id is not distinct from s.id;
+    reason := paddock.judge(paddock.policy(t, s, b), body ->> 'host', (body -> 'port')::integer);
+    if reason is null then
+        select (r.a).id, r.reason into approval, reason from paddock.approval_raise(
+            s, m, body ->> 'host', (body -> 'port')::integer, coalesce(m.interactive, (body -> 'interactive')::boolean)) as r;
+    end if;
+    reply := paddock.answer(paddock.reply(200, jsonb_build_object(
+        'outcome', case when reason is null then 'pending' when reason = 'allowed' then reason else 'denied' end,
+        'reason', nullif(reason, 'allowed'), 'approval_id', approval, 'network', paddock.policy(t, s, paddock.placed(worker, body)))));
+end
+$$;
+
+create function api.worker_skill(request jsonb, bytea, out reply jsonb, out data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    b paddock.sandboxes := paddock.placed(paddock.worker_of(request), request -> 'body');
+begin
+    select k.tar into data from paddock.scopes s join paddock.skills k on k.tenant_id = s.tenant_id and k.subject in ('', s.subject)
+    where s.tenant_id = b.tenant_id and s.id = b.scope_id and k.digest = request #>> '{body,digest}' limit 1;
+    reply := case when found then paddock.answer(paddock.reply(200))
+                  else '{"more": {"error": {"code": "conflict", "detail": "A skill changed during the call. Try again."}}}' end;
+end
+$$;

@@ -1,0 +1,127 @@
+-- Workers: whether they are up, choosing one for a scope, and the operator's routes.
+
+create function paddock.poke(worker uuid) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform paddock.effect(format('poke:%s:%s', id, url)) from paddock.workers where id = worker and url is not null;
+end
+$$;
+
+create function paddock.is_fresh(seen_at timestamptz) returns boolean language sql stable
+return seen_at > now() - interval '15 seconds';
+
+create function paddock.is_up(w paddock.workers) returns boolean language sql stable
+return coalesce(paddock.is_fresh((w).seen_at) and (w).key_hash is not null, false);
+
+-- The worker that takes scopes, has all of the images, and has the most free room; null if there is none.
+create function paddock.roomiest_worker(wanted uuid[]) returns uuid language plpgsql as $$
+begin
+    return (select w.id from paddock.workers w
+            where w.images @> array(select digest from paddock.images where id = any (wanted)) and paddock.is_up(w) and not w.draining
+            order by w.capacity - (select count(*) from paddock.sandboxes where worker_id = w.id and state = 'live') desc
+            limit 1);
+end
+$$;
+
+create function paddock.choose_worker(image uuid) returns uuid
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    chosen uuid := paddock.roomiest_worker(array[image]);
+begin
+    if chosen is null then
+        perform paddock.refuse('worker_unavailable',
+            'No running worker has the scope''s image. Try again shortly; the operator can see `paddock worker list`.');
+    end if;
+    return chosen;
+end
+$$;
+
+-- All that a tenant's call may know of the workers.
+create view paddock.worker_addresses as
+select id, jsonb_build_object('id', id, 'url', case when key_hash is not null then url end,
+                              'up', coalesce(paddock.is_fresh(seen_at) and key_hash is not null, false)) as address
+from paddock.workers;
+
+create function paddock.worker_address(worker uuid) returns jsonb language plpgsql stable as $$
+begin
+    return (select address from paddock.worker_addresses where id = worker);
+end
+$$;
+
+create function paddock.show(w paddock.workers) returns jsonb language sql stable
+return jsonb_build_object('id', (w).id, 'name', (w).name, 'draining', (w).draining,
+    'state', case when (w).key_hash is null then 'revoked' when paddock.is_up(w) then 'up' else 'down' end,
+    'disks', (select count(*) from paddock.sandboxes where worker_id = (w).id)
+             + (select count(*) from paddock.memories where worker_id = (w).id and subject is not null),
+    'url', (w).url, 'runtime', (w).runtime, 'capacity', (w).capacity, 'images', (w).images,
+    'sandboxes', (select count(*) from paddock.sandboxes where worker_id = (w).id and state = 'live'),
+    'seen_at', paddock.rfc3339((w).seen_at));
+
+create function op.worker_list(c paddock.call) returns paddock.reply language plpgsql as $$
+begin
+    return paddock.page(c.params, array(
+        select (seq, paddock.show(w))::paddock.item from paddock.workers w
+        where seq < paddock.page_cursor(c.params) and name = coalesce(c.params ->> 'name', name)
+        order by seq desc limit paddock.page_size(c.params) + 1));
+end
+$$;
+
+create function paddock.add_worker(name text, hash text) returns void language sql
+begin atomic
+    insert into paddock.workers (name, key_hash) values (add_worker.name, decode(hash, 'hex'))
+    on conflict (name) do update set key_hash = excluded.key_hash;
+end;
+
+create function op.worker_get(c paddock.call) returns paddock.reply language plpgsql as $$
+declare
+    w paddock.workers;
+begin
+    select * into w from paddock.workers where id = c.id;
+    if not found then
+        perform paddock.not_found('worker');
+    end if;
+    return paddock.reply(200, paddock.show(w));
+end
+$$;
+
+create function op.worker_key_create(c paddock.call) returns paddock.reply language plpgsql as $$
+begin
+    update paddock.workers set key_hash = decode(c.params ->> 'new_key_hash', 'hex') where id = c.id;
+    return paddock.reply(201, (op.worker_get(c)).body);
+end
+$$;
+
+create function op.worker_create(c paddock.call) returns paddock.reply language plpgsql as $$
+declare
+    worker uuid;
+begin
+    insert into paddock.workers (name) values (c.body ->> 'name') on conflict do nothing returning id into worker;
+    if not found then
+        perform paddock.refuse('conflict', 'A worker has this name. Give that one a new key, or choose another name.');
+    end if;
+    c.id := worker;
+    return op.worker_key_create(c);
+end
+$$;
+
+create function op.worker_delete(c paddock.call) returns paddock.reply language plpgsql as $$
+begin
+    perform op.worker_get(c);
+    update paddock.workers set key_hash = null where id = c.id;
+    return paddock.reply(204);
+end
+$$;
+
+create function op.worker_drain(c paddock.call) returns paddock.reply language plpgsql as $$
+begin
+    update paddock.workers set draining = true where id = c.id;
+    return paddock.reply(202, (op.worker_get(c)).body);
+end
+$$;
+
+create function op.worker_resume(c paddock.call) returns paddock.reply language plpgsql as $$
+begin
+    update paddock.workers set draining = false where id = c.id;
+    return op.worker_get(c);
+end
+$$;
