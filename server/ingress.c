@@ -90,7 +90,7 @@ static void on_body(void *arg, struct evbuffer *body)
     }
 }
 
-static void on_admitted(struct call *call)
+static void on_authenticated(struct call *call)
 {
     struct error err;
     const char *accept = http_header(call->http, "Accept");
@@ -118,12 +118,12 @@ void ingress_receive(struct http_request *http)
     bool probe = !strcmp(http_method(http), "HEAD") && !http_bearer(http);
     const char *method = probe ? "GET" : http_method(http);
     call->route = route_match(method, http_path(http), call->params, allowed);
-    if (e2b_receive(call, on_admitted))
+    if (e2b_receive(call, on_authenticated))
         return;
     if (call->route && call->route->action) {
-        key_cache_check(call, http_bearer(http), false, on_admitted);
+        key_cache_check(call, http_bearer(http), false, on_authenticated);
     } else if (call->route) {
-        on_admitted(call);
+        on_authenticated(call);
     } else if (*allowed) {
         call_header(call, "Allow", allowed);
         call_refuse(call, "method_not_allowed", "This path takes %s.", allowed);

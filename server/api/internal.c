@@ -81,7 +81,7 @@ static void on_body(void *arg, struct evbuffer *body)
                   frame.data, frame.size, on_done, call);
 }
 
-static void on_admitted(struct call *call)
+static void on_authenticated(struct call *call)
 {
     http_read_body(call->http, FRAME_MAX, on_body);
 }
@@ -96,7 +96,7 @@ bool internal_receive(struct call *call)
     for (size_t i = 0; i < COUNT(endpoints); i++) {
         if (!strcmp(http_path(call->http), endpoints[i].path) && !strcmp(http_method(call->http), "POST")) {
             *(const struct endpoint **)call_state(call, sizeof(void *), NULL) = &endpoints[i];
-            key_cache_check(call, http_bearer(call->http), true, on_admitted);
+            key_cache_check(call, http_bearer(call->http), true, on_authenticated);
             return true;
         }
     }

@@ -16,7 +16,7 @@ struct known_key {
     double until, throttled_until;
 };
 
-struct admission {
+struct check {
     struct call *call;
     bool worker;
     call_step *next;
@@ -34,23 +34,23 @@ static void refuse_throttled(struct call *call, json_t *news)
     call_refuse(call, "rate_limited", "The tenant is over its quota of requests a second. Slow down.");
 }
 
-static void admit(const struct admission *admission, const struct known_key *key)
+static void judge(const struct check *check, const struct known_key *key)
 {
-    struct call *call = admission->call;
+    struct call *call = check->call;
     memcpy(call->tenant_id, key->tenant_id, ID_SIZE);
-    if (key->worker != admission->worker)
+    if (key->worker != check->worker)
         call_refuse(call, "unauthenticated",
                     key->worker ? "A worker's key does not open the API." : "This needs a worker's key.");
     else if (loop_now() < key->throttled_until)
         wait_for(call, PENALTY_SECONDS, refuse_throttled);
     else if (!call->gone)
-        admission->next(call);
+        check->next(call);
 }
 
 static void on_authenticated(void *arg, const struct error *err, const struct result *result)
 {
-    AUTO_FREE struct admission *admission = arg;
-    struct call *call = admission->call;
+    AUTO_FREE struct check *check = arg;
+    struct call *call = check->call;
     if (err) {
         call_fail(call, err);
     } else {
@@ -59,7 +59,7 @@ static void on_authenticated(void *arg, const struct error *err, const struct re
                                   .until = loop_now() + REMEMBER_SECONDS};
         memcpy(key->hash, call->key_hash, sizeof key->hash);
         snprintf(key->tenant_id, ID_SIZE, "%s", json_str(result->more, "tenant_id"));
-        admit(admission, key);
+        judge(check, key);
     }
     call_release(call);
 }
@@ -76,15 +76,15 @@ void key_cache_check(struct call *call, const char *key, bool worker, call_step 
 
 void key_cache_check_hashed(struct call *call, bool worker, call_step *next)
 {
-    struct admission admission = {call, worker, next};
+    struct check check = {call, worker, next};
     const struct known_key *slot = slot_of(call);
     if (!strcmp(slot->hash, call->key_hash) && loop_now() < slot->until) {
-        admit(&admission, slot);
+        judge(&check, slot);
         return;
     }
     call_hold(call);
     database_call(DATABASE_LANE_STRANGERS, "authenticate", json_pack("{s:s}", "key_hash", call->key_hash),
-                  NULL, 0, on_authenticated, memcpy(xcalloc(sizeof admission), &admission, sizeof admission));
+                  NULL, 0, on_authenticated, memcpy(xcalloc(sizeof check), &check, sizeof check));
 }
 
 void key_cache_learn(const struct call *call, const struct error *err)

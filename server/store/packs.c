@@ -2,8 +2,8 @@
 #include "paddock/base/loop.h"
 #include "paddock/http/fetch.h"
 #include "paddock/manifest/manifest.h"
-#include "server/api/files/range.h"
 #include "server/api/snapshots/snapshots.h"
+#include "server/call/range.h"
 #include "server/store/offload.h"
 
 #include <string.h>
@@ -165,7 +165,7 @@ bool snapshots_serve_store(struct call *call)
 {
     if (strncmp(http_path(call->http), STORE_LOCAL_PATH, strlen(STORE_LOCAL_PATH)) != 0)
         return false;
-    char *key = store_admit(http_method(call->http), http_path(call->http));
+    char *key = store_verify_url(http_method(call->http), http_path(call->http));
     if (key)
         begin(call, key);
     else

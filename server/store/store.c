@@ -67,7 +67,7 @@ char *store_url(const char *method, const char *key)
                   : local_url(method, key, time(NULL) + STORE_URL_SECONDS);
 }
 
-char *store_admit(const char *method, const char *path)
+char *store_verify_url(const char *method, const char *path)
 {
     const char *rest = path + strlen(STORE_LOCAL_PATH);
     if (folder < 0 || strlen(rest) <= KEY_LENGTH)

@@ -21,7 +21,7 @@ MUST_CHECK int store_require(struct error *err);
 /* A short-lived URL for one method on one object, to be freed. A folder's is a path on any server. */
 char *store_url(const char *method, const char *key);
 /* The key that such a path names, to be freed; NULL if it is forged or has expired. */
-char *store_admit(const char *method, const char *path);
+char *store_verify_url(const char *method, const char *path);
 
 /* These block: call them through offload_start. store_read gives `size` bytes, to be freed. */
 void *store_read(const char *key, size_t start, size_t size, struct error *err);

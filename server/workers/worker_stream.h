@@ -8,7 +8,7 @@
 /* `admitted` is the result of call_query on a route that uses a sandbox, and `request` (borrowed) is for the
  * helper. `next` takes the stream, on which the request is being sent; the first frame to come is the
  * helper's, or the worker's error. If the worker cannot be reached the call is failed instead. This starts
- * the call's guard. */
+ * the call's access watch. */
 void worker_stream_open(struct call *call, const struct result *admitted, json_t *request,
                         void (*next)(struct call *call, struct bufferevent *stream));
 

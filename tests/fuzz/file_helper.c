@@ -2,7 +2,7 @@
  * the size of each read. The call plumbing is replaced, to check what the handlers ask of it. */
 /* Links: server/api/files/helper.c server/api/files/queries.c server/api/files/download.c
  * server/api/files/upload.c */
-/* Links: server/api/files/range.c server/api/files/shape.c */
+/* Links: server/call/range.c server/api/files/shape.c */
 #include "paddock/base/loop.h"
 #include "server/api/files/files.h"
 #include "server/workers/worker_stream.h"

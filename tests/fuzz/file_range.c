@@ -1,8 +1,8 @@
 /* The Range header: what is accepted is a range that runs forwards. */
-/* Links: server/api/files/range.c */
+/* Links: server/call/range.c */
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
-#include "server/api/files/range.h"
+#include "server/call/range.h"
 
 #include <stdint.h>
 #include <string.h>

@@ -1,11 +1,11 @@
 /* What the server makes of a Range header, and of what a file helper sends. */
-/* Links: server/api/files/range.c server/api/files/shape.c */
+/* Links: server/call/range.c server/api/files/shape.c */
 #include "tap.h"
 
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
-#include "server/api/files/range.h"
 #include "server/api/files/shape.h"
+#include "server/call/range.h"
 
 static const char *const ranges[][2] = {
     {"bytes=0-9", "{\"first\":0,\"last\":9}"},

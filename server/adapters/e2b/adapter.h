@@ -1,5 +1,5 @@
-/* What the E2B handlers share. An admitted call's `params` name its `scope`, and for a sandbox's own traffic
- * the `paddock_owner`, `paddock_thread` and `user` to act as. */
+/* What the E2B handlers share. An authenticated call's `params` name its `scope`, and for a sandbox's own
+ * traffic the `paddock_owner`, `paddock_thread` and `user` to act as. */
 #pragma once
 
 #include "server/adapters/e2b/e2b.h"

@@ -1,7 +1,7 @@
 /* Streams a file or an archive from the helper to the client. */
 #include "server/api/files/files.h"
 #include "server/api/files/helper.h"
-#include "server/api/files/range.h"
+#include "server/call/range.h"
 
 #include "paddock/base/file.h"
 

@@ -73,7 +73,7 @@ static int open_token(struct call *call, struct error *err)
     return take_user(call, err);
 }
 
-static void admit_token(struct call *call, call_step *next)
+static void check_token(struct call *call, call_step *next)
 {
     const char *type = http_header(call->http, "Content-Type");
     struct error err;
@@ -86,7 +86,7 @@ static void admit_token(struct call *call, call_step *next)
 }
 
 /* Some SDKs insist that a key starts with e2b_, so that may stand for pk_. */
-static void admit_key(struct call *call, call_step *next)
+static void check_api_key(struct call *call, call_step *next)
 {
     const char *given = http_header(call->http, "X-API-Key");
     if (!given) {
@@ -132,8 +132,8 @@ bool e2b_receive(struct call *call, call_step *next)
                     "volumes, snapshots or metrics; see docs/e2b.md.",
                     http_method(http), http_path(http));
     else if (strstr(call->route->path, "/sandboxes") || strstr(call->route->path, "/templates"))
-        admit_key(call, next);
+        check_api_key(call, next);
     else
-        admit_token(call, next);
+        check_token(call, next);
     return true;
 }

@@ -1,4 +1,4 @@
-#include "server/api/files/range.h"
+#include "server/call/range.h"
 
 #include <ctype.h>
 #include <stdlib.h>
