@@ -3,6 +3,7 @@
 #include "server/adapters/e2b/e2b.h"
 #include "server/api/internal.h"
 #include "server/call/call.h"
+#include "server/call/call_start.h"
 #include "server/call/contract.h"
 #include "server/call/key_cache.h"
 
@@ -15,7 +16,7 @@ void ingress_allow_origins(json_t *origins)
     allowed_origins = origins;
 }
 
-bool ingress_allows_origin(const char *origin)
+static bool is_allowed(const char *origin)
 {
     for (size_t i = 0; i < json_array_size(allowed_origins); i++) {
         const char *allowed = json_string_value(json_array_get(allowed_origins, i));
@@ -34,7 +35,7 @@ static bool apply_cors(struct call *call)
     bool preflight = origin && !strcmp(http_method(call->http), "OPTIONS");
     if (allowed_origins)
         call_header(call, "Vary", "Origin");
-    if (origin && ingress_allows_origin(origin)) {
+    if (origin && is_allowed(origin)) {
         call_header(call, "Access-Control-Allow-Origin", origin);
         call_header(call, "Access-Control-Expose-Headers", "ETag, Retry-After, Request-Id, Content-Range");
     } else if (preflight) {

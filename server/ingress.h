@@ -7,5 +7,4 @@
 
 /* `origins` is the array of web origins that may call the API, or NULL. */
 void ingress_allow_origins(json_t *origins);
-bool ingress_allows_origin(const char *origin);
 void ingress_receive(struct http_request *http);

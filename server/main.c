@@ -8,13 +8,17 @@
 #include "server/adapters/e2b/e2b.h"
 #include "server/api/commands/commands.h"
 #include "server/api/internal.h"
-#include "server/api/metrics.h"
-#include "server/api/snapshots/snapshots.h"
 #include "server/call/contract.h"
+#include "server/call/counters.h"
 #include "server/database/pubsub.h"
 #include "server/database/sweeper.h"
 #include "server/ingress.h"
+#include "server/routes.h"
+#include "server/store/collector.h"
+#include "server/store/offload.h"
+#include "server/store/store.h"
 #include "server/workers/description_cache.h"
+#include "server/workers/poke.h"
 #include "server/workers/worker_stream.h"
 
 #include <signal.h>
@@ -124,8 +128,10 @@ static int start(struct error *err)
     if (secret_use_sealing_key(sealing_key, err) || contract_open(err) ||
         worker_stream_prepare(ca_file, err) || database_open(&database, err))
         return -1;
-    if (snapshots_open(&store, user, err) || !(server = http_server_open(&http, err)) || drop_privileges(err))
+    if (store_open(&store, user, err) || offload_open(err) || !(server = http_server_open(&http, err)) ||
+        drop_privileges(err))
         return -1;
+    collector_open();
     ingress_allow_origins(origins);
     commands_use_url(own_url ? own_url : http_server_url(server));
     log_fields("info", json_pack("{s:s}", "url", http_server_url(server)), "listening");
@@ -141,7 +147,9 @@ static void stop(void)
     end_by = loop_now() + 10;
     timer_set(ending, 0);
     event_base_dispatch(loop);
-    snapshots_close();
+    collector_close();
+    offload_close();
+    store_close();
     database_close();
     http_client_close();
     sweeper_close();
@@ -150,7 +158,7 @@ static void stop(void)
     event_base_loop(loop, EVLOOP_NONBLOCK);
     worker_stream_close();
     contract_close();
-    metrics_close();
+    counters_close();
     timer_free(ending);
     loop_close();
 }
@@ -166,6 +174,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "paddock-server: %s\n", extra < 0 ? err.detail : "it takes only options; see --help");
         return 2;
     }
+    route_use_table(routes);
     if (print_routes) {
         route_print();
         return 0;
@@ -173,7 +182,9 @@ int main(int argc, char **argv)
     loop_open();
     ending = timer_new(end_when_quiet, NULL);
     http_client_open(ca_file);
-    metrics_open(log_requests);
+    call_log_all(log_requests);
+    counters_open();
+    poke_open();
     pubsub_open();
     sweeper_open(&retention);
     bool failed = start(&err);

@@ -1,6 +1,4 @@
-/* Every route. To add one: a row here, its operation in docs/openapi.yaml, and its function in schema `op`.
- */
-#include "server/call/route.h"
+#include "server/routes.h"
 
 #include "server/adapters/e2b/e2b.h"
 #include "server/adapters/mcp/mcp.h"
@@ -22,6 +20,7 @@ enum {
     WRITE = ROUTE_AUDIT,
     USE = ROUTE_AUDIT | ROUTE_GATED | ROUTE_OWNED,
     PRIMARY = ROUTE_AUDIT | ROUTE_PRIMARY,
+    PRIVATE = ROUTE_PRIVATE_BODY,
     E2B = ROUTE_FOREIGN | ROUTE_E2B, /* the action is that of the operation behind it, which checks it */
 };
 
@@ -32,10 +31,10 @@ const struct route routes[] = {
     {"GET",    "/v1/commands",                     "command_list",       "scope:read", READ, NULL, NULL},
     {"GET",    "/v1/commands/{id}",                "command_get",        "scope:read", READ, commands_get, NULL},
     {"GET",    "/v1/commands/{id}/events",         "command_events",     EXECUTE, READ, commands_events, NULL},
-    {"POST",   "/v1/commands/{id}/stdin",          "command_stdin",      EXECUTE, USE | ROUTE_RAW, commands_stdin, "command_control"},
-    {"POST",   "/v1/commands/{id}/signal",         "command_signal",     EXECUTE, WRITE, commands_signal, "command_control"},
-    {"GET",    "/v1/commands/{id}/pid",            "command_pid",        EXECUTE, READ, commands_pid, "command_control"},
-    {"POST",   "/v1/commands/{id}/resize",         "command_resize",     EXECUTE, USE, commands_resize, "command_control"},
+    {"POST",   "/v1/commands/{id}/stdin",          "command_stdin",      EXECUTE, USE | ROUTE_RAW | PRIVATE, commands_stdin, "command_control"},
+    {"POST",   "/v1/commands/{id}/signal",         "command_signal",     EXECUTE, WRITE | PRIVATE, commands_signal, "command_control"},
+    {"GET",    "/v1/commands/{id}/pid",            "command_pid",        EXECUTE, READ | PRIVATE, commands_pid, "command_control"},
+    {"POST",   "/v1/commands/{id}/resize",         "command_resize",     EXECUTE, USE | PRIVATE, commands_resize, "command_control"},
     {"POST",   "/v1/commands/{id}/cancel",         "command_cancel",     EXECUTE, WRITE, commands_cancel, NULL},
 
     {"POST",   "/v1/scopes",                       "scope_create",       "scope:write", WRITE | ROUTE_GATED, scopes_write, NULL},
@@ -53,21 +52,21 @@ const struct route routes[] = {
     {"PUT",    "/v1/scopes/{scope}/lease",         "lease_put",          EXECUTE, USE, scopes_lease, NULL},
     {"DELETE", "/v1/scopes/{scope}/lease",         "lease_delete",       EXECUTE, WRITE | ROUTE_OWNED, NULL, NULL},
 
-    {"GET",    "/v1/scopes/{scope}/files",         "file_download",      EXECUTE, USE, files_download, "sandbox_use"},
-    {"PUT",    "/v1/scopes/{scope}/files",         "file_upload",        EXECUTE, USE | ROUTE_UPLOAD, files_upload, "sandbox_use"},
-    {"DELETE", "/v1/scopes/{scope}/files",         "file_delete",        EXECUTE, USE, files_delete, "sandbox_use"},
-    {"POST",   "/v1/scopes/{scope}/files/stat",    "file_stat",          EXECUTE, USE, files_stat, "sandbox_use"},
-    {"POST",   "/v1/scopes/{scope}/files/mkdir",   "file_mkdir",         EXECUTE, USE, files_mkdir, "sandbox_use"},
-    {"POST",   "/v1/scopes/{scope}/files/move",    "file_move",          EXECUTE, USE, files_move, "sandbox_use"},
-    {"POST",   "/v1/scopes/{scope}/files/list",    "file_list",          EXECUTE, USE, files_list, "sandbox_use"},
-    {"POST",   "/v1/scopes/{scope}/files/read",    "file_read",          EXECUTE, USE, files_read, "sandbox_use"},
-    {"POST",   "/v1/scopes/{scope}/files/edit",    "file_edit",          EXECUTE, USE, files_edit, "sandbox_use"},
-    {"POST",   "/v1/scopes/{scope}/files/glob",    "file_glob",          EXECUTE, USE, files_glob, "sandbox_use"},
-    {"POST",   "/v1/scopes/{scope}/files/grep",    "file_grep",          EXECUTE, USE, files_grep, "sandbox_use"},
-    {"GET",    "/v1/scopes/{scope}/files/watch",   "file_watch",         EXECUTE, USE, files_watch, "sandbox_use"},
-    {"GET",    "/v1/scopes/{scope}/archive",       "archive_download",   EXECUTE, USE, files_archive_download, "sandbox_use"},
-    {"PUT",    "/v1/scopes/{scope}/archive",       "archive_upload",     EXECUTE, USE | ROUTE_UPLOAD, files_archive_upload, "sandbox_use"},
-    {"GET",    "/v1/scopes/{scope}/ports/{port}",  "port_open",          EXECUTE, USE, files_port_open, "sandbox_use"},
+    {"GET",    "/v1/scopes/{scope}/files",         "file_download",      EXECUTE, USE | PRIVATE, files_download, "sandbox_use"},
+    {"PUT",    "/v1/scopes/{scope}/files",         "file_upload",        EXECUTE, USE | ROUTE_UPLOAD | PRIVATE, files_upload, "sandbox_use"},
+    {"DELETE", "/v1/scopes/{scope}/files",         "file_delete",        EXECUTE, USE | PRIVATE, files_delete, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/stat",    "file_stat",          EXECUTE, USE | PRIVATE, files_stat, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/mkdir",   "file_mkdir",         EXECUTE, USE | PRIVATE, files_mkdir, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/move",    "file_move",          EXECUTE, USE | PRIVATE, files_move, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/list",    "file_list",          EXECUTE, USE | PRIVATE, files_list, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/read",    "file_read",          EXECUTE, USE | PRIVATE, files_read, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/edit",    "file_edit",          EXECUTE, USE | PRIVATE, files_edit, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/glob",    "file_glob",          EXECUTE, USE | PRIVATE, files_glob, "sandbox_use"},
+    {"POST",   "/v1/scopes/{scope}/files/grep",    "file_grep",          EXECUTE, USE | PRIVATE, files_grep, "sandbox_use"},
+    {"GET",    "/v1/scopes/{scope}/files/watch",   "file_watch",         EXECUTE, USE | PRIVATE, files_watch, "sandbox_use"},
+    {"GET",    "/v1/scopes/{scope}/archive",       "archive_download",   EXECUTE, USE | PRIVATE, files_archive_download, "sandbox_use"},
+    {"PUT",    "/v1/scopes/{scope}/archive",       "archive_upload",     EXECUTE, USE | ROUTE_UPLOAD | PRIVATE, files_archive_upload, "sandbox_use"},
+    {"GET",    "/v1/scopes/{scope}/ports/{port}",  "port_open",          EXECUTE, USE | PRIVATE, files_port_open, "sandbox_use"},
     {"POST",   "/mcp",                             "mcp",                "self:read", ROUTE_RAW | ROUTE_FOREIGN, mcp_handle, NULL},
 
     {"POST",   "/v1/scopes/{scope}/snapshots",     "snapshot_create",    "snapshot:write", WRITE | ROUTE_GATED, snapshots_run, NULL},

@@ -1,9 +1,9 @@
 #include "server/api/internal.h"
 
 #include "paddock/protocol/frame.h"
-#include "server/api/snapshots/snapshots.h"
 #include "server/call/key_cache.h"
 #include "server/database/pubsub.h"
+#include "server/store/packs.h"
 #include "server/workers/worker_call.h"
 
 #include <string.h>
@@ -15,23 +15,51 @@ struct endpoint {
     call_query_step *answer;
 };
 
+struct request {
+    const struct endpoint *endpoint;
+};
+
 static void answer_sync(struct call *call, const struct result *result)
 {
     char token[SECRET_HEX_SIZE];
-    worker_token(json_str(result->body, "worker_id"), token);
+    const char *worker_id;
+    struct error err;
+    if (json_parse(result->body, "the answer to a sync", &err, "{s:s}", "worker_id", &worker_id)) {
+        call_fail(call, &err);
+        return;
+    }
+    worker_token(worker_id, token);
     json_object_set_new(result->body, "token", json_string(token));
     call_reply_result(call, result);
 }
 
-static void answer_report(struct call *call, const struct result *result)
+/* Gives each command that has finished to the call that waits for it, which then needs no query. */
+static int wake_callers(const struct result *result, struct error *err)
 {
     size_t i;
-    json_t *news;
-    json_array_foreach (json_get(result->more, "finished"), i, news) {
-        AUTO_FREE char *topic = xprintf("command:%s", json_str(json_get(news, "record"), "id"));
+    json_t *finished, *news;
+    if (json_parse(result->more, "the outcome of a report", err, "{s:[],s:o}", "finished", "finished",
+                   &finished))
+        return -1;
+    json_array_foreach (finished, i, news) {
+        const char *id;
+        if (json_is_null(news)) /* its output is large, or it had ended before */
+            continue;
+        if (json_parse(news, "a finished command", err, "{s:{s:s}}", "record", "id", &id))
+            return -1;
+        AUTO_FREE char *topic = xprintf("command:%s", id);
         pubsub_wake(topic, news);
     }
-    call_reply_result(call, result);
+    return 0;
+}
+
+static void answer_report(struct call *call, const struct result *result)
+{
+    struct error err;
+    if (wake_callers(result, &err))
+        call_fail(call, &err);
+    else
+        call_reply_result(call, result);
 }
 
 static void answer_skill(struct call *call, const struct result *result)
@@ -45,12 +73,13 @@ static const struct endpoint endpoints[] = {
     {"/internal/sync", "worker_sync", answer_sync},
     {"/internal/ask", "worker_ask", call_reply_result},
     {"/internal/skill", "worker_skill", answer_skill},
-    {"/internal/snapshot", "worker_snapshot", snapshots_answer_worker},
+    {"/internal/snapshot", "worker_snapshot", packs_answer_worker},
 };
 
 static const struct endpoint *endpoint_of(const struct call *call)
 {
-    return *(const struct endpoint **)call->state;
+    const struct request *request = call->state;
+    return request->endpoint;
 }
 
 static void on_done(void *arg, const struct error *err, const struct result *result)
@@ -75,7 +104,7 @@ static void on_body(void *arg, struct evbuffer *body)
         return;
     }
     call_hold(call);
-    /* A lane for each, so that a flood of asks does not hold up results. */
+    /* Each endpoint has a lane of its own, so that a flood of asks does not hold up results. */
     const char *function = endpoint_of(call)->function;
     database_call(function, function, json_pack("{s:s,s:O}", "key_hash", call->key_hash, "body", frame.head),
                   frame.data, frame.size, on_done, call);
@@ -95,10 +124,11 @@ bool internal_receive(struct call *call)
 {
     for (size_t i = 0; i < COUNT(endpoints); i++) {
         if (!strcmp(http_path(call->http), endpoints[i].path) && !strcmp(http_method(call->http), "POST")) {
-            *(const struct endpoint **)call_state(call, sizeof(void *), NULL) = &endpoints[i];
+            struct request *request = call_state(call, sizeof *request, NULL);
+            request->endpoint = &endpoints[i];
             key_cache_check(call, http_bearer(call->http), true, on_authenticated);
             return true;
         }
     }
-    return snapshots_serve_store(call);
+    return packs_receive(call);
 }

@@ -1,17 +1,25 @@
 #include "server/api/keys.h"
 
+#include "server/call/call_query.h"
+
+struct new_key {
+    char text[SECRET_KEY_SIZE];
+};
+
 static void on_made(struct call *call, const struct result *result)
 {
-    if (!json_flag(result->more, "replayed"))
-        json_object_set_new(result->body, "key", json_string(call->state));
+    const struct new_key *key = call->state;
+    if (!result->replayed)
+        json_object_set_new(result->body, "key", json_string(key->text));
     call_reply_result(call, result);
 }
 
 void keys_create(struct call *call)
 {
-    char hash[SECRET_HEX_SIZE], *key = call_state(call, SECRET_KEY_SIZE, NULL);
-    secret_new_key(key);
-    secret_hash(key, hash);
+    struct new_key *key = call_state(call, sizeof *key, NULL);
+    char hash[SECRET_HEX_SIZE];
+    secret_new_key(key->text);
+    secret_hash(key->text, hash);
     json_object_set_new(call->params, "new_key_hash", json_string(hash));
     call_query(call, on_made);
 }

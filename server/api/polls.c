@@ -1,21 +1,34 @@
 #include "server/api/polls.h"
 
+#include "server/call/call_query.h"
 #include "server/call/wait.h"
 
 #include <math.h>
 #include <string.h>
 
-#define HELD_BACK_SECONDS 0.1   /* an event is committed, but so far an older transaction is still open */
+/* How soon to look again for an event that is committed, but waits behind an older transaction. */
+#define HELD_BACK_SECONDS 0.1
 #define QUIET_STREAM_SECONDS 15 /* so that an expired key is noticed */
+
+static int parse_items(const struct result *page, json_t **items, struct error *err)
+{
+    return json_parse(page->body, "a page of a list", err, "{s:[],s:o}", "items", "items", items);
+}
 
 static void query_approvals(struct call *call, json_t *news);
 
 static void on_approvals(struct call *call, const struct result *result)
 {
-    AUTO_FREE char *tag = xprintf("\"%s\"", json_str(result->more, "etag"));
-    const char *known = json_text(call->params, "if_none_match");
-    bool unchanged = known && strstr(known, json_str(result->more, "etag"));
-    bool empty = !json_array_size(json_get(result->body, "items"));
+    const char *etag, *known = json_text(call->params, "if_none_match");
+    json_t *items;
+    struct error err;
+    if (parse_items(result, &items, &err) ||
+        json_parse(result->more, "the page of approvals", &err, "{s:s}", "etag", &etag)) {
+        call_fail(call, &err);
+        return;
+    }
+    AUTO_FREE char *tag = xprintf("\"%s\"", etag);
+    bool unchanged = known && strstr(known, etag), empty = !json_array_size(items);
     /* To a client that showed what it has, a list that has become empty is a change. */
     if ((known ? unchanged : empty) && wait_left(call, 0) > 0) {
         wait_for(call, wait_left(call, 0), query_approvals);
@@ -46,25 +59,31 @@ static void on_drain(struct call *call)
 
 static void on_events(struct call *call, const struct result *result)
 {
-    json_t *items = json_get(result->body, "items"), *item;
+    json_t *items, *item;
+    int full, held_back;
+    struct error err;
     size_t i;
+    if (parse_items(result, &items, &err) || json_parse(result->more, "the page of events", &err, "{s:b,s:b}",
+                                                        "full", &full, "held_back", &held_back)) {
+        call_fail(call, &err);
+        return;
+    }
     double left = call->wants_events ? QUIET_STREAM_SECONDS : wait_left(call, 0);
     json_object_set(call->params, "after", json_get(result->body, "next"));
     if (call->wants_events) {
         call_events_begin(call);
         json_array_foreach (items, i, item)
             call_event(call, json_str(item, "id"), json_str(item, "type"), json_incref(item));
-    } else if (json_array_size(items) || (left <= 0 && !json_flag(result->more, "full"))) {
+    } else if (json_array_size(items) || (left <= 0 && !full)) {
         call_reply_result(call, result);
         return;
     }
     if (call_backlog(call) > MIB)
         call->on_drain = on_drain;
-    else if (json_flag(result->more, "full"))
+    else if (full)
         wait_for(call, 0, query_events);
     else
-        wait_for(call, json_flag(result->more, "held_back") ? fmin(left, HELD_BACK_SECONDS) : left,
-                 query_events);
+        wait_for(call, held_back ? fmin(left, HELD_BACK_SECONDS) : left, query_events);
 }
 
 static void query_events(struct call *call, json_t *news)

@@ -1,14 +1,30 @@
 #include "server/api/scopes.h"
 
 #include "paddock/base/variables.h"
+#include "server/call/call_query.h"
 #include "server/call/wait.h"
+#include "server/workers/admission_query.h"
 #include "server/workers/worker_call.h"
 
 #define STOP_SECONDS 30
 
+struct stop {
+    json_int_t generation; /* of the sandbox that must end */
+};
+
+struct lease {
+    json_t *record; /* the answer, once the sandbox has started */
+};
+
 static void reply_scope(struct call *call, const struct result *result)
 {
-    AUTO_FREE char *tag = xprintf("\"%lld\"", json_int(result->body, "revision"));
+    json_int_t revision;
+    struct error err;
+    if (json_parse(result->body, "the scope's record", &err, "{s:I}", "revision", &revision)) {
+        call_fail(call, &err);
+        return;
+    }
+    AUTO_FREE char *tag = xprintf("\"%lld\"", revision);
     call_header(call, "ETag", tag);
     call_reply_result(call, result);
 }
@@ -26,9 +42,25 @@ void scopes_get(struct call *call)
 
 static void look_for_stop(struct call *call, json_t *news);
 
+/* The last generation of the scope's sandbox that has ended; 0 if it has no sandbox. */
+static int parse_stopped(const struct result *result, json_int_t *generation, struct error *err)
+{
+    static const char what[] = "the state of the scope's sandbox";
+    json_t *value;
+    *generation = 0;
+    if (json_parse(result->more, what, err, "{s:o}", "stopped_generation", &value))
+        return -1;
+    return json_is_null(value) ? 0 : json_parse(value, what, err, "I", generation);
+}
+
 static void on_looked(struct call *call, const struct result *result)
 {
-    if (json_int(result->more, "stopped_generation") >= *(json_int_t *)call->state)
+    const struct stop *stop = call->state;
+    json_int_t stopped;
+    struct error err;
+    if (parse_stopped(result, &stopped, &err))
+        call_fail(call, &err);
+    else if (stopped >= stop->generation)
         reply_scope(call, result);
     else if (wait_left(call, STOP_SECONDS) > 0)
         wait_for(call, wait_left(call, STOP_SECONDS), look_for_stop);
@@ -44,8 +76,15 @@ static void look_for_stop(struct call *call, json_t *news)
 
 static void on_stop_ordered(struct call *call, const struct result *result)
 {
-    *(json_int_t *)call_state(call, sizeof(json_int_t), NULL) = json_int(result->more, "generation");
-    wait_listen(call, "scope", json_str(result->more, "scope_id"));
+    struct stop *stop = call_state(call, sizeof *stop, NULL);
+    const char *scope_id;
+    struct error err;
+    if (json_parse(result->more, "the order to stop", &err, "{s:I,s:s}", "generation", &stop->generation,
+                   "scope_id", &scope_id)) {
+        call_fail(call, &err);
+        return;
+    }
+    wait_listen(call, "scope", scope_id);
     look_for_stop(call, NULL);
 }
 
@@ -57,23 +96,27 @@ void scopes_stop(struct call *call)
 static void on_started(struct call *call, const struct http_reply *reply)
 {
     if (reply->body)
-        call_reply(call, 200, call->body);
+        call_reply(call, 200, ((struct lease *)call->state)->record);
     else
         call_fail(call, &reply->error);
 }
 
-static void on_leased(struct call *call, const struct result *result)
+static void clear_lease(struct call *call)
 {
-    json_t *sandbox = worker_sandbox(call, result);
-    if (!sandbox)
-        return;
-    json_decref(call->body);
-    call->body = json_incref(result->body);
-    worker_call(call, json_get(result->more, "worker"), "/start", json_pack("{s:O}", "sandbox", sandbox),
-                NULL, 0, on_started);
+    struct lease *lease = call->state;
+    json_decref(lease->record);
+}
+
+static void on_leased(struct call *call, const struct admission *admission, const struct result *result)
+{
+    struct lease *lease = call_state(call, sizeof *lease, clear_lease);
+    lease->record = json_incref(result->body);
+    worker_call(call, &admission->worker, "/start", json_pack("{s:O}", "sandbox", admission->sandbox), NULL,
+                0, on_started);
 }
 
 void scopes_lease(struct call *call)
 {
-    call_query(call, on_leased);
+    static const struct admission_steps steps = {.on_admitted = on_leased};
+    admission_query(call, call->body, &steps);
 }

@@ -2,6 +2,8 @@
  * here. */
 #include "server/api/skills.h"
 
+#include "server/call/call_query.h"
+
 #include <archive.h>
 #include <archive_entry.h>
 #include <string.h>

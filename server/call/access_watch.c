@@ -1,11 +1,13 @@
 #include "server/call/access_watch.h"
 
 #include "paddock/base/loop.h"
+#include "server/call/call_query.h"
 #include "server/database/pubsub.h"
 
 #define RECHECK_SECONDS 15
 
 struct access_watch {
+    struct call_hook hook;
     struct pubsub_listener authority;
     struct timer *timer;
 };
@@ -18,7 +20,7 @@ static void recheck(void *arg)
 {
     struct call *call = arg;
     timer_set(call->access_watch->timer, RECHECK_SECONDS);
-    call_recheck(call, on_allowed);
+    call_query_recheck(call, on_allowed);
 }
 
 static void on_authority(void *arg, json_t *news)
@@ -26,22 +28,22 @@ static void on_authority(void *arg, json_t *news)
     timer_set(((struct access_watch *)arg)->timer, 0);
 }
 
+static void on_gone(struct call *call)
+{
+    AUTO_FREE struct access_watch *watch = TAKE(call->access_watch);
+    pubsub_leave(&watch->authority);
+    timer_free(watch->timer);
+}
+
 void access_watch_start(struct call *call)
 {
     if (call->access_watch || call->gone)
         return;
     struct access_watch *watch = call->access_watch = xcalloc(sizeof *watch);
-    *watch = (struct access_watch){.authority = {.on_wake = on_authority, .arg = watch},
+    *watch = (struct access_watch){.hook = {.on_gone = on_gone},
+                                   .authority = {.on_wake = on_authority, .arg = watch},
                                    .timer = timer_new(recheck, call)};
+    call_add_hook(call, &watch->hook);
     pubsub_listen(&watch->authority, "auth", call->tenant_id);
     timer_set(watch->timer, RECHECK_SECONDS);
-}
-
-void access_watch_free(struct access_watch *watch)
-{
-    if (!watch)
-        return;
-    pubsub_leave(&watch->authority);
-    timer_free(watch->timer);
-    free(watch);
 }

@@ -6,4 +6,3 @@
 /* Authorizes the call again whenever its tenant's keys or roles change, and every 15 s. A refusal fails it.
  */
 void access_watch_start(struct call *call);
-void access_watch_free(struct access_watch *watch);

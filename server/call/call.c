@@ -1,12 +1,8 @@
-/* The lifetime of a call, and the ways to answer it. */
 #include "server/call/call.h"
 
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
-#include "server/api/metrics.h"
-#include "server/call/access_watch.h"
-#include "server/call/contract.h"
-#include "server/call/wait.h"
+#include "server/call/counters.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -14,6 +10,12 @@
 #define HEARTBEAT_SECONDS 10
 
 static size_t alive;
+static bool logs_all;
+
+void call_log_all(bool wanted)
+{
+    logs_all = wanted;
+}
 
 size_t call_count(void)
 {
@@ -46,12 +48,26 @@ void call_release(struct call *call)
         timer_set(call->timer, 0);
 }
 
+static void count_request(const struct call *call)
+{
+    if (!call->route)
+        return;
+    double seconds = loop_now() - call->started;
+    counters_add(call->route, call->status, seconds);
+    if (logs_all || call->status >= 500)
+        log_fields("info",
+                   json_pack("{s:s,s:s,s:s,s:i,s:I}", "request_id", call->request_id, "operation",
+                             call->route->operation, "tenant_id", call->tenant_id, "status", call->status,
+                             "microseconds", (json_int_t)(seconds * 1e6)),
+                   "request");
+}
+
 /* Nobody wants the answer any more. The same goes for the call's sub-calls. */
 static void on_gone(void *arg) // NOLINT(misc-no-recursion): as deep as adapters nest, which is one
 {
     struct call *call = arg;
     if (call->http)
-        metrics_count_request(call);
+        count_request(call);
     call->gone = true;
     call->http = NULL;
     call->stream = NULL;
@@ -60,8 +76,10 @@ static void on_gone(void *arg) // NOLINT(misc-no-recursion): as deep as adapters
     call->parent = NULL;
     while (!TAILQ_EMPTY(&call->children))
         on_gone(TAILQ_FIRST(&call->children));
-    wait_free(TAKE(call->wait));
-    access_watch_free(TAKE(call->access_watch));
+    for (struct call_hook *hook; (hook = SLIST_FIRST(&call->hooks));) {
+        SLIST_REMOVE_HEAD(&call->hooks, link);
+        hook->on_gone(call);
+    }
     if (call->on_gone)
         call->on_gone(call);
     call_release(call);
@@ -80,7 +98,7 @@ static void on_timer(void *arg)
     } else if (call->parent && call->answered) {
         on_gone(call);
     } else if (call->parent) {
-        call_start(call);
+        call->start(call);
     } else if (call->stream && !call->answered) {
         if (!call_backlog(call))
             evbuffer_add_printf(call->stream, ": heartbeat\n\n");
@@ -108,60 +126,28 @@ struct call *call_new(struct http_request *http)
     return call;
 }
 
-/* Only keyed hashes are stored, so neither the key nor the body can be guessed from the database. */
-static json_t *hash_idempotency(const struct call *call, json_t *key)
+void call_inherit(struct call *call, const struct call *from)
 {
-    char hash[SECRET_HEX_SIZE], request_hash[SECRET_HEX_SIZE];
-    json_auto_t *where = json_pack("[s,s,s,s,O]", call->key_hash, call->route->operation,
-                                   json_str(call->params, "scope"), json_str(call->params, "id"), key);
-    AUTO_FREE char *place = json_print(where);
-    AUTO_FREE char *body = must(json_dumps(call->body, JSON_COMPACT | JSON_SORT_KEYS));
-    secret_mac("idempotency key", place, strlen(place), hash);
-    secret_mac(hash, body, strlen(body), request_hash);
-    return json_pack("{s:s,s:s}", "hash", hash, "request_hash", request_hash);
+    memcpy(call->request_id, from->request_id, sizeof call->request_id);
+    memcpy(call->key_hash, from->key_hash, sizeof call->key_hash);
+    memcpy(call->tenant_id, from->tenant_id, sizeof call->tenant_id);
 }
 
-void call_start(struct call *call)
+void call_adopt(struct call *parent, struct call *child, call_step *start)
 {
-    struct error err;
-    if (!(call->route->flags & ROUTE_FOREIGN) &&
-        contract_check(call->route, call->params, &call->body, &err)) {
-        call_fail(call, &err);
-        return;
-    }
-    json_auto_t *key = json_take(call->params, "idempotency_key");
-    if (key)
-        call->idempotency = hash_idempotency(call, key);
-    if (call->route->handle)
-        call->route->handle(call);
-    else
-        call_query(call, call_reply_result);
-}
-
-void call_sub(struct call *parent, const char *operation, json_t *params, json_t *body, struct evbuffer *data,
-              const struct call_sink *sink)
-{
-    struct call *call = call_new(NULL);
-    call->route = route_named(operation);
-    call->sink = *sink;
-    call->wants_events = sink->on_event;
-    if (params)
-        json_object_update_new(call->params, params);
-    if (body)
-        json_object_update_new(call->body, body);
-    call->data = must(evbuffer_new());
-    if (data)
-        evbuffer_add_buffer(call->data, data);
-    memcpy(call->request_id, parent->request_id, sizeof call->request_id);
-    memcpy(call->key_hash, parent->key_hash, sizeof call->key_hash);
-    memcpy(call->tenant_id, parent->tenant_id, sizeof call->tenant_id);
     if (parent->gone) {
-        on_gone(call);
+        on_gone(child);
         return;
     }
-    call->parent = parent;
-    TAILQ_INSERT_TAIL(&parent->children, call, link);
-    timer_set(call->timer, 0);
+    child->parent = parent;
+    child->start = start;
+    TAILQ_INSERT_TAIL(&parent->children, child, link);
+    timer_set(child->timer, 0);
+}
+
+void call_add_hook(struct call *call, struct call_hook *hook)
+{
+    SLIST_INSERT_HEAD(&call->hooks, hook, link);
 }
 
 void *call_state(struct call *call, size_t size, call_step *clear)
@@ -192,7 +178,10 @@ void call_reply(struct call *call, int status, json_t *body)
 
 void call_reply_result(struct call *call, const struct result *result)
 {
-    call_reply(call, result->status, result->body);
+    if (result->status)
+        call_reply(call, result->status, result->body);
+    else
+        call_refuse(call, "internal", "the database's answer has no status");
 }
 
 void call_fail_with(struct call *call, const struct error *err, json_t *extra)

@@ -27,6 +27,12 @@ struct call_sink {
     void (*on_room)(struct call *parent, struct call *upload);
 };
 
+/* Tells a module that keeps something for a call, such as a wait, when the call has gone. */
+struct call_hook {
+    call_step *on_gone;
+    SLIST_ENTRY(call_hook) link;
+};
+
 struct call {
     const struct route *route;
     struct http_request *http; /* NULL in a sub-call, and once the client has gone */
@@ -48,16 +54,19 @@ struct call {
     /* The plumbing's own. */
     TAILQ_ENTRY(call) link;
     int holds, status;
-    bool answered, gone, queried, paid, streams_events;
+    unsigned queries; /* sent to api.call so far */
+    bool paid;        /* the tenant's quota of requests has counted it */
+    bool answered, gone, streams_events;
     double started;
-    call_step *clear;
+    call_step *start, *clear;
+    SLIST_HEAD(, call_hook) hooks;
     struct call *parent;
     struct call_sink sink;
     TAILQ_HEAD(, call) children;
     struct evbuffer *stream;
-    struct timer *timer; /* starts a sub-call, sends heartbeats, and at last frees the call */
-    struct wait *wait;
-    struct access_watch *access_watch;
+    struct timer *timer;               /* starts a sub-call, sends heartbeats, and at last frees the call */
+    struct wait *wait;                 /* belongs to wait.c */
+    struct access_watch *access_watch; /* belongs to access_watch.c */
     json_t *idempotency;
 };
 
@@ -65,21 +74,18 @@ struct call {
 struct call *call_new(struct http_request *http);
 /* Ends a call that was made with no request, and its sub-calls. */
 void call_drop(struct call *call);
-/* Validates the parameters and the body, and runs the route's handler. */
-void call_start(struct call *call);
+/* Makes a call act under another's key, tenant and request id. */
+void call_inherit(struct call *call, const struct call *from);
+/* Makes `child` a sub-call. `start` runs on a later turn of the loop, unless the parent has gone by then. */
+void call_adopt(struct call *parent, struct call *child, call_step *start);
+/* The hook is borrowed until it has been called. The call must not have gone. */
+void call_add_hook(struct call *call, struct call_hook *hook);
 /* Keep the call alive across a callback of the handler's own. It is freed on a later turn of the loop. */
 void call_hold(struct call *call);
 void call_release(struct call *call);
 /* Gives the call zeroed state of this size. `clear`, if not NULL, frees what the state points to. */
 void *call_state(struct call *call, size_t size, call_step *clear);
 
-/* Authenticates, authorizes, runs the route's SQL function and audits, in one transaction. A refusal is
- * answered here, and `next` is not called. */
-void call_query(struct call *call, call_query_step *next);
-/* The same for another operation, which only reads, with these parameters. Takes `params`. */
-void call_query_as(struct call *call, const char *operation, json_t *params, call_query_step *next);
-/* Only authorizes the call afresh. */
-void call_recheck(struct call *call, call_query_step *next);
 /* A step that answers with the result. */
 void call_reply_result(struct call *call, const struct result *result);
 
@@ -103,12 +109,7 @@ void call_event(struct call *call, const char *id, const char *name, json_t *dat
 size_t call_backlog(const struct call *call);
 void call_end(struct call *call);
 
-/* Runs another operation under the parent's key, validated, authorized and audited as if it had come over
- * HTTP. Takes `params` and `body`, either of which may be NULL; `data` is the body of a ROUTE_RAW or
- * ROUTE_UPLOAD operation, and is drained. The sink is called on a later turn of the loop, unless the parent
- * has gone. */
-void call_sub(struct call *parent, const char *operation, json_t *params, json_t *body, struct evbuffer *data,
-              const struct call_sink *sink);
-
+/* With `wanted`, every request is logged; otherwise only those that fail with 5xx. */
+void call_log_all(bool wanted);
 /* The calls that have not been freed. */
 size_t call_count(void);

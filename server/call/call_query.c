@@ -1,35 +1,34 @@
-/* A call's way to the database: api.call. */
-#include "server/call/call.h"
+#include "server/call/call_query.h"
 
 #include "server/call/key_cache.h"
-#include "server/workers/description_cache.h"
 
 #include <string.h>
 
 struct pending {
     struct call *call;
-    call_query_step *next;
+    call_query_step *next; /* or, for call_query_with: */
+    call_query_done *done;
+    void *arg;
     bool only_checks;
-    json_t *kept; /* see admissions.h */
 };
 
 static void on_done(void *arg, const struct error *err, const struct result *result)
 {
     AUTO_FREE struct pending *pending = arg;
-    json_auto_t *kept = pending->kept;
     struct call *call = pending->call;
-    if (!err) {
-        description_cache_complete(call, kept, result->more);
-        pending->next(call, result);
-    } else if (!pending->only_checks || strcmp(err->code, "database_unavailable") != 0) {
-        /* A database restart does not break a transfer that was already allowed. */
+    /* A database restart does not break a transfer that was already allowed. */
+    if (err && !(pending->only_checks && !strcmp(err->code, "database_unavailable"))) {
         key_cache_learn(call, err);
         call_fail_with(call, err, result->body);
     }
+    if (pending->done)
+        pending->done(pending->arg, err ? NULL : result);
+    else if (!err)
+        pending->next(call, result);
     call_release(call);
 }
 
-/* Only a call's first query may act. Takes `request`, which holds the parameters. */
+/* Unless it `acts`, a query is neither gated nor audited. Takes `request`, which holds the parameters. */
 static void send_request(const struct route *route, bool acts, json_t *request, struct evbuffer *data,
                          struct pending pending)
 {
@@ -38,30 +37,39 @@ static void send_request(const struct route *route, bool acts, json_t *request, 
     json_object_set_new(request, "resource", route_resource(route, json_get(request, "params")));
     json_object_set_new(request, "key_hash", json_string(call->key_hash));
     json_object_set_new(request, "request_id", json_string(call->request_id));
-    /* One HTTP request takes one of the tenant's requests a second, however many queries and sub-calls it
-     * has. */
+    /* An HTTP request counts once against the tenant's quota of requests a second, however many queries and
+     * sub-calls it has. */
     struct call *payer = call->parent ? call->parent : call;
     if (payer->paid || call->paid)
         json_object_set_new(request, "paid", json_true());
-    call->queried = call->paid = payer->paid = true;
+    call->paid = payer->paid = true;
+    call->queries++;
     call_hold(call);
     database_call(*call->tenant_id ? call->tenant_id : "operator", "call", request,
                   data ? evbuffer_pullup(data, -1) : NULL, data ? evbuffer_get_length(data) : 0, on_done,
                   memcpy(xcalloc(sizeof pending), &pending, sizeof pending));
 }
 
+/* Only a call's first query acts. A long poll repeats its query, and is still audited once. */
+static void send_own_request(json_t *body, const char *stamp, struct pending pending)
+{
+    struct call *call = pending.call;
+    bool first = !call->queries, is_private = call->route->flags & ROUTE_PRIVATE_BODY;
+    json_t *request =
+        json_pack("{s:O,s:O*,s:O*,s:s*}", "params", call->params, "body", is_private ? NULL : body,
+                  "idempotency", first ? call->idempotency : NULL, "stamp", stamp);
+    send_request(call->route, first, request,
+                 !is_private && call->route->flags & ROUTE_RAW ? call->data : NULL, pending);
+}
+
 void call_query(struct call *call, call_query_step *next)
 {
-    /* Paths, patterns and contents are between the client and its sandbox. */
-    bool for_sandbox = call->route->function && (!strcmp(call->route->function, "sandbox_use") ||
-                                                 !strcmp(call->route->function, "command_control"));
-    json_t *kept = description_cache_find(call);
-    json_t *request =
-        json_pack("{s:O,s:O*,s:O*,s:O*}", "params", call->params, "body", for_sandbox ? NULL : call->body,
-                  "idempotency", call->queried ? NULL : call->idempotency, "stamp", json_get(kept, "stamp"));
-    send_request(call->route, !call->queried, request,
-                 !for_sandbox && call->route->flags & ROUTE_RAW ? call->data : NULL,
-                 (struct pending){call, next, false, kept});
+    send_own_request(call->body, NULL, (struct pending){call, .next = next});
+}
+
+void call_query_with(struct call *call, json_t *body, const char *stamp, call_query_done *done, void *arg)
+{
+    send_own_request(body, stamp, (struct pending){call, .done = done, .arg = arg});
 }
 
 void call_query_as(struct call *call, const char *operation, json_t *params, call_query_step *next)
@@ -71,11 +79,11 @@ void call_query_as(struct call *call, const char *operation, json_t *params, cal
         if (json_get(call->params, claims[i]))
             json_object_set(params, claims[i], json_get(call->params, claims[i]));
     send_request(route_named(operation), false, json_pack("{s:o}", "params", params), NULL,
-                 (struct pending){call, next, false, NULL});
+                 (struct pending){call, .next = next});
 }
 
-void call_recheck(struct call *call, call_query_step *next)
+void call_query_recheck(struct call *call, call_query_step *next)
 {
     send_request(call->route, false, json_pack("{s:O,s:b}", "params", call->params, "check_only", true), NULL,
-                 (struct pending){call, next, true, NULL});
+                 (struct pending){call, .next = next, .only_checks = true});
 }

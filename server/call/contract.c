@@ -104,7 +104,7 @@ int contract_open(struct error *err)
     if (dangling)
         return fail(err, "internal", "docs/openapi.yaml has no %s", dangling);
     operations = json_array();
-    for (const struct route *route = routes; route->path; route++) {
+    for (const struct route *route = route_table(); route->path; route++) {
         AUTO_FREE char *method = snake_case(route->method);
         const json_t *operation = json_get(json_get(json_get(document, "paths"), route->path), method);
         if (!(route->flags & ROUTE_FOREIGN) && !json_is(operation, "operationId", route->operation))
@@ -123,12 +123,12 @@ void contract_close(void)
 
 static json_t *parameters_of(const struct route *route)
 {
-    return json_get(json_array_get(operations, route - routes), "params");
+    return json_get(json_array_get(operations, route_index(route)), "params");
 }
 
 json_t *contract_body(const struct route *route)
 {
-    return json_get(json_array_get(operations, route - routes), "body");
+    return json_get(json_array_get(operations, route_index(route)), "body");
 }
 
 struct gathering {

@@ -6,7 +6,8 @@
 #include <string.h>
 
 #define REMEMBER_SECONDS 60
-#define THROTTLE_SECONDS 0.25 /* after the database says rate_limited, it is spared the key's next calls */
+/* After the database says rate_limited, the server refuses the key's calls by itself for this long. */
+#define THROTTLE_SECONDS 0.25
 /* Each of those waits this long for its refusal, so that a client which retries at once is slowed. */
 #define PENALTY_SECONDS 0.05
 
@@ -47,20 +48,31 @@ static void judge(const struct check *check, const struct known_key *key)
         check->next(call);
 }
 
-static void on_authenticated(void *arg, const struct error *err, const struct result *result)
+static int remember(const struct call *call, const struct result *result, struct error *err)
+{
+    static const char what[] = "the database's verdict on a key";
+    const char *tenant_id = "";
+    json_t *tenant; /* null for the operator and for workers */
+    int worker;
+    if (json_parse(result->more, what, err, "{s:o,s:b}", "tenant_id", &tenant, "worker", &worker) ||
+        (!json_is_null(tenant) && json_parse(tenant, what, err, "s", &tenant_id)))
+        return -1;
+    struct known_key *key = slot_of(call);
+    *key = (struct known_key){.worker = worker, .until = loop_now() + REMEMBER_SECONDS};
+    memcpy(key->hash, call->key_hash, sizeof key->hash);
+    snprintf(key->tenant_id, ID_SIZE, "%s", tenant_id);
+    return 0;
+}
+
+static void on_authenticated(void *arg, const struct error *failure, const struct result *result)
 {
     AUTO_FREE struct check *check = arg;
     struct call *call = check->call;
-    if (err) {
-        call_fail(call, err);
-    } else {
-        struct known_key *key = slot_of(call);
-        *key = (struct known_key){.worker = json_flag(result->more, "worker"),
-                                  .until = loop_now() + REMEMBER_SECONDS};
-        memcpy(key->hash, call->key_hash, sizeof key->hash);
-        snprintf(key->tenant_id, ID_SIZE, "%s", json_str(result->more, "tenant_id"));
-        judge(check, key);
-    }
+    struct error err;
+    if (failure || remember(call, result, &err))
+        call_fail(call, failure ? failure : &err);
+    else
+        judge(check, slot_of(call));
     call_release(call);
 }
 

@@ -6,6 +6,23 @@
 #include <event2/http.h>
 #include <string.h>
 
+static const struct route *routes;
+
+void route_use_table(const struct route *table)
+{
+    routes = table;
+}
+
+const struct route *route_table(void)
+{
+    return routes;
+}
+
+size_t route_index(const struct route *route)
+{
+    return route - routes;
+}
+
 json_t *route_decode(const char *text, size_t size)
 {
     AUTO_FREE char *encoded = must(strndup(text, size));

@@ -1,5 +1,5 @@
-/* The route table. A route joins an operation of docs/openapi.yaml, which validates its input, to the SQL
- * function of the same name in schema `op`, which api.call runs once the caller is authorized. */
+/* Routes, and finding them. A route joins an operation of docs/openapi.yaml, which validates its input, to
+ * the SQL function of the same name in schema `op`, which api.call runs once the caller is authorized. */
 #pragma once
 
 #include "paddock/base/error.h"
@@ -17,6 +17,7 @@ enum route_flag {
     ROUTE_UPLOAD = 1 << 5,  /* its handler reads the body, as a stream */
     ROUTE_FOREIGN = 1 << 6, /* it speaks another protocol: its handler validates the input */
     ROUTE_E2B = 1 << 7,     /* its key comes as E2B's clients send it */
+    ROUTE_PRIVATE_BODY = 1 << 8, /* its body is for the sandbox alone, and never goes to the database */
 };
 
 struct route {
@@ -28,8 +29,11 @@ struct route {
     const char *function;              /* NULL: named as the operation */
 };
 
-/* Ends with {0}. */
-extern const struct route routes[];
+/* The table ends with {0}. It must be given before anything else here is used. */
+void route_use_table(const struct route *table);
+const struct route *route_table(void);
+/* A route's place in the table. */
+size_t route_index(const struct route *route);
 
 #define ROUTE_ALLOWED_SIZE 64
 

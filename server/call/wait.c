@@ -5,9 +5,10 @@
 
 struct wait {
     struct call *call;
+    struct call_hook hook;
     struct pubsub_listener topic, authority;
     struct timer *timer;
-    bool woken, doubted;
+    bool woken, access_changed;
     json_t *news;
     void (*next)(struct call *call, json_t *news);
 };
@@ -24,7 +25,7 @@ static void on_wake(void *arg, json_t *news)
 
 static void on_authority(void *arg, json_t *news)
 {
-    ((struct wait *)arg)->doubted = true;
+    ((struct wait *)arg)->access_changed = true;
     on_wake(arg, NULL);
 }
 
@@ -32,10 +33,20 @@ static void on_timer(void *arg)
 {
     struct wait *wait = arg;
     json_auto_t *news = TAKE(wait->news);
-    /* News would skip the query that authorizes the call afresh. */
-    bool doubted = wait->doubted;
-    wait->woken = wait->doubted = false;
-    TAKE(wait->next)(wait->call, doubted ? NULL : news);
+    /* A step that gets news may answer without a query. If keys or roles have changed it gets none, so that
+     * it queries, and the call is authorized again. */
+    bool access_changed = wait->access_changed;
+    wait->woken = wait->access_changed = false;
+    TAKE(wait->next)(wait->call, access_changed ? NULL : news);
+}
+
+static void on_gone(struct call *call)
+{
+    AUTO_FREE struct wait *wait = TAKE(call->wait);
+    pubsub_leave(&wait->topic);
+    pubsub_leave(&wait->authority);
+    timer_free(wait->timer);
+    json_decref(wait->news);
 }
 
 static struct wait *wait_of(struct call *call)
@@ -44,9 +55,11 @@ static struct wait *wait_of(struct call *call)
         return call->wait;
     struct wait *wait = call->wait = xcalloc(sizeof *wait);
     *wait = (struct wait){.call = call,
+                          .hook = {.on_gone = on_gone},
                           .topic = {.on_wake = on_wake, .arg = wait},
                           .authority = {.on_wake = on_authority, .arg = wait},
                           .timer = timer_new(on_timer, wait)};
+    call_add_hook(call, &wait->hook);
     pubsub_listen(&wait->authority, "auth", call->tenant_id);
     return wait;
 }
@@ -71,15 +84,4 @@ double wait_left(const struct call *call, double fallback)
 {
     const json_t *seconds = json_get(call->params, "wait");
     return call->started + (seconds ? json_number_value(seconds) : fallback) - loop_now();
-}
-
-void wait_free(struct wait *wait)
-{
-    if (!wait)
-        return;
-    pubsub_leave(&wait->topic);
-    pubsub_leave(&wait->authority);
-    timer_free(wait->timer);
-    json_decref(wait->news);
-    free(wait);
 }

@@ -11,4 +11,3 @@ void wait_listen(struct call *call, const char *kind, const char *id);
 void wait_for(struct call *call, double seconds, void (*next)(struct call *call, json_t *news));
 /* The seconds left of the call's `wait` parameter, or of `fallback`. */
 double wait_left(const struct call *call, double fallback);
-void wait_free(struct wait *wait);

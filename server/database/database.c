@@ -1,6 +1,7 @@
 #include "server/database/database.h"
 
 #include "paddock/base/file.h"
+#include "paddock/base/id.h"
 #include "paddock/base/json.h"
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
@@ -8,8 +9,6 @@
 #include "paddock/net/database_url.h"
 #include "server/database/fair_queue.h"
 #include "server/database/postgres.h"
-#include "server/database/pubsub.h"
-#include "server/workers/worker_call.h"
 
 #include <string.h>
 
@@ -17,7 +16,7 @@
 #define DEADLOCK_TRIES 5
 
 struct query {
-    struct fair_queue_item item; /* first, so that the two pointers are the same */
+    struct fair_queue_item item; /* first, so that an item can be cast to its query */
     const char *function;
     char *request;
     void *data;
@@ -41,9 +40,13 @@ static struct timer *pump;
 static TAILQ_HEAD(, fair_queue_item) overflow = TAILQ_HEAD_INITIALIZER(overflow);
 static double down_since;
 static bool refused;
+static struct database_topic_events topic_events;
+static database_poke *on_poke;
 
 static const struct error unavailable = {"database_unavailable",
                                          "The server cannot reach its database. Try again shortly."};
+static const struct error refusal = {"internal",
+                                     "The database refused the request. The server's log says why."};
 
 static void finish(struct query *query, const struct error *err, const struct result *result)
 {
@@ -95,6 +98,7 @@ static void start_queries(void)
     }
 }
 
+/* Fails the queries that found their lane full and, once an outage has lasted too long, all the others. */
 static void fail_hopeless(void *arg)
 {
     struct fair_queue_item *item;
@@ -117,6 +121,10 @@ void database_call(const char *lane, const char *function, json_t *request, cons
                    database_done *done, void *arg)
 {
     struct query *query = query_new(function, request, done, arg);
+    if (!pump) {
+        finish(query, &unavailable, NULL);
+        return;
+    }
     if (data)
         query->data = memcpy(must(malloc(size + 1)), data, query->size = size);
     bool added = fair_queue_add(lane, &query->item);
@@ -127,28 +135,46 @@ void database_call(const char *lane, const char *function, json_t *request, cons
     start_queries();
 }
 
-/* See paddock.effect. */
-static void carry_out(const char *effects, json_t *policy)
+/* `address` is "ID:URL". A poke only saves time, so a bad one does not fail a call that has committed. */
+static void pass_poke(char *address, json_t *policy)
 {
-    AUTO_FREE char *copy = xstrdup(effects);
+    const char *worker_id = strsep(&address, ":");
+    if (strlen(worker_id) == ID_SIZE - 1 && address && *address)
+        on_poke(worker_id, address, policy);
+    else
+        log_error("the database asked for a poke that lacks a worker's id or URL");
+}
+
+/* Passes on what a committed transaction asked for with paddock.effect. */
+static void pass_effects(const struct result *result)
+{
+    AUTO_FREE char *copy = result->effects ? xstrdup(result->effects) : NULL;
     for (char *rest = copy, *effect; (effect = strsep(&rest, " "));) {
         if (!strncmp(effect, "poke:", 5))
-            worker_poke(effect + 5, policy);
+            pass_poke(effect + 5, result->poke_policy);
         else if (*effect)
-            pubsub_publish(effect);
+            topic_events.on_changed(effect);
     }
 }
 
 static void deliver(struct query *query, const PGresult *rows)
 {
     /* Binary jsonb is a version byte, then the text. */
-    json_auto_t *reply = json_loadb(PQgetvalue(rows, 0, 0) + 1, PQgetlength(rows, 0, 0) - 1, 0, NULL);
-    struct result result = {(int)json_int(reply, "status"), json_get(reply, "body"), json_get(reply, "more"),
-                            (unsigned char *)PQgetvalue(rows, 0, 1), PQgetlength(rows, 0, 1)};
+    json_auto_t *answer = json_loadb(PQgetvalue(rows, 0, 0) + 1, PQgetlength(rows, 0, 0) - 1, 0, NULL);
     struct error err = {"invalid_request",
                         "A stored value holds a number that is too large for the server to read."};
-    carry_out(json_str(reply, "effects"), json_get(result.more, "with_poke"));
-    finish(query, !reply || error_from_json(result.more, &err) ? &err : NULL, &result);
+    struct result result;
+    if (!answer) {
+        finish(query, &err, NULL);
+    } else if (result_parse(answer, &result, &err)) {
+        log_error("api.%s: %s", query->function, err.detail);
+        finish(query, &refusal, NULL);
+    } else {
+        result.data = (unsigned char *)PQgetvalue(rows, 0, 1);
+        result.size = PQgetlength(rows, 0, 1);
+        pass_effects(&result);
+        finish(query, error_from_json(result.more, &err) ? &err : NULL, &result);
+    }
 }
 
 static void on_failure(struct connection *connection, struct query *query, const PGresult *rows)
@@ -163,15 +189,11 @@ static void on_failure(struct connection *connection, struct query *query, const
                json_pack("{s:s,s:s?}", "sqlstate", state, "where", PQresultErrorField(rows, PG_DIAG_CONTEXT)),
                "api.%s: %s", query->function, message ? message : "failed");
     bool demoted = !strcmp(state, "25006");
-    /* Connections, rollbacks, resources, shutdowns and I/O; the rest is our own fault. */
+    /* Failures of connections, rollbacks, resources, shutdowns and I/O pass. Any other is a bug of ours. */
     bool passing = demoted || !strncmp(state, "08", 2) || !strncmp(state, "40", 2) || state[0] == '5';
     if (demoted || (passing && !connection->usable))
         postgres_reset(connection->postgres, "it cannot take writes");
-    finish(query,
-           passing
-               ? &unavailable
-               : &(struct error){"internal", "The database refused the request. The server's log says why."},
-           NULL);
+    finish(query, passing ? &unavailable : &refusal, NULL);
 }
 
 static void on_result(void *arg, const PGresult *rows)
@@ -201,7 +223,7 @@ static void on_listener_connected(void *arg)
 static void on_listener_result(void *arg, const PGresult *rows)
 {
     if (rows)
-        pubsub_wake_all(); /* hints may have been missed */
+        topic_events.on_listening();
 }
 
 static int check_hello(const struct error *failure, const json_t *hello, struct error *err)
@@ -249,9 +271,10 @@ static void on_hello(void *arg, const struct error *failure, const struct result
     if (listener)
         return;
     listen_statement = xprintf("listen %s", json_str(result->more, "channel"));
-    listener =
-        postgres_new(settings.listen_url ? settings.listen_url : settings.url,
-                     &(struct postgres_events){on_listener_connected, on_listener_result, pubsub_hear}, NULL);
+    listener = postgres_new(
+        settings.listen_url ? settings.listen_url : settings.url,
+        &(struct postgres_events){on_listener_connected, on_listener_result, topic_events.on_notification},
+        NULL);
 }
 
 static void on_connected(void *arg)
@@ -259,6 +282,16 @@ static void on_connected(void *arg)
     struct connection *connection = arg;
     json_t *request = json_pack("{s:i}", "backend", postgres_backend(connection->postgres));
     send_query(connection, query_new("hello", request, on_hello, connection));
+}
+
+void database_on_topics(const struct database_topic_events *events)
+{
+    topic_events = *events;
+}
+
+void database_on_poke(database_poke *handler)
+{
+    on_poke = handler;
 }
 
 int database_open(const struct database_settings *wanted, struct error *err)
@@ -300,5 +333,5 @@ void database_close(void)
     fail_hopeless(NULL);
     postgres_free(listener);
     free(listen_statement);
-    timer_free(pump);
+    timer_free(TAKE(pump));
 }

@@ -3,17 +3,9 @@
 #pragma once
 
 #include "paddock/base/error.h"
+#include "server/database/result.h"
 
 #include <stdbool.h>
-
-/* What a function gave. All of it is borrowed. */
-struct result {
-    int status;
-    json_t *body; /* the public answer; with an error, more members for the problem document */
-    json_t *more; /* for the handler: `worker` and `sandbox` if the call may use one, and so on */
-    const unsigned char *data;
-    size_t size;
-};
 
 struct database_settings {
     const char *url;
@@ -28,9 +20,22 @@ struct database_settings {
 /* `err` is NULL on success. `result` never is. */
 typedef void database_done(void *arg, const struct error *err, const struct result *result);
 
+/* What the database says of topics, such as "command:ID". */
+struct database_topic_events {
+    void (*on_changed)(const char *topic);        /* by a transaction of this server's */
+    void (*on_notification)(const char *payload); /* from any server's api.notify */
+    void (*on_listening)(void);                   /* notifications may have been missed before this */
+};
+/* A transaction left orders for a worker. `policy` is borrowed, and may be NULL. */
+typedef void database_poke(const char *worker_id, const char *url, json_t *policy);
+
+/* Both must be registered before database_open. */
+void database_on_topics(const struct database_topic_events *events);
+void database_on_poke(database_poke *handler);
+
 MUST_CHECK int database_open(const struct database_settings *settings, struct error *err);
 /* Takes `request` and copies the data. `done`, which may be NULL, is called once, on a later turn of the
- * loop. */
+ * loop; after database_close, at once. */
 void database_call(const char *lane, const char *function, json_t *request, const void *data, size_t size,
                    database_done *done, void *arg);
 bool database_is_up(void);

@@ -2,6 +2,7 @@
 
 #include "paddock/base/id.h"
 #include "paddock/base/json.h"
+#include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/map.h"
 #include "server/database/database.h"
@@ -64,14 +65,15 @@ void pubsub_wake(const char *name, json_t *news)
         listener->on_wake(listener->arg, news);
 }
 
-void pubsub_wake_all(void)
+static void wake_all(void)
 {
     struct topic *topic;
     TAILQ_FOREACH (topic, &all, link)
         pubsub_wake(topic->name, NULL);
 }
 
-void pubsub_publish(const char *topic)
+/* Wakes listeners on every server. */
+static void publish(const char *topic)
 {
     pubsub_wake(topic, NULL);
     if (json_object_size(unsent) < UNSENT_MAX)
@@ -79,7 +81,8 @@ void pubsub_publish(const char *topic)
     timer_within(notifier, COALESCE_SECONDS);
 }
 
-void pubsub_hear(const char *payload)
+/* A notification is "SERVER TOPIC". This server has woken its listeners for its own already. */
+static void hear(const char *payload)
 {
     const char *space = strchr(payload, ' ');
     if (space && strncmp(payload, server_id, ID_SIZE - 1) != 0)
@@ -93,17 +96,24 @@ static void notify(void *arg)
     unsent = json_object();
 }
 
-static void on_changes(void *arg, const struct error *err, const struct result *result)
+static void on_changes(void *arg, const struct error *failure, const struct result *result)
 {
     size_t i;
-    json_t *topic;
+    const char *seen;
+    json_t *changed, *topic;
+    struct error err;
     timer_set(poller, POLL_SECONDS);
-    if (err)
+    if (failure)
         return;
+    if (json_parse(result->more, "the list of changed topics", &err, "{s:s,s:[],s:o}", "snapshot", &seen,
+                   "topics", "topics", &changed)) {
+        log_error("%s", err.detail);
+        return;
+    }
     json_decref(snapshot);
-    snapshot = json_incref(json_get(result->more, "snapshot"));
-    json_array_foreach (json_get(result->more, "topics"), i, topic)
-        if (json_is_string(topic))
+    snapshot = json_string(seen);
+    json_array_foreach (changed, i, topic)
+        if (json_is_string(topic)) /* an event that has no topic of its own gives null */
             pubsub_wake(json_string_value(topic), NULL);
 }
 
@@ -115,6 +125,7 @@ static void poll_changes(void *arg)
 
 void pubsub_open(void)
 {
+    database_on_topics(&(struct database_topic_events){publish, hear, wake_all});
     id_random(server_id);
     unsent = json_object();
     notifier = timer_new(notify, NULL);

@@ -20,10 +20,6 @@ void pubsub_close(void);
 void pubsub_listen(struct pubsub_listener *listener, const char *kind, const char *id);
 void pubsub_leave(struct pubsub_listener *listener);
 
-/* Wakes listeners on every server. */
-void pubsub_publish(const char *topic);
-/* These wake listeners on this server alone. */
+/* Wakes the listeners on this server alone. The topics that a transaction names wake those on every server.
+ */
 void pubsub_wake(const char *topic, json_t *news);
-void pubsub_wake_all(void);
-/* A notification from the database. */
-void pubsub_hear(const char *payload);

@@ -1,10 +1,11 @@
-/* How workers reach packs: the URLs that they are given, and the serving of those of a local store. */
+#include "server/store/packs.h"
+
 #include "paddock/base/loop.h"
 #include "paddock/http/fetch.h"
 #include "paddock/manifest/manifest.h"
-#include "server/api/snapshots/snapshots.h"
 #include "server/call/range.h"
 #include "server/store/offload.h"
+#include "server/store/store.h"
 
 #include <string.h>
 
@@ -19,30 +20,44 @@ struct transfer {
 };
 
 static size_t transfers;
-/* The last pack's block waits a while for the next: touching fresh pages costs more than filling them. */
+/* The last upload's buffer is kept a while for the next, since faulting in new pages costs more than the
+ * copy. */
 static char *spare;
 static bool spare_is_timed;
 
-static json_t *url_of(const char *method, const json_t *key)
+static json_t *url_of(const char *method, const char *key)
 {
-    AUTO_FREE char *url = store_url(method, json_string_value(key));
+    AUTO_FREE char *url = store_url(method, key);
     return json_string(url);
 }
 
-void snapshots_answer_worker(struct call *call, const struct result *result)
+/* Adds the `url` of the pack to `upload`, and puts URLs in place of the keys in `packs`. */
+static int add_urls(json_t *body, struct error *err)
 {
-    const json_t *upload = json_get(result->body, "upload");
-    json_t *packs = json_get(result->body, "packs");
-    struct error err;
-    if ((upload || packs) && store_require(&err)) {
-        call_fail(call, &err);
-        return;
-    }
+    const char *upload = NULL, *key;
+    json_t *packs = NULL;
+    if (body && json_parse(body, "the answer for a worker's job", err, "{s?s,s?[],s?o}", "upload", &upload,
+                           "packs", "packs", &packs))
+        return -1;
+    if ((upload || packs) && store_require(err))
+        return -1;
     if (upload)
-        json_object_set_new(result->body, "url", url_of("PUT", upload));
-    for (size_t i = 0; i < json_array_size(packs); i++)
-        json_array_set_new(packs, i, url_of("GET", json_array_get(packs, i)));
-    call_reply_result(call, result);
+        json_object_set_new(body, "url", url_of("PUT", upload));
+    for (size_t i = 0; i < json_array_size(packs); i++) {
+        if (json_parse(json_array_get(packs, i), "a pack's key", err, "s", &key))
+            return -1;
+        json_array_set_new(packs, i, url_of("GET", key));
+    }
+    return 0;
+}
+
+void packs_answer_worker(struct call *call, const struct result *result)
+{
+    struct error err;
+    if (add_urls(result->body, &err))
+        call_fail(call, &err);
+    else
+        call_reply_result(call, result);
 }
 
 static void drop_spare(int fd, short what, void *arg)
@@ -161,7 +176,7 @@ static void begin(struct call *call, char *key)
     }
 }
 
-bool snapshots_serve_store(struct call *call)
+bool packs_receive(struct call *call)
 {
     if (strncmp(http_path(call->http), STORE_LOCAL_PATH, strlen(STORE_LOCAL_PATH)) != 0)
         return false;

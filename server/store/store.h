@@ -13,6 +13,7 @@ struct store_settings {
     const char *region, *access_key, *secret_key;
 };
 
+/* Call it before the server gives up root; `user` is who it will become, or NULL. */
 MUST_CHECK int store_open(const struct store_settings *settings, const char *user, struct error *err);
 void store_close(void);
 /* Fails, naming the setting, if the server has no store. */

@@ -5,21 +5,28 @@
 
 #define DESCRIPTION_MAX (8 * KIB)
 
-static json_t *slots[2048];
+static struct description slots[2048];
 
-static json_t **slot_of(const struct call *call)
+static struct description *slot_of(const struct call *call)
 {
     const char *scope = json_str(call->params, "scope");
     uLong sum = crc32(crc32(0, (const Bytef *)call->tenant_id, ID_SIZE), (const Bytef *)scope, strlen(scope));
     return &slots[sum % COUNT(slots)];
 }
 
-json_t *description_cache_find(const struct call *call)
+struct description description_cache_find(const struct call *call)
 {
-    return call->route->flags & ROUTE_OWNED ? json_incref(*slot_of(call)) : NULL;
+    const struct description *slot = slot_of(call);
+    return (struct description){json_incref(slot->stamp), json_incref(slot->sandbox)};
 }
 
-/* The time that a grant has left is out of date at once. */
+void description_cache_release(struct description *description)
+{
+    json_decref(TAKE(description->stamp));
+    json_decref(TAKE(description->sandbox));
+}
+
+/* A description with a temporary grant says how many seconds it has left, which is soon untrue. */
 static bool may_keep(const json_t *sandbox)
 {
     size_t i;
@@ -30,25 +37,16 @@ static bool may_keep(const json_t *sandbox)
     return json_dumpb(sandbox, NULL, 0, JSON_COMPACT) <= DESCRIPTION_MAX;
 }
 
-void description_cache_complete(const struct call *call, const json_t *kept, json_t *more)
+void description_cache_put(const struct call *call, const char *stamp, json_t *sandbox)
 {
-    if (!json_get(more, "as_of"))
-        return;
-    json_t *fresh = json_get(more, "sandbox");
-    if (fresh) {
-        json_t **slot = slot_of(call);
-        json_decref(*slot);
-        *slot = may_keep(fresh) ? json_pack("{s:O,s:O}", "stamp", json_get(more, "stamp"), "sandbox", fresh)
-                                : NULL;
-    }
-    json_t *own = must(json_copy(fresh ? fresh : json_get(kept, "sandbox")));
-    json_object_set_new(own, "env", json_copy(json_get(own, "env")));
-    json_object_set(own, "as_of", json_get(more, "as_of"));
-    json_object_set_new(more, "sandbox", own);
+    struct description *slot = slot_of(call);
+    description_cache_release(slot);
+    if (may_keep(sandbox))
+        *slot = (struct description){json_string(stamp), json_incref(sandbox)};
 }
 
 void description_cache_close(void)
 {
     for (size_t i = 0; i < COUNT(slots); i++)
-        json_decref(TAKE(slots[i]));
+        description_cache_release(&slots[i]);
 }

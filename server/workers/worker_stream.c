@@ -151,36 +151,34 @@ static void dial(void *arg)
         give_up_or_retry(opening);
 }
 
-void worker_stream_open(struct call *call, const struct result *admitted, json_t *request,
+void worker_stream_open(struct call *call, const struct admission *admission, json_t *request,
                         void (*next)(struct call *call, struct bufferevent *stream))
 {
-    const json_t *worker = json_get(admitted->more, "worker");
-    if (!json_get(worker, "url")) {
+    const struct worker_address *worker = &admission->worker;
+    if (!worker->url) {
         call_fail(call, &worker_revoked);
         return;
     }
-    if (!plaintext_permits_url(json_str(worker, "url"))) {
+    if (!plaintext_permits_url(worker->url)) {
         call_refuse(call, "worker_unavailable",
                     "The scope's worker is off loopback and has no TLS. Give it a certificate, or give the "
                     "server --allow-plaintext.");
         return;
     }
-    json_t *sandbox = worker_sandbox(call, admitted);
-    if (!sandbox)
-        return;
     struct opening *opening = xcalloc(sizeof *opening);
     *opening = (struct opening){.call = call,
-                                .url = evhttp_uri_parse(json_str(worker, "url")),
-                                .first_frame = json_pack("{s:O,s:O}", "sandbox", sandbox, "request", request),
+                                .url = evhttp_uri_parse(worker->url),
+                                .first_frame =
+                                    json_pack("{s:O,s:O}", "sandbox", admission->sandbox, "request", request),
                                 .retry = timer_new(dial, opening),
                                 .next = next};
-    worker_token(json_str(worker, "id"), opening->token);
+    worker_token(worker->id, opening->token);
     call_hold(call);
     access_watch_start(call);
     if (!opening->url || !evhttp_uri_get_host(opening->url) || !evhttp_uri_get_scheme(opening->url)) {
         give_up_or_retry(opening);
         return;
     }
-    opening->give_up = loop_now() + (json_flag(worker, "up") ? WORKER_PATIENCE_SECONDS : 0);
+    opening->give_up = loop_now() + (worker->up ? WORKER_PATIENCE_SECONDS : 0);
     dial(opening);
 }

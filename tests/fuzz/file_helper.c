@@ -1,10 +1,10 @@
 /* What a hostile helper sends to the server's file handlers. The first byte picks the handler and the second
  * the size of each read. The call plumbing is replaced, to check what the handlers ask of it. */
-/* Links: server/api/files/helper.c server/api/files/queries.c server/api/files/download.c
- * server/api/files/upload.c */
-/* Links: server/call/range.c server/api/files/shape.c */
+/* Links: server/api/files/helper.c server/api/files/queries.c server/api/files/download.c */
+/* Links: server/api/files/upload.c server/api/files/shape.c server/call/range.c */
 #include "paddock/base/loop.h"
 #include "server/api/files/files.h"
+#include "server/workers/admission_query.h"
 #include "server/workers/worker_stream.h"
 
 static call_step *const handlers[] = {
@@ -19,12 +19,12 @@ void *call_state(struct call *call, size_t size, call_step *clear)
     return call->state = xcalloc(size);
 }
 
-void call_query(struct call *call, call_query_step *next)
+void admission_query(struct call *call, json_t *body, const struct admission_steps *steps)
 {
-    next(call, &(struct result){0});
+    steps->on_admitted(call, &(struct admission){0}, &(struct result){0});
 }
 
-void worker_stream_open(struct call *call, const struct result *admitted, json_t *request,
+void worker_stream_open(struct call *call, const struct admission *admission, json_t *request,
                         void (*next)(struct call *call, struct bufferevent *stream))
 {
     struct bufferevent *pair[2];

@@ -1,6 +1,8 @@
 /* From an E2B request to the input of a native operation. */
 #include "server/adapters/e2b/adapter.h"
 
+#include "server/call/call_sub.h"
+
 #include <string.h>
 
 json_t *e2b_params(const struct call *call, json_t *params)

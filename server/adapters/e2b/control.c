@@ -1,5 +1,6 @@
 /* Finding running processes by pid, and acting on them. */
 #include "server/adapters/e2b/adapter.h"
+#include "server/call/call_sub.h"
 
 #include <string.h>
 

@@ -1,5 +1,6 @@
 /* The file calls that answer at once, and downloads. */
 #include "server/adapters/e2b/adapter.h"
+#include "server/call/call_start.h"
 
 #include <string.h>
 

@@ -1,6 +1,7 @@
 /* StreamInput: a request of many frames, the first naming a process and the rest carrying its input. */
 #include "server/adapters/e2b/adapter.h"
 #include "server/adapters/e2b/envelope.h"
+#include "server/call/call_sub.h"
 
 /* A frame is held until it is whole. A small one is always taken; the others share a budget. */
 #define SMALL_FRAME (256 * KIB)

@@ -1,5 +1,6 @@
 /* Starting a process and following it. The call's `params` keep its command's record as `command`. */
 #include "server/adapters/e2b/adapter.h"
+#include "server/call/call_sub.h"
 
 #include <string.h>
 

@@ -3,6 +3,7 @@
 #include "server/adapters/e2b/multipart.h"
 
 #include "server/api/files/helper.h"
+#include "server/call/call_sub.h"
 
 #include <string.h>
 #include <zlib.h>

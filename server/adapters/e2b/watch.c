@@ -1,6 +1,8 @@
 /* Watching a folder, as a stream. */
 #include "server/adapters/e2b/watch.h"
 
+#include "server/call/call_sub.h"
+
 #include <ctype.h>
 #include <string.h>
 

@@ -106,9 +106,7 @@ static void start_watcher(struct call *call, const struct error *err, json_t *fo
                                 .forget = timer_new(forget, watcher)};
     call_hold(call);
     id_random(watcher->id);
-    memcpy(parent->request_id, call->request_id, sizeof call->request_id);
-    memcpy(parent->key_hash, call->key_hash, sizeof call->key_hash);
-    memcpy(parent->tenant_id, call->tenant_id, sizeof call->tenant_id);
+    call_inherit(parent, call);
     parent->paid = call->paid;
     json_object_set(parent->params, "scope", json_get(call->params, "scope"));
     TAILQ_INSERT_TAIL(&watchers, watcher, link);

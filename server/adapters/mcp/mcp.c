@@ -1,6 +1,7 @@
 #include "server/adapters/mcp/mcp.h"
 
 #include "server/adapters/mcp/tools.h"
+#include "server/call/call_sub.h"
 
 #include <string.h>
 
@@ -8,23 +9,10 @@ enum { PARSE_ERROR = -32700, INVALID_REQUEST = -32600, METHOD_NOT_FOUND = -32601
 
 static const char *const versions[] = {"2025-11-25", "2025-06-18", "2025-03-26"};
 
-struct exchange {
-    struct tool_run run;
-    json_t *message;
-};
-
-static void clear(struct call *call)
-{
-    struct exchange *exchange = call->state;
-    tools_clear(&exchange->run);
-    json_decref(exchange->message);
-}
-
 /* Takes `value`. */
 static void answer(struct call *call, int status, const char *member, json_t *value)
 {
-    struct exchange *exchange = call->state;
-    json_t *id = json_get(exchange->message, "id");
+    json_t *id = json_get(call->body, "id");
     json_auto_t *reply = json_pack("{s:s,s:O?,s:o}", "jsonrpc", "2.0", "id",
                                    json_is_string(id) || json_is_number(id) ? id : NULL, member, value);
     call_reply(call, status, reply);
@@ -60,17 +48,14 @@ static json_t *introduce(const json_t *params)
 
 static void call_tool(struct call *call, const json_t *params, const json_t *caller)
 {
-    struct tool_run *run = &((struct exchange *)call->state)->run;
     json_t *arguments = json_get(params, "arguments");
-    run->tool = tools_find(json_str(params, "name"));
-    if (!run->tool) {
+    const struct tool *tool = tools_find(json_str(params, "name"));
+    if (!tool) {
         answer_error(call, 200, INVALID_PARAMS, "There is no such tool; tools/list names them.");
     } else if (arguments && !json_is_object(arguments)) {
         answer_error(call, 200, INVALID_PARAMS, "A tool's arguments are an object.");
     } else {
-        run->arguments = arguments ? json_incref(arguments) : json_object();
-        run->done = answer_result;
-        tools_run(call, caller);
+        tools_run(call, tool, arguments, caller, answer_result);
     }
 }
 
@@ -96,16 +81,15 @@ static void dispatch(struct call *call, const json_t *message, const json_t *cal
 
 static void on_caller(struct call *call, const struct error *err, json_t *caller)
 {
-    struct exchange *exchange = call->state;
     if (err) {
         call_fail(call, err);
         return;
     }
     size_t size = evbuffer_get_length(call->data);
-    const json_t *message = exchange->message = size
-                                                    ? json_loadb((char *)evbuffer_pullup(call->data, -1),
-                                                                 size, JSON_ALLOW_NUL | JSON_DECODE_ANY, NULL)
-                                                    : NULL;
+    json_auto_t *message = size ? json_loadb((char *)evbuffer_pullup(call->data, -1), size,
+                                             JSON_ALLOW_NUL | JSON_DECODE_ANY, NULL)
+                                : NULL;
+    json_object_update(call->body, message); /* for the answer, which repeats its id */
     const json_t *id = json_object_get(message, "id");
     bool is_response = json_object_get(message, "result") || json_object_get(message, "error");
     if (!message)
@@ -129,7 +113,6 @@ static bool is_foreign(const struct http_request *http)
 void mcp_handle(struct call *call)
 {
     static const struct call_sink sink = {.on_reply = on_caller};
-    call_state(call, sizeof(struct exchange), clear);
     http_watch(call->http);
     if (is_foreign(call->http))
         call_refuse(call, "forbidden",

@@ -1,6 +1,7 @@
 #include "server/adapters/mcp/tools.h"
 
 #include "paddock/base/embedded.h"
+#include "server/call/call_sub.h"
 
 #include <string.h>
 
@@ -12,6 +13,25 @@ struct tool {
     call_step *run;
     bool by_command; /* it names a command, and so needs no scope */
 };
+
+/* One tool call. */
+struct tool_run {
+    const struct tool *tool;
+    json_t *arguments;
+    json_t *params;  /* the scope and the owner, for every sub-call */
+    json_t *started; /* the record of the command that run_command has started */
+    double wait_seconds;
+    bool bound_owner;
+    void (*done)(struct call *call, json_t *result); /* takes the result */
+};
+
+static void clear(struct call *call)
+{
+    struct tool_run *run = call->state;
+    json_decref(run->arguments);
+    json_decref(run->params);
+    json_decref(run->started);
+}
 
 static void finish(struct call *call, const struct error *err, json_t *body)
 {
@@ -89,7 +109,7 @@ static void run_on_command(struct call *call)
         refuse(call, "command_id is missing. Give the one that run_command returned.");
 }
 
-/* A model that is told of a failure tries again, so a command that started is told as running. */
+/* If the wait failed, the command is reported as running. A model that saw a failure would run it again. */
 static void on_awaited(struct call *call, const struct error *err, json_t *record)
 {
     finish_command(call, NULL, err ? ((struct tool_run *)call->state)->started : record);
@@ -190,10 +210,13 @@ static json_t *claims_of(const struct http_request *http)
     return params;
 }
 
-void tools_run(struct call *call, const json_t *caller)
+void tools_run(struct call *call, const struct tool *tool, json_t *arguments, const json_t *caller,
+               void (*done)(struct call *call, json_t *result))
 {
     static const struct call_sink sink = {.on_reply = on_scope};
-    struct tool_run *run = call->state;
+    struct tool_run *run = call_state(call, sizeof *run, clear);
+    *run = (struct tool_run){
+        .tool = tool, .arguments = arguments ? json_incref(arguments) : json_object(), .done = done};
     drop_nulls(run->arguments);
     json_auto_t *scope = json_take(run->arguments, "scope_id");
     json_auto_t *thread = json_take(run->arguments, "thread_id");
@@ -216,11 +239,4 @@ void tools_run(struct call *call, const json_t *caller)
         run->tool->run(call);
     else
         refuse(call, "Say where: give thread_id (any name for this conversation) or scope_id.");
-}
-
-void tools_clear(struct tool_run *run)
-{
-    json_decref(run->arguments);
-    json_decref(run->params);
-    json_decref(run->started);
 }

@@ -1,6 +1,8 @@
 /* Acting on a running command. */
 #include "server/api/commands/commands.h"
 
+#include "server/api/commands/record.h"
+#include "server/call/call_query.h"
 #include "server/call/wait.h"
 #include "server/workers/worker_call.h"
 
@@ -19,26 +21,46 @@ static void on_pid_recorded(void *call, const struct error *err, const struct re
     call_release(call);
 }
 
+static void record_pid(struct call *call, const json_t *answer)
+{
+    json_int_t pid;
+    struct error err;
+    if (json_parse(answer, "the worker's answer", &err, "{s:I}", "pid", &pid)) {
+        call_fail(call, &err);
+        return;
+    }
+    call_hold(call);
+    database_call(call->tenant_id, "command_pid",
+                  json_pack("{s:s,s:s,s:I}", "tenant_id", call->tenant_id, "id", json_str(call->params, "id"),
+                            "pid", pid),
+                  NULL, 0, on_pid_recorded, call);
+}
+
 static void on_done(struct call *call, const struct http_reply *reply)
 {
-    if (!reply->body) {
+    if (!reply->body)
         call_fail(call, &reply->error);
-    } else if (json_is(call->body, "op", "pid")) {
-        call_hold(call);
-        database_call(call->tenant_id, "command_pid",
-                      json_pack("{s:s,s:s,s:I}", "tenant_id", call->tenant_id, "id",
-                                json_str(call->params, "id"), "pid", json_int(reply->body, "pid")),
-                      NULL, 0, on_pid_recorded, call);
-    } else {
+    else if (json_is(call->body, "op", "pid"))
+        record_pid(call, reply->body);
+    else
         call_reply(call, 204, NULL);
-    }
 }
 
 static void on_allowed(struct call *call, const struct result *result)
 {
-    json_object_update_new(call->body, json_pack("{s:O,s:O}", "id", json_get(call->params, "id"), "scope_id",
-                                                 json_get(result->more, "scope_id")));
-    worker_call(call, json_get(result->more, "worker"), "/control", json_incref(call->body),
+    const char *scope_id;
+    json_t *address;
+    struct worker_address worker;
+    struct error err;
+    if (json_parse(result->more, "a running command's place", &err, "{s:s,s:o}", "scope_id", &scope_id,
+                   "worker", &address) ||
+        worker_address_parse(address, &worker, &err)) {
+        call_fail(call, &err);
+        return;
+    }
+    json_object_update_new(call->body,
+                           json_pack("{s:O,s:s}", "id", json_get(call->params, "id"), "scope_id", scope_id));
+    worker_call(call, &worker, "/control", json_incref(call->body),
                 call->data ? evbuffer_pullup(call->data, -1) : NULL,
                 call->data ? evbuffer_get_length(call->data) : 0, on_done);
 }
@@ -58,7 +80,7 @@ void commands_stdin(struct call *call)
         control(call, "stdin");
 }
 
-/* 0 if it is none. */
+/* 0 if the value names no signal. */
 static int signal_number(const json_t *value)
 {
     const char *name = json_string_value(value);
@@ -101,7 +123,11 @@ static void look_for_end(struct call *call, json_t *news);
  */
 static void on_looked(struct call *call, const struct result *result)
 {
-    if (json_is(result->body, "state", "running") && wait_left(call, CANCEL_SECONDS) > 0)
+    struct record record;
+    struct error err;
+    if (record_parse(result->body, &record, &err))
+        call_fail(call, &err);
+    else if (record.running && wait_left(call, CANCEL_SECONDS) > 0)
         wait_for(call, wait_left(call, CANCEL_SECONDS), look_for_end);
     else
         call_reply_result(call, result);

@@ -3,7 +3,10 @@
 
 #include "server/api/commands/display.h"
 #include "server/api/commands/follow.h"
+#include "server/api/commands/follower.h"
+#include "server/api/commands/record.h"
 #include "server/call/wait.h"
+#include "server/workers/admission_query.h"
 #include "server/workers/worker_call.h"
 
 #include <math.h>
@@ -12,25 +15,11 @@
 #define STDIN_MAX (8 * MIB)
 #define ARGUMENT_MAX 131071 /* Linux's */
 
-/* What goes to the worker and never to the database. */
-struct unrecorded {
-    json_t *request;
-    void *input;
-    size_t size;
-};
-
 static const char *server_url;
 
 void commands_use_url(const char *own_url)
 {
     server_url = own_url;
-}
-
-static void clear(struct call *call)
-{
-    struct unrecorded *kept = call->state;
-    json_decref(kept->request);
-    free(kept->input);
 }
 
 static void answer(struct call *call, bool may_have_ended)
@@ -56,7 +45,8 @@ struct refusal {
 static void on_marked_failed(void *arg, const struct error *err, const struct result *result)
 {
     AUTO_FREE struct refusal *refusal = arg;
-    /* A sandbox that was stopped under the command is its outcome. Anything else is this request's. */
+    /* A conflict means that the sandbox was stopped meanwhile, and the answer is the command's record. Any
+     * other failure is answered as an error. */
     if (!err && !strcmp(refusal->error.code, "conflict"))
         answer(refusal->call, true);
     else
@@ -85,60 +75,90 @@ static void on_dispatched(struct call *call, const struct http_reply *reply)
         mark_failed(call, &reply->error);
 }
 
-static json_t *describe(const json_t *request, const struct result *admitted)
+/* The command as its worker takes it. The database has the last word on its timeout, and on whether it may
+ * wait for approvals. */
+static json_t *describe(const struct call *call, const struct result *result, struct error *err)
 {
+    const struct follower *follower = call->state;
+    const json_t *request = call->body;
+    json_t *timeout;
+    int interactive;
+    if (json_parse(result->body, "a new command's record", err, "{s:F,s:o}", "timeout_seconds", &(double){0},
+                   "timeout_seconds", &timeout) ||
+        json_parse(result->more, "a command's admission", err, "{s:b}", "interactive", &interactive))
+        return NULL;
     json_t *argv = json_incref(json_get(request, "argv"));
     if (!argv)
         argv = json_pack("[s,s,O]", "/bin/sh", json_flag(request, "login") ? "-lc" : "-c",
                          json_get(request, "command"));
     json_t *env = json_get(request, "env");
-    return json_pack("{s:O,s:o,s:o,s:O*,s:O*,s:O*,s:O,s:O,s:b,s:O,s:s*}", "id",
-                     json_get(admitted->body, "id"), "argv", argv, "env",
-                     env ? json_incref(env) : json_object(), "cwd", json_get(request, "cwd"), "user",
-                     json_get(request, "user"), "pty", json_get(request, "pty"), "timeout_seconds",
-                     json_get(admitted->body, "timeout_seconds"), "max_output_bytes",
-                     json_get(request, "max_output_bytes"), "open_stdin", json_flag(request, "open_stdin"),
-                     "interactive", json_get(admitted->more, "interactive"), "server", server_url);
+    return json_pack("{s:s,s:o,s:o,s:O*,s:O*,s:O*,s:O,s:O,s:b,s:b,s:s*}", "id", follower->id, "argv", argv,
+                     "env", env ? json_incref(env) : json_object(), "cwd", json_get(request, "cwd"), "user",
+                     json_get(request, "user"), "pty", json_get(request, "pty"), "timeout_seconds", timeout,
+                     "max_output_bytes", json_get(request, "max_output_bytes"), "open_stdin",
+                     json_flag(request, "open_stdin"), "interactive", interactive, "server", server_url);
 }
 
-static void on_recorded(struct call *call, const struct result *result)
+/* Keeps the record, and lets go of the request: it may be large, and the call may wait for hours. */
+static void keep_record(struct call *call, const struct result *result)
 {
-    AUTO_FREE struct unrecorded *kept = TAKE(call->state);
-    json_auto_t *request = kept->request;
-    AUTO_FREE void *input = kept->input;
-    follow_begin(call, json_str(result->body, "id"), json_str(request, "encoding"),
-                 json_flag(request, "background") ? 0 : INFINITY)
-        ->record = json_incref(result->body);
-    if (json_flag(result->more, "replayed")) {
-        answer(call, true);
+    struct follower *follower = call->state;
+    follower->record = json_incref(result->body);
+    json_object_clear(call->body);
+    evbuffer_free(TAKE(call->data));
+}
+
+static void on_admitted(struct call *call, const struct admission *admission, const struct result *result)
+{
+    struct error err;
+    json_t *command = describe(call, result, &err);
+    if (command)
+        worker_call(call, &admission->worker, "/commands",
+                    json_pack("{s:O,s:o}", "sandbox", admission->sandbox, "command", command),
+                    evbuffer_pullup(call->data, -1), evbuffer_get_length(call->data), on_dispatched);
+    else
+        mark_failed(call, &err);
+    keep_record(call, result);
+}
+
+static void on_replayed(struct call *call, const struct result *result)
+{
+    struct record record;
+    struct error err;
+    if (record_parse(result->body, &record, &err)) {
+        call_fail(call, &err);
         return;
     }
-    json_t *sandbox = worker_sandbox(call, result);
-    if (sandbox)
-        worker_call(call, json_get(result->more, "worker"), "/commands",
-                    json_pack("{s:O,s:o}", "sandbox", sandbox, "command", describe(request, result)), input,
-                    kept->size, on_dispatched);
-    else
-        mark_failed(call, &(struct error){"internal", "The scope's variables could not be unsealed."});
+    follower_turn_to(call, record.id);
+    keep_record(call, result);
+    answer(call, true);
 }
 
-static int take_input(struct unrecorded *kept, struct error *err)
+static void on_unusable(struct call *call, const char *reason)
 {
-    json_auto_t *text = json_take(kept->request, "stdin");
+    struct error err;
+    fail(&err, "internal", "%s", reason);
+    mark_failed(call, &err);
+}
+
+/* Moves "stdin" from the call's body to its data, decoded. */
+static int take_input(struct call *call, struct error *err)
+{
+    json_auto_t *text = json_take(call->body, "stdin");
+    size_t size = json_string_length(text);
+    AUTO_FREE void *decoded = NULL;
+    if (!call->data)
+        call->data = must(evbuffer_new());
     if (!text)
         return 0;
-    if (json_is(kept->request, "encoding", "base64")) {
-        if (!(kept->input = json_unbase64(text, &kept->size)))
-            return fail(err, "invalid_request",
-                        "\"stdin\" is not base64, which \"encoding\" says that it is.");
-    } else {
-        kept->size = json_string_length(text);
-        kept->input = memcpy(xcalloc(kept->size), json_string_value(text), kept->size);
-    }
-    return kept->size > STDIN_MAX ? fail(err, "too_large",
-                                         "\"stdin\" is larger than 8 MiB. Use \"open_stdin\" and send it in "
-                                         "parts, or upload a file.")
-                                  : 0;
+    if (json_is(call->body, "encoding", "base64") && !(decoded = json_unbase64(text, &size)))
+        return fail(err, "invalid_request", "\"stdin\" is not base64, which \"encoding\" says that it is.");
+    if (size > STDIN_MAX)
+        return fail(
+            err, "too_large",
+            "\"stdin\" is larger than 8 MiB. Use \"open_stdin\" and send it in parts, or upload a file.");
+    evbuffer_add(call->data, decoded ? decoded : json_string_value(text), size);
+    return 0;
 }
 
 static int check_request(const json_t *request, struct error *err)
@@ -155,28 +175,29 @@ static int check_request(const json_t *request, struct error *err)
     return 0;
 }
 
+/* What the database is told of the request. Its variables and its input go to the worker alone. */
+static json_t *to_record(const json_t *request, const char *id)
+{
+    return json_pack("{s:s,s:o,s:O,s:O,s:O,s:o*,s:o*}", "id", id, "command",
+                     display_command(json_get(request, "command"), json_get(request, "argv")),
+                     "timeout_seconds", json_get(request, "timeout_seconds"), "max_output_bytes",
+                     json_get(request, "max_output_bytes"), "interactive", json_get(request, "interactive"),
+                     "pty", json_get(request, "pty") ? json_true() : NULL, "background",
+                     json_flag(request, "background") ? json_true() : NULL);
+}
+
 void commands_create(struct call *call)
 {
-    struct unrecorded *kept = call_state(call, sizeof *kept, clear);
-    json_t *request = kept->request = call->body;
+    static const struct admission_steps steps = {on_admitted, on_replayed, on_unusable};
     struct error err;
-    call->body = json_object();
-    if (check_request(request, &err) || take_input(kept, &err)) {
+    char id[ID_SIZE];
+    if (check_request(call->body, &err) || take_input(call, &err)) {
         call_fail(call, &err);
         return;
     }
-    json_object_update_new(call->body,
-                           json_pack("{s:o,s:O,s:O,s:O}", "command",
-                                     display_command(json_get(request, "command"), json_get(request, "argv")),
-                                     "timeout_seconds", json_get(request, "timeout_seconds"),
-                                     "max_output_bytes", json_get(request, "max_output_bytes"), "interactive",
-                                     json_get(request, "interactive")));
-    char id[ID_SIZE];
     id_random(id);
-    json_object_set_new(call->body, "id", json_string(id));
-    if (json_get(request, "pty"))
-        json_object_set_new(call->body, "pty", json_true());
-    if (json_flag(request, "background"))
-        json_object_set_new(call->body, "background", json_true());
-    call_query(call, on_recorded);
+    follower_new(call, id, json_str(call->body, "encoding"),
+                 json_flag(call->body, "background") ? 0 : INFINITY);
+    json_auto_t *recorded = to_record(call->body, id);
+    admission_query(call, recorded, &steps);
 }

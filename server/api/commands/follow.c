@@ -1,7 +1,10 @@
 #include "server/api/commands/follow.h"
 
 #include "server/api/commands/commands.h"
+#include "server/api/commands/follower.h"
 #include "server/api/commands/output.h"
+#include "server/api/commands/record.h"
+#include "server/call/call_query.h"
 #include "server/call/wait.h"
 
 #include <math.h>
@@ -10,41 +13,39 @@
 #define QUIET_SECONDS 15 /* then the call is authorized again, even if nothing has happened */
 #define BACKLOG_MAX (256 * KIB)
 
-static void clear(struct call *call)
-{
-    struct follower *follower = call->state;
-    json_decref(follower->record);
-    if (follower->carry)
-        evbuffer_free(follower->carry);
-    if (follower->whole)
-        evbuffer_free(follower->whole);
-}
-
-struct follower *follow_begin(struct call *call, const char *id, const char *encoding, double patience)
-{
-    struct follower *follower = call_state(call, sizeof *follower, clear);
-    *follower = (struct follower){.base64 = !strcmp(encoding, "base64"), .patience = patience, .after = -1};
-    snprintf(follower->id, sizeof follower->id, "%s", id);
-    wait_listen(call, "command", id);
-    return follower;
-}
-
 static void on_record(struct call *call, const struct result *result)
 {
     const struct follower *follower = call->state;
     double left = wait_left(call, follower->patience);
-    if (json_is(result->body, "state", "running") && left > 0)
+    struct record record;
+    json_t *output = NULL; /* there is no `more` if the caller may not see the output, or is still waiting */
+    struct error err;
+    if (record_parse(result->body, &record, &err) ||
+        (result->more && json_parse(result->more, "a command's output", &err, "{s:o}", "output", &output)))
+        call_fail(call, &err);
+    else if (record.running && left > 0)
         wait_for(call, fmin(left, QUIET_SECONDS), follow_record);
     else
-        output_reply(call, result->body, json_get(result->more, "output"));
+        output_reply(call, result->body, output);
+}
+
+static void reply_news(struct call *call, const json_t *news)
+{
+    json_t *record, *output;
+    struct error err;
+    if (json_parse(news, "a finished command", &err, "{s:o,s:o}", "record", &record, "output", &output))
+        call_fail(call, &err);
+    else
+        output_reply(call, record, output);
 }
 
 void follow_record(struct call *call, json_t *news)
 {
     const struct follower *follower = call->state;
-    /* Only the command's own caller is known to be allowed its output. */
+    /* Only the call that created the command waits without limit, and only it is known to be allowed the
+     * output. Any other asks the database. */
     if (news && isinf(follower->patience))
-        output_reply(call, json_get(news, "record"), json_get(news, "output"));
+        reply_news(call, news);
     else
         call_query_as(
             call, "command_get",
@@ -65,35 +66,51 @@ static void on_drain(struct call *call)
     follow_events(call, NULL);
 }
 
+static int send_page(struct call *call, const struct record_page *page, const struct result *result,
+                     struct error *err)
+{
+    size_t i, offset = 0;
+    json_t *value;
+    json_array_foreach (page->events, i, value) {
+        struct record_event event;
+        if (record_parse_event(value, result, &offset, &event, err))
+            return -1;
+        send_event(call, event.number, event.kind,
+                   !strcmp(event.kind, "approval")
+                       ? json_loadb((const char *)event.data, event.size, 0, NULL)
+                       : json_pack("{s:o}", "data", json_base64(event.data, event.size)));
+    }
+    return 0;
+}
+
 static void on_events(struct call *call, const struct result *result)
 {
     struct follower *follower = call->state;
-    const unsigned char *data = result->data;
-    size_t i;
-    json_t *event;
+    struct record record;
+    struct record_page page;
+    struct error err;
+    if (record_parse(result->body, &record, &err) || record_parse_page(result, &page, &err)) {
+        call_fail(call, &err);
+        return;
+    }
     call_events_begin(call);
     if (follower->after < 0)
         send_event(call, 0, "start", json_incref(result->body));
-    json_array_foreach (json_get(result->more, "events"), i, event) {
-        size_t size = json_int(event, "size");
-        send_event(call, json_int(event, "seq"), json_str(event, "kind"),
-                   json_is(event, "kind", "approval") ? json_loadb((const char *)data, size, 0, NULL)
-                                                      : json_pack("{s:o}", "data", json_base64(data, size)));
-        data += size;
+    if (send_page(call, &page, result, &err)) {
+        call_fail(call, &err);
+        return;
     }
-    json_int_t reached = json_int(result->more, "reached");
-    bool done = json_flag(result->more, "done");
-    if (done && !json_is(result->body, "state", "running")) {
-        if (follower->after <= reached)
-            send_event(call, reached + 1, "exit", json_incref(result->body));
+    if (page.done && !record.running) {
+        if (follower->after <= page.reached)
+            send_event(call, page.reached + 1, "exit", json_incref(result->body));
         call_end(call);
         return;
     }
-    follower->after = reached;
+    follower->after = page.reached;
     if (call_backlog(call) > BACKLOG_MAX)
         call->on_drain = on_drain;
     else
-        wait_for(call, done ? QUIET_SECONDS : 0, follow_events);
+        wait_for(call, page.done ? QUIET_SECONDS : 0, follow_events);
 }
 
 void follow_events(struct call *call, json_t *news)
@@ -107,13 +124,13 @@ void follow_events(struct call *call, json_t *news)
 
 void commands_get(struct call *call)
 {
-    follow_begin(call, json_str(call->params, "id"), json_str(call->params, "encoding"), 0);
+    follower_new(call, json_str(call->params, "id"), json_str(call->params, "encoding"), 0);
     follow_record(call, NULL);
 }
 
 void commands_events(struct call *call)
 {
-    struct follower *follower = follow_begin(call, json_str(call->params, "id"), "", 0);
+    struct follower *follower = follower_new(call, json_str(call->params, "id"), "", 0);
     const char *last = json_str(call->params, "last_event_id");
     if (last[strspn(last, "0123456789")] || strlen(last) > 9) {
         call_refuse(call, "invalid_request", "Last-Event-ID must be the id of an event of this command.");

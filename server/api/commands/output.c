@@ -1,6 +1,8 @@
 #include "server/api/commands/output.h"
 
-#include "server/api/commands/follow.h"
+#include "server/api/commands/follower.h"
+#include "server/api/commands/record.h"
+#include "server/call/call_query.h"
 
 #include <string.h>
 
@@ -50,20 +52,25 @@ static void finish(struct call *call, struct evbuffer *out)
 
 static void query_page(struct call *call);
 
-static void on_page(struct call *call, const struct result *page)
+static void on_page(struct call *call, const struct result *result)
 {
     struct follower *follower = call->state;
     struct evbuffer *out = follower->whole ? follower->whole : call->stream;
-    bool last = json_flag(page->more, "done");
+    struct record_page page;
+    struct error err;
     if (call->gone)
         return;
-    write_page(follower, out, page, last);
-    follower->after = last ? 0 : json_int(page->more, "reached");
-    if (last && follower->stream == streams[1]) {
+    if (record_parse_page(result, &page, &err)) {
+        call_fail(call, &err);
+        return;
+    }
+    write_page(follower, out, result, page.done);
+    follower->after = page.done ? 0 : page.reached;
+    if (page.done && follower->stream == streams[1]) {
         finish(call, out);
         return;
     }
-    if (last)
+    if (page.done)
         evbuffer_add_printf(out, "\",\"%s\":\"", follower->stream = streams[1]);
     call_flush(call);
     if (follower->whole && evbuffer_get_length(out) > SUB_CALL_MAX)
@@ -100,17 +107,29 @@ static void begin_pages(struct call *call, const json_t *record, json_int_t unti
     query_page(call);
 }
 
-void output_reply(struct call *call, const json_t *record, const json_t *output)
+/* Without `output`, both streams are null. */
+static int reply_whole(struct call *call, const json_t *record, const json_t *output, struct error *err)
 {
-    if (json_get(output, "last_event")) {
-        begin_pages(call, record, json_int(output, "last_event"));
-        return;
-    }
+    const struct follower *follower = call->state;
     json_auto_t *whole = json_copy((json_t *)record);
     for (size_t i = 0; i < COUNT(streams); i++) {
         size_t size;
         AUTO_FREE void *bytes = json_unbase64(json_get(output, streams[i]), &size);
-        json_object_set_new(whole, streams[i], bytes ? encode(call->state, bytes, size) : json_null());
+        if (output && !bytes)
+            return fail(err, "internal", "a command's output has no \"%s\" in base64", streams[i]);
+        json_object_set_new(whole, streams[i], bytes ? encode(follower, bytes, size) : json_null());
     }
     call_reply(call, 200, whole);
+    return 0;
+}
+
+void output_reply(struct call *call, const json_t *record, const json_t *output)
+{
+    json_int_t last_event = -1; /* given in place of output that is too large to come with the record */
+    struct error err;
+    if ((output && json_parse(output, "a command's output", &err, "{s?I}", "last_event", &last_event)) ||
+        (last_event < 0 && reply_whole(call, record, output, &err)))
+        call_fail(call, &err);
+    else if (last_event >= 0)
+        begin_pages(call, record, last_event);
 }

@@ -2,6 +2,7 @@
 
 #include "paddock/net/relay.h"
 #include "paddock/protocol/frame.h"
+#include "server/workers/admission_query.h"
 #include "server/workers/worker_stream.h"
 
 #include <event2/event.h>
@@ -170,10 +171,10 @@ static void on_open(struct call *call, struct bufferevent *stream)
     on_readable(stream, call);
 }
 
-static void on_admitted(struct call *call, const struct result *result)
+static void on_admitted(struct call *call, const struct admission *admission, const struct result *result)
 {
     struct helper *helper = call->state;
-    worker_stream_open(call, result, helper->request, on_open);
+    worker_stream_open(call, admission, helper->request, on_open);
 }
 
 /* A path may come in either of two members, which the schemas cannot say. */
@@ -187,6 +188,7 @@ static bool names_its_paths(const json_t *request)
 
 json_t *helper_start(struct call *call, const struct helper_script *script)
 {
+    static const struct admission_steps steps = {.on_admitted = on_admitted};
     static const char *const query[] = {"path", "path_base64", "recursive", "append", "gzip", "user"};
     struct helper *helper = call_state(call, sizeof *helper, clear);
     *helper = (struct helper){.script = script,
@@ -201,7 +203,7 @@ json_t *helper_start(struct call *call, const struct helper_script *script)
     if (script->only_reads && call->http)
         http_watch(call->http);
     if (names_its_paths(helper->request))
-        call_query(call, on_admitted);
+        admission_query(call, call->body, &steps);
     else
         call_refuse(call, "invalid_request",
                     "%s missing. Give an absolute path, such as /workspace/notes.txt.",

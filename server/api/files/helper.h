@@ -40,8 +40,8 @@ struct helper {
     uint64_t expected;
 };
 
-/* Admits the call, and sends the helper its body and its query. The script may add to the request that is
- * returned before the loop's next turn. */
+/* Asks for an admission, and sends the helper its body and its query. The script may add to the request that
+ * is returned before the loop's next turn. */
 json_t *helper_start(struct call *call, const struct helper_script *script);
 /* Whether the helper may now stay silent for any length of time. */
 void helper_allow_silence(struct call *call, bool allowed);

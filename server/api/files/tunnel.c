@@ -5,6 +5,8 @@
 #include "paddock/base/loop.h"
 #include "paddock/net/relay.h"
 #include "paddock/protocol/frame.h"
+#include "server/call/call_query.h"
+#include "server/workers/admission_query.h"
 #include "server/workers/worker_stream.h"
 
 #include <string.h>
@@ -80,10 +82,10 @@ static void on_open(struct call *call, struct bufferevent *stream)
     on_answer(stream, call);
 }
 
-static void on_admitted(struct call *call, const struct result *result)
+static void on_admitted(struct call *call, const struct admission *admission, const struct result *result)
 {
     json_auto_t *request = json_pack("{s:s,s:I}", "op", "port", "port", json_int(call->params, "port"));
-    worker_stream_open(call, result, request, on_open);
+    worker_stream_open(call, admission, request, on_open);
 }
 
 /* Only a caller who may use the scope is told what the request lacks. */
@@ -96,11 +98,12 @@ static void on_checked(struct call *call, const struct result *result)
 
 void files_port_open(struct call *call)
 {
+    static const struct admission_steps steps = {.on_admitted = on_admitted};
     const char *upgrade = call->http ? http_header(call->http, "Upgrade") : NULL;
     call_state(call, sizeof(struct tunnel), hang_up);
     call->on_gone = hang_up;
     if (upgrade && !strcasecmp(upgrade, PROTOCOL))
-        call_query(call, on_admitted);
+        admission_query(call, call->body, &steps);
     else
-        call_recheck(call, on_checked);
+        call_query_recheck(call, on_checked);
 }

@@ -1,12 +1,16 @@
 /* Lists a snapshot's entries, from the pages of its manifest. No worker is needed. */
 #include "paddock/manifest/manifest.h"
 #include "server/api/snapshots/snapshots.h"
+#include "server/call/call_query.h"
 #include "server/store/offload.h"
+#include "server/store/store.h"
 
 #include <string.h>
 
 struct listing {
-    json_t *where, *answer;
+    json_t *packs, *places; /* the packs' keys, and [pack, start, size] for each page */
+    json_int_t skip;        /* the listed entries of the first page that come before the cursor */
+    json_t *answer;
     struct digest *pages;
     size_t page_count, limit;
 };
@@ -31,9 +35,13 @@ static int read_page(const struct listing *listing, size_t index, struct manifes
                      struct error *err)
 {
     json_int_t pack, start, size;
-    if (json_unpack(json_array_get(json_get(listing->where, "places"), index), "[III]", &pack, &start, &size))
+    const char *key;
+    if (index >= json_array_size(listing->places))
         return fail(err, "not_found", "The snapshot was deleted meanwhile.");
-    const char *key = json_string_value(json_array_get(json_get(listing->where, "packs"), pack));
+    if (json_parse(json_array_get(listing->places, index), "a page's place", err, "[III]", &pack, &start,
+                   &size) ||
+        json_parse(json_array_get(listing->packs, pack), "a pack's key", err, "s", &key))
+        return -1;
     AUTO_FREE void *page = store_read(key, start, size, err);
     if (!page)
         return -1;
@@ -47,7 +55,7 @@ static int list(void *arg, struct error *err)
 {
     const struct listing *listing = arg;
     json_t *items = json_get(listing->answer, "items");
-    json_int_t skip = json_int(listing->where, "skip");
+    json_int_t skip = listing->skip;
     for (size_t page = 0; page < listing->page_count; page++) {
         AUTO_MANIFEST struct manifest manifest = {0};
         if (read_page(listing, page, &manifest, err))
@@ -67,21 +75,30 @@ static void on_listed(struct call *call)
 static void clear(struct call *call)
 {
     struct listing *listing = call->state;
-    json_decref(listing->where);
+    json_decref(listing->packs);
+    json_decref(listing->places);
     json_decref(listing->answer);
     free(listing->pages);
 }
 
 static void on_located(struct call *call, const struct result *result)
 {
+    static const char what[] = "the place of a snapshot's entries";
+    json_t *packs, *places, *first; /* null if there are no entries */
+    json_int_t skip = 0;
     struct error err;
-    if (store_require(&err)) {
+    if (store_require(&err) ||
+        json_parse(result->more, what, &err, "{s:[],s:o,s:[],s:o,s:o}", "packs", "packs", &packs, "places",
+                   "places", &places, "skip", &first) ||
+        (!json_is_null(first) && json_parse(first, what, &err, "I", &skip))) {
         call_fail(call, &err);
         return;
     }
     struct listing *listing = call_state(call, sizeof *listing, clear);
     *listing = (struct listing){
-        .where = json_deep_copy(result->more),
+        .packs = json_deep_copy(packs),
+        .places = json_deep_copy(places),
+        .skip = skip,
         .answer = json_pack("{s:[],s:s?}", "items", "next", json_text(result->body, "next")),
         .pages = result->size ? memcpy(xcalloc(result->size), result->data, result->size) : NULL,
         .page_count = result->size / sizeof *listing->pages,

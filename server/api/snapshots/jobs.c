@@ -2,9 +2,9 @@
 #include "paddock/base/loop.h"
 #include "server/api/snapshots/snapshots.h"
 #include "server/call/access_watch.h"
+#include "server/call/call_query.h"
 #include "server/call/wait.h"
-#include "server/store/collector.h"
-#include "server/store/offload.h"
+#include "server/store/store.h"
 #include "server/workers/worker_call.h"
 
 #include <string.h>
@@ -13,37 +13,33 @@
 #define TEND_SECONDS 2
 #define PROGRESS_SECONDS 0.25
 
-struct job {
-    json_t *plan; /* {job_id, steps: [{worker, order}]} */
-    size_t step;
-    struct timer *tending;
+struct step {
+    struct worker_address worker;
+    json_t *order;
 };
 
-static bool is_open;
+struct job {
+    json_t *plan; /* the database's, from which the id and the steps are borrowed */
+    const char *id;
+    struct step *steps;
+    size_t step_count, current;
+    struct timer *tending; /* tells the database that this server is still at it */
+};
 
-int snapshots_open(const struct store_settings *settings, const char *user, struct error *err)
+static int parse_plan(struct job *job, struct error *err)
 {
-    struct error none;
-    if (store_open(settings, user, err) || offload_open(err))
+    json_t *steps, *worker;
+    if (json_parse(job->plan, "a job's plan", err, "{s:s,s:[{}],s:o}", "job_id", &job->id, "steps", "steps",
+                   &steps))
         return -1;
-    if (!store_require(&none))
-        collector_open();
-    is_open = true;
+    job->step_count = json_array_size(steps);
+    job->steps = xcalloc(job->step_count * sizeof *job->steps);
+    for (size_t i = 0; i < job->step_count; i++)
+        if (json_parse(json_array_get(steps, i), "a job's step", err, "{s:o,s:{},s:o}", "worker", &worker,
+                       "order", "order", &job->steps[i].order) ||
+            worker_address_parse(worker, &job->steps[i].worker, err))
+            return -1;
     return 0;
-}
-
-void snapshots_close(void)
-{
-    is_open = false;
-    collector_close();
-    offload_close();
-    store_close();
-}
-
-static json_t *step_of(const struct call *call)
-{
-    const struct job *job = call->state;
-    return json_array_get(json_get(job->plan, "steps"), job->step);
 }
 
 static void ask_for_progress(struct call *call, json_t *news);
@@ -59,11 +55,10 @@ static void on_progress(struct call *call, const struct http_reply *reply)
 
 static void ask_for_progress(struct call *call, json_t *news)
 {
+    const struct job *job = call->state;
     if (!call->answered)
-        worker_call(call, json_get(step_of(call), "worker"), "/snapshot",
-                    json_pack("{s:s,s:s}", "kind", "progress", "job_id",
-                              json_str(((struct job *)call->state)->plan, "job_id")),
-                    NULL, 0, on_progress);
+        worker_call(call, &job->steps[job->current].worker, "/snapshot",
+                    json_pack("{s:s,s:s}", "kind", "progress", "job_id", job->id), NULL, 0, on_progress);
 }
 
 static void refuse_merge(struct call *call, json_t *conflicts)
@@ -111,11 +106,9 @@ static void answer(struct call *call, json_t *outcome)
 static void tell_database(struct call *call, const char *function)
 {
     const struct job *job = call->state;
-    if (is_open)
-        database_call(
-            call->tenant_id, function,
-            json_pack("{s:s,s:s}", "tenant_id", call->tenant_id, "job_id", json_str(job->plan, "job_id")),
-            NULL, 0, NULL, NULL);
+    database_call(call->tenant_id, function,
+                  json_pack("{s:s,s:s}", "tenant_id", call->tenant_id, "job_id", job->id), NULL, 0, NULL,
+                  NULL);
 }
 
 static void tend(void *arg)
@@ -130,8 +123,8 @@ static void take_step(struct call *call);
 static void on_step(struct call *call, const struct http_reply *reply)
 {
     struct job *job = call->state;
-    if (reply->body && job->step + 1 < json_array_size(json_get(job->plan, "steps")) && is_open) {
-        job->step++;
+    if (reply->body && job->current + 1 < job->step_count) {
+        job->current++;
         take_step(call);
         return;
     }
@@ -145,9 +138,10 @@ static void on_step(struct call *call, const struct http_reply *reply)
 
 static void take_step(struct call *call)
 {
-    json_t *order = json_incref(json_get(step_of(call), "order"));
-    json_object_set_new(order, "seconds", json_integer(STEP_SECONDS));
-    worker_call(call, json_get(step_of(call), "worker"), "/snapshot", order, NULL, 0, on_step);
+    const struct job *job = call->state;
+    const struct step *step = &job->steps[job->current];
+    json_object_set_new(step->order, "seconds", json_integer(STEP_SECONDS));
+    worker_call(call, &step->worker, "/snapshot", json_incref(step->order), NULL, 0, on_step);
 }
 
 static void clear(struct call *call)
@@ -155,23 +149,29 @@ static void clear(struct call *call)
     struct job *job = call->state;
     timer_free(job->tending);
     json_decref(job->plan);
+    free(job->steps);
 }
 
 static void on_begun(struct call *call, const struct result *result)
 {
-    if (json_flag(result->more, "replayed")) {
+    struct error err;
+    if (result->replayed) {
         answer(call, result->body);
         return;
     }
     struct job *job = call_state(call, sizeof *job, clear);
     job->plan = json_incref(result->more);
+    if (parse_plan(job, &err)) {
+        call_fail(call, &err);
+        return;
+    }
     job->tending = timer_new(tend, call);
     timer_set(job->tending, TEND_SECONDS);
     take_step(call);
     if (call->wants_events && !call->gone) {
         call_events_begin(call);
         access_watch_start(call);
-        wait_listen(call, "job", json_str(job->plan, "job_id"));
+        wait_listen(call, "job", job->id);
         wait_for(call, PROGRESS_SECONDS, ask_for_progress);
     }
 }

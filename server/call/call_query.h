@@ -1,0 +1,18 @@
+/* A call's way to the database: api.call. */
+#pragma once
+
+#include "server/call/call.h"
+
+/* `result` is NULL if the database refused, and the call has then been failed. */
+typedef void call_query_done(void *arg, const struct result *result);
+
+/* Authenticates, authorizes, runs the route's SQL function and audits, in one transaction. A refusal is
+ * answered here, and `next` is not called. */
+void call_query(struct call *call, call_query_step *next);
+/* The same with this body (borrowed) in place of the call's. `stamp` is that of a cached description of the
+ * sandbox, or NULL. `done` is always called. */
+void call_query_with(struct call *call, json_t *body, const char *stamp, call_query_done *done, void *arg);
+/* As call_query, for another operation, which only reads, with these parameters. Takes `params`. */
+void call_query_as(struct call *call, const char *operation, json_t *params, call_query_step *next);
+/* Only authorizes the call afresh. */
+void call_query_recheck(struct call *call, call_query_step *next);

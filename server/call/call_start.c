@@ -1,0 +1,36 @@
+#include "server/call/call_start.h"
+
+#include "server/call/call_query.h"
+#include "server/call/contract.h"
+
+#include <string.h>
+
+/* Only keyed hashes are stored, so neither the key nor the body can be guessed from the database. */
+static json_t *hash_idempotency(const struct call *call, json_t *key)
+{
+    char hash[SECRET_HEX_SIZE], request_hash[SECRET_HEX_SIZE];
+    json_auto_t *where = json_pack("[s,s,s,s,O]", call->key_hash, call->route->operation,
+                                   json_str(call->params, "scope"), json_str(call->params, "id"), key);
+    AUTO_FREE char *place = json_print(where);
+    AUTO_FREE char *body = must(json_dumps(call->body, JSON_COMPACT | JSON_SORT_KEYS));
+    secret_mac("idempotency key", place, strlen(place), hash);
+    secret_mac(hash, body, strlen(body), request_hash);
+    return json_pack("{s:s,s:s}", "hash", hash, "request_hash", request_hash);
+}
+
+void call_start(struct call *call)
+{
+    struct error err;
+    if (!(call->route->flags & ROUTE_FOREIGN) &&
+        contract_check(call->route, call->params, &call->body, &err)) {
+        call_fail(call, &err);
+        return;
+    }
+    json_auto_t *key = json_take(call->params, "idempotency_key");
+    if (key)
+        call->idempotency = hash_idempotency(call, key);
+    if (call->route->handle)
+        call->route->handle(call);
+    else
+        call_query(call, call_reply_result);
+}
