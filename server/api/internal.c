@@ -78,7 +78,7 @@ static const struct endpoint endpoints[] = {
 
 static const struct endpoint *endpoint_of(const struct call *call)
 {
-    const struct request *request = call->state;
+    const struct request *request = CALL_CONTEXT(call, struct request);
     return request->endpoint;
 }
 
@@ -124,7 +124,7 @@ bool internal_receive(struct call *call)
 {
     for (size_t i = 0; i < COUNT(endpoints); i++) {
         if (!strcmp(http_path(call->http), endpoints[i].path) && !strcmp(http_method(call->http), "POST")) {
-            struct request *request = call_state(call, sizeof *request, NULL);
+            struct request *request = CALL_CONTEXT_NEW(call, struct request, NULL);
             request->endpoint = &endpoints[i];
             key_cache_check(call, http_bearer(call->http), true, on_authenticated);
             return true;

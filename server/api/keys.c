@@ -8,7 +8,7 @@ struct new_key {
 
 static void on_made(struct call *call, const struct result *result)
 {
-    const struct new_key *key = call->state;
+    const struct new_key *key = CALL_CONTEXT(call, struct new_key);
     if (!result->replayed)
         json_object_set_new(result->body, "key", json_string(key->text));
     call_reply_result(call, result);
@@ -16,7 +16,7 @@ static void on_made(struct call *call, const struct result *result)
 
 void keys_create(struct call *call)
 {
-    struct new_key *key = call_state(call, sizeof *key, NULL);
+    struct new_key *key = CALL_CONTEXT_NEW(call, struct new_key, NULL);
     char hash[SECRET_HEX_SIZE];
     secret_new_key(key->text);
     secret_hash(key->text, hash);

@@ -55,7 +55,7 @@ static int parse_stopped(const struct result *result, json_int_t *generation, st
 
 static void on_looked(struct call *call, const struct result *result)
 {
-    const struct stop *stop = call->state;
+    const struct stop *stop = CALL_CONTEXT(call, struct stop);
     json_int_t stopped;
     struct error err;
     if (parse_stopped(result, &stopped, &err))
@@ -76,7 +76,7 @@ static void look_for_stop(struct call *call, json_t *news)
 
 static void on_stop_ordered(struct call *call, const struct result *result)
 {
-    struct stop *stop = call_state(call, sizeof *stop, NULL);
+    struct stop *stop = CALL_CONTEXT_NEW(call, struct stop, NULL);
     const char *scope_id;
     struct error err;
     if (json_parse(result->more, "the order to stop", &err, "{s:I,s:s}", "generation", &stop->generation,
@@ -96,20 +96,20 @@ void scopes_stop(struct call *call)
 static void on_started(struct call *call, const struct http_reply *reply)
 {
     if (reply->body)
-        call_reply(call, 200, ((struct lease *)call->state)->record);
+        call_reply(call, 200, CALL_CONTEXT(call, struct lease)->record);
     else
         call_fail(call, &reply->error);
 }
 
 static void clear_lease(struct call *call)
 {
-    struct lease *lease = call->state;
+    struct lease *lease = CALL_CONTEXT(call, struct lease);
     json_decref(lease->record);
 }
 
 static void on_leased(struct call *call, const struct admission *admission, const struct result *result)
 {
-    struct lease *lease = call_state(call, sizeof *lease, clear_lease);
+    struct lease *lease = CALL_CONTEXT_NEW(call, struct lease, clear_lease);
     lease->record = json_incref(result->body);
     worker_call(call, &admission->worker, "/start", json_pack("{s:O}", "sandbox", admission->sandbox), NULL,
                 0, on_started);

@@ -37,7 +37,7 @@ static void on_gone(struct call *call)
 
 void access_watch_start(struct call *call)
 {
-    if (call->access_watch || call->gone)
+    if (call->access_watch || call->state == CALL_GONE)
         return;
     struct access_watch *watch = call->access_watch = xcalloc(sizeof *watch);
     *watch = (struct access_watch){.hook = {.on_gone = on_gone},

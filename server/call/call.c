@@ -4,13 +4,43 @@
 #include "paddock/base/loop.h"
 #include "server/call/counters.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <string.h>
 
 #define HEARTBEAT_SECONDS 10
 
+#define TO(state) (1U << (state))
+
+/* The states that may follow each. */
+static const unsigned transitions[] = {
+    [CALL_OPEN] = TO(CALL_QUEUED) | TO(CALL_SENDING_BYTES) | TO(CALL_SENDING_EVENTS) | TO(CALL_UPGRADED) |
+                  TO(CALL_ANSWERED) | TO(CALL_GONE),
+    [CALL_QUEUED] = TO(CALL_OPEN) | TO(CALL_GONE),
+    [CALL_SENDING_BYTES] = TO(CALL_ANSWERED) | TO(CALL_GONE),
+    [CALL_SENDING_EVENTS] = TO(CALL_ANSWERED) | TO(CALL_GONE),
+    [CALL_UPGRADED] = TO(CALL_GONE),
+    [CALL_ANSWERED] = TO(CALL_GONE),
+    [CALL_GONE] = 0,
+};
+
 static size_t alive;
 static bool logs_all;
+
+/* The one place where a call's state changes. Returns false, and changes nothing, if the table does not allow
+ * it. That is no fault: a step may well finish after its call has been refused, or its client has left. */
+static bool move_to(struct call *call, enum call_state next)
+{
+    if (!(transitions[call->state] & TO(next)))
+        return false;
+    call->state = next;
+    return true;
+}
+
+bool call_is_over(const struct call *call)
+{
+    return call->state == CALL_ANSWERED || call->state == CALL_GONE;
+}
 
 void call_log_all(bool wanted)
 {
@@ -26,7 +56,7 @@ static void call_free(struct call *call)
 {
     if (call->clear)
         call->clear(call);
-    free(call->state);
+    free(call->context);
     json_decref(call->params);
     json_decref(call->body);
     json_decref(call->idempotency);
@@ -66,9 +96,10 @@ static void count_request(const struct call *call)
 static void on_gone(void *arg) // NOLINT(misc-no-recursion): as deep as adapters nest, which is one
 {
     struct call *call = arg;
+    if (!move_to(call, CALL_GONE))
+        return;
     if (call->http)
         count_request(call);
-    call->gone = true;
     call->http = NULL;
     call->stream = NULL;
     if (call->parent)
@@ -95,11 +126,11 @@ static void on_timer(void *arg)
     struct call *call = arg;
     if (!call->holds) {
         call_free(call);
-    } else if (call->parent && call->answered) {
+    } else if (call->parent && call->state == CALL_ANSWERED) {
         on_gone(call);
-    } else if (call->parent) {
+    } else if (move_to(call, CALL_OPEN)) {
         call->start(call);
-    } else if (call->stream && !call->answered) {
+    } else if (call->stream && call->state == CALL_SENDING_EVENTS) {
         if (!call_backlog(call))
             evbuffer_add_printf(call->stream, ": heartbeat\n\n");
         call_flush(call);
@@ -135,10 +166,11 @@ void call_inherit(struct call *call, const struct call *from)
 
 void call_adopt(struct call *parent, struct call *child, call_step *start)
 {
-    if (parent->gone) {
+    if (parent->state == CALL_GONE) {
         on_gone(child);
         return;
     }
+    move_to(child, CALL_QUEUED);
     child->parent = parent;
     child->start = start;
     TAILQ_INSERT_TAIL(&parent->children, child, link);
@@ -150,18 +182,25 @@ void call_add_hook(struct call *call, struct call_hook *hook)
     SLIST_INSERT_HEAD(&call->hooks, hook, link);
 }
 
-void *call_state(struct call *call, size_t size, call_step *clear)
+void *call_context_new(struct call *call, const char *type, size_t size, call_step *clear)
 {
+    assert(!call->context);
+    call->context_type = type;
     call->clear = clear;
-    return call->state = xcalloc(size);
+    return call->context = xcalloc(size);
+}
+
+void *call_context(const struct call *call, const char *type)
+{
+    assert(call->context && !strcmp(call->context_type, type));
+    return call->context;
 }
 
 /* Returns whether an HTTP client still wants the answer. A sub-call's is delivered here. */
 static bool conclude(struct call *call, int status, const struct error *err, json_t *body)
 {
-    if (call->answered || call->gone)
+    if (!move_to(call, CALL_ANSWERED))
         return false;
-    call->answered = true;
     call->status = call->status ? call->status : status;
     if (call->parent) {
         timer_set(call->timer, 0);
@@ -194,11 +233,11 @@ void call_fail_with(struct call *call, const struct error *err, json_t *extra)
                    "%s", err->detail);
     if (call->word_error) {
         call->word_error(call, err);
-    } else if (call->streams_events && call->http) {
+    } else if (call->state == CALL_SENDING_EVENTS && call->http) {
         json_auto_t *message = error_to_json(err);
         call_event(call, NULL, "error", json_take(message, "error"));
         call_end(call);
-    } else if (call->status == 101 && call->http) {
+    } else if (call->state == CALL_UPGRADED) {
         http_abort(call->http);
     } else if (conclude(call, status, err, NULL)) {
         if (call->stream)
@@ -236,16 +275,19 @@ static void on_drain(void *arg)
     if (call->on_drain)
         call->on_drain(call);
     TAILQ_FOREACH (child, &call->children, link)
-        if (child->on_drain && !child->answered)
+        if (child->on_drain && !call_is_over(child))
             child->on_drain(child);
+}
+
+static struct evbuffer *begin_stream(struct call *call, int status, const char *type, uint64_t size)
+{
+    call->status = status;
+    return call->stream = http_stream_begin(call->http, status, type, size, on_drain);
 }
 
 struct evbuffer *call_stream(struct call *call, int status, const char *type, uint64_t size)
 {
-    if (!call->http || call->answered)
-        return NULL;
-    call->status = status;
-    return call->stream = http_stream_begin(call->http, status, type, size, on_drain);
+    return call->http && move_to(call, CALL_SENDING_BYTES) ? begin_stream(call, status, type, size) : NULL;
 }
 
 void call_flush(struct call *call)
@@ -256,19 +298,18 @@ void call_flush(struct call *call)
 
 void call_events_begin(struct call *call)
 {
-    if (call->streams_events)
+    if (!move_to(call, CALL_SENDING_EVENTS) || !call->http)
         return;
-    call->streams_events = true;
     call_header(call, "X-Accel-Buffering", "no");
-    if (call_stream(call, 200, "text/event-stream", HTTP_UNKNOWN_SIZE))
-        timer_set(call->timer, HEARTBEAT_SECONDS);
+    begin_stream(call, 200, "text/event-stream", HTTP_UNKNOWN_SIZE);
+    timer_set(call->timer, HEARTBEAT_SECONDS);
 }
 
 void call_event(struct call *call, const char *id, const char *name, json_t *data)
 {
     json_auto_t *owned = data;
     call_events_begin(call);
-    if (call->answered)
+    if (call_is_over(call))
         return;
     if (call->parent && call->sink.on_event)
         call->sink.on_event(call->parent, name, owned);
@@ -293,4 +334,13 @@ void call_end(struct call *call)
 {
     if (conclude(call, 200, NULL, NULL))
         http_stream_end(call->http);
+}
+
+void call_upgrade(struct call *call, const char *protocol,
+                  void (*on_socket)(void *call, int fd, const void *early, size_t size))
+{
+    if (!call->http || !move_to(call, CALL_UPGRADED))
+        return;
+    call->status = 101;
+    http_upgrade(call->http, protocol, on_socket);
 }

@@ -33,6 +33,17 @@ struct call_hook {
     SLIST_ENTRY(call_hook) link;
 };
 
+/* call.c has the table of which may follow which. */
+enum call_state {
+    CALL_OPEN,           /* nothing of its answer has been sent */
+    CALL_QUEUED,         /* a sub-call that will start on a later turn of the loop */
+    CALL_SENDING_BYTES,  /* since call_stream */
+    CALL_SENDING_EVENTS, /* since call_events_begin */
+    CALL_UPGRADED,       /* its connection has become a tunnel */
+    CALL_ANSWERED,       /* its whole answer is on the way */
+    CALL_GONE, /* the answer was delivered, or nobody wants it. Only pending steps keep the call alive */
+};
+
 struct call {
     const struct route *route;
     struct http_request *http; /* NULL in a sub-call, and once the client has gone */
@@ -40,24 +51,25 @@ struct call {
     json_t *body;              /* an object, never NULL */
     struct evbuffer *data;     /* the body of a ROUTE_RAW call, or of an upload in a sub-call */
     bool wants_events;
+    bool paid; /* the tenant's quota of requests a second has counted it */
     char request_id[ID_SIZE];
     char key_hash[SECRET_HEX_SIZE];
     char tenant_id[ID_SIZE]; /* empty for the operator */
 
     /* The handler's own. */
-    void *state;
+    void *context;       /* see CALL_CONTEXT_NEW */
     call_step *on_gone;  /* the client left, or has its whole answer */
     call_step *on_drain; /* all that was streamed has been sent */
     /* Answers a failure in another protocol's words, in place of a problem document. */
     void (*word_error)(struct call *call, const struct error *err);
 
-    /* The plumbing's own. */
+    /* Only call/ changes these. */
     TAILQ_ENTRY(call) link;
+    enum call_state state;
     int holds, status;
     unsigned queries; /* sent to api.call so far */
-    bool paid;        /* the tenant's quota of requests has counted it */
-    bool answered, gone, streams_events;
     double started;
+    const char *context_type;
     call_step *start, *clear;
     SLIST_HEAD(, call_hook) hooks;
     struct call *parent;
@@ -69,6 +81,17 @@ struct call {
     struct access_watch *access_watch; /* belongs to access_watch.c */
     json_t *idempotency;
 };
+
+/* Gives the call its context: a zeroed struct of this type, in which the handler keeps what its steps share.
+ * `clear`, if not NULL, frees what the struct points to. A call gets a context at most once, and every use
+ * must name the same type; both are asserted. */
+#define CALL_CONTEXT_NEW(call, type, clear) ((type *)call_context_new(call, #type, sizeof(type), clear))
+#define CALL_CONTEXT(call, type) ((type *)call_context(call, #type))
+void *call_context_new(struct call *call, const char *type, size_t size, call_step *clear);
+void *call_context(const struct call *call, const char *type);
+
+/* Whether the call has been answered or has gone, so that no other answer would count. */
+bool call_is_over(const struct call *call);
 
 /* A call for this request, which it then owns. It has no route yet. */
 struct call *call_new(struct http_request *http);
@@ -83,8 +106,6 @@ void call_add_hook(struct call *call, struct call_hook *hook);
 /* Keep the call alive across a callback of the handler's own. It is freed on a later turn of the loop. */
 void call_hold(struct call *call);
 void call_release(struct call *call);
-/* Gives the call zeroed state of this size. `clear`, if not NULL, frees what the state points to. */
-void *call_state(struct call *call, size_t size, call_step *clear);
 
 /* A step that answers with the result. */
 void call_reply_result(struct call *call, const struct result *result);
@@ -108,6 +129,9 @@ void call_event(struct call *call, const char *id, const char *name, json_t *dat
 /* Bytes streamed and not yet sent. While there are many, wait for on_drain. */
 size_t call_backlog(const struct call *call);
 void call_end(struct call *call);
+/* Answers 101, as http_upgrade does. `on_socket` gets the call. */
+void call_upgrade(struct call *call, const char *protocol,
+                  void (*on_socket)(void *call, int fd, const void *early, size_t size));
 
 /* With `wanted`, every request is logged; otherwise only those that fail with 5xx. */
 void call_log_all(bool wanted);

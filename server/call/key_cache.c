@@ -44,7 +44,7 @@ static void judge(const struct check *check, const struct known_key *key)
                     key->worker ? "A worker's key does not open the API." : "This needs a worker's key.");
     else if (loop_now() < key->throttled_until)
         wait_for(call, PENALTY_SECONDS, refuse_throttled);
-    else if (!call->gone)
+    else if (call->state != CALL_GONE)
         check->next(call);
 }
 

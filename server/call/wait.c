@@ -66,13 +66,13 @@ static struct wait *wait_of(struct call *call)
 
 void wait_listen(struct call *call, const char *kind, const char *id)
 {
-    if (!call->gone)
+    if (call->state != CALL_GONE)
         pubsub_listen(&wait_of(call)->topic, kind, id);
 }
 
 void wait_for(struct call *call, double seconds, void (*next)(struct call *call, json_t *news))
 {
-    if (call->gone)
+    if (call->state == CALL_GONE)
         return;
     if (call->http)
         http_watch(call->http);

@@ -83,14 +83,14 @@ void offload_start(int (*run)(void *arg, struct error *err), void (*done)(void *
 
 struct step {
     struct call *call;
-    int (*run)(void *state, struct error *err);
+    int (*run)(void *context, struct error *err);
     call_step *next;
 };
 
 static int run_step(void *arg, struct error *err)
 {
     const struct step *step = arg;
-    return step->run(step->call->state, err);
+    return step->run(step->call->context, err);
 }
 
 static void end_step(void *arg, const struct error *err)
@@ -103,7 +103,7 @@ static void end_step(void *arg, const struct error *err)
     call_release(step->call);
 }
 
-void offload_step(struct call *call, int (*run)(void *state, struct error *err), call_step *next)
+void offload_step(struct call *call, int (*run)(void *context, struct error *err), call_step *next)
 {
     struct step *step = xcalloc(sizeof *step);
     *step = (struct step){call, run, next};

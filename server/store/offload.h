@@ -13,6 +13,6 @@ void offload_close(void);
  * its failure; if the queue is full, that is at once. */
 void offload_start(int (*run)(void *arg, struct error *err), void (*done)(void *arg, const struct error *err),
                    void *arg);
-/* The same as a step of a call: `run` gets the call's state. A failure is answered here, and `next` is not
+/* The same as a step of a call: `run` gets the call's context. A failure is answered here, and `next` is not
  * called. */
-void offload_step(struct call *call, int (*run)(void *state, struct error *err), call_step *next);
+void offload_step(struct call *call, int (*run)(void *context, struct error *err), call_step *next);

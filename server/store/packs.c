@@ -77,7 +77,7 @@ static void keep_spare(char *block)
 
 static void clear_transfer(struct call *call)
 {
-    struct transfer *transfer = call->state;
+    struct transfer *transfer = CALL_CONTEXT(call, struct transfer);
     free(transfer->key);
     if (transfer->deadline)
         keep_spare(TAKE(transfer->data));
@@ -100,7 +100,7 @@ static int read_pack(void *arg, struct error *err)
 
 static void on_read(struct call *call)
 {
-    struct transfer *transfer = call->state;
+    struct transfer *transfer = CALL_CONTEXT(call, struct transfer);
     struct evbuffer *out = call_stream(call, 206, "application/octet-stream", transfer->size);
     if (out)
         evbuffer_add_reference(out, TAKE(transfer->data), transfer->size, free_piece, NULL);
@@ -121,7 +121,7 @@ static void on_written(struct call *call)
 static bool on_data(void *arg, const void *data, size_t size)
 {
     struct call *call = arg;
-    struct transfer *transfer = call->state;
+    struct transfer *transfer = CALL_CONTEXT(call, struct transfer);
     if (size > MANIFEST_PACK_MAX - transfer->size) {
         call_refuse(call, "too_large", "A pack is at most %zu MiB.", MANIFEST_PACK_MAX / MIB);
     } else if (size) {
@@ -143,7 +143,7 @@ static void on_late(void *arg)
 
 static void receive_pack(struct call *call)
 {
-    struct transfer *transfer = call->state;
+    struct transfer *transfer = CALL_CONTEXT(call, struct transfer);
     transfer->data = spare ? TAKE(spare) : must(malloc(MANIFEST_PACK_MAX));
     transfer->deadline = timer_new(on_late, call);
     timer_set(transfer->deadline, HTTP_FETCH_SECONDS);
@@ -163,7 +163,7 @@ static bool take_range(struct transfer *transfer, const char *header)
 /* Takes the key. */
 static void begin(struct call *call, char *key)
 {
-    struct transfer *transfer = call_state(call, sizeof *transfer, clear_transfer);
+    struct transfer *transfer = CALL_CONTEXT_NEW(call, struct transfer, clear_transfer);
     transfer->key = key;
     if (++transfers > TRANSFERS_MAX) {
         call_refuse(call, "no_capacity", "The server's store is busy. Try again shortly.");

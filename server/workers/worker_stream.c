@@ -70,7 +70,7 @@ static void give_up_or_retry(struct opening *opening)
     long verdict = session ? SSL_get_verify_result(session) : X509_V_OK;
     if (opening->stream)
         bufferevent_free(TAKE(opening->stream));
-    if (loop_now() < opening->give_up && !opening->call->gone) {
+    if (loop_now() < opening->give_up && opening->call->state != CALL_GONE) {
         timer_set(opening->retry, WORKER_RETRY_SECONDS);
         return;
     }
@@ -99,7 +99,7 @@ static void on_head(struct bufferevent *stream, void *arg)
     evbuffer_drain(in, end + 4);
     bufferevent_setcb(stream, NULL, NULL, NULL, NULL);
     bufferevent_set_timeouts(stream, NULL, NULL);
-    if (!opening->call->gone && !opening->call->answered) {
+    if (!call_is_over(opening->call)) {
         frame_add(bufferevent_get_output(stream), opening->first_frame, NULL, 0);
         opening->next(opening->call, TAKE(opening->stream));
     }

@@ -13,10 +13,20 @@ static call_step *const handlers[] = {
 static struct bufferevent *helper;
 static uint64_t declared;
 
-void *call_state(struct call *call, size_t size, call_step *clear)
+void *call_context_new(struct call *call, const char *type, size_t size, call_step *clear)
 {
     call->clear = clear;
-    return call->state = xcalloc(size);
+    return call->context = xcalloc(size);
+}
+
+void *call_context(const struct call *call, const char *type)
+{
+    return call->context;
+}
+
+bool call_is_over(const struct call *call)
+{
+    return call->state == CALL_ANSWERED;
 }
 
 void admission_query(struct call *call, json_t *body, const struct admission_steps *steps)
@@ -36,19 +46,19 @@ void worker_stream_open(struct call *call, const struct admission *admission, js
 void call_reply(struct call *call, int status, json_t *body)
 {
     free(body ? json_print(body) : NULL);
-    call->answered = true;
+    call->state = CALL_ANSWERED;
 }
 
 void call_fail(struct call *call, const struct error *err)
 {
     if (error_status(err->code) == 500 || error_status(err->code) == 401)
         abort();
-    call->answered = true;
+    call->state = CALL_ANSWERED;
 }
 
 void call_refuse(struct call *call, const char *code, const char *format, ...)
 {
-    call->answered = true;
+    call->state = CALL_ANSWERED;
 }
 
 void call_header(struct call *call, const char *name, const char *value)
@@ -84,7 +94,7 @@ void call_end(struct call *call)
 {
     if (call->stream && declared != HTTP_UNKNOWN_SIZE && call_backlog(call) != declared)
         abort();
-    call->answered = true;
+    call->state = CALL_ANSWERED;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -102,7 +112,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         event_base_loop(loop, EVLOOP_NONBLOCK);
     }
     call.clear(&call);
-    free(call.state);
+    free(call.context);
     if (call.stream)
         evbuffer_free(call.stream);
     bufferevent_free(helper);

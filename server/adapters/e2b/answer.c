@@ -67,7 +67,7 @@ static bool is_gone(const struct call *call, const struct error *err)
 
 void e2b_word_error(struct call *call, const struct error *err)
 {
-    if (!call->http || call->answered)
+    if (!call->http || call_is_over(call))
         return;
     const char *path = http_path(call->http);
     bool gone = is_gone(call, err);

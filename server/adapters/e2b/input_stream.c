@@ -20,7 +20,7 @@ static void pump(struct call *call);
 
 static void clear(struct call *call)
 {
-    struct input_stream *stream = call->state;
+    struct input_stream *stream = CALL_CONTEXT(call, struct input_stream);
     all_held -= stream->held;
     evbuffer_free(stream->in);
     json_decref(stream->command_id);
@@ -30,7 +30,7 @@ static void on_written(struct call *call, const struct error *err, json_t *body)
 {
     if (e2b_failed(call, err))
         return;
-    ((struct input_stream *)call->state)->waiting = false;
+    CALL_CONTEXT(call, struct input_stream)->waiting = false;
     pump(call);
 }
 
@@ -39,13 +39,13 @@ static void on_found(struct call *call, const struct error *err, json_t *page)
     const json_t *command = e2b_found_process(call, err, page);
     if (!command)
         return;
-    ((struct input_stream *)call->state)->command_id = json_incref(json_get(command, "id"));
+    CALL_CONTEXT(call, struct input_stream)->command_id = json_incref(json_get(command, "id"));
     on_written(call, NULL, NULL);
 }
 
 static void take_message(struct call *call, json_t *message)
 {
-    struct input_stream *stream = call->state;
+    struct input_stream *stream = CALL_CONTEXT(call, struct input_stream);
     if (json_get(message, "keepalive"))
         return;
     stream->waiting = true;
@@ -61,7 +61,7 @@ static void take_message(struct call *call, json_t *message)
 
 static void finish(struct call *call)
 {
-    const struct input_stream *stream = call->state;
+    const struct input_stream *stream = CALL_CONTEXT(call, struct input_stream);
     json_auto_t *nothing = json_object();
     if (evbuffer_get_length(stream->in) || !stream->command_id)
         call_refuse(call, "invalid_request", "The body ends inside a frame, or names no process.");
@@ -71,8 +71,8 @@ static void finish(struct call *call)
 
 static void pump(struct call *call)
 {
-    struct input_stream *stream = call->state;
-    while (!stream->waiting && !call->answered) {
+    struct input_stream *stream = CALL_CONTEXT(call, struct input_stream);
+    while (!stream->waiting && !call_is_over(call)) {
         json_auto_t *message = NULL;
         struct error err;
         if (envelope_take(stream->in, &message, &err)) {
@@ -91,7 +91,7 @@ static void pump(struct call *call)
 static bool on_data(void *arg, const void *data, size_t size)
 {
     struct call *call = arg;
-    struct input_stream *stream = call->state;
+    struct input_stream *stream = CALL_CONTEXT(call, struct input_stream);
     stream->whole = !size;
     evbuffer_add(stream->in, data, size);
     pump(call);
@@ -109,7 +109,7 @@ static bool on_data(void *arg, const void *data, size_t size)
 
 void e2b_stream_input(struct call *call)
 {
-    struct input_stream *stream = call_state(call, sizeof *stream, clear);
+    struct input_stream *stream = CALL_CONTEXT_NEW(call, struct input_stream, clear);
     stream->in = must(evbuffer_new());
     http_read_stream(call->http, on_data);
 }

@@ -13,7 +13,7 @@ struct stream {
 
 static void clear(struct call *call)
 {
-    struct stream *stream = call->state;
+    struct stream *stream = CALL_CONTEXT(call, struct stream);
     json_decref(stream->keepalive);
     timer_free(stream->silence);
     timer_free(stream->deadline);
@@ -21,7 +21,7 @@ static void clear(struct call *call)
 
 bool e2b_stream_add(struct call *call, int flags, const json_t *message)
 {
-    if (call->answered ||
+    if (call_is_over(call) ||
         (!call->stream && !call_stream(call, 200, "application/connect+json", HTTP_UNKNOWN_SIZE)))
         return false;
     envelope_add(call->stream, flags, message);
@@ -32,7 +32,7 @@ bool e2b_stream_add(struct call *call, int flags, const json_t *message)
 void e2b_stream_send(struct call *call, json_t *message)
 {
     if (e2b_stream_add(call, ENVELOPE_MESSAGE, message))
-        timer_set(((struct stream *)call->state)->silence, KEEPALIVE_SECONDS);
+        timer_set(CALL_CONTEXT(call, struct stream)->silence, KEEPALIVE_SECONDS);
     json_decref(message);
 }
 
@@ -46,7 +46,7 @@ void e2b_stream_end(struct call *call, json_t *error)
 static void on_silence(void *arg)
 {
     struct call *call = arg;
-    struct stream *stream = call->state;
+    struct stream *stream = CALL_CONTEXT(call, struct stream);
     if (call_backlog(call))
         timer_set(stream->silence, KEEPALIVE_SECONDS);
     else
@@ -60,7 +60,7 @@ static void on_deadline(void *call)
 
 bool e2b_stream_open(struct call *call, json_t *keepalive)
 {
-    struct stream *stream = call_state(call, sizeof *stream, clear);
+    struct stream *stream = CALL_CONTEXT_NEW(call, struct stream, clear);
     struct error err;
     *stream = (struct stream){keepalive, timer_new(on_silence, call), timer_new(on_deadline, call)};
     json_auto_t *message = NULL;
@@ -87,5 +87,5 @@ double e2b_stream_timeout(const struct call *call)
 void e2b_stream_limit(struct call *call)
 {
     if (e2b_stream_timeout(call) > 0)
-        timer_set(((struct stream *)call->state)->deadline, e2b_stream_timeout(call));
+        timer_set(CALL_CONTEXT(call, struct stream)->deadline, e2b_stream_timeout(call));
 }

@@ -28,7 +28,7 @@ static void pump(struct call *call);
 
 static void clear(struct call *call)
 {
-    struct upload *upload = call->state;
+    struct upload *upload = CALL_CONTEXT(call, struct upload);
     inflateEnd(&upload->inflater);
     evbuffer_free(upload->in);
     evbuffer_free(upload->out);
@@ -38,7 +38,7 @@ static void clear(struct call *call)
 
 static void on_room(struct call *call, struct call *file)
 {
-    struct upload *upload = call->state;
+    struct upload *upload = CALL_CONTEXT(call, struct upload);
     /* Bytes also leave after the last has been sent. */
     if (upload->closing)
         return;
@@ -49,7 +49,7 @@ static void on_room(struct call *call, struct call *file)
 
 static void on_written(struct call *call, const struct error *err, json_t *file)
 {
-    struct upload *upload = call->state;
+    struct upload *upload = CALL_CONTEXT(call, struct upload);
     const char *path = json_str(file, "path"), *slash = strrchr(path, '/');
     upload->file = NULL;
     if (e2b_failed(call, err))
@@ -65,7 +65,7 @@ static void on_written(struct call *call, const struct error *err, json_t *file)
 
 static void open_file(struct call *call, const json_t *path)
 {
-    struct upload *upload = call->state;
+    struct upload *upload = CALL_CONTEXT(call, struct upload);
     upload->waiting = true;
     if (!json_string_length(path))
         call_refuse(call, "invalid_request", "Name the file with ?path=, or with its part's filename.");
@@ -145,8 +145,8 @@ static bool step_multipart(struct call *call, struct upload *upload)
 
 static void pump(struct call *call)
 {
-    struct upload *upload = call->state;
-    for (bool more = true; more && !upload->waiting && !call->answered;) {
+    struct upload *upload = CALL_CONTEXT(call, struct upload);
+    for (bool more = true; more && !upload->waiting && !call_is_over(call);) {
         if (upload->encoding == MULTIPART)
             more = step_multipart(call, upload);
         else
@@ -159,7 +159,7 @@ static void pump(struct call *call)
 static bool on_data(void *arg, const void *data, size_t size)
 {
     struct call *call = arg;
-    struct upload *upload = call->state;
+    struct upload *upload = CALL_CONTEXT(call, struct upload);
     upload->whole = !size;
     evbuffer_add(upload->in, data, size);
     if (upload->whole || evbuffer_get_length(upload->in) >= BATCH_SIZE)
@@ -186,7 +186,7 @@ static int choose_encoding(struct upload *upload, const struct http_request *htt
 
 void e2b_upload(struct call *call)
 {
-    struct upload *upload = call_state(call, sizeof *upload, clear);
+    struct upload *upload = CALL_CONTEXT_NEW(call, struct upload, clear);
     json_auto_t *query = e2b_query(call);
     struct error err;
     upload->in = must(evbuffer_new());

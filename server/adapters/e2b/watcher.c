@@ -40,7 +40,7 @@ static void forget(void *arg)
 
 static void clear(struct call *call)
 {
-    struct watcher *watcher = call->state;
+    struct watcher *watcher = CALL_CONTEXT(call, struct watcher);
     timer_free(watcher->forget);
     evbuffer_free(watcher->pending);
 }
@@ -53,7 +53,7 @@ void e2b_watchers_close(void)
 
 static void keep_event(struct call *call, const char *name, json_t *data)
 {
-    struct watcher *watcher = call->state;
+    struct watcher *watcher = CALL_CONTEXT(call, struct watcher);
     json_auto_t *change = watch_change(call, name, data);
     size_t size = evbuffer_get_length(watcher->pending);
     if (watcher->creator) {
@@ -72,7 +72,7 @@ static void keep_event(struct call *call, const char *name, json_t *data)
 
 static void keep_end(struct call *call, const struct error *err, json_t *body)
 {
-    struct watcher *watcher = call->state;
+    struct watcher *watcher = CALL_CONTEXT(call, struct watcher);
     watcher->error = err ? *err : watch_folder_gone;
     /* Nobody polls one that never started, or whose sandbox or key has gone. */
     if (watcher->creator || (err && strcmp(err->code, "too_large") != 0))
@@ -99,7 +99,7 @@ static void start_watcher(struct call *call, const struct error *err, json_t *fo
         return;
     }
     struct call *parent = call_new(NULL);
-    struct watcher *watcher = call_state(parent, sizeof *watcher, clear);
+    struct watcher *watcher = CALL_CONTEXT_NEW(parent, struct watcher, clear);
     *watcher = (struct watcher){.call = parent,
                                 .creator = call,
                                 .pending = must(evbuffer_new()),

@@ -27,7 +27,7 @@ struct tool_run {
 
 static void clear(struct call *call)
 {
-    struct tool_run *run = call->state;
+    struct tool_run *run = CALL_CONTEXT(call, struct tool_run);
     json_decref(run->arguments);
     json_decref(run->params);
     json_decref(run->started);
@@ -35,7 +35,7 @@ static void clear(struct call *call)
 
 static void finish(struct call *call, const struct error *err, json_t *body)
 {
-    struct tool_run *run = call->state;
+    struct tool_run *run = CALL_CONTEXT(call, struct tool_run);
     AUTO_FREE char *text = err ? xprintf("%s: %s", err->code, err->detail) : json_print(body);
     run->done(call, json_pack("{s:[{s:s,s:o}],s:O*,s:b}", "content", "type", "text", "text",
                               json_from_bytes(text, strlen(text)), "structuredContent", err ? NULL : body,
@@ -53,14 +53,14 @@ static void refuse(struct call *call, const char *detail)
 static void run_plain(struct call *call)
 {
     static const struct call_sink sink = {.on_reply = finish};
-    struct tool_run *run = call->state;
+    struct tool_run *run = CALL_CONTEXT(call, struct tool_run);
     call_sub(call, run->tool->operation, json_copy(run->params), json_copy(run->arguments), NULL, &sink);
 }
 
 static void run_write(struct call *call)
 {
     static const struct call_sink sink = {.on_reply = finish};
-    struct tool_run *run = call->state;
+    struct tool_run *run = CALL_CONTEXT(call, struct tool_run);
     json_auto_t *content = json_take(run->arguments, "content");
     json_auto_t *path = json_take(run->arguments, "path");
     json_auto_t *append = json_take(run->arguments, "append");
@@ -89,7 +89,7 @@ static void finish_command(struct call *call, const struct error *err, json_t *r
 static void call_on_command(struct call *call, const char *operation, json_t *id,
                             const struct call_sink *sink)
 {
-    struct tool_run *run = call->state;
+    struct tool_run *run = CALL_CONTEXT(call, struct tool_run);
     json_t *params = json_copy(run->params);
     json_object_del(params, "scope");
     json_object_del(params, "paddock_lock_operation");
@@ -101,7 +101,7 @@ static void call_on_command(struct call *call, const char *operation, json_t *id
 
 static void run_on_command(struct call *call)
 {
-    struct tool_run *run = call->state;
+    struct tool_run *run = CALL_CONTEXT(call, struct tool_run);
     json_t *id = json_get(run->arguments, "command_id");
     if (json_is_string(id))
         call_on_command(call, run->tool->operation, id, &(struct call_sink){.on_reply = finish_command});
@@ -112,12 +112,12 @@ static void run_on_command(struct call *call)
 /* If the wait failed, the command is reported as running. A model that saw a failure would run it again. */
 static void on_awaited(struct call *call, const struct error *err, json_t *record)
 {
-    finish_command(call, NULL, err ? ((struct tool_run *)call->state)->started : record);
+    finish_command(call, NULL, err ? CALL_CONTEXT(call, struct tool_run)->started : record);
 }
 
 static void on_started(struct call *call, const struct error *err, json_t *record)
 {
-    struct tool_run *run = call->state;
+    struct tool_run *run = CALL_CONTEXT(call, struct tool_run);
     run->started = json_incref(record);
     if (err)
         finish(call, err, NULL);
@@ -129,7 +129,7 @@ static void on_started(struct call *call, const struct error *err, json_t *recor
 static void run_command(struct call *call)
 {
     static const struct call_sink sink = {.on_reply = on_started};
-    struct tool_run *run = call->state;
+    struct tool_run *run = CALL_CONTEXT(call, struct tool_run);
     json_t *body = json_pack("{s:i}", "max_output_bytes", OUTPUT_BYTES_DEFAULT);
     json_object_update(body, run->arguments);
     json_object_set(body, "background", json_true());
@@ -170,7 +170,7 @@ json_t *tools_list(void)
 /* Whoever names a thread acts as that thread, which is its scope's primary owner. */
 static void on_scope(struct call *call, const struct error *err, json_t *scope)
 {
-    struct tool_run *run = call->state;
+    struct tool_run *run = CALL_CONTEXT(call, struct tool_run);
     if (err) {
         finish(call, err, NULL);
         return;
@@ -214,7 +214,7 @@ void tools_run(struct call *call, const struct tool *tool, json_t *arguments, co
                void (*done)(struct call *call, json_t *result))
 {
     static const struct call_sink sink = {.on_reply = on_scope};
-    struct tool_run *run = call_state(call, sizeof *run, clear);
+    struct tool_run *run = CALL_CONTEXT_NEW(call, struct tool_run, clear);
     *run = (struct tool_run){
         .tool = tool, .arguments = arguments ? json_incref(arguments) : json_object(), .done = done};
     drop_nulls(run->arguments);

@@ -24,8 +24,8 @@ void commands_use_url(const char *own_url)
 
 static void answer(struct call *call, bool may_have_ended)
 {
-    const struct follower *follower = call->state;
-    if (call->gone)
+    const struct follower *follower = CALL_CONTEXT(call, struct follower);
+    if (call->state == CALL_GONE)
         return;
     if (call->wants_events) {
         follow_events(call, NULL);
@@ -61,7 +61,7 @@ static void mark_failed(struct call *call, const struct error *err)
     call_hold(call);
     database_call(call->tenant_id, "command_failed",
                   json_pack("{s:s,s:s,s:o}", "tenant_id", call->tenant_id, "id",
-                            ((struct follower *)call->state)->id, "error",
+                            CALL_CONTEXT(call, struct follower)->id, "error",
                             json_from_bytes(err->detail, strlen(err->detail))),
                   NULL, 0, on_marked_failed, refusal);
 }
@@ -79,7 +79,7 @@ static void on_dispatched(struct call *call, const struct http_reply *reply)
  * wait for approvals. */
 static json_t *describe(const struct call *call, const struct result *result, struct error *err)
 {
-    const struct follower *follower = call->state;
+    const struct follower *follower = CALL_CONTEXT(call, struct follower);
     const json_t *request = call->body;
     json_t *timeout;
     int interactive;
@@ -102,7 +102,7 @@ static json_t *describe(const struct call *call, const struct result *result, st
 /* Keeps the record, and lets go of the request: it may be large, and the call may wait for hours. */
 static void keep_record(struct call *call, const struct result *result)
 {
-    struct follower *follower = call->state;
+    struct follower *follower = CALL_CONTEXT(call, struct follower);
     follower->record = json_incref(result->body);
     json_object_clear(call->body);
     evbuffer_free(TAKE(call->data));

@@ -15,7 +15,7 @@
 
 static void on_record(struct call *call, const struct result *result)
 {
-    const struct follower *follower = call->state;
+    const struct follower *follower = CALL_CONTEXT(call, struct follower);
     double left = wait_left(call, follower->patience);
     struct record record;
     json_t *output = NULL; /* there is no `more` if the caller may not see the output, or is still waiting */
@@ -41,7 +41,7 @@ static void reply_news(struct call *call, const json_t *news)
 
 void follow_record(struct call *call, json_t *news)
 {
-    const struct follower *follower = call->state;
+    const struct follower *follower = CALL_CONTEXT(call, struct follower);
     /* Only the call that created the command waits without limit, and only it is known to be allowed the
      * output. Any other asks the database. */
     if (news && isinf(follower->patience))
@@ -85,7 +85,7 @@ static int send_page(struct call *call, const struct record_page *page, const st
 
 static void on_events(struct call *call, const struct result *result)
 {
-    struct follower *follower = call->state;
+    struct follower *follower = CALL_CONTEXT(call, struct follower);
     struct record record;
     struct record_page page;
     struct error err;
@@ -115,7 +115,7 @@ static void on_events(struct call *call, const struct result *result)
 
 void follow_events(struct call *call, json_t *news)
 {
-    const struct follower *follower = call->state;
+    const struct follower *follower = CALL_CONTEXT(call, struct follower);
     call_query_as(
         call, "command_events",
         json_pack("{s:s,s:I}", "id", follower->id, "after", follower->after < 0 ? 0 : follower->after),

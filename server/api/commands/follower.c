@@ -6,7 +6,7 @@
 
 static void clear(struct call *call)
 {
-    struct follower *follower = call->state;
+    struct follower *follower = CALL_CONTEXT(call, struct follower);
     json_decref(follower->record);
     if (follower->carry)
         evbuffer_free(follower->carry);
@@ -16,14 +16,14 @@ static void clear(struct call *call)
 
 void follower_turn_to(struct call *call, const char *id)
 {
-    struct follower *follower = call->state;
+    struct follower *follower = CALL_CONTEXT(call, struct follower);
     snprintf(follower->id, sizeof follower->id, "%s", id);
     wait_listen(call, "command", id);
 }
 
 struct follower *follower_new(struct call *call, const char *id, const char *encoding, double patience)
 {
-    struct follower *follower = call_state(call, sizeof *follower, clear);
+    struct follower *follower = CALL_CONTEXT_NEW(call, struct follower, clear);
     *follower = (struct follower){.base64 = !strcmp(encoding, "base64"), .patience = patience, .after = -1};
     follower_turn_to(call, id);
     return follower;

@@ -54,11 +54,11 @@ static void query_page(struct call *call);
 
 static void on_page(struct call *call, const struct result *result)
 {
-    struct follower *follower = call->state;
+    struct follower *follower = CALL_CONTEXT(call, struct follower);
     struct evbuffer *out = follower->whole ? follower->whole : call->stream;
     struct record_page page;
     struct error err;
-    if (call->gone)
+    if (call_is_over(call))
         return;
     if (record_parse_page(result, &page, &err)) {
         call_fail(call, &err);
@@ -83,7 +83,7 @@ static void on_page(struct call *call, const struct result *result)
 
 static void query_page(struct call *call)
 {
-    const struct follower *follower = call->state;
+    const struct follower *follower = CALL_CONTEXT(call, struct follower);
     call->on_drain = NULL;
     call_query_as(call, "command_events",
                   json_pack("{s:s,s:I,s:I,s:s}", "id", follower->id, "after", follower->after, "until",
@@ -94,7 +94,7 @@ static void query_page(struct call *call)
 /* The record is written by hand around its two strings, so that neither is ever whole in memory. */
 static void begin_pages(struct call *call, const json_t *record, json_int_t until)
 {
-    struct follower *follower = call->state;
+    struct follower *follower = CALL_CONTEXT(call, struct follower);
     struct evbuffer *out = call->parent ? (follower->whole = must(evbuffer_new()))
                                         : call_stream(call, 200, "application/json", HTTP_UNKNOWN_SIZE);
     if (!out)
@@ -110,7 +110,7 @@ static void begin_pages(struct call *call, const json_t *record, json_int_t unti
 /* Without `output`, both streams are null. */
 static int reply_whole(struct call *call, const json_t *record, const json_t *output, struct error *err)
 {
-    const struct follower *follower = call->state;
+    const struct follower *follower = CALL_CONTEXT(call, struct follower);
     json_auto_t *whole = json_copy((json_t *)record);
     for (size_t i = 0; i < COUNT(streams); i++) {
         size_t size;

@@ -14,7 +14,7 @@ static const struct shape extent[] = {
 
 static void begin_stream(struct call *call, int status, const char *type, uint64_t size)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     /* A browser must not run a sandbox's file as a page of this origin. */
     call_header(call, "X-Content-Type-Options", "nosniff");
     helper->expected = size;
@@ -23,7 +23,7 @@ static void begin_stream(struct call *call, int status, const char *type, uint64
 
 static void begin_file(struct call *call, json_t *body)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     json_int_t size = json_int(body, "size"), first = json_int(body, "first"),
                count = json_int(body, "count");
     bool ranged = json_get(helper->request, "range") && json_get(body, "size");
@@ -44,16 +44,16 @@ static void begin_file(struct call *call, json_t *body)
 
 static struct evbuffer *pass_bytes(struct call *call, uint64_t size)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     return helper->received <= helper->expected ? helper->sink : NULL;
 }
 
 static void end_stream(struct call *call, json_t *body)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     if (helper->sink && (helper->expected == HTTP_UNKNOWN_SIZE || helper->received == helper->expected))
         call_end(call);
-    else if (helper->sink || !call->answered)
+    else if (helper->sink || !call_is_over(call))
         helper_reject(call);
 }
 
@@ -70,7 +70,7 @@ void files_download(struct call *call)
 /* The answer starts only with the first bytes, so that an early failure still gets its own status. */
 static struct evbuffer *pass_archive(struct call *call, uint64_t size)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     if (!helper->sink)
         begin_stream(call, 200, json_flag(call->params, "gzip") ? "application/gzip" : "application/x-tar",
                      HTTP_UNKNOWN_SIZE);

@@ -14,14 +14,14 @@ static const struct timeval patience = {.tv_sec = 300};
 /* The helper takes the end of its stream as the order to stop. */
 static void hang_up(struct call *call)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     if (helper->stream)
         bufferevent_free(TAKE(helper->stream));
 }
 
 static void clear(struct call *call)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     hang_up(call);
     json_decref(helper->request);
     json_decref(helper->items);
@@ -41,7 +41,7 @@ void helper_reply(struct call *call, json_t *body)
 
 static void take_bytes(struct call *call, struct evbuffer *in)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     size_t size = evbuffer_get_length(in) < helper->due ? evbuffer_get_length(in) : helper->due;
     /* Copied: moving the input's blocks would keep a whole one for each byte that trickles in. */
     evbuffer_add(helper->sink, evbuffer_pullup(in, (ssize_t)size), size);
@@ -56,7 +56,7 @@ static void take_bytes(struct call *call, struct evbuffer *in)
 
 static void expect_bytes(struct call *call, json_int_t size)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     bool sane = size >= 0 && helper->script->on_bytes &&
                 !__builtin_add_overflow(helper->received, size, &helper->received);
     helper->sink = sane ? helper->script->on_bytes(call, size) : NULL;
@@ -77,7 +77,7 @@ static void run_step(struct call *call, void (*step)(struct call *, json_t *), c
 
 static void take_frame(struct call *call, const json_t *head)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     const struct helper_script *script = helper->script;
     struct error err;
     if (shape_error(head, &err)) {
@@ -100,7 +100,7 @@ static void take_frame(struct call *call, const json_t *head)
 static void on_readable(struct bufferevent *stream, void *arg)
 {
     struct call *call = arg;
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     struct evbuffer *in = bufferevent_get_input(stream);
     for (size_t before; helper->stream && (before = evbuffer_get_length(in));) {
         AUTO_FRAME struct frame frame = {0};
@@ -124,7 +124,7 @@ static void on_readable(struct bufferevent *stream, void *arg)
 
 static void on_drain(struct call *call)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     if (helper->stream && !(bufferevent_get_enabled(helper->stream) & EV_READ))
         bufferevent_enable(helper->stream, EV_READ);
 }
@@ -134,7 +134,7 @@ static void on_written(struct bufferevent *stream, void *arg)
     struct call *call = arg;
     if (call->http)
         http_read_more(call->http);
-    else if (call->parent && call->sink.on_room && ((struct helper *)call->state)->begun)
+    else if (call->parent && call->sink.on_room && CALL_CONTEXT(call, struct helper)->begun)
         call->sink.on_room(call->parent, call);
 }
 
@@ -154,14 +154,14 @@ static void on_event(struct bufferevent *stream, short what, void *arg)
 
 void helper_allow_silence(struct call *call, bool allowed)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     if (helper->stream)
         bufferevent_set_timeouts(helper->stream, allowed ? NULL : &patience, &patience);
 }
 
 static void on_open(struct call *call, struct bufferevent *stream)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     helper->stream = stream;
     bufferevent_setcb(stream, on_readable, on_written, on_event, call);
     bufferevent_setwatermark(stream, EV_WRITE, HELPER_HIGH_WATER / 2, 0);
@@ -173,7 +173,7 @@ static void on_open(struct call *call, struct bufferevent *stream)
 
 static void on_admitted(struct call *call, const struct admission *admission, const struct result *result)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     worker_stream_open(call, admission, helper->request, on_open);
 }
 
@@ -190,7 +190,7 @@ json_t *helper_start(struct call *call, const struct helper_script *script)
 {
     static const struct admission_steps steps = {.on_admitted = on_admitted};
     static const char *const query[] = {"path", "path_base64", "recursive", "append", "gzip", "user"};
-    struct helper *helper = call_state(call, sizeof *helper, clear);
+    struct helper *helper = CALL_CONTEXT_NEW(call, struct helper, clear);
     *helper = (struct helper){.script = script,
                               .request = json_copy(call->body),
                               .items = json_array(),
@@ -219,7 +219,7 @@ static void send_frame(struct helper *helper, const char *type, json_t *body)
 
 bool helper_send(struct call *call, struct evbuffer *bytes)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     if (!helper->stream)
         return false;
     send_frame(helper, "bytes", json_integer((json_int_t)evbuffer_get_length(bytes)));
@@ -229,7 +229,7 @@ bool helper_send(struct call *call, struct evbuffer *bytes)
 
 void helper_send_end(struct call *call)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     if (helper->stream)
         send_frame(helper, "end", json_object());
     helper_allow_silence(call, false);

@@ -23,7 +23,7 @@ struct helper_script {
     void (*on_end)(struct call *call, json_t *body);
 };
 
-/* The call's state. */
+/* The call's context. */
 struct helper {
     const struct helper_script *script;
     json_t *request;

@@ -74,7 +74,7 @@ void files_delete(struct call *call)
 
 static void collect(struct call *call, json_t *item)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     if (json_array_size(helper->items) == ITEMS_MAX || helper->items_size > ITEMS_SIZE_MAX)
         helper_reject(call);
     else
@@ -83,7 +83,7 @@ static void collect(struct call *call, json_t *item)
 
 static void reply_items(struct call *call, json_t *body)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     json_auto_t *answer = json_pack("{s:O}", "items", helper->items);
     json_object_update(answer, body);
     call_reply(call, 200, answer);
@@ -112,13 +112,13 @@ void files_grep(struct call *call)
 
 static struct evbuffer *keep_content(struct call *call, uint64_t size)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     return helper->received <= CONTENT_SIZE_MAX ? helper->bytes : NULL;
 }
 
 static void reply_page(struct call *call, json_t *body)
 {
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     size_t size = evbuffer_get_length(helper->bytes);
     const void *bytes = size ? (const void *)evbuffer_pullup(helper->bytes, -1) : "";
     bool binary = json_is(body, "encoding", "base64");

@@ -20,7 +20,7 @@ struct tunnel {
 
 static void hang_up(struct call *call)
 {
-    struct tunnel *tunnel = call->state;
+    struct tunnel *tunnel = CALL_CONTEXT(call, struct tunnel);
     if (tunnel->stream)
         bufferevent_free(TAKE(tunnel->stream));
     relay_free(TAKE(tunnel->relay));
@@ -37,7 +37,7 @@ static void on_end(void *arg)
 static void on_socket(void *arg, int fd, const void *early, size_t size)
 {
     struct call *call = arg;
-    struct tunnel *tunnel = call->state;
+    struct tunnel *tunnel = CALL_CONTEXT(call, struct tunnel);
     evutil_make_socket_nonblocking(fd);
     if (size)
         bufferevent_write(tunnel->stream, early, size);
@@ -50,7 +50,7 @@ static void on_answer(struct bufferevent *stream, void *arg)
     AUTO_FRAME struct frame frame = {0};
     struct error err;
     int taken = frame_take(bufferevent_get_input(stream), 8 * KIB, &frame, &err);
-    if (!taken || call->answered)
+    if (!taken || call_is_over(call))
         return;
     if (taken < 0 || shape_error(frame.head, &err)) {
         hang_up(call);
@@ -59,8 +59,7 @@ static void on_answer(struct bufferevent *stream, void *arg)
     }
     bufferevent_disable(stream, EV_READ);
     bufferevent_setcb(stream, NULL, NULL, NULL, NULL);
-    call->status = 101;
-    http_upgrade(call->http, PROTOCOL, on_socket);
+    call_upgrade(call, PROTOCOL, on_socket);
 }
 
 static void on_event(struct bufferevent *stream, short what, void *arg)
@@ -74,7 +73,7 @@ static void on_event(struct bufferevent *stream, short what, void *arg)
 static void on_open(struct call *call, struct bufferevent *stream)
 {
     static const struct timeval patience = {.tv_sec = 120};
-    struct tunnel *tunnel = call->state;
+    struct tunnel *tunnel = CALL_CONTEXT(call, struct tunnel);
     tunnel->stream = stream;
     bufferevent_setcb(stream, on_answer, NULL, on_event, call);
     bufferevent_set_timeouts(stream, &patience, &patience);
@@ -100,7 +99,7 @@ void files_port_open(struct call *call)
 {
     static const struct admission_steps steps = {.on_admitted = on_admitted};
     const char *upgrade = call->http ? http_header(call->http, "Upgrade") : NULL;
-    call_state(call, sizeof(struct tunnel), hang_up);
+    CALL_CONTEXT_NEW(call, struct tunnel, hang_up);
     call->on_gone = hang_up;
     if (upgrade && !strcasecmp(upgrade, PROTOCOL))
         admission_query(call, call->body, &steps);

@@ -19,7 +19,7 @@ static const struct shape edited[] = {{"occurrences", JSON_INTEGER, SHAPE_REQUIR
 static bool on_data(void *arg, const void *data, size_t size)
 {
     struct call *call = arg;
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     evbuffer_add(helper->bytes, data, size);
     if (size && evbuffer_get_length(helper->bytes) < BATCH_SIZE)
         return true;
@@ -79,7 +79,7 @@ void files_edit(struct call *call)
     static const struct helper_script script = {"edit", .end = edited, .on_begin = send_strings,
                                                 .on_end = helper_reply};
     json_t *request = helper_start(call, &script);
-    struct helper *helper = call->state;
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
     /* They travel as bytes, because they may be far larger than a request. */
     json_auto_t *old = json_take(request, "old");
     json_auto_t *new = json_take(request, "new");

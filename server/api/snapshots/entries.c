@@ -69,12 +69,12 @@ static int list(void *arg, struct error *err)
 
 static void on_listed(struct call *call)
 {
-    call_reply(call, 200, ((struct listing *)call->state)->answer);
+    call_reply(call, 200, CALL_CONTEXT(call, struct listing)->answer);
 }
 
 static void clear(struct call *call)
 {
-    struct listing *listing = call->state;
+    struct listing *listing = CALL_CONTEXT(call, struct listing);
     json_decref(listing->packs);
     json_decref(listing->places);
     json_decref(listing->answer);
@@ -94,7 +94,7 @@ static void on_located(struct call *call, const struct result *result)
         call_fail(call, &err);
         return;
     }
-    struct listing *listing = call_state(call, sizeof *listing, clear);
+    struct listing *listing = CALL_CONTEXT_NEW(call, struct listing, clear);
     *listing = (struct listing){
         .packs = json_deep_copy(packs),
         .places = json_deep_copy(places),

@@ -46,7 +46,7 @@ static void ask_for_progress(struct call *call, json_t *news);
 
 static void on_progress(struct call *call, const struct http_reply *reply)
 {
-    if (call->answered || call->gone)
+    if (call_is_over(call))
         return;
     if (json_get(reply->body, "phase"))
         call_event(call, NULL, "progress", json_incref(reply->body));
@@ -55,8 +55,8 @@ static void on_progress(struct call *call, const struct http_reply *reply)
 
 static void ask_for_progress(struct call *call, json_t *news)
 {
-    const struct job *job = call->state;
-    if (!call->answered)
+    const struct job *job = CALL_CONTEXT(call, struct job);
+    if (!call_is_over(call))
         worker_call(call, &job->steps[job->current].worker, "/snapshot",
                     json_pack("{s:s,s:s}", "kind", "progress", "job_id", job->id), NULL, 0, on_progress);
 }
@@ -69,7 +69,7 @@ static void refuse_merge(struct call *call, json_t *conflicts)
          "the two sides agree there, and merge again.",
          json_int(conflicts, "conflicts"),
          json_string_value(json_array_get(json_get(conflicts, "paths"), 0)));
-    if (!call->streams_events) {
+    if (call->state != CALL_SENDING_EVENTS) {
         call_fail_with(call, &err, conflicts);
         return;
     }
@@ -105,7 +105,7 @@ static void answer(struct call *call, json_t *outcome)
 
 static void tell_database(struct call *call, const char *function)
 {
-    const struct job *job = call->state;
+    const struct job *job = CALL_CONTEXT(call, struct job);
     database_call(call->tenant_id, function,
                   json_pack("{s:s,s:s}", "tenant_id", call->tenant_id, "job_id", job->id), NULL, 0, NULL,
                   NULL);
@@ -115,14 +115,14 @@ static void tend(void *arg)
 {
     struct call *call = arg;
     tell_database(call, "snapshot_job_tend");
-    timer_set(((struct job *)call->state)->tending, TEND_SECONDS);
+    timer_set(CALL_CONTEXT(call, struct job)->tending, TEND_SECONDS);
 }
 
 static void take_step(struct call *call);
 
 static void on_step(struct call *call, const struct http_reply *reply)
 {
-    struct job *job = call->state;
+    struct job *job = CALL_CONTEXT(call, struct job);
     if (reply->body && job->current + 1 < job->step_count) {
         job->current++;
         take_step(call);
@@ -138,7 +138,7 @@ static void on_step(struct call *call, const struct http_reply *reply)
 
 static void take_step(struct call *call)
 {
-    const struct job *job = call->state;
+    const struct job *job = CALL_CONTEXT(call, struct job);
     const struct step *step = &job->steps[job->current];
     json_object_set_new(step->order, "seconds", json_integer(STEP_SECONDS));
     worker_call(call, &step->worker, "/snapshot", json_incref(step->order), NULL, 0, on_step);
@@ -146,7 +146,7 @@ static void take_step(struct call *call)
 
 static void clear(struct call *call)
 {
-    struct job *job = call->state;
+    struct job *job = CALL_CONTEXT(call, struct job);
     timer_free(job->tending);
     json_decref(job->plan);
     free(job->steps);
@@ -159,7 +159,7 @@ static void on_begun(struct call *call, const struct result *result)
         answer(call, result->body);
         return;
     }
-    struct job *job = call_state(call, sizeof *job, clear);
+    struct job *job = CALL_CONTEXT_NEW(call, struct job, clear);
     job->plan = json_incref(result->more);
     if (parse_plan(job, &err)) {
         call_fail(call, &err);
@@ -168,7 +168,7 @@ static void on_begun(struct call *call, const struct result *result)
     job->tending = timer_new(tend, call);
     timer_set(job->tending, TEND_SECONDS);
     take_step(call);
-    if (call->wants_events && !call->gone) {
+    if (call->wants_events && call->state != CALL_GONE) {
         call_events_begin(call);
         access_watch_start(call);
         wait_listen(call, "job", job->id);
