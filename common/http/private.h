@@ -1,4 +1,4 @@
-/* What http_server.c, which owns the daemon and its connections, shares with http_request.c. */
+/* What the parts of the HTTP server share. server.c owns the daemon and its connections. */
 #pragma once
 
 #include "paddock/base/loop.h"
@@ -36,9 +36,9 @@ enum MHD_Result http_request_advance(void *arg, struct MHD_Connection *handle, c
 void http_request_completed(void *arg, struct MHD_Connection *handle, void **state,
                             enum MHD_RequestTerminationCode reason);
 
-/* Reads and drops what the client still sends, for a moment. Closing with unread data would reset the
- * connection, and the client would lose the refusal. */
-void http_connection_linger(struct http_connection *connection);
+/* Keeps the socket open for a moment after the daemon has closed the connection. */
+void http_linger_begin(struct http_connection *connection);
+void http_linger_end_all(struct http_server *server);
 
 struct http_tls *http_tls_new(const struct http_settings *settings, struct error *err);
 /* Takes the listening socket. */

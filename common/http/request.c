@@ -240,7 +240,7 @@ void http_request_completed(void *arg, struct MHD_Connection *handle, void **sta
     if (request->on_close)
         request->on_close(request->arg);
     if (request->status && !request->past_headers && !request->aborted)
-        http_connection_linger(request->connection);
+        http_linger_begin(request->connection);
     bodies_held -= request->held;
     request->connection->request = NULL;
     timer_set(request->connection->deadline, IDLE_SECONDS);
