@@ -3,9 +3,8 @@
 
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
+#include "paddock/http/easy.h"
 
-#include <ctype.h>
-#include <curl/curl.h>
 #include <event2/buffer.h>
 #include <string.h>
 #include <unistd.h>
@@ -13,6 +12,8 @@
 #define ANSWER_MAX (256 * MIB)
 #define PAGE_SIZE 1000
 #define RATE_LIMIT_TRIES 10
+#define CONNECT_SECONDS 10
+#define QUIET_SECONDS 120
 
 struct exchange {
     struct client_transfer *transfer;
@@ -45,43 +46,32 @@ bool client_transient(const struct error *err)
            error_status(err->code) == 503;
 }
 
-static struct curl_slist *add_header(struct curl_slist *headers, const char *start, const char *value)
-{
-    if (!value)
-        return headers;
-    AUTO_FREE char *line = xprintf("%s%s", start, value);
-    for (char *at = line; *at; at++)
-        if (iscntrl((unsigned char)*at))
-            *at = '?';
-    return must(curl_slist_append(headers, line));
-}
-
 struct curl_slist *client_headers(const struct client *client)
 {
-    struct curl_slist *headers = add_header(NULL, "Authorization: Bearer ", client->key);
-    headers = add_header(headers, "Paddock-Owner: ", client->owner);
-    headers = add_header(headers, "Paddock-Thread: ", client->thread);
-    return add_header(headers, "Paddock-Lock-Operation: ", client->lock_operation);
+    struct curl_slist *headers = http_easy_add_header(NULL, "Authorization: Bearer ", client->key);
+    headers = http_easy_add_header(headers, "Paddock-Owner: ", client->owner);
+    headers = http_easy_add_header(headers, "Paddock-Thread: ", client->thread);
+    return http_easy_add_header(headers, "Paddock-Lock-Operation: ", client->lock_operation);
 }
 
-void *client_handle(const struct client *client, const char *path)
+void *client_handle(const struct client *client, const char *path, long quiet_seconds)
 {
     int length = (int)strlen(client->url);
     while (length && client->url[length - 1] == '/')
         length--;
     AUTO_FREE char *url = xprintf("%.*s%s", length, client->url, path);
+    /* A proxy would see the key, and would connect to its own loopback instead of ours. */
+    bool is_local = strstr(url, "://127.") || strstr(url, "://localhost") || strstr(url, "://[::1]");
     CURL *curl = must(curl_easy_init());
-    curl_easy_setopt(curl, CURLOPT_URL, url);
-    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+    http_easy_configure(curl, &(struct http_easy_options){.url = url,
+                                                          .ca_file = client->ca_file,
+                                                          .honours_proxy = !is_local,
+                                                          .ignores_sigpipe = true,
+                                                          .connect_seconds = CONNECT_SECONDS,
+                                                          .stall_seconds = quiet_seconds});
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 10L);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
-    if (client->ca_file)
-        curl_easy_setopt(curl, CURLOPT_CAINFO, client->ca_file);
-    /* A proxy from the environment would see the key, and has a loopback of its own. */
-    if (strstr(url, "://127.") || strstr(url, "://localhost") || strstr(url, "://[::1]"))
-        curl_easy_setopt(curl, CURLOPT_PROXY, "");
     return curl;
 }
 
@@ -124,12 +114,9 @@ static void configure(struct exchange *exchange)
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)(256 * KIB));
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, transfer->quiet_seconds ? transfer->quiet_seconds : 120L);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, transfer->method);
     if (transfer->body) {
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)transfer->size);
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, transfer->body);
+        http_easy_set_body(curl, transfer->body, transfer->size);
     } else if (transfer->source) {
         curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
         curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_room);
@@ -185,18 +172,18 @@ int client_transfer(struct client *client, struct client_transfer *transfer, str
 {
     if (!client->connections)
         client->connections = must(curl_multi_init());
+    long quiet_seconds = transfer->quiet_seconds ? transfer->quiet_seconds : QUIET_SECONDS;
     struct exchange exchange = {.transfer = transfer,
-                                .curl = client_handle(client, transfer->path),
+                                .curl = client_handle(client, transfer->path, quiet_seconds),
                                 .answer = must(evbuffer_new()),
                                 .err = err};
-    struct curl_slist *headers = client_headers(client);
+    AUTO_HEADERS struct curl_slist *headers = client_headers(client);
     for (size_t i = 0; i < COUNT(transfer->headers); i++)
-        headers = add_header(headers, "", transfer->headers[i]);
+        headers = http_easy_add_header(headers, "", transfer->headers[i]);
     curl_easy_setopt(exchange.curl, CURLOPT_HTTPHEADER, headers);
     configure(&exchange);
     int result = conclude(client, &exchange, perform(client->connections, &exchange), err);
     curl_easy_cleanup(exchange.curl);
-    curl_slist_free_all(headers);
     evbuffer_free(exchange.answer);
     return result;
 }

@@ -59,9 +59,9 @@ MUST_CHECK int client_transfer(struct client *client, struct client_transfer *tr
 /* Whether the same call may well succeed in a moment. */
 bool client_transient(const struct error *err);
 
-/* For a caller that speaks HTTP itself: a libcurl easy handle for the path, the lines that say who calls, and
- * the error that an answer stands for. */
-void *client_handle(const struct client *client, const char *path);
+/* For a caller that speaks HTTP itself: a libcurl easy handle for the path, the headers that say who calls,
+ * and the error that an answer stands for. A `quiet_seconds` of 0 sets no limit. */
+void *client_handle(const struct client *client, const char *path, long quiet_seconds);
 struct curl_slist *client_headers(const struct client *client);
 int client_problem(long status, const char *body, size_t size, struct error *err);
 

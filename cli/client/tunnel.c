@@ -139,7 +139,7 @@ static void pump(const struct tunnel *tunnel)
 
 int tunnel_carry(const struct client *client, const char *path, int socket, struct error *err)
 {
-    struct tunnel tunnel = {.curl = client_handle(client, path), .local = socket};
+    struct tunnel tunnel = {.curl = client_handle(client, path, 0), .local = socket};
     AUTO_FREE char *request = make_request(client, path);
     curl_easy_setopt(tunnel.curl, CURLOPT_CONNECT_ONLY, 1L);
     curl_easy_setopt(tunnel.curl, CURLOPT_HTTPPROXYTUNNEL, 1L);

@@ -3,14 +3,15 @@
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
+#include "paddock/http/easy.h"
 #include "paddock/net/plaintext.h"
 #include "paddock/net/tcp.h"
 #include "paddock/protocol/frame.h"
 
-#include <curl/curl.h>
-
 #define REPLY_MAX (32 * MIB)
 #define REPEAT_SECONDS 1
+#define CONNECT_SECONDS 3
+#define REUSE_SECONDS 30 /* well before the peer drops an idle connection */
 
 struct transfer {
     TAILQ_ENTRY(transfer) link;
@@ -128,8 +129,8 @@ static size_t on_data(char *data, size_t size, size_t count, void *arg)
     return count;
 }
 
-/* libcurl sends a request again if a reused connection breaks. The peer knows a repeat only for a short
- * while. */
+/* libcurl sends a request again if a reused connection breaks. The peer recognizes a repeated request only
+ * for a short while, so a later repeat is not sent. */
 static int on_connected(void *arg, char *peer, char *local, int peer_port, int local_port)
 {
     struct transfer *transfer = arg;
@@ -151,28 +152,22 @@ void http_post(const char *url, const char *token, struct evbuffer *body, double
     struct transfer *transfer = xcalloc(sizeof *transfer);
     *transfer =
         (struct transfer){.easy = easy, .out = body, .in = must(evbuffer_new()), .done = done, .arg = arg};
-    AUTO_FREE char *authorization = xprintf("Authorization: Bearer %s", token);
-    transfer->headers = curl_slist_append(curl_slist_append(NULL, authorization), "Expect:");
-    transfer->headers = curl_slist_append(transfer->headers, "Content-Type: application/octet-stream");
+    transfer->headers = http_easy_binary_headers(token);
 
-    curl_easy_setopt(easy, CURLOPT_URL, url);
-    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, plaintext_permits_url(url) ? "http,https" : "https");
+    http_easy_configure(easy, &(struct http_easy_options){.url = url,
+                                                          .ca_file = authorities,
+                                                          .https_only = !plaintext_permits_url(url),
+                                                          .connect_seconds = CONNECT_SECONDS,
+                                                          .total_seconds = seconds,
+                                                          .reuse_seconds = REUSE_SECONDS});
+    http_easy_set_body(easy, evbuffer_pullup(body, -1), evbuffer_get_length(body));
     curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, on_socket);
-    curl_easy_setopt(easy, CURLOPT_PROXY, "");
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)evbuffer_get_length(body));
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, evbuffer_pullup(body, -1));
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_connected);
     curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)(seconds * 1000));
-    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, 3L);
-    curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, 30L); /* well before the peer drops an idle connection */
-    if (authorities)
-        curl_easy_setopt(easy, CURLOPT_CAINFO, authorities);
     TAILQ_INSERT_TAIL(&transfers, transfer, link);
     curl_multi_add_handle(multi, easy);
 }

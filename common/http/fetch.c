@@ -1,13 +1,15 @@
 #include "paddock/http/fetch.h"
 
 #include "paddock/base/memory.h"
+#include "paddock/http/easy.h"
 
-#include <curl/curl.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define REPLY_MAX (32 * MIB)
-#define CONNECT_SECONDS 5L
-#define STALL_SECONDS 30L
+#define CONNECT_SECONDS 5
+#define STALL_SECONDS 30
+#define REUSE_SECONDS 20
 
 struct sink {
     struct http_fetch *fetch;
@@ -34,36 +36,25 @@ static size_t on_data(char *data, size_t one, size_t size, void *arg)
 static void describe(CURL *curl, const struct http_fetch *fetch)
 {
     AUTO_FREE char *range = xprintf("%zu-%zu", fetch->start, fetch->start + fetch->length - 1);
-    curl_easy_setopt(curl, CURLOPT_URL, fetch->url);
-    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    http_easy_configure(curl, &(struct http_easy_options){.url = fetch->url,
+                                                          .ca_file = fetch->ca_file,
+                                                          .connect_seconds = CONNECT_SECONDS,
+                                                          .total_seconds = HTTP_FETCH_SECONDS,
+                                                          .stall_seconds = STALL_SECONDS,
+                                                          .reuse_seconds = REUSE_SECONDS});
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, fetch->method);
     curl_easy_setopt(curl, CURLOPT_RANGE, fetch->length ? range : NULL);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)HTTP_FETCH_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_MAXAGE_CONN, 20L);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)(512 * KIB));
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)(512 * KIB));
-    if (fetch->ca_file)
-        curl_easy_setopt(curl, CURLOPT_CAINFO, fetch->ca_file);
-    if (fetch->body) {
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)fetch->size);
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, fetch->body);
-    }
+    if (fetch->body)
+        http_easy_set_body(curl, fetch->body, fetch->size);
 }
 
 int http_fetch(struct http_session *session, struct http_fetch *fetch, struct error *err)
 {
     CURL *curl = session->curl = session->curl ? session->curl : must(curl_easy_init());
-    AUTO_FREE char *authorization = xprintf("Authorization: Bearer %s", fetch->token ? fetch->token : "");
-    struct curl_slist *headers =
-        curl_slist_append(curl_slist_append(NULL, "Expect:"), "Content-Type: application/octet-stream");
+    AUTO_HEADERS struct curl_slist *headers = http_easy_binary_headers(fetch->token);
     struct sink sink = {fetch, 0};
-    if (fetch->token)
-        headers = curl_slist_append(headers, authorization);
     free(TAKE(fetch->reply));
     fetch->status = 0;
     fetch->reply_size = 0;
@@ -76,7 +67,6 @@ int http_fetch(struct http_session *session, struct http_fetch *fetch, struct er
     if (result == CURLE_OK)
         curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &fetch->status);
     curl_easy_reset(curl);
-    curl_slist_free_all(headers);
     return result == CURLE_OK ? 0 : fail(err, "unreachable", "%s", curl_easy_strerror(result));
 }
 
