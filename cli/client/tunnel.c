@@ -1,25 +1,28 @@
-/* libcurl connects, through TLS and any proxy, but has no upgrade: the request is written here. */
+/* libcurl makes the connection, through TLS and any proxy, and then only sends and receives bytes. */
 #include "cli/client/tunnel.h"
 
 #include "paddock/base/memory.h"
+#include "paddock/http/easy.h"
+#include "paddock/http/upgrade_client.h"
 
-#include <curl/curl.h>
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #define ANSWER_MS 120000
-#define HEAD_MAX (16 * KIB)
+#define REFUSAL_MAX (16 * KIB)
+#define BUFFER_SIZE (64 * KIB)
 
 struct tunnel {
     CURL *curl;
     int remote, local;
 };
 
-/* One direction. It reads only when it is empty, which is the back-pressure. */
-struct lane {
-    char data[64 * KIB];
+/* More is read only when all of `data` has been written, so a slow receiver slows the sender. */
+struct direction {
+    char data[BUFFER_SIZE];
     size_t start, end;
     bool ended;
 };
@@ -48,80 +51,89 @@ static bool await(int fd, short events)
     return errno == EAGAIN && poll(&(struct pollfd){.fd = fd, .events = events}, 1, ANSWER_MS) > 0;
 }
 
-static char *make_request(const struct client *client, const char *path)
+static void write_request(struct evbuffer *out, const struct client *client, const char *path)
 {
-    const char *host = strstr(client->url, "://") + 3, *prefix = strchrnul(host, '/');
+    const char *authority = strstr(client->url, "://") + 3, *prefix = strchrnul(authority, '/');
     int prefix_length = (int)strlen(prefix);
     while (prefix_length && prefix[prefix_length - 1] == '/')
         prefix_length--;
-    char *request =
-        xprintf("GET %.*s%s HTTP/1.1\r\nHost: %.*s\r\nConnection: Upgrade\r\nUpgrade: paddock-tunnel\r\n",
-                prefix_length, prefix, path, (int)(prefix - host), host);
-    struct curl_slist *headers = client_headers(client);
-    for (const struct curl_slist *header = headers; header; header = header->next) {
-        AUTO_FREE char *before = request;
-        request = xprintf("%s%s\r\n%s", before, header->data, header->next ? "" : "\r\n");
-    }
-    curl_slist_free_all(headers);
-    return request;
+    AUTO_FREE char *host = xprintf("%.*s", (int)(prefix - authority), authority);
+    AUTO_FREE char *whole_path = xprintf("%.*s%s", prefix_length, prefix, path);
+    AUTO_HEADERS struct curl_slist *headers = client_headers(client);
+    upgrade_client_write(
+        out, &(struct upgrade_request){
+                 .host = host, .path = whole_path, .protocol = "paddock-tunnel", .headers = headers});
 }
 
-/* Reads to an empty line, or `limit` bytes. Byte by byte, so that what follows stays unread. */
-static bool read_text(const struct tunnel *tunnel, char text[HEAD_MAX], size_t limit)
+static bool send_all(const struct tunnel *tunnel, struct evbuffer *out)
 {
-    for (size_t size = 0; size < limit && size < HEAD_MAX - 1;) {
-        ssize_t got = take(tunnel, tunnel->remote, text + size, 1);
-        if (!got || (got < 0 && !await(tunnel->remote, POLLIN)))
-            return false;
-        size += got > 0;
-        if (size >= 4 && !memcmp(text + size - 4, "\r\n\r\n", 4))
-            return true;
-    }
-    return false;
-}
-
-static int upgrade(const struct tunnel *tunnel, const char *request, struct error *err)
-{
-    for (size_t left = strlen(request); left;) {
-        ssize_t sent = give(tunnel, tunnel->remote, request + strlen(request) - left, left);
+    while (evbuffer_get_length(out)) {
+        ssize_t sent = give(tunnel, tunnel->remote, evbuffer_pullup(out, -1), evbuffer_get_length(out));
         if (sent < 0 && !await(tunnel->remote, POLLOUT))
-            return fail(err, "unreachable", "lost the connection to the server");
-        left -= sent < 0 ? 0 : sent;
+            return false;
+        evbuffer_drain(out, sent < 0 ? 0 : sent);
     }
-    char head[HEAD_MAX] = "", body[HEAD_MAX] = "";
-    if (!read_text(tunnel, head, HEAD_MAX))
-        return fail(err, "unreachable", "the server did not answer");
-    long status = strtol(strchrnul(head, ' '), NULL, 10);
-    if (status == 101)
-        return 0;
-    const char *length = strcasestr(head, "\nContent-Length:");
-    read_text(tunnel, body, length ? strtoul(strchr(length, ':') + 1, NULL, 10) : 0);
-    return client_problem(status, body, strlen(body), err);
+    return true;
 }
 
-/* Moves what it can, and says in `from` and `to` what it waits for. 1: it moved something. -1: a side broke.
- */
-static int advance(const struct tunnel *tunnel, struct lane *lane, struct pollfd *from, struct pollfd *to)
+/* Waits for more of the answer. Returns false if the connection ended or stayed silent. */
+static bool receive_more(const struct tunnel *tunnel, struct evbuffer *in)
 {
-    if (lane->ended)
+    char data[BUFFER_SIZE];
+    ssize_t got;
+    while ((got = take(tunnel, tunnel->remote, data, sizeof data)) < 0)
+        if (!await(tunnel->remote, POLLIN))
+            return false;
+    return got && !evbuffer_add(in, data, got);
+}
+
+/* Afterwards `buffer` holds what the sandbox sent right behind the answer: less than one read. */
+static int upgrade(const struct tunnel *tunnel, const struct client *client, const char *path,
+                   struct evbuffer *buffer, struct error *err)
+{
+    struct upgrade_answer answer;
+    int taken = 0;
+    write_request(buffer, client, path);
+    if (!send_all(tunnel, buffer))
+        return fail(err, "unreachable", "lost the connection to the server");
+    while (!taken && receive_more(tunnel, buffer))
+        taken = upgrade_client_read(buffer, &answer);
+    if (taken < 1)
+        return fail(err, "unreachable", "the server did not answer");
+    if (answer.status == UPGRADE_CLIENT_ACCEPTED)
         return 0;
-    bool empty = lane->start == lane->end;
-    ssize_t count = empty ? take(tunnel, from->fd, lane->data, sizeof lane->data)
-                          : give(tunnel, to->fd, lane->data + lane->start, lane->end - lane->start);
+    while (evbuffer_get_length(buffer) < MIN(answer.body_size, REFUSAL_MAX) && receive_more(tunnel, buffer))
+        continue;
+    return client_problem(answer.status, (char *)evbuffer_pullup(buffer, -1),
+                          MIN(answer.body_size, evbuffer_get_length(buffer)), err);
+}
+
+/* Reads or writes once. Gives 1 if it moved something, -1 if a side broke, or 0 if it would block: `from` or
+ * `to` then holds the event to wait for. */
+static int advance(const struct tunnel *tunnel, struct direction *direction, struct pollfd *from,
+                   struct pollfd *to)
+{
+    if (direction->ended)
+        return 0;
+    bool empty = direction->start == direction->end;
+    ssize_t count =
+        empty ? take(tunnel, from->fd, direction->data, sizeof direction->data)
+              : give(tunnel, to->fd, direction->data + direction->start, direction->end - direction->start);
     if (count < 0) {
         (empty ? from : to)->events |= empty ? POLLIN : POLLOUT;
         return errno == EAGAIN ? 0 : -1;
     }
-    lane->start = empty ? 0 : lane->start + count;
-    lane->end = empty ? (size_t)count : lane->end;
-    if ((lane->ended = empty && !count))
+    direction->start = empty ? 0 : direction->start + count;
+    direction->end = empty ? (size_t)count : direction->end;
+    if ((direction->ended = empty && !count))
         shutdown(to->fd, SHUT_WR);
     return 1;
 }
 
-static void pump(const struct tunnel *tunnel)
+static void pump(const struct tunnel *tunnel, struct evbuffer *early)
 {
-    struct lane out = {0}, in = {0};
+    struct direction out = {0}, in = {0};
+    in.end = evbuffer_remove(early, in.data, sizeof in.data);
     while (!out.ended || !in.ended) {
         struct pollfd sides[] = {{.fd = tunnel->local}, {.fd = tunnel->remote}};
         int sent = advance(tunnel, &out, &sides[0], &sides[1]),
@@ -140,15 +152,16 @@ static void pump(const struct tunnel *tunnel)
 int tunnel_carry(const struct client *client, const char *path, int socket, struct error *err)
 {
     struct tunnel tunnel = {.curl = client_handle(client, path, 0), .local = socket};
-    AUTO_FREE char *request = make_request(client, path);
+    struct evbuffer *buffer = must(evbuffer_new());
     curl_easy_setopt(tunnel.curl, CURLOPT_CONNECT_ONLY, 1L);
     curl_easy_setopt(tunnel.curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
     CURLcode code = curl_easy_perform(tunnel.curl);
     curl_easy_getinfo(tunnel.curl, CURLINFO_ACTIVESOCKET, &tunnel.remote);
     int result = code ? fail(err, "unreachable", "cannot reach %s: %s", client->url, curl_easy_strerror(code))
-                      : upgrade(&tunnel, request, err);
+                      : upgrade(&tunnel, client, path, buffer, err);
     if (!result)
-        pump(&tunnel);
+        pump(&tunnel, buffer);
+    evbuffer_free(buffer);
     curl_easy_cleanup(tunnel.curl);
     return result;
 }

@@ -1,7 +1,9 @@
-/* libcurl cannot hand an upgraded connection to the loop, so this makes the one small request itself. */
+/* libcurl cannot hand an upgraded connection to the loop, so this connects with libevent. */
 #include "server/workers/worker_stream.h"
 
 #include "paddock/base/loop.h"
+#include "paddock/http/easy.h"
+#include "paddock/http/upgrade_client.h"
 #include "paddock/net/plaintext.h"
 #include "paddock/net/tcp.h"
 #include "paddock/protocol/frame.h"
@@ -14,7 +16,6 @@
 #include <openssl/ssl.h>
 #include <string.h>
 
-#define HEAD_MAX (8 * KIB)
 #define HANDSHAKE_SECONDS 10
 
 struct opening {
@@ -85,18 +86,15 @@ static void give_up_or_retry(struct opening *opening)
 
 static void on_head(struct bufferevent *stream, void *arg)
 {
-    static const char accepted[] = "HTTP/1.1 101";
     struct opening *opening = arg;
-    struct evbuffer *in = bufferevent_get_input(stream);
-    ssize_t end = evbuffer_search(in, "\r\n\r\n", 4, NULL).pos;
-    if (end < 0 && evbuffer_get_length(in) < HEAD_MAX)
+    struct upgrade_answer answer;
+    int taken = upgrade_client_read(bufferevent_get_input(stream), &answer);
+    if (!taken)
         return;
-    if (end < (ssize_t)strlen(accepted) ||
-        memcmp(evbuffer_pullup(in, end), accepted, strlen(accepted)) != 0) {
+    if (taken < 0 || answer.status != UPGRADE_CLIENT_ACCEPTED) {
         give_up_or_retry(opening);
         return;
     }
-    evbuffer_drain(in, end + 4);
     bufferevent_setcb(stream, NULL, NULL, NULL, NULL);
     bufferevent_set_timeouts(stream, NULL, NULL);
     if (!call_is_over(opening->call)) {
@@ -140,10 +138,12 @@ static void dial(void *arg)
     bufferevent_setcb(opening->stream, on_head, NULL, on_event, opening);
     bufferevent_set_timeouts(opening->stream, &patience, &patience);
     bufferevent_enable(opening->stream, EV_READ | EV_WRITE);
-    evbuffer_add_printf(bufferevent_get_output(opening->stream),
-                        "GET /stream HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\nConnection: "
-                        "Upgrade\r\nUpgrade: paddock-stream\r\n\r\n",
-                        authority, opening->token);
+    AUTO_HEADERS struct curl_slist *headers =
+        http_easy_add_header(NULL, "Authorization: Bearer ", opening->token);
+    upgrade_client_write(
+        bufferevent_get_output(opening->stream),
+        &(struct upgrade_request){
+            .host = authority, .path = "/stream", .protocol = "paddock-stream", .headers = headers});
     if (bufferevent_socket_connect_hostname(opening->stream, resolver, AF_UNSPEC, host,
                                             port > 0 ? port
                                             : secure ? 443
