@@ -6,7 +6,7 @@
 #include "worker/egress/exchange.h"
 #include "worker/egress/hello.h"
 #include "worker/egress/ledger.h"
-#include "worker/egress/proxy.h"
+#include "worker/egress/connection.h"
 #include "worker/egress/refusal.h"
 
 #include <stdlib.h>

@@ -5,7 +5,7 @@
 #include "paddock/base/loop.h"
 #include "worker/egress/dial.h"
 #include "worker/egress/ledger.h"
-#include "worker/egress/proxy.h"
+#include "worker/egress/connection.h"
 
 #include <math.h>
 #include <stdlib.h>

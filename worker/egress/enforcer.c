@@ -4,7 +4,7 @@
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "worker/egress/egress.h"
-#include "worker/egress/proxy.h"
+#include "worker/egress/connection.h"
 #include "worker/egress/refusal.h"
 #include "worker/uplink/servers.h"
 
