@@ -1,11 +1,11 @@
-#include "worker/base/settings.h"
+#include "worker/command_line.h"
 
 #include "paddock/base/file.h"
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
 #include "paddock/base/options.h"
 #include "paddock/net/plaintext.h"
-#include "worker/egress/egress.h"
+#include "worker/base/settings.h"
 #include "worker/runtime/cgroup.h"
 
 #include <libgen.h>
@@ -14,12 +14,6 @@
 #define USAGE                                                                                                \
     "Usage: paddock-worker --server URL [OPTION]...\n\nRuns this host's sandboxes, as root. They outlive "   \
     "it, and the next worker adopts them."
-
-struct settings settings = {.state_dir = "/var/lib/paddock/worker",
-                            .listen = "127.0.0.1:7421",
-                            .runtime = "runc",
-                            .pool = 2,
-                            .capacity = 256};
 
 static char state_dir[PATH_MAX], guest[PATH_MAX], *key;
 
@@ -56,7 +50,14 @@ static const struct option_spec options[] = {
      .flag = &settings.reserve_disks},
     {"waive", "PADDOCK_WAIVE", "ITEM", "run without enforcing memory, swap, cpu, pids or seccomp; repeatable",
      .list = &settings.waived},
-    EGRESS_OPTIONS,
+    {"pin", "PADDOCK_PINS", "NAME=ADDRESS:PORT[@TENANT[+TENANT]...]",
+     "send allowed connections for NAME to this address", .list = &settings.pins},
+    {"block", "PADDOCK_BLOCKS", "CIDR", "public addresses that no sandbox may reach, such as the fleet's own",
+     .list = &settings.blocks},
+    {"nameserver", "PADDOCK_NAMESERVERS", "ADDRESS[:PORT]",
+     "resolve sandboxes' names here, in place of resolv.conf", .list = &settings.nameservers},
+    {"resolv-conf", "PADDOCK_RESOLV_CONF", "FILE", "where to find name servers",
+     .text = &settings.resolv_conf},
     {"check", NULL, NULL, "start a trial sandbox, say what this host lacks, and exit",
      .flag = &settings.check},
     {"stop-sandboxes", NULL, NULL, "stop every sandbox of the state folder, and exit",
@@ -120,7 +121,7 @@ static int find_paths(struct error *err)
     return 0;
 }
 
-int settings_parse(int argc, char **argv, struct error *err)
+int command_line_parse(int argc, char **argv, struct error *err)
 {
     int arguments = options_parse(USAGE, options, argc, argv, err);
     if (arguments)
@@ -139,9 +140,12 @@ int settings_parse(int argc, char **argv, struct error *err)
     return check_waivers(err) ? -1 : find_paths(err);
 }
 
-void settings_free(void)
+void command_line_free(void)
 {
     json_decref(TAKE(settings.servers));
     json_decref(TAKE(settings.waived));
+    json_decref(TAKE(settings.pins));
+    json_decref(TAKE(settings.blocks));
+    json_decref(TAKE(settings.nameservers));
     free(TAKE(key));
 }

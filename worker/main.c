@@ -4,6 +4,7 @@
 #include "paddock/base/loop.h"
 #include "paddock/base/process.h"
 #include "worker/base/job.h"
+#include "worker/command_line.h"
 #include "worker/control/api.h"
 #include "worker/control/move.h"
 #include "worker/control/orders.h"
@@ -173,7 +174,7 @@ int main(int argc, char **argv)
     log_open("paddock-worker");
     umask(022);
     process_extend_path();
-    if (sodium_init() < 0 || settings_parse(argc, argv, &err)) {
+    if (sodium_init() < 0 || command_line_parse(argc, argv, &err)) {
         fprintf(stderr, "paddock-worker: %s\n", err.detail);
         status = 2;
     } else if (settings.check) {
@@ -183,6 +184,6 @@ int main(int argc, char **argv)
     } else {
         status = 0;
     }
-    settings_free();
+    command_line_free();
     return status;
 }

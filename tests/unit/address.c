@@ -61,10 +61,10 @@ static void test_guard(void)
 {
     for (size_t i = 0; i < COUNT(special); i++) {
         struct address_range range;
-        int admitted = !address_parse_range(special[i], &range);
+        int accepted = !address_parse_range(special[i], &range);
         for (int which = 0; which < 1000; which++)
-            admitted += count_public_spellings(member(&range, which));
-        is_int(admitted, 0, "nothing in %s is public, bare or embedded", special[i]);
+            accepted += count_public_spellings(member(&range, which));
+        is_int(accepted, 0, "nothing in %s is public, bare or embedded", special[i]);
     }
     for (size_t i = 0; i < COUNT(neighbours); i++) {
         struct address address = parsed(neighbours[i]);

@@ -1,8 +1,7 @@
-/* What the operator told the worker. Read-only once main has parsed it. */
+/* What the operator told the worker. Read-only once command_line.c has filled it in. */
 #pragma once
 
-#include "paddock/base/error.h"
-
+#include <jansson.h>
 #include <stdbool.h>
 
 struct settings {
@@ -14,11 +13,10 @@ struct settings {
     bool allow_plaintext, reserve_disks;
     const char *runtime, *cgroup, *guest;
     long pool, capacity;
-    json_t *waived; /* names of what need not be enforced */
+    json_t *waived;                      /* names of what need not be enforced */
+    json_t *pins, *blocks, *nameservers; /* as they were typed; NULL if none was given */
+    const char *resolv_conf;
     bool check, stop_sandboxes;
 };
 
 extern struct settings settings;
-
-MUST_CHECK int settings_parse(int argc, char **argv, struct error *err);
-void settings_free(void);

@@ -1,4 +1,5 @@
-/* One connection from a sandbox, from its first byte to its row in reporting.egress. */
+#include "worker/egress/connection.h"
+
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/net/relay.h"
@@ -6,7 +7,6 @@
 #include "worker/egress/exchange.h"
 #include "worker/egress/hello.h"
 #include "worker/egress/ledger.h"
-#include "worker/egress/connection.h"
 #include "worker/egress/refusal.h"
 
 #include <stdlib.h>
@@ -59,17 +59,17 @@ static void record(const struct connection *connection)
     struct exchange_outcome bytes = traffic(connection);
     json_t *item =
         json_pack("{ss ss ss ss? ss si sb ss ss? ss? ss? sI sI sf sf}", "kind", "egress", "id", id,
-                  "scope_id", connection->egress->scope_id, "command_id", or_null(connection->command_id),
+                  "scope_id", connection->set->scope_id, "command_id", or_null(connection->command_id),
                   "host", connection->head.host, "port", connection->head.port, "allowed",
                   connection->state == CONNECTION_OPEN, "reason", connection->reason, "approval_id",
                   or_null(connection->approval_id), "grant_id", or_null(connection->grant_id), "address",
                   or_null(connection->address), "bytes_sent", (json_int_t)bytes.sent, "bytes_received",
                   (json_int_t)bytes.received, "started_at", connection->started_at, "ended_at", wall_clock());
-    ledger_add(connection->egress->ledger, must(item));
+    ledger_add(connection->set->ledger, must(item));
 }
 
-/* Writes the row, and cuts every tie to the origin. One that never asked for anything has no reason, and no
- * row. */
+/* Records the connection, and closes its side towards the origin. A client that never sent a request has no
+ * `reason`, and is not recorded. */
 static void conclude(struct connection *connection)
 {
     if (connection->state != CONNECTION_CLOSING && connection->reason &&
@@ -91,8 +91,8 @@ void connection_drop(struct connection *connection, const char *reason)
         bufferevent_free(connection->client);
     evbuffer_free(connection->request);
     timer_free(connection->deadline);
-    TAILQ_REMOVE(&connection->egress->connections, connection, link);
-    connection->egress->connection_count--;
+    TAILQ_REMOVE(&connection->set->list, connection, link);
+    connection->set->count--;
     total--;
     free(connection);
 }
@@ -163,7 +163,7 @@ static void start_carrying(struct connection *connection)
         return;
     }
     connection->relay = relay_new(TAKE(connection->client), origin, on_tunnel_end, connection);
-    if (connection->egress->connection_count > FAST_CONNECTIONS)
+    if (connection->set->count > FAST_CONNECTIONS)
         relay_limit(connection->relay, 16 * KIB);
 }
 
@@ -180,20 +180,13 @@ static void read_hello(struct connection *connection)
         connection_refuse(connection, "sni_missing");
 }
 
-static const struct route_pin *find_pin(const struct connection *connection)
-{
-    const struct policy *policy = connection->egress->policy;
-    return route_find_pin(connection->head.host, policy->tenant, policy->tenant_id);
-}
-
 static void on_dialed(void *arg, const struct dial_result *result)
 {
     struct connection *connection = arg;
     connection->dial = NULL;
     memcpy(connection->address, result->address, ADDRESS_TEXT_SIZE);
     if (result->fd < 0) {
-        connection_refuse(connection,
-                          !connection->pinned && find_pin(connection) ? "pin_needs_rule" : result->reason);
+        connection_refuse(connection, connection->pin_withheld ? "pin_needs_rule" : result->reason);
         return;
     }
     connection->origin = must(bufferevent_socket_new(loop, result->fd, BEV_OPT_CLOSE_ON_FREE));
@@ -209,12 +202,13 @@ static void on_dialed(void *arg, const struct dial_result *result)
     read_hello(connection);
 }
 
-void connection_dial(struct connection *connection, bool may_use_pin)
+void connection_dial(struct connection *connection, const struct route_pin *pin, bool may_use_pin)
 {
-    const struct route_pin *pin = may_use_pin ? find_pin(connection) : NULL;
-    connection->pinned = pin != NULL;
+    connection->pinned = pin && may_use_pin;
+    connection->pin_withheld = pin && !may_use_pin;
     enter(connection, CONNECTION_DIALING, DIAL_SECONDS);
-    connection->dial = dial_start(connection->head.host, connection->head.port, pin, on_dialed, connection);
+    connection->dial = dial_start(connection->head.host, connection->head.port, may_use_pin ? pin : NULL,
+                                  on_dialed, connection);
 }
 
 void connection_wait(struct connection *connection, enum connection_state state, double seconds)
@@ -239,7 +233,7 @@ static void read_head(struct connection *connection)
     if (result < 0)
         refuse_with(connection, refusal_reason(err.code), err.detail);
     else
-        admit_new(connection);
+        connection->set->on_request(connection->set->arg, connection);
 }
 
 static void on_client_data(struct bufferevent *client, void *arg)
@@ -297,11 +291,11 @@ static void on_deadline(void *arg)
     }
 }
 
-struct connection *connection_new(struct egress *egress, struct bufferevent *client, const char *command_id,
-                                  bool interactive)
+struct connection *connection_new(struct connection_set *set, struct bufferevent *client,
+                                  const char *command_id, bool interactive)
 {
     struct connection *connection = xcalloc(sizeof *connection);
-    *connection = (struct connection){.egress = egress,
+    *connection = (struct connection){.set = set,
                                       .deadline = timer_new(on_deadline, connection),
                                       .interactive = interactive,
                                       .request = must(evbuffer_new()),
@@ -309,8 +303,8 @@ struct connection *connection_new(struct egress *egress, struct bufferevent *cli
                                       .client = client};
     if (id_valid(command_id))
         memcpy(connection->command_id, command_id, ID_SIZE);
-    TAILQ_INSERT_TAIL(&egress->connections, connection, link);
-    egress->connection_count++;
+    TAILQ_INSERT_TAIL(&set->list, connection, link);
+    set->count++;
     total++;
     enter(connection, CONNECTION_HEAD, REQUEST_SECONDS);
     bufferevent_setcb(client, on_client_data, NULL, on_client_event, connection);

@@ -1,29 +1,30 @@
-/* What the parts of the proxy share: a sandbox's state (egress.c), its connections (connection.c), and the
- * decision to let each through (admit.c). */
+/* The connections that a sandbox makes through the proxy, each from its first byte to its row in
+ * reporting.egress. The owner of their set decides which may go through. */
 #pragma once
 
 #include "paddock/base/id.h"
 #include "paddock/base/memory.h"
 #include "worker/egress/address.h"
 #include "worker/egress/head.h"
-#include "worker/egress/policy.h"
+#include "worker/egress/route.h"
 
 #include <event2/bufferevent.h>
 
-struct egress {
-    LIST_ENTRY(egress) link;
+struct connection;
+
+/* One sandbox's connections. */
+struct connection_set {
     char scope_id[ID_SIZE];
-    struct policy *policy; /* the newest that came, or NULL */
-    bool policy_is_void;   /* a malformed one came after it, so it allows nothing */
-    struct timer *expiry;  /* of the next grant */
     struct ledger *ledger;
-    TAILQ_HEAD(, connection) connections; /* oldest first */
-    size_t connection_count;
-    LIST_HEAD(, ask) asks; /* calls to a server that are under way */
-    double ask_allowance, allowance_time;
+    TAILQ_HEAD(, connection) list; /* oldest first */
+    size_t count;
+    /* A connection's request has been read. This must call connection_dial, connection_wait or
+     * connection_refuse. */
+    void (*on_request)(void *arg, struct connection *connection);
+    void *arg;
 };
 
-/* A connection only moves down this list, and may skip. */
+/* A connection only moves down this list, though it may skip states. */
 enum connection_state {
     CONNECTION_HEAD,    /* reading the request */
     CONNECTION_ASKING,  /* waiting for a server to raise an approval */
@@ -36,24 +37,25 @@ enum connection_state {
 
 struct connection {
     TAILQ_ENTRY(connection) link;
-    struct egress *egress;
+    struct connection_set *set;
     enum connection_state state;
-    struct timer *deadline; /* of the state */
+    struct timer *deadline; /* for leaving the state that it is in */
 
     char command_id[ID_SIZE]; /* this and the other texts are empty until known */
     bool interactive;
     bool client_done; /* it has half-closed, or gone */
-    size_t scanned;
+    size_t scanned;   /* bytes of the request searched for the end of its head */
     struct head head;
     struct evbuffer *request; /* the head for the origin */
 
     const char *reason; /* a static code: why it was allowed, or why it ended early */
     char approval_id[ID_SIZE], grant_id[ID_SIZE];
     json_int_t held_at_revision;
-    bool pinned;
+    bool pinned;       /* it goes to the address of an operator's pin */
+    bool pin_withheld; /* its name has a pin, which the policy does not let it use */
     char address[ADDRESS_TEXT_SIZE];
     double started_at;
-    uint64_t bytes_at_last_look;
+    uint64_t bytes_at_last_look; /* if more have passed by the deadline, it is not idle */
 
     struct bufferevent *client, *origin; /* NULL once a relay or an exchange has taken them */
     struct dial *dial;
@@ -61,26 +63,17 @@ struct connection {
     struct exchange *exchange;
 };
 
-/* Whether a server was heard recently enough for grants to be believed. */
-bool egress_trusts_grants(void);
-
-struct connection *connection_new(struct egress *egress, struct bufferevent *client, const char *command_id,
-                                  bool interactive);
+struct connection *connection_new(struct connection_set *set, struct bufferevent *client,
+                                  const char *command_id, bool interactive);
 /* Reads what the client has sent already. The connection may be freed. */
 void connection_start(struct connection *connection);
 /* Moves it to ASKING or HELD. */
 void connection_wait(struct connection *connection, enum connection_state state, double seconds);
-void connection_dial(struct connection *connection, bool may_use_pin);
+/* `pin` is the operator's pin for its name, or NULL. */
+void connection_dial(struct connection *connection, const struct route_pin *pin, bool may_use_pin);
 /* Records it, and tells the client why if that is still possible. It may be freed. */
 void connection_refuse(struct connection *connection, const char *reason);
 /* Records it and frees it. `reason` may be NULL, to keep the one that it has. */
 void connection_drop(struct connection *connection, const char *reason);
 /* How many the whole worker has. */
 size_t connection_total(void);
-
-/* Decides about a connection whose head has just been read. */
-void admit_new(struct connection *connection);
-/* Decides again about each one, after the policy or the clock has moved. */
-void admit_review(struct egress *egress);
-/* Leaves the answers to its asks unheard. */
-void admit_forget(struct egress *egress);

@@ -1,11 +1,12 @@
-/* Each sandbox's proxy: its policy, the clocks that end its grants, and the caps on its connections. */
+/* Each sandbox's proxy: its connections, the caps on them, and the enforcer of its policy. */
 #include "worker/egress/egress.h"
 
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
+#include "worker/base/settings.h"
 #include "worker/egress/dial.h"
+#include "worker/egress/enforcer.h"
 #include "worker/egress/ledger.h"
-#include "worker/egress/connection.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -18,7 +19,11 @@
 #define MAX_REFUSALS 128 /* connections past a cap that are being told so; any more are just closed */
 #define SILENCE_SECONDS 30
 
-struct egress_settings egress_settings;
+struct egress {
+    LIST_ENTRY(egress) link;
+    struct connection_set connections;
+    struct enforcer *enforcer;
+};
 
 static LIST_HEAD(, egress) proxies;
 static struct timer *silence;
@@ -32,7 +37,7 @@ static void set_silent(bool silent)
     server_is_silent = silent;
     struct egress *egress;
     LIST_FOREACH (egress, &proxies, link)
-        admit_review(egress);
+        enforcer_trust_grants(egress->enforcer, !silent);
 }
 
 static void on_silence(void *arg)
@@ -46,20 +51,15 @@ void egress_server_seen(void)
     set_silent(false);
 }
 
-bool egress_trusts_grants(void)
-{
-    return !server_is_silent;
-}
-
 int egress_open(struct error *err)
 {
     /* At two descriptors each, this leaves a third of them to the rest of the worker. */
     worker_max_connections = (size_t)sysconf(_SC_OPEN_MAX) / 3;
     silence = timer_new(on_silence, NULL);
     timer_set(silence, SILENCE_SECONDS);
-    if (route_open(egress_settings.pins, egress_settings.blocks, err) < 0)
+    if (route_open(settings.pins, settings.blocks, err) < 0)
         return -1;
-    return dial_open(egress_settings.nameservers, egress_settings.resolv_conf, err);
+    return dial_open(settings.nameservers, settings.resolv_conf, err);
 }
 
 void egress_close(void)
@@ -70,24 +70,20 @@ void egress_close(void)
     timer_free(TAKE(silence));
 }
 
-static void review(void *arg)
+static void on_request(void *arg, struct connection *connection)
 {
     struct egress *egress = arg;
-    /* Read first: a grant that ends during the review must still get its turn. */
-    double now = loop_now();
-    double next = policy_next_expiry(egress->policy, now);
-    if (isfinite(next))
-        timer_set(egress->expiry, next - now);
-    admit_review(egress);
+    enforcer_decide(egress->enforcer, connection);
 }
 
 struct egress *egress_new(const char *scope_id)
 {
     struct egress *egress = xcalloc(sizeof *egress);
-    snprintf(egress->scope_id, ID_SIZE, "%s", scope_id);
-    egress->expiry = timer_new(review, egress);
-    egress->ledger = ledger_new();
-    TAILQ_INIT(&egress->connections);
+    egress->connections =
+        (struct connection_set){.ledger = ledger_new(), .on_request = on_request, .arg = egress};
+    snprintf(egress->connections.scope_id, ID_SIZE, "%s", scope_id);
+    TAILQ_INIT(&egress->connections.list);
+    egress->enforcer = enforcer_new(&egress->connections, !server_is_silent);
     LIST_INSERT_HEAD(&proxies, egress, link);
     return egress;
 }
@@ -96,30 +92,25 @@ void egress_free(struct egress *egress)
 {
     if (!egress)
         return;
-    TAILQ_FOREACH_SAFE (connection, &egress->connections, link)
+    TAILQ_FOREACH_SAFE (connection, &egress->connections.list, link)
         connection_drop(connection, connection->state < CONNECTION_OPEN ? "client_left" : NULL);
-    admit_forget(egress);
-    ledger_release(egress->ledger);
-    timer_free(egress->expiry);
-    policy_free(egress->policy);
+    enforcer_free(egress->enforcer);
+    ledger_release(egress->connections.ledger);
     LIST_REMOVE(egress, link);
     free(egress);
 }
 
 void egress_set_policy(struct egress *egress, struct policy *policy)
 {
-    if (policy && !policy_replace(&egress->policy, policy))
-        return;
-    egress->policy_is_void = !policy;
-    review(egress);
+    enforcer_set_policy(egress->enforcer, policy);
 }
 
-/* A client that gave up looks like one that only half-closed, so such a one is held until its place is
- * needed. */
+/* A client that gave up cannot be told from one that only half-closed its socket. So such a connection goes
+ * on waiting for its approval, and is dropped only when another needs its place. */
 static bool evict_abandoned(struct egress *egress)
 {
     struct connection *connection;
-    TAILQ_FOREACH (connection, &egress->connections, link) {
+    TAILQ_FOREACH (connection, &egress->connections.list, link) {
         if (connection->client_done && connection->state == CONNECTION_HELD) {
             connection_drop(connection, "client_left");
             return true;
@@ -132,19 +123,19 @@ static bool evict_abandoned(struct egress *egress)
 static bool is_full(const struct egress *egress)
 {
     size_t share = connection_total() < worker_max_connections / 4 * 3 ? MAX_CONNECTIONS : FEW_CONNECTIONS;
-    return egress->connection_count >= share || connection_total() >= worker_max_connections;
+    return egress->connections.count >= share || connection_total() >= worker_max_connections;
 }
 
 void egress_accept(struct egress *egress, struct bufferevent *guest, const char *command_id, bool interactive)
 {
-    if (egress->connection_count >= MAX_CONNECTIONS + MAX_REFUSALS ||
+    if (egress->connections.count >= MAX_CONNECTIONS + MAX_REFUSALS ||
         connection_total() >= worker_max_connections + MAX_REFUSALS) {
         bufferevent_free(guest);
         return;
     }
     bool full = is_full(egress) && !evict_abandoned(egress);
-    struct connection *connection = connection_new(egress, guest, command_id, interactive);
-    if (!ledger_has_room(egress->ledger))
+    struct connection *connection = connection_new(&egress->connections, guest, command_id, interactive);
+    if (!ledger_has_room(egress->connections.ledger))
         connection_refuse(connection, "record_backlog");
     else if (full)
         connection_refuse(connection, "too_many_connections");

@@ -7,26 +7,7 @@
 #include <event2/bufferevent.h>
 #include <stdbool.h>
 
-struct egress_settings {
-    json_t *pins, *blocks, *nameservers;
-    const char *resolv_conf;
-};
-extern struct egress_settings egress_settings;
-
-/* Entries for the worker's table of options. */
-// clang-format off
-#define EGRESS_OPTIONS \
-    {"pin", "PADDOCK_PINS", "NAME=ADDRESS:PORT[@TENANT[+TENANT]...]", \
-     "send allowed connections for NAME to this address", .list = &egress_settings.pins}, \
-    {"block", "PADDOCK_BLOCKS", "CIDR", \
-     "public addresses that no sandbox may reach, such as the fleet's own", .list = &egress_settings.blocks}, \
-    {"nameserver", "PADDOCK_NAMESERVERS", "ADDRESS[:PORT]", \
-     "resolve sandboxes' names here, in place of resolv.conf", .list = &egress_settings.nameservers}, \
-    {"resolv-conf", "PADDOCK_RESOLV_CONF", "FILE", \
-     "where to find name servers", .text = &egress_settings.resolv_conf}
-// clang-format on
-
-/* After loop_open and options_parse. */
+/* After loop_open, with `settings` filled in. */
 MUST_CHECK int egress_open(struct error *err);
 /* After every egress_free and http_client_close, before loop_close. */
 void egress_close(void);

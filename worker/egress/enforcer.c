@@ -1,10 +1,10 @@
-/* Lets a connection through, refuses it, or asks a server for an approval and holds it. Only the policy ever
- * lets one through: a server's answer counts by the policy that comes with it. */
+/* A connection is let through only by the policy. A server's answer to an ask allows nothing by itself: it
+ * brings the newest policy, which is then applied. */
+#include "worker/egress/enforcer.h"
+
 #include "paddock/base/json.h"
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
-#include "worker/egress/egress.h"
-#include "worker/egress/connection.h"
 #include "worker/egress/refusal.h"
 #include "worker/uplink/servers.h"
 
@@ -18,16 +18,28 @@
 #define ASK_SECONDS 5     /* for each server */
 #define ASKING_SECONDS 20 /* for a connection, with its wait for a turn */
 
-/* Each command asks for itself, so that its own stream shows the approval. */
+struct enforcer {
+    struct connection_set *connections;
+    struct policy *policy; /* the newest that came, or NULL */
+    bool policy_is_void;   /* a malformed one came after it, so it allows nothing */
+    bool trusts_grants;
+    struct timer *expiry; /* of the next grant */
+    LIST_HEAD(, ask) asks;
+    double ask_allowance, allowance_time; /* a token bucket, and when it was last filled */
+};
+
+/* A call to a server that is under way. Two commands that want the same host ask separately, so that the
+ * approval shows in the stream of each. */
 struct ask {
     LIST_ENTRY(ask) link;
-    struct egress *egress; /* NULL once the sandbox has gone */
+    struct enforcer *enforcer; /* NULL once the sandbox has gone */
     char command_id[ID_SIZE], host[HOST_SIZE];
     int port;
     bool interactive;
 };
 
-static void ask_next(struct egress *egress);
+static void ask_next(struct enforcer *enforcer);
+static void review_all(struct enforcer *enforcer);
 
 static bool serves(const struct ask *ask, const struct connection *connection)
 {
@@ -36,31 +48,32 @@ static bool serves(const struct ask *ask, const struct connection *connection)
            strcmp(ask->command_id, connection->command_id) == 0;
 }
 
-static void hold(struct connection *connection, json_int_t revision)
+static void hold(const struct enforcer *enforcer, struct connection *connection, json_int_t revision)
 {
     connection->held_at_revision = revision;
-    connection_wait(connection, CONNECTION_HELD, connection->egress->policy->hold_seconds);
+    connection_wait(connection, CONNECTION_HELD, enforcer->policy->hold_seconds);
 }
 
-static void take_answer(struct connection *connection, const json_t *answer, const struct policy *policy)
+static void take_answer(const struct enforcer *enforcer, struct connection *connection, const json_t *answer,
+                        const struct policy *policy)
 {
     const char *approval = json_text(answer, "approval_id");
     if (id_valid(approval))
         memcpy(connection->approval_id, approval, ID_SIZE);
     if (json_is(answer, "outcome", "pending") && id_valid(approval) && policy)
-        hold(connection, policy->revision);
+        hold(enforcer, connection, policy->revision);
     else if (json_is(answer, "outcome", "denied"))
         connection_refuse(connection, refusal_reason(json_str(answer, "reason")));
     else
         connection_refuse(connection,
-                          answer && egress_trusts_grants() ? "not_allowed" : "server_unreachable");
+                          answer && enforcer->trusts_grants ? "not_allowed" : "server_unreachable");
 }
 
 static void on_answer(void *arg, const struct http_reply *reply)
 {
     AUTO_FREE struct ask *ask = arg;
-    struct egress *egress = ask->egress;
-    if (!egress)
+    struct enforcer *enforcer = ask->enforcer;
+    if (!enforcer)
         return;
     LIST_REMOVE(ask, link);
     AUTO_POLICY struct policy *policy = NULL;
@@ -68,53 +81,54 @@ static void on_answer(void *arg, const struct http_reply *reply)
         struct error err;
         policy = policy_parse(json_get(reply->body, "network"), loop_now(), &err);
         if (!policy)
-            log_error("ask for scope %s: %s", egress->scope_id, err.detail);
-        egress_set_policy(egress, policy);
+            log_error("ask for scope %s: %s", enforcer->connections->scope_id, err.detail);
+        enforcer_set_policy(enforcer, policy);
     }
-    TAILQ_FOREACH_SAFE (connection, &egress->connections, link)
+    TAILQ_FOREACH_SAFE (connection, &enforcer->connections->list, link)
         if (connection->state == CONNECTION_ASKING && serves(ask, connection))
-            take_answer(connection, reply->body, policy);
-    /* The decision may have overtaken this answer. */
-    admit_review(egress);
-    ask_next(egress);
+            take_answer(enforcer, connection, reply->body, policy);
+    /* The person may have decided already, and that policy may have arrived before this answer. */
+    review_all(enforcer);
+    ask_next(enforcer);
 }
 
-static bool take_allowance(struct egress *egress)
+static bool take_allowance(struct enforcer *enforcer)
 {
     double now = loop_now();
-    double earned = egress->allowance_time > 0 ? (now - egress->allowance_time) * ASKS_PER_SECOND : ASK_BURST;
-    egress->ask_allowance = fmin(ASK_BURST, egress->ask_allowance + earned);
-    egress->allowance_time = now;
-    if (egress->ask_allowance < 1)
+    double earned =
+        enforcer->allowance_time > 0 ? (now - enforcer->allowance_time) * ASKS_PER_SECOND : ASK_BURST;
+    enforcer->ask_allowance = fmin(ASK_BURST, enforcer->ask_allowance + earned);
+    enforcer->allowance_time = now;
+    if (enforcer->ask_allowance < 1)
         return false;
-    egress->ask_allowance--;
+    enforcer->ask_allowance--;
     return true;
 }
 
-static void send_ask(const struct connection *connection)
+static void send_ask(struct enforcer *enforcer, const struct connection *connection)
 {
     struct ask *ask = xcalloc(sizeof *ask);
     *ask = (struct ask){
-        .egress = connection->egress, .port = connection->head.port, .interactive = connection->interactive};
+        .enforcer = enforcer, .port = connection->head.port, .interactive = connection->interactive};
     memcpy(ask->command_id, connection->command_id, ID_SIZE);
     memcpy(ask->host, connection->head.host, HOST_SIZE);
-    LIST_INSERT_HEAD(&ask->egress->asks, ask, link);
-    json_auto_t *head = must(json_pack("{ss ss? ss si sb}", "scope_id", ask->egress->scope_id, "command_id",
-                                       *ask->command_id ? ask->command_id : NULL, "host", ask->host, "port",
-                                       ask->port, "interactive", ask->interactive));
+    LIST_INSERT_HEAD(&enforcer->asks, ask, link);
+    json_auto_t *head = must(json_pack("{ss ss? ss si sb}", "scope_id", connection->set->scope_id,
+                                       "command_id", *ask->command_id ? ask->command_id : NULL, "host",
+                                       ask->host, "port", ask->port, "interactive", ask->interactive));
     servers_post("/internal/ask", head, ASK_SECONDS, on_answer, ask);
 }
 
 /* Sends an ask for each waiting connection that has none, as far as the limits go. */
-static void ask_next(struct egress *egress)
+static void ask_next(struct enforcer *enforcer)
 {
-    TAILQ_FOREACH_SAFE (connection, &egress->connections, link) {
+    TAILQ_FOREACH_SAFE (connection, &enforcer->connections->list, link) {
         if (connection->state != CONNECTION_ASKING)
             continue;
         size_t under_way = 0;
         bool served = false;
         struct ask *ask;
-        LIST_FOREACH (ask, &egress->asks, link) {
+        LIST_FOREACH (ask, &enforcer->asks, link) {
             under_way++;
             served |= serves(ask, connection);
         }
@@ -122,17 +136,18 @@ static void ask_next(struct egress *egress)
             return;
         if (served)
             continue;
-        if (take_allowance(egress))
-            send_ask(connection);
+        if (take_allowance(enforcer))
+            send_ask(enforcer, connection);
         else
             connection_refuse(connection, "too_many_approvals");
     }
 }
 
+/* Another connection that is waiting for the very approval that this one needs. */
 static const struct connection *held_twin(const struct connection *connection)
 {
     const struct connection *other;
-    TAILQ_FOREACH (other, &connection->egress->connections, link)
+    TAILQ_FOREACH (other, &connection->set->list, link)
         if (other->state == CONNECTION_HELD && other->head.port == connection->head.port &&
             other->interactive == connection->interactive &&
             strcmp(other->head.host, connection->head.host) == 0 &&
@@ -141,71 +156,111 @@ static const struct connection *held_twin(const struct connection *connection)
     return NULL;
 }
 
-static struct verdict judge(const struct connection *connection)
+static struct verdict judge(const struct enforcer *enforcer, const struct connection *connection)
 {
-    const struct egress *egress = connection->egress;
-    return policy_judge(egress->policy_is_void ? NULL : egress->policy, connection->head.host,
-                        connection->head.port, loop_now(), egress_trusts_grants());
+    return policy_judge(enforcer->policy_is_void ? NULL : enforcer->policy, connection->head.host,
+                        connection->head.port, loop_now(), enforcer->trusts_grants);
 }
 
-static void allow(struct connection *connection, const struct verdict *verdict)
+static void allow(const struct enforcer *enforcer, struct connection *connection,
+                  const struct verdict *verdict)
 {
     connection->reason = verdict->reason;
     snprintf(connection->grant_id, ID_SIZE, "%s", verdict->grant_id ? verdict->grant_id : "");
     if (connection->state < CONNECTION_DIALING)
-        connection_dial(connection, verdict->may_use_pin);
+        connection_dial(
+            connection,
+            route_find_pin(connection->head.host, enforcer->policy->tenant, enforcer->policy->tenant_id),
+            verdict->may_use_pin);
 }
 
-void admit_new(struct connection *connection)
+void enforcer_decide(struct enforcer *enforcer, struct connection *connection)
 {
-    struct verdict verdict = judge(connection);
+    struct verdict verdict = judge(enforcer, connection);
     const struct connection *twin = verdict.kind == VERDICT_ASK ? held_twin(connection) : NULL;
     if (verdict.kind == VERDICT_ALLOW) {
-        allow(connection, &verdict);
+        allow(enforcer, connection, &verdict);
     } else if (verdict.kind == VERDICT_REFUSE) {
         connection_refuse(connection, verdict.reason);
     } else if (twin) {
         memcpy(connection->approval_id, twin->approval_id, ID_SIZE);
-        hold(connection, twin->held_at_revision);
+        hold(enforcer, connection, twin->held_at_revision);
     } else {
         connection_wait(connection, CONNECTION_ASKING, ASKING_SECONDS);
-        ask_next(connection->egress);
+        ask_next(enforcer);
     }
 }
 
-static bool was_denied(const struct connection *connection)
+/* Its approval has been decided, and has not led to a grant. */
+static bool was_denied(const struct enforcer *enforcer, const struct connection *connection)
 {
-    const struct policy *policy = connection->egress->policy;
+    const struct policy *policy = enforcer->policy;
     return connection->state == CONNECTION_HELD && policy->revision > connection->held_at_revision &&
            !policy_is_pending(policy, connection->approval_id);
 }
 
-static void review(struct connection *connection)
+static void review(const struct enforcer *enforcer, struct connection *connection)
 {
-    struct verdict verdict = judge(connection);
+    struct verdict verdict = judge(enforcer, connection);
     bool unlisted = strcmp(verdict.reason, "not_allowed") == 0;
     if (verdict.kind == VERDICT_ALLOW && connection->pinned && !verdict.may_use_pin)
         connection_refuse(connection, "pin_needs_rule");
     else if (verdict.kind == VERDICT_ALLOW)
-        allow(connection, &verdict);
+        allow(enforcer, connection, &verdict);
     else if (connection->state >= CONNECTION_DIALING)
         connection_refuse(connection, unlisted && *connection->grant_id ? "grant_ended" : verdict.reason);
     else if (verdict.kind == VERDICT_REFUSE)
         connection_refuse(connection, verdict.reason);
-    else if (unlisted && was_denied(connection))
+    else if (unlisted && was_denied(enforcer, connection))
         connection_refuse(connection, "denied");
 }
 
-void admit_review(struct egress *egress)
+static void review_all(struct enforcer *enforcer)
 {
-    TAILQ_FOREACH_SAFE (connection, &egress->connections, link)
+    TAILQ_FOREACH_SAFE (connection, &enforcer->connections->list, link)
         if (connection->state != CONNECTION_HEAD && connection->state != CONNECTION_CLOSING)
-            review(connection);
+            review(enforcer, connection);
 }
 
-void admit_forget(struct egress *egress)
+static void on_expiry(void *arg)
+{
+    struct enforcer *enforcer = arg;
+    /* Set the timer before the review, so that a grant which ends during it gets a review of its own. */
+    double now = loop_now();
+    double next = policy_next_expiry(enforcer->policy, now);
+    if (isfinite(next))
+        timer_set(enforcer->expiry, next - now);
+    review_all(enforcer);
+}
+
+void enforcer_set_policy(struct enforcer *enforcer, struct policy *policy)
+{
+    if (policy && !policy_replace(&enforcer->policy, policy))
+        return;
+    enforcer->policy_is_void = !policy;
+    on_expiry(enforcer);
+}
+
+void enforcer_trust_grants(struct enforcer *enforcer, bool trusts)
+{
+    enforcer->trusts_grants = trusts;
+    review_all(enforcer);
+}
+
+struct enforcer *enforcer_new(struct connection_set *connections, bool trusts_grants)
+{
+    struct enforcer *enforcer = xcalloc(sizeof *enforcer);
+    *enforcer = (struct enforcer){
+        .connections = connections, .trusts_grants = trusts_grants, .expiry = timer_new(on_expiry, enforcer)};
+    return enforcer;
+}
+
+void enforcer_free(struct enforcer *enforcer)
 {
     struct ask *ask;
-    LIST_FOREACH (ask, &egress->asks, link)
-        ask->egress = NULL;
+    LIST_FOREACH (ask, &enforcer->asks, link)
+        ask->enforcer = NULL;
+    timer_free(enforcer->expiry);
+    policy_free(enforcer->policy);
+    free(enforcer);
 }

@@ -8,7 +8,7 @@
 
 #define MAX_SANDBOX_ROWS 5000
 #define MAX_WORKER_ROWS 50000
-#define LINGER_SECONDS 0.02 /* a commit costs more than a connection does */
+#define LINGER_SECONDS 0.02 /* so that many rows share one commit */
 
 struct ledger {
     LIST_ENTRY(ledger) link;

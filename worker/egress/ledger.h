@@ -5,9 +5,9 @@
 #include <stdbool.h>
 
 struct ledger *ledger_new(void);
-/* Its rows still get there. */
+/* The ledger is freed once its last row has been delivered. */
 void ledger_release(struct ledger *ledger);
-/* Frees what undelivered rows kept alive; after report_close. */
+/* Frees the ledgers whose rows were never delivered. Call it after report_close. */
 void ledger_close_all(void);
 
 /* While it is false no connection may start, so the queue is bounded and nothing leaves unrecorded. */

@@ -1,4 +1,5 @@
-/* Fetches an image with skopeo, which checks every blob against the pinned digest, and unpacks it with umoci.
+/* Fetches an image with skopeo, which checks every blob against the image's digest, and unpacks it with
+ * umoci.
  */
 #include "worker/images/image_fetch.h"
 
@@ -157,7 +158,7 @@ static int measure(struct origin *origin, const json_t *top, struct error *err)
     return 0;
 }
 
-/* skopeo's oci: transport takes no digest, so it reads a layout that holds nothing but the pinned one. */
+/* skopeo's oci: transport takes no digest, so it reads a layout that holds only the wanted image. */
 static int make_view(const struct origin *origin, const char *digest, const json_t *top, struct error *err)
 {
     const char *view = PATH("%s/view", origin->draft), *type = json_text(top, "mediaType");
