@@ -1,5 +1,5 @@
-/* The image store. An image is STATE/images/HEX, and is whole if it has that name: it is made, and removed,
- * under another. */
+/* The image store. An image is the folder STATE/images/HEX. It has another name while it is being unpacked or
+ * removed, so a folder with that name is always whole. */
 #include "worker/images/image.h"
 
 #include "paddock/base/file.h"
@@ -24,13 +24,13 @@
 #define RETRY_SECONDS 10
 
 struct stored {
-    struct image image; /* first, so that a pointer to it is one to this */
+    struct image image; /* first, so that a pointer to it can be cast to this struct */
     TAILQ_ENTRY(stored) link;
     int holds;
 };
 
-/* One member of a sync answer's `images`. It outlives its job, since it is repeated until the report lands.
- */
+/* One member of a sync answer's `images`. It is kept after its job has ended, because the server repeats the
+ * order until the database has the outcome. */
 struct order {
     TAILQ_ENTRY(order) link;
     json_t *wanted;
@@ -153,7 +153,7 @@ static int order_run(void *arg, json_t *result, struct error *err)
         return file_sync(folder, err);
     if (file_make_folder(order->draft, 0700, err) || image_fetch(&fetch, err) ||
         (rename(order->draft, place) && fail_errno(err, "store the image"))) {
-        /* Now, so that nothing is left by the time the failure is known. order_done tries again. */
+        /* Remove the draft before the failure is reported. If this fails, order_done tries again. */
         (void)!process_remove_tree(order->draft, &ignored);
         return -1;
     }
@@ -199,7 +199,7 @@ static void order_start(json_t *wanted)
 {
     const char *digest = json_str(wanted, "digest");
     struct order *order;
-    /* A second name for a digest that is on its way waits, and then finds it here. */
+    /* If another order is fetching the same digest, wait: the image will be here afterwards. */
     TAILQ_FOREACH (order, &orders, link)
         if (json_equal(order->wanted, wanted) || (order->job && json_is(order->wanted, "digest", digest)))
             return;
