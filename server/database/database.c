@@ -13,7 +13,7 @@
 #include <string.h>
 
 #define OUTAGE_PATIENCE_SECONDS 2 /* how long requests wait for the first connection to come back */
-#define DEADLOCK_TRIES 5
+#define QUERY_TRIES 5
 
 struct query {
     struct fair_queue_item item; /* first, so that an item can be cast to its query */
@@ -177,11 +177,18 @@ static void deliver(struct query *query, const PGresult *rows)
     }
 }
 
+/* A deadlock, or one of the two ways in which a call fails when `paddock migrate` replaces a routine under
+ * it. */
+static bool is_worth_repeating(const char *sqlstate)
+{
+    return !strcmp(sqlstate, "40P01") || !strcmp(sqlstate, "XX000") || !strcmp(sqlstate, "42883");
+}
+
 static void on_failure(struct connection *connection, struct query *query, const PGresult *rows)
 {
     const char *field = PQresultErrorField(rows, PG_DIAG_SQLSTATE), *state = field ? field : "08000";
     const char *message = PQresultErrorField(rows, PG_DIAG_MESSAGE_PRIMARY);
-    if (!strcmp(state, "40P01") && query->tries < DEADLOCK_TRIES) {
+    if (is_worth_repeating(state) && query->tries < QUERY_TRIES) {
         send_query(connection, query); /* it was rolled back whole */
         return;
     }

@@ -299,6 +299,7 @@ def test_calls_under_way_outlive_an_install(new_stack):
     stack = new_stack()
     tenant = stack.tenant()
     scope = tenant.scope()
+    scope.sh("true")
 
     def work():
         while not installs.done():
@@ -338,9 +339,10 @@ def test_migrate_through_a_transaction_pooler(url, postgres):
 
 
 def test_the_build_follows_the_source(tmp_path):
-    for name in "Makefile", "migrations", "server/sql", "tests/tests.mk", "deploy/install.mk":
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, tmp_path / name)
+    for name in "migrations", "server/sql":
+        shutil.copytree(ROOT / name, tmp_path / name)
+    for name in "Makefile", "tests", "deploy":
+        (tmp_path / name).symlink_to(ROOT / name)
     values = tmp_path / "build/obj/schema.c"
 
     def make():
