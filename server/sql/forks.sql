@@ -1,7 +1,7 @@
 -- Forks: scopes that start from a snapshot, and merging their work into another scope.
 
 -- A new scope's settings: the request's, over those of any snapshot that it names. A profile is passed on only where
--- it narrows. The first fork pays for the base.
+-- it narrows. The snapshot's unpacked size counts as stored from its first fork on.
 create function paddock.fork_base(c paddock.call, out subject text, out settings jsonb) language plpgsql as $$
 declare
     n paddock.snapshots;

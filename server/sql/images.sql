@@ -20,7 +20,7 @@ begin atomic
     order by id = (t).image_id desc nulls last, default_since desc limit 1;
 end;
 
--- By name or id; with null, the tenant's default.
+-- Finds an image by name or id. Null stands for the tenant's default.
 create function paddock.image_for(t paddock.tenants, wanted text) returns uuid language plpgsql stable as $$
 declare
     image uuid := case when wanted is null then (paddock.default_image(t)).id

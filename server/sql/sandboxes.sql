@@ -27,7 +27,7 @@ begin
 end
 $$;
 
--- Stops it by force. Returns the generation to wait for.
+-- Stops a scope's sandbox by force. Returns the generation to wait for.
 create function paddock.sandbox_stop(tenant uuid, scope uuid) returns bigint language plpgsql as $$
 declare
     b paddock.sandboxes;
@@ -41,8 +41,8 @@ begin
 end
 $$;
 
--- Stops it unless it is in use or being admitted. The second look, under the row's lock, sees any admission that
--- came before.
+-- Stops a sandbox unless it is in use or being admitted. It reads the row again under its lock, to see any admission
+-- since the candidate was chosen.
 create function paddock.sandbox_stop_parked(candidate paddock.sandboxes) returns boolean language plpgsql as $$
 declare
     b paddock.sandboxes;

@@ -166,7 +166,7 @@ begin
         if (c.key).scope_id is not null and s.id is distinct from (c.key).scope_id then
             perform paddock.refuse('forbidden', 'This key is bound to one scope, and cannot make or find another.');
         end if;
-        -- Its time is up, and the sweeper has not come by yet.
+        -- The thread's scope has expired, and the sweep has not deleted it yet.
         if s.expires_at <= now() then
             perform paddock.scope_delete(t) from (select t from paddock.scopes t
                 where tenant_id = s.tenant_id and id = s.id and expires_at <= now() for no key update) as due;
@@ -299,7 +299,7 @@ begin
 end
 $$;
 
--- Its disk is gone, or it never had one.
+-- Marks a scope as deleted, once its disk is gone or if it never had one.
 create function paddock.scope_finish_deleting(tenant uuid, scope uuid) returns void language plpgsql as $$
 declare
     s paddock.scopes;

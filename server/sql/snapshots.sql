@@ -16,7 +16,7 @@ begin
 end
 $$;
 
--- One whose contents the call will use. It cannot be deleted before the commit.
+-- A snapshot whose contents the call will use, locked so that it cannot be deleted before the commit.
 create function paddock.snapshot_use(c paddock.call, wanted uuid) returns paddock.snapshots language plpgsql as $$
 declare
     n paddock.snapshots;

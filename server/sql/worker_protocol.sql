@@ -117,7 +117,7 @@ begin
 end
 $$;
 
--- One that died while in use keeps its place: the worker replaces it at the next call.
+-- A sandbox that died while in use keeps its place: the worker replaces it at the next call.
 create function paddock.report_ended(b paddock.sandboxes, ended bigint, died boolean) returns void language plpgsql as $$
 begin
     select * into b from paddock.sandboxes where scope_id = b.scope_id for no key update;
@@ -151,7 +151,7 @@ begin
 end
 $$;
 
--- All of a report's connections at once, since they come by the hundred.
+-- Records all of a report's connections in one statement, since there may be hundreds.
 create function paddock.report_egress(worker uuid, items jsonb) returns void language plpgsql as $$
 begin
     insert into paddock.egress

@@ -1,6 +1,6 @@
 -- The last step of an install: who may use the routines and views.
 --
--- By the default privileges in migrations/023_roles.sql, a routine is closed to the public, and paddock_tenant may run
+-- By the default privileges in migrations/023_roles.sql, routines are closed to the public, and paddock_tenant may run
 -- those in the schemas paddock and op. Rights on a table are granted in the migration that makes it, with its policies.
 reset role;
 
