@@ -6,7 +6,9 @@
 #include "paddock/protocol/frame.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -35,6 +37,13 @@ static void tell_parent(json_t *message)
     if (frame_write(PARENT_FD, message, NULL, 0, &err))
         _exit(1);
     json_decref(message);
+}
+
+int job_isolate_mounts(struct error *err)
+{
+    if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL))
+        return fail_errno(err, "make a mount namespace");
+    return 0;
 }
 
 void job_progress(json_t *progress)

@@ -28,6 +28,8 @@ struct job *job_start(const struct job_spec *spec);
 void job_cancel(struct job *job);
 /* In the child: sends an object to on_progress, and takes it. */
 void job_progress(json_t *progress);
+/* In the child: enters a new mount namespace, so that the host sees nothing that it mounts. */
+MUST_CHECK int job_isolate_mounts(struct error *err);
 /* Runs `run` in a child and waits for it, for use before the loop runs. Gives the result, or NULL. */
 json_t *job_wait(int (*run)(void *arg, json_t *result, struct error *err), void *arg, struct error *err);
 /* Cancels every job. */

@@ -5,8 +5,11 @@
 #include "worker/base/job.h"
 #include "worker/control/orders.h"
 #include "worker/images/image.h"
+#include "worker/runtime/freezer.h"
 #include "worker/trees/operation.h"
 #include "worker/uplink/report.h"
+
+#include <unistd.h>
 
 #define TASKS_MAX 512
 #define TASKS_OF_A_SCOPE_MAX 64
@@ -15,7 +18,10 @@ struct task {
     TAILQ_ENTRY(task) link;
     struct http_request *http; /* NULL once the server has gone */
     struct claim claim;        /* stands while the task is in the list */
-    json_t *order, *progress;
+    json_t *message, *progress;
+    struct tree_order order; /* parsed from `message` */
+    uid_t uid;               /* the image's user */
+    gid_t gid;
     bool started;
 };
 
@@ -26,7 +32,7 @@ static int started;
 
 static void destroy(struct task *task)
 {
-    json_decref(task->order);
+    json_decref(task->message);
     json_decref(task->progress);
     free(task);
 }
@@ -40,9 +46,8 @@ static void leave_list(struct task *task)
 /* The server that would have ended the job in the database has gone. */
 static void abandon(struct task *task)
 {
-    if (id_valid(json_text(task->order, "job_id")))
-        report_item(json_pack("{s:s,s:s,s:s}", "kind", "job_ended", "scope_id",
-                              json_str(task->order, "scope_id"), "id", json_str(task->order, "job_id")));
+    report_item(json_pack("{s:s,s:s,s:s}", "kind", "job_ended", "scope_id", task->order.scope_id, "id",
+                          task->order.job_id));
     destroy(task);
 }
 
@@ -76,7 +81,17 @@ static void on_done(void *arg, const json_t *result, const struct error *err)
 static int run(void *arg, json_t *result, struct error *err)
 {
     const struct task *task = arg;
-    return operation_run(task->order, task->claim.sandbox->record, result, err);
+    const struct tree_order *order = &task->order;
+    AUTO_TREE_JOB struct tree_job job = {
+        .scope_id = order->scope_id, .id = order->job_id, .uid = task->uid, .gid = task->gid};
+    AUTO_THAW struct freezer freezer = {0};
+    AUTO_VIEW struct view view = {0};
+    alarm(order->seconds);
+    /* Freeze before mounting: the freezer's watchdog must not share the namespace that holds the disk. */
+    if (view_prepare(&view, &job, order, err) || freezer_freeze(&freezer, task->claim.sandbox->record, err) ||
+        view_mount(&view, err))
+        return -1;
+    return operation_run(&view, result, err);
 }
 
 static void on_turn(void *arg, const struct error *err)
@@ -96,9 +111,8 @@ static void on_turn(void *arg, const struct error *err)
 
 static int enqueue(struct task *task, struct error *err)
 {
-    const char *scope_id = json_str(task->order, "scope_id");
-    const struct image *image = image_find(json_str(task->order, "image"), err);
-    struct sandbox *sandbox = image ? orders_borrow(scope_id, err) : NULL;
+    const struct image *image = image_find(task->order.image, err);
+    struct sandbox *sandbox = image ? orders_borrow(task->order.scope_id, err) : NULL;
     const struct task *other;
     size_t all = 0, own = 0;
     if (!sandbox)
@@ -110,9 +124,10 @@ static int enqueue(struct task *task, struct error *err)
     if (all >= TASKS_MAX || own >= TASKS_OF_A_SCOPE_MAX)
         return fail(err, "no_capacity",
                     "Too many snapshots, comparisons and merges are waiting. Try again shortly.");
-    json_object_set(task->order, "config", image->config);
+    task->uid = image->user.uid;
+    task->gid = image->user.gid;
     task->claim =
-        (struct claim){.needs_stop = operation_rewrites(task->order), .on_turn = on_turn, .arg = task};
+        (struct claim){.needs_stop = tree_order_rewrites(&task->order), .on_turn = on_turn, .arg = task};
     TAILQ_INSERT_TAIL(&tasks, task, link);
     sandbox_claim(sandbox, &task->claim);
     return 0;
@@ -123,7 +138,7 @@ static void tell_progress(const struct task *asker)
     const struct task *task;
     json_auto_t *progress = json_object();
     TAILQ_FOREACH (task, &tasks, link)
-        if (json_is(task->order, "job_id", json_str(asker->order, "job_id")))
+        if (json_is(asker->message, "job_id", task->order.job_id))
             json_object_update(progress, task->progress);
     http_respond_json(asker->http, 200, progress);
 }
@@ -134,10 +149,10 @@ static void on_body(void *arg, struct evbuffer *body)
     AUTO_FRAME struct frame frame = {0};
     struct error err = {"invalid_request", "The body must be one frame."};
     if (body && frame_take(body, MIB, &frame, &err) == 1)
-        task->order = TAKE(frame.head);
-    if (json_is(task->order, "kind", "progress"))
+        task->message = TAKE(frame.head);
+    if (json_is(task->message, "kind", "progress"))
         tell_progress(task);
-    else if (!task->order || enqueue(task, &err))
+    else if (!task->message || tree_order_parse(task->message, &task->order, &err) || enqueue(task, &err))
         http_respond_problem(task->http, &err, NULL);
     else
         http_watch(task->http);

@@ -4,6 +4,7 @@
 #include "paddock/base/memory.h"
 #include "paddock/base/process.h"
 #include "paddock/base/secret.h"
+#include "worker/base/job.h"
 #include "worker/disks/disk.h"
 #include "worker/runtime/cgroup.h"
 #include "worker/runtime/mounts.h"
@@ -41,7 +42,7 @@ static int enter_namespace(const struct record *record, struct error *err)
     /* The runtime would hand these to the container. */
     unsetenv("NOTIFY_SOCKET");
     unsetenv("LISTEN_FDS");
-    if (mounts_enter(err))
+    if (job_isolate_mounts(err))
         return -1;
     /* crun refuses a hybrid of cgroups v1 and v2. A host that is not one has nothing mounted here. */
     if (runtime_is(record, "crun"))

@@ -1,6 +1,5 @@
 #include "worker/runtime/mounts.h"
 
-#include "paddock/base/json.h"
 #include "paddock/base/memory.h"
 #include "paddock/base/process.h"
 #include "paddock/protocol/guest.h"
@@ -33,13 +32,6 @@
 #define UPPER STAGE "/private/upper"
 #define BASE STAGE "/private/base"
 #define FORK STAGE "/private/fork"
-
-int mounts_enter(struct error *err)
-{
-    if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL))
-        return fail_errno(err, "make a mount namespace");
-    return 0;
-}
 
 static int hold_namespace(void *arg)
 {
@@ -173,12 +165,13 @@ static int mount_root(const struct plan *plan, const char *root, int map, int up
 /* A fork's workspace/ holds only its changes, so the overlay is mounted in its place. */
 static int mount_fork(const struct plan *plan, int map, int upper_map, struct error *err)
 {
-    json_auto_t *order = json_pack("{s:s,s:s,s:O}", "scope_id", plan->record->scope_id, "base", plan->base,
-                                   "config", plan->image->config);
-    AUTO_TREE_JOB struct tree_job job = tree_job_open(order);
+    const struct image_user *user = &plan->image->user;
+    AUTO_TREE_JOB struct tree_job job = {
+        .scope_id = plan->record->scope_id, .uid = user->uid, .gid = user->gid};
     char base[PATH_MAX];
     struct statvfs status;
-    if (base_fetch(&job, base, err) || bind_to(PATH("%s/" BASE_FILES, base), BASE, map, false, err) ||
+    if (base_fetch(&job, plan->base, base, err) ||
+        bind_to(PATH("%s/" BASE_FILES, base), BASE, map, false, err) ||
         file_make_folder(RAW_DISK "/" VIEW_OVERLAY_WORK_NAME, 0700, err) ||
         bind_to(RAW_DISK, FORK, upper_map, true, err))
         return -1;

@@ -19,7 +19,5 @@
 
 #define STAGE_ID_COUNT 65536
 
-/* Enters the new mount namespace. */
-MUST_CHECK int mounts_enter(struct error *err);
 /* Mounts what the plan asks for, and gives the first of the host ids that are the sandbox's alone. */
 MUST_CHECK int mounts_build(const struct plan *plan, unsigned *first_id, struct error *err);

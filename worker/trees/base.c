@@ -68,9 +68,8 @@ static int unpack(struct tree_job *job, const char *tree, const char *folder, st
     return -1;
 }
 
-int base_fetch(struct tree_job *job, char folder[PATH_MAX], struct error *err)
+int base_fetch(struct tree_job *job, const char *tree, char folder[PATH_MAX], struct error *err)
 {
-    const char *tree = json_str(job->order, "base");
     if (!id_valid(tree))
         return fail(err, "invalid_request", "The base is not a UUID.");
     file_path(folder, "%s/%s.%s.%u.%u", BASES, tree, boot_id(), job->uid, job->gid);

@@ -10,8 +10,8 @@
 /* No index or metacopy: they would tie a fork's disk to this copy of its base. */
 #define BASE_OVERLAY_OPTIONS "index=off,metacopy=off,redirect_dir=on,xino=on"
 
-/* Unpacks the order's `base` unless it is here, and gives its folder. Blocks: call it in a job. */
-MUST_CHECK int base_fetch(struct tree_job *job, char folder[PATH_MAX], struct error *err);
+/* Unpacks the tree unless it is here already, and gives its folder. Blocks: call it in a job. */
+MUST_CHECK int base_fetch(struct tree_job *job, const char *tree, char folder[PATH_MAX], struct error *err);
 
 /* Removes, from time to time, the bases that nothing needs. */
 void base_open(void);

@@ -11,9 +11,9 @@
 #include <string.h>
 #include <unistd.h>
 
-const char *capture_cache_path(const struct tree_job *job)
+const char *capture_cache_path(const char *root)
 {
-    return json_is(job->order, "root", WORKSPACE) ? VIEW_DISK "/workspace-cache" : VIEW_DISK "/folder-cache";
+    return !strcmp(root, WORKSPACE) ? VIEW_DISK "/workspace-cache" : VIEW_DISK "/folder-cache";
 }
 
 /* Nothing in a sandbox can set a ctime, so it shows a change that keeps the size and the mtime. */
@@ -89,7 +89,7 @@ static bool is_same_tree(const struct manifest *a, const struct manifest *b)
 int capture_take(struct view *view, bool with_git, struct capture *capture, struct error *err)
 {
     struct tree_job *job = view->job;
-    const char *root = json_str(job->order, "root"), *path = capture_cache_path(job);
+    const char *root = view->order->root, *path = capture->cache_path = capture_cache_path(root);
     AUTO_CACHE struct cache cache = {0};
     int64_t scanned_at = cache_now();
     if ((capture->root = beneath_root(job, view->workspace, root, false, err)) < 0)
@@ -108,7 +108,7 @@ int capture_take(struct view *view, bool with_git, struct capture *capture, stru
     if (git_holds) {
         capture->git = cache.git;
         cache.git = (struct frame){0};
-    } else if (with_git && git_state_read(job, &capture->manifest, &capture->git, err)) {
+    } else if (with_git && git_state_read(job, root, &capture->manifest, &capture->git, err)) {
         return -1;
     }
     if (hashed || !same || (with_git && !git_holds))

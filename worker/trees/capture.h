@@ -12,11 +12,12 @@
 
 struct capture {
     int root; /* -1, with an empty manifest, if the folder is not there */
+    const char *cache_path;
     struct manifest manifest;
     struct frame git; /* only if it was asked for */
 };
 
 MUST_CHECK int capture_take(struct view *view, bool with_git, struct capture *capture, struct error *err);
 void capture_clear(struct capture *capture);
-/* Where the scope's cache for the job's root is. */
-const char *capture_cache_path(const struct tree_job *job);
+/* Where the scope's cache for a tree of this folder is. */
+const char *capture_cache_path(const char *root);

@@ -23,10 +23,10 @@ static const char *objection_to(const struct capture *capture, const struct mani
     return NULL;
 }
 
-int facts_check_strict(const struct tree_job *job, const struct capture *capture, struct error *err)
+int facts_check_strict(const struct tree_order *order, const struct capture *capture, struct error *err)
 {
     const json_t *git = capture->git.head;
-    const char *path = json_str(job->order, "root"), *objection = NULL;
+    const char *path = order->root, *objection = NULL;
     if (json_get(git, "revision") && !json_flag(git, "top"))
         objection = "is not its repository's top level";
     else if (json_get(git, "fault"))
@@ -67,16 +67,16 @@ static void add_entry(EVP_MD_CTX *revision, const struct manifest_entry *entry)
     add_part(revision, entry->dirty ? "true" : "false");
 }
 
-static struct digest revision_of(const struct tree_job *job, const struct capture *capture)
+static struct digest revision_of(const struct tree_order *order, const struct capture *capture)
 {
     EVP_MD_CTX *revision = must(EVP_MD_CTX_new());
     struct digest digest;
     if (!EVP_DigestInit(revision, EVP_sha256()))
         abort();
     add_number(revision, MANIFEST_SCHEMA_VERSION);
-    add_part(revision, json_str(job->order, "root"));
-    add_part(revision, json_str(job->order, "config_revision"));
-    add_part(revision, json_str(job->order, "grant_revision"));
+    add_part(revision, order->root);
+    add_part(revision, order->config_revision);
+    add_part(revision, order->grant_revision);
     add_part(revision, json_str(capture->git.head, "revision"));
     add_part(revision, json_str(capture->git.head, "index_revision"));
     for (size_t i = 0; i < capture->manifest.count; i++)
@@ -87,7 +87,7 @@ static struct digest revision_of(const struct tree_job *job, const struct captur
     return digest;
 }
 
-json_t *facts_of(const struct tree_job *job, const struct capture *capture)
+json_t *facts_of(const struct tree_order *order, const struct capture *capture)
 {
     const json_t *git = capture->git.head;
     json_t *skipped = json_array();
@@ -100,7 +100,7 @@ json_t *facts_of(const struct tree_job *job, const struct capture *capture)
             json_array_append_new(skipped, json_from_bytes(entry->path, strlen(entry->path)));
     }
     char text[DIGEST_TEXT_SIZE];
-    struct digest revision = revision_of(job, capture);
+    struct digest revision = revision_of(order, capture);
     return json_pack("{s:s,s:i,s:s?,s:s?,s:s?,s:o,s:I,s:I,s:I}", "revision", digest_text(&revision, text),
                      "schema_version", MANIFEST_SCHEMA_VERSION, "git_revision", json_text(git, "revision"),
                      "git_index_revision", json_text(git, "index_revision"), "git_error",

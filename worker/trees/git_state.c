@@ -42,11 +42,11 @@ static json_t *vet(const json_t *head)
                      index);
 }
 
-int git_state_read(struct tree_job *job, const struct manifest *manifest, struct frame *state,
-                   struct error *err)
+int git_state_read(struct tree_job *job, const char *root, const struct manifest *manifest,
+                   struct frame *state, struct error *err)
 {
     AUTO_JAIL struct jail jail = {.job = job, .folder = VIEW_JAIL};
-    const char *root = json_str(job->order, "root"), *trap = find_trap(manifest);
+    const char *trap = find_trap(manifest);
     if (!strcmp(root, WORKSPACE) && !manifest_find(manifest, ".git")) {
         state->head = json_object();
         return 0;

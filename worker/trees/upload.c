@@ -19,7 +19,7 @@ struct blob {
 
 struct upload {
     struct tree_job *job;
-    int root;
+    const struct capture *capture;
     struct evbuffer *pages, *page_digests, *blobs; /* the last two are arrays */
     json_t *counts;
 };
@@ -138,12 +138,12 @@ static int read_blob(const struct upload *upload, const struct blob *blob, unsig
 {
     if (!blob->path)
         memcpy(data, evbuffer_pullup(upload->pages, -1) + blob->offset, blob->size);
-    else if (content_read(upload->root, blob->path, blob->offset, data, blob->size, err))
+    else if (content_read(upload->capture->root, blob->path, blob->offset, data, blob->size, err))
         return -1;
     struct digest found = digest_of(data, blob->size);
     if (digest_equal(&found, &blob->digest))
         return 0;
-    unlink(capture_cache_path(upload->job));
+    unlink(upload->capture->cache_path);
     return fail(err, "conflict", "A file changed while it was read. Try again.");
 }
 
@@ -199,7 +199,7 @@ static json_t *commit(const struct upload *upload, json_t *facts, json_t *counts
 json_t *upload_tree(struct tree_job *job, const struct capture *capture, json_t *facts, struct error *err)
 {
     struct upload upload = {
-        job, capture->root, must(evbuffer_new()), must(evbuffer_new()), must(evbuffer_new()), json_array()};
+        job, capture, must(evbuffer_new()), must(evbuffer_new()), must(evbuffer_new()), json_array()};
     write_pages(&upload, &capture->manifest);
     json_t *answer = commit(&upload, facts, NULL, err);
     if (json_flag(answer, "unknown")) {

@@ -1,8 +1,8 @@
 #include "worker/trees/view.h"
 
 #include "paddock/base/process.h"
+#include "worker/base/job.h"
 #include "worker/disks/disk.h"
-#include "worker/runtime/mounts.h"
 #include "worker/trees/base.h"
 #include "worker/trees/beneath.h"
 
@@ -21,10 +21,10 @@
 #define HARMLESS (MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOATIME)
 #define COPY_SECONDS 600
 
-int view_prepare(struct view *view, struct tree_job *job, struct error *err)
+int view_prepare(struct view *view, struct tree_job *job, const struct tree_order *order, struct error *err)
 {
-    *view = (struct view){.job = job, .workspace = -1};
-    return json_text(job->order, "base") ? base_fetch(job, view->base, err) : 0;
+    *view = (struct view){.job = job, .order = order, .workspace = -1};
+    return order->base ? base_fetch(job, order->base, view->base, err) : 0;
 }
 
 static int make_workspace(const struct view *view, const char *path, struct error *err)
@@ -63,18 +63,18 @@ static int remove_draft(struct error *err)
     return access(DRAFT, F_OK) ? 0 : process_remove_tree(DRAFT, err);
 }
 
-int view_mount(struct view *view, bool alone, struct error *err)
+int view_mount(struct view *view, struct error *err)
 {
-    const json_t *order = view->job->order;
-    if (mounts_enter(err) || file_make_folder(VIEW, 0700, err))
+    const struct tree_order *order = view->order;
+    bool alone = tree_order_rewrites(order);
+    if (job_isolate_mounts(err) || file_make_folder(VIEW, 0700, err))
         return -1;
     if (mount("tmpfs", VIEW, "tmpfs", HARMLESS, "mode=700,size=64k") || mkdir(VIEW_JAIL, 0555) ||
         mkdir(SHOWN, 0555) || mkdir(VIEW_EMPTY, 0555) || mkdir(LOWER, 0700) ||
         (*view->base && mount(PATH("%s/" BASE_FILES, view->base), LOWER, NULL, MS_BIND, NULL)))
         return fail_errno(err, "mount " VIEW);
-    if ((json_flag(order, "has_disk") && disk_check_present(json_str(order, "scope_id"), err)) ||
-        disk_mount(DISK_PATH("disks", json_str(order, "scope_id")),
-                   json_int(json_get(order, "limits"), "disk_mb"), !alone, VIEW_DISK, err) < 0 ||
+    if ((order->has_disk && disk_check_present(order->scope_id, err)) ||
+        disk_mount(DISK_PATH("disks", order->scope_id), order->disk_mb, !alone, VIEW_DISK, err) < 0 ||
         make_workspace(view, CURRENT, err) || (alone && remove_draft(err)))
         return -1;
     return show_current(view, err);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "paddock/base/file.h"
+#include "worker/trees/tree_order.h"
 #include "worker/uplink/tree_job.h"
 
 #define VIEW "/run/paddock/view"
@@ -18,14 +19,16 @@
 
 struct view {
     struct tree_job *job;
+    const struct tree_order *order;
     int workspace;       /* the folder; after view_draft, the draft */
     char base[PATH_MAX]; /* as base_fetch gives it; empty unless the scope is a fork */
 };
 
 /* Fetches the base, if there is one. Nothing is mounted yet. */
-MUST_CHECK int view_prepare(struct view *view, struct tree_job *job, struct error *err);
-/* `alone` waits until nothing else has the disk, and is needed for a draft. */
-MUST_CHECK int view_mount(struct view *view, bool alone, struct error *err);
+MUST_CHECK int view_prepare(struct view *view, struct tree_job *job, const struct tree_order *order,
+                            struct error *err);
+/* For an order that rewrites the workspace, it waits until nothing else has the disk. */
+MUST_CHECK int view_mount(struct view *view, struct error *err);
 /* Begins a draft that equals the workspace or, if `blank`, the scope's first state. A file in it must be
  * replaced, never changed: it is the workspace's file too. */
 MUST_CHECK int view_draft(struct view *view, bool blank, struct error *err);

@@ -12,18 +12,12 @@
 #define RETRY_MICROSECONDS 200000
 #define PROGRESS_SECONDS 0.1
 
-struct tree_job tree_job_open(const json_t *order)
-{
-    const json_t *config = json_get(order, "config");
-    return (struct tree_job){.order = order, .uid = json_int(config, "uid"), .gid = json_int(config, "gid")};
-}
-
 void tree_job_close(struct tree_job *job)
 {
     http_session_close(&job->session);
 }
 
-/* Gives 1 for a failure that may pass. */
+/* Gives 0, or 1 for a failure that is worth another try, or -1. */
 static int attempt(struct tree_job *job, const char *url, struct http_fetch *fetch, struct error *err)
 {
     bool server = *url == '/';
@@ -47,7 +41,7 @@ static int attempt(struct tree_job *job, const char *url, struct http_fetch *fet
     else
         fail(err, "store_unavailable", "The store answered %ld to a %s. Tell the operator.", fetch->status,
              fetch->method);
-    /* A server's disk will not mend itself in seconds. */
+    /* These two codes are faults of the server's own disk or code, which last longer than we would wait. */
     return fetch->status >= 500 && !json_is(problem, "code", "store_unavailable") &&
                    !json_is(problem, "code", "internal")
                ? 1
@@ -68,8 +62,7 @@ int tree_job_transfer(struct tree_job *job, const char *url, struct http_fetch *
 json_t *tree_job_ask(struct tree_job *job, const char *op, json_t *members, const struct digest *digests,
                      size_t count, struct error *err)
 {
-    json_auto_t *head = json_pack("{s:s,s:s,s:s*}", "op", op, "scope_id", json_str(job->order, "scope_id"),
-                                  "job_id", json_text(job->order, "job_id"));
+    json_auto_t *head = json_pack("{s:s,s:s,s:s*}", "op", op, "scope_id", job->scope_id, "job_id", job->id);
     if (members)
         json_object_update_new(head, members);
     struct evbuffer *body = must(evbuffer_new());
@@ -89,10 +82,10 @@ json_t *tree_job_ask(struct tree_job *job, const char *op, json_t *members, cons
 
 void tree_job_progress(struct tree_job *job, const char *phase, uint64_t done, uint64_t total)
 {
-    if (phase == job->told && loop_now() < job->told_at + PROGRESS_SECONDS)
+    if (phase == job->phase && loop_now() < job->phase_at + PROGRESS_SECONDS)
         return;
-    job->told = phase;
-    job->told_at = loop_now();
+    job->phase = phase;
+    job->phase_at = loop_now();
     job_progress(
         json_pack("{s:s,s:I,s:I}", "phase", phase, "done", (json_int_t)done, "total", (json_int_t)total));
 }

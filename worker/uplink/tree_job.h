@@ -1,5 +1,5 @@
-/* What every part of a snapshot job shares: its order, and its way to the servers and the store. All of it
- * blocks. */
+/* A job that reads or writes a scope's trees: whom it works for, and its way to the servers and the store.
+ * All of it blocks. */
 #pragma once
 
 #include "paddock/base/json.h"
@@ -10,17 +10,19 @@
 
 #define AUTO_TREE_JOB __attribute__((cleanup(tree_job_close)))
 
+/* Set the first four members, and zero the rest. */
 struct tree_job {
-    const json_t *order; /* {scope_id, job_id?, config, ...}: see docs/protocols.md */
-    uid_t uid;           /* the image's user */
+    const char *scope_id;
+    const char *id; /* the job's in the database; NULL when a launch fetches its base */
+    uid_t uid;      /* the image's user */
     gid_t gid;
+
     size_t server;
     struct http_session session;
-    const char *told; /* the last phase, and when */
-    double told_at;
+    const char *phase; /* the last one that was reported, and when */
+    double phase_at;
 };
 
-struct tree_job tree_job_open(const json_t *order);
 void tree_job_close(struct tree_job *job);
 
 /* Asks /internal/snapshot. Takes `members`, which may be NULL. Gives the answer, or NULL. */
