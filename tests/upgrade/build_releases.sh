@@ -9,6 +9,11 @@ die() {
     exit 1
 }
 
+# Whoever builds this tree trusts it already, even if another user owns it.
+git() {
+    command git -c "safe.directory=$(pwd -P)" "$@"
+}
+
 require_commit() {
     [ -e .git ] || die "this tree has no Git history. Run this in a full clone, from 'git clone'"
     shallow=$(git rev-parse --is-shallow-repository)

@@ -63,8 +63,9 @@ class Upgrade:
     def __init__(self, stored):
         host, acme = stored.host, stored.acme
         self.through = Narrator(host, acme, "cat", open_stdin=True)
-        self.ending = Narrator(host, acme, "seq 300000")
-        for narrator in self.through, self.ending:
+        self.ending = Narrator(host, acme, "echo done")
+        self.flooding = Narrator(host, acme, "seq 1000000")
+        for narrator in self.through, self.ending, self.flooding:
             narrator.cue("before")
         self.read_before, self.last_event_id = self.through.read_so_far()
 
@@ -74,9 +75,11 @@ class Upgrade:
 
         for state in host.upgrade():
             self.through.cue(state)
-            if state == "new worker":
+            if state == "no worker":
+                self.flooding.end()
                 self.ending.cue(state)
                 self.ending.end()
+                self.ending.await_exit()
         self.after = inventory.take(stored)
 
 

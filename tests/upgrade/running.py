@@ -1,6 +1,7 @@
 """Commands that run through an upgrade. The API is away at times, so the host cues them through a FIFO."""
 
 import contextlib
+import errno
 import os
 import uuid
 
@@ -37,27 +38,32 @@ class Narrator:
         self.path = f"/v1/commands/{self.command['id']}"
         self.workspace = sandboxes.proc(host, self.scope) / "root/workspace"
 
-    def _send(self, cue):
-        def sent():
-            try:
-                fifo = os.open(self.workspace / "cues", os.O_WRONLY | os.O_NONBLOCK)
-            except OSError as error:  # the command has yet to open it, or has died
-                raise AssertionError(f"the command takes no cue: {error}") from error
-            with open(fifo, "w") as file:
-                return file.write(f"{cue}\n")
-
-        eventually(sent)
+    def _offer(self, text):
+        """Writes to the FIFO, and says whether the command had it open."""
+        try:
+            fifo = os.open(self.workspace / "cues", os.O_WRONLY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENXIO):
+                return False
+            raise
+        with open(fifo, "w") as file:
+            file.write(text)
+        return True
 
     def cue(self, cue):
         """Returns when the command has printed its lines."""
-        self._send(cue)
+        eventually(lambda: self._offer(f"{cue}\n"))
         self.cues.append(cue)
         printed = self.workspace / "printed"
         eventually(lambda: printed.exists() and printed.read_text() == f"{cue}\n")
 
     def end(self):
-        self._send("end")
+        """Returns when the command has come to `last`."""
+        eventually(lambda: self._offer("end\n"))
         eventually((self.workspace / "ending").exists)
+
+    def await_exit(self):
+        eventually(lambda: not self._offer(""))
 
     @property
     def stdout(self):

@@ -62,9 +62,16 @@ def test_a_retry_finds_the_command_and_does_not_run_it_again(through):
     assert through.scope.sh("cat starts") == "started\n"
 
 
-def test_a_command_that_ended_halfway_through_has_its_outcome_and_output(upgrade):
+def test_a_command_that_ended_while_no_worker_ran_has_its_outcome_and_output(upgrade):
     narrator = upgrade.ending
     record = narrator.scope.wait(narrator.command)
-    assert (record["state"], record["exit_code"], record["stderr"]) == ("exited", 3, narrator.stderr)
-    whole = record["stdout"] == narrator.stdout + "".join(f"{line}\n" for line in range(1, 300_001))
+    assert (record["state"], record["exit_code"]) == ("exited", 3)
+    assert (record["stdout"], record["stderr"]) == (narrator.stdout + "done\n", narrator.stderr)
+
+
+def test_a_command_that_had_megabytes_to_print_while_no_worker_ran_loses_none(upgrade):
+    narrator = upgrade.flooding
+    record = narrator.scope.wait(narrator.command)
+    assert (record["state"], record["exit_code"]) == ("exited", 3)
+    whole = record["stdout"] == narrator.stdout + "".join(f"{line}\n" for line in range(1, 1_000_001))
     assert whole, f"its {len(record['stdout'])} characters are not what it printed"

@@ -6,7 +6,8 @@ releases:
 	@deploy/setup.sh build
 	@tests/upgrade/build_releases.sh
 
-test-upgrade: releases ## upgrade from each release, and check that all it stored is there; ARGS go to pytest
+test-upgrade: ## upgrade from each release, and check that all it stored is there; ARGS go to pytest
 	@deploy/setup.sh test
+	@tests/upgrade/build_releases.sh
 	@$(SUBMAKE) programs
 	@$(AS_ROOT) env $(PYTEST) tests/upgrade $(ARGS)
