@@ -1,5 +1,6 @@
 #include "server/call/call.h"
 
+#include "paddock/base/error_json.h"
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "server/call/counters.h"

@@ -1,5 +1,6 @@
 #include "server/database/database.h"
 
+#include "paddock/base/error_json.h"
 #include "paddock/base/file.h"
 #include "paddock/base/id.h"
 #include "paddock/base/json.h"

@@ -2,6 +2,7 @@
 /* Links: server/call/range.c server/api/files/shape.c */
 #include "tap.h"
 
+#include "paddock/base/error_json.h"
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
 #include "server/api/files/shape.h"

@@ -1,5 +1,6 @@
 #include "worker/base/job.h"
 
+#include "paddock/base/error_json.h"
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"

@@ -1,5 +1,6 @@
 #include "worker/guest/helper.h"
 
+#include "paddock/base/error_json.h"
 #include "paddock/base/file.h"
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"

@@ -1,5 +1,6 @@
 #include "worker/guest/orders.h"
 
+#include "paddock/base/error_json.h"
 #include "paddock/base/json.h"
 #include "paddock/protocol/guest.h"
 #include "worker/guest/command.h"

@@ -1,5 +1,6 @@
 #include "worker/sandbox/stream.h"
 
+#include "paddock/base/error_json.h"
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/net/relay.h"

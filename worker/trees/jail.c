@@ -1,5 +1,6 @@
 #include "worker/trees/jail.h"
 
+#include "paddock/base/error_json.h"
 #include "paddock/base/file.h"
 #include "paddock/base/process.h"
 #include "worker/trees/git_helper.h"

@@ -18,8 +18,3 @@ int fail_errno(struct error *err, const char *format, ...) __attribute__((format
 
 /* The HTTP status of a problem code; 500 for an unknown one. */
 int error_status(const char *code);
-
-/* Between processes an error travels as {"error": {"code", "detail"}}. */
-json_t *error_to_json(const struct error *err);
-/* Returns -1 and fills err if the message holds an error, else 0. */
-MUST_CHECK int error_from_json(const json_t *message, struct error *err);

@@ -1,5 +1,6 @@
 #include "server/api/files/shape.h"
 
+#include "paddock/base/error_json.h"
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
 

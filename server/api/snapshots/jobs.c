@@ -1,4 +1,5 @@
 /* Takes a job through its steps, each on the worker of a scope, and answers with the outcome of the last. */
+#include "paddock/base/error_json.h"
 #include "paddock/base/loop.h"
 #include "server/api/snapshots/snapshots.h"
 #include "server/call/access_watch.h"
