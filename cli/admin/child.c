@@ -186,7 +186,7 @@ int child_stop(struct child *child, struct error *err)
     else
         child->status = 0;
     int result = child_finish(child, STOP_SECONDS, err);
-    /* It may have been too young to have a handler. */
+    /* A child that has only just started has no handler yet, so dying of the signal is a clean stop too. */
     return WIFSIGNALED(child->status) && WTERMSIG(child->status) == child->stop_signal ? 0 : result;
 }
 

@@ -61,7 +61,8 @@ static int write_files(const struct init *init, const json_t *keys, const char *
     return 0;
 }
 
-/* The files are written before the commit: the database never holds keys that nobody has. */
+/* The files are written before the commit: otherwise a crash could leave the database with keys that were
+ * saved nowhere. */
 static int set_up(const struct init *init, PGconn *db, struct error *err)
 {
     json_auto_t *keys = keys_new();

@@ -53,7 +53,8 @@ static const char *setting(const PQconninfoOption *options, const char *keyword,
 
 char *login_url(PGconn *db, const char *name, const char *password)
 {
-    /* What says where the server is and how to trust it carries over; what says who we are does not. */
+    /* The options for the server's address and certificate are copied. Those that identify the administrator
+     * are not. */
     static const char *const inherited[] = {"hostaddr", "sslmode", "sslrootcert", "target_session_attrs"};
     PQconninfoOption *options = must(PQconninfo(db));
     char *url = xprintf("postgresql://%s:%s@%s:%s/%s", ESCAPED(name), ESCAPED(password),

@@ -25,7 +25,7 @@ static const char *variable(const char *name)
     return *trimmed ? trimmed : NULL;
 }
 
-/* A key from the environment wins. The file's keys go to no server but the file's. */
+/* A key from the environment wins. A key from the file is sent only to the server that the file names. */
 static int read_dev_settings(struct session *session, struct settings *settings, struct error *err)
 {
     if (!(session->settings = file_load(DEV_SETTINGS, err)))

@@ -137,7 +137,8 @@ static void keep_input(struct attachment *self, bool locked)
     }
     self->told_of_lock |= locked;
     self->retry_at = locked ? loop_now() + 1 : 0;
-    /* From a raw terminal it comes as a byte, which would wait behind the others. */
+    /* A raw terminal gives Ctrl-C as a byte, which would wait behind the unsent input. Treat it as an
+     * interrupt. */
     if (self->mode.terminal && !self->cancelled && memchr(self->input, CTRL('C'), self->input_size))
         raise(SIGINT);
 }
@@ -168,7 +169,7 @@ static int send_input(struct attachment *self, struct error *err)
     if (failed && transfer.status != 409 && !self->mode.terminal)
         return fail(err, "internal", "some input may not have reached the command: %s", err->detail);
     if (failed && transfer.status != 409)
-        fprintf(stderr, "\a"); /* a person sees what was lost, and types it again */
+        fprintf(stderr, "\a"); /* the bell: this input was lost, and must be typed again */
     self->input_size = 0;
     self->mode.input = !self->input_ended && transfer.status != 409;
     return 0;

@@ -144,7 +144,8 @@ static int unpack_entry(struct archive *tar, struct archive_entry *entry, struct
         output_line(stderr, "paddock: left out %s, which is a special file", name);
         return 0;
     }
-    /* A folder that its owner can use needs no later chmod, by a name that may be a link by then. */
+    /* With 0700 set, libarchive does not chmod the folder at the end, when its name might have become a link.
+     */
     archive_entry_set_perm(entry, (archive_entry_perm(entry) & 0777) | (kind == AE_IFDIR ? 0700 : 0));
     if (kind != AE_IFREG || archive_entry_hardlink(entry)) {
         archive_entry_unset_mtime(entry);

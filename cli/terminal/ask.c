@@ -59,7 +59,7 @@ void ask_notice(struct ask *ask, json_t *approval)
 
 static void prompt(struct ask *ask, const json_t *approval)
 {
-    /* What was typed before the question is no answer to it. */
+    /* Discard what was typed before the question, so that it is not taken as the answer. */
     tcflush(STDIN_FILENO, TCIFLUSH);
     output_line(stderr, "paddock: the command wants to reach %s:%ld", json_str(approval, "host"),
                 (long)json_int(approval, "port"));

@@ -20,7 +20,8 @@ static void (*signalled)(void);
 
 void loop_open(void)
 {
-    /* Streams free and allocate buffers all the time; by default each would go back to the kernel. */
+    /* Streams free and allocate large buffers all the time. By default malloc returns each one to the kernel,
+     * which is slow. */
     mallopt(M_MMAP_THRESHOLD, 1 * MIB);
     mallopt(M_TRIM_THRESHOLD, 4 * MIB);
     struct rlimit files;

@@ -11,7 +11,7 @@
 #define IDLE_SECONDS 75 /* between two requests on one connection */
 #define STREAM_BLOCK (256 * KIB)
 
-/* Bodies are held, in one form or another, until their requests end. Small ones are always taken. */
+/* The limit on the bodies of all open requests together. A small body is accepted even over the limit. */
 #define BODIES_MAX (512 * MIB)
 #define SMALL_BODY (256 * KIB)
 
@@ -196,7 +196,8 @@ enum MHD_Result http_request_advance(void *arg, struct MHD_Connection *handle, c
     struct http_request *request = *state;
     if (!request) {
         *state = request = begin(handle, method, path);
-        /* An answer from this first call would close the connection, so wait for the next if it is near. */
+        /* The daemon closes the connection if this first call answers. A request with no body gets a second
+         * call at once, so it is answered from that one. */
         if (!request->status && !declared_size(request)) {
             request->past_headers = true;
             return MHD_YES;
@@ -418,7 +419,8 @@ struct evbuffer *http_stream_begin(struct http_request *request, int status, con
     request->stream = must(evbuffer_new());
     request->on_drain = on_drain;
     request->watched = true;
-    /* Chunks are built in the connection's own buffer, so a block would only weigh on each parked stream. */
+    /* The daemon builds chunks in the connection's own buffer, so a large block would only waste memory in
+     * each waiting stream. */
     size_t block = size == HTTP_UNKNOWN_SIZE ? KIB : MIN(size + 1, STREAM_BLOCK);
     answer(request, status, type,
            must(MHD_create_response_from_callback(size, block, pull_stream, request, NULL)));

@@ -43,7 +43,8 @@ static void turn(void *arg)
     struct http_server *server = arg;
     MHD_UNSIGNED_LONG_LONG milliseconds;
     MHD_run(server->daemon);
-    /* Never 0, which would keep the loop from polling while a transfer is busy. */
+    /* A delay of 0 would run again in this turn, so a busy transfer would keep the loop from its other
+     * sockets. */
     if (MHD_get_timeout(server->daemon, &milliseconds) == MHD_YES)
         timer_within(server->turn, (double)milliseconds / 1000 + 1e-9);
 }

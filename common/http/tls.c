@@ -101,7 +101,7 @@ struct http_tls *http_tls_new(const struct http_settings *settings, struct error
                              .rest = timer_new(on_rested, tls)};
     TAILQ_INIT(&tls->sessions);
     SSL_CTX_set_min_proto_version(tls->context, TLS1_2_VERSION);
-    /* HTTP's own framing says whether all came. */
+    /* A missing TLS close is no error: HTTP's own framing shows whether a message is complete. */
     SSL_CTX_set_options(tls->context, SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_mode(tls->context, SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_default_passwd_cb_userdata(tls->context, ""); /* or it would ask at the terminal */

@@ -78,7 +78,8 @@ static void advance(struct relay *relay, struct flow *flow)
     if (flow->ended)
         return;
     flow->bytes += size;
-    /* Queueing would cost a turn of the loop. What fails here is queued, and libevent reports the failure. */
+    /* Small pieces are written at once, which saves a turn of the loop. If that fails they are queued, and
+     * libevent reports the failure. */
     if (size && size < 4 * KIB && !evbuffer_get_length(out) && is_plain(flow->to))
         evbuffer_write(in, bufferevent_getfd(flow->to));
     evbuffer_add_buffer(out, in);
@@ -107,7 +108,7 @@ static void on_written(struct bufferevent *side, void *arg)
     advance(relay, side == relay->out.to ? &relay->out : &relay->back);
 }
 
-/* What a side said before it broke is still delivered: it may be the reason. */
+/* What a side sent before it broke is still delivered, since it may explain the failure. */
 static void on_event(struct bufferevent *side, short what, void *arg)
 {
     struct relay *relay = arg;

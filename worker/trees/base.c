@@ -29,7 +29,8 @@ static struct timer *timer; /* NULL once closed */
 static json_t *needs;       /* {asked, stale, used, alive}, while a tidying is under way */
 static struct job_queue removals = {.width = 1};
 
-/* A base's name has it, so none is trusted after a crash of the host, and none need be synced. */
+/* A base's name includes the boot's id. So a base is never used after a crash of the host, and need not be
+ * synced. */
 static const char *boot_id(void)
 {
     static char id[ID_SIZE];
@@ -63,7 +64,8 @@ static int unpack(struct tree_job *job, const char *tree, const char *folder, st
         return -1;
     if (!fill(job, tree, folder, draft, err))
         return rename(draft, PATH("%s/" BASE_FILES, folder)) ? fail_errno(err, "name a fork's base") : 0;
-    /* It may be what filled the host's disk, and would stay for as long as the fork does. */
+    /* The half-written tree may be what filled the host's disk, and nothing else removes it while the fork
+     * exists. */
     (void)!process_remove_tree(draft, &ignored);
     return -1;
 }
@@ -93,7 +95,8 @@ static json_t *list_bases(void)
     return names;
 }
 
-/* The answer may be older than a fork that has just come, so a base that was lately fetched stays. */
+/* The server's answer may not know of a fork that has just arrived, so a base that was fetched lately is
+ * kept. */
 static void discard_if_spare(const char *name)
 {
     const char *tree = PATH("%.*s", ID_SIZE - 1, name), *folder = PATH("%s/%s", BASES, name);

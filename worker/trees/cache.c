@@ -85,7 +85,7 @@ void cache_seed(struct tree_job *job, const char *path, const char *root, int fo
     struct timespec tick;
     struct error err;
     clock_getres(CLOCK_REALTIME_COARSE, &tick);
-    usleep(2 * tick.tv_nsec / 1000); /* so that the newest files are in the past */
+    usleep(2 * tick.tv_nsec / 1000); /* so that every file's time is before the scan's */
     int64_t scanned_at = cache_now();
     if (scan_tree(job, folder, &found, &err))
         return;

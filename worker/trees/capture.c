@@ -44,7 +44,8 @@ static uint64_t recall(struct manifest *manifest, const struct manifest *known, 
     return bytes;
 }
 
-/* A write through a mapping changes no time while its page is dirty. Once it is clean, the next one does. */
+/* A write through mmap updates the file's times only if the page was clean. After a sync, the next such write
+ * is noticed. */
 static int clean_pages(struct error *err)
 {
     AUTO_CLOSE int disk = open(VIEW_DISK, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

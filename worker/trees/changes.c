@@ -29,7 +29,8 @@ static bool is_below(const char *path, const char *folder)
     return !length || (!strncmp(path, folder, length) && (!path[length] || path[length] == '/'));
 }
 
-/* A folder goes without saying if there is something in it. */
+/* Whether the entry is listed as a change. A folder is listed only if it is empty: otherwise its contents
+ * imply it. */
 static bool counts(const struct manifest *tree, const struct manifest_entry *entry, bool empty_folders)
 {
     if (!entry || !manifest_is_listed(entry))

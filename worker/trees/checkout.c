@@ -28,7 +28,8 @@ bool checkout_is_needed(const struct checkout *checkout)
     return a->count != b->count;
 }
 
-/* The file that this one is another name of. A merge may have parted them. */
+/* The file that this entry is a hard link to, or NULL. After a merge the two may differ, and are then
+ * separate files. */
 static const struct manifest_entry *twin_of(const struct manifest *wanted, const struct manifest_entry *entry)
 {
     const struct manifest_entry *twin =
@@ -37,8 +38,8 @@ static const struct manifest_entry *twin_of(const struct manifest *wanted, const
                                                                                                    : NULL;
 }
 
-/* Which of the wanted entries must be made. The names of one file are made together: in an overlay, a new
- * link would part it from the old ones. */
+/* Which of the wanted entries must be made. All hard links to one file are made again together, because in an
+ * overlay a new link copies the file up and so separates it from its old links. */
 static bool *find_fresh(const struct checkout *checkout)
 {
     const struct manifest *wanted = checkout->wanted;

@@ -22,7 +22,7 @@ int git_helper_open(struct error *err)
         return fail(err, "internal", "libgit2 did not start");
     for (size_t i = 0; i < COUNT(levels); i++)
         git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, levels[i], "");
-    /* These leave the index and the commits as libgit2 knows them. */
+    /* These extensions are safe to accept: they change the format of neither the index nor the commits. */
     git_libgit2_opts(GIT_OPT_SET_EXTENSIONS, (const char *[]){"partialclone", "worktreeconfig"}, (size_t)2);
     digest_of("", 0); /* OpenSSL reads its settings at first use */
     return 0;

@@ -127,7 +127,7 @@ static int limit(int resource, rlim_t value)
     return setrlimit(resource, &(struct rlimit){value, value});
 }
 
-/* The limit on memory is over what is mapped already, which is terabytes under a sanitizer. */
+/* The limit on memory is added to what is mapped already, which is terabytes under a sanitizer. */
 static int limit_resources(struct error *err)
 {
     AUTO_FREE char *status = file_load("/proc/self/status", err);
@@ -139,7 +139,7 @@ static int limit_resources(struct error *err)
     return 0;
 }
 
-/* It reads files as the image's user would, and is nobody to the host for all else. */
+/* The helper opens files as the image's user. For everything else it has an id with no rights on the host. */
 static int drop_privileges(uid_t uid, gid_t gid)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};

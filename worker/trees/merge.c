@@ -21,7 +21,7 @@ struct merging {
     const char *names[3];
     int root;
     struct jail *jail;
-    int64_t now; /* what comes in is new here, so that builds notice it */
+    int64_t now; /* the time that merged files get, so that builds notice them */
     size_t made_bytes;
 };
 
@@ -104,7 +104,8 @@ static int merge_alike(struct merging *merging, const struct manifest_entry *sid
         return take(merging, taken, err);
     }
     AUTO_FRAME struct frame made = {0};
-    /* Only its mode is to change. It is made anew all the same, and the store does not have our contents. */
+    /* Only the mode changes, but a checkout still writes the file again. The store lacks our contents, so
+     * they are kept in memory. */
     if (base && digest_equal(&base->digest, &theirs->digest) && ours->size <= MADE_BYTES_MAX) {
         made.data = xcalloc((made.size = ours->size) + 1);
         return content_read(merging->root, ours->path, 0, made.data, made.size, err)

@@ -111,7 +111,7 @@ static int restore(struct view *view, json_t *result, struct error *err)
     AUTO_MANIFEST struct manifest wanted = {0};
     if (download_manifest(view->job, order->tree, &wanted, NULL, err))
         return -1;
-    /* A workspace that has outgrown the limits is replaced unread. */
+    /* A workspace that is too large to capture is replaced whole, starting from a blank draft. */
     bool unread = capture_take(view, false, &current, err);
     if (unread) {
         capture_clear(&current);

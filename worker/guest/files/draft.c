@@ -46,7 +46,7 @@ int draft_publish(struct draft *draft, int folder, const char *name)
             return 0;
         if (errno != EEXIST)
             return -1;
-        /* Only rename replaces, and it needs a name to start from. */
+        /* Only rename can replace a file atomically, so the draft first needs a name of its own. */
         draft->folder = folder;
         draft_new_name(draft->name);
         if (link_nameless(draft, folder, draft->name))

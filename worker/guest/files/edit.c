@@ -28,7 +28,7 @@ struct edit {
     struct span old, new, file;
     struct span view;        /* what is searched: the file, or a copy with LF for CRLF */
     size_t view_at, file_at; /* one place, in both */
-    const char *newline;     /* the one that the last match went by */
+    const char *newline;     /* the line end that was used for the last match */
     bool past_newlines;
 };
 

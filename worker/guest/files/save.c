@@ -53,7 +53,7 @@ int save_open(struct save *save, const char *path, struct error *err)
     if (!stat(path, &old)) {
         if (path_require_file(old.st_mode, "write", path, err))
             return -1;
-        /* A rename would get round the file's own permissions. */
+        /* The file is replaced by a rename, which ignores its permissions, so they are checked here. */
         if (access(path, W_OK))
             return path_fail(err, "write", path);
     } else if (errno != ENOENT) {
@@ -98,7 +98,8 @@ static int take_attributes(const struct save *save, int mode)
     struct stat old;
     if (stat(save->path, &old))
         return fchmod(save->draft.fd, mode < 0 ? 0644 : mode);
-    /* Only root can keep another user's file theirs. */
+    /* Only root can give the new file to the old one's owner. If the owner changes, the set-id bits are
+     * dropped. */
     if (fchown(save->draft.fd, old.st_uid, old.st_gid))
         old.st_mode &= ~(S_ISUID | S_ISGID);
     return fchmod(save->draft.fd, mode < 0 ? old.st_mode & 07777 : (mode_t)mode);
@@ -113,7 +114,8 @@ int save_replace(struct save *save, int mode, struct error *err)
         return -1;
     if (draft_publish(&save->draft, save->folder, name))
         return path_fail(err, "write", save->path);
-    /* Watchers saw no write under this name. To inotify, setting this time alone is one. */
+    /* The data was written under another name, so watchers saw no write. inotify reports a change of only the
+     * modification time as one. */
     utimensat(save->folder, name, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}}, 0);
     flock(save->folder, LOCK_UN);
     return fsync(save->folder) ? path_fail(err, "sync", save->path) : 0;

@@ -54,7 +54,8 @@ static int prepare(struct search *search, const json_t *request, json_int_t item
     return exclude ? 0 : pattern_add(&search->excluded, ".git", err);
 }
 
-/* Takes the item. A search stops only at an item too many, so `truncated` means that more exists. */
+/* Takes the item. A search stops only when it finds one item more than it may send, so `truncated` means that
+ * more exist. */
 static enum walk_step offer(struct search *search, json_t *item)
 {
     search->items_size += json_dumpb(item, NULL, 0, JSON_COMPACT);

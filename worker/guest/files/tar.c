@@ -111,7 +111,7 @@ json_t *tar_get(const json_t *request, const char *path, struct error *err)
     AUTO_TAR struct tar tar = {.archive = must(archive_write_new()),
                                .entry = must(archive_entry_new()),
                                .block = must(malloc(BLOCK_SIZE))};
-    /* Freeing a failed archive must not give it an ending that makes it look whole. */
+    /* `failed` keeps libarchive from sending the end marker, which would make the archive look complete. */
     tar.failed = pack(&tar, path, json_flag(request, "gzip"), err) != 0;
     archive_entry_free(tar.entry);
     return tar.failed ? NULL : json_object();
