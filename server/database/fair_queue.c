@@ -27,7 +27,7 @@ bool fair_queue_add(const char *name, struct fair_queue_item *item)
     }
     if (lane->waiting == LANE_MAX)
         return false;
-    /* A lane that was quiet goes first. */
+    /* A lane with nothing waiting or running goes first, so a light user does not wait behind busy ones. */
     if (!lane->waiting && !lane->running)
         TAILQ_INSERT_HEAD(&turns, lane, turn);
     else if (!lane->waiting)

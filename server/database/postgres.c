@@ -49,7 +49,7 @@ static void disconnect(struct postgres *postgres)
 void postgres_reset(struct postgres *postgres, const char *why)
 {
     static double logged_at = -60;
-    if (loop_now() - logged_at > 5) { /* the whole pool fails together */
+    if (loop_now() - logged_at > 5) { /* the whole pool fails together, and one line is enough */
         logged_at = loop_now();
         log_error("database: %.*s", (int)strcspn(why, "\n"), why);
     }

@@ -57,7 +57,8 @@ static struct wording wording_of(const struct error *err)
     return (struct wording){err->code, error_status(err->code), word_for(error_status(err->code))};
 }
 
-/* Only a token's holder is told this. To the lifecycle a paused sandbox exists, and a missing one is 404. */
+/* Whether to answer that the sandbox is gone. That is for calls with an access token only: on the lifecycle's
+ * routes a paused sandbox exists, and a missing one is 404. */
 static bool is_gone(const struct call *call, const struct error *err)
 {
     return json_get(call->params, "paddock_owner") &&

@@ -30,7 +30,8 @@ json_t *e2b_sandbox_id(const char *scope_id)
     return json_stringn(digits, size);
 }
 
-/* Other text stays as it is, for the native operation to refuse. */
+/* The scope's id for a sandbox's. Text that is no such id is passed on, and the native operation refuses it.
+ */
 static json_t *scope_of(const char *id)
 {
     if (strlen(id) != ID_DIGITS)

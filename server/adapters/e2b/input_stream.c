@@ -3,7 +3,7 @@
 #include "server/adapters/e2b/envelope.h"
 #include "server/call/call_sub.h"
 
-/* A frame is held until it is whole. A small one is always taken; the others share a budget. */
+/* A frame is kept in memory until it is whole. Small frames are always taken; large ones share a budget. */
 #define SMALL_FRAME (256 * KIB)
 #define ALL_HELD_MAX (64 * MIB)
 

@@ -135,7 +135,7 @@ static void on_found(struct call *call, const struct error *err, json_t *page)
     if (!command)
         return;
     json_object_set(call->params, "command", command);
-    /* Finding it took only the right to read records. This takes that to read output. */
+    /* Finding the process needed only the right to read records. This checks the right to read its output. */
     e2b_sub(call, "command_pid", json_pack("{s:O}", "id", json_get(command, "id")), NULL, on_pid);
 }
 

@@ -7,7 +7,7 @@
 /* The SDKs choose their features by this: raw and gzip uploads, but no metadata on files. */
 #define ENVD_VERSION "0.5.7"
 #define DEFAULT_TIMEOUT_SECONDS 300
-#define IDLE_SECONDS 604800 /* the most there is: E2B's sandboxes keep their daemons until the timeout */
+#define IDLE_SECONDS 604800 /* the maximum, since E2B's sandboxes keep running until their timeout */
 #define NEVER "9999-01-01T00:00:00.000Z"
 #define EVERYWHERE "0.0.0.0/0"
 

@@ -39,7 +39,7 @@ static void clear(struct call *call)
 static void on_room(struct call *call, struct call *file)
 {
     struct upload *upload = CALL_CONTEXT(call, struct upload);
-    /* Bytes also leave after the last has been sent. */
+    /* The native upload goes on reporting room after its last byte, which must not reopen it. */
     if (upload->closing)
         return;
     upload->file = file;
