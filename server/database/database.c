@@ -254,7 +254,23 @@ static int check_hello(const struct error *failure, const json_t *hello, struct 
         return fail(
             err, "internal",
             "the database's routines are not this program's; run `paddock migrate` of the same release");
-    if (json_flag(hello, "privileged"))
+    return 0;
+}
+
+/* What api.hello says of a connection. */
+struct session {
+    const char *channel; /* on which servers notify each other */
+    bool prepared;       /* each function in `api` is a prepared statement on it */
+};
+
+static int parse_session(const json_t *hello, struct session *session, struct error *err)
+{
+    int prepared, privileged;
+    if (json_parse(hello, "the database's greeting", err, "{s:s,s:b,s:b}", "channel", &session->channel,
+                   "prepared", &prepared, "privileged", &privileged))
+        return -1;
+    session->prepared = prepared;
+    if (privileged)
         return fail(err, "internal",
                     "PADDOCK_DATABASE_URL names an administrator; use the server's own login, which `paddock "
                     "init` makes");
@@ -264,10 +280,11 @@ static int check_hello(const struct error *failure, const json_t *hello, struct 
 static void on_hello(void *arg, const struct error *failure, const struct result *result)
 {
     struct connection *connection = arg;
+    struct session session;
     struct error err;
     if (failure == &unavailable)
         return;
-    if (check_hello(failure, result->more, &err)) {
+    if (check_hello(failure, result->more, &err) || parse_session(result->more, &session, &err)) {
         if (!refused)
             log_error("%s", err.detail);
         refused = true;
@@ -275,10 +292,10 @@ static void on_hello(void *arg, const struct error *failure, const struct result
         return;
     }
     connection->usable = true;
-    connection->prepared = json_flag(result->more, "prepared");
+    connection->prepared = session.prepared;
     if (listener)
         return;
-    listen_statement = xprintf("listen %s", json_str(result->more, "channel"));
+    listen_statement = xprintf("listen %s", session.channel);
     listener = postgres_new(
         settings.listen_url ? settings.listen_url : settings.url,
         &(struct postgres_events){on_listener_connected, on_listener_result, topic_events.on_notification},

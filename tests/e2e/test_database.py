@@ -163,3 +163,26 @@ def test_servers_follow_a_failover(fleet, scope):
     open_gate(fleet, scope, server=1)
     assert scope.wait(command)["stdout"] == "before\nafter\n"
     assert fleet.client().scope().sh("echo new") == "new\n"
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "cause"),
+    [
+        ("'as_of'", "'asof'", "not found: as_of"),
+        ("b.admissions)", "b.admissions::text)", "Expected integer, got string"),
+    ],
+)
+def test_a_malformed_admission_fails_the_call_and_is_logged(fleet, scope, right, wrong, cause):
+    routine = fleet.sql("select pg_get_functiondef('paddock.sandbox_admit'::regproc) as text")[0]["text"]
+    assert right in routine
+    fleet.sql(routine.replace(right, wrong))
+    try:
+        problem(scope.client.post(f"{scope.path}/commands", json={"command": "touch ran"}), 500, "internal")
+        problem(scope.client.post(f"{scope.path}/files/stat", json={"path": "/"}), 500, "internal")
+    finally:
+        fleet.sql(routine)
+    assert cause in fleet.servers[0].log.read_text()
+    eventually(
+        lambda: fleet.sql("select 1 from paddock.commands where scope_id = %s and state = 'failed'", scope.id)
+    )
+    assert scope.sh("test -e ran || echo absent") == "absent\n"
