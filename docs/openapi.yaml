@@ -1763,6 +1763,8 @@ components:
         capacity: {type: integer}
         sandboxes: {type: integer}
         images: {type: array, items: {type: string}}
+        protocol: {type: [integer, "null"], description: The version of the private protocol that it spoke when last heard}
+        protocol_mismatch: {type: [string, "null"], description: "Null unless the servers speak another version. Then it is given no work, and this says which side to upgrade"}
         seen_at: {type: [string, "null"], format: date-time}
     Recovery:
       type: object

@@ -63,7 +63,8 @@ const struct resource_verb verbs_image[] = {
 
 const struct resource_verb verbs_worker[] = {
     {"list", "List workers (operator)", "GET", "/v1/workers",
-     .columns = "id name state draining runtime sandboxes capacity disks seen_at", .key = SESSION_OPERATOR},
+     .columns = "id name state draining runtime sandboxes capacity disks seen_at protocol protocol_mismatch",
+     .key = SESSION_OPERATOR},
     {"add", "Enrol a worker; its key is shown only now", "POST", "/v1/workers",
      FIELDS({NULL, "name", "NAME"}), .key = SESSION_OPERATOR},
     {"get", "Show a worker", "GET", "/v1/workers/{}", FIELDS({NULL, "/", "WORKER"}), .key = SESSION_OPERATOR,

@@ -34,7 +34,8 @@ static void finish(struct transfer *transfer, CURLcode result)
     curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
     json_auto_t *body =
         json_loadb((char *)evbuffer_pullup(transfer->in, -1), evbuffer_get_length(transfer->in), 0, NULL);
-    struct http_reply reply = {.sent = transfer->sent_at > 0};
+    struct http_reply reply = {.sent = transfer->sent_at > 0,
+                               .protocol = body ? http_easy_peer_protocol(transfer->easy) : 0};
     if (result == CURLE_UNSUPPORTED_PROTOCOL)
         fail(&reply.error, "unreachable", "off loopback its URL must be https://, unless --allow-plaintext");
     else if (result != CURLE_OK)

@@ -1,6 +1,7 @@
 #include "paddock/http/easy.h"
 
 #include "paddock/base/memory.h"
+#include "paddock/protocol/version.h"
 
 #include <ctype.h>
 
@@ -43,8 +44,19 @@ struct curl_slist *http_easy_add_header(struct curl_slist *headers, const char *
 struct curl_slist *http_easy_binary_headers(const char *token)
 {
     struct curl_slist *headers = http_easy_add_header(NULL, "Authorization: Bearer ", token);
+    headers = http_easy_add_header(headers, PROTOCOL_HEADER ": ", token ? PROTOCOL_VERSION_TEXT : NULL);
     headers = http_easy_add_header(headers, "Expect:", ""); /* do not wait for "100 Continue" */
     return http_easy_add_header(headers, "Content-Type: ", "application/octet-stream");
+}
+
+int http_easy_peer_protocol(CURL *easy)
+{
+    struct curl_header *header;
+    long status = 0;
+    if (curl_easy_header(easy, PROTOCOL_HEADER, 0, CURLH_HEADER, -1, &header) == CURLHE_OK)
+        return protocol_parse(header->value);
+    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+    return status / 100 == 2 || status == 401 ? protocol_parse(NULL) : 0;
 }
 
 void http_easy_free_headers(struct curl_slist **headers)

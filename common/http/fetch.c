@@ -2,6 +2,7 @@
 
 #include "paddock/base/memory.h"
 #include "paddock/http/easy.h"
+#include "paddock/protocol/version.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -66,7 +67,12 @@ int http_fetch(struct http_session *session, struct http_fetch *fetch, struct er
     CURLcode result = curl_easy_perform(curl);
     if (result == CURLE_OK)
         curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &fetch->status);
+    int protocol = result == CURLE_OK && fetch->token ? http_easy_peer_protocol(curl) : 0;
     curl_easy_reset(curl);
+    if (protocol_differs(protocol)) {
+        protocol_mismatch(err, "the worker", "its peer", protocol);
+        return fail(err, "unreachable", "%s", err->detail);
+    }
     return result == CURLE_OK ? 0 : fail(err, "unreachable", "%s", curl_easy_strerror(result));
 }
 

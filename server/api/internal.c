@@ -1,10 +1,13 @@
 #include "server/api/internal.h"
 
+#include "paddock/base/log.h"
 #include "paddock/protocol/frame.h"
+#include "paddock/protocol/version.h"
 #include "server/call/key_cache.h"
 #include "server/database/pubsub.h"
 #include "server/store/packs.h"
 #include "server/workers/worker_call.h"
+#include "server/workers/worker_version.h"
 
 #include <string.h>
 
@@ -53,10 +56,22 @@ static int wake_callers(const struct result *result, struct error *err)
     return 0;
 }
 
+static int log_skipped(const struct result *result, struct error *err)
+{
+    size_t i;
+    json_t *skipped, *fields;
+    if (json_parse(result->more, "the outcome of a report", err, "{s:o}", "skipped", &skipped))
+        return -1;
+    json_array_foreach (skipped, i, fields)
+        log_fields("error", json_copy(fields),
+                   "skipped an item of a worker's report, which cannot be stored");
+    return 0;
+}
+
 static void answer_report(struct call *call, const struct result *result)
 {
     struct error err;
-    if (wake_callers(result, &err))
+    if (log_skipped(result, &err) || wake_callers(result, &err))
         call_fail(call, &err);
     else
         call_reply_result(call, result);
@@ -99,6 +114,8 @@ static void on_body(void *arg, struct evbuffer *body)
     struct call *call = arg;
     AUTO_FRAME struct frame frame = {0};
     struct error err;
+    if (worker_version_refuse(call, endpoint_of(call)->answer == answer_sync))
+        return;
     if (!body || frame_take(body, FRAME_MAX, &frame, &err) != 1) {
         call_refuse(call, "invalid_request", "The body is not one frame of at most 8 MiB.");
         return;
@@ -106,7 +123,9 @@ static void on_body(void *arg, struct evbuffer *body)
     call_hold(call);
     /* Each endpoint has a lane of its own, so that a flood of asks does not hold up results. */
     const char *function = endpoint_of(call)->function;
-    database_call(function, function, json_pack("{s:s,s:O}", "key_hash", call->key_hash, "body", frame.head),
+    database_call(function, function,
+                  json_pack("{s:s,s:i,s:O}", "key_hash", call->key_hash, "protocol", PROTOCOL_VERSION, "body",
+                            frame.head),
                   frame.data, frame.size, on_done, call);
 }
 
@@ -126,6 +145,7 @@ bool internal_receive(struct call *call)
         if (!strcmp(http_path(call->http), endpoints[i].path) && !strcmp(http_method(call->http), "POST")) {
             struct request *request = CALL_CONTEXT_NEW(call, struct request, NULL);
             request->endpoint = &endpoints[i];
+            call_header(call, PROTOCOL_HEADER, PROTOCOL_VERSION_TEXT);
             key_cache_check(call, http_bearer(call->http), true, on_authenticated);
             return true;
         }

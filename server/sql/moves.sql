@@ -122,20 +122,21 @@ declare
     m paddock.memories;
     unit record;
 begin
-    -- A batch is given up when a worker has gone, one of its scopes is being deleted, or it need not move any more.
+    -- A batch is given up when a worker has gone or speaks another version of the protocol,
+    -- one of its scopes is being deleted, or it need not move any more.
     perform paddock.move_end(batch, false) from (
         select distinct batch from paddock.moves v
-        where exists (select from paddock.workers w where id in (v.source_id, v.target_id) and settled and not paddock.is_up(w))
+        where exists (select from paddock.workers w where id in (v.source_id, v.target_id) and settled and not paddock.takes_orders(w))
            or kind = 'disks' and not exists (select from paddock.sandboxes where scope_id = disk_id and state = 'stopped')
            or not exists (select from paddock.moves o join paddock.workers w on w.id = o.source_id
                               left join paddock.sandboxes l on l.scope_id = o.disk_id
                           where o.batch = v.batch and (w.draining or l.must_move))) as hopeless;
     for unit in
-        with leaving as (select id from paddock.workers w where draining and paddock.is_up(w))
+        with leaving as (select id from paddock.workers w where draining and paddock.takes_orders(w))
         (select s.tenant_id, s.id, case when s.memories then s.subject end as whose from (
              select * from paddock.sandboxes where worker_id in (table leaving) and state in ('stopped', 'live') and not moving
              union all
-             select l.* from paddock.sandboxes l join paddock.workers w on w.id = l.worker_id where must_move and not moving and paddock.is_up(w)
+             select l.* from paddock.sandboxes l join paddock.workers w on w.id = l.worker_id where must_move and not moving and paddock.takes_orders(w)
          ) as l join paddock.scopes s on s.tenant_id = l.tenant_id and s.id = l.scope_id limit 2000)
         union all
         (select tenant_id, null, subject from paddock.memories where worker_id in (table leaving) and subject is not null and not moving limit 200)

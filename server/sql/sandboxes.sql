@@ -159,6 +159,7 @@ language plpgsql as $$
 declare
     b paddock.sandboxes;
     admitted jsonb;
+    mismatch text;
 begin
     update paddock.sandboxes set used_at = clock_timestamp(), admissions = admissions + 1
     where tenant_id = t.id and scope_id = s.id returning * into b;
@@ -172,8 +173,12 @@ begin
         b := paddock.sandbox_wake(t, b);
     end if;
     -- `t` is from before the lock, and the newest `as_of` must go with the newest skills.
-    select jsonb_build_object('worker', address, 'as_of', b.admissions), (select skills_revision from paddock.tenants where id = t.id)
-    into admitted, t.skills_revision from paddock.worker_addresses where id = b.worker_id;
+    select jsonb_build_object('worker', address, 'as_of', b.admissions), protocol_mismatch,
+           (select skills_revision from paddock.tenants where id = t.id)
+    into admitted, mismatch, t.skills_revision from paddock.worker_addresses where id = b.worker_id;
+    if mismatch is not null then
+        perform paddock.refuse('worker_unavailable', mismatch);
+    end if;
     if paddock.sandbox_stamp(t, s, b) = kept_stamp then
         return admitted;
     end if;

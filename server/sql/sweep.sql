@@ -23,6 +23,8 @@ begin
     update paddock.sandboxes b set used_at = greatest(b.used_at, l.expires_at) from ended l where b.scope_id = l.scope_id;
     perform paddock.sandbox_stop_parked(b) from (
         select l as b from paddock.sandboxes l where state = 'live' and used_at < now() - make_interval(secs => idle_seconds)
+          -- A sandbox that nobody can reach is not idle.
+          and worker_id <> all (array(select id from paddock.workers where protocol_mismatch is not null))
         offset 0) as idle -- or the planner asks in_use first, of every live sandbox
     where not paddock.in_use(b);
 end

@@ -51,6 +51,24 @@ begin
 end
 $$;
 
+-- Any call from a worker that speaks another version of the protocol. Its body is not read. A sync still shows that the
+-- worker is alive, so that its commands are not called lost.
+create function api.worker_mismatch(request jsonb, bytea, out reply jsonb, out data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    worker uuid := paddock.worker_of(request);
+begin
+    if worker is null then
+        reply := paddock.unauthenticated();
+        return;
+    end if;
+    set local synchronous_commit = off;
+    update paddock.workers set seen_at = now(), protocol = (request -> 'protocol')::integer, protocol_mismatch = request ->> 'mismatch'
+    where id = worker and (request -> 'is_sync')::boolean;
+    select paddock.answer(paddock.reply(200, jsonb_build_object('id', id, 'name', name))) into reply from paddock.workers where id = worker;
+end
+$$;
+
 create function api.worker_sync(request jsonb, bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
@@ -65,8 +83,13 @@ begin
     end if;
     -- A heartbeat that is lost in a crash is sent again in a second.
     set local synchronous_commit = off;
+    -- After a mismatch the idle time starts afresh, since no call could reach these sandboxes.
+    if exists (select from paddock.workers where id = worker and protocol_mismatch is not null) then
+        update paddock.sandboxes set used_at = clock_timestamp() where worker_id = worker and state = 'live';
+    end if;
     update paddock.workers set url = body ->> 'url', runtime = body ->> 'runtime', capacity = (body -> 'capacity')::integer,
-                               images = paddock.texts(body -> 'images'), seen_at = now() where id = worker;
+                               images = paddock.texts(body -> 'images'), seen_at = now(),
+                               protocol = (request -> 'protocol')::integer, protocol_mismatch = null where id = worker;
     update paddock.sandboxes set busy = not busy, used_at = clock_timestamp()
     where worker_id = worker and state = 'live' and busy <> (scope_id = any (in_streams));
     if body ? 'sandboxes' then
@@ -168,19 +191,13 @@ begin
 end
 $$;
 
-create function api.worker_report(request jsonb, input bytea, out reply jsonb, out data bytea)
-language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+-- Stores these items in order. Returns report_exit's value for each exit.
+create function paddock.report_items(worker uuid, items jsonb, input bytea) returns jsonb[] language plpgsql as $$
 declare
-    worker uuid := paddock.worker_of(request);
-    items jsonb := request #> '{body,items}';
     item jsonb;
     b paddock.sandboxes;
     finished jsonb[] := '{}';
 begin
-    if worker is null then
-        reply := paddock.unauthenticated();
-        return;
-    end if;
     if items @> '[{"kind": "egress"}]' then
         perform paddock.report_egress(worker, items);
     end if;
@@ -201,8 +218,8 @@ begin
             perform paddock.report_image(worker, item);
         when item ->> 'kind' = 'memories_deleted' then
             delete from paddock.memories where worker_id = worker and subject is null and id = (item ->> 'id')::uuid;
-        when b.scope_id is null then
-            continue;
+        when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'stopped', 'died', 'deleted', 'job_ended', 'disk', 'network') then
+            continue; -- the scope has left this worker
         when item ->> 'kind' = 'output' then
             perform paddock.report_output(b, item, substring(input from (item -> 'offset')::integer + 1 for (item -> 'size')::integer));
         when item ->> 'kind' in ('stopped', 'died') then
@@ -216,9 +233,41 @@ begin
             update paddock.sandboxes set disk = item ->> 'state' where scope_id = b.scope_id;
         when item ->> 'kind' = 'network' then
             update paddock.sandboxes set applied_policy = (item -> 'revision')::bigint where scope_id = b.scope_id;
+        else
+            raise data_exception using message = 'its kind is unknown';
         end case;
     end loop;
-    reply := paddock.answer(paddock.reply(200, '{}', jsonb_build_object('finished', finished)));
+    return finished;
+end
+$$;
+
+-- A worker sends a report again until it succeeds, so an item that can never be stored would hold up all that follow it.
+-- Such an item is left out, and listed in `skipped` for the server's log.
+create function api.worker_report(request jsonb, input bytea, out reply jsonb, out data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    worker uuid := paddock.worker_of(request);
+    item jsonb;
+    finished jsonb[] := '{}';
+    skipped jsonb[] := '{}';
+begin
+    if worker is null then
+        reply := paddock.unauthenticated();
+        return;
+    end if;
+    begin
+        finished := paddock.report_items(worker, request #> '{body,items}', input);
+    exception when data_exception or integrity_constraint_violation then
+        for item in select jsonb_array_elements(request #> '{body,items}') loop
+            begin
+                finished := finished || paddock.report_items(worker, jsonb_build_array(item), input);
+            exception when data_exception or integrity_constraint_violation then
+                skipped := skipped || jsonb_build_object('worker_id', worker, 'kind', left(item ->> 'kind', 64),
+                                                         'scope_id', left(item ->> 'scope_id', 64), 'reason', left(sqlerrm, 200));
+            end;
+        end loop;
+    end;
+    reply := paddock.answer(paddock.reply(200, '{}', jsonb_build_object('finished', finished, 'skipped', skipped)));
 end
 $$;
 

@@ -3,7 +3,8 @@
 create function paddock.poke(worker uuid) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
-    perform paddock.effect(format('poke:%s:%s', id, url)) from paddock.workers where id = worker and url is not null;
+    perform paddock.effect(format('poke:%s:%s', id, url)) from paddock.workers
+    where id = worker and url is not null and protocol_mismatch is null;
 end
 $$;
 
@@ -13,11 +14,16 @@ return seen_at > now() - interval '15 seconds';
 create function paddock.is_up(w paddock.workers) returns boolean language sql stable
 return coalesce(paddock.is_fresh((w).seen_at) and (w).key_hash is not null, false);
 
+-- A worker that speaks another version of the protocol is up, so nothing on it is lost, but it can be given no work.
+create function paddock.takes_orders(w paddock.workers) returns boolean language sql stable
+return paddock.is_up(w) and (w).protocol_mismatch is null;
+
 -- The worker that takes scopes, has all of the images, and has the most free room; null if there is none.
 create function paddock.roomiest_worker(wanted uuid[]) returns uuid language plpgsql as $$
 begin
     return (select w.id from paddock.workers w
-            where w.images @> array(select digest from paddock.images where id = any (wanted)) and paddock.is_up(w) and not w.draining
+            where w.images @> array(select digest from paddock.images where id = any (wanted))
+              and paddock.takes_orders(w) and not w.draining
             order by w.capacity - (select count(*) from paddock.sandboxes where worker_id = w.id and state = 'live') desc
             limit 1);
 end
@@ -29,8 +35,9 @@ declare
     chosen uuid := paddock.roomiest_worker(array[image]);
 begin
     if chosen is null then
-        perform paddock.refuse('worker_unavailable',
-            'No running worker has the scope''s image. Try again shortly; the operator can see `paddock worker list`.');
+        perform paddock.refuse('worker_unavailable', coalesce(
+            (select protocol_mismatch from paddock.workers w where paddock.is_up(w) and protocol_mismatch is not null limit 1),
+            'No running worker has the scope''s image. Try again shortly; the operator can see `paddock worker list`.'));
     end if;
     return chosen;
 end
@@ -39,12 +46,20 @@ $$;
 -- All that a tenant's call may know of the workers.
 create view paddock.worker_addresses as
 select id, jsonb_build_object('id', id, 'url', case when key_hash is not null then url end,
-                              'up', coalesce(paddock.is_fresh(seen_at) and key_hash is not null, false)) as address
+                              'up', coalesce(paddock.is_fresh(seen_at) and key_hash is not null, false)) as address,
+       case when key_hash is not null then protocol_mismatch end as protocol_mismatch
 from paddock.workers;
 
+-- Where to send an order. It refuses the call if the worker could not carry one out.
 create function paddock.worker_address(worker uuid) returns jsonb language plpgsql stable as $$
+declare
+    w record;
 begin
-    return (select address from paddock.worker_addresses where id = worker);
+    select address, protocol_mismatch into w from paddock.worker_addresses where id = worker;
+    if w.protocol_mismatch is not null then
+        perform paddock.refuse('worker_unavailable', w.protocol_mismatch);
+    end if;
+    return w.address;
 end
 $$;
 
@@ -55,7 +70,7 @@ return jsonb_build_object('id', (w).id, 'name', (w).name, 'draining', (w).draini
              + (select count(*) from paddock.memories where worker_id = (w).id and subject is not null),
     'url', (w).url, 'runtime', (w).runtime, 'capacity', (w).capacity, 'images', (w).images,
     'sandboxes', (select count(*) from paddock.sandboxes where worker_id = (w).id and state = 'live'),
-    'seen_at', paddock.rfc3339((w).seen_at));
+    'protocol', (w).protocol, 'protocol_mismatch', (w).protocol_mismatch, 'seen_at', paddock.rfc3339((w).seen_at));
 
 create function op.worker_list(c paddock.call) returns paddock.reply language plpgsql as $$
 begin

@@ -1,6 +1,7 @@
 #include "server/workers/worker_call.h"
 
 #include "paddock/base/loop.h"
+#include "paddock/protocol/version.h"
 
 #include <string.h>
 
@@ -24,7 +25,9 @@ const struct error worker_revoked = {"worker_unavailable",
 
 void worker_token(const char *worker_id, char token[SECRET_HEX_SIZE])
 {
-    secret_mac("worker token", worker_id, strlen(worker_id), token);
+    /* A worker learns its token from a server of its own version. So no worker of another version accepts
+     * this one, even if it does not look at the header. */
+    secret_mac("worker token " PROTOCOL_VERSION_TEXT, worker_id, strlen(worker_id), token);
 }
 
 static void send_attempt(void *arg);
@@ -33,7 +36,9 @@ static void on_reply(void *arg, const struct http_reply *answer)
 {
     struct attempt *attempt = arg;
     struct http_reply reply = *answer;
-    /* A worker that has not synced yet refuses before it looks at the request. */
+    if (!reply.body && protocol_differs(reply.protocol))
+        protocol_mismatch(&reply.error, "the server", "the worker", reply.protocol);
+    /* A worker that has not synced yet, or speaks another version, refuses before it looks at the request. */
     if (!reply.body && !strcmp(reply.error.code, "worker_unavailable"))
         reply.sent = false;
     if (!reply.sent && loop_now() < attempt->give_up) {

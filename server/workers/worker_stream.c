@@ -7,6 +7,7 @@
 #include "paddock/net/plaintext.h"
 #include "paddock/net/tcp.h"
 #include "paddock/protocol/frame.h"
+#include "paddock/protocol/version.h"
 #include "server/call/access_watch.h"
 #include "server/workers/worker_call.h"
 
@@ -140,6 +141,7 @@ static void dial(void *arg)
     bufferevent_enable(opening->stream, EV_READ | EV_WRITE);
     AUTO_HEADERS struct curl_slist *headers =
         http_easy_add_header(NULL, "Authorization: Bearer ", opening->token);
+    headers = http_easy_add_header(headers, PROTOCOL_HEADER ": ", PROTOCOL_VERSION_TEXT);
     upgrade_client_write(
         bufferevent_get_output(opening->stream),
         &(struct upgrade_request){

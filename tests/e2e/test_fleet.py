@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from harness import Daemon, eventually, expect, free_port, problem, run
+from harness import PROTOCOL, Daemon, eventually, expect, free_port, problem, run
 from workspaces import changes, fork, merge, restore, snap
 
 TRUE = {"command": "true"}
@@ -225,7 +225,11 @@ def test_a_workers_key_reaches_only_its_own_scopes_and_can_be_revoked(stack, ope
     def post(key, path, head):
         text = json.dumps(head).encode()
         with contextlib.closing(stack.client(key)) as client:
-            return client.post(f"/internal/{path}", content=struct.pack(">II", len(text), 0) + text)
+            return client.post(
+                f"/internal/{path}",
+                content=struct.pack(">II", len(text), 0) + text,
+                headers={"Paddock-Protocol": str(PROTOCOL)},
+            )
 
     forged = {
         "items": [

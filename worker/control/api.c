@@ -2,8 +2,10 @@
 #include "worker/control/move.h"
 
 #include "paddock/base/json.h"
+#include "paddock/base/log.h"
 #include "paddock/base/secret.h"
 #include "paddock/protocol/guest.h"
+#include "paddock/protocol/version.h"
 #include "worker/control/orders.h"
 #include "worker/control/snapshot_jobs.h"
 #include "worker/control/sync.h"
@@ -137,8 +139,26 @@ static void on_body(void *arg, struct evbuffer *body)
         respond(exchange, &err);
 }
 
+static int check_version(struct http_request *request, struct error *err)
+{
+    static bool logged;
+    int version = protocol_parse(http_header(request, PROTOCOL_HEADER));
+    http_add_header(request, PROTOCOL_HEADER, PROTOCOL_VERSION_TEXT);
+    if (!protocol_differs(version))
+        return 0;
+    protocol_mismatch(err, "the worker",
+                      !strncmp(http_path(request), "/disk/", 6) ? "the other worker" : "the server", version);
+    /* The caller has shown no token yet, so only the first is logged. */
+    if (!logged)
+        log_error("refused a call: %s", err->detail);
+    logged = true;
+    return -1;
+}
+
 static int dispatch(struct http_request *request, struct error *err)
 {
+    if (check_version(request, err))
+        return -1;
     if (!sync_token() || quiesced)
         return fail(err, "worker_unavailable", "The worker is starting or stopping. Try again.");
     if (move_serve(request))

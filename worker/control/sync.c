@@ -5,6 +5,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
+#include "paddock/protocol/version.h"
 #include "worker/base/job.h"
 #include "worker/base/settings.h"
 #include "worker/control/orders.h"
@@ -163,14 +164,15 @@ static void on_answer(void *arg, const struct http_reply *reply)
     in_flight = false;
     if (!beat)
         return;
-    if (!reply->body && !failing)
+    bool differs = protocol_differs(reply->protocol); /* servers.c has logged that */
+    if (!reply->body && !failing && !differs)
         log_error("sync with a server: %s; trying again", reply->error.detail);
     if (reply->body && (failing || !successes))
         log_fields("info", json_pack("{s:s}", "worker_id", json_str(reply->body, "worker_id")),
                    "in touch with a server");
     failing = !reply->body;
     if (failing) {
-        timer_set(beat, servers_silence() < 10 ? FIRST_RETRY_SECONDS : PERIOD_SECONDS);
+        timer_set(beat, servers_silence() < 10 && !differs ? FIRST_RETRY_SECONDS : PERIOD_SECONDS);
         return;
     }
     timer_set(beat, again ? 0 : PERIOD_SECONDS);
@@ -194,7 +196,7 @@ static void send_sync(void *arg)
         json_object_set_new(head, "first", json_true());
     in_flight = true;
     again = false;
-    servers_post("/internal/sync", head, ANSWER_SECONDS, on_answer, NULL);
+    servers_sync(head, ANSWER_SECONDS, on_answer, NULL);
 }
 
 void sync_now(void)

@@ -4,6 +4,7 @@
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
+#include "paddock/protocol/version.h"
 #include "worker/uplink/servers.h"
 
 #include <math.h>
@@ -46,7 +47,7 @@ static void on_sent(void *arg, const struct http_reply *reply)
         return;
     if (!reply->body || loop_now() - sent_at > DELAYED_SECONDS)
         delayed_until = loop_now() + DELAYED_SECONDS;
-    if (!reply->body && !failures)
+    if (!reply->body && !failures && !protocol_differs(reply->protocol))
         log_error("report to %s: %s; trying again", servers_url(arg), reply->error.detail);
     failures = reply->body ? 0 : failures + 1;
     for (; in_flight; in_flight--)

@@ -1,19 +1,31 @@
 #include "worker/uplink/servers.h"
 
+#include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
+#include "paddock/protocol/frame.h"
+#include "paddock/protocol/version.h"
 #include "worker/base/settings.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#define SYNC_PATH "/internal/sync"
+#define AVOID_SECONDS 10 /* how long a preference for a server of another version is ignored */
+
 struct server {
     const char *url;
+    bool matches;       /* its last reply showed our version of the protocol */
+    int logged_version; /* the other version that it was last logged as speaking, or 0 */
+    double avoid_until;
 };
 
 /* One request to one server. */
 struct exchange {
     struct server *server;
+    char *url;
+    struct evbuffer *body; /* NULL once it has been sent */
+    double seconds;
     servers_done *done;
     void *arg;
 };
@@ -68,7 +80,7 @@ const char *servers_url(const struct server *server)
 
 struct server *servers_choose(struct server *preferred)
 {
-    return preferred ? preferred : current;
+    return preferred && loop_now() >= preferred->avoid_until ? preferred : current;
 }
 
 static struct server *after(const struct server *server)
@@ -82,23 +94,76 @@ static bool is_answer(const struct http_reply *reply)
     return reply->body || error_status(reply->error.code) < 500;
 }
 
-static void on_reply(void *arg, const struct http_reply *reply)
+static void note_version(struct server *server, const struct http_reply *reply)
+{
+    /* A server that did not answer may be restarting as another version. */
+    server->matches = reply->protocol == PROTOCOL_VERSION;
+    if (server->matches) {
+        server->logged_version = 0;
+        server->avoid_until = 0;
+    } else if (protocol_differs(reply->protocol)) {
+        if (server->logged_version != reply->protocol)
+            log_fields("error", json_pack("{s:s}", "server", server->url), "%s", reply->error.detail);
+        server->logged_version = reply->protocol;
+        server->avoid_until = loop_now() + AVOID_SECONDS;
+    }
+}
+
+static void on_reply(void *arg, const struct http_reply *answer)
 {
     AUTO_FREE struct exchange *exchange = arg;
-    if (reply->body)
+    struct http_reply reply = *answer;
+    if (protocol_differs(reply.protocol)) {
+        reply.body = NULL;
+        protocol_mismatch(&reply.error, "the worker", "the server", reply.protocol);
+    }
+    if (servers)
+        note_version(exchange->server, &reply);
+    if (reply.body)
         reached_at = loop_now();
     else if (servers && exchange->server == current)
         current = after(current);
-    exchange->done(exchange->arg, reply);
+    exchange->done(exchange->arg, &reply);
+    if (exchange->body)
+        evbuffer_free(exchange->body);
+    free(exchange->url);
 }
 
+static void transmit(struct exchange *exchange)
+{
+    http_post(exchange->url, settings.key, TAKE(exchange->body), exchange->seconds, on_reply, exchange);
+}
+
+static void on_probed(void *arg, const struct http_reply *reply)
+{
+    struct exchange *exchange = arg;
+    if (servers && reply->body && reply->protocol == PROTOCOL_VERSION) {
+        transmit(exchange);
+        return;
+    }
+    struct http_reply failure = *reply;
+    if (TAKE(failure.body))
+        fail(&failure.error, "unreachable", "the worker is stopping");
+    on_reply(exchange, &failure);
+}
+
+/* A server that does not check versions would act on whatever it is sent. So one that is not known to match
+ * first gets an empty report, which means nothing in any version. A sync needs no such probe: it is the
+ * heartbeat, which servers of every version must hear. */
 void servers_send(struct server *server, const char *path, const json_t *head, const void *data, size_t size,
                   double seconds, servers_done *done, void *arg)
 {
     struct exchange *exchange = xcalloc(sizeof *exchange);
-    *exchange = (struct exchange){server, done, arg};
-    AUTO_FREE char *url = xprintf("%s%s", server->url, path);
-    http_post_frame(url, settings.key, head, data, size, seconds, on_reply, exchange);
+    *exchange = (struct exchange){
+        server, xprintf("%s%s", server->url, path), must(evbuffer_new()), seconds, done, arg};
+    frame_add(exchange->body, head, data, size);
+    if (server->matches || !strcmp(path, SYNC_PATH)) {
+        transmit(exchange);
+        return;
+    }
+    json_auto_t *nothing = json_pack("{s:[]}", "items");
+    AUTO_FREE char *url = xprintf("%s/internal/report", server->url);
+    http_post_frame(url, settings.key, nothing, NULL, 0, seconds, on_probed, exchange);
 }
 
 static void on_posted(void *arg, const struct http_reply *reply)
@@ -120,6 +185,11 @@ void servers_post(const char *path, const json_t *head, double seconds, servers_
     struct post *post = xcalloc(sizeof *post);
     *post = (struct post){xstrdup(path), json_incref((json_t *)head), seconds, current, count, done, arg};
     servers_send(post->server, path, head, NULL, 0, seconds, on_posted, post);
+}
+
+void servers_sync(const json_t *head, double seconds, servers_done *done, void *arg)
+{
+    servers_post(SYNC_PATH, head, seconds, done, arg);
 }
 
 double servers_silence(void)

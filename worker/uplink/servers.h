@@ -1,4 +1,5 @@
-/* The worker's calls to the servers of --server: which one to use, and when to go on to the next. */
+/* The worker's calls to the servers of --server: which one to use, and when to go on to the next.
+ * A call to a server that speaks another version of the protocol fails, and the mismatch is logged here. */
 #pragma once
 
 #include "paddock/http/client.h"
@@ -16,7 +17,8 @@ size_t servers_count(void);
 /* NULL unless the URL, which may be NULL, is one of --server. */
 struct server *servers_find(const char *url);
 const char *servers_url(const struct server *server);
-/* `preferred` if it is not NULL, or else the server in use. The one in use changes when a call to it fails.
+/* `preferred`, unless it is NULL or has just shown another version; or else the server in use. The one in use
+ * changes when a call to it fails.
  */
 struct server *servers_choose(struct server *preferred);
 
@@ -25,6 +27,8 @@ void servers_send(struct server *server, const char *path, const json_t *head, c
                   double seconds, servers_done *done, void *arg);
 /* Posts a frame with no data, on each server in turn until one answers. Each has `seconds`. */
 void servers_post(const char *path, const json_t *head, double seconds, servers_done *done, void *arg);
+/* The same for "/internal/sync", which is sent to a server of any version. */
+void servers_sync(const json_t *head, double seconds, servers_done *done, void *arg);
 
 /* Seconds since a server last answered with 2xx, or since the worker started. */
 double servers_silence(void);

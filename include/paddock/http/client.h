@@ -10,6 +10,7 @@ struct http_reply {
     json_t *body;       /* borrowed; NULL unless the peer answered 2xx with JSON */
     struct error error; /* otherwise the peer's problem, or the code "unreachable" */
     bool sent;          /* false only if the request certainly never left */
+    int protocol;       /* the version that the peer speaks, or 0 if the reply does not show it */
 };
 
 /* `ca_file` may be NULL, for the system's authorities. */

@@ -13,8 +13,9 @@ struct http_session {
 
 struct http_fetch {
     const char *method, *url;
-    const char *token, *ca_file; /* either may be NULL */
-    const void *body;            /* NULL for none */
+    const char *token;   /* NULL unless the peer is a server or a worker */
+    const char *ca_file; /* may be NULL */
+    const void *body;    /* NULL for none */
     size_t size;
     size_t start, length; /* the range to ask for, if it has a length */
 
@@ -24,6 +25,7 @@ struct http_fetch {
     size_t reply_size;
 };
 
-/* Fails with the code "unreachable" if no whole answer of at most 32 MiB came. The detail has no URL. */
+/* Fails with the code "unreachable" if no whole answer of at most 32 MiB came, or if a peer that was
+ * shown a token speaks another version of the protocol. The detail has no URL. */
 MUST_CHECK int http_fetch(struct http_session *session, struct http_fetch *fetch, struct error *err);
 void http_session_close(struct http_session *session);

@@ -2,11 +2,12 @@
 
 from .client import Client, Scope, Tenant, events, expect, problem
 from .postgres import Postgres, sql
-from .programs import BUILD, ROOT, Daemon, eventually, free_port, run
+from .programs import BUILD, PROTOCOL, ROOT, Daemon, eventually, free_port, run
 from .stack import Stack
 
 __all__ = [
     "BUILD",
+    "PROTOCOL",
     "ROOT",
     "Client",
     "Daemon",

@@ -10,6 +10,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = ROOT / os.environ.get("PADDOCK_BUILD", "build")
+PROTOCOL = int(
+    re.search(r"PROTOCOL_VERSION (\d+)", (ROOT / "include/paddock/protocol/version.h").read_text())[1]
+)
 SANITIZER_REPORT = re.compile(r"==ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error:")
 
 
