@@ -5,8 +5,10 @@ import json
 import os
 import random
 import re
+import select
 import signal
 import socket
+import socketserver
 import subprocess
 import termios
 import threading
@@ -363,6 +365,45 @@ def test_forward(cli):
             )
         forward.send_signal(signal.SIGINT)
         assert forward.wait(60) == 0
+
+
+def test_forward_through_the_users_proxy(cli, stack):
+    port = httpx.URL(stack.url).port
+    url = f"http://paddock.localhost:{port}"  # loopback to libcurl, but another host to the CLI
+    methods = []
+
+    class Proxy(socketserver.BaseRequestHandler):
+        def handle(self):
+            data = self.request.recv(65536)
+            methods.append(data.split()[0])
+            if data.startswith(b"CONNECT "):
+                self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+                data = self.request.recv(65536)
+            with socket.create_connection(("127.0.0.1", port)) as server:
+                source = self.request
+                while data:
+                    if source is server:
+                        self.request.sendall(data)
+                    else:
+                        server.sendall(data.replace(url.encode(), b""))
+                    source = select.select([self.request, server], [], [])[0][0]
+                    data = source.recv(65536)
+
+    cli.run("run", "cat >noise; httpd -p 127.0.0.1:8000", input=NOISE)
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
+        cli.env |= {
+            "PADDOCK_URL": url,
+            "PADDOCK_ALLOW_PLAINTEXT": "1",
+            "http_proxy": f"http://127.0.0.1:{proxy.server_address[1]}",
+            "no_proxy": "",
+            "NO_PROXY": "",
+        }
+        with cli.start("forward", "0:8000") as forward:
+            address = Screen(forward.stdout).expect(r"(127\S+) to")
+            assert httpx.get(f"http://{address}/noise", trust_env=False, timeout=60).content == NOISE
+        proxy.shutdown()
+    assert methods == [b"GET", b"CONNECT"]
 
 
 def test_tls(stack, tenant, tmp_path):
