@@ -15,7 +15,7 @@
 #include "server/ingress.h"
 #include "server/routes.h"
 #include "server/store/collector.h"
-#include "server/store/offload.h"
+#include "server/base/offload.h"
 #include "server/store/store.h"
 #include "server/workers/description_cache.h"
 #include "server/workers/poke.h"

@@ -8,7 +8,7 @@
 #include "paddock/base/loop.h"
 #include "paddock/base/schema.h"
 #include "paddock/net/database_url.h"
-#include "server/database/fair_queue.h"
+#include "server/base/fair_queue.h"
 #include "server/database/postgres.h"
 
 #include <string.h>

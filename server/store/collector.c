@@ -5,7 +5,7 @@
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
 #include "server/database/database.h"
-#include "server/store/offload.h"
+#include "server/base/offload.h"
 #include "server/store/store.h"
 
 #include <string.h>

@@ -4,7 +4,7 @@
 #include "paddock/http/fetch.h"
 #include "paddock/manifest/manifest.h"
 #include "server/call/range.h"
-#include "server/store/offload.h"
+#include "server/base/offload.h"
 #include "server/store/store.h"
 
 #include <string.h>

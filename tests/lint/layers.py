@@ -25,6 +25,7 @@ LAYERS = {
         "server/workers server/store",
         "server/call",
         "server/database",
+        "server/base",
     ],
     "worker": [
         "worker",

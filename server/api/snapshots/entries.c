@@ -2,7 +2,7 @@
 #include "paddock/manifest/manifest.h"
 #include "server/api/snapshots/snapshots.h"
 #include "server/call/call_query.h"
-#include "server/store/offload.h"
+#include "server/base/offload.h"
 #include "server/store/store.h"
 
 #include <string.h>

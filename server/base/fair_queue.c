@@ -1,4 +1,4 @@
-#include "server/database/fair_queue.h"
+#include "server/base/fair_queue.h"
 
 #include "paddock/base/map.h"
 

@@ -1,4 +1,4 @@
-#include "server/store/offload.h"
+#include "server/base/offload.h"
 
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
