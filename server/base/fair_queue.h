@@ -1,9 +1,20 @@
 /* A fair queue: items wait in named lanes, and the lanes take turns. */
 #pragma once
 
+#include "paddock/base/map.h"
 #include "paddock/base/memory.h"
 
 #include <stdbool.h>
+
+struct fair_queue {
+    struct map lanes;
+    TAILQ_HEAD(, lane) turns; /* the lanes in which something waits */
+};
+
+#define FAIR_QUEUE_INITIALIZER(queue)                                                                        \
+    {                                                                                                        \
+        .turns = TAILQ_HEAD_INITIALIZER((queue).turns)                                                       \
+    }
 
 struct fair_queue_item {
     TAILQ_ENTRY(fair_queue_item) link;
@@ -11,8 +22,10 @@ struct fair_queue_item {
 };
 
 /* False if the lane is full. */
-bool fair_queue_add(const char *name, struct fair_queue_item *item);
+bool fair_queue_add(struct fair_queue *queue, const char *name, struct fair_queue_item *item);
 /* The next item whose lane has fewer than `share` under way, or NULL. It counts as under way until
  * fair_queue_done. */
-struct fair_queue_item *fair_queue_take(size_t share);
+struct fair_queue_item *fair_queue_take(struct fair_queue *queue, size_t share);
 void fair_queue_done(struct fair_queue_item *item);
+/* The name of the item's lane, or "" if it is in none. */
+const char *fair_queue_lane(const struct fair_queue_item *item);

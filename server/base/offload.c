@@ -1,29 +1,39 @@
 #include "server/base/offload.h"
 
 #include "paddock/base/loop.h"
-#include "paddock/base/memory.h"
+#include "server/base/fair_queue.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define THREADS_MAX 8
+struct pool {
+    struct fair_queue waiting;
+    size_t threads_max, share, running;
+};
 
 struct task {
+    struct fair_queue_item item; /* first, so that an item can be cast to its task */
     TAILQ_ENTRY(task) link;
+    struct pool *pool;
     int (*run)(void *arg, struct error *err);
     void (*done)(void *arg, const struct error *err);
     void *arg;
     pthread_t thread;
-    bool started, failed;
+    bool failed;
     atomic_bool ended;
     struct error err;
 };
 
-static const struct error busy = {"no_capacity", "The server's store is busy. Try again shortly."};
-static TAILQ_HEAD(, task) tasks = TAILQ_HEAD_INITIALIZER(tasks);
-static size_t queued, running;
+static struct pool pools[] = {
+    [OFFLOAD_COMPUTE] = {FAIR_QUEUE_INITIALIZER(pools[OFFLOAD_COMPUTE].waiting), .threads_max = 4,
+                         .share = 1},
+    [OFFLOAD_STORE] = {FAIR_QUEUE_INITIALIZER(pools[OFFLOAD_STORE].waiting), .threads_max = 16, .share = 8},
+};
+static const struct error busy = {"no_capacity", "The server is busy. Try again shortly."};
+static TAILQ_HEAD(, task) running = TAILQ_HEAD_INITIALIZER(running);
 static int bell = -1;
 static struct event *rung;
 
@@ -36,79 +46,56 @@ static void *work(void *arg)
     return NULL;
 }
 
-static void finish(struct task *task)
+static void finish(struct task *task, const struct error *err)
 {
-    if (task->started) {
-        pthread_join(task->thread, NULL);
-        running--;
-    }
-    TAILQ_REMOVE(&tasks, task, link);
-    queued--;
-    task->done(task->arg, task->failed ? &task->err : NULL);
+    fair_queue_done(&task->item);
+    task->done(task->arg, err);
     free(task);
+}
+
+static void join(struct task *task)
+{
+    pthread_join(task->thread, NULL);
+    TAILQ_REMOVE(&running, task, link);
+    task->pool->running--;
+    finish(task, task->failed ? &task->err : NULL);
+}
+
+static void start_tasks(struct pool *pool)
+{
+    struct task *task;
+    while (pool->running < pool->threads_max &&
+           (task = (struct task *)fair_queue_take(&pool->waiting, pool->share))) {
+        if (pthread_create(&task->thread, NULL, work, task)) {
+            finish(task, &busy);
+        } else {
+            TAILQ_INSERT_TAIL(&running, task, link);
+            pool->running++;
+        }
+    }
 }
 
 static void on_bell(int fd, short what, void *arg)
 {
     eventfd_t count;
     eventfd_read(bell, &count);
-    TAILQ_FOREACH_SAFE (task, &tasks, link) {
+    TAILQ_FOREACH_SAFE (task, &running, link) {
         if (task->ended)
-            finish(task);
+            join(task);
     }
-    TAILQ_FOREACH_SAFE (task, &tasks, link) {
-        if (task->started || running == THREADS_MAX)
-            continue;
-        task->started = !pthread_create(&task->thread, NULL, work, task);
-        if (task->started)
-            running++;
-        else
-            finish(task);
-    }
+    for (size_t i = 0; i < COUNT(pools); i++)
+        start_tasks(&pools[i]);
 }
 
-void offload_start(int (*run)(void *arg, struct error *err), void (*done)(void *arg, const struct error *err),
-                   void *arg)
+void offload_start(enum offload_kind kind, const char *lane, int (*run)(void *arg, struct error *err),
+                   void (*done)(void *arg, const struct error *err), void *arg)
 {
-    if (!rung || queued == OFFLOAD_QUEUE_MAX) {
-        done(arg, &busy);
-        return;
-    }
     struct task *task = xcalloc(sizeof *task);
-    *task = (struct task){.run = run, .done = done, .arg = arg, .failed = true, .err = busy};
-    TAILQ_INSERT_TAIL(&tasks, task, link);
-    queued++;
-    eventfd_write(bell, 1);
-}
-
-struct step {
-    struct call *call;
-    int (*run)(void *context, struct error *err);
-    call_step *next;
-};
-
-static int run_step(void *arg, struct error *err)
-{
-    const struct step *step = arg;
-    return step->run(step->call->context, err);
-}
-
-static void end_step(void *arg, const struct error *err)
-{
-    AUTO_FREE struct step *step = arg;
-    if (err)
-        call_fail(step->call, err);
+    *task = (struct task){.pool = &pools[kind], .run = run, .done = done, .arg = arg};
+    if (rung && fair_queue_add(&task->pool->waiting, lane, &task->item))
+        eventfd_write(bell, 1);
     else
-        step->next(step->call);
-    call_release(step->call);
-}
-
-void offload_step(struct call *call, int (*run)(void *context, struct error *err), call_step *next)
-{
-    struct step *step = xcalloc(sizeof *step);
-    *step = (struct step){call, run, next};
-    call_hold(call);
-    offload_start(run_step, end_step, step);
+        finish(task, &busy);
 }
 
 int offload_open(struct error *err)
@@ -123,7 +110,10 @@ int offload_open(struct error *err)
 void offload_close(void)
 {
     event_free(TAKE(rung));
-    TAILQ_FOREACH_SAFE (task, &tasks, link)
-        finish(task);
+    TAILQ_FOREACH_SAFE (task, &running, link)
+        join(task);
+    for (size_t i = 0; i < COUNT(pools); i++)
+        for (struct fair_queue_item *item; (item = fair_queue_take(&pools[i].waiting, SIZE_MAX));)
+            finish((struct task *)item, &busy);
     close(TAKE_FD(bell));
 }

@@ -35,6 +35,7 @@ struct connection {
 
 static struct database_settings settings;
 static struct connection *pool;
+static struct fair_queue waiting = FAIR_QUEUE_INITIALIZER(waiting);
 static struct postgres *listener;
 static char *listen_statement;
 static struct timer *pump;
@@ -93,7 +94,7 @@ static void start_queries(void)
     for (long i = 0; pool && i < settings.connections; i++) {
         if (!pool[i].usable || pool[i].query)
             continue;
-        if (!(item = fair_queue_take(share)))
+        if (!(item = fair_queue_take(&waiting, share)))
             return;
         send_query(&pool[i], (struct query *)item);
     }
@@ -114,7 +115,7 @@ static void fail_hopeless(void *arg)
     double patience = pool ? down_since + OUTAGE_PATIENCE_SECONDS - loop_now() : 0;
     if (patience > 0)
         timer_set(pump, patience);
-    while (patience <= 0 && (item = fair_queue_take(SIZE_MAX)))
+    while (patience <= 0 && (item = fair_queue_take(&waiting, SIZE_MAX)))
         finish((struct query *)item, &unavailable, NULL);
 }
 
@@ -128,7 +129,7 @@ void database_call(const char *lane, const char *function, json_t *request, cons
     }
     if (data)
         query->data = memcpy(must(malloc(size + 1)), data, query->size = size);
-    bool added = fair_queue_add(lane, &query->item);
+    bool added = fair_queue_add(&waiting, lane, &query->item);
     if (!added)
         TAILQ_INSERT_TAIL(&overflow, &query->item, link);
     if (!added || !database_is_up())

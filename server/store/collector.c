@@ -4,8 +4,8 @@
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
-#include "server/database/database.h"
 #include "server/base/offload.h"
+#include "server/database/database.h"
 #include "server/store/store.h"
 
 #include <string.h>
@@ -106,7 +106,7 @@ static void on_chores(void *arg, const struct error *failure, const struct resul
         struct error err;
         struct chore *chore = chore_parse(json_array_get(result->body, i), &err);
         if (chore)
-            offload_start(erase, on_erased, chore);
+            offload_start(OFFLOAD_STORE, DATABASE_LANE_SYSTEM, erase, on_erased, chore);
         else
             count_off(&err);
     }

@@ -3,8 +3,8 @@
 #include "paddock/base/loop.h"
 #include "paddock/http/fetch.h"
 #include "paddock/manifest/manifest.h"
+#include "server/call/call_offload.h"
 #include "server/call/range.h"
-#include "server/base/offload.h"
 #include "server/store/store.h"
 
 #include <string.h>
@@ -129,7 +129,7 @@ static bool on_data(void *arg, const void *data, size_t size)
         transfer->size += size;
     } else {
         timer_stop(transfer->deadline);
-        offload_step(call, write_pack, on_written);
+        call_offload(call, OFFLOAD_STORE, write_pack, on_written);
     }
     return true;
 }
@@ -165,6 +165,7 @@ static void begin(struct call *call, char *key)
 {
     struct transfer *transfer = CALL_CONTEXT_NEW(call, struct transfer, clear_transfer);
     transfer->key = key;
+    snprintf(call->tenant_id, sizeof call->tenant_id, "%s", key); /* a key starts with its tenant */
     if (++transfers > TRANSFERS_MAX) {
         call_refuse(call, "no_capacity", "The server's store is busy. Try again shortly.");
     } else if (!strcmp(http_method(call->http), "PUT")) {
@@ -172,7 +173,7 @@ static void begin(struct call *call, char *key)
     } else if (!take_range(transfer, http_header(call->http, "Range"))) {
         call_refuse(call, "invalid_request", "A pack is read by one range.");
     } else {
-        offload_step(call, read_pack, on_read);
+        call_offload(call, OFFLOAD_STORE, read_pack, on_read);
     }
 }
 

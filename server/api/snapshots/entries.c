@@ -1,8 +1,8 @@
 /* Lists a snapshot's entries, from the pages of its manifest. No worker is needed. */
 #include "paddock/manifest/manifest.h"
 #include "server/api/snapshots/snapshots.h"
+#include "server/call/call_offload.h"
 #include "server/call/call_query.h"
-#include "server/base/offload.h"
 #include "server/store/store.h"
 
 #include <string.h>
@@ -103,7 +103,7 @@ static void on_located(struct call *call, const struct result *result)
         .pages = result->size ? memcpy(xcalloc(result->size), result->data, result->size) : NULL,
         .page_count = result->size / sizeof *listing->pages,
         .limit = json_int(call->params, "limit")};
-    offload_step(call, list, on_listed);
+    call_offload(call, OFFLOAD_STORE, list, on_listed);
 }
 
 void snapshots_entries(struct call *call)

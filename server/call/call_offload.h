@@ -1,0 +1,9 @@
+/* A step of a call that runs on a thread, in its tenant's turn. */
+#pragma once
+
+#include "server/base/offload.h"
+#include "server/call/call.h"
+
+/* `run` gets the call's context. A failure is answered here, and `next` is not called. */
+void call_offload(struct call *call, enum offload_kind kind, int (*run)(void *context, struct error *err),
+                  call_step *next);
