@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -18,9 +19,19 @@
 #define MESSAGE_MAX (16 * MIB)
 #define PARENT_FD 3
 
+/* One tenant's jobs in one queue. It exists while there are any. */
+struct share {
+    TAILQ_ENTRY(share) link;
+    struct job_queue *queue;
+    char *tenant_id;
+    TAILQ_HEAD(, job) waiting;
+    int running;
+};
+
 struct job {
-    TAILQ_ENTRY(job) link;
+    TAILQ_ENTRY(job) link, waiting_link;
     struct job_spec spec;
+    struct share *share;
     bool started, cancelled;
     pid_t pid;
     int pipe, pidfd;
@@ -30,6 +41,7 @@ struct job {
 };
 
 static TAILQ_HEAD(, job) jobs = TAILQ_HEAD_INITIALIZER(jobs);
+static TAILQ_HEAD(, share) shares = TAILQ_HEAD_INITIALIZER(shares); /* the one served last is last */
 static struct timer *scheduler;
 
 static void tell_parent(json_t *message)
@@ -89,11 +101,42 @@ static const json_t *result_of(const json_t *outcome, struct error *err)
     return result;
 }
 
+static struct share *share_of(struct job_queue *queue, const char *tenant_id)
+{
+    struct share *share;
+    TAILQ_FOREACH (share, &shares, link) {
+        bool same = tenant_id && share->tenant_id ? !strcmp(tenant_id, share->tenant_id)
+                                                  : tenant_id == share->tenant_id;
+        if (share->queue == queue && same)
+            return share;
+    }
+    share = xcalloc(sizeof *share);
+    *share = (struct share){.queue = queue, .tenant_id = tenant_id ? xstrdup(tenant_id) : NULL};
+    TAILQ_INIT(&share->waiting);
+    TAILQ_INSERT_TAIL(&shares, share, link);
+    return share;
+}
+
+static void leave_share(struct job *job)
+{
+    struct share *share = job->share;
+    if (job->started) {
+        share->running--;
+        share->queue->running--;
+    } else {
+        TAILQ_REMOVE(&share->waiting, job, waiting_link);
+    }
+    if (!share->running && TAILQ_EMPTY(&share->waiting)) {
+        TAILQ_REMOVE(&shares, share, link);
+        free(share->tenant_id);
+        free(share);
+    }
+}
+
 static void release(struct job *job)
 {
     TAILQ_REMOVE(&jobs, job, link);
-    if (job->started)
-        job->spec.queue->running--;
+    leave_share(job);
     if (job->in) {
         event_free(job->readable);
         event_free(job->ended);
@@ -149,8 +192,13 @@ static void kill_child(pid_t pid)
 
 static int begin(struct job *job, struct error *err)
 {
+    struct share *share = job->share;
     job->started = true;
-    job->spec.queue->running++;
+    share->running++;
+    share->queue->running++;
+    TAILQ_REMOVE(&share->waiting, job, waiting_link);
+    TAILQ_REMOVE(&shares, share, link);
+    TAILQ_INSERT_TAIL(&shares, share, link);
     AUTO_CLOSE int pipe = fork_child(&job->spec, &job->pid, err);
     if (pipe < 0)
         return -1;
@@ -170,13 +218,28 @@ static int begin(struct job *job, struct error *err)
     return 0;
 }
 
+static bool may_start(const struct share *share)
+{
+    const struct job_queue *queue = share->queue;
+    int kept = share->tenant_id && share->running ? (queue->width + 3) / 4 : 0;
+    return !TAILQ_EMPTY(&share->waiting) && queue->running + kept < queue->width;
+}
+
+static struct job *next_job(void)
+{
+    const struct share *share, *best = NULL;
+    TAILQ_FOREACH (share, &shares, link)
+        if (may_start(share) && (!best || share->running < best->running))
+            best = share;
+    return best ? TAILQ_FIRST(&best->waiting) : NULL;
+}
+
 static void schedule(void *arg)
 {
-    struct job *job;
     struct error err;
-    TAILQ_FOREACH (job, &jobs, link) {
-        if (!job->started && job->spec.queue->running < job->spec.queue->width && begin(job, &err)) {
-            finish(job, NULL, &err); /* this may change the list, and schedules again */
+    for (struct job *job; (job = next_job());) {
+        if (begin(job, &err)) {
+            finish(job, NULL, &err); /* this schedules again */
             return;
         }
     }
@@ -186,7 +249,9 @@ struct job *job_start(const struct job_spec *spec)
 {
     struct job *job = xcalloc(sizeof *job);
     job->spec = *spec;
+    job->share = share_of(spec->queue, spec->tenant_id);
     TAILQ_INSERT_TAIL(&jobs, job, link);
+    TAILQ_INSERT_TAIL(&job->share->waiting, job, waiting_link);
     if (!scheduler)
         scheduler = timer_new(schedule, NULL);
     timer_set(scheduler, 0);

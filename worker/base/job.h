@@ -3,8 +3,10 @@
 
 #include "paddock/base/error.h"
 
-/* Jobs of one queue run at most `width` at a time, in order. Declare one as `static struct job_queue q =
- * {.width = 2}`. */
+/* Jobs of one queue run at most `width` at a time. Each tenant's start in order, and tenants take turns: a
+ * free slot goes to the one with the fewest running. The last quarter of the slots is kept for tenants that
+ * have none running, so no tenant holds them all. Declare one as `static struct job_queue q = {.width = 4}`.
+ */
 struct job_queue {
     int width, running;
 };
@@ -13,6 +15,8 @@ struct job;
 
 struct job_spec {
     struct job_queue *queue;
+    /* Whom it is for; job_start copies it. NULL is the worker's own work, which may use every slot. */
+    const char *tenant_id;
     /* Runs in the child, which has a copy of the worker's memory and only the standard descriptors. It adds
      * members to `result` and returns 0, or fails. */
     int (*run)(void *arg, json_t *result, struct error *err);
