@@ -56,7 +56,9 @@ def test_hardening(root, name):
     assert re.search(r"FLAGS_1.* NOW PIE", headers) and "GNU_RELRO" in headers
     assert re.search(r"GNU_STACK.* RW ", headers) and not re.search("TEXTREL|RPATH|RUNPATH", headers)
     # The guest is static and stripped, so ask one of the objects that it is made of.
-    code = ROOT / "build/obj/static/common/error.o" if name == "paddock-guest" else root / "usr/bin" / name
+    code = (
+        ROOT / "build/obj/static/common/base/error.o" if name == "paddock-guest" else root / "usr/bin" / name
+    )
     symbols = output("readelf", "--wide", "--symbols", code)
     assert "__stack_chk_fail" in symbols and re.search(r"__\w*printf_chk", symbols)
 
