@@ -28,7 +28,7 @@ clang-tidy)
 banned) ! grep -nE '\b(strcpy|strcat|sprintf|system|popen|ato[il]) ?\(|\b(TO[D]O|FIX[M]E)\b' $(sources '*.[ch]') ;;
 layers) python -B -m pytest -q tests/lint/test_layers.py && python -B tests/lint/layers.py ;;
 ruff) ruff check --no-cache --output-format concise . && ruff format --no-cache --check . ;;
-mypy) mypy --strict --cache-dir build/mypy tests/lint/layers.py $(sources '*.py' | grep '^clients/' | grep -v /tests/) ;;
+mypy) mypy --config-file tests/lint/mypy.ini tests/lint/layers.py $(sources '*.py' | grep '^clients/' | grep -v /tests/) ;;
 shellcheck) shellcheck $(sources '*.sh') .ci/run deploy/debian/p* ;;
 eslint) NODE_PATH=$PWD/build/node/node_modules eslint --config tests/lint/eslint.config.cjs server/console ;;
 tsc) tsc --project tests/lint ;;
