@@ -134,6 +134,14 @@ e2b_sdks() {
     cat tests/e2b/package.json tests/e2b/*.txt >build/e2b/installed
 }
 
+# The tests' sandboxes use it. tests/e2e/harness/stack.py looks for it here.
+debian_image() {
+    layout=/var/cache/paddock/images/debian
+    [ ! -f $layout/index.json ] || return 0
+    say "making the Debian starter image in $layout, as root"
+    as_root deploy/images/debian.sh $layout >/dev/null
+}
+
 level=${1:-}
 if ! command -v dpkg-query >/dev/null; then
     say "this is not Debian or Ubuntu, so nothing is installed; the packages are listed in deploy/setup.sh"
@@ -148,6 +156,7 @@ test)
     python_tools
     node_tools
     e2b_sdks
+    debian_image
     ;;
 s3) seaweedfs ;;
 vm) install "$BUILD_PACKAGES mmdebstrap e2fsprogs qemu-system-x86" ;;
