@@ -9,8 +9,8 @@ PACKAGES := libevent libevent_openssl libmicrohttpd libcurl libpq jansson libsod
 HARDENING := -fstack-protector-strong -fstack-clash-protection -fPIE $(if $(SANITIZE),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 CPPFLAGS_ALL = -std=gnu11 -D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8 -Iinclude -I. \
 	$(eval INCLUDES ?= $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(PACKAGES))))$(INCLUDES)
-# Callbacks have fixed signatures, so unused parameters are normal.
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter -Wno-format-truncation
+# Callbacks have fixed signatures, so unused parameters are normal. The tests' builds add -Werror.
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter -Wno-format-truncation
 COMPILE = $(CC) $(CPPFLAGS_ALL) $(CPPFLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(CFLAGS) $(SANITIZE) -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
 LIBS = $(shell pkg-config --libs $(PACKAGES)) -lunistring -lm -pthread

@@ -26,18 +26,19 @@ fuzz() {
     one_test "$job" "$@"
 }
 
-# On one stack. pytest's own report, with each test's time, is kept as the job's name and .log.
+# The job is BUILD/tests/e2e/test_NAME.py. pytest's own report, with each test's time, is kept as BUILD/test_NAME.log.
 e2e() {
-    PADDOCK_BUILD=${job%/*} exec build/venv/bin/python -m pytest "$@" --durations=0 --tap=3 3>&1 >"$job.log"
+    export PADDOCK_BUILD="${job%%/tests/*}"
+    log=$PADDOCK_BUILD/$(basename "$job" .py).log
+    exec build/venv/bin/python -m pytest "${job#"$PADDOCK_BUILD"/}" --durations=0 --tap=3 3>&1 >"$log"
 }
 
 case $job in
 lint/*) one_test tests/lint/lint.sh "${job#lint/}" ;;
+*/tests/e2e/*.py) e2e ;;
 */unit/*) exec "$job" ;;
 */fuzz/*) fuzz ;;
 *.sql) exec build/venv/bin/python -m harness.pgtap "$job" ;;
-*/e2e-core) e2e tests/e2e/test_commands.py tests/e2e/test_sandbox.py tests/e2e/test_files.py ;;
-*/e2e-*) e2e tests/e2e --share="${job##*/e2e-}" ;; # BUILD/e2e-2-of-3: a share of the test files
 *)
     echo "Bail out! tests/job.sh does not know $job"
     exit 2

@@ -14,23 +14,36 @@
 
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 SUBMAKE = $(MAKE) --no-print-directory -s -j$(JOBS)
+# Only the tests' builds fail on a warning, so that a newer compiler cannot break a user's. The sanitizers' reports
+# need no more debugging information than -g1 gives.
+TEST_CFLAGS := -O1 -g1 -Werror
 # As shared libraries, gcc's UBSan ignores log_path, which is how the tests see every process's reports.
-MAKE_ASAN = $(SUBMAKE) BUILD=build/asan CFLAGS='-O1 -g' SANITIZE='$(SANITIZERS) -static-libasan -static-libubsan'
-MAKE_FUZZ = $(SUBMAKE) BUILD=build/fuzz CC=clang CFLAGS='-O1 -g -Wno-unknown-warning-option' \
+MAKE_ASAN = $(SUBMAKE) BUILD=build/asan CFLAGS='$(TEST_CFLAGS)' SANITIZE='$(SANITIZERS) -static-libasan -static-libubsan'
+MAKE_FUZZ = $(SUBMAKE) BUILD=build/fuzz CC=clang CFLAGS='$(TEST_CFLAGS) -Wno-unknown-warning-option' \
 	SANITIZE='$(SANITIZERS) -fsanitize=fuzzer-no-link'
 AS_ROOT := deploy/as-root.sh
-PROVE = env CPPFLAGS='$(CPPFLAGS_ALL)' prove --norc --timer --exec tests/job.sh
+PROVE = env CPPFLAGS='$(CPPFLAGS_ALL)' tests/prove.sh
 PYTEST := PYTHONDONTWRITEBYTECODE=1 build/venv/bin/python -m pytest
 
 LINT_JOBS := $(addprefix lint/,clang-tidy mypy tsc eslint clang-format ruff shellcheck banned layers)
 UNIT_JOBS := $(patsubst tests/%.c,build/asan/%,$(wildcard tests/unit/*.c))
 FUZZ_JOBS := $(patsubst tests/%.c,build/fuzz/%,$(wildcard tests/fuzz/*.c))
 SQL_JOBS := $(wildcard tests/sql/*.sql)
-# Every end-to-end test runs on the sanitized build. Those of the core, and those that measure memory, run again on
-# the one that ships.
-E2E_JOBS := $(addprefix build/asan/e2e-,1-of-3 2-of-3 3-of-3) build/e2e-core
+# Each end-to-end file is a job, BUILD/FILE, with a stack of its own. A file is in `make test` unless it is in
+# tests/e2e/slow/. All run on the sanitized build, and the core, which also measures memory, again on the one that ships.
+E2E_FILES := $(sort $(shell find tests/e2e -name 'test_*.py'))
+E2E_SLOW := $(filter tests/e2e/slow/%,$(E2E_FILES))
+E2E_CORE := $(patsubst %,tests/e2e/test_%.py,files sandbox commands)
+# prove gives the next job to whichever slot is free. The longest files go first, so that the short jobs fill the end.
+E2E_LONGEST := $(wildcard $(patsubst %,tests/e2e/test_%.py,approvals dev console deepagents sdk fleet database \
+	operations plans cli forks images admin snapshots))
+E2E_JOBS := $(addprefix build/asan/,$(E2E_LONGEST) $(filter-out $(E2E_LONGEST) $(E2E_SLOW),$(E2E_FILES))) \
+	$(addprefix build/,$(E2E_CORE))
+# More than there are processors, since a test often waits for one of the product's timers.
+TEST_SLOTS ?= $(shell echo $$(($(JOBS) < 10 ? $(JOBS) + 3 : 12)))
 
-.PHONY: help demo run test test-s3 lint format fuzz bench bench-density bench-report chaos schemathesis e2e e2e-asan
+.PHONY: help demo run test-tools strict-programs test test-slow test-s3 test-all lint format fuzz bench bench-density \
+	bench-report chaos schemathesis e2e e2e-asan
 
 help: ## list these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile tests/tests.mk tests/upgrade/upgrade.mk deploy/install.mk | expand -t 16
@@ -45,12 +58,28 @@ run: ## keep a development stack up; ARGS go to `paddock dev`
 	@$(SUBMAKE) programs
 	@$(AS_ROOT) build/paddock dev $(ARGS)
 
-test: ## run the linters and every test
+# A target of its own, since make expands a whole recipe before it runs the first line, and $(PROVE) asks pkg-config
+# about packages that this installs.
+test-tools:
 	@deploy/setup.sh test
-	@$(SUBMAKE) programs
+
+# The programs that ship, failing on a warning. What another target has compiled since the last time is compiled again.
+strict-programs: test-tools
+	@mkdir -p build/obj
+	@find build/obj -name '*.o' $(if $(wildcard build/obj/strict),-newer build/obj/strict) -delete
+	@$(SUBMAKE) CFLAGS='$(CFLAGS) -Werror' programs
+	@touch build/obj/strict
+
+test: strict-programs ## run the linters and all tests but the slow ones
 	@$(MAKE_ASAN) programs $(UNIT_JOBS)
 	@$(MAKE_FUZZ) $(FUZZ_JOBS)
-	@$(AS_ROOT) $(PROVE) -j4 $(E2E_JOBS) $(LINT_JOBS) $(SQL_JOBS) $(UNIT_JOBS) $(FUZZ_JOBS)
+	@$(AS_ROOT) $(PROVE) -j$(TEST_SLOTS) $(E2E_JOBS) $(LINT_JOBS) $(SQL_JOBS) $(FUZZ_JOBS) $(UNIT_JOBS)
+
+test-slow: strict-programs ## run the tests in tests/e2e/slow/, which `make test` leaves out
+	@$(MAKE_ASAN) programs
+	@$(AS_ROOT) $(PROVE) -j$(TEST_SLOTS) $(addprefix build/asan/,$(E2E_SLOW))
+
+test-all: test test-slow test-s3 ## run test, test-slow and test-s3
 
 test-s3: ## test snapshots against SeaweedFS, a real S3 service, on a network with only loopback
 	@deploy/setup.sh test
@@ -59,8 +88,7 @@ test-s3: ## test snapshots against SeaweedFS, a real S3 service, on a network wi
 	@$(AS_ROOT) env PATH="$(CURDIR)/build/seaweedfs/bin:$$PATH:/usr/sbin:/sbin" unshare --net \
 		sh -c 'ip link set lo up && $(PYTEST) tests/s3'
 
-lint: ## run the linters
-	@deploy/setup.sh test
+lint: test-tools ## run the linters
 	@$(SUBMAKE) programs
 	@$(PROVE) -j$(JOBS) $(LINT_JOBS)
 

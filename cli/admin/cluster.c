@@ -113,7 +113,7 @@ int cluster_start(struct cluster *cluster, const char *dir, const char *password
     cluster->postgres =
         (struct child){.name = "postgres", .user = USER, .folder = cluster->folder, .stop_signal = SIGINT};
     cluster->postgres.argv =
-        json_pack("[s,s,s,s,s,s]", PATH("%s/postgres", programs), "-D" CHILD_FOLDER "/data", "--fsync=on",
+        json_pack("[s,s,s,s,s]", PATH("%s/postgres", programs), "-D" CHILD_FOLDER "/data",
                   "--listen_addresses=127.0.0.1", PATH("--port=%d", number),
                   PATH("--unix_socket_directories=@paddock-%s", socket_id));
     return child_start(&cluster->postgres, err) ? -1 : await_database(server_url, err);

@@ -10,6 +10,7 @@ import pytest
 
 from harness import BUILD, Postgres, Stack, expect
 from harness.programs import assert_sanitizers_quiet
+from harness.quick_stack import QuickStack
 from harness.tap import TapReporter
 
 STACKS = []
@@ -17,7 +18,6 @@ STACKS = []
 
 def pytest_addoption(parser):
     parser.addoption("--tap", type=int, metavar="FD", help="also report in TAP, on this descriptor")
-    parser.addoption("--share", metavar="I-of-N", help="run only this share of the test files")
 
 
 def pytest_configure(config):
@@ -27,14 +27,6 @@ def pytest_configure(config):
     os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = "/tmp/paddock-hypothesis"
     if descriptor := config.getoption("tap"):
         config.pluginmanager.register(TapReporter(descriptor))
-
-
-def pytest_ignore_collect(collection_path, config):
-    """Before a file is imported, which for some takes seconds."""
-    if (share := config.getoption("share")) and collection_path.match("test_*.py"):
-        index, count = map(int, share.split("-of-"))
-        files = sorted(Path(__file__).parent.rglob("test_*.py"))
-        return collection_path not in files[index - 1 :: count] or None
 
 
 @pytest.hookimpl(wrapper=True)
@@ -80,8 +72,8 @@ def _stacks(tmp_path_factory):
         stack.stop()
         shutil.rmtree(stack.dir)
 
-    def start(*flags, env=None, folder=None):
-        stack = Stack(folder or tmp_path_factory.mktemp("stack"), *flags, env=env)
+    def start(*flags, env=None, folder=None, fresh=False):
+        stack = (Stack if fresh else QuickStack)(folder or tmp_path_factory.mktemp("stack"), *flags, env=env)
         STACKS.append(stack)
         cleanup.callback(remove, stack)
         return stack.start()
@@ -99,7 +91,9 @@ def stack(tmp_path_factory, sanitizer_reports):
 
 @pytest.fixture
 def new_stack(tmp_path_factory):
-    """new_stack(*flags, env=None) starts a stack for this test alone. That takes seconds."""
+    """new_stack(*flags, env=None) starts a stack for this test alone.
+
+    Its cluster is a copy with fsync off. With fresh=True it starts from an empty folder instead, as a user's does."""
     with _stacks(tmp_path_factory) as start:
         yield start
 

@@ -18,7 +18,7 @@ def own(module_stack, tmp_path_factory):
     """Beside the shared stack, and awkward: only root can enter, and the path is too long for a socket."""
     closed = tmp_path_factory.mktemp("closed")
     closed.chmod(0o700)
-    return module_stack(folder=closed / ("deep" * 30) / "it's a stack", env={"SUDO_UID": 4321})
+    return module_stack(folder=closed / ("deep" * 30) / "it's a stack", env={"SUDO_UID": 4321}, fresh=True)
 
 
 def process_file(pid, name):
@@ -39,6 +39,10 @@ def test_database_is_durable_and_wants_a_password(own):
     ]
     with pytest.raises(psycopg.OperationalError, match="password authentication failed"):
         sql(own.database_url.replace(urlsplit(own.database_url).password, "wrong"), "select 1")
+
+
+def test_the_clusters_own_settings_apply(stack):
+    assert stack.sql("show fsync") == [{"fsync": "off"}]
 
 
 def test_each_child_has_only_what_it_needs(own):
@@ -99,7 +103,7 @@ def test_a_lost_key_is_replaced(own):
 
 def test_external_database(new_stack, postgres):
     url = postgres.database()
-    stack = new_stack(env={"PADDOCK_DATABASE_URL": url})
+    stack = new_stack(env={"PADDOCK_DATABASE_URL": url}, fresh=True)
     assert stack.database_url == url and not (stack.dir / "postgres").exists()
     record = stack.client(stack.key).scope().run("true")
     assert sql(url, "select id from reporting.commands") == [{"id": record["id"]}]

@@ -12,6 +12,7 @@ from psycopg.rows import dict_row
 from psycopg.types.string import TextLoader
 
 from .programs import environment, eventually, free_port
+from .templates import copy, template
 
 PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[4])).parent
 
@@ -26,34 +27,53 @@ def sql(url, query, *values):
         return cursor.fetchall() if cursor.description else []
 
 
+def _spawn(folder, program, *args):
+    become = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups", "--pdeathsig=INT"]
+    with (folder / "log").open("a") as log:
+        argv = [*become, PROGRAMS / program, "-Ddata", *args]
+        return subprocess.Popen(argv, cwd=folder, env=environment(), stdout=log, stderr=log)
+
+
+def _new_folder():
+    """Under /tmp, which the user postgres can reach."""
+    folder = Path(tempfile.mkdtemp(prefix="paddock-postgres-", dir="/tmp"))
+    shutil.chown(folder, "postgres")
+    return folder
+
+
+def _make_cluster(target):
+    folder = _new_folder()
+    try:
+        (folder / "password").write_text(uuid.uuid4().hex)
+        shutil.chown(folder / "password", "postgres")
+        flags = ["--no-sync", "--auth=scram-sha-256", "--pwfile=password", "-EUTF8", "--locale=C.UTF-8"]
+        assert _spawn(folder, "initdb", *flags).wait(120) == 0, (folder / "log").read_text()
+        with (folder / "data/postgresql.conf").open("a") as settings:
+            settings.write("fsync = off\n")
+        copy(folder, target)
+    finally:
+        shutil.rmtree(folder)
+
+
 class Postgres:
-    """Running for the length of a `with` block, on loopback, with passwords."""
+    """Running for the length of a `with` block, on loopback, with a password of its own and fsync off."""
 
     def __enter__(self):
-        self.dir = Path(tempfile.mkdtemp(prefix="paddock-postgres-", dir="/tmp"))
-        self.port, self.password = free_port(), uuid.uuid4().hex
-        (self.dir / "password").write_text(self.password)
-        for path in self.dir, self.dir / "password":
-            shutil.chown(path, "postgres")
-        flags = ["--no-sync", "--auth=scram-sha-256", "--pwfile=password", "-EUTF8", "--locale=C.UTF-8"]
-        assert self._spawn("initdb", *flags).wait(120) == 0, (self.dir / "log").read_text()
+        cluster = template("cluster", _make_cluster)
+        self.dir, self.port, self.password = _new_folder(), free_port(), (cluster / "password").read_text()
+        copy(cluster, self.dir)
         self.start()
+        password = uuid.uuid4().hex
+        sql(self.url(), f"alter role postgres password '{password}'")
+        self.password = password
         return self
 
     def __exit__(self, *_):
         self.stop()
         shutil.rmtree(self.dir)
 
-    def _spawn(self, program, *args):
-        become = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups", "--pdeathsig=INT"]
-        with (self.dir / "log").open("a") as log:
-            argv = [*become, PROGRAMS / program, "-Ddata", *args]
-            return subprocess.Popen(argv, cwd=self.dir, env=environment(), stdout=log, stderr=log)
-
     def start(self):
-        self.process = self._spawn(
-            "postgres", f"-p{self.port}", "-h127.0.0.1", f"-k{self.dir}", "--fsync=off"
-        )
+        self.process = _spawn(self.dir, "postgres", f"-p{self.port}", "-h127.0.0.1", f"-k{self.dir}")
         eventually(lambda: psycopg.pq.PGconn.ping(self.url().encode()) == psycopg.pq.Ping.OK)
 
     def stop(self):

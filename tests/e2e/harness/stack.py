@@ -127,9 +127,12 @@ class Stack:
     def debian(self):
         """The name of the Debian starter image, which is added at first use."""
         source = subprocess.check_output([ROOT / "deploy/images/debian.sh", DEBIAN_LAYOUT], text=True)
-        image = self.add_image("debian", source.strip())
+        self._add_debian(source.strip())
+        return "debian"
+
+    def _add_debian(self, source):
+        image = self.add_image("debian", source)
         assert image["state"] == "ready", image
-        return image["name"]
 
     def server_env(self):
         """The settings that this stack's server was given."""
