@@ -49,7 +49,7 @@ $(BUILD)/obj/static/%.o: %.c
 
 MIGRATIONS := $(sort $(wildcard migrations/*.sql))
 ROUTINES := $(sort $(wildcard server/sql/*.sql server/sql/*/*.sql))
-UNORDERED := $(filter-out $(addprefix server/sql/,install/clear.sql $(shell cat server/sql/order.txt)),$(ROUTINES))
+UNORDERED := $(filter-out $(addprefix server/sql/,install/clear.sql install/roles.sql $(shell cat server/sql/order.txt)),$(ROUTINES))
 
 # The values of include/paddock/base/schema.h. A folder's time changes when a file in it is renamed or removed.
 $(BUILD)/obj/schema.c: $(MIGRATIONS) $(ROUTINES) server/sql/order.txt $(sort $(dir $(MIGRATIONS) $(ROUTINES)))

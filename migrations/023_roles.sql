@@ -5,26 +5,9 @@
 --   paddock_reporting  owns the dashboards' views; row security shows it what the login may see
 --
 -- None can log in. The server's login owns nothing and may only call the functions in schema api.
-
-do $$
-declare
-    role text;
-begin
-    foreach role in array array['paddock_owner', 'paddock_tenant', 'paddock_reporting'] loop
-        -- Roles belong to the cluster, so another database may have made them, or be making them now.
-        begin
-            if to_regrole(role) is null then
-                execute format('create role %I nologin', role);
-            end if;
-        exception when duplicate_object or unique_violation then
-            null;
-        end;
-        if current_setting('is_superuser') = 'off' then
-            execute format('grant %I to current_user', role);
-        end if;
-    end loop;
-end
-$$;
+--
+-- server/sql/install/roles.sql makes them, with names that are this installation's own. `paddock migrate` puts those
+-- names in as it runs each SQL file.
 
 create schema paddock authorization paddock_owner;
 create schema op authorization paddock_owner;

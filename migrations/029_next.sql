@@ -1,5 +1,45 @@
 -- What the tables gain after the first release. This file is edited in place until a release includes it.
+
+-- pg_restore gives an object to its owner before it restores any grant, and without a superuser that works only in a
+-- schema that the owner has. So paddock_tenant's one function gets a schema of its own.
+create schema as_tenant authorization paddock_tenant;
+comment on schema as_tenant is 'Where a call comes under row security. Private.';
+grant usage, create on schema as_tenant to paddock_owner;
+
+-- With nothing left to the administrator, one of another name can restore a backup.
+do $$
+begin
+    if has_schema_privilege('public', 'create with grant option') then
+        grant create on schema public to paddock_owner;
+        alter table public.paddock_migrations owner to paddock_owner;
+        revoke create on schema public from paddock_owner;
+    end if;
+end
+$$;
+
 set local role paddock_owner;
+
+-- The roles' names can change, and these two are not installed again when they do. So they find a role by its schema.
+create or replace procedure paddock.isolate(relation regclass, rights text default 'select, insert, update, delete',
+                                            tenant_column name default 'tenant_id')
+language plpgsql as $$
+declare
+    owner regrole := (select nspowner from pg_namespace where nspname = 'paddock');
+    tenant regrole := (select nspowner from pg_namespace where nspname = 'as_tenant');
+begin
+    execute format('alter table %s enable row level security, force row level security', relation);
+    execute format('create policy owner on %s to %s using (true)', relation, owner);
+    execute format('create policy tenant on %s to %s using (%I = paddock.current_tenant())', relation, tenant, tenant_column);
+    execute format('grant %s on %s to %s', rights, relation, tenant);
+end
+$$;
+create or replace view paddock.dashboard_range as
+select coalesce(tenant_id, '00000000-0000-0000-0000-000000000000') as low,
+       coalesce(tenant_id, 'ffffffff-ffff-ffff-ffff-ffffffffffff') as high
+from (select tenant_id from paddock.dashboard_logins where login = session_user
+      union all
+      select null from pg_namespace where nspname = 'paddock' and pg_has_role(session_user, nspowner, 'member')) as allowed
+limit 1;
 
 -- The digest of the server/sql/ that is installed. A server refuses a database whose digest is not its own.
 alter table paddock.installation add column routines text;

@@ -1,6 +1,7 @@
 #include "cli/admin/migrate.h"
 
 #include "cli/admin/admin.h"
+#include "cli/admin/roles.h"
 #include "cli/admin/routines.h"
 #include "cli/terminal/output.h"
 #include "paddock/base/embedded.h"
@@ -83,7 +84,7 @@ static int apply_pending(PGconn *db, int version, struct error *err)
         long number = strtol(name, NULL, 10);
         if (number <= version)
             continue;
-        if (sql_run_file(db, file->path, err) ||
+        if (roles_run_file(db, file->path, err) ||
             sql_run(db, "insert into public.paddock_migrations (version, name) values ($1, $2)",
                     ARGV(PATH("%ld", number), name), err))
             return -1;
@@ -96,14 +97,16 @@ static int apply_pending(PGconn *db, int version, struct error *err)
 static int try_once(PGconn *db, struct changes *changes, struct error *err)
 {
     int version = sql_run(db, begin, NULL, err) ? -1 : read_version(db, err);
-    if (version < 0)
+    int own_roles = version < 0 ? -1 : roles_find(db, err);
+    if (own_roles < 0)
         return -1;
-    int current = version == schema_version ? routines_are_current(db, err) : 0;
+    int current = own_roles && version == schema_version ? routines_are_current(db, err) : 0;
     if (current < 0)
         return -1;
     *changes = (struct changes){.routines = !current};
-    if (!current && (routines_clear(db, err) || (changes->migrations = apply_pending(db, version, err)) < 0 ||
-                     routines_install(db, err)))
+    if (!current &&
+        (routines_clear(db, err) || (!own_roles && roles_replace(db, err)) ||
+         (changes->migrations = apply_pending(db, version, err)) < 0 || routines_install(db, err)))
         return -1;
     return sql_run(db, "commit", NULL, err);
 }

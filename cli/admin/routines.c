@@ -1,5 +1,6 @@
 #include "cli/admin/routines.h"
 
+#include "cli/admin/roles.h"
 #include "paddock/base/embedded.h"
 #include "paddock/base/file.h"
 #include "paddock/base/memory.h"
@@ -16,15 +17,14 @@ int routines_are_current(PGconn *db, struct error *err)
 
 int routines_clear(PGconn *db, struct error *err)
 {
-    return sql_run_file(db, FOLDER "install/clear.sql", err);
+    return roles_run_file(db, FOLDER "install/clear.sql", err);
 }
 
 int routines_install(PGconn *db, struct error *err)
 {
     AUTO_FREE char *order = xstrdup(embedded_find(FOLDER "order.txt")->data);
     for (char *rest = order, *name; (name = strsep(&rest, "\n"));)
-        if (*name && (sql_run(db, "set local role paddock_owner", NULL, err) ||
-                      sql_run_file(db, PATH(FOLDER "%s", name), err)))
+        if (*name && roles_run_file_as_owner(db, PATH(FOLDER "%s", name), err))
             return -1;
     return sql_run(db, "update paddock.installation set routines = $1", ARGV(schema_routines), err);
 }

@@ -1,6 +1,5 @@
 #include "cli/admin/sql.h"
 
-#include "paddock/base/embedded.h"
 #include "paddock/base/memory.h"
 #include "paddock/base/options.h"
 #include "paddock/net/database_url.h"
@@ -80,17 +79,6 @@ int sql_run(PGconn *db, const char *text, const char *const *values, struct erro
 {
     AUTO_ROWS PGresult *rows = sql_query(db, text, values, err);
     return rows ? 0 : -1;
-}
-
-int sql_run_file(PGconn *db, const char *path, struct error *err)
-{
-    const struct embedded *file = embedded_find(path);
-    if (!file)
-        return fail(err, "internal", "%s is not built into this program", path);
-    if (!sql_run(db, file->data, NULL, err))
-        return sql_run(db, "reset role", NULL, err);
-    struct error cause = *err;
-    return fail(err, cause.code, "apply %s: %s", path, cause.detail);
 }
 
 int sql_exists(PGconn *db, const char *text, const char *const *values, struct error *err)

@@ -27,7 +27,5 @@ PGconn *sql_connect(const char *url, struct error *err);
 /* `values` ends with NULL. Without it, `text` may hold several statements. */
 PGresult *sql_query(PGconn *db, const char *text, const char *const *values, struct error *err);
 MUST_CHECK int sql_run(PGconn *db, const char *text, const char *const *values, struct error *err);
-/* Runs a file that is built into this program, and undoes any change of role that it made. */
-MUST_CHECK int sql_run_file(PGconn *db, const char *path, struct error *err);
 /* 1 if the query gives a row, 0 if it gives none, or -1. */
 MUST_CHECK int sql_exists(PGconn *db, const char *text, const char *const *values, struct error *err);

@@ -175,7 +175,7 @@ end
 $$;
 
 -- From here on, row security shows one tenant.
-create function paddock.call_as_tenant(c paddock.call, request jsonb) returns paddock.reply
+create function as_tenant.call(c paddock.call, request jsonb) returns paddock.reply
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     c.actions := paddock.role_actions(c.tenant_id, (c.key).role, c.bound) || '{self:read}';
@@ -232,7 +232,7 @@ declare
 begin
     if (c.tenant).id is not null then
         ignored := set_config('paddock.tenant', c.tenant_id::text, true);
-        result := paddock.call_as_tenant(c, request);
+        result := as_tenant.call(c, request);
     elsif c.tenant_id is not null then
         result := paddock.call_run(c, request);
     else
@@ -274,6 +274,6 @@ begin
         'version', (select max(version) from public.paddock_migrations),
         'routines', (select routines from paddock.installation),
         'channel', (select channel from paddock.installation),
-        'privileged', pg_has_role(session_user, 'paddock_owner', 'member') or pg_has_role(session_user, 'paddock_tenant', 'member')));
+        'privileged', pg_has_role(session_user, current_user, 'member') or pg_has_role(session_user, 'paddock_tenant', 'member')));
 end
 $$;

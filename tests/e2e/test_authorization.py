@@ -5,7 +5,7 @@ import datetime
 import psycopg
 import pytest
 
-from harness import Scope, events, eventually, expect, problem, sql
+from harness import Scope, events, eventually, expect, problem, role, sql
 
 TRUE = {"command": "true"}
 
@@ -56,7 +56,7 @@ def test_the_servers_login_owns_nothing_and_cannot_touch_the_audit_log(stack):
         "delete from paddock.audit",
         "update paddock.audit set reason = ''",
         "table paddock.keys",
-        "set role paddock_owner",
+        f"set role {role(url, 'owner')}",
     ):
         with pytest.raises(psycopg.errors.InsufficientPrivilege):
             sql(url, statement)

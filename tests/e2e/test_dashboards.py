@@ -6,7 +6,7 @@ import re
 import psycopg
 import pytest
 
-from harness import ROOT, eventually, expect, sql
+from harness import ROOT, eventually, expect, role, sql
 
 VIEWS = [
     "scopes",
@@ -71,7 +71,7 @@ def test_no_sql_reaches_further(tenants, url):
         "table paddock.keys",
         "table paddock.dashboard_range",
         "select * from api.hello('{}', null)",
-        "set role paddock_reporting",
+        f"set role {role(url, 'reporting')}",
         "set session authorization postgres",
         "select pg_advisory_lock(1, 1)",
         "create temporary table t ()",

@@ -14,14 +14,14 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from harness import ROOT, Daemon, Postgres, eventually, expect, free_port, run, sql
+from harness import ROOT, Daemon, Postgres, eventually, expect, free_port, role, run, sql
 from harness.programs import environment, read_env
 
 MIGRATIONS = sorted(path.name for path in (ROOT / "migrations").glob("*.sql"))
 VERSION = int(MIGRATIONS[-1].split("_")[0])
 OUTDATED = "update paddock.installation set routines = 'of another version'"
 ROUTINES = """select oid, oid::regprocedure::text as name, pg_get_functiondef(oid) as text, proowner, proacl::text
-              from pg_proc where pronamespace::regnamespace::text in ('paddock', 'op', 'api') order by 2"""
+              from pg_proc where pronamespace::regnamespace::text in ('paddock', 'op', 'api', 'as_tenant') order by 2"""
 
 
 def admin(url, *args):
@@ -132,7 +132,7 @@ def test_routines_become_those_of_the_source(url):
     wanted = definitions(url)
     sql(
         url,
-        """set role paddock_owner;
+        f"""set role {role(url, "owner")};
         create or replace function paddock.rfc3339(moment timestamptz) returns text language sql return 'another body';
         drop function op.metrics;
         create function op.metrics(c paddock.call) returns integer language sql return 1;
@@ -142,7 +142,7 @@ def test_routines_become_those_of_the_source(url):
         create view paddock.stale_view as select paddock.stale();
         create function api.stale() returns integer language sql return (select stale from paddock.stale_view);
         create procedure op.stale() language sql as '';
-        set role paddock_reporting;
+        set role {role(url, "reporting")};
         create view reporting.stale as select count(*) from paddock.scopes""",
     )
     reinstall(url)
@@ -160,7 +160,7 @@ def test_a_new_api_function_is_for_the_server_alone(url, tmp_path):
     reinstall(url)
 
     allowed = """select oid::regproc::text as name from pg_proc where has_function_privilege(%s, oid, 'execute')
-                 and pronamespace::regnamespace::text in ('paddock', 'op', 'api') order by 1"""
+                 and pronamespace::regnamespace::text in ('paddock', 'op', 'api', 'as_tenant') order by 1"""
     api = sql(
         url,
         "select oid::regproc::text as name from pg_proc where pronamespace = 'api'::regnamespace order by 1",
@@ -183,7 +183,7 @@ def test_dashboards_and_users_own_views_survive(url):
     # In the version before, one view lacked its later columns and another did not exist.
     sql(
         url,
-        """set role paddock_reporting;
+        f"""set role {role(url, "reporting")};
         drop view reporting.locks, reporting.workers;
         create view reporting.locks as select tenant_id, ''::text as tenant, name from paddock.locks""",
     )
@@ -217,7 +217,7 @@ def test_dashboards_and_users_own_views_survive(url):
 
 @pytest.mark.parametrize("used", ["* from reporting.retired", "paddock.rfc3339(now())"])
 def test_a_users_view_in_the_way_is_named_and_nothing_changes(url, used):
-    sql(url, "set role paddock_reporting; create view reporting.retired as select 1 as one")
+    sql(url, f"set role {role(url, 'reporting')}; create view reporting.retired as select 1 as one")
     sql(url, f"create view public.precious as select {used}; {OUTDATED}")
     before = sql(url, ROUTINES), sql(url, "select definition from pg_views order by schemaname, viewname")
     done = admin(url, "migrate")

@@ -17,15 +17,19 @@ $$, 'the tenant leads every primary key');
 select is_empty($$
     select relation from tenant_tables where array(
         select pg_get_expr(polqual, polrelid) from pg_policy
-        where polrelid = relation and polroles && array['paddock_tenant'::regrole::oid, 0]
+        where polrelid = relation and polroles && array[(select nspowner from pg_namespace where nspname = 'as_tenant'), 0]
     ) <> '{(tenant_id = paddock.current_tenant())}'
 $$, 'each has the one policy for tenants');
-select is_empty($$ select rolname from pg_roles where rolname ~ '^paddock_(owner|tenant|reporting)$'
-                   and (rolsuper or rolbypassrls or rolcanlogin) $$, 'no role of ours bypasses it or logs in');
+select is((select count(*) from pg_roles where rolname in (:'owner', :'tenant', :'reporting')
+           and not (rolsuper or rolbypassrls or rolcanlogin)), 3::bigint, 'no role of ours bypasses it or logs in');
+select is_empty($$
+    select c.oid::regclass from pg_class c where relnamespace = 'paddock'::regnamespace and relforcerowsecurity and not exists (
+        select from pg_policy where polrelid = c.oid and polroles = array[relowner] and pg_get_expr(polqual, polrelid) = 'true')
+$$, 'the owner sees every row, so a backup without a superuser is whole');
 
 create temporary view our_functions as
 select oid, oid::regprocedure as name, prosecdef, proconfig from pg_proc
-where pronamespace::regnamespace::text in ('paddock', 'op', 'api', 'reporting');
+where pronamespace::regnamespace::text in ('paddock', 'op', 'api', 'as_tenant', 'reporting');
 select is_empty($$ select name from our_functions where has_function_privilege('public', oid, 'execute') $$,
                 'no function is open to everyone');
 select is_empty($$ select name from our_functions
@@ -41,7 +45,7 @@ insert into paddock.audit (tenant_id, action, operation, resource, decision, rea
 select id, '', '', '', 'allow', name from paddock.tenants;
 
 -- An operation that forgets its filter, reached the way the server reaches any.
-set local role paddock_owner;
+set local role :owner;
 create function op.careless(c paddock.call) returns paddock.reply language sql
 return paddock.reply(200, jsonb_build_array(array(select thread_id from paddock.scopes), array(select name from paddock.tenants),
                                             array(select reason from paddock.audit), (select count(*) from paddock.keys)));
@@ -50,7 +54,7 @@ select is(reply -> 'body', jsonb_build_array(array[name], array[name], array[nam
 from paddock.tenants, api.call(jsonb_build_object('key_hash', encode(name::bytea, 'hex'), 'params', '{}'::jsonb,
     'route', '{"function": "careless", "action": "self:read"}'::jsonb), null);
 
-set local role paddock_tenant;
+set local role :tenant;
 set local paddock.tenant = '';
 select is_empty('table paddock.scopes', 'with no tenant set, nothing is seen');
 set local paddock.tenant = 'aaaaaaaa-0000-0000-0000-000000000000';

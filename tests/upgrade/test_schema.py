@@ -10,7 +10,7 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "e2e"))
 
-from harness import ROOT, Postgres, run, sql
+from harness import ROOT, Postgres, role, run, sql
 from harness.postgres import PROGRAMS
 
 RELEASE = "a98e397"
@@ -55,6 +55,7 @@ def migrate(url):
 
 def dump(url):
     text = subprocess.check_output([PROGRAMS / "pg_dump", "--schema-only", url], text=True)
+    text = text.replace(role(url, ""), "OWN_ROLE_")
     # psql's own commands hold a key that differs from one dump to the next.
     return [line for line in text.splitlines() if not line.startswith("\\")]
 

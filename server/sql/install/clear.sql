@@ -36,8 +36,8 @@ $$;
 do $$
 declare
     of_the_tables name[] := '{current_tenant,dashboard_range,isolate}';
-    schemas oid[] := array[to_regnamespace('paddock'), to_regnamespace('op'), to_regnamespace('api')];
-    owners oid[] := array[to_regrole('paddock_owner'), to_regrole('paddock_tenant')];
+    schemas oid[] := array[to_regnamespace('paddock'), to_regnamespace('op'), to_regnamespace('api'), to_regnamespace('as_tenant')];
+    owners oid[] := array[(select nspowner from pg_namespace where nspname = 'paddock'), to_regrole('paddock_tenant')];
     remaining text[];
     blocked text[];
     statement text;

@@ -7,10 +7,8 @@ reset role;
 grant select on paddock.worker_addresses to paddock_tenant;
 
 -- This function runs as its owner, which is how a call comes under row security.
-grant create on schema paddock to paddock_tenant;
-alter function paddock.call_as_tenant owner to paddock_tenant;
-grant execute on function paddock.call_as_tenant to paddock_owner;
-revoke create on schema paddock from paddock_tenant;
+alter function as_tenant.call owner to paddock_tenant;
+grant execute on function as_tenant.call to paddock_owner;
 
 -- Whoever could run api.call before this install may run all of the API. A view that is new is opened to the dashboards'
 -- logins; the others have kept their grants.

@@ -1,7 +1,7 @@
 """What end-to-end tests import. The fixtures are in conftest.py."""
 
 from .client import Client, Scope, Tenant, events, expect, problem
-from .postgres import Postgres, sql
+from .postgres import Postgres, role, sql
 from .programs import BUILD, PROTOCOL, ROOT, Daemon, eventually, free_port, run
 from .stack import Stack
 
@@ -20,6 +20,7 @@ __all__ = [
     "expect",
     "free_port",
     "problem",
+    "role",
     "run",
     "sql",
 ]

@@ -1,9 +1,9 @@
-"""Runs one pgTAP file as the superuser of a new, migrated database."""
+"""Runs one pgTAP file as the superuser of a new, migrated database. :owner, :tenant and :reporting are its roles."""
 
 import subprocess
 import sys
 
-from .postgres import PROGRAMS, Postgres, sql
+from .postgres import PROGRAMS, Postgres, role, sql
 from .programs import run
 
 with Postgres() as postgres:
@@ -19,5 +19,6 @@ with Postgres() as postgres:
         "--tuples-only",
         "--pset=pager=off",
         "--set=ON_ERROR_STOP=1",
+        *(f"--set={kind}={role(url, kind)}" for kind in ("owner", "tenant", "reporting")),
     ]
     sys.exit(subprocess.run([PROGRAMS / "psql", *flags, "--file", sys.argv[1], url]).returncode)

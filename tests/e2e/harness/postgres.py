@@ -55,6 +55,12 @@ def _make_cluster(target):
         shutil.rmtree(folder)
 
 
+def role(url, kind):
+    """The name that paddock_owner, paddock_tenant or paddock_reporting has in this database."""
+    (row,) = sql(url, "select nspowner::regrole::text as name from pg_namespace where nspname = 'paddock'")
+    return row["name"].removesuffix("owner") + kind
+
+
 class Postgres:
     """Running for the length of a `with` block, on loopback, with a password of its own and fsync off."""
 
