@@ -10,6 +10,7 @@
 #include "worker/control/orders.h"
 #include "worker/control/snapshot_jobs.h"
 #include "worker/control/sync.h"
+#include "worker/disks/loan.h"
 #include "worker/egress/egress.h"
 #include "worker/images/image.h"
 #include "worker/runtime/container.h"
@@ -25,13 +26,16 @@
 #include "worker/uplink/servers.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sodium/core.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define REQUEST_SECONDS 30
+#define LOOP_NICENESS (-10)
 #define SETTLE_SECONDS 5
 #define REPORT_SECONDS 0.3
 
@@ -80,6 +84,7 @@ static int serve(struct error *err)
     servers_open();
     report_open();
     base_open();
+    loan_open();
     int result = supervisor_open(err);
     if (!result) {
         pool_open();
@@ -91,6 +96,7 @@ static int serve(struct error *err)
     }
     pool_close();
     move_close();
+    loan_close();
     job_close();
     base_close();
     sync_close();
@@ -105,8 +111,18 @@ static int serve(struct error *err)
     return result;
 }
 
+/* The loop does little, but every sandbox waits for it, so it should not queue behind them for a processor.
+ * Its jobs and their sandboxes do not inherit this. A worker that may not raise its priority works without.
+ */
+static void take_precedence(void)
+{
+    if (!sched_setscheduler(0, SCHED_OTHER | SCHED_RESET_ON_FORK, &(struct sched_param){0}))
+        setpriority(PRIO_PROCESS, 0, LOOP_NICENESS);
+}
+
 static int work(struct error *err)
 {
+    take_precedence();
     loop_open();
     int result =
         egress_open(err) || probe_host(err) || image_open(settings.state_dir, err) || serve(err) ? -1 : 0;

@@ -31,7 +31,7 @@ begin
     perform paddock.refuse_if_moving(b.moving);
     return jsonb_build_object('worker', paddock.worker_address(b.worker_id), 'order', plan || jsonb_build_object(
         'job_id', job, 'scope_id', s.id, 'image', paddock.image_reference(s.image_id) -> 'digest', 'limits', s.limits,
-        'base', s.base_tree, 'has_disk', b.disk <> 'none'));
+        'tenant_id', s.tenant_id, 'base', s.base_tree, 'has_disk', b.disk <> 'none'));
 end
 $$;
 

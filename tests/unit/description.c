@@ -20,6 +20,7 @@ static json_t *load(const char *text)
 static json_t *whole(void)
 {
     return load("{'scope_id': '" SCOPE "', 'generation': 3, 'stale_generation': 1, 'as_of': 7,"
+                " 'tenant_id': '" SCOPE "',"
                 " 'has_disk': true, 'image': '" DIGEST "', 'profile': 'strict', 'base': 'tree',"
                 " 'limits': {'cpus': 0.5, 'memory_mb': 64, 'pids': 32, 'disk_mb': 100},"
                 " 'memories': {'id': '" SCOPE "', 'size_mb': 16}, 'env': {'A': 'b'},"

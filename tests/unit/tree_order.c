@@ -7,7 +7,7 @@
 
 #define ID "11111111-2222-4333-8444-555555555555"
 #define COMMON                                                                                               \
-    "\"job_id\":\"" ID "\",\"scope_id\":\"" ID                                                               \
+    "\"tenant_id\":\"" ID "\",\"job_id\":\"" ID "\",\"scope_id\":\"" ID                                      \
     "\",\"image\":\"sha256:0\",\"root\":\"/workspace\",\"base\":null,"                                       \
     "\"has_disk\":true,\"limits\":{\"disk_mb\":64},\"seconds\":9,"
 

@@ -9,6 +9,7 @@
 #include "paddock/protocol/frame.h"
 #include "worker/base/job.h"
 #include "worker/control/move_offer.h"
+#include "worker/disks/loan.h"
 #include "worker/sandbox/sandbox.h"
 #include "worker/uplink/report.h"
 
@@ -74,7 +75,8 @@ static int copy_disk(void *arg, json_t *result, struct error *err)
         return fail_errno(err, "make the disk");
     for (off_t at = 0; at < size;) {
         AUTO_FRAME struct frame piece = {0};
-        if (get_piece(&session, order, at, &piece, err) || write_piece(fd, &piece, err))
+        if (get_piece(&session, order, at, &piece, err) || loan_check("", (off_t)piece.size, err) ||
+            write_piece(fd, &piece, err))
             return -1;
         size = json_int(piece.head, "size");
         if (at && json_int(piece.head, "next") <= at)

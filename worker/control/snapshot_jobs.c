@@ -4,6 +4,8 @@
 #include "paddock/protocol/frame.h"
 #include "worker/base/job.h"
 #include "worker/control/orders.h"
+#include "worker/disks/disk.h"
+#include "worker/disks/loan.h"
 #include "worker/images/image.h"
 #include "worker/runtime/freezer.h"
 #include "worker/trees/operation.h"
@@ -11,6 +13,7 @@
 
 #include <unistd.h>
 
+#define CACHE_BYTES ((off_t)(64 * MIB)) /* all that a job writes, unless it rewrites the workspace */
 #define TASKS_MAX 512
 #define TASKS_OF_A_SCOPE_MAX 64
 
@@ -18,6 +21,7 @@ struct task {
     TAILQ_ENTRY(task) link;
     struct http_request *http; /* NULL once the server has gone */
     struct claim claim;        /* stands while the task is in the list */
+    struct borrower room;      /* while it runs */
     json_t *message, *progress;
     struct tree_order order; /* parsed from `message` */
     uid_t uid;               /* the image's user */
@@ -39,6 +43,7 @@ static void destroy(struct task *task)
 
 static void leave_list(struct task *task)
 {
+    loan_leave(&task->room);
     sandbox_unclaim(&task->claim);
     TAILQ_REMOVE(&tasks, task, link);
 }
@@ -82,8 +87,11 @@ static int run(void *arg, json_t *result, struct error *err)
 {
     const struct task *task = arg;
     const struct tree_order *order = &task->order;
-    AUTO_TREE_JOB struct tree_job job = {
-        .scope_id = order->scope_id, .id = order->job_id, .uid = task->uid, .gid = task->gid};
+    AUTO_TREE_JOB struct tree_job job = {.tenant_id = order->tenant_id,
+                                         .scope_id = order->scope_id,
+                                         .id = order->job_id,
+                                         .uid = task->uid,
+                                         .gid = task->gid};
     AUTO_THAW struct freezer freezer = {0};
     AUTO_VIEW struct view view = {0};
     alarm(order->seconds);
@@ -102,6 +110,8 @@ static void on_turn(void *arg, const struct error *err)
     } else if (started < queue.width) {
         started++;
         task->started = true;
+        loan_join(&task->room, DISK_PATH("disks", task->order.scope_id), task->order.tenant_id);
+        loan_prepare(&task->room, task->claim.needs_stop ? task->order.disk_mb * (off_t)MIB : CACHE_BYTES);
         sandbox_start_job(
             task->claim.sandbox,
             &(struct job_spec){

@@ -10,6 +10,7 @@
 #include "worker/base/settings.h"
 #include "worker/control/orders.h"
 #include "worker/disks/disk.h"
+#include "worker/disks/holdings.h"
 #include "worker/egress/egress.h"
 #include "worker/images/image.h"
 #include "worker/runtime/record.h"
@@ -71,6 +72,7 @@ static int erase_memories(void *arg, json_t *result, struct error *err)
 
 static void on_memories_erased(void *arg, const json_t *item)
 {
+    holdings_set(DISK_PATH("memories", json_str(item, "id")), "", 0);
     report_item(json_incref((json_t *)item));
 }
 

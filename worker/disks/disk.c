@@ -4,6 +4,7 @@
 #include "paddock/base/memory.h"
 #include "paddock/base/process.h"
 #include "worker/base/settings.h"
+#include "worker/disks/loan.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,6 +16,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/param.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -22,6 +24,9 @@
 #include <unistd.h>
 
 #define SECTOR_SIZE 4096
+#define ROOT_RESERVE_MB 2
+#define JOURNAL_MB 16
+#define SMALL_JOURNAL_MB 4
 #define ATTACH_SECONDS 30
 #define POLL_MICROSECONDS 1000
 
@@ -50,8 +55,12 @@ static int format(const char *path, off_t size, struct error *err)
     AUTO_CLOSE int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (draft < 0 || fd < 0 || ftruncate(draft, size) || ftruncate(fd, size))
         return fail_errno(err, "make a disk");
-    /* A sparse file reads as zeros, so nothing needs clearing. */
-    if (process_call(err, "mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-i", "8192", "-m", "1", "-O",
+    /* A sparse file reads as zeros, so nothing needs clearing. The journal and root's reserve are kept small,
+     * since they take the host's room without being lent. */
+    double megabytes = (double)size / MIB;
+    if (process_call(err, "mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-i", "8192", "-m",
+                     PATH("%f", MIN(1, 100 * ROOT_RESERVE_MB / megabytes)), "-J",
+                     PATH("size=%d", megabytes < 1024 ? SMALL_JOURNAL_MB : JOURNAL_MB), "-O",
                      "sparse_super2,^resize_inode", "-E",
                      "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0",
                      PATH("/proc/%d/fd/%d", getpid(), draft)))
@@ -132,7 +141,8 @@ static int reserve(int file, struct error *err)
     return fallocate(file, 0, 0, status.st_size) ? fail_errno(err, "reserve room for the disk") : 0;
 }
 
-static int get_device(const char *path, off_t size, bool shared, struct error *err)
+/* `first` says whether it had to be attached. */
+static int get_device(const char *path, off_t size, bool shared, bool *first, struct error *err)
 {
     if (access(path, F_OK) && format(path, size, err))
         return -1;
@@ -142,7 +152,7 @@ static int get_device(const char *path, off_t size, bool shared, struct error *e
     if (settings.reserve_disks && reserve(file, err))
         return -1;
     for (double deadline = loop_now() + ATTACH_SECONDS; loop_now() < deadline; usleep(POLL_MICROSECONDS)) {
-        if (!flock(file, LOCK_EX | LOCK_NB))
+        if ((*first = !flock(file, LOCK_EX | LOCK_NB)))
             return attach(file, err);
         int device = shared ? find_device(file) : -1;
         if (device >= 0)
@@ -163,9 +173,10 @@ int disk_check_present(const char *scope_id, struct error *err)
 int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *target, struct error *err)
 {
     struct loop_info64 info;
+    bool first = false;
     if (size_mb < 1 || size_mb > (json_int_t)(16 * MIB))
         return fail(err, "invalid_request", "a disk cannot be %lld MiB", size_mb);
-    AUTO_CLOSE int device = get_device(path, (off_t)(size_mb * MIB), shared, err);
+    AUTO_CLOSE int device = get_device(path, (off_t)(size_mb * MIB), shared, &first, err);
     if (device < 0 || file_make_folder(target, 0700, err))
         return -1;
     /* With discard, deleted files give their room back to the host. */
@@ -174,7 +185,7 @@ int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *ta
               settings.reserve_disks ? "noinit_itable,errors=remount-ro"
                                      : "noinit_itable,discard,errors=remount-ro"))
         return fail_errno(err, "mount the disk");
-    return (int)info.lo_number;
+    return first && loan_apply(path, (int)info.lo_number, err) ? -1 : (int)info.lo_number;
 }
 
 static int lock(int fd, double seconds, struct error *err)

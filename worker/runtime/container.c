@@ -12,6 +12,7 @@
 #include "worker/runtime/record.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -88,7 +89,8 @@ int container_launch(const struct plan *plan, json_t *result, struct error *err)
     const struct record *record = plan->record;
     char name[NAME_SIZE];
     unsigned first_id;
-    if (enter_namespace(record, err) || mounts_build(plan, &first_id, err))
+    struct devices devices;
+    if (enter_namespace(record, err) || mounts_build(plan, &first_id, &devices, err))
         return -1;
     json_auto_t *config = oci_config(plan, name_of(record, name), first_id, runtime_is(record, "runsc"));
     AUTO_FREE char *text = json_print(config);
@@ -102,7 +104,8 @@ int container_launch(const struct plan *plan, json_t *result, struct error *err)
     if (!digits || verify_confinement(pid, config, runtime_is(record, "runsc"), err))
         return -1;
     return json_object_update_new(result,
-                                  json_pack("{s:i,s:o}", "pid", pid, "oom_file", cgroup_oom_file(pid)));
+                                  json_pack("{s:i,s:o,s:[i,i]}", "pid", pid, "oom_file", cgroup_oom_file(pid),
+                                            "devices", devices.disk, devices.memories));
 }
 
 int container_watch(const struct record *record)
@@ -112,6 +115,15 @@ int container_watch(const struct record *record)
     AUTO_CLOSE int pidfd = pid > 1 ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
     /* The number may have passed to another process. */
     return pidfd >= 0 && cgroup_holds(pid, name_of(record, name)) ? TAKE_FD(pidfd) : -1;
+}
+
+bool container_has_processes(const struct record *record)
+{
+    char digit;
+    /* The guest is the ancestor of them all. The host cannot see those under gVisor. */
+    AUTO_CLOSE int children =
+        open(PATH("/proc/%d/task/%d/children", record->pid, record->pid), O_RDONLY | O_CLOEXEC);
+    return runtime_is(record, "runsc") || read(children, &digit, 1) != 0;
 }
 
 void container_thaw(const struct record *record)

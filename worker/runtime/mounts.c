@@ -166,8 +166,10 @@ static int mount_root(const struct plan *plan, const char *root, int map, int up
 static int mount_fork(const struct plan *plan, int map, int upper_map, struct error *err)
 {
     const struct image_user *user = &plan->image->user;
-    AUTO_TREE_JOB struct tree_job job = {
-        .scope_id = plan->record->scope_id, .uid = user->uid, .gid = user->gid};
+    AUTO_TREE_JOB struct tree_job job = {.tenant_id = plan->record->tenant_id,
+                                         .scope_id = plan->record->scope_id,
+                                         .uid = user->uid,
+                                         .gid = user->gid};
     char base[PATH_MAX];
     struct statvfs status;
     if (base_fetch(&job, plan->base, base, err) ||
@@ -185,13 +187,14 @@ static int mount_fork(const struct plan *plan, int map, int upper_map, struct er
     return 0;
 }
 
+/* Gives the number of its device, or -1. */
 static int mount_memories(const struct memories *memories, uid_t uid, gid_t gid, int map, struct error *err)
 {
+    int device = disk_mount(DISK_PATH("memories", memories->id), memories->size_mb, true, RAW_MEMORIES, err);
     /* Open to all, because the subject's scopes may have images with different users. */
-    if (disk_mount(DISK_PATH("memories", memories->id), memories->size_mb, true, RAW_MEMORIES, err) < 0 ||
-        make_owned(RAW_MEMORIES "/files", 0777, uid, gid, err))
+    if (device < 0 || make_owned(RAW_MEMORIES "/files", 0777, uid, gid, err))
         return -1;
-    return bind_to(RAW_MEMORIES, STAGE_MEMORIES, map, true, err);
+    return bind_to(RAW_MEMORIES, STAGE_MEMORIES, map, true, err) ? -1 : device;
 }
 
 static int mount_own_files(const char *scope_id, unsigned first_id, struct error *err)
@@ -223,7 +226,7 @@ static int keep_namespace(int namespace, struct error *err)
                : 0;
 }
 
-int mounts_build(const struct plan *plan, unsigned *first_id, struct error *err)
+int mounts_build(const struct plan *plan, unsigned *first_id, struct devices *devices, struct error *err)
 {
     const char *scope_id = plan->record->scope_id, *digest = plan->record->image;
     const char *root = strchr(digest, ':') ? strchr(digest, ':') + 1 : digest;
@@ -235,6 +238,7 @@ int mounts_build(const struct plan *plan, unsigned *first_id, struct error *err)
         return -1;
     if (device >= RANGES)
         return fail(err, "no_capacity", "this host has more than %d loop devices in use", RANGES);
+    *devices = (struct devices){.disk = device, .memories = -1};
     *first_id = FIRST_ID + (unsigned)device * STAGE_ID_COUNT;
 
     AUTO_CLOSE int map = make_map(*first_id, false, err);
@@ -243,7 +247,7 @@ int mounts_build(const struct plan *plan, unsigned *first_id, struct error *err)
     if (upper_map < 0 || keep_namespace(map, err) || bind_to(RAW_DISK, STAGE_DISK, map, true, err) ||
         mount_root(plan, root, map, upper_map, err) ||
         (plan->base && mount_fork(plan, map, upper_map, err)) || mount_own_files(scope_id, *first_id, err) ||
-        (plan->memories.id && mount_memories(&plan->memories, uid, gid, map, err)))
+        (plan->memories.id && (devices->memories = mount_memories(&plan->memories, uid, gid, map, err)) < 0))
         return -1;
     return rootfs_prepare(STAGE_ROOT, plan, *first_id, err);
 }

@@ -20,4 +20,5 @@
 #define STAGE_ID_COUNT 65536
 
 /* Mounts what the plan asks for, and gives the first of the host ids that are the sandbox's alone. */
-MUST_CHECK int mounts_build(const struct plan *plan, unsigned *first_id, struct error *err);
+MUST_CHECK int mounts_build(const struct plan *plan, unsigned *first_id, struct devices *devices,
+                            struct error *err);

@@ -6,18 +6,23 @@
 #include "paddock/base/process.h"
 #include "paddock/protocol/frame.h"
 #include "worker/base/job.h"
+#include "worker/disks/host_room.h"
 #include "worker/runtime/cgroup.h"
 #include "worker/runtime/container.h"
 #include "worker/runtime/record.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #define TRIAL_SCOPE "00000000-0000-0000-0000-000000000000"
 #define HELLO_MILLISECONDS 20000
 #define FIXED_RUNC "1.2.8"
+
+static bool trial_is_due;
 
 static bool is_root(const char *item)
 {
@@ -121,7 +126,7 @@ static int try_sandbox(struct error *err)
         return 0;
     return fail(err, "internal",
                 "sandbox: a trial failed: %s. A worker needs Linux 5.19 or later, user namespaces, "
-                "overlayfs, and a state folder on ext4, XFS or Btrfs that is not full",
+                "overlayfs, and a state folder on ext4, XFS or Btrfs",
                 err->detail);
 }
 
@@ -133,7 +138,27 @@ int probe_host(struct error *err)
         if (json_lists(settings.waived, needs[i].item))
             log_fields("warning", NULL, "%s is waived: it is not enforced on sandboxes", needs[i].item);
     }
-    return try_sandbox(err);
+    if (!try_sandbox(err))
+        return 0;
+    trial_is_due = host_room_is_short(host_room());
+    if (!trial_is_due)
+        return -1;
+    log_fields("warning", NULL, "%s is full, so no sandbox can start until scopes are deleted",
+               settings.state_dir);
+    return 0;
+}
+
+int probe_catch_up(struct error *err)
+{
+    if (!trial_is_due)
+        return 0;
+    AUTO_CLOSE int lock = open(RECORD_PATH("", ""), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return lock < 0 || flock(lock, LOCK_EX) ? fail_errno(err, "wait for a trial") : try_sandbox(err);
+}
+
+void probe_passed(void)
+{
+    trial_is_due = false;
 }
 
 /* In a folder of its own, since a worker may be running, but on the file system that a worker would use. */

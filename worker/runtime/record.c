@@ -29,8 +29,10 @@ bool record_is_blank(const char *id)
 struct record *record_new(const char *scope_id, json_int_t generation, const char *image)
 {
     struct record *record = xcalloc(sizeof *record);
-    *record = (struct record){
-        .generation = generation, .runtime = xstrdup(settings.runtime), .skills = skill_list_empty()};
+    *record = (struct record){.generation = generation,
+                              .runtime = xstrdup(settings.runtime),
+                              .skills = skill_list_empty(),
+                              .devices = {-1, -1}};
     snprintf(record->scope_id, sizeof record->scope_id, "%s", scope_id);
     snprintf(record->started_as, sizeof record->started_as, "%s", scope_id);
     snprintf(record->image, sizeof record->image, "%s", image);
@@ -57,7 +59,8 @@ int record_note_launch(struct record *record, const json_t *launched, struct err
 {
     int pid;
     const char *oom_file;
-    if (json_parse(launched, "the outcome of a launch", err, "{s:i,s:s}", "pid", &pid, "oom_file", &oom_file))
+    if (json_parse(launched, "the outcome of a launch", err, "{s:i,s:s,s?[i,i]}", "pid", &pid, "oom_file",
+                   &oom_file, "devices", &record->devices.disk, &record->devices.memories))
         return -1;
     record->pid = pid;
     record->oom_file = xstrdup(oom_file);
@@ -76,33 +79,37 @@ int record_create(const struct record *record, struct error *err)
 int record_save(const struct record *record, struct error *err)
 {
     json_auto_t *saved =
-        json_pack("{s:s,s:s,s:I,s:s,s:s,s:s,s:O?}", "scope_id", record->scope_id, "started_as",
-                  record->started_as, "generation", record->generation, "image", record->image, "runtime",
-                  record->runtime, "token", record->token, "skills", record->skills.source);
+        json_pack("{s:s,s:s,s:s,s:s,s:I,s:s,s:s,s:s,s:O?}", "scope_id", record->scope_id, "tenant_id",
+                  record->tenant_id, "memories_id", record->memories_id, "started_as", record->started_as,
+                  "generation", record->generation, "image", record->image, "runtime", record->runtime,
+                  "token", record->token, "skills", record->skills.source);
     if (record->pid)
-        json_object_update_new(saved,
-                               json_pack("{s:i,s:s}", "pid", record->pid, "oom_file", record->oom_file));
+        json_object_update_new(saved, json_pack("{s:i,s:s,s:[i,i]}", "pid", record->pid, "oom_file",
+                                                record->oom_file, "devices", record->devices.disk,
+                                                record->devices.memories));
     return file_save_json(RECORD_PATH(record->scope_id, "record.json"), saved, err);
 }
 
 struct record *record_load(const char *scope_id)
 {
     struct error ignored;
-    const char *started_as, *image, *runtime, *token;
+    const char *started_as, *image, *runtime, *token, *tenant_id = "", *memories_id = "";
     json_int_t generation;
     json_t *skills;
     json_auto_t *saved = file_load_json(RECORD_PATH(scope_id, "record.json"), &ignored);
-    if (json_parse(saved, "the record", &ignored, "{s:s,s:I,s:s,s:s,s:s,s:o}", "started_as", &started_as,
-                   "generation", &generation, "image", &image, "runtime", &runtime, "token", &token, "skills",
-                   &skills))
+    if (json_parse(saved, "the record", &ignored, "{s?s,s?s,s:s,s:I,s:s,s:s,s:s,s:o}", "tenant_id",
+                   &tenant_id, "memories_id", &memories_id, "started_as", &started_as, "generation",
+                   &generation, "image", &image, "runtime", &runtime, "token", &token, "skills", &skills))
         return record_new(scope_id, 0, "");
     /* The scope is the folder's name: a blank's folder is renamed before its record is saved. */
     struct record *record = xcalloc(sizeof *record);
-    *record = (struct record){.generation = generation, .runtime = xstrdup(runtime)};
+    *record = (struct record){.generation = generation, .runtime = xstrdup(runtime), .devices = {-1, -1}};
     snprintf(record->scope_id, sizeof record->scope_id, "%s", scope_id);
     snprintf(record->started_as, sizeof record->started_as, "%s", started_as);
     snprintf(record->image, sizeof record->image, "%s", image);
     snprintf(record->token, sizeof record->token, "%s", token);
+    snprintf(record->tenant_id, sizeof record->tenant_id, "%s", tenant_id);
+    snprintf(record->memories_id, sizeof record->memories_id, "%s", memories_id);
     /* Its skills were being changed, or it was not launched yet: either then stays unknown. */
     (void)!skill_list_parse(skills, &record->skills, &ignored);
     (void)!record_note_launch(record, saved, &ignored);

@@ -18,17 +18,24 @@
 #define RECORD_PATH(scope_id, name) PATH("%s/run/%s/%s", settings.state_dir, scope_id, name)
 #define AUTO_RECORD __attribute__((cleanup(record_free_local)))
 
+/* The numbers of a container's loop devices, or -1. */
+struct devices {
+    int disk, memories;
+};
+
 struct record {
     char scope_id[ID_SIZE];
     char started_as[ID_SIZE]; /* names the container; it differs from scope_id for one from the pool */
+    char tenant_id[ID_SIZE], memories_id[ID_SIZE]; /* either may be empty */
     json_int_t generation;
     char image[IMAGE_DIGEST_SIZE];
     char token[SECRET_HEX_SIZE]; /* what its guest must show */
     char *runtime;
     struct skill_list skills;
-    /* These are 0 and NULL until it has been launched. */
+    /* These are not known until it has been launched. */
     pid_t pid;
     char *oom_file;
+    struct devices devices;
 };
 
 /* A blank sandbox of the pool has an id that no scope can have, so its disk can never be taken for one's. */
@@ -39,7 +46,7 @@ struct record *record_new(const char *scope_id, json_int_t generation, const cha
 /* Takes NULL. */
 void record_free(struct record *record);
 void record_free_local(struct record **record);
-/* Fills in `pid` and `oom_file` from what container_launch gave. */
+/* Fills in the last three members from what container_launch gave. */
 MUST_CHECK int record_note_launch(struct record *record, const json_t *launched, struct error *err);
 /* Makes the folder, and saves the record in it. */
 MUST_CHECK int record_create(const struct record *record, struct error *err);

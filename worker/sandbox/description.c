@@ -54,17 +54,17 @@ static int parse(json_t *source, struct description *into, struct error *err)
     const char *image, *profile;
     json_t *limits, *memories, *base, *skills, *network;
     int has_disk;
-    if (json_parse(source, WHAT, err, "{s:s,s:I,s:I,s:I,s:b,s:s,s:s,s:o,s:o,s:o,s:o,s:o,s:o}", "scope_id",
-                   &into->scope_id, "generation", &into->generation, "stale_generation",
-                   &into->stale_generation, "as_of", &into->as_of, "has_disk", &has_disk, "image", &image,
-                   "profile", &profile, "limits", &limits, "memories", &memories, "base", &base, "skills",
-                   &skills, "env", &into->env, "network", &network))
+    if (json_parse(source, WHAT, err, "{s:s,s:s,s:I,s:I,s:I,s:b,s:s,s:s,s:o,s:o,s:o,s:o,s:o,s:o}", "scope_id",
+                   &into->scope_id, "tenant_id", &into->tenant_id, "generation", &into->generation,
+                   "stale_generation", &into->stale_generation, "as_of", &into->as_of, "has_disk", &has_disk,
+                   "image", &image, "profile", &profile, "limits", &limits, "memories", &memories, "base",
+                   &base, "skills", &skills, "env", &into->env, "network", &network))
         return -1;
     into->has_disk = has_disk;
     into->strict = !strcmp(profile, "strict");
     into->base = json_string_value(base);
-    if (!id_valid(into->scope_id))
-        return malformed("scope_id", err);
+    if (!id_valid(into->scope_id) || !id_valid(into->tenant_id))
+        return malformed("an id", err);
     if (snprintf(into->image, sizeof into->image, "%s", image) != IMAGE_DIGEST_SIZE - 1)
         return malformed("image", err);
     if (!into->strict && strcmp(profile, "standard") != 0)

@@ -10,7 +10,7 @@
 struct description {
     int holders;
     json_t *source; /* holds the strings */
-    const char *scope_id;
+    const char *scope_id, *tenant_id;
     json_int_t generation, stale_generation, as_of;
     bool has_disk;
     char image[IMAGE_DIGEST_SIZE];

@@ -6,13 +6,16 @@
 #include "paddock/protocol/guest.h"
 #include "worker/base/job.h"
 #include "worker/disks/disk.h"
+#include "worker/disks/holdings.h"
 #include "worker/egress/egress.h"
 #include "worker/images/image.h"
 #include "worker/runtime/container.h"
+#include "worker/runtime/probe.h"
 #include "worker/runtime/record.h"
 #include "worker/runtime/skills.h"
 #include "worker/sandbox/channel.h"
 #include "worker/sandbox/command.h"
+#include "worker/sandbox/room.h"
 #include "worker/sandbox/stream.h"
 #include "worker/uplink/report.h"
 
@@ -63,6 +66,7 @@ static void start_job(struct sandbox *sandbox, struct job_spec spec)
 
 static void stop_watching(struct sandbox *sandbox)
 {
+    room_unmounting(sandbox);
     channel_close(TAKE(sandbox->channel));
     if (sandbox->death) {
         int pidfd = event_get_fd(sandbox->death);
@@ -76,6 +80,7 @@ static void stop_watching(struct sandbox *sandbox)
 void instance_release(struct sandbox *sandbox)
 {
     stop_watching(sandbox);
+    room_leave(sandbox);
     image_release(TAKE(sandbox->image));
     record_free(TAKE(sandbox->record));
     clear_job_input(sandbox);
@@ -183,12 +188,13 @@ static void on_death(int fd, short what, void *arg)
 
 static void watch(struct sandbox *sandbox)
 {
-    int pidfd = container_watch(sandbox->record);
-    if (pidfd < 0) {
-        instance_fail(sandbox, "its first process is gone");
+    struct error err = {.detail = "its first process is gone"};
+    AUTO_CLOSE int pidfd = container_watch(sandbox->record);
+    if (pidfd < 0 || room_mounted(sandbox, &err)) {
+        instance_fail(sandbox, err.detail);
         return;
     }
-    sandbox->death = must(event_new(loop, pidfd, EV_READ, on_death, sandbox));
+    sandbox->death = must(event_new(loop, TAKE_FD(pidfd), EV_READ, on_death, sandbox));
     event_add(sandbox->death, NULL);
     sandbox->oom_counter = open(sandbox->record->oom_file, O_RDONLY | O_CLOEXEC);
     timer_set(sandbox->hello_deadline, HELLO_SECONDS);
@@ -212,6 +218,7 @@ void instance_adopt(struct sandbox *sandbox)
     sandbox->record = record_load(sandbox->scope_id);
     sandbox->generation = sandbox->record->generation;
     sandbox->adopted = true;
+    room_join(sandbox);
     container_thaw(sandbox->record);
     sandbox_set_state(sandbox, SANDBOX_STARTING);
     if (prepare(sandbox, &err))
@@ -230,6 +237,9 @@ static void report_disk(const struct sandbox *sandbox, const char *state)
 
 static int sync_disks(void *arg, json_t *result, struct error *err)
 {
+    const struct record *record = ((struct sandbox *)arg)->record;
+    if (holdings_label(DISK_PATH("disks", record->scope_id), record->tenant_id, 0, true, err))
+        return -1;
     return file_sync(PATH("%s/disks", settings.state_dir), err);
 }
 
@@ -241,8 +251,9 @@ static void on_handed_over(void *arg, const json_t *result, const struct error *
         report_disk(arg, "made");
 }
 
-bool instance_hand_over(struct sandbox *blank, const char *scope_id, json_int_t generation)
+bool instance_hand_over(struct sandbox *blank, const struct description *wanted)
 {
+    const char *scope_id = wanted->scope_id;
     /* Whatever fails, the scope is left with no disk or with a blank one, and the next worker can tidy up. */
     if (renameat2(AT_FDCWD, DISK_PATH("disks", blank->scope_id), AT_FDCWD, DISK_PATH("disks", scope_id),
                   RENAME_NOREPLACE) ||
@@ -252,8 +263,10 @@ bool instance_hand_over(struct sandbox *blank, const char *scope_id, json_int_t 
     }
     sandbox_rename(blank, scope_id);
     memcpy(blank->record->scope_id, blank->scope_id, ID_SIZE);
-    /* One save for both: replacing a record that was just written waits for the disk. */
-    instance_set_generation(blank, generation);
+    memcpy(blank->record->tenant_id, wanted->tenant_id, ID_SIZE);
+    /* One save for all three: replacing a record that was just written waits for the disk. */
+    instance_set_generation(blank, wanted->generation);
+    loan_rename(&blank->disk_room, DISK_PATH("disks", scope_id), wanted->tenant_id);
     start_job(blank, (struct job_spec){.queue = &handovers, .run = sync_disks, .on_done = on_handed_over});
     return true;
 }
@@ -262,6 +275,8 @@ static int run_launch(void *arg, json_t *result, struct error *err)
 {
     const struct sandbox *sandbox = arg;
     const struct description *wanted = sandbox->job_input.description;
+    if (probe_catch_up(err))
+        return -1;
     return container_launch(&(struct plan){.record = sandbox->record,
                                            .image = sandbox->image,
                                            .strict = wanted->strict,
@@ -279,6 +294,7 @@ static void on_launched(void *arg, const json_t *result, const struct error *err
         instance_fail(sandbox, err ? err->detail : malformed.detail);
         return;
     }
+    probe_passed();
     report_disk(sandbox, "made");
     save_record(sandbox);
     if (sandbox->state == SANDBOX_STARTING)
@@ -294,8 +310,16 @@ static void launch(struct sandbox *sandbox)
         sandbox_release_waiters(sandbox, &err);
         return;
     }
+    if (room_check(wanted, &err)) {
+        sandbox_release_waiters(sandbox, &err);
+        return;
+    }
     sandbox_set_state(sandbox, SANDBOX_STARTING);
     sandbox->record = record_new(sandbox->scope_id, sandbox->generation, wanted->image);
+    snprintf(sandbox->record->tenant_id, ID_SIZE, "%s", wanted->tenant_id ? wanted->tenant_id : "");
+    snprintf(sandbox->record->memories_id, ID_SIZE, "%s", wanted->memories.id ? wanted->memories.id : "");
+    room_join(sandbox);
+    room_prepare(sandbox);
     if (record_create(sandbox->record, &err) || prepare(sandbox, &err))
         instance_fail(sandbox, err.detail);
     else
@@ -339,6 +363,7 @@ static void on_removed(void *arg, const json_t *result, const struct error *err)
 
 static void remove_container(struct sandbox *sandbox)
 {
+    room_join(sandbox); /* so that what is erased is no longer counted */
     start_job(sandbox, (struct job_spec){.queue = &removals, .run = run_removal, .on_done = on_removed});
     sandbox->job_input.erase = sandbox->erase;
 }
@@ -364,6 +389,7 @@ static void on_skills(void *arg, const json_t *result, const struct error *err)
 static void serve_waiters(struct sandbox *sandbox)
 {
     if (!sandbox->description || skill_list_equal(&sandbox->description->skills, &sandbox->record->skills)) {
+        room_wake(sandbox);
         sandbox_release_waiters(sandbox, NULL);
         return;
     }

@@ -6,7 +6,7 @@
 /* Takes the next step that the sandbox's state calls for. It must have no job. */
 void instance_advance(struct sandbox *sandbox);
 /* Gives a blank, with its disk and folder, the scope's name. Its waiters are served once that is durable. */
-bool instance_hand_over(struct sandbox *blank, const char *scope_id, json_int_t generation);
+bool instance_hand_over(struct sandbox *blank, const struct description *wanted);
 void instance_adopt(struct sandbox *sandbox);
 /* A container that runs is kept, under the new number. */
 void instance_set_generation(struct sandbox *sandbox, json_int_t generation);

@@ -4,6 +4,7 @@
 #include "paddock/base/loop.h"
 #include "worker/disks/disk.h"
 #include "worker/sandbox/instance.h"
+#include "worker/sandbox/room.h"
 
 #include <unistd.h>
 
@@ -87,15 +88,16 @@ static struct kind *note_demand(const struct description *wanted)
 struct sandbox *pool_take(const struct description *wanted)
 {
     struct sandbox *blank;
+    struct error err;
     if (!settings.pool || wanted->has_disk || wanted->base || wanted->memories.id ||
-        !access(DISK_PATH("disks", wanted->scope_id), F_OK))
+        !access(DISK_PATH("disks", wanted->scope_id), F_OK) || room_check(wanted, &err))
         return NULL;
     const struct kind *kind = note_demand(wanted);
     timer_within(refill, REFILL_SECONDS);
     TAILQ_FOREACH (blank, &sandboxes, link)
         if (is_of(blank, kind) && blank->state == SANDBOX_READY && !blank->job && starting.sandbox != blank)
             break;
-    return blank && instance_hand_over(blank, wanted->scope_id, wanted->generation) ? blank : NULL;
+    return blank && instance_hand_over(blank, wanted) ? blank : NULL;
 }
 
 void pool_prune(const json_t *kept_images)

@@ -6,6 +6,7 @@
 #include "paddock/base/id.h"
 #include "paddock/base/memory.h"
 #include "worker/base/job.h"
+#include "worker/disks/loan.h"
 #include "worker/sandbox/description.h"
 
 enum sandbox_state { SANDBOX_STOPPED, SANDBOX_STARTING, SANDBOX_READY, SANDBOX_STOPPING };
@@ -47,6 +48,7 @@ struct sandbox {
     struct record *record;
     const struct image *image;
     struct channel *channel;
+    struct borrower disk_room, memories_room; /* see room.h */
     struct event *death;
     int oom_counter;
     bool adopted;        /* an earlier worker started it */

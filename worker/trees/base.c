@@ -6,6 +6,8 @@
 #include "paddock/base/process.h"
 #include "worker/base/job.h"
 #include "worker/base/settings.h"
+#include "worker/disks/holdings.h"
+#include "worker/disks/loan.h"
 #include "worker/trees/beneath.h"
 #include "worker/trees/cache.h"
 #include "worker/trees/checkout.h"
@@ -21,6 +23,7 @@
 
 #define BASES PATH("%s/bases", settings.state_dir)
 #define TRASH PATH("%s/bases-trash", settings.state_dir)
+#define ENTRY_BYTES (4096 + 512)
 #define TIDY_SECONDS 3
 #define SPARE_SECONDS 900 /* how long an unused base waits for another fork of its snapshot */
 #define GRACE_SECONDS 2
@@ -40,12 +43,30 @@ static const char *boot_id(void)
     return id;
 }
 
+/* At most: each entry takes an inode and whole blocks, and chunks of zeros take none. */
+static off_t room_needed(const struct manifest *manifest)
+{
+    off_t bytes = 0;
+    for (size_t i = 0; i < manifest->count; i++) {
+        const struct manifest_entry *entry = &manifest->entries[i];
+        bytes += ENTRY_BYTES;
+        for (size_t chunk = 0;
+             entry->kind == ENTRY_REGULAR && !entry->target && chunk < manifest_chunk_count(entry); chunk++) {
+            const struct digest *digest;
+            size_t size = manifest_chunk(entry, chunk, &digest);
+            bytes += digest ? (off_t)size : 0;
+        }
+    }
+    return bytes;
+}
+
 static int fill(struct tree_job *job, const char *tree, const char *folder, const char *draft,
                 struct error *err)
 {
     AUTO_MANIFEST struct manifest manifest = {0};
     AUTO_FREE char *root = NULL;
-    if (download_manifest(job, tree, &manifest, &root, err) || file_make_folder(draft, 0755, err))
+    if (download_manifest(job, tree, &manifest, &root, err) ||
+        loan_claim(folder, job->tenant_id, room_needed(&manifest), err) || file_make_folder(draft, 0755, err))
         return -1;
     AUTO_CLOSE int workspace = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int top = beneath_root(job, workspace, root, true, err);
@@ -53,7 +74,7 @@ static int fill(struct tree_job *job, const char *tree, const char *folder, cons
         checkout_apply(&(struct checkout){job, top, &(struct manifest){0}, &manifest, tree, NULL}, err))
         return -1;
     cache_seed(job, PATH("%s/" BASE_CACHE, folder), root, top, &manifest);
-    return 0;
+    return holdings_label(folder, job->tenant_id, room_needed(&manifest), true, err);
 }
 
 static int unpack(struct tree_job *job, const char *tree, const char *folder, struct error *err)
@@ -67,6 +88,7 @@ static int unpack(struct tree_job *job, const char *tree, const char *folder, st
     /* The half-written tree may be what filled the host's disk, and nothing else removes it while the fork
      * exists. */
     (void)!process_remove_tree(draft, &ignored);
+    (void)!holdings_label(folder, job->tenant_id, 0, true, &ignored);
     return -1;
 }
 

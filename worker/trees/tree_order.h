@@ -10,7 +10,7 @@ enum tree_order_kind { TREE_SNAPSHOT, TREE_CAPTURE, TREE_CHANGES, TREE_RESTORE, 
 /* The strings are borrowed from the message. What its kind does not use is NULL or false. */
 struct tree_order {
     enum tree_order_kind kind;
-    const char *job_id, *scope_id, *image;
+    const char *job_id, *tenant_id, *scope_id, *image;
     const char *root; /* the folder that the tree is of */
     const char *base; /* the tree that a fork's workspace lies over, or NULL */
     bool has_disk;

@@ -10,9 +10,9 @@
 
 #define AUTO_TREE_JOB __attribute__((cleanup(tree_job_close)))
 
-/* Set the first four members, and zero the rest. */
+/* Set the first five members, and zero the rest. */
 struct tree_job {
-    const char *scope_id;
+    const char *tenant_id, *scope_id;
     const char *id; /* the job's in the database; NULL when a launch fetches its base */
     uid_t uid;      /* the image's user */
     gid_t gid;

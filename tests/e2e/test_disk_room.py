@@ -1,0 +1,162 @@
+"""Disks are sparse, and far larger than the file system under them. One tenant cannot fill that for another."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import sandboxes
+from chaos.disk import Disk
+from harness import eventually, expect
+
+HOST_MB = 300
+MIB = 1 << 20
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    with Disk(tmp_path_factory.mktemp("host") / "state", HOST_MB) as disk:
+        yield disk
+
+
+@pytest.fixture(scope="module")
+def stack(host, module_stack, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stack")
+    (folder / "worker").symlink_to(host.path)
+    stack = module_stack(folder=folder)
+    yield stack
+    stack.stop()
+
+
+@pytest.fixture(autouse=True)
+def _room_is_back(stack, host):
+    """The last test's tenants have been deleted, and their disks erased."""
+    eventually(lambda: free_mb(host) > HOST_MB * 0.7)
+
+
+def free_mb(host):
+    return shutil.disk_usage(host.path).free / MIB
+
+
+def fill(scope, path):
+    """Appends until a whole command gets nothing more, and gives the megabytes that were taken."""
+    sizes = [None]
+    while len(sizes) < 3 or sizes[-1] != sizes[-2]:
+        record = scope.run(f"dd if=/dev/zero bs=1M count={HOST_MB + 100} >>{path}")
+        assert record["exit_code"] == 1 and "No space left" in record["stderr"], record
+        sizes.append(int(scope.sh(f"stat -c %s {path}")) // MIB)
+    return sizes[-1]
+
+
+def assert_whole(stack, host, scope):
+    expect(scope.post("/stop"))
+    check = subprocess.run(
+        ["e2fsck", "-fn", host.path / f"disks/{scope.id}.ext4"], capture_output=True, text=True
+    )
+    assert check.returncode == 0, check.stdout
+
+
+@pytest.mark.parametrize("path", ["/workspace/big", "/var/big", "/memories/big"])
+def test_the_writer_is_refused_before_the_host_is_full(stack, host, new_tenant, path):
+    greedy = new_tenant(quotas={"memories_mb": 1024}).scope(subject="greedy", memories=True)
+    neighbour = new_tenant().scope()
+    neighbour.sh("echo old >kept")
+    greedy.sh("true")
+    expect(greedy.post("/commands", json={"command": "mkdir -p /var; chmod 777 /var", "user": "root"}))
+
+    taken = fill(greedy, path)
+    assert taken > HOST_MB / 3
+    greedy.sh("sync")
+    assert free_mb(host) > 16
+
+    neighbour.sh("echo new >kept; dd if=/dev/urandom of=more bs=1M count=8 2>/dev/null; md5sum more >sum")
+    assert new_tenant().scope().sh("echo late >file; cat file") == "late\n"
+    for scope in neighbour, greedy:
+        assert_whole(stack, host, scope)
+    assert neighbour.sh("cat kept; md5sum -c sum") == "new\nmore: OK\n"
+    assert int(greedy.sh(f"wc -c <{path}")) // MIB == taken
+    greedy.sh(f"rm {path}")
+
+
+def test_the_writer_can_delete_and_go_on_at_once(stack, host, tenant):
+    scope = tenant.scope()
+    half = int(fill(scope, "big") / 2)
+    scope.sh("sync")
+    # A deleted file keeps the host's room until the journal commits, and the new ones do not wait for that.
+    scope.sh(f"for i in 1 2 3 4; do rm big && yes $i | head -c {half * MIB} >big && sync big || exit; done")
+    assert_whole(stack, host, scope)
+    assert scope.sh("wc -c <big; tr -d '4\\n' <big | wc -c") == f"{half * MIB}\n0\n"
+
+
+def test_a_tenant_gains_nothing_by_more_scopes(stack, host, new_tenant):
+    greedy, refused = new_tenant(), None
+    for _ in range(20):
+        scope = greedy.scope()
+        record = scope.run(f"dd if=/dev/zero of=big bs=1M count={HOST_MB}")
+        if record["state"] == "failed":
+            refused = record
+            break
+        expect(scope.post("/stop"))
+    assert refused and "no more room" in refused["error"]
+    stack.kill("worker")  # the next one must know who holds what
+    before = free_mb(host)
+    greedy.scope().run(f"dd if=/dev/zero of=big bs=1M count={HOST_MB}; sync")
+    assert free_mb(host) > before - 20
+    new_tenant().scope().sh("dd if=/dev/zero of=file bs=1M count=8 conv=fsync")
+
+
+def test_room_that_is_only_reserved_counts(stack, host, new_tenant):
+    greedy, neighbour = new_tenant().scope(), new_tenant().scope()
+    assert greedy.run(f"fallocate -l {HOST_MB}M all")["exit_code"] != 0
+    greedy.sh("rm -f all; fallocate -l 80M part")
+    fill(neighbour, "big")
+    greedy.sh(f"yes | head -c {80 * MIB} | dd of=part bs=1M iflag=fullblock conv=notrunc,fsync")
+    neighbour.sh("sync")
+    assert free_mb(host) > 0
+    assert_whole(stack, host, greedy)
+
+
+def test_a_process_in_the_background_keeps_its_room(stack, host, tenant):
+    scope, other = tenant.scope(), tenant.scope()
+    scope.sh("mkfifo go; (cat go; dd if=/dev/zero of=file bs=1M count=8; echo $? >done) >/dev/null 2>&1 &")
+    other.sh("true")
+    # A sandbox with no process is lent nothing, which shows that the worker has looked at both.
+    eventually(lambda: not os.statvfs(sandboxes.proc(stack, other) / "root/workspace").f_bavail)
+    workspace = sandboxes.proc(stack, scope) / "root/workspace"
+    (workspace / "go").write_text("")
+    assert eventually(lambda: (workspace / "done").exists() and (workspace / "done").read_text()) == "0\n"
+    other.sh("echo awake >file")
+
+
+def test_a_forks_base_is_not_unpacked_without_room(stack, host, new_tenant):
+    tenant = new_tenant()
+    scope = tenant.scope()
+    scope.sh(f"yes | head -c {100 * MIB} >big")
+    snapshot = expect(scope.post("/snapshots"), 201)
+    fork = tenant.scope(from_snapshot=snapshot["id"])
+    record = fork.run("true")
+    assert record["state"] == "failed" and "no more room" in record["error"]
+    scope.sh("rm big; sync")
+    assert eventually(lambda: fork.sh("wc -c <big")) == f"{100 * MIB}\n"
+
+
+def test_a_worker_starts_on_a_full_host_and_can_be_freed(stack, host, tenant):
+    old = tenant.scope()
+    old.sh(f"yes | head -c {100 * MIB} >big")
+    expect(old.post("/stop"))
+    worker = stack.pid("worker")
+    os.kill(worker, signal.SIGSTOP)
+    # A new worker finds the last one's spare room free, so take that too.
+    for descriptor in Path(f"/proc/{worker}/fd").iterdir():
+        if re.fullmatch(rf"{host.path}/#\d+ \(deleted\)", os.readlink(descriptor)):
+            os.truncate(descriptor, 0)
+    with host.full():
+        stack.kill("worker")
+        assert "is full" in stack.log("worker")
+        assert tenant.scope().run("true")["state"] == "failed"
+        expect(old.delete(), 204)
+        assert eventually(lambda: tenant.scope().sh("echo again")) == "again\n"

@@ -1,0 +1,25 @@
+/* How much of the state folder's file system each tenant holds. Disks, and the folders of unpacked bases and
+ * skills, name their tenant in an extended attribute, from which the next worker counts again. */
+#pragma once
+
+#include "paddock/base/error.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Blocks. */
+void holdings_open(void);
+void holdings_close(void);
+
+/* 0 for "", which stands for no tenant. */
+off_t holdings_of(const char *tenant_id);
+/* The bytes of all folders that are still being filled. */
+off_t holdings_unwritten(void);
+
+/* A disk's share of the host, which replaces what was counted for it. With 0 it is forgotten. */
+void holdings_set(const char *path, const char *tenant_id, off_t bytes);
+/* Writes the attribute. A disk's `bytes` are not kept, since it can be measured. */
+MUST_CHECK int holdings_label(const char *path, const char *tenant_id, off_t bytes, bool written,
+                              struct error *err);
+/* Counts the folders again, as jobs have labelled or removed them. */
+void holdings_recount(void);

@@ -1,0 +1,56 @@
+/* Lends the host's room to disks. They are sparse, so together they could hold far more than the host has. A
+ * mounted disk is therefore offered only a part of what is free, and more as it fills, so that a writer gets
+ * ENOSPC from its own disk while the host can still store all that it has accepted.
+ *
+ * Half of the free room is on offer, shared equally among the tenants that are at work, and then among their
+ * disks. A tenant is lent no more once it holds four times what is still free, which leaves room for others.
+ */
+#pragma once
+
+#include "paddock/base/error.h"
+#include "paddock/base/memory.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* A sandbox's or a job's use of one disk. A zeroed one has no loan, and all but loan_join then do nothing. */
+struct borrower {
+    TAILQ_ENTRY(borrower) link;
+    struct loan *loan;
+    bool has_mount;
+    /* Whether anything of it could write now. NULL means always. */
+    bool (*is_busy)(void *arg);
+    /* The host is short of room, and the disk grows though it is offered none. It must unmount. */
+    void (*on_overdrawn)(void *arg);
+    void *arg;
+};
+
+/* Blocks. */
+void loan_open(void);
+/* Every borrower leaves. Call it before job_close. */
+void loan_close(void);
+
+/* Join before the disk is mounted or erased, and leave once that is over. `tenant_id` may be empty. */
+void loan_join(struct borrower *borrower, const char *path, const char *tenant_id);
+void loan_leave(struct borrower *borrower);
+/* A blank's disk has become a scope's. */
+void loan_rename(struct borrower *borrower, const char *path, const char *tenant_id);
+/* Call it before a job that will write up to this much, and may have to mount the disk itself. */
+void loan_prepare(struct borrower *borrower, off_t bytes);
+/* From now on its offer follows what it uses. This keeps the disk mounted, until loan_unmounting. */
+MUST_CHECK int loan_mounted(struct borrower *borrower, int device, struct error *err);
+void loan_unmounting(struct borrower *borrower);
+/* Call it before a quiet borrower is given work. */
+void loan_wake(struct borrower *borrower);
+
+/* Fails with `disk_full` unless the tenant, which may be "", may put this much more on the host. */
+MUST_CHECK int loan_check(const char *tenant_id, off_t bytes, struct error *err);
+/* What is not held, promised or kept as a margin. It may be negative. */
+off_t loan_free_room(void);
+
+/* These two are for a job's process, which has a copy of the loans. */
+/* Limits a disk that the job has just attached and mounted to what loan_prepare set aside. */
+MUST_CHECK int loan_apply(const char *path, int device, struct error *err);
+/* Takes room for a folder of STATE_DIR/bases or STATE_DIR/skills that the job is about to fill. Afterwards,
+ * label the folder as written, or with 0 bytes if that failed. */
+MUST_CHECK int loan_claim(const char *folder, const char *tenant_id, off_t bytes, struct error *err);
