@@ -27,7 +27,7 @@
 
 /**
  * @typedef {{name: string | null, role: string, tenant: string | null, subject: string | null,
- *   scope_id: string | null, actions: string[]}} Caller
+ *   scope_id: string | null, owner_id: string | null, actions: string[]}} Caller
  *
  * @typedef {{id: string, scope_id: string, thread_id: string, subject: string | null, command_id: string | null,
  *   command: string | null, host: string, port: number, state: string, decision: string | null,

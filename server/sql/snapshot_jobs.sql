@@ -41,7 +41,6 @@ declare
     job uuid;
     steps jsonb := '[]';
 begin
-    perform paddock.require_private(c, (c.scope).shared);
     if plan ? 'tree' then
         plan := plan || (select jsonb_build_object('root', root) from paddock.trees
                          where tenant_id = c.tenant_id and id = (plan ->> 'tree')::uuid);

@@ -104,6 +104,20 @@ def test_shell_on_a_terminal(cli):
     assert "needs a terminal" in cli.refusal("shell", code=125)
 
 
+def test_snapshots_under_required_isolation(cli):
+    cli.run("tenant", "set", "--isolation", "required")
+    cli.run("run", "echo old >note")
+    snapshot = cli.json("snapshot", "create")["id"]
+    cli.run("fork", snapshot, "branch")
+    cli.run("run", "--thread", "branch", "echo new >note")
+    assert "+new" in cli.text("diff", "branch")
+    cli.run("merge", "default", "branch")
+    assert cli.text("cat", "note") == "new\n"
+    cli.run("restore", "default", snapshot)
+    assert cli.text("cat", "note") == "old\n"
+    assert "not lost" in cli.refusal("scope", "recover", "default")
+
+
 def test_background_commands_under_required_isolation(cli):
     cli.run("tenant", "set", "--isolation", "required")
     first, second = (cli.text("run", "--background", "echo begun; exec sleep 600").strip() for _ in range(2))

@@ -513,10 +513,11 @@ def test_another_origin_works_only_if_listed(browser, stack, site, tenant):
     assert scope.wait(command)["stdout"] == "fetched\n"
 
 
-def test_a_forks_changes_are_shown_as_text(page, tenant, scope):
+def test_a_forks_changes_are_shown_as_text_even_where_owners_are_required(page, tenant, scope):
     scope.sh("echo old > edited; touch gone")
-    child = tenant.scope(from_snapshot=expect(scope.post("/snapshots"))["id"])
+    child = tenant.scope(thread_id="ветка é", from_snapshot=expect(scope.post("/snapshots"))["id"])
     child.sh(f"echo '{MARKUP}' > edited; rm gone; touch '<b>new'")
+    expect(tenant.patch("/v1/tenant", json={"isolation": "required"}))
     sign_in(page, tenant.key, f"scopes/{scope.id}")
     rows(page, "Snapshots").get_by_role("link", name="Changes since").click()
     see(page.get_by_text("No changes")).to_be_visible()

@@ -248,6 +248,26 @@ def test_a_cutover_refuses_exactly_the_gated_routes(stack, tenant):
             assert route["gated"], route
 
 
+def test_required_isolation_lets_only_a_named_owner_at_a_scopes_files(stack, tenant):
+    world = furnish(stack, tenant, "alice")
+    expect(tenant.patch("/v1/tenant", json={"isolation": "required"}))
+    # These use a scope's records or its life cycle. Any other route of a scope must ask for the owner.
+    exempt = {f"scope_{verb}" for verb in ("get", "update", "delete", "stop", "pause", "resume")}
+    exempt |= {"scope_command_list", "owner_create", "owner_list", "owner_delete", "grant_list"}
+    guarded = [route for route in TENANT if "{scope}" in route["path"] and route["operation"] not in exempt]
+    for route in guarded:
+        problem(request(tenant, route, world), 403, "scope_required")
+    assert_untouched(tenant, world)
+    record = world.scope.record
+    with stack.client(tenant.key) as owner:
+        owner.headers.update(
+            {"Paddock-Owner": record["primary_owner_id"], "Paddock-Thread": record["thread_id"]}
+        )
+        for route in guarded:
+            response = request(owner, route, world)
+            assert response.status_code != 403 or response.json()["code"] == "permission_denied", route
+
+
 def e2b_world(tenant, key):
     """A sandbox with a process and a watcher in it."""
     box = e2b_wire.Sandbox(tenant.url, key)

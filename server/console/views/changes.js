@@ -5,7 +5,7 @@ import { fill, h } from "../dom.js";
 import { label, visible } from "../text.js";
 import { badge, empty, heading, link, loading, shortId } from "../widgets.js";
 
-/** @import {Change, View, Visit} from "../types.js" */
+/** @import {Change, Scope, View, Visit} from "../types.js" */
 
 const PATHS_SHOWN = 1000;
 const LINES_SHOWN = 5000;
@@ -18,6 +18,20 @@ const note = (text) => h("p", { class: "muted" }, text);
 
 /** @param {unknown} error */
 const refusal = (error) => h("p", { class: "notice bad", role: "alert" }, label(explain(error)));
+
+/**
+ * The headers of the scope's primary owner, which `required` isolation asks for. A key that has an owner acts as that one.
+ * @param {Visit} visit
+ * @returns {Promise<Record<string, string>>}
+ */
+async function ownerHeaders({ id, caller, signal }) {
+  if (caller.owner_id) return {};
+  /** @type {Scope} */
+  const scope = await call(`scopes/${id}`, { signal });
+  // fetch sends each character of a header as one byte.
+  const thread = String.fromCharCode(...new TextEncoder().encode(scope.primary_thread_id));
+  return { "Paddock-Owner": scope.primary_owner_id, "Paddock-Thread": thread };
+}
 
 /** @param {string} patch */
 function patchBlock(patch) {
@@ -35,14 +49,16 @@ function patchBlock(patch) {
  * @param {Visit} visit
  * @param {Change} change
  */
-function changeRow({ id, query, signal }, { path, change, kind }) {
+function changeRow(visit, { path, change, kind }) {
+  const { id, query, signal } = visit;
   const body = h("div");
   const toggle = async () => {
     if (!details.open) return;
     fill(body, note("Loading…"));
     try {
       const options = { query: { against: query.get("against"), path }, signal, stream: true };
-      const response = await request(`scopes/${id}/changes`, { ...options, headers: { Accept: "text/x-diff" } });
+      const headers = { ...(await ownerHeaders(visit)), Accept: "text/x-diff" };
+      const response = await request(`scopes/${id}/changes`, { ...options, headers });
       fill(body, patchBlock(await response.text()));
     } catch (error) {
       fill(body, refusal(error));
@@ -75,7 +91,7 @@ export default {
     const load = async () => {
       fill(content, loading());
       try {
-        const options = { query: { against }, signal: visit.signal, stream: true };
+        const options = { query: { against }, headers: await ownerHeaders(visit), signal: visit.signal, stream: true };
         fill(content, changeList(visit, await call(`scopes/${visit.id}/changes`, options)));
       } catch (error) {
         fill(content, refusal(error));
