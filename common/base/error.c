@@ -41,6 +41,7 @@ static const struct {
     {"quota_exceeded", 429},
     {"rate_limited", 429},
     {"database_unavailable", 503},
+    {"database_timeout", 503},
     {"worker_unavailable", 503},
     {"no_capacity", 503},
     {"store_unavailable", 503},

@@ -16,8 +16,8 @@ static void on_done(void *arg, const struct error *err, const struct result *res
 {
     AUTO_FREE struct pending *pending = arg;
     struct call *call = pending->call;
-    /* A database restart does not break a transfer that was already allowed. */
-    if (err && !(pending->only_checks && !strcmp(err->code, "database_unavailable"))) {
+    /* A database that is away or slow does not break a transfer that was already allowed. */
+    if (err && !(pending->only_checks && error_status(err->code) == 503)) {
         key_cache_learn(call, err);
         call_fail_with(call, err, result->body);
     }

@@ -47,6 +47,8 @@ static database_poke *on_poke;
 
 static const struct error unavailable = {"database_unavailable",
                                          "The server cannot reach its database. Try again shortly."};
+static const struct error timeout = {"database_timeout",
+                                     "The request took the database too long, and was undone. Try again."};
 static const struct error refusal = {"internal",
                                      "The database refused the request. The server's log says why."};
 
@@ -186,6 +188,28 @@ static bool is_worth_repeating(const char *sqlstate)
     return !strcmp(sqlstate, "40P01") || !strcmp(sqlstate, "XX000") || !strcmp(sqlstate, "42883");
 }
 
+/* What a client is told of a failed statement. PostgreSQL's manual lists the states. */
+static const struct error *error_of_state(const char *sqlstate)
+{
+    static const struct {
+        const char *prefix;
+        const struct error *error;
+    } meanings[] = {
+        {"57014", &timeout},     /* statement_timeout, or a cancel */
+        {"55P03", &timeout},     /* lock_timeout */
+        {"40", &timeout},        /* it gave way to other transactions, each time */
+        {"08", &unavailable},    /* the connection failed */
+        {"25006", &unavailable}, /* a standby */
+        {"53", &unavailable},    /* no disk or memory */
+        {"57", &unavailable},    /* a shutdown */
+        {"58", &unavailable},    /* failed I/O */
+    };
+    for (size_t i = 0; i < COUNT(meanings); i++)
+        if (!strncmp(sqlstate, meanings[i].prefix, strlen(meanings[i].prefix)))
+            return meanings[i].error;
+    return &refusal; /* a bug of ours */
+}
+
 static void on_failure(struct connection *connection, struct query *query, const PGresult *rows)
 {
     const char *field = PQresultErrorField(rows, PG_DIAG_SQLSTATE), *state = field ? field : "08000";
@@ -197,12 +221,10 @@ static void on_failure(struct connection *connection, struct query *query, const
     log_fields("error",
                json_pack("{s:s,s:s?}", "sqlstate", state, "where", PQresultErrorField(rows, PG_DIAG_CONTEXT)),
                "api.%s: %s", query->function, message ? message : "failed");
-    bool demoted = !strcmp(state, "25006");
-    /* Failures of connections, rollbacks, resources, shutdowns and I/O pass. Any other is a bug of ours. */
-    bool passing = demoted || !strncmp(state, "08", 2) || !strncmp(state, "40", 2) || state[0] == '5';
-    if (demoted || (passing && !connection->usable))
+    const struct error *err = error_of_state(state);
+    if (!strcmp(state, "25006") || (err != &refusal && !connection->usable))
         postgres_reset(connection->postgres, "it cannot take writes");
-    finish(query, passing ? &unavailable : &refusal, NULL);
+    finish(query, err, NULL);
 }
 
 static void on_result(void *arg, const PGresult *rows)
@@ -283,7 +305,7 @@ static void on_hello(void *arg, const struct error *failure, const struct result
     struct connection *connection = arg;
     struct session session;
     struct error err;
-    if (failure == &unavailable)
+    if (failure == &unavailable || failure == &timeout)
         return;
     if (check_hello(failure, result->more, &err) || parse_session(result->more, &session, &err)) {
         if (!refused)

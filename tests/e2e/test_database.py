@@ -6,6 +6,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
@@ -186,3 +187,18 @@ def test_a_malformed_admission_fails_the_call_and_is_logged(fleet, scope, right,
         lambda: fleet.sql("select 1 from paddock.commands where scope_id = %s and state = 'failed'", scope.id)
     )
     assert scope.sh("test -e ran || echo absent") == "absent\n"
+
+
+def test_a_statement_that_times_out_is_not_an_outage(fleet, scope):
+    [login] = fleet.sql(
+        "select setrole::regrole::text as name, current_database() as database"
+        " from pg_db_role_setting where 'statement_timeout=25s' = any (setconfig)"
+    )
+    limit = "alter role {name} in database {database} set statement_timeout = '%s'".format(**login)
+    fleet.sql(limit % "1s")
+    with fleet.servers[0].changed(), psycopg.connect(fleet.database.url) as holder:
+        fleet.await_ready()
+        fleet.sql(limit % "25s")
+        holder.execute("select from paddock.scopes where id = %s for update", [scope.id])
+        problem(scope.patch(json={"metadata": {"late": True}}), 503, "database_timeout")
+        assert expect(scope.get())["metadata"] == {}

@@ -96,7 +96,7 @@ def passing(error: errors.PaddockError) -> bool:
         isinstance(error, errors.ConnectionFailed)
         or error.status in (502, 503, 504)
         or _turned_away(error)
-        or (isinstance(error, errors.DatabaseUnavailable | errors.WorkerUnavailable))
+        or (isinstance(error, errors.DatabaseUnavailable | errors.DatabaseTimeout | errors.WorkerUnavailable))
     )
 
 

@@ -140,6 +140,10 @@ class DatabaseUnavailable(PaddockError):
     code = "database_unavailable"
 
 
+class DatabaseTimeout(PaddockError):
+    code = "database_timeout"
+
+
 class WorkerUnavailable(PaddockError):
     code = "worker_unavailable"
 
