@@ -15,6 +15,14 @@ begin
 end
 $$;
 
+-- The subject of the scope or key that a refused call would have made. A fork has its snapshot's.
+create function paddock.intended_subject(c paddock.call) returns text language plpgsql stable as $$
+begin
+    return coalesce(c.body ->> 'subject', (select subject from paddock.snapshots
+                                           where tenant_id = c.tenant_id and id = (c.body ->> 'from_snapshot')::uuid));
+end
+$$;
+
 create function paddock.call_audit(c paddock.call, request jsonb, made jsonb, decision text, reason text) returns void
 language plpgsql as $$
 declare
@@ -23,7 +31,8 @@ begin
     insert into paddock.audit (tenant_id, key_id, key_name, role, subject, scope_id, owner_id, action, operation, resource,
                                decision, reason, request_id)
     values (c.tenant_id, (c.key).id, (c.key).name, (c.key).role,
-            coalesce((c.key).subject, (c.scope).subject, case when not c.bound then coalesce(made ->> 'subject', c.params ->> 'subject') end),
+            coalesce((c.key).subject, (c.scope).subject, case when not c.bound then coalesce(
+                made ->> 'subject', c.params ->> 'subject', case decision when 'deny' then paddock.intended_subject(c) end) end),
             coalesce((c.scope).id, (c.key).scope_id, case operation when 'scope_create' then (made ->> 'id')::uuid end),
             (c.owner).id, request #>> '{route,action}', operation,
             concat_ws('/', request ->> 'resource', case when operation like '%\_create' then made ->> 'id' end),

@@ -182,3 +182,19 @@ def test_secrets_are_never_stored_in_the_clear(stack, tenant):
         assert secret not in everything + scope.get().text + stack.log("server") + stack.log("worker")
     expect(scope.patch(json={"env": {"B": None, "D": "d"}}))
     assert scope.sh("echo $A,$B,$D") == "scope-secret,,d\n"
+
+
+def test_a_refusal_to_make_something_names_its_subject_in_the_audit_log(new_tenant):
+    tenant = new_tenant(quotas={"max_scopes": 1})
+    snapshot = expect(tenant.scope(subject="dee").post("/snapshots", json={}))
+    viewer = tenant.with_key(role="viewer")
+    refused = {
+        "ann": tenant.post("/v1/scopes", json={"thread_id": "t", "subject": "ann"}),
+        "bob": viewer.post("/v1/scopes", json={"thread_id": "t", "subject": "bob"}),
+        "cy": viewer.post("/v1/keys", json={"role": "agent", "subject": "cy"}),
+        "dee": tenant.post("/v1/scopes", json={"thread_id": "t", "from_snapshot": snapshot["id"]}),
+    }
+    rows = expect(tenant.get("/v1/audit?decision=deny"))["items"]
+    assert {row["subject"]: row["request_id"] for row in rows} == {
+        subject: answer.headers["Request-Id"] for subject, answer in refused.items()
+    }
