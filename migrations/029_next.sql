@@ -47,3 +47,15 @@ alter table paddock.installation add column routines text;
 -- The version of the protocol that a worker spoke at its last sync. If the server spoke another, protocol_mismatch says
 -- so in words, and the worker is given no work.
 alter table paddock.workers add column protocol integer, add column protocol_mismatch text;
+
+-- An approval that has ended keeps the temporary_seconds that it had then; a pending one shows its scope's. For the
+-- released rows, the grant or the last event has the value, and failing those the scope is the best guess.
+alter table paddock.approvals add column temporary_seconds integer;
+update paddock.approvals a
+set temporary_seconds = coalesce(extract(epoch from g.expires_at - g.created_at), (e.data -> 'temporary_seconds')::integer,
+                                 (s.network -> 'temporary_seconds')::integer)
+from paddock.approvals p
+    join paddock.scopes s on s.tenant_id = p.tenant_id and s.id = p.scope_id
+    left join paddock.grants g on g.tenant_id = p.tenant_id and g.approval_id = p.id
+    left join paddock.events e on e.type in ('approval.decided', 'approval.expired', 'approval.stale') and e.data ->> 'id' = p.id::text
+where a.tenant_id = p.tenant_id and a.id = p.id and p.state <> 'pending';

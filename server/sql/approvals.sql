@@ -10,7 +10,7 @@ begin
         'command', shown, 'host', a.host, 'port', a.port,
         'state', case when a.state = 'pending' and a.expires_at <= now() then 'expired' else a.state end,
         'decision', a.decision, 'decided_by', a.decided_by, 'decided_at', paddock.rfc3339(a.decided_at),
-        'reason', a.reason, 'temporary_seconds', s.network -> 'temporary_seconds',
+        'reason', a.reason, 'temporary_seconds', coalesce(a.temporary_seconds, (s.network -> 'temporary_seconds')::integer),
         'held_until', paddock.rfc3339(a.held_until), 'created_at', paddock.rfc3339(a.created_at),
         'expires_at', paddock.rfc3339(a.expires_at));
 end
@@ -54,7 +54,10 @@ $$;
 -- Ends a pending approval with no decision.
 create function paddock.approval_lapse(a paddock.approvals, new_state text) returns void language plpgsql as $$
 begin
-    update paddock.approvals set state = new_state where tenant_id = a.tenant_id and id = a.id and state = 'pending'
+    update paddock.approvals
+    set state = new_state, temporary_seconds = (select (network -> 'temporary_seconds')::integer from paddock.scopes
+                                                where tenant_id = a.tenant_id and id = a.scope_id)
+    where tenant_id = a.tenant_id and id = a.id and state is not distinct from 'pending'
     returning * into a;
     if found then
         perform paddock.approval_announce(a);
@@ -64,9 +67,9 @@ $$;
 
 -- What rules and grants say of a destination: 'allowed', a reason to refuse, or null if a person must be asked.
 create function paddock.judge(policy jsonb, host text, port integer) returns text language sql immutable
-return case when paddock.rules_deny(policy -> 'deny', host, port) then 'denied_by_rule'
+return case when paddock.rules_deny(paddock.rule_set(policy -> 'deny'), host, port) then 'denied_by_rule'
             when policy ->> 'mode' = 'none' then 'not_allowed'
-            when paddock.rules_allow(policy -> 'allow', host, port)
+            when paddock.rules_allow(paddock.rule_set(policy -> 'allow'), host, port)
                  or policy -> 'grants' @> jsonb_build_array(jsonb_build_object('host', host, 'port', port)) then 'allowed'
             when policy ->> 'approval' = 'deny' or policy ->> 'mode' = 'open' then 'not_allowed' end;
 
@@ -107,10 +110,11 @@ begin
     else
         reason := case when not interactive then 'not_interactive' end;
         insert into paddock.approvals (tenant_id, scope_id, subject, command_id, host, port, held_until, state, decision,
-                                       decided_by, decided_at, reason)
+                                       decided_by, decided_at, reason, temporary_seconds)
         select s.tenant_id, s.id, s.subject, m.id, to_host, to_port, v.*
-        from (values (hold, 'pending', null, null, null, null),
-                     (now(), 'decided', 'deny', 'policy', now(), 'The command may not prompt.')) as v
+        from (values (hold, 'pending', null, null, null, null, null),
+                     (now(), 'decided', 'deny', 'policy', now(), 'The command may not prompt.',
+                      (s.network -> 'temporary_seconds')::integer)) as v
         where (v.column2 = 'pending') = interactive returning * into a;
         perform paddock.approval_announce(a);
     end if;
@@ -158,13 +162,14 @@ begin
     elsif a.decision is null then
         update paddock.approvals
         set state = 'decided', decision = c.body ->> 'decision', reason = c.body ->> 'reason', decided_at = now(),
-            decided_key_id = (c.key).id, decided_by = coalesce((c.key).name, (c.key).subject, (c.key).id::text)
+            decided_key_id = (c.key).id, decided_by = coalesce((c.key).name, (c.key).subject, (c.key).id::text),
+            temporary_seconds = ((c.scope).network -> 'temporary_seconds')::integer
         where tenant_id = c.tenant_id and id = c.id returning * into a;
         perform paddock.approval_announce(a);
         if a.decision <> 'deny' then
             insert into paddock.grants (tenant_id, scope_id, approval_id, host, port, expires_at)
             values (a.tenant_id, a.scope_id, a.id, a.host, a.port, case when a.decision = 'allow_temporary' then
-                    now() + make_interval(secs => ((c.scope).network -> 'temporary_seconds')::integer) end)
+                    now() + make_interval(secs => a.temporary_seconds) end)
             returning * into g;
             perform paddock.emit(a.tenant_id, 'grant.created', a.scope_id, a.subject, paddock.show(g));
         end if;

@@ -6,25 +6,38 @@ return split_part(rule, ':', 1);
 create function paddock.rule_port(rule text) returns integer language sql immutable
 return nullif(split_part(rule, ':', 2), '')::integer;
 
+-- A list of rules as the keys of an object, in which one is found without reading the others.
+create function paddock.rule_set(rules jsonb) returns jsonb language sql immutable
+return (select coalesce(jsonb_object_agg(rule, true), '{}') from jsonb_array_elements_text(rules) as rule);
+
+-- Whether the set has a rule for this name, or for a pattern that covers it, with either ending: '', ':PORT' or null.
 -- `name` may be a pattern itself: *.example.com covers *.a.example.com.
-create function paddock.name_covers(pattern text, name text) returns boolean language sql immutable
-return pattern = name or (starts_with(pattern, '*.') and right(name, length(pattern) - 1) = substr(pattern, 2));
+create function paddock.rules_cover(rule_set jsonb, name text, ending text, other_ending text) returns boolean
+language plpgsql immutable as $$
+declare
+    rest text := case when starts_with(name, '*.') then substr(name, 3) else name end;
+begin
+    while not rule_set ?| array[name || ending, name || other_ending] loop
+        if strpos(rest, '.') = 0 then
+            return false;
+        end if;
+        rest := substr(rest, strpos(rest, '.') + 1);
+        name := '*.' || rest;
+    end loop;
+    return true;
+end
+$$;
 
 -- A rule with no port allows 80 and 443. A null `port` asks for both.
-create function paddock.rules_allow(rules jsonb, name text, port integer) returns boolean language sql immutable
-return exists (select from jsonb_array_elements_text(rules) as rule
-               where paddock.name_covers(paddock.rule_name(rule), name)
-                 and coalesce(paddock.rule_port(rule) = port,
-                              paddock.rule_port(rule) is null and coalesce(port, 80) in (80, 443)));
+create function paddock.rules_allow(rule_set jsonb, name text, port integer) returns boolean language sql immutable
+return paddock.rules_cover(rule_set, name, ':' || port::text, case when coalesce(port, 80) in (80, 443) then '' end);
 
 -- A rule with no port denies every port. A null `port` asks for all.
-create function paddock.rules_deny(rules jsonb, name text, port integer) returns boolean language sql immutable
-return exists (select from jsonb_array_elements_text(rules) as rule
-               where paddock.name_covers(paddock.rule_name(rule), name)
-                 and (paddock.rule_port(rule) is null or paddock.rule_port(rule) = port));
+create function paddock.rules_deny(rule_set jsonb, name text, port integer) returns boolean language sql immutable
+return paddock.rules_cover(rule_set, name, ':' || port::text, '');
 
 -- The first way in which `new` lets a sandbox do more than `old`, or null. Even under `open`, a new rule widens:
--- it could reach a pin.
+-- it could reach a pin. Each set is in a subquery, so that it is built once.
 create function paddock.widening(old jsonb, new jsonb) returns text language sql immutable
 return coalesce(
     case when array_position('{none,allowlist,open}', new ->> 'mode') > array_position('{none,allowlist,open}', old ->> 'mode')
@@ -32,11 +45,9 @@ return coalesce(
          when old ->> 'approval' = 'deny' and new ->> 'approval' = 'prompt' then 'Prompting for approval'
          when new -> 'temporary_seconds' > old -> 'temporary_seconds' then 'A longer temporary_seconds' end,
     (select 'Allowing ' || rule from jsonb_array_elements_text(new -> 'allow') as rule
-     where not old -> 'allow' ? rule
-       and not paddock.rules_allow(old -> 'allow', paddock.rule_name(rule), paddock.rule_port(rule)) limit 1),
+     where not paddock.rules_allow((select paddock.rule_set(old -> 'allow')), paddock.rule_name(rule), paddock.rule_port(rule)) limit 1),
     (select 'No longer denying ' || rule from jsonb_array_elements_text(old -> 'deny') as rule
-     where not new -> 'deny' ? rule
-       and not paddock.rules_deny(new -> 'deny', paddock.rule_name(rule), paddock.rule_port(rule)) limit 1));
+     where not paddock.rules_deny((select paddock.rule_set(new -> 'deny')), paddock.rule_name(rule), paddock.rule_port(rule)) limit 1));
 
 create function paddock.policy(t paddock.tenants, s paddock.scopes, b paddock.sandboxes) returns jsonb
 language plpgsql as $$
