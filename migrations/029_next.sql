@@ -59,3 +59,61 @@ from paddock.approvals p
     left join paddock.grants g on g.tenant_id = p.tenant_id and g.approval_id = p.id
     left join paddock.events e on e.type in ('approval.decided', 'approval.expired', 'approval.stale') and e.data ->> 'id' = p.id::text
 where a.tenant_id = p.tenant_id and a.id = p.id and p.state <> 'pending';
+
+-- Rows that exist to be locked; see paddock.take_turn.
+create table paddock.turns (
+    tenant_id uuid, -- or a worker's id, or all zeros for the installation
+    kind text,
+    seat integer,
+    primary key (tenant_id, kind, seat)
+);
+call paddock.isolate('paddock.turns', 'select, insert, update');
+
+-- The feed; server/sql/events.sql explains it. A released event's batch is its transaction's number, which is what
+-- the release's cursors hold.
+create table paddock.new_events (
+    tenant_id uuid,
+    xid xid8 not null default pg_current_xact_id(),
+    id bigint generated always as identity,
+    type text not null,
+    scope_id uuid,
+    subject text,
+    data jsonb not null,
+    topic text,
+    created_at timestamptz not null default now(),
+    primary key (tenant_id, id)
+);
+call paddock.isolate('paddock.new_events');
+
+drop index paddock.events_tenant_id_scope_id_xid_id_idx, paddock.events_tenant_id_subject_xid_id_idx;
+alter table paddock.events drop constraint events_pkey, alter id drop identity, alter xid drop default,
+    add column batch bigint, add column previous_batch bigint;
+alter table paddock.events alter batch type bigint using xid::text::bigint;
+alter table paddock.events add primary key (tenant_id, batch, id);
+create index on paddock.events (batch, id);
+create index on paddock.events (tenant_id, scope_id, batch, id) where scope_id is not null;
+create index on paddock.events (tenant_id, subject, batch, id) where subject is not null;
+
+create table paddock.feeds (
+    tenant_id uuid primary key references paddock.tenants on delete cascade,
+    last_batch bigint not null default 0
+);
+call paddock.isolate('paddock.feeds', 'select, update');
+insert into paddock.feeds select id, pg_snapshot_xmax(pg_current_snapshot())::text::bigint from paddock.tenants;
+
+-- The batch and the id of the last event that was pruned.
+alter table paddock.usage alter events_pruned drop default, alter events_pruned type bigint using events_pruned::text::bigint,
+    alter events_pruned set default 0, add column events_pruned_id bigint not null default 0;
+
+-- Subjects that were offboarded, and whose keys, scopes or snapshots are not all removed yet. The numbers are `seq`s.
+-- What has a higher one than `last_key` or `last_scope` belongs to a later subject of the same name.
+create table paddock.offboardings (
+    tenant_id uuid,
+    subject text,
+    last_key bigint not null,
+    last_scope bigint not null,
+    reached_scope bigint not null default 0, -- those up to here are deleted
+    tended_at timestamptz not null default now(),
+    primary key (tenant_id, subject)
+);
+call paddock.isolate('paddock.offboardings');

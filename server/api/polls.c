@@ -3,11 +3,8 @@
 #include "server/call/call_query.h"
 #include "server/call/wait.h"
 
-#include <math.h>
 #include <string.h>
 
-/* How soon to look again for an event that is committed, but waits behind an older transaction. */
-#define HELD_BACK_SECONDS 0.1
 #define QUIET_STREAM_SECONDS 15 /* so that an expired key is noticed */
 
 static int parse_items(const struct result *page, json_t **items, struct error *err)
@@ -60,11 +57,11 @@ static void on_drain(struct call *call)
 static void on_events(struct call *call, const struct result *result)
 {
     json_t *items, *item;
-    int full, held_back;
+    int full;
     struct error err;
     size_t i;
-    if (parse_items(result, &items, &err) || json_parse(result->more, "the page of events", &err, "{s:b,s:b}",
-                                                        "full", &full, "held_back", &held_back)) {
+    if (parse_items(result, &items, &err) ||
+        json_parse(result->more, "the page of events", &err, "{s:b}", "full", &full)) {
         call_fail(call, &err);
         return;
     }
@@ -80,10 +77,8 @@ static void on_events(struct call *call, const struct result *result)
     }
     if (call_backlog(call) > MIB)
         call->on_drain = on_drain;
-    else if (full)
-        wait_for(call, 0, query_events);
     else
-        wait_for(call, held_back ? fmin(left, HELD_BACK_SECONDS) : left, query_events);
+        wait_for(call, full ? 0 : left, query_events);
 }
 
 static void query_events(struct call *call, json_t *news)

@@ -51,6 +51,38 @@ create function paddock.answer(reply paddock.reply) returns jsonb language sql s
 return jsonb_build_object('status', (reply).status, 'body', (reply).body, 'more', (reply).more,
                           'effects', current_setting('paddock.effects', true));
 
--- Waits for the tenant's other transactions of this kind, so that what is counted next stays true.
-create function paddock.take_turn(id uuid, kind text) returns void language sql
-return pg_advisory_xact_lock(hashtext(kind), hashtext(id::text));
+-- A turn is a lock on rows of paddock.turns, which are made at first use. An advisory lock would not do: any login may
+-- take one, a dashboard's too, unless a superuser has withheld that.
+--
+-- Most kinds have one row. The gate, which calls share, has many seats, because PostgreSQL is slow to share one row's
+-- lock, and lets new sharers overtake whoever waits to have it alone.
+create function paddock.turn_seats(kind text) returns integer language sql immutable
+return case kind when 'gate' then 16 else 1 end;
+
+create function paddock.turn_add(id uuid, kind text) returns void language sql
+begin atomic
+    insert into paddock.turns select id, kind, generate_series(0, paddock.turn_seats(kind) - 1) on conflict do nothing;
+end;
+
+-- Waits for the other transactions that have a turn of this kind for this tenant or worker, so that what is counted
+-- next stays true.
+create function paddock.take_turn(id uuid, kind text) returns void language plpgsql as $$
+begin
+    loop
+        perform from paddock.turns t where t.tenant_id = id and t.kind = take_turn.kind order by seat for update;
+        exit when found;
+        perform paddock.turn_add(id, kind);
+    end loop;
+end
+$$;
+
+-- Takes a turn for the whole installation, unless another transaction has it.
+create function paddock.try_turn(kind text) returns boolean language plpgsql as $$
+declare
+    installation constant uuid := '00000000-0000-0000-0000-000000000000';
+begin
+    perform paddock.turn_add(installation, kind);
+    perform from paddock.turns t where t.tenant_id = installation and t.kind = try_turn.kind for update skip locked;
+    return found;
+end
+$$;

@@ -33,6 +33,10 @@ begin
     else
         select * into s from paddock.scopes where tenant_id = c.tenant_id and id = scope;
     end if;
+    if s.subject is not null and paddock.is_offboarded(s) then
+        s.deleted_at := coalesce(s.deleted_at, now());
+        s.erasing := true;
+    end if;
     if not found or c.bound and not paddock.sees(c.key, s.subject, s.id) or s.erasing and not c.params ? 'scope' then
         perform paddock.not_found(route ->> 'kind');
     end if;
@@ -201,7 +205,7 @@ begin
     into c.tenant_id, c.tenant, c.key, c.bound, c.id, c.params, c.body, c.data, c.stamp
     from paddock.keys y join paddock.tenants t on t.id = y.tenant_id
     where y.hash = decode(request ->> 'key_hash', 'hex') and (y.expires_at is null or y.expires_at > now())
-      and t.deleted_at is null;
+      and t.deleted_at is null and (y.subject is null or not paddock.is_offboarded(y));
     if found then
         return c;
     end if;

@@ -1,4 +1,10 @@
 -- The tenant's feed of events, and how servers learn of each other's changes.
+--
+-- Transactions commit in another order than they write, so an event has no place in the feed at first: it waits in
+-- new_events. Whoever reads the feed next, or a server's poll, moves the committed ones to `events` as one batch, under
+-- the lock on the tenant's row in `feeds`. So batches appear in order, and no open transaction holds the feed up.
+--
+-- A cursor is "BATCH-ID". With the id 0, it stands before that batch.
 
 -- Adds to the tenant's feed.
 create function paddock.emit(tenant uuid, type text, scope uuid, subject text, data jsonb, topic text default null)
@@ -6,7 +12,7 @@ returns void language plpgsql as $$
 declare
     ignored text;
 begin
-    insert into paddock.events (tenant_id, type, scope_id, subject, data, topic)
+    insert into paddock.new_events (tenant_id, type, scope_id, subject, data, topic)
     values (tenant, type, scope, subject, data, topic);
     ignored := paddock.effect(concat('events:', tenant, ' ', topic));
 end
@@ -17,61 +23,130 @@ create function paddock.event_action(type text) returns text language sql immuta
 return case when type ~ '^(approval|grant)\.' then 'approval:read' when type ~ '^key\.' then 'key:read'
             when type ~ '^(tenant|role|subject|lock|skill)\.' then 'tenant:read' else 'scope:read' end;
 
--- The oldest open transaction that could still add an event. One in another database or of a dashboard's login
--- cannot, and must not hold up every tenant's feed.
-create function paddock.event_horizon() returns xid8 language plpgsql as $$
+-- Moves the tenant's oldest new events to its feed, and says whether that was all. A batch is numbered by the clock, so
+-- that a database restored from a backup does not use a number again.
+create function paddock.feed_publish(tenant uuid) returns boolean language plpgsql as $$
 declare
-    moment pg_snapshot := pg_current_snapshot();
+    most constant integer := 5000;
+    previous bigint;
+    this_batch bigint;
+    moved integer;
 begin
-    return coalesce((select open from pg_snapshot_xip(moment) as open
-                     where not exists (select from pg_stat_activity a where a.backend_xid = open::xid
-                         and (a.datname <> current_database() or not has_schema_privilege(a.usesysid, 'api', 'usage')))
-                     order by open limit 1), pg_snapshot_xmax(moment));
+    if not exists (select from paddock.new_events where tenant_id = tenant) then
+        return true;
+    end if;
+    select last_batch into previous from paddock.feeds where tenant_id = tenant for no key update;
+    if not found then
+        return true; -- the tenant is being purged
+    end if;
+    this_batch := greatest(previous + 1, extract(epoch from clock_timestamp()) * 1000000);
+    with taken as (delete from paddock.new_events where ctid = any (array(
+                       select ctid from paddock.new_events where tenant_id = tenant order by id limit most for update skip locked))
+                   returning *)
+    insert into paddock.events (tenant_id, batch, previous_batch, xid, id, type, scope_id, subject, data, topic, created_at)
+    select tenant, this_batch, previous, xid, id, type, scope_id, subject, data, topic, created_at from taken;
+    get diagnostics moved = row_count;
+    update paddock.feeds set last_batch = this_batch where tenant_id = tenant and moved > 0;
+    return moved < most;
 end
 $$;
 
--- A cursor is "xid-id". Only transactions older than the oldest open one are read, since until then an earlier
--- event could still appear. more.held_back tells the server to look again soon.
+-- Publishes for the tenants whose feeds nobody is reading. Each is found by one step in the index.
+create function paddock.feeds_publish(deadline timestamptz) returns void language plpgsql as $$
+declare
+    tenant uuid := '00000000-0000-0000-0000-000000000000';
+begin
+    loop
+        select tenant_id into tenant from paddock.new_events where tenant_id > tenant order by tenant_id limit 1;
+        exit when not found or clock_timestamp() > deadline;
+        perform from paddock.feeds where tenant_id = tenant for no key update skip locked;
+        if found then
+            perform paddock.feed_publish(tenant);
+        end if;
+    end loop;
+end
+$$;
+
+-- Where a reader goes on from. `last_batch` is the feed's.
+create function paddock.feed_position(tenant uuid, cursor text, last_batch bigint, out after_batch bigint, out after_id bigint)
+language plpgsql as $$
+declare
+    used paddock.usage := (select u from paddock.usage u where tenant_id = tenant);
+    seen bigint;
+begin
+    if cursor is null then
+        after_batch := used.events_pruned;
+        after_id := used.events_pruned_id;
+        return;
+    elsif cursor !~ '^[0-9]{1,18}-[0-9]{1,18}$' then
+        perform paddock.refuse('invalid_request', '"after" must be "now", or the "next" or "id" of an earlier answer.');
+    end if;
+    after_batch := split_part(cursor, '-', 1);
+    after_id := split_part(cursor, '-', 2);
+    -- The last batch that the reader has seen. If the feed has not reached it, or went past it, it was never here.
+    seen := after_batch - (after_id = 0)::integer;
+    if (after_batch, after_id) < (used.events_pruned, used.events_pruned_id) then
+        perform paddock.refuse('conflict', 'Events after this cursor have been pruned. Read the records afresh, and go on from "now".');
+    elsif seen > last_batch or seen > (select previous_batch from paddock.events
+                                       where tenant_id = tenant and batch > seen order by batch, id limit 1) then
+        perform paddock.refuse('conflict', 'This cursor is from before the database was restored. Read the records afresh, and go on from "now".');
+    end if;
+end
+$$;
+
+-- more.full tells the server that there may be more at once.
 create function op.event_list(c paddock.call) returns paddock.reply
 language plpgsql set plan_cache_mode = force_custom_plan as $$
 declare
-    horizon xid8 := paddock.event_horizon();
     cursor text := nullif(c.params ->> 'after', '');
+    published boolean;
+    last bigint;
+    start record;
     e paddock.events;
     items jsonb[] := '{}';
     seen integer := 0;
-    held_back boolean := false;
 begin
-    if lower(cursor) = 'now' then
-        cursor := horizon || '-0';
-    elsif cursor !~ '^[0-9]{1,18}-[0-9]{1,18}$' then
-        perform paddock.refuse('invalid_request', '"after" must be "now", or the "next" or "id" of an earlier answer.');
-    elsif split_part(cursor, '-', 1)::xid8 < (select events_pruned from paddock.usage where tenant_id = c.tenant_id) then
-        perform paddock.refuse('conflict', 'Events after this cursor have been pruned. Read the records afresh, and go on from "now".');
-    elsif split_part(cursor, '-', 1)::xid8 > pg_snapshot_xmax(pg_current_snapshot()) then
-        perform paddock.refuse('conflict', 'This cursor is from before the database was restored. Read the records afresh, and go on from "now".');
-    end if;
-    cursor := coalesce(cursor, (select events_pruned from paddock.usage where tenant_id = c.tenant_id) || '-0');
-    for e in select * from paddock.events
-             where tenant_id = c.tenant_id and (xid, id) > (split_part(cursor, '-', 1)::xid8, split_part(cursor, '-', 2)::bigint)
-               and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
-             order by xid, id limit paddock.page_size(c.params)
     loop
-        held_back := e.xid >= horizon;
-        exit when held_back;
-        cursor := e.xid || '-' || e.id;
+        published := paddock.feed_publish(c.tenant_id);
+        exit when published or lower(cursor) is distinct from 'now';
+    end loop;
+    select last_batch into last from paddock.feeds where tenant_id = c.tenant_id;
+    start := paddock.feed_position(c.tenant_id, case lower(cursor) when 'now' then last + 1 || '-0' else cursor end, last);
+    cursor := start.after_batch || '-' || start.after_id;
+    for e in select * from paddock.events
+             where tenant_id = c.tenant_id and (batch, id) > (start.after_batch, start.after_id)
+               and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
+             order by batch, id limit paddock.page_size(c.params)
+    loop
+        cursor := e.batch || '-' || e.id;
         seen := seen + 1;
         if paddock.event_action(e.type) = any (c.actions) then
             items := items || jsonb_build_object('id', cursor, 'type', e.type, 'scope_id', e.scope_id, 'subject', e.subject,
                                                  'data', e.data, 'created_at', paddock.rfc3339(e.created_at));
         end if;
     end loop;
-    -- A filtered reader that finds nothing moves up to the horizon, or the pruning of others' events would overtake it.
-    if seen = 0 and num_nonnulls(c.only_scope, c.only_subject) > 0 and split_part(cursor, '-', 1)::xid8 < horizon then
-        cursor := horizon || '-0';
+    -- A filtered reader that finds nothing moves to the end, or the pruning of others' events would overtake it.
+    if seen = 0 and num_nonnulls(c.only_scope, c.only_subject) > 0 then
+        cursor := last + 1 || '-0';
     end if;
     return paddock.reply(200, jsonb_build_object('items', items, 'next', cursor),
-                         jsonb_build_object('held_back', held_back, 'full', seen = paddock.page_size(c.params)));
+                         jsonb_build_object('full', seen = paddock.page_size(c.params) or not published));
+end
+$$;
+
+-- Removes the oldest events, up to the first that must be kept.
+create function paddock.feeds_prune(before timestamptz) returns void language plpgsql as $$
+begin
+    if (select created_at from paddock.events order by batch, id limit 1) < before then
+        with pruned as (
+            delete from paddock.events where ctid = any (array(
+                select ctid from (select ctid, max(created_at) over (order by batch, id) as newest
+                                  from paddock.events order by batch, id limit 5000) as oldest where newest < before))
+            returning tenant_id, batch, id)
+        update paddock.usage u set events_pruned = p.batch, events_pruned_id = p.id
+        from (select distinct on (tenant_id) * from pruned order by tenant_id, batch desc, id desc) as p
+        where u.tenant_id = p.tenant_id;
+    end if;
 end
 $$;
 
@@ -86,15 +161,22 @@ end
 $$;
 
 -- That is only a hint: a server can die between the two, and LISTEN does not pass every pooler. So each also asks,
--- once a second, for the topics of what was committed since its last look.
+-- once a second, for the topics of what was committed since its last look: by the transactions that were open then,
+-- and by later ones. An event keeps its transaction's number for this alone.
 create function api.changes(request jsonb, bytea, out reply jsonb, out data bytea)
-language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
     last_look pg_snapshot := coalesce((request ->> 'snapshot')::pg_snapshot, pg_current_snapshot());
 begin
+    perform paddock.feeds_publish(clock_timestamp() + interval '200 milliseconds');
     reply := jsonb_build_object('more', jsonb_build_object('snapshot', pg_current_snapshot()::text, 'topics', array(
-        select unnest(array['events:' || tenant_id, topic]) from paddock.events
-        where xid >= pg_snapshot_xmin(last_look) and not pg_visible_in_snapshot(xid, last_look)
+        select unnest(array['events:' || tenant_id, topic]) from (
+            select tenant_id, topic from paddock.new_events where not pg_visible_in_snapshot(xid, last_look)
+            union all
+            select tenant_id, topic from paddock.events where xid = any (array(select pg_snapshot_xip(last_look)))
+            union all
+            select tenant_id, topic from paddock.events
+            where xid >= pg_snapshot_xmax(last_look) and xid < pg_snapshot_xmax(pg_current_snapshot())) as committed
         union
         select 'command:' || id from paddock.commands where state = 'running' and output_at > now() - interval '2 seconds'
         limit 20000)));

@@ -40,7 +40,7 @@ begin
         select * into s from paddock.scopes where tenant_id = c.tenant_id and id = k.scope_id;
         if not found or not paddock.sees(c.key, s.subject, s.id) or s.subject is distinct from coalesce(k.subject, s.subject) then
             perform paddock.not_found('scope');
-        elsif s.deleted_at is not null then
+        elsif s.deleted_at is not null or paddock.is_offboarded(s) then
             perform paddock.refuse('scope_deleted', 'The scope was deleted.');
         elsif s.shared then
             perform paddock.refuse('invalid_request', 'A key cannot be bound to the shared scope.');
@@ -76,6 +76,10 @@ begin
         perform paddock.refuse('invalid_request', '"expires_at" is in the past.');
     end if;
     perform paddock.meet_subject(c.tenant_id, k.subject);
+    -- That may have waited for an offboarding, which the subject's key must not outlive through a new one.
+    if not exists (select from paddock.keys y where tenant_id = c.tenant_id and id = (c.key).id and not paddock.is_offboarded(y)) then
+        perform paddock.refuse('unauthenticated', 'The key was revoked meanwhile.');
+    end if;
     insert into paddock.keys (tenant_id, hash, name, role, subject, scope_id, owner_id, expires_at)
     values (c.tenant_id, decode(c.params ->> 'new_key_hash', 'hex'), c.body ->> 'name', k.role, k.subject, k.scope_id,
             k.owner_id, k.expires_at) returning * into k;
@@ -89,7 +93,7 @@ declare
     k paddock.keys;
 begin
     select * into k from paddock.keys where tenant_id = c.tenant_id and id = c.id;
-    if not found or not paddock.sees(c.key, k.subject, k.scope_id) then
+    if not found or not paddock.sees(c.key, k.subject, k.scope_id) or paddock.is_offboarded(k) then
         perform paddock.not_found('key');
     end if;
     return k;
@@ -106,6 +110,7 @@ begin
         select (seq, paddock.show(k))::paddock.item from paddock.keys k
         where tenant_id = c.tenant_id and seq < paddock.page_cursor(c.params) and (expires_at is null or expires_at > now())
           and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
+          and not paddock.is_offboarded(k)
         order by seq desc limit paddock.page_size(c.params) + 1));
 end
 $$;

@@ -7,9 +7,13 @@ return jsonb_build_object('name', (l).name, 'fencing_token', (l).fencing_token, 
 -- the lock is granted, each call admitted before it is visible, and each later one sees the lock.
 create function paddock.pass_gate(tenant uuid, operation text) returns void language plpgsql as $$
 declare
-    ignored text := pg_advisory_xact_lock_shared(hashtext('gate'), hashtext(tenant::text));
     l record;
 begin
+    perform from paddock.turns
+    where tenant_id = tenant and kind = 'gate' and seat = pg_backend_pid() % paddock.turn_seats('gate') for key share;
+    if not found then
+        perform paddock.take_turn(tenant, 'gate');
+    end if;
     select operation_id, expires_at into l from paddock.locks where tenant_id = tenant and name = 'workspace-cutover';
     if not found then
         return;

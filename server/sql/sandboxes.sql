@@ -134,8 +134,11 @@ declare
     memories jsonb;
 begin
     if s.memories then
-        select jsonb_build_object('id', id, 'size_mb', size_mb) into strict memories from paddock.memories
+        select jsonb_build_object('id', id, 'size_mb', size_mb) into memories from paddock.memories
         where tenant_id = t.id and subject = s.subject;
+        if not found then
+            perform paddock.refuse('scope_deleted', 'The scope''s subject was offboarded meanwhile.');
+        end if;
     end if;
     return jsonb_build_object(
         'scope_id', s.id, 'tenant_id', t.id, 'generation', b.generation, 'stale_generation', b.stale_generation,

@@ -166,10 +166,10 @@ begin
         if (c.key).scope_id is not null and s.id is distinct from (c.key).scope_id then
             perform paddock.refuse('forbidden', 'This key is bound to one scope, and cannot make or find another.');
         end if;
-        -- The thread's scope has expired, and the sweep has not deleted it yet.
-        if s.expires_at <= now() then
-            perform paddock.scope_delete(t) from (select t from paddock.scopes t
-                where tenant_id = s.tenant_id and id = s.id and expires_at <= now() for no key update) as due;
+        -- The thread's scope has expired or was offboarded, and the sweep has not deleted it yet.
+        if s.expires_at <= now() or s.subject is not null and paddock.is_offboarded(s) then
+            perform paddock.scope_delete(t) from (select t from paddock.scopes t where tenant_id = s.tenant_id and id = s.id
+                and (expires_at <= now() or paddock.is_offboarded(t)) for no key update) as due;
             continue;
         end if;
         exit when s.id is not null;
@@ -220,7 +220,7 @@ begin
           and (c.params ->> 'paused' is null or paused = (c.params ->> 'paused')::boolean)
           and (c.params ->> 'image' is null or paddock.image_reference(image_id) ->> 'name' = c.params ->> 'image')
           and (c.params ->> 'created_since' is null or created_at >= (c.params ->> 'created_since')::timestamptz)
-          and (wanted is null or metadata @> wanted)
+          and (wanted is null or metadata @> wanted) and (deleted_at is not null or not paddock.is_offboarded(s))
         order by case when oldest_first then seq end, seq desc limit paddock.page_size(c.params) + 1));
 end
 $$;

@@ -104,7 +104,7 @@ create function paddock.work_job(b paddock.sandboxes, body jsonb) returns paddoc
 declare
     j paddock.snapshot_jobs;
 begin
-    -- With the scope's row held, an offboarding comes wholly before or after the snapshot.
+    -- With the scope's row held, its deletion comes wholly before or after the snapshot.
     if body ->> 'op' in ('commit', 'applied') then
         perform from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id and deleted_at is null for share;
         if not found then

@@ -9,7 +9,7 @@ declare
     n paddock.snapshots;
 begin
     select * into n from paddock.snapshots where tenant_id = c.tenant_id and id = wanted;
-    if not found or not paddock.sees(c.key, n.subject, n.scope_id) then
+    if not found or not paddock.sees(c.key, n.subject, n.scope_id) or paddock.is_offboarded(n) then
         perform paddock.not_found('snapshot');
     end if;
     return n;
@@ -39,6 +39,7 @@ begin
         select (seq, paddock.show(n))::paddock.item from paddock.snapshots n
         where tenant_id = c.tenant_id and seq < paddock.page_cursor(c.params)
           and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
+          and not paddock.is_offboarded(n)
         order by seq desc limit paddock.page_size(c.params) + 1));
 end
 $$;
@@ -152,12 +153,6 @@ begin
          jobs as (delete from paddock.snapshot_jobs where tenant_id = s.tenant_id and s.id in (scope_id, fork_id) returning id)
     select array(table bases union all table jobs) into holders;
     perform paddock.tree_release(s.tenant_id, holder) from unnest(holders || s.id) as holder;
-end
-$$;
-
-create function paddock.snapshots_forget_subject(tenant uuid, whose text) returns void language plpgsql as $$
-begin
-    perform paddock.snapshot_remove(n) from paddock.snapshots n where tenant_id = tenant and subject = whose;
 end
 $$;
 

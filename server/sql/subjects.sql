@@ -1,4 +1,7 @@
 -- A tenant's end users, and offboarding them.
+--
+-- A subject may have any number of keys, scopes and snapshots, so offboarding only notes which they are, in a row of
+-- `offboardings`. From then on whoever looks one up treats it as gone, and the sweep removes them in batches.
 
 -- Notes that a subject exists, and keeps it from being offboarded until this transaction ends.
 create function paddock.meet_subject(tenant uuid, subject text) returns void language plpgsql as $$
@@ -8,6 +11,26 @@ begin
         perform from paddock.subjects where tenant_id = tenant and name = subject for key share;
         exit when found;
     end loop;
+end
+$$;
+
+create function paddock.is_offboarded(k paddock.keys) returns boolean language plpgsql stable as $$
+begin
+    return exists (select from paddock.offboardings where tenant_id = k.tenant_id and subject = k.subject and last_key >= k.seq);
+end
+$$;
+
+create function paddock.is_offboarded(s paddock.scopes) returns boolean language plpgsql stable as $$
+begin
+    return exists (select from paddock.offboardings where tenant_id = s.tenant_id and subject = s.subject and last_scope >= s.seq);
+end
+$$;
+
+-- A snapshot goes by its scope, since one that was being taken may be recorded after the offboarding.
+create function paddock.is_offboarded(n paddock.snapshots) returns boolean language plpgsql stable as $$
+begin
+    return exists (select from paddock.offboardings where tenant_id = n.tenant_id and subject = n.subject
+                       and last_scope >= (select seq from paddock.scopes where tenant_id = n.tenant_id and id = n.scope_id));
 end
 $$;
 
@@ -50,24 +73,87 @@ begin
 end
 $$;
 
--- Access ends here. The workers remove the disks, and the sweeper erases what the scopes recorded.
+-- Deletes the next of an offboarded subject's scopes, up to one that is in use, and says whether that was all. The
+-- workers remove their disks, and paddock.erase_scope what they recorded.
+create function paddock.offboard_scopes(o paddock.offboardings, most integer) returns boolean language plpgsql as $$
+declare
+    next record;
+    s paddock.scopes;
+begin
+    for next in select id, seq from paddock.scopes
+                where tenant_id = o.tenant_id and subject = o.subject and seq > o.reached_scope and seq <= o.last_scope
+                order by seq limit most loop
+        select * into s from paddock.scopes where tenant_id = o.tenant_id and id = next.id for no key update skip locked;
+        exit when not found;
+        perform paddock.scope_delete(s);
+        update paddock.scopes set erasing = true, metadata = '{}' where tenant_id = s.tenant_id and id = s.id;
+        o.reached_scope := next.seq;
+    end loop;
+    update paddock.offboardings set reached_scope = o.reached_scope, tended_at = clock_timestamp()
+    where tenant_id = o.tenant_id and subject = o.subject;
+    return o.reached_scope >= o.last_scope;
+end
+$$;
+
+-- Removes up to `most` each of the keys, scopes and snapshots, and the offboarding itself when none is left. The caller
+-- holds its row. Snapshots come last, when no scope can add one.
+create function paddock.offboard_some(o paddock.offboardings, most integer) returns void language plpgsql as $$
+begin
+    delete from paddock.keys where ctid = any (array(
+        select ctid from paddock.keys where tenant_id = o.tenant_id and subject = o.subject and seq <= o.last_key
+        order by seq limit most for update skip locked));
+    if paddock.offboard_scopes(o, most) then
+        perform paddock.snapshot_remove(n) from (
+            select r as n from paddock.snapshots r where tenant_id = o.tenant_id and subject = o.subject and paddock.is_offboarded(r)
+            order by seq limit most for update skip locked) as due;
+        delete from paddock.offboardings where tenant_id = o.tenant_id and subject = o.subject
+            and not exists (select from paddock.keys where tenant_id = o.tenant_id and subject = o.subject and seq <= o.last_key)
+            and not exists (select from paddock.snapshots n
+                            where tenant_id = o.tenant_id and subject = o.subject and paddock.is_offboarded(n));
+    end if;
+end
+$$;
+
+create function paddock.sweep_offboardings(deadline timestamptz) returns void language plpgsql as $$
+declare
+    o paddock.offboardings;
+begin
+    for batch in 1 .. 10 loop
+        select * into o from paddock.offboardings order by tended_at limit 1 for update skip locked;
+        exit when not found;
+        perform paddock.offboard_some(o, 50);
+        exit when clock_timestamp() > deadline;
+    end loop;
+end
+$$;
+
+-- Access ends here, and what is running is stopped. A subject who has little needs no more than the first batch.
 create function op.subject_delete(c paddock.call) returns paddock.reply language plpgsql as $$
 declare
     whose text := c.params ->> 'subject';
+    o paddock.offboardings;
     freed bigint;
 begin
     delete from paddock.subjects where tenant_id = c.tenant_id and name = whose;
     if not found then
         perform paddock.not_found('subject');
     end if;
-    delete from paddock.keys where tenant_id = c.tenant_id and subject = whose;
-    perform paddock.scope_delete(s) from paddock.scopes s where tenant_id = c.tenant_id and subject = whose and deleted_at is null;
-    update paddock.scopes set erasing = true, metadata = '{}' where tenant_id = c.tenant_id and subject = whose;
+    insert into paddock.offboardings (tenant_id, subject, last_key, last_scope)
+    values (c.tenant_id, whose,
+            coalesce((select max(seq) from paddock.keys where tenant_id = c.tenant_id and subject = whose), 0),
+            coalesce((select max(seq) from paddock.scopes where tenant_id = c.tenant_id and subject = whose), 0))
+    on conflict (tenant_id, subject) do update set last_key = excluded.last_key, last_scope = excluded.last_scope
+    returning * into o;
+    perform paddock.offboard_some(o, 20);
+    perform paddock.sandbox_stop(c.tenant_id, scope_id) from (
+        select scope_id from paddock.sandboxes b where tenant_id = c.tenant_id and state = 'live'
+            and whose = (select subject from paddock.scopes where tenant_id = c.tenant_id and id = b.scope_id)
+        for no key update skip locked) as live;
     with skills as (delete from paddock.skills where tenant_id = c.tenant_id and subject = whose returning size::bigint),
          memories as (update paddock.memories set subject = null where tenant_id = c.tenant_id and subject = whose
                       returning size_mb::bigint * 1048576)
     select coalesce(sum(size), 0) into freed from (table skills union all table memories) as stored;
-    perform paddock.charge(c.tenant_id, 0, -freed), paddock.snapshots_forget_subject(c.tenant_id, whose),
+    perform paddock.charge(c.tenant_id, 0, -freed),
             paddock.emit(c.tenant_id, 'subject.deleted', null, whose, jsonb_build_object('name', whose), 'auth:' || c.tenant_id);
     return paddock.reply(204);
 end

@@ -73,13 +73,7 @@ begin
         where created_at < now() - make_interval(secs => (keep -> 'idempotency')::bigint) limit 5000 for update skip locked));
     delete from paddock.egress where ctid = any (array(select ctid from paddock.egress
         where ended_at < now() - make_interval(secs => (keep -> 'egress')::bigint) limit 5000));
-    if (select created_at from paddock.events order by xid limit 1) < now() - make_interval(secs => (keep -> 'events')::bigint) then
-        with pruned as (
-            delete from paddock.events where ctid = any (array(select ctid from paddock.events order by xid limit 5000))
-                and created_at < now() - make_interval(secs => (keep -> 'events')::bigint) returning tenant_id, xid)
-        update paddock.usage u set events_pruned = greatest(events_pruned, p.xid)
-        from (select distinct on (tenant_id) * from pruned order by tenant_id, xid desc) as p where u.tenant_id = p.tenant_id;
-    end if;
+    perform paddock.feeds_prune(now() - make_interval(secs => (keep -> 'events')::bigint));
     for m in select tenant_id, id from paddock.commands where last_event > 0 and not output_pruned and state <> 'running'
                  and finished_at < now() - make_interval(secs => (keep -> 'output')::bigint) limit 5000 loop
         exit when clock_timestamp() > deadline or not paddock.prune_output(m.tenant_id, m.id);
@@ -101,8 +95,9 @@ begin
         end if;
         update paddock.commands set command = '', error = null, output_pruned = true where tenant_id = s.tenant_id and id = m.id;
     end loop;
-    -- Until the worker has reported the end, more may come.
-    if paddock.delete_some('paddock.approvals', in_scope, s.tenant_id, s.id)
+    -- Until the worker has reported the end, more may come. Events are erased once they are in the feed.
+    if not exists (select from paddock.new_events where tenant_id = s.tenant_id and scope_id = s.id)
+       and paddock.delete_some('paddock.approvals', in_scope, s.tenant_id, s.id)
        and paddock.delete_some('paddock.egress', in_scope, s.tenant_id, s.id)
        and paddock.delete_some('paddock.events', in_scope || ' and type !~ ''^scope''', s.tenant_id, s.id) and s.state = 'deleted'
     then
@@ -127,7 +122,8 @@ begin
        or exists (select from paddock.memories where tenant_id = tenant and worker_id is not null) then
         return;
     end if;
-    -- Tables that others refer to go last.
+    -- Without its feed, no event moves to a table that has been emptied. Tables that others refer to go last.
+    delete from paddock.feeds where tenant_id = tenant;
     for relation in select c.oid from pg_class c join pg_attribute a on a.attrelid = c.oid and a.attname = 'tenant_id'
                     where c.relnamespace = 'paddock'::regnamespace and c.relkind = 'r' and c.relname <> 'dashboard_logins'
                     order by exists (select from pg_constraint where confrelid = c.oid), c.relname = 'scopes' loop
@@ -141,6 +137,7 @@ $$;
 
 create function paddock.sweep_removed(deadline timestamptz) returns void language plpgsql as $$
 begin
+    perform paddock.sweep_offboardings(deadline);
     perform paddock.erase_scope(s, deadline)
     from (select t as s from paddock.scopes t where erasing order by state <> 'deleted', deleted_at desc limit 100) as due
     where clock_timestamp() < deadline;
@@ -157,7 +154,7 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
     deadline timestamptz := clock_timestamp() + interval '200 milliseconds';
 begin
-    if pg_try_advisory_xact_lock(hashtext('sweep'), 0) then
+    if paddock.try_turn('sweep') then
         perform paddock.sweep_fleet((request -> 'settled')::boolean), paddock.sweep_expired(), paddock.sweep_idle();
         if (request -> 'settled')::boolean then
             perform paddock.sweep_lost();

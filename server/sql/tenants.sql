@@ -74,6 +74,7 @@ begin
         perform paddock.refuse('conflict', 'Another tenant has this name.');
     end if;
     insert into paddock.usage (tenant_id) values (tenant);
+    insert into paddock.feeds (tenant_id) values (tenant);
     c.id := tenant;
     record := (op.tenant_update(c)).body;
     c.body := '{}';

@@ -5,7 +5,6 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-import psycopg
 import pytest
 
 from harness import Client, eventually, expect, problem
@@ -268,14 +267,30 @@ def test_a_connection_outlives_its_grant_under_a_rule_or_a_lasting_grant(stack, 
     assert [(grant["port"], grant["expires_at"]) for grant in grants(scope)] == [(2, None)]
 
 
+def test_a_past_approval_keeps_its_own_temporary_seconds(stack, tenant):
+    scope = tenant.scope(network={"temporary_seconds": 100, "hold_seconds": 0})
+    scope.run("wget -qO- http://unasked.test/", interactive=False)
+    scope.run("; ".join(f"wget -qO- http://{name}.test/" for name in ["granted", "expired", "waiting"]))
+    asked = {approval["host"]: approval for approval in approvals(tenant)}
+    expect(decide(tenant, asked["granted.test"], "allow_temporary"))
+    stack.sql("update paddock.approvals set expires_at = now() where id = %s", asked["expired.test"]["id"])
+    eventually(lambda: approvals(tenant, state="expired"))
+    expect(scope.patch(json={"network": {"temporary_seconds": 50}}))
+    assert {approval["host"]: approval["temporary_seconds"] for approval in approvals(tenant)} == {
+        "unasked.test": 100,
+        "granted.test": 100,
+        "expired.test": 100,
+        "waiting.test": 50,  # what a decision would grant
+    }
+
+
 def test_each_command_brings_the_time_that_a_grant_has_left(stack, tenant):
     """A server that kept the sandbox's description would start the grant's time afresh."""
     scope = tenant.scope()
     with granted_tunnel(scope, 1, "allow_temporary") as channel:
         scope.sh("true")
         stack.sql("update paddock.grants set expires_at = now() + '1 s' where scope_id = %s", scope.id)
-        with psycopg.connect(stack.database_url) as sweeper_bar:
-            sweeper_bar.execute("select pg_advisory_xact_lock(hashtext('sweep'), 0)")
+        with stack.sweep_held():
             scope.sh("true")
             assert read_rest(channel) == b""
 

@@ -128,3 +128,27 @@ def test_a_logins_open_transaction_does_not_hold_up_the_feed(stack, tenants, ten
         dashboard.execute("select pg_current_xact_id()")
         scope = tenant.scope()
         assert expect(tenant.get("/v1/events?wait=20"))["items"][0]["scope_id"] == scope.id
+
+
+def test_no_advisory_lock_holds_up_a_call_or_the_sweep(stack, new_tenant):
+    """Only a superuser can withhold advisory locks from a dashboard's login."""
+    tenant = new_tenant(quotas={"max_running_commands": 1, "max_running_sandboxes": 1})
+    with psycopg.connect(stack.database_url) as holder:
+        holder.execute(
+            """select pg_advisory_xact_lock(hashtext('sweep'), 0), pg_advisory_xact_lock(hashtext(kind), hashtext(id::text))
+               from unnest('{gate,commands,sandboxes,capacity,roles,locks}'::text[]) as kind,
+                    (select %s::uuid union select id from paddock.workers) as holders (id)""",
+            [tenant.id],
+        )
+        tenant.scope().sh("true")
+        expect(tenant.put("/v1/roles/r", json={}))
+        tenant.scope(ttl_seconds=1)
+        eventually(lambda: expect(tenant.get("/v1/scopes?state=deleted"))["items"])
+        expect(tenant.put("/v1/locks/workspace-cutover", json={"operation_id": "o", "ttl_seconds": 1}))
+    assert (
+        stack.sql(
+            "select proname from pg_proc where pronamespace::regnamespace::text in ('paddock', 'op', 'api')"
+            " and concat(prosrc, pg_get_function_sqlbody(oid)) ~ 'pg_(try_)?advisory'"
+        )
+        == []
+    )

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
-from harness import ROOT, Client, Postgres, eventually, expect, problem, run, sql
+from harness import ROOT, Client, Postgres, expect, problem, run, sql
 from harness.programs import environment
 from installation import Installation
 
@@ -135,7 +135,7 @@ def test_backup_and_restore_on_another_cluster(postgres, tmp_path):
         scope.sh("echo installed >/etc/extra && chown 7:8 /etc/extra", user="root")
         snapshot = expect(scope.post("/snapshots", json={}))
         command = scope.run("echo second >note && echo recorded")
-    sql(old.database_url, "update paddock.usage set events_pruned = pg_current_xact_id()")
+        cursor = expect(tenant.get("/v1/events?after=now"))["next"]
     follow(backup, old, tmp_path)
     old.root.rename(tmp_path / "lost")
 
@@ -155,4 +155,5 @@ def test_backup_and_restore_on_another_cluster(postgres, tmp_path):
             expect(scope.post("/restore", json={"snapshot_id": snapshot["id"]}))
             assert scope.sh("cat note") == "first\n"
             fresh = tenant.scope()
-            eventually(lambda: fresh.id in [e["scope_id"] for e in expect(tenant.get("/v1/events"))["items"]])
+            events = expect(tenant.get("/v1/events", params={"after": cursor}))["items"]
+            assert [event["scope_id"] for event in events if event["type"] == "scope.created"] == [fresh.id]

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 
-from harness import events, eventually, expect, problem
+from harness import bulk, events, eventually, expect, problem
 
 
 def feed(client, **params):
@@ -31,14 +31,39 @@ def test_the_feed_misses_nothing_when_transactions_commit_out_of_order(stack, te
         slow.execute(emit, [tenant.id, "scope.slow"])
         tenant.scope()  # it has the later id, and commits first
         early = feed(tenant, after=cursor)
-        assert early["items"] == []
+        assert [event["type"] for event in early["items"]] == ["scope.created"]
         waiting = pool.submit(feed, tenant, after=early["next"], wait=60)
         slow.commit()
-    page = waiting.result()
-    types = [event["type"] for event in page["items"]]
-    if len(types) < 2:
-        types += [event["type"] for event in feed(tenant, after=page["next"], wait=60)["items"]]
-    assert types == ["scope.slow", "scope.created"]
+    assert [event["type"] for event in waiting.result()["items"]] == ["scope.slow"]
+    assert feed(tenant, after=cursor)["items"] == early["items"] + waiting.result()["items"]
+
+
+def test_an_open_transaction_holds_up_no_feed(stack, tenant, new_tenant):
+    other = new_tenant()
+    with psycopg.connect(stack.database_url) as stuck:
+        stuck.execute("select paddock.emit(%s, 'scope.stuck', null, null, '{}')", [other.id])
+        tenant.scope()
+        cursor = feed(tenant, after="now")["next"]
+        scope = tenant.scope()
+        assert [event["scope_id"] for event in feed(tenant, after=cursor)["items"]] == [scope.id]
+        stuck.rollback()
+
+
+def test_a_cursor_that_a_restore_has_undone_is_refused(stack, tenant):
+    tenant.scope()
+    kept = feed(tenant)["next"]
+    [backup] = stack.sql("select last_batch from paddock.feeds where tenant_id = %s", tenant.id)
+    tenant.scope()
+    undone = feed(tenant, after=kept)["next"]
+    for statement in [
+        "delete from paddock.events where batch > %s and tenant_id = %s",
+        "update paddock.feeds set last_batch = %s where tenant_id = %s",
+    ]:
+        stack.sql(statement, backup["last_batch"], tenant.id)
+    problem(tenant.get("/v1/events", params={"after": undone}), 409, "conflict")
+    later = tenant.scope()
+    assert [event["scope_id"] for event in feed(tenant, after=kept)["items"]] == [later.id]
+    problem(tenant.get("/v1/events", params={"after": undone}), 409, "conflict")
 
 
 def test_a_reader_that_follows_its_cursor_sees_each_racing_change_once(tenant):
@@ -93,6 +118,60 @@ def test_offboarding_a_subject_leaves_only_the_audit_rows(stack, tenant):
     assert tenant.scope(subject="alice", memories=True).sh("ls /memories") == ""
 
 
+def test_offboarding_ends_access_before_the_background_work_is_done(stack, tenant):
+    def listed(what):
+        return [item["id"] for item in expect(tenant.get(f"/v1/{what}?subject=alice"))["items"]]
+
+    first = tenant.scope(subject="alice")
+    stack.sql(bulk.MORE_OF_A_SUBJECT, 150, first.id)
+    old, parked = tenant.scope(subject="alice", thread_id="t", memories=True), tenant.scope(subject="alice")
+    running = old.run("echo old >/memories/m; sleep 600", background=True)
+    snapshot = expect(parked.post("/snapshots", json={}))
+    fork = tenant.scope(from_snapshot=snapshot["id"])
+    key, others = tenant.with_key(role="agent", subject="alice"), tenant.scope()
+
+    with stack.sweep_held():
+        expect(tenant.delete("/v1/subjects/alice"), 204)
+        assert stack.sql("select state from paddock.scopes where id = %s", old.id) == [{"state": "active"}]
+        problem(key.get("/v1/scopes"), 401, "unauthenticated")
+        assert listed("scopes") == listed("keys") == listed("snapshots") == []
+        for answer in [
+            old.get(),
+            old.post("/commands", json={"command": "true"}),
+            others.post("/merge", json={"from_scope": fork.id}),
+            tenant.post("/v1/keys", json={"role": "agent", "scope_id": old.id}),
+        ]:
+            problem(answer, 410, "scope_deleted")
+        for answer in [
+            tenant.get(f"/v1/commands/{running['id']}"),
+            tenant.get(f"/v1/keys/{key.key_id}"),
+            tenant.post("/v1/scopes", json={"thread_id": "fork", "from_snapshot": snapshot["id"]}),
+        ]:
+            problem(answer, 404, "not_found")
+        eventually(
+            lambda: stack.sql("select finished_at from paddock.commands where id = %s", running["id"])[0][
+                "finished_at"
+            ]
+        )
+
+        # Somebody of the same name starts afresh, and keeps what they make.
+        returned = tenant.with_key(role="agent", subject="alice")
+        new = returned.scope(thread_id="t", memories=True)
+        assert new.id != old.id and new.sh("ls /memories") == ""
+        kept = expect(new.post("/snapshots", json={}))
+
+    eventually(lambda: not stack.sql("select 1 from paddock.offboardings where tenant_id = %s", tenant.id))
+    assert stack.sql(
+        """select array(select id::text from paddock.scopes where tenant_id = t and subject = s and deleted_at is null) as scopes,
+                  array(select id::text from paddock.keys where tenant_id = t and subject = s) as keys,
+                  array(select id::text from paddock.snapshots where tenant_id = t) as snapshots,
+                  (select scopes from paddock.usage where tenant_id = t) as counted
+           from (values (%s::uuid, 'alice')) as given (t, s)""",
+        tenant.id,
+    ) == [{"scopes": [new.id], "keys": [returned.key_id], "snapshots": [kept["id"]], "counted": 2}]
+    problem(key.get("/v1/scopes"), 401, "unauthenticated")
+
+
 def test_deleting_a_tenant_removes_all_that_it_stored(stack, tenant, operator):
     scope = tenant.scope(subject="alice", memories=True)
     scope.sh("echo hello > file; cat file", headers={"Idempotency-Key": "k"})
@@ -128,7 +207,7 @@ def test_two_servers_prune_by_the_stated_settings(new_stack):
     scope = tenant.scope()
     with stack.second_server(*flags):
         command = scope.run("echo brief", headers={"Idempotency-Key": "k"})
-        tables = "command_events", "events", "idempotency"
+        tables = "command_events", "new_events", "events", "idempotency"
         counts = " union ".join(f"select 1 from paddock.{table}" for table in tables)
         eventually(lambda: not stack.sql(counts))
     record = scope.wait(command)

@@ -33,8 +33,52 @@ with made as (
     select tenant_id, id, subject, id, 'sandbox:execute', 'command_create', '', 'allow', ''
     from made, generate_series(1, 2)
 ), events as (
-    insert into paddock.events (tenant_id, type, scope_id, subject, data)
-    select tenant_id, 'scope.created', id, subject, '{}' from made
+    insert into paddock.events (tenant_id, batch, id, xid, type, scope_id, subject, data)
+    select tenant_id, 1, seq, pg_current_xact_id(), 'scope.created', id, subject, '{}' from made
+)
+update paddock.usage set scopes = scopes + (select count(*) from made)
+where tenant_id = (select tenant_id from made limit 1)
+"""
+# What else each of those scopes has, for the tests of plans. Its snapshot has one pack, of ten blobs.
+BELONGINGS = """
+with made as (
+    select * from paddock.scopes s where thread_id like 'bulk-%' and not exists (select from paddock.trees where id = s.id)
+), subjects as (
+    insert into paddock.subjects (tenant_id, name) select tenant_id, subject from made on conflict do nothing
+), keys as (
+    insert into paddock.keys (tenant_id, id, hash, role, subject, scope_id)
+    select tenant_id, id, uuid_send(id), 'agent', subject, id from made
+), leases as (
+    insert into paddock.leases select tenant_id, id, primary_owner_id, '', now() + '1 day' from made
+), grants as (
+    insert into paddock.grants (tenant_id, id, scope_id, approval_id, host, port)
+    select a.tenant_id, made.id, made.id, a.id, host, port from made join paddock.approvals a on a.scope_id = made.id
+), packs as (
+    insert into paddock.packs (tenant_id, id, stored) select tenant_id, id, true from made
+), blobs as (
+    insert into paddock.blobs
+    select tenant_id, id, n, 1, sha256((thread_id || ' ' || n)::bytea) from made, generate_series(0, 9) as n
+), trees as (
+    insert into paddock.trees (tenant_id, id, root, pages, counts)
+    select tenant_id, id, '/workspace', sha256((thread_id || ' 0')::bytea), '{9}' from made
+), pins as (
+    insert into paddock.pins select tenant_id, id, id, '{0,1,2,3,4,5,6,7,8,9}' from made
+), holds as (
+    insert into paddock.holds select tenant_id, primary_owner_id, id from made
+), merges as (
+    insert into paddock.merge_bases (tenant_id, scope_id, fork_id, tree_id, job_seq) select tenant_id, id, id, id, 0 from made
+)
+insert into paddock.snapshots (tenant_id, id, scope_id, subject, tree_id, config, record)
+select tenant_id, primary_owner_id, id, subject, id, '{"limits": {}}', '{"bytes": 0, "entries": 9}' from made
+"""
+# So many more scopes like the one given, each with a key.
+MORE_OF_A_SUBJECT = """
+with made as (
+    insert into paddock.scopes (tenant_id, thread_id, subject, image_id, profile, limits, network, idle_seconds)
+    select tenant_id, gen_random_uuid(), subject, image_id, profile, limits || '{"disk_mb": 0}', network, 600
+    from paddock.scopes, generate_series(1, %s) where id = %s returning *
+), keys as (
+    insert into paddock.keys (tenant_id, hash, role, subject, scope_id) select tenant_id, uuid_send(id), 'agent', subject, id from made
 )
 update paddock.usage set scopes = scopes + (select count(*) from made)
 where tenant_id = (select tenant_id from made limit 1)

@@ -10,6 +10,7 @@ import uuid
 from pathlib import Path
 
 import httpx
+import psycopg
 
 from .client import Client, Tenant, expect
 from .leftovers import Footprint
@@ -108,6 +109,13 @@ class Stack:
     def sql(self, query, *values):
         """As the database's administrator."""
         return sql(self.database_url, query, *values)
+
+    @contextlib.contextmanager
+    def sweep_held(self):
+        """No server sweeps for the length of a `with` block."""
+        with psycopg.connect(self.database_url) as holder:
+            holder.execute("select paddock.take_turn(%s, 'sweep')", [uuid.UUID(int=0)])
+            yield
 
     def cli(self, *args, key=None, env=None, **options):
         """Runs `paddock` with this stack's env file, and gives the CompletedProcess."""
