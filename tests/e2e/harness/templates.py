@@ -13,17 +13,13 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .programs import BUILD
-
 
 @functools.cache
 def _folder():
     if not (shared := os.environ.get("PADDOCK_TEMPLATES")):
         shared = tempfile.mkdtemp(prefix="paddock-templates-")
         atexit.register(shutil.rmtree, shared)
-    folder = Path(shared, BUILD.name)
-    folder.mkdir(exist_ok=True)
-    return folder
+    return Path(shared)
 
 
 def template(name, make):
