@@ -968,6 +968,7 @@ paths:
         - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
         - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: append, in: query, schema: {type: boolean}}
+        - {name: text, in: query, description: "The body is UTF-8 text, which is appended to a UTF-16 or UTF-32 file in that encoding", schema: {type: boolean}}
         - {name: mode, in: query, schema: {$ref: "#/components/schemas/Mode"}}
       requestBody:
         content:
@@ -1116,6 +1117,7 @@ paths:
     post:
       operationId: file_edit
       summary: Replace text atomically
+      description: The file keeps its encoding, byte-order mark and line ends. A binary file is 409 `binary_file`.
       parameters:
         - $ref: "#/components/parameters/scope"
         - $ref: "#/components/parameters/owner"
@@ -1955,7 +1957,12 @@ components:
       required: [content, encoding, total_lines, next_offset]
       properties:
         content: {type: string}
-        encoding: {type: string, enum: [utf-8, base64]}
+        encoding: {type: string, enum: [utf-8, base64], description: That of `content`}
+        file_encoding:
+          type: string
+          enum: [utf-16le, utf-16be, utf-32le, utf-32be, latin-1]
+          description: What the text was decoded from; absent for UTF-8. `latin-1` says that a line of this page was not UTF-8
+        malformed: {type: boolean, description: "Some bytes of the file are not valid in the encoding of its mark, and show as U+FFFD"}
         total_lines: {type: [integer, "null"]}
         next_offset: {type: [integer, "null"]}
         truncated: {type: boolean}

@@ -33,6 +33,7 @@ static const struct {
     {"not_a_directory", 409},
     {"string_not_found", 409},
     {"multiple_occurrences", 409},
+    {"binary_file", 409},
     {"scope_deleted", 410},
     {"revision_mismatch", 412},
     {"too_large", 413},

@@ -104,6 +104,11 @@ def test_shell_on_a_terminal(cli):
     assert "needs a terminal" in cli.refusal("shell", code=125)
 
 
+def test_grep_finds_text_in_utf16(cli):
+    cli.run("run", "cat >wide", input="one\r\ncafé\r\n".encode("utf-16"))
+    assert cli.text("grep", "é$") == "/workspace/wide:2:café\n"
+
+
 def test_snapshots_under_required_isolation(cli):
     cli.run("tenant", "set", "--isolation", "required")
     cli.run("run", "echo old >note")

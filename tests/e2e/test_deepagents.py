@@ -244,3 +244,14 @@ def test_glob_grep_and_delete(backend):
     ]
     assert backend.delete("/workspace/src").path == "/workspace/src"
     assert "file_not_found" in backend.delete("/workspace/src").error
+
+
+def test_files_in_other_encodings(backend):
+    wide, old, binary = (f"/workspace/{name}.txt" for name in ("wide", "old", "binary"))
+    backend.upload_files([(wide, "n = 3\n".encode("utf-16")), (old, b"caf\xe9\n"), (binary, b"3\0")])
+    assert backend.edit(wide, "3", "10").occurrences == 1
+    assert backend.read(wide).file_data["content"] == "n = 10"
+    assert [match["path"] for match in backend.grep("= 10").matches] == [wide]
+    first, *_, note = backend.read(old).file_data["content"].split("\n")
+    assert first == "café" and "Latin-1" in note
+    assert "binary_file" in backend.edit(binary, "3", "10").error

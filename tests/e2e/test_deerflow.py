@@ -123,6 +123,16 @@ def test_commands_run_in_bash_if_the_image_has_it(start, debian):
     assert take(start(image=debian)).execute_command("shopt -q login_shell && echo {a,b}") == "a b\n"
 
 
+def test_a_file_that_is_read_and_written_back_keeps_its_encoding(start):
+    box, path = take(start()), f"{WORK}/wide.txt"
+    for encoding in "utf-8", "utf-16le", "utf-32be":
+        box.update_file(path, "\ufeffn = 3\r\n".encode(encoding))
+        box.write_file(path, box.read_file(path).replace("3", "10"))
+        box.write_file(path, "é", append=True)
+        assert box.download_file(path) == "\ufeffn = 10\r\né".encode(encoding)
+        assert box.read_file(path, 1, 1) == "n = 10"
+
+
 def test_files(start):
     box = take(start())
     box.write_file(f"{WORK}/src/a.py", "one\r\nNeedle\r\n")

@@ -4,11 +4,18 @@ import base64
 import random
 import re
 
-from harness import problem
+import pytest
+
+from harness import expect, problem
 
 BOM = b"\xef\xbb\xbf"
 FILE = "/workspace/file"
 MIB = 1 << 20
+WIDE = ["utf-16le", "utf-16be", "utf-32le", "utf-32be"]
+
+
+def marked(text, encoding):
+    return f"\ufeff{text}".encode(encoding, "surrogatepass")
 
 
 def on(scope, content, operation, **body):
@@ -23,13 +30,14 @@ def find(scope, operation, path="/workspace", **body):
 
 def test_read_gives_the_same_lines_however_they_were_saved(scope):
     text = "café\n\nend\n"
-    for saved in (
-        text.encode(),
-        BOM + text.encode(),
-        text.replace("\n", "\r\n").encode(),
-        text.encode("latin-1"),
+    for saved, remark in (
+        (text.encode(), {}),
+        (BOM + text.encode(), {}),
+        (text.replace("\n", "\r\n").encode(), {}),
+        (text.encode("latin-1"), {"file_encoding": "latin-1"}),
+        *((marked(text.replace("\n", "\r\n"), name), {"file_encoding": name}) for name in WIDE),
     ):
-        assert on(scope, saved, "read").json() == {
+        assert on(scope, saved, "read").json() == remark | {
             "content": text,
             "encoding": "utf-8",
             "total_lines": 3,
@@ -77,7 +85,11 @@ def test_an_edit_changes_only_what_was_matched(scope):
         (b"caf\xe9\r\nth\xe9\r\n", "café\n", "crème\n", b"cr\xe8me\r\nth\xe9\r\n"),
         (b"caf\xe9 x", "x", "é", b"caf\xe9 \xe9"),
         ("é x\n".encode() + b"\xff\n", "x", "€", "é €\n".encode() + b"\xff\n"),
-        (b"a\0b\r\n", "\0", "\n", b"a\nb\r\n"),
+        ("é\n".encode() + b"\xe8 x\n", "x", "à", "é\n".encode() + b"\xe8 \xe0\n"),
+        ("é\n".encode() + b"x\n\xe8\n", "x\nè", "à\nè", "é\n".encode() + b"\xe0\n\xe8\n"),
+        ("é\n".encode() + b"\xc3 \n", "Ã", "A", "é\n".encode() + b"A \n"),
+        (BOM + b"\xff x", "x", "€", BOM + b"\xff " + "€".encode()),
+        (b"x" * 8192 + b"\0b\r\n", "\0", "\n", b"x" * 8192 + b"\r\nb\r\n"),
         (long + b"a" + long, "a", "y" * 200_000, long + b"y" * 200_000 + long),
     ]:
         assert on(scope, before, "edit", old=old, new=new).json() == {"occurrences": 1}, before[:20]
@@ -94,6 +106,57 @@ def test_an_edit_changes_only_what_was_matched(scope):
         assert scope.get("/files", params={"path": FILE}).content == b"a a \xe9"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", *WIDE])
+def test_a_file_with_a_mark_is_text_in_that_encoding(scope, encoding):
+    def saved():
+        return scope.get("/files", params={"path": FILE}).content
+
+    # In UTF-16, U+0A33 holds the bytes of "3" and of a line end.
+    before = marked("n = 3\r\n\u0a33 😀\r\nend", encoding)
+    for old, new, after in [
+        ("3", "10", "n = 10\r\n\u0a33 😀\r\nend"),
+        ("n = ", "", "3\r\n\u0a33 😀\r\nend"),
+        ("😀\nend", "é\n𝄞\n", "n = 3\r\n\u0a33 é\r\n𝄞\r\n"),
+    ]:
+        assert on(scope, before, "edit", old=old, new=new).json() == {"occurrences": 1}
+        assert saved() == marked(after, encoding)
+    expect(scope.put("/files", params={"path": FILE, "append": True, "text": True}, content="😀 more"))
+    assert saved() == marked(f"{after}😀 more", encoding)
+    assert on(scope, marked("", encoding), "read").json()["total_lines"] == 0
+
+    # Characters of every size lie across the edges of the blocks in which a file is read.
+    text = "".join(f"{number} é€😀😀😀\n" for number in range(30_000))
+    assert on(scope, marked(text, encoding), "read", limit=30_000).json()["content"] == text
+    found = on(scope, marked(text, encoding), "grep", pattern=r"^29999 |^(?!\d+ é€😀{3}$)").json()["items"]
+    assert [(item["line"], item["text"]) for item in found] == [(30_000, "29999 é€😀😀😀")]
+
+    damaged = marked("a\ud800b\n", encoding) + b"\xc3"
+    page = on(scope, damaged, "read").json()
+    assert re.fullmatch("a\ufffd+b\n\ufffd", page["content"]) and page["malformed"]
+    expect(on(scope, damaged, "edit", old="b", new="é"))
+    assert saved() == marked("a\ud800é\n", encoding) + b"\xc3"
+
+
+def test_an_edit_that_would_garble_a_file_is_refused(scope):
+    for before, old, new, status, code in [
+        (b"\x89PNG\0 3", "3", "10", 409, "binary_file"),
+        ("n = 3".encode("utf-16le"), "3", "10", 409, "binary_file"),
+        (b"\xff\xfe3\0\0\0", "3", "10", 409, "binary_file"),
+        ("é\n".encode() + b"\xe8 x", "x", "€", 400, "invalid_request"),
+        ("é\n".encode() + b"\xe8", "\n", " ", 400, "invalid_request"),
+    ]:
+        problem(on(scope, before, "edit", old=old, new=new), status, code)
+        assert scope.get("/files", params={"path": FILE}).content == before
+
+
+def test_an_edit_replaces_what_a_read_shows_in_lines_of_either_encoding(scope):
+    mixed = "é\n".encode() + b"\xe9\n"
+    assert "file_encoding" not in on(scope, mixed, "read", limit=1).json()
+    assert on(scope, mixed, "read").json()["file_encoding"] == "latin-1"
+    assert on(scope, mixed, "edit", old="é", new="à", replace_all=True).json() == {"occurrences": 2}
+    assert scope.get("/files", params={"path": FILE}).content == "à\n".encode() + b"\xe0\n"
+
+
 def test_grep_finds_the_same_lines_however_they_were_saved(scope):
     text = "café one\n\nCAFÉ two"
     for saved in (
@@ -101,6 +164,7 @@ def test_grep_finds_the_same_lines_however_they_were_saved(scope):
         BOM + text.encode(),
         text.replace("\n", "\r\n").encode(),
         text.encode("latin-1"),
+        *(marked(text, name) for name in WIDE),
     ):
         for search, expected in [
             ({"pattern": "^caf. one$"}, [1]),

@@ -42,6 +42,12 @@ async def use_every_tool(url, key):
         assert (await call("list_files", path="/workspace/src"))["items"][0]["path"] == path
         assert (await call("glob", path="/workspace", pattern="*.txt"))["items"][0]["path"] == path
         assert (await call("grep", path="/workspace", pattern="^th"))["items"][0]["line"] == 2
+        wide = "/workspace/wide.txt"
+        await call("run_command", command=r"printf '\377\3763\0\n\0' >wide.txt")
+        await call("edit_file", path=wide, old="3", new="10")
+        await call("write_file", path=wide, content="é\n", append=True)
+        page = await call("read_file", path=wide)
+        assert (page["content"], page["file_encoding"]) == ("10\né\n", "utf-16le")
         ran = await call("run_command", command="cat src/a.txt; exit 3")
         assert (ran["stdout"], ran["exit_code"]) == ("héllo\nthere\n", 3)
 

@@ -243,6 +243,18 @@ def test_a_cutover_is_waited_out_or_passed_by_its_holder(do, stack, tenant, box)
     assert do(box.files.write("/workspace/log", "x", append=True)).size == 1
 
 
+def test_text_in_other_encodings(do, box):
+    files, path = box.files, "/workspace/file"
+    do(files.write(path, "one\n".encode("utf-16")))
+    do(files.write(path, "é", append=True))
+    assert do(files.read_text(path)) == do(files.read_lines(path)).content == "one\né"
+    do(files.write(path, b"\xe9"))
+    assert do(files.read_lines(path)).file_encoding == "latin-1"
+    do(files.write(path, b"a\0"))
+    with pytest.raises(errors.BinaryFile):
+        do(files.edit(path, "a", "b"))
+
+
 def test_files(do, box):
     files, name = box.files, "/workspace/a b/c+d&e=%41#?é.txt"
     assert do(files.write(name, "one\r\ntwo\r\n", mode=0o600)).mode == 0o600

@@ -38,6 +38,7 @@ _EDIT_WORDS = {
     "string_not_found": "String not found",
     "multiple_occurrences": "String appears multiple times",
 }
+_LATIN1_NOTE = "\n\n[Not part of the file: some of these lines are not UTF-8, and are shown as Latin-1.]"
 
 # Commands are waited for here: a few long ones would fill the event loop's own small pool.
 _COMMAND_THREADS = ThreadPoolExecutor(1024, "paddock-execute")
@@ -302,11 +303,9 @@ def _page(path: str, lines: Lines, offset: int) -> protocol.ReadResult:
     if cut:
         text = text[: MAX_OUTPUT_BYTES - len(TRUNCATION_MSG)].rsplit(b"\n", 1)[0]
     end = offset + text.count(b"\n") + 1
+    notes = (TRUNCATION_MSG if cut else "") + (_LATIN1_NOTE if lines.file_encoding == "latin-1" else "")
     return protocol.ReadResult(
-        file_data={
-            "content": text.decode(errors="ignore") + (TRUNCATION_MSG if cut else ""),
-            "encoding": "utf-8",
-        },
+        file_data={"content": text.decode(errors="ignore") + notes, "encoding": "utf-8"},
         total_lines=lines.total_lines,
         start_line=offset + 1,
         end_line=end,

@@ -184,6 +184,10 @@ class MultipleOccurrences(FileError):
     code = "multiple_occurrences"
 
 
+class BinaryFile(FileError):
+    code = "binary_file"
+
+
 class DiskFull(FileError, OSError):
     code = "disk_full"
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import httpx
 
-from . import errors
+from . import _text, errors
 from ._operation import Mode, Resource, iteration, operation
 from ._session import HOLD_SECONDS, Call, Retries, Session, passing, present
 from ._transport import Content
@@ -42,8 +42,13 @@ class Files(Resource[Mode]):
     async def write(
         self, path: str, content: Content, *, append: bool = False, mode: int | None = None
     ) -> FileInfo:
-        """Writes atomically and makes the parents. A file object or an iterable is streamed."""
+        """Writes atomically and makes the parents. A file object or an iterable is streamed.
+
+        A `str` is written as UTF-8, but appended to a UTF-16 or UTF-32 file in that encoding.
+        """
         query = {"path": path, "append": append, "mode": None if mode is None else f"{mode:04o}"}
+        if append and isinstance(content, str):
+            query["text"] = True
         call = Call("PUT", self._path, query, content=content, safe=not append)
         return FileInfo.parse(await self._session.json(call))
 
@@ -54,9 +59,12 @@ class Files(Resource[Mode]):
         return body
 
     @operation
-    async def read_text(self, path: str, *, encoding: str = "utf-8", max_bytes: int | None = None) -> str:
+    async def read_text(self, path: str, *, encoding: str | None = None, max_bytes: int | None = None) -> str:
+        """The whole file: by default as UTF-16 or UTF-32 if it has such a mark, and otherwise as UTF-8."""
         _, body = await self._session.fetch(Call("GET", self._path, {"path": path}), max_bytes)
-        return body.decode(encoding)
+        if encoding is None and (wide := _text.wide_encoding(body)):
+            return body.decode(wide).removeprefix(_text.MARK)
+        return body.decode(encoding or "utf-8")
 
     @operation
     async def read_lines(self, path: str, *, offset: int = 0, limit: int = 2000) -> Lines:

@@ -230,6 +230,10 @@ class Lines(Record):
     total_lines: int | None
     next_offset: int | None
     truncated: bool
+    # What the text was decoded from, unless that is UTF-8. "latin-1" is a guess.
+    file_encoding: str | None = None
+    # Whether some bytes of the file are invalid in the encoding of its mark, and show as U+FFFD.
+    malformed: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,7 @@ static void run_write(struct call *call)
     evbuffer_add(data, json_string_value(content), json_string_length(content));
     json_object_set(run->params, "path", path);
     json_object_set(run->params, "append", append);
+    json_object_set(run->params, "text", json_true());
     call_sub(call, run->tool->operation, json_copy(run->params), NULL, data, &sink);
     evbuffer_free(data);
 }

@@ -189,7 +189,7 @@ static bool names_its_paths(const json_t *request)
 json_t *helper_start(struct call *call, const struct helper_script *script)
 {
     static const struct admission_steps steps = {.on_admitted = on_admitted};
-    static const char *const query[] = {"path", "path_base64", "recursive", "append", "gzip", "user"};
+    static const char *const query[] = {"path", "path_base64", "recursive", "append", "text", "gzip", "user"};
     struct helper *helper = CALL_CONTEXT_NEW(call, struct helper, clear);
     *helper = (struct helper){.script = script,
                               .request = json_copy(call->body),

@@ -30,6 +30,8 @@ static const struct shape match[] = {
 
 static const struct shape page[] = {
     {"encoding", JSON_STRING, SHAPE_REQUIRED},
+    {"file_encoding", JSON_STRING, SHAPE_OPTIONAL},
+    {"malformed", JSON_TRUE, SHAPE_OPTIONAL},
     {"total_lines", JSON_INTEGER, SHAPE_REQUIRED},
     {"next_offset", JSON_INTEGER, SHAPE_NULLABLE},
     {"truncated", JSON_TRUE, SHAPE_REQUIRED},

@@ -1,6 +1,7 @@
 /* Reads a page of a file's lines, in bounded memory however large the file or its lines. */
 #include "worker/guest/files/operations.h"
 #include "worker/guest/files/path.h"
+#include "worker/guest/files/reader.h"
 #include "worker/guest/files/text.h"
 #include "worker/guest/files/wire.h"
 
@@ -53,13 +54,16 @@ static void feed(struct page *page, const char *block, size_t size)
     page->line += (json_int_t)text_count_newlines(block, end - block);
 }
 
-static json_t *send_page(struct page *page)
+static json_t *send_page(struct page *page, const struct reader *reader)
 {
     json_int_t total = page->line + page->inside_line;
     size_t size = text_to_lf(page->text, page->size);
+    const char *saved_as = (text_is_utf8(page->text, size) ? reader->encoding : &encoding_latin1)->name;
     AUTO_FREE char *content = text_to_utf8(page->text, &size);
     wire_send_bytes(content, size);
-    return json_pack("{s:s,s:I,s:o,s:b}", "encoding", "utf-8", "total_lines", total, "next_offset",
+    return json_pack("{s:s,s:s*,s:o*,s:I,s:o,s:b}", "encoding", "utf-8", "file_encoding",
+                     strcmp(saved_as, "utf-8") ? saved_as : NULL, "malformed",
+                     reader->malformed ? json_true() : NULL, "total_lines", total, "next_offset",
                      page->end < total ? json_integer(page->end) : json_null(), "truncated", page->truncated);
 }
 
@@ -92,19 +96,18 @@ json_t *lines_read(const json_t *request, const char *path, struct error *err)
     if (__builtin_add_overflow(
             page.first, json_get(request, "limit") ? json_int(request, "limit") : LIMIT_DEFAULT, &page.end))
         page.end = LLONG_MAX;
-    ssize_t got = file_read_all(file, block, BLOCK_SIZE);
-    if (got > 0 && text_is_binary(block, got)) {
+    AUTO_READER struct reader reader = {.file = file};
+    ssize_t got = reader_next(&reader, block, BLOCK_SIZE);
+    if (got > 0 && !reader.encoding) {
         keep(&page, block, got);
         return send_binary(&page, file, path, err);
     }
-    for (size_t skip = got > 0 ? text_mark_size(block, got) : 0; got > 0 && !wire_stopped(); skip = 0) {
-        feed(&page, block + skip, got - skip);
-        got = file_read_all(file, block, BLOCK_SIZE);
-    }
+    for (; got > 0 && !wire_stopped(); got = reader_next(&reader, block, BLOCK_SIZE))
+        feed(&page, block, got);
     if (got < 0)
         path_fail(err, "read", path);
     else if (got > 0)
         fail(err, "too_large", "%.400s is too large to count its lines in time. Download a range of it.",
              path);
-    return got ? NULL : send_page(&page);
+    return got ? NULL : send_page(&page, &reader);
 }

@@ -2,10 +2,10 @@
  * hit is then tried against its line alone, so the answers are those of a search line by line. */
 #include "worker/guest/files/scan.h"
 
+#include "worker/guest/files/reader.h"
 #include "worker/guest/files/text.h"
 #include "worker/guest/files/wire.h"
 
-#include "paddock/base/file.h"
 #include "paddock/base/memory.h"
 
 #include <pcre2.h>
@@ -191,9 +191,7 @@ static enum scan_result search_block(struct scan *scan, const char *at, size_t s
 
 static enum scan_result search_bytes(struct scan *scan, size_t size, bool last, struct error *err)
 {
-    size_t mark = scan->line == 1 ? text_mark_size(scan->buffer, size) : 0;
-    const char *block = scan->buffer + mark;
-    size -= mark;
+    const char *block = scan->buffer;
     AUTO_FREE char *converted =
         scan->by_character && !text_is_utf8(block, size) ? text_to_utf8(block, &size) : NULL;
     return search_block(scan, converted ? converted : block, size, last, err);
@@ -201,6 +199,7 @@ static enum scan_result search_bytes(struct scan *scan, size_t size, bool last, 
 
 enum scan_result scan_file(struct scan *scan, int file, scan_found *found, void *arg, struct error *err)
 {
+    AUTO_READER struct reader reader = {.file = file};
     scan->found = found;
     scan->arg = arg;
     scan->line = 1;
@@ -209,12 +208,12 @@ enum scan_result scan_file(struct scan *scan, int file, scan_found *found, void 
             return SCAN_CUT;
         if (held + BLOCK_SIZE > scan->room)
             scan->buffer = must(realloc(scan->buffer, scan->room *= 2));
-        ssize_t got = file_read_all(file, scan->buffer + held, BLOCK_SIZE);
+        ssize_t got = reader_next(&reader, scan->buffer + held, BLOCK_SIZE);
         if (got < 0)
             return SCAN_UNREADABLE;
-        if (scan->line == 1 && !held && text_is_binary(scan->buffer, got))
+        if (!reader.encoding)
             return SCAN_DONE;
-        if ((size_t)got < BLOCK_SIZE)
+        if (reader.ended)
             return search_bytes(scan, held + got, true, err);
         const char *newline = memrchr(scan->buffer + held, '\n', got);
         size_t whole = newline ? newline + 1 - scan->buffer : 0;

@@ -10,16 +10,6 @@
 /* Inner loops of this fixed length are ones that the compiler turns into vector instructions. */
 #define STRIDE 64
 
-bool text_is_binary(const char *text, size_t size)
-{
-    return memchr(text, '\0', size < TEXT_SNIFF_SIZE ? size : TEXT_SNIFF_SIZE);
-}
-
-size_t text_mark_size(const char *text, size_t size)
-{
-    return size >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
-}
-
 static bool stride_is_ascii(const uint8_t *bytes)
 {
     uint8_t bits = 0;
@@ -89,19 +79,4 @@ size_t text_to_lf(char *text, size_t size)
         if (text[at] != '\r' || at + 1 == size || text[at + 1] != '\n')
             text[used++] = text[at];
     return used;
-}
-
-bool text_to_latin1(char *text, size_t *size)
-{
-    size_t used = 0;
-    for (size_t at = 0; at < *size; at++)
-        if ((uint8_t)text[at] > 0xc3)
-            return false;
-    for (size_t at = 0; at < *size;) {
-        ucs4_t character;
-        at += u8_mbtouc(&character, (uint8_t *)text + at, *size - at);
-        text[used++] = (char)character;
-    }
-    *size = used;
-    return true;
 }

@@ -1,4 +1,5 @@
 /* Downloads and uploads of one file. */
+#include "worker/guest/files/encoding.h"
 #include "worker/guest/files/entry.h"
 #include "worker/guest/files/operations.h"
 #include "worker/guest/files/path.h"
@@ -16,6 +17,7 @@
 
 #define BLOCK_SIZE (256 * KIB)
 #define WRITEBACK_SIZE (8 * MIB)
+#define RECODED_SIZE_MAX (16 * MIB)
 
 /* The kernel's own files claim to be empty or, in /sys, a page long. */
 static bool is_generated(int file, off_t size)
@@ -80,15 +82,50 @@ static int receive_into(int file, const char *path, struct error *err)
     return (int)got;
 }
 
+/* NULL unless the file is text in UTF-16 or UTF-32. */
+static const struct encoding *wide_encoding_of(const char *path)
+{
+    char start[ENCODING_SNIFF_SIZE];
+    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    ssize_t got = file < 0 ? -1 : file_read_all(file, start, sizeof start);
+    const struct encoding *encoding = got < 0 ? NULL : encoding_detect(start, got);
+    return encoding && encoding->unit > 1 ? encoding : NULL;
+}
+
+/* Rewrites a draft of UTF-8 text in the encoding of the file to which it will be appended. */
+static int recode_draft(struct save *save, struct error *err)
+{
+    if (save_lock(save, err))
+        return -1;
+    const struct encoding *encoding = wide_encoding_of(save->path);
+    if (!encoding)
+        return 0;
+    int draft = save->draft.fd;
+    AUTO_FREE char *text = must(malloc(RECODED_SIZE_MAX + 1));
+    ssize_t size = lseek(draft, 0, SEEK_SET) ? -1 : file_read_all(draft, text, RECODED_SIZE_MAX + 1);
+    if (size > (ssize_t)RECODED_SIZE_MAX)
+        return fail(err, "too_large", "%.400s is in %s. Append at most 16 MiB of text to it at a time.",
+                    save->path, encoding->name);
+    FILE *out = size < 0 || lseek(draft, 0, SEEK_SET) || ftruncate(draft, 0)
+                    ? NULL
+                    : fdopen(fcntl(draft, F_DUPFD_CLOEXEC, 0), "w");
+    if (!out)
+        return path_fail(err, "append to", save->path);
+    bool failed = !encoding_write(encoding, text, size, out) || ferror(out);
+    return fclose(out) || failed ? path_fail(err, "append to", save->path) : 0;
+}
+
 json_t *transfer_upload(const json_t *request, const char *path, struct error *err)
 {
     AUTO_SAVE struct save save = SAVE_NONE;
     int mode = json_get(request, "mode") ? (int)json_int(request, "mode") & 07777 : -1;
+    bool append = json_flag(request, "append");
     if (save_open(&save, path, err))
         return NULL;
     wire_begin();
     if (receive_into(save.draft.fd, path, err) ||
-        (json_flag(request, "append") ? save_append : save_replace)(&save, mode, err))
+        (append && json_flag(request, "text") && recode_draft(&save, err)) ||
+        (append ? save_append : save_replace)(&save, mode, err))
         return NULL;
     return entry_of(path, err);
 }

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .. import _outcome, errors
+from .. import _outcome, _text, errors
 from .._transport import Sync
 from ..models import CommandOptions
 from ..scope import Scope
@@ -64,8 +64,9 @@ class Sandbox:
     def read_file(self, path: str, start_line: int | None = None, end_line: int | None = None) -> str:
         with self._watched():
             if start_line is None and end_line is None:
-                # Exact, since DeerFlow's str_replace writes back what it read.
-                return self.scope.files.read_text(self._real(path), max_bytes=MAX_FILE_BYTES)
+                # With its mark and its line ends, since DeerFlow's str_replace writes back what it read.
+                content = self.scope.files.read_bytes(self._real(path), max_bytes=MAX_FILE_BYTES)
+                return content.decode(_text.wide_encoding(content) or "utf-8")
             offset = max(start_line or 1, 1) - 1
             limit = (2**31 - 1 if end_line is None else min(end_line, 2**31 - 1)) - offset
             if limit <= 0:
@@ -77,7 +78,10 @@ class Sandbox:
 
     def write_file(self, path: str, content: str, append: bool = False) -> None:
         with self._watched():
-            self.scope.files.write(self._real(path), content, append=append)
+            if append or not content.startswith(_text.MARK):
+                self.scope.files.write(self._real(path), content, append=append)
+            else:
+                self.scope.files.write(self._real(path), content.encode(self._marked_encoding(path)))
 
     def update_file(self, path: str, content: bytes) -> None:
         with self._watched():
@@ -159,6 +163,14 @@ class Sandbox:
         except (errors.ScopeDeleted, errors.NotFound, errors.StaleOwner):
             self._on_gone()
             raise
+
+    def _marked_encoding(self, path: str) -> str:
+        """What a file's byte-order mark says; UTF-8 if there is no such file or mark."""
+        try:
+            encoding = self.scope.files.read_lines(self._real(path), limit=1).file_encoding
+        except (errors.FileError, errors.TooLarge):
+            return "utf-8"
+        return encoding if encoding in _text.WIDE_ENCODINGS else "utf-8"
 
     def _bash(self) -> bool:
         if self._has_bash is None:
