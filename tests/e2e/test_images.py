@@ -9,6 +9,7 @@ import socket
 import subprocess
 import uuid
 
+import psycopg
 import pytest
 
 from command_line import Cli
@@ -164,6 +165,48 @@ def test_deleting_an_image_ends_its_fetch(operator, store):
         with silent.accept()[0]:
             assert operator.delete(f"/v1/images/{image['id']}").status_code == 204
             eventually(lambda: set(store.iterdir()) <= before)
+
+
+HOLD_SYNCS = """
+create function public.hold() returns trigger language plpgsql security definer
+as 'begin perform pg_advisory_xact_lock_shared(1); return null; end';
+create trigger hold before update of seen_at on paddock.workers execute function public.hold()
+"""
+
+
+def test_an_image_is_not_ready_while_a_sync_that_lacks_it_is_on_its_way(new_stack, layout, registry):
+    """That sync would take the image off the worker's list, and commands would be refused until the next one."""
+    stack = new_stack()
+    stack.sql(HOLD_SYNCS)
+    digest, store = layout.image(base())["digest"], stack.dir / "worker/images"
+    source = registry.push(layout, "overtaken")
+
+    def add(name, source):
+        path = (
+            "/v1/images/"
+            + stack.operator.post("/v1/images", json={"name": name, "source": source}).json()["id"]
+        )
+        return lambda: stack.operator.get(path).json()["state"]
+
+    with socket.create_server(("127.0.0.1", 0)) as silent, psycopg.connect(stack.database_url) as gate:
+        registry.process.send_signal(signal.SIGSTOP)
+        try:
+            state = add("app", source)
+            later = add("later", f"127.0.0.1:{silent.getsockname()[1]}/app@sha256:{'0' * 64}")
+            eventually(lambda: len(list(store.glob("draft-*"))) == 2)
+            gate.execute("select pg_advisory_xact_lock(1)")
+            eventually(
+                lambda: stack.sql("select 1 from pg_locks where locktype = 'advisory' and not granted")
+            )
+        finally:
+            registry.process.send_signal(signal.SIGCONT)
+        eventually((store / digest.removeprefix("sha256:")).exists)
+        # Reports arrive in order, so this failure comes after whatever was said about the first image.
+        silent.close()
+        eventually(lambda: later() == "failed")
+        assert state() == "pulling"
+    eventually(lambda: state() == "ready")
+    assert stack.tenant().scope(image="app").sh("id -u") == "0\n"
 
 
 def test_a_private_registry_and_a_worker_killed_while_fetching(new_stack, layout, tmp_path):

@@ -46,6 +46,7 @@ struct removal {
 };
 
 static char *folder;
+static bool list_in_flight; /* a sync has taken image_list(), and its answer has not come */
 static TAILQ_HEAD(, stored) images = TAILQ_HEAD_INITIALIZER(images);
 static TAILQ_HEAD(, order) orders = TAILQ_HEAD_INITIALIZER(orders);
 static TAILQ_HEAD(, removal) removals = TAILQ_HEAD_INITIALIZER(removals);
@@ -184,7 +185,10 @@ static void order_done(void *arg, const json_t *result, const struct error *err)
         log_error("fetch the image %s: %s", digest, err->detail);
     if (!access(order->draft, F_OK))
         discard(order->draft);
-    report(order, err ? "failed" : "ready", err ? err->detail : NULL);
+    /* A report could overtake a sync whose list lacks the image, and be undone by it. The next sync's list
+     * makes the image ready instead. */
+    if (err || !list_in_flight)
+        report(order, err ? "failed" : "ready", err ? err->detail : NULL);
 }
 
 static void order_free(struct order *order)
@@ -243,6 +247,7 @@ static void prune_orders(const json_t *wanted)
 void image_sync(const json_t *answer)
 {
     const json_t *wanted = json_get(answer, "images"), *keep = json_get(answer, "keep_images");
+    list_in_flight = false;
     prune_orders(wanted);
     for (size_t i = 0; i < json_array_size(wanted); i++)
         order_start(json_array_get(wanted, i));
@@ -289,6 +294,7 @@ void image_close(void)
 
 json_t *image_list(void)
 {
+    list_in_flight = true;
     json_t *digests = json_array();
     const struct stored *stored;
     TAILQ_FOREACH (stored, &images, link)

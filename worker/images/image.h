@@ -28,7 +28,7 @@ void image_close(void);
 /* Carries out `images` and `keep_images` of an answer to /internal/sync. Call it only after the images of
  * adopted sandboxes are held. */
 void image_sync(const json_t *answer);
-/* The digests of the images that are ready, as a new array. */
+/* The digests of the images that are ready, as a new array, for a sync that is about to be sent. */
 json_t *image_list(void);
 
 /* The image, or NULL if it is not ready here. It lasts until the next image_sync, unless held. */
