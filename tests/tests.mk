@@ -64,9 +64,11 @@ test-tools:
 	@deploy/setup.sh test
 
 # The programs that ship, failing on a warning. What another target has compiled since the last time is compiled again.
+# The archives and programs go too, since make does not miss an object while what was made from it is up to date.
 strict-programs: test-tools
 	@mkdir -p build/obj
-	@find build/obj -name '*.o' $(if $(wildcard build/obj/strict),-newer build/obj/strict) -delete
+	@find build/obj $(wildcard $(PROGRAMS)) -type f ! -name '*.d' \
+		$(if $(wildcard build/obj/strict),-newer build/obj/strict) -delete
 	@$(SUBMAKE) CFLAGS='$(CFLAGS) -Werror' programs
 	@touch build/obj/strict
 
