@@ -35,8 +35,8 @@ E2E_FILES := $(sort $(shell find tests/e2e -name 'test_*.py'))
 E2E_SLOW := $(filter tests/e2e/slow/%,$(E2E_FILES))
 E2E_CORE := $(patsubst %,tests/e2e/test_%.py,files sandbox commands)
 # prove gives the next job to whichever slot is free. The longest files go first, so that the short jobs fill the end.
-E2E_LONGEST := $(wildcard $(patsubst %,tests/e2e/test_%.py,approvals dev console deepagents sdk fleet database \
-	operations plans cli forks images admin snapshots))
+E2E_LONGEST := $(wildcard $(patsubst %,tests/e2e/test_%.py,console approvals sdk versions migrate dev forks tls \
+	operations proxy_tools disk_room deepagents fleet store plans snapshots records isolation images))
 E2E_JOBS := $(addprefix build/asan/,$(E2E_LONGEST) $(filter-out $(E2E_LONGEST) $(E2E_SLOW),$(E2E_FILES))) \
 	$(addprefix build/,$(E2E_CORE))
 # More than there are processors, since a test often waits for one of the product's timers.
