@@ -4,6 +4,7 @@
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/process.h"
+#include "worker/base/boot.h"
 #include "worker/base/job.h"
 #include "worker/base/settings.h"
 #include "worker/disks/holdings.h"
@@ -31,17 +32,6 @@
 static struct timer *timer; /* NULL once closed */
 static json_t *needs;       /* {asked, stale, used, alive}, while a tidying is under way */
 static struct job_queue removals = {.width = 1};
-
-/* A base's name includes the boot's id. So a base is never used after a crash of the host, and need not be
- * synced. */
-static const char *boot_id(void)
-{
-    static char id[ID_SIZE];
-    AUTO_CLOSE int fd = *id ? -1 : open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (!*id && (fd < 0 || file_read_all(fd, id, sizeof id - 1) < 0))
-        abort();
-    return id;
-}
 
 /* At most: each entry takes an inode and whole blocks, and chunks of zeros take none. */
 static off_t room_needed(const struct manifest *manifest)
