@@ -39,7 +39,7 @@ LAYERS = {
     ],
     "guest": ["worker/guest", "worker/guest/files"],
     "cli": ["cli", "cli/commands", "cli/admin", "cli/terminal", "cli/client"],
-    "common": ["common/manifest", "common/http", "common/protocol", "common/net", "common/base"],
+    "common": ["common/manifest common/skill", "common/http", "common/protocol", "common/net", "common/base"],
 }
 ROOTS = ("cli", "common", "include", "server", "worker")
 PUBLIC = "include/paddock/"
