@@ -1993,13 +1993,15 @@ components:
         path_base64: {type: string}
     Skill:
       type: object
-      required: [name, subject, enabled, digest, size, created_at]
+      required: [name, subject, enabled, digest, size, unpacked_size, error, created_at]
       properties:
         name: {type: string}
         subject: {type: [string, "null"]}
         enabled: {type: boolean}
         digest: {type: string}
-        size: {type: integer}
+        size: {type: integer, description: Of the tar}
+        unpacked_size: {type: [integer, "null"], description: What it takes of a worker's disk. Null just after an upgrade}
+        error: {type: [string, "null"], description: Why it does not unpack. No scope sees such a skill}
         created_at: {$ref: "#/components/schemas/Time"}
     Approval:
       type: object

@@ -117,3 +117,8 @@ create table paddock.offboardings (
     primary key (tenant_id, subject)
 );
 call paddock.isolate('paddock.offboardings');
+
+-- What a skill takes of a worker's disk. It is null until a server has measured it (api.skill_survey). If the tar turns
+-- out not to unpack, it is 0, `error` says why, and no sandbox is given the skill.
+alter table paddock.skills add column unpacked_size bigint check (unpacked_size >= 0), add column error text;
+create index on paddock.skills (seq) where unpacked_size is null;

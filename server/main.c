@@ -8,6 +8,7 @@
 #include "server/adapters/e2b/e2b.h"
 #include "server/api/commands/commands.h"
 #include "server/api/internal.h"
+#include "server/api/skill_survey.h"
 #include "server/base/offload.h"
 #include "server/call/contract.h"
 #include "server/call/counters.h"
@@ -132,6 +133,7 @@ static int start(struct error *err)
         drop_privileges(err))
         return -1;
     collector_open();
+    skill_survey_open();
     ingress_allow_origins(origins);
     commands_use_url(own_url ? own_url : http_server_url(server));
     log_fields("info", json_pack("{s:s}", "url", http_server_url(server)), "listening");
@@ -148,6 +150,7 @@ static void stop(void)
     timer_set(ending, 0);
     event_base_dispatch(loop);
     collector_close();
+    skill_survey_close();
     offload_close();
     store_close();
     database_close();

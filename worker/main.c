@@ -16,6 +16,7 @@
 #include "worker/runtime/container.h"
 #include "worker/runtime/probe.h"
 #include "worker/runtime/record.h"
+#include "worker/runtime/skill_cache.h"
 #include "worker/sandbox/channel.h"
 #include "worker/sandbox/command.h"
 #include "worker/sandbox/pool.h"
@@ -84,6 +85,7 @@ static int serve(struct error *err)
     servers_open();
     report_open();
     base_open();
+    skill_cache_open();
     loan_open();
     int result = supervisor_open(err);
     if (!result) {
@@ -99,6 +101,7 @@ static int serve(struct error *err)
     loan_close();
     job_close();
     base_close();
+    skill_cache_close();
     sync_close();
     report_close();
     servers_close();

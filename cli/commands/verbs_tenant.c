@@ -151,7 +151,7 @@ const struct resource_verb verbs_skill[] = {
             {"enabled", "?enabled", "BOOLEAN", "false keeps it from scopes"}),
      .run = copy_skill},
     {"list", "List skills", "GET", "/v1/skills", FIELDS(FIELD_OF_SUBJECT),
-     "name subject enabled size created_at"},
+     "name subject enabled size created_at unpacked_size error"},
     {"update", "Enable or disable a skill", "PATCH", "/v1/skills/{}",
      FIELDS(FIELD_NAME, SKILL_SUBJECT, {"enabled", "enabled", "BOOLEAN", "true or false", FIELD_JSON})},
     {"delete", "Remove a skill", "DELETE", "/v1/skills/{}", FIELDS(FIELD_NAME, SKILL_SUBJECT)},

@@ -79,8 +79,10 @@ static void answer_report(struct call *call, const struct result *result)
 
 static void answer_skill(struct call *call, const struct result *result)
 {
-    json_auto_t *body = json_pack("{s:o}", "tar", json_base64(result->data, result->size));
-    call_reply(call, 200, body);
+    struct evbuffer *out = call_stream(call, 200, "application/octet-stream", result->size);
+    if (out)
+        evbuffer_add(out, result->data, result->size);
+    call_end(call);
 }
 
 static const struct endpoint endpoints[] = {

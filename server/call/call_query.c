@@ -82,6 +82,16 @@ void call_query_as(struct call *call, const char *operation, json_t *params, cal
                  (struct pending){call, .next = next});
 }
 
+void call_query_ahead(struct call *call, const char *function, call_query_step *next)
+{
+    struct route route = *call->route;
+    route.function = function;
+    route.flags &= ~ROUTE_AUDIT;
+    send_request(&route, true, json_pack("{s:O}", "params", call->params), NULL,
+                 (struct pending){call, .next = next});
+    call->queries--;
+}
+
 void call_query_recheck(struct call *call, call_query_step *next)
 {
     send_request(call->route, false, json_pack("{s:O,s:b}", "params", call->params, "check_only", true), NULL,

@@ -14,5 +14,8 @@ void call_query(struct call *call, call_query_step *next);
 void call_query_with(struct call *call, json_t *body, const char *stamp, call_query_done *done, void *arg);
 /* As call_query, for another operation, which only reads, with these parameters. Takes `params`. */
 void call_query_as(struct call *call, const char *operation, json_t *params, call_query_step *next);
+/* Before costly work: does all that call_query would do before the route's SQL function, and then runs this
+ * one, without the body. Only a refusal is audited, and the next query still counts as the call's first. */
+void call_query_ahead(struct call *call, const char *function, call_query_step *next);
 /* Only authorizes the call afresh. */
 void call_query_recheck(struct call *call, call_query_step *next);

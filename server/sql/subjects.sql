@@ -149,7 +149,8 @@ begin
         select scope_id from paddock.sandboxes b where tenant_id = c.tenant_id and state = 'live'
             and whose = (select subject from paddock.scopes where tenant_id = c.tenant_id and id = b.scope_id)
         for no key update skip locked) as live;
-    with skills as (delete from paddock.skills where tenant_id = c.tenant_id and subject = whose returning size::bigint),
+    with skills as (delete from paddock.skills where tenant_id = c.tenant_id and subject = whose
+                    returning paddock.skill_charge(size, unpacked_size) as size),
          memories as (update paddock.memories set subject = null where tenant_id = c.tenant_id and subject = whose
                       returning size_mb::bigint * 1048576)
     select coalesce(sum(size), 0) into freed from (table skills union all table memories) as stored;

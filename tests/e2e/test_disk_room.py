@@ -12,6 +12,7 @@ import pytest
 import sandboxes
 from chaos.disk import Disk
 from harness import eventually, expect
+from skill_tars import entry, put_skill
 
 HOST_MB = 300
 MIB = 1 << 20
@@ -90,6 +91,18 @@ def test_the_writer_can_delete_and_go_on_at_once(stack, host, tenant):
     scope.sh(f"for i in 1 2 3 4; do rm big && yes $i | head -c {half * MIB} >big && sync big || exit; done")
     assert_whole(stack, host, scope)
     assert scope.sh("wc -c <big; tr -d '4\\n' <big | wc -c") == f"{half * MIB}\n0\n"
+
+
+def test_skills_take_a_tenants_room_but_small_ones_never_keep_it_out(stack, host, tenant):
+    scope = tenant.scope()
+    fill(scope, "big")
+    expect(scope.post("/stop"))
+    for name, size in ("small", 8 * MIB), ("large", 10 * MIB):
+        expect(put_skill(tenant, name, entry("zeros", bytes(size)), mode="w:gz"))
+    refused = scope.run("true")
+    assert refused["state"] == "failed" and "leave it out of the scope's skills" in refused["error"]
+    expect(scope.patch(json={"skills": ["small"]}))
+    assert scope.sh("rm big; wc -c </skills/small/zeros") == f"{8 * MIB}\n"
 
 
 def test_a_tenant_gains_nothing_by_more_scopes(stack, host, new_tenant):

@@ -15,6 +15,7 @@ import pytest
 
 import sandboxes
 from harness import BUILD, ROOT, eventually, expect, run
+from skill_tars import simple_skill
 
 PROFILES = ["standard", "strict"]
 NS_GET_OWNER_UID = 0xB704
@@ -229,6 +230,12 @@ def test_other_runtimes(new_stack, runtime):
     assert scope.run("(setsid sleep 600 &); sleep 600", timeout_seconds=0.5)["state"] == "timed_out"
     assert "sleep" not in scope.sh(["ps"])
     strict.sh("! touch /var/tmp/x && touch ~/x && test ! -e file")
+    for text in "first", "second":
+        simple_skill(tenant, "s", text)
+        assert scope.sh("cat /skills/s/SKILL.md; ! touch /skills/s/SKILL.md", user="root") == text
+        assert strict.get("/files", params={"path": "/skills/s/SKILL.md"}).text == text
+    expect(tenant.delete("/v1/skills/s"))
+    assert scope.sh("ls /skills; test ! -e /skills/s/SKILL.md") == ""
     expect(scope.post("/stop"))
     assert scope.sh("cat file") == "hello"
 

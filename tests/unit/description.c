@@ -99,6 +99,7 @@ int main(void)
         {"memories", "{'id': '../disks/x', 'size_mb': 16}"},
         {"skills", "[{'name': '..', 'digest': 'abc'}]"},
         {"skills", "[{'name': 'a/b', 'digest': 'abc'}]"},
+        {"skills", "[{'name': 'pdf', 'digest': '../abc'}]"},
         {"skills", "[{'name': 'pdf'}]"},
         {"network", "{}"},
     };

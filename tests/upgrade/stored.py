@@ -8,6 +8,7 @@ import subprocess
 import tarfile
 
 from harness import eventually, expect, sql
+from skill_tars import hard_link, tar_of
 from workspaces import changes, entries, fingerprint, fork, merge, patch, snap
 
 VARIABLES = {"TOKEN": "s3crét with 'quotes'\nand a second line", "EMPTY": ""}
@@ -164,6 +165,8 @@ class Stored:
         put_skill(self.acme, "review", "for all")
         put_skill(self.acme, "review", "for cleo", subject="cleo")
         put_skill(self.acme, "retired", "for nobody", enabled=False)
+        broken = tar_of(hard_link("twin", "nothing"))
+        expect(self.acme.put("/v1/skills/broken", params={"subject": "erin"}, content=broken))
         self.cleos = self.acme.scope(subject="cleo", memories=True)
         self.cleos.sh("echo prefers tea >/memories/taste")
         gone = self.acme.scope(subject="dave", memories=True)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import expect
+from harness import eventually, expect
 from stored import BLOB, DETAILS, VARIABLES, stop
 
 
@@ -64,6 +64,16 @@ def test_memories_that_outlived_their_scope_are_there(stored):
 def test_skills_run_and_a_subjects_own_hides_the_tenants(stored):
     assert stored.acme.scope().sh("/skills/review/run.sh") == "for all\n"
     assert stored.cleos.sh("/skills/review/run.sh") == "for cleo\n"
+
+
+def test_skills_are_measured_and_one_that_does_not_unpack_is_left_out(stored):
+    def measured():
+        skills = expect(stored.acme.get("/v1/skills"))["items"]
+        return all(skill["unpacked_size"] is not None for skill in skills) and skills
+
+    assert "review" in stored.acme.scope(subject="erin").sh("test ! -e /skills/broken && ls /skills")
+    for skill in eventually(measured):
+        assert "hard link" in skill["error"] if skill["name"] == "broken" else skill["unpacked_size"] > 8192
 
 
 def test_a_disabled_skill_stays_out_until_it_is_enabled(stored):

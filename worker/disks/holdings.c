@@ -83,6 +83,16 @@ off_t holdings_of(const char *tenant_id)
     return total ? total->bytes : 0;
 }
 
+off_t holdings_under(const char *prefix, const char *tenant_id)
+{
+    const struct holding *holding;
+    off_t bytes = 0;
+    TAILQ_FOREACH (holding, &folders, link)
+        if (!strcmp(holding->tenant_id, tenant_id) && !strncmp(holding->path, prefix, strlen(prefix)))
+            bytes += holding->bytes;
+    return bytes;
+}
+
 off_t holdings_unwritten(void)
 {
     return unwritten;

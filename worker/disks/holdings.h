@@ -13,6 +13,8 @@ void holdings_close(void);
 
 /* 0 for "", which stands for no tenant. */
 off_t holdings_of(const char *tenant_id);
+/* The part of that which is in folders whose path starts with `prefix`. */
+off_t holdings_under(const char *prefix, const char *tenant_id);
 /* The bytes of all folders that are still being filled. */
 off_t holdings_unwritten(void);
 

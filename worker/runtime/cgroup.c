@@ -89,6 +89,12 @@ int cgroup_verify(pid_t pid, const json_t *resources, struct error *err)
     return 0;
 }
 
+char *cgroup_processes(pid_t pid, struct error *err)
+{
+    AUTO_FREE char *path = locate(pid, "freezer", "cgroup.procs");
+    return file_load(path, err);
+}
+
 json_t *cgroup_oom_file(pid_t pid)
 {
     AUTO_FREE char *path = locate(pid, "memory", cgroup_is_v2() ? "memory.events" : "memory.oom_control");

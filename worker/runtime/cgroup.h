@@ -16,6 +16,8 @@ bool cgroup_counts_swap(void);
 bool cgroup_holds(pid_t pid, const char *name);
 /* Fails, naming the item, unless the process is under each limit of an OCI `resources` object. */
 MUST_CHECK int cgroup_verify(pid_t pid, const json_t *resources, struct error *err);
+/* The pids of the process's cgroup, one a line, to be freed; or NULL. */
+char *cgroup_processes(pid_t pid, struct error *err);
 /* The file that counts the cgroup's OOM kills, as a new string. */
 json_t *cgroup_oom_file(pid_t pid);
 /* That count, from the open file; 0 if it cannot be read. */

@@ -3,6 +3,7 @@
  *     record.json   the members of struct record
  *     socket/       holds the socket that the guest dials
  *     skills/       is the sandbox's /skills
+ *     held/         has a link for each skill, which keeps its copy (skill_cache.h)
  *
  * The folder is made before the container and removed after it. Nothing is synced: no container survives the
  * host. */

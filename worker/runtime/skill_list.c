@@ -17,6 +17,8 @@ static int parse_skill(const json_t *source, struct skill *skill, struct error *
         return -1;
     if (!*skill->name || strchr(skill->name, '/') || !strcmp(skill->name, ".") || !strcmp(skill->name, ".."))
         return fail(err, "internal", "a skill's name is not a file name");
+    if (strchr(skill->digest, '/'))
+        return fail(err, "internal", "a skill's digest is not a file name");
     return 0;
 }
 
@@ -39,14 +41,6 @@ struct skill_list skill_list_empty(void)
 {
     json_auto_t *source = json_array();
     return make(source);
-}
-
-struct skill_list skill_list_copy(const struct skill_list *list)
-{
-    struct skill_list copy = make(list->source);
-    for (size_t i = 0; i < list->count; i++)
-        copy.items[i] = list->items[i];
-    return copy;
 }
 
 void skill_list_clear(struct skill_list *list)

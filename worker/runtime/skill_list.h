@@ -6,8 +6,7 @@
 #include <stdbool.h>
 
 struct skill {
-    const char *name; /* safe as a file's name */
-    const char *digest;
+    const char *name, *digest; /* each is safe in a file's name */
 };
 
 /* A zeroed list stands for "not known", and equals no other. */
@@ -20,7 +19,6 @@ struct skill_list {
 /* Keeps a reference to `source`. After a failure the list is zeroed. */
 MUST_CHECK int skill_list_parse(json_t *source, struct skill_list *list, struct error *err);
 struct skill_list skill_list_empty(void);
-struct skill_list skill_list_copy(const struct skill_list *list);
 void skill_list_clear(struct skill_list *list);
 bool skill_list_equal(const struct skill_list *a, const struct skill_list *b);
 /* The digest of the skill that has this name, or NULL. */

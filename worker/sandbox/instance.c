@@ -12,6 +12,7 @@
 #include "worker/runtime/container.h"
 #include "worker/runtime/probe.h"
 #include "worker/runtime/record.h"
+#include "worker/runtime/skill_cache.h"
 #include "worker/runtime/skills.h"
 #include "worker/sandbox/channel.h"
 #include "worker/sandbox/command.h"
@@ -27,7 +28,7 @@
 #define RETRY_SECONDS 5
 
 static struct job_queue launches = {.width = 8}, handovers = {.width = 8}, removals = {.width = 8},
-                        unpacks = {.width = 4};
+                        unpacks = {.width = 8};
 /* A fork may have to wait for its base, and must not hold up other launches meanwhile. */
 static struct job_queue forks = {.width = 8};
 
@@ -350,6 +351,7 @@ static void on_removed(void *arg, const json_t *result, const struct error *err)
     }
     bool erased = sandbox->job_input.erase;
     instance_release(sandbox);
+    skill_cache_tidy();
     sandbox_set_state(sandbox, SANDBOX_STOPPED);
     if (sandbox->stopped >= 0)
         report_item(json_pack("{s:s,s:s,s:I}", "kind", "stopped", "scope_id", sandbox->scope_id, "generation",
@@ -371,19 +373,25 @@ static void remove_container(struct sandbox *sandbox)
 static int run_skills(void *arg, json_t *result, struct error *err)
 {
     const struct sandbox *sandbox = arg;
-    return skills_update(sandbox->scope_id, &sandbox->job_input.shown,
-                         &sandbox->job_input.description->skills, err);
+    const struct description *wanted = sandbox->job_input.description;
+    json_t *shown = skills_update(&(struct skills_change){.record = sandbox->record,
+                                                          .tenant_id = wanted->tenant_id,
+                                                          .shown = &sandbox->job_input.shown,
+                                                          .wanted = &wanted->skills},
+                                  err);
+    return shown ? json_object_set_new(result, "shown", shown) : -1;
 }
 
+/* If it shows only some of them, serve_waiters starts another job. */
 static void on_skills(void *arg, const json_t *result, const struct error *err)
 {
     struct sandbox *sandbox = arg;
-    if (!err) {
-        sandbox->record->skills = skill_list_copy(&sandbox->job_input.description->skills);
+    struct error malformed;
+    skill_cache_tidy();
+    if (!err && !skill_list_parse(json_get(result, "shown"), &sandbox->record->skills, &malformed))
         save_record(sandbox);
-    } else if (sandbox->state == SANDBOX_READY) {
-        sandbox_release_waiters(sandbox, err);
-    }
+    else if (sandbox->state == SANDBOX_READY)
+        sandbox_release_waiters(sandbox, err ? err : &malformed);
 }
 
 static void serve_waiters(struct sandbox *sandbox)
@@ -393,7 +401,10 @@ static void serve_waiters(struct sandbox *sandbox)
         sandbox_release_waiters(sandbox, NULL);
         return;
     }
-    start_job(sandbox, (struct job_spec){.queue = &unpacks, .run = run_skills, .on_done = on_skills});
+    start_job(sandbox, (struct job_spec){.queue = &unpacks,
+                                         .tenant_id = sandbox->description->tenant_id,
+                                         .run = run_skills,
+                                         .on_done = on_skills});
     /* What the folder shows is not known until the job has succeeded. */
     sandbox->job_input.shown = sandbox->record->skills;
     sandbox->record->skills = (struct skill_list){0};

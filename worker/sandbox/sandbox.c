@@ -140,6 +140,7 @@ void sandbox_start_job(struct sandbox *sandbox, const struct job_spec *spec)
         abort();
     sandbox->job_spec = *spec;
     sandbox->job = job_start(&(struct job_spec){.queue = spec->queue,
+                                                .tenant_id = spec->tenant_id,
                                                 .run = run_job,
                                                 .on_progress = on_job_progress,
                                                 .on_done = on_job_done,

@@ -259,6 +259,8 @@ class Skill(Record):
     enabled: bool
     digest: str
     size: int
+    unpacked_size: int | None
+    error: str | None
     created_at: datetime
 
 
