@@ -19,7 +19,7 @@ static const char usage[] =
     "the login's URL, once. Without PADDOCK_DATABASE_URL it works on the default development stack.";
 
 struct request {
-    const char *login, *tenant;
+    const char *url, *login, *tenant;
     bool json;
 };
 
@@ -41,7 +41,7 @@ static int create(PGconn *db, const struct request *request, struct error *err)
                 ARGV(login, request->tenant ? request->tenant : ""), err) ||
         sql_run(db, "commit", NULL, err))
         return -1;
-    AUTO_FREE char *url = login_url(db, login, password);
+    AUTO_FREE char *url = login_url(db, request->url, LOGIN_DASHBOARD, login, password);
     json_auto_t *record = json_pack("{s:s,s:s?,s:s}", "login", login, "tenant", request->tenant, "url", url);
     if (request->json)
         return print_json(record);
@@ -107,10 +107,9 @@ static bool is_printable(const char *text)
 
 int cli_dashboard_user(int argc, char **argv, struct error *err)
 {
-    const char *url = NULL;
     struct request request = {0};
     const struct option_spec specs[] = {
-        SQL_URL_OPTION(&url),
+        SQL_URL_OPTION(&request.url),
         {"tenant", NULL, "NAME", "the one tenant that the login sees; without this it sees all",
          .text = &request.tenant},
         {"json", NULL, NULL, "print JSON", .flag = &request.json},
@@ -129,7 +128,9 @@ int cli_dashboard_user(int argc, char **argv, struct error *err)
     if (request.login && !is_printable(request.login))
         return fail(err, "invalid_request", "a login's name cannot hold control characters");
 
-    json_auto_t *stack = url ? NULL : env_file_load(DEV_DEFAULT_DIR "/env", err);
-    AUTO_SQL PGconn *db = sql_connect(url ? url : json_text(stack, "PADDOCK_DATABASE_URL"), err);
+    json_auto_t *stack = request.url ? NULL : env_file_load(DEV_DEFAULT_DIR "/env", err);
+    if (stack)
+        request.url = json_text(stack, "PADDOCK_DATABASE_URL");
+    AUTO_SQL PGconn *db = sql_connect(request.url, err);
     return !db || migrate_check(db, err) ? -1 : action->run(db, &request, err);
 }

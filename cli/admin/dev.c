@@ -67,11 +67,12 @@ static char *start_database(struct dev *dev, struct error *err)
         json_object_set_new(dev->saved, SAVED_PORT, json_sprintf("%d", dev->cluster.port.number));
         dev->database_url = dev->cluster.url;
     }
-    AUTO_SQL PGconn *db = sql_connect(dev->cluster.url ? dev->cluster.socket_url : dev->database_url, err);
+    const char *url = dev->cluster.url ? dev->cluster.socket_url : dev->database_url;
+    AUTO_SQL PGconn *db = sql_connect(url, err);
     if (!db || migrate_apply(db, err) || keys_install(db, dev->saved, "dev", err))
         return NULL;
     AUTO_FREE char *login = keys_server_login(db);
-    return login_url(db, login, json_str(dev->saved, KEYS_SERVER_PASSWORD));
+    return login_url(db, url, LOGIN_SERVER, login, json_str(dev->saved, KEYS_SERVER_PASSWORD));
 }
 
 static int start_server(struct dev *dev, const char *database_url, struct error *err)

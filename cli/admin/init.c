@@ -67,7 +67,8 @@ static int set_up(const struct init *init, PGconn *db, struct error *err)
 {
     json_auto_t *keys = keys_new();
     AUTO_FREE char *login = keys_server_login(db);
-    AUTO_FREE char *url = login_url(db, login, json_str(keys, KEYS_SERVER_PASSWORD));
+    AUTO_FREE char *url =
+        login_url(db, init->database_url, LOGIN_SERVER, login, json_str(keys, KEYS_SERVER_PASSWORD));
     if (sql_run(db, "begin", NULL, err) || check_database(db, login, err) ||
         keys_install(db, keys, init->worker_name, err))
         return -1;

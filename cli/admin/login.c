@@ -1,7 +1,10 @@
 #include "cli/admin/login.h"
 
 #include "cli/client/client.h"
+#include "paddock/base/file.h"
 #include "paddock/base/memory.h"
+#include "paddock/net/database_host.h"
+#include "paddock/net/database_url.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -43,30 +46,62 @@ int login_drop(PGconn *db, const char *name, struct error *err)
     return run_formatted(db, "drop role %I", name, "", err);
 }
 
-static const char *setting(const PQconninfoOption *options, const char *keyword, const char *otherwise)
+/* The value that a setting of the administrator's has in another login's URL, or NULL. */
+static const char *inherit(const PQconninfoOption *option, bool in_url, enum login_kind kind)
 {
-    for (; options->keyword; options++)
-        if (!strcmp(options->keyword, keyword) && options->val && *options->val)
-            return options->val;
-    return otherwise;
+    static const char *const not_inherited[] = {"host",     "port",    "dbname",      "user",
+                                                "passfile", "service", "servicefile", "client_encoding"};
+    const char *keyword = option->keyword, *value = option->val;
+    if (!value || !*value || (!in_url && option->compiled && !strcmp(value, option->compiled)))
+        return NULL;
+    for (size_t i = 0; i < COUNT(not_inherited); i++)
+        if (!strcmp(keyword, not_inherited[i]))
+            return NULL;
+    /* libpq marks secrets and its debugging aids. A server needs one secret, to open the key in sslkey. */
+    if (*option->dispchar)
+        return kind == LOGIN_SERVER && !strcmp(keyword, "sslpassword") ? value : NULL;
+    /* A server must find the primary. A dashboard's sessions are read-only even there. */
+    if (!strcmp(keyword, "target_session_attrs") &&
+        !strcmp(value, kind == LOGIN_SERVER ? "any" : "read-write"))
+        return kind == LOGIN_SERVER ? NULL : "primary";
+    return value;
 }
 
-char *login_url(PGconn *db, const char *name, const char *password)
+static void print_hosts(FILE *url, PGconn *db, const PQconninfoOption *options)
 {
-    /* The options for the server's address and certificate are copied. Those that identify the administrator
-     * are not. */
-    static const char *const inherited[] = {"hostaddr", "sslmode", "sslrootcert", "target_session_attrs"};
-    PQconninfoOption *options = must(PQconninfo(db));
-    char *url = xprintf("postgresql://%s:%s@%s:%s/%s", ESCAPED(name), ESCAPED(password),
-                        ESCAPED(setting(options, "host", PQhost(db))),
-                        ESCAPED(setting(options, "port", "5432")), ESCAPED(PQdb(db)));
-    for (size_t i = 0; i < COUNT(inherited); i++) {
-        const char *value = setting(options, inherited[i], NULL);
-        if (!value || !strcmp(value, "prefer") || !strcmp(value, "any"))
-            continue;
-        AUTO_FREE char *shorter = url;
-        url = xprintf("%s%c%s=%s", shorter, strchr(shorter, '?') ? '&' : '?', inherited[i], ESCAPED(value));
+    struct database_hosts hosts;
+    struct error ignored;
+    if (database_host_list(options, &hosts, &ignored)) /* it has passed this in sql_connect */
+        return;
+    for (size_t i = 0; i < hosts.count; i++) {
+        const struct database_host *host = &hosts.items[i];
+        const char *name = *host->name ? host->name : host->address;
+        if (!*name && hosts.count == 1)
+            name = PQhost(db);
+        bool is_ipv6 = strchr(name, ':') && !name[strspn(name, "0123456789abcdefABCDEF:.")];
+        fprintf(url, "%s%s:%s", i ? "," : "", is_ipv6 ? PATH("[%s]", name) : ESCAPED(name),
+                *host->port ? ESCAPED(host->port) : "5432");
     }
-    PQconninfoFree(options);
-    return url;
+}
+
+char *login_url(PGconn *db, const char *admin_url, enum login_kind kind, const char *name,
+                const char *password)
+{
+    AUTO_OPTIONS PQconninfoOption *given = must(PQconninfoParse(admin_url, NULL));
+    AUTO_OPTIONS PQconninfoOption *options = database_url_options(admin_url);
+    char *text, separator = '?';
+    size_t size;
+    FILE *url = must(open_memstream(&text, &size));
+    fprintf(url, "postgresql://%s:%s@", ESCAPED(name), ESCAPED(password));
+    print_hosts(url, db, options);
+    fprintf(url, "/%s", ESCAPED(PQdb(db)));
+    for (const PQconninfoOption *option = options; option->keyword; option++) {
+        const char *value = inherit(option, *database_url_option(given, option->keyword), kind);
+        if (!value)
+            continue;
+        fprintf(url, "%c%s=%s", separator, option->keyword, ESCAPED(value));
+        separator = '&';
+    }
+    fclose(url);
+    return must(text);
 }

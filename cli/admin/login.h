@@ -10,5 +10,9 @@ MUST_CHECK int login_create(PGconn *db, const char *name, const char *password, 
 MUST_CHECK int login_set_password(PGconn *db, const char *name, const char *password, struct error *err);
 MUST_CHECK int login_drop(PGconn *db, const char *name, struct error *err);
 
-/* How this login reaches the database that `db` is connected to. To be freed. */
-char *login_url(PGconn *db, const char *name, const char *password);
+enum login_kind { LOGIN_SERVER, LOGIN_DASHBOARD };
+
+/* How this login reaches the database that `db` reached by `admin_url`. It keeps every setting but those that
+ * say who the administrator is. To be freed. */
+char *login_url(PGconn *db, const char *admin_url, enum login_kind kind, const char *name,
+                const char *password);

@@ -19,7 +19,7 @@ static const char usage[] =
     "  server-password  prints a new line for server.env; the old password opens no more connections\n"
     "  sealing-key      seals every scope's variables with the new key, all or none";
 
-static const char *old_key, *new_key;
+static const char *database_url, *old_key, *new_key;
 
 static int rotate_operator_key(PGconn *db, struct error *err)
 {
@@ -38,7 +38,8 @@ static int rotate_server_password(PGconn *db, struct error *err)
 {
     char password[SECRET_HEX_SIZE];
     secret_random_hex(password);
-    AUTO_FREE char *login = keys_server_login(db), *url = login_url(db, login, password);
+    AUTO_FREE char *login = keys_server_login(db),
+                   *url = login_url(db, database_url, LOGIN_SERVER, login, password);
     if (login_set_password(db, login, password, err) || sql_run(db, "commit", NULL, err))
         return -1;
     printf("PADDOCK_DATABASE_URL=%s\n", url);
@@ -117,9 +118,8 @@ static const struct {
 
 int cli_rotate(int argc, char **argv, struct error *err)
 {
-    const char *url = NULL;
     const struct option_spec specs[] = {
-        SQL_URL_OPTION(&url),
+        SQL_URL_OPTION(&database_url),
         {.variable = KEYS_SEALING, .text = &old_key, .help = "for sealing-key: the key in use"},
         {.variable = NEW_SEALING_KEY,
          .text = &new_key,
@@ -132,7 +132,7 @@ int cli_rotate(int argc, char **argv, struct error *err)
     for (size_t i = 0; rest == 1 && i < COUNT(kinds); i++) {
         if (strcasecmp(argv[0], kinds[i].name) != 0)
             continue;
-        AUTO_SQL PGconn *db = sql_connect(url, err);
+        AUTO_SQL PGconn *db = sql_connect(database_url, err);
         return !db || migrate_check(db, err) || sql_run(db, "begin", NULL, err) ? -1
                                                                                 : kinds[i].rotate(db, err);
     }

@@ -2,6 +2,7 @@
 
 #include "paddock/base/memory.h"
 #include "paddock/base/options.h"
+#include "paddock/net/database_host.h"
 #include "paddock/net/database_url.h"
 
 #include <string.h>
@@ -22,24 +23,47 @@ static void fail_with_message(PGconn *db, const char *code, const char *context,
     fail(err, code, "%s: %s", context, options_trim(message));
 }
 
+static bool is_primary(const PGconn *db)
+{
+    const char *standby = PQparameterStatus(db, "in_hot_standby");
+    return db && (!standby || strcmp(standby, "on") != 0);
+}
+
+/* Tries the host's addresses until `best` is a primary. A standby is kept in case there is none. */
+static void try_host(const char *url, const struct database_host *host, PGconn **best, struct error *failures)
+{
+    struct database_addresses addresses;
+    struct error err;
+    if (!database_host_is_known(host, &addresses) && database_host_look_up(host->name, &addresses, &err))
+        database_host_note_failure(failures, err.detail);
+    for (size_t i = 0; i < addresses.count && !is_primary(*best); i++) {
+        AUTO_SQL PGconn *db = database_host_connect(
+            url, host, addresses.items[i],
+            ARGV("connect_timeout", "10", "application_name", "paddock", "client_encoding", "UTF8"),
+            PQconnectdbParams);
+        if (PQstatus(db) == CONNECTION_OK) {
+            PQfinish(*best);
+            *best = TAKE(db);
+        } else {
+            database_host_note_failure(failures, PQerrorMessage(db));
+        }
+    }
+}
+
 PGconn *sql_connect(const char *url, struct error *err)
 {
-    /* libpq's own complaint about a malformed URL would quote the password. */
-    PQconninfoOption *parsed = url ? PQconninfoParse(url, NULL) : NULL;
-    if (!parsed) {
-        fail(err, "invalid_request",
-             "set PADDOCK_DATABASE_URL to postgresql://USER:PASSWORD@HOST/DATABASE, with any punctuation in "
-             "the password percent-encoded");
+    if (database_url_check(url, "PADDOCK_DATABASE_URL", err))
         return NULL;
-    }
-    PQconninfoFree(parsed);
-    if (database_url_check(url, err))
+    AUTO_OPTIONS PQconninfoOption *options = database_url_options(url);
+    struct database_hosts hosts;
+    struct error failures = {0};
+    if (database_host_list(options, &hosts, err))
         return NULL;
-    AUTO_SQL PGconn *db =
-        PQconnectdbParams(ARGV("connect_timeout", "application_name", "client_encoding", "dbname"),
-                          ARGV("10", "paddock", "UTF8", url), true);
-    if (PQstatus(db) != CONNECTION_OK) {
-        fail_with_message(db, "database_unavailable", "connect to the database", err);
+    AUTO_SQL PGconn *db = NULL;
+    for (size_t i = 0; i < hosts.count && !is_primary(db); i++)
+        try_host(url, &hosts.items[i], &db, &failures);
+    if (!db) {
+        fail(err, failures.code, "connect to the database: %s", failures.detail);
         return NULL;
     }
     return sql_run(db, "set client_min_messages = warning", NULL, err) ? NULL : TAKE(db);

@@ -1,17 +1,46 @@
 #include "paddock/net/database_url.h"
 
 #include "paddock/base/memory.h"
+#include "paddock/base/process.h"
 #include "paddock/net/plaintext.h"
 
-#include <libpq-fe.h>
 #include <string.h>
 
-static const char *find(const PQconninfoOption *options, const char *keyword, const char *otherwise)
+/* libpq reads a service file only on its way to a connection. A setting that it must refuse stops it after
+ * that, and before it opens a socket or looks up a name. With a password, it reads no file of passwords. */
+static PQconninfoOption *complete(const char *url, const char *spoiled)
 {
-    for (; options && options->keyword; options++)
+    PGconn *handle =
+        must(PQconnectStartParams(ARGV("dbname", "password", spoiled), ARGV(url, "unused", "spoiled"), true));
+    PQconninfoOption *options = must(PQconninfo(handle));
+    PQfinish(handle);
+    return options;
+}
+
+PQconninfoOption *database_url_options(const char *url)
+{
+    PQconninfoOption *options = complete(url, "channel_binding");
+    AUTO_OPTIONS PQconninfoOption *others = complete(url, "sslmode");
+    for (size_t i = 0; options[i].keyword; i++) {
+        if (strcmp(options[i].keyword, "channel_binding") != 0)
+            continue;
+        free(options[i].val);
+        options[i].val = TAKE(others[i].val);
+    }
+    return options;
+}
+
+void database_url_free_options(PQconninfoOption **options)
+{
+    PQconninfoFree(*options);
+}
+
+const char *database_url_option(const PQconninfoOption *options, const char *keyword)
+{
+    for (; options->keyword; options++)
         if (!strcmp(options->keyword, keyword) && options->val)
             return options->val;
-    return otherwise;
+    return "";
 }
 
 /* An empty name, a path or an abstract name is a unix socket. */
@@ -24,16 +53,22 @@ static bool are_local(const char *hosts)
     return true;
 }
 
-int database_url_check(const char *url, struct error *err)
+int database_url_check(const char *url, const char *variable, struct error *err)
 {
-    PQconninfoOption *given = PQconninfoParse(url, NULL), *usual = PQconndefaults();
-    const char *addresses = find(given, "hostaddr", find(usual, "hostaddr", ""));
-    /* A service's file can name any host. */
-    bool local = !find(given, "service", NULL) && are_local(addresses) &&
-                 are_local(find(given, "host", find(usual, "host", "")));
-    bool verified = !strncmp(find(given, "sslmode", find(usual, "sslmode", "")), "verify-", 7);
-    PQconninfoFree(given);
-    PQconninfoFree(usual);
+    /* libpq's own complaint about a malformed URL would quote the password. */
+    AUTO_OPTIONS PQconninfoOption *given = url ? PQconninfoParse(url, NULL) : NULL;
+    if (!given)
+        return fail(
+            err, "invalid_request",
+            "set %s to postgresql://USER:PASSWORD@HOST/DATABASE, with any punctuation in the password "
+            "percent-encoded",
+            variable);
+    AUTO_OPTIONS PQconninfoOption *options = database_url_options(url);
+    /* A service's file can change, and name any host. */
+    bool local = !*database_url_option(given, "service") &&
+                 are_local(database_url_option(options, "hostaddr")) &&
+                 are_local(database_url_option(options, "host"));
+    bool verified = !strncmp(database_url_option(options, "sslmode"), "verify-", 7);
     if (local || verified || plaintext_allowed)
         return 0;
     return fail(

@@ -10,6 +10,7 @@
 #include "paddock/net/database_url.h"
 #include "server/base/fair_queue.h"
 #include "server/database/postgres.h"
+#include "server/database/resolver.h"
 
 #include <string.h>
 
@@ -344,14 +345,11 @@ void database_on_poke(database_poke *handler)
 
 int database_open(const struct database_settings *wanted, struct error *err)
 {
-    /* libpq's own message could quote the password. */
-    PQconninfoOption *parsed = wanted->url ? PQconninfoParse(wanted->url, NULL) : NULL;
-    if (!parsed)
+    if (!wanted->url)
         return fail(err, "invalid_request",
                     "PADDOCK_DATABASE_URL must be the PostgreSQL URL that `paddock init` wrote");
-    PQconninfoFree(parsed);
-    if (database_url_check(wanted->url, err) ||
-        (wanted->listen_url && database_url_check(wanted->listen_url, err)))
+    if (database_url_check(wanted->url, "PADDOCK_DATABASE_URL", err) ||
+        (wanted->listen_url && database_url_check(wanted->listen_url, "PADDOCK_LISTEN_DATABASE_URL", err)))
         return -1;
     settings = *wanted;
     down_since = loop_now();
@@ -380,6 +378,7 @@ void database_close(void)
     }
     fail_hopeless(NULL);
     postgres_free(listener);
+    resolver_close();
     free(listen_statement);
     timer_free(TAKE(pump));
 }

@@ -3,32 +3,30 @@
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
+#include "server/database/connector.h"
 
 #include <math.h>
 #include <string.h>
 
-#define CONNECT_SECONDS 5
-#define TURNS_CYCLE 60    /* a multiple of every usual count of hosts */
 #define ANSWER_SECONDS 30 /* above the login's statement_timeout */
 
 struct postgres {
-    const char *url;
+    struct connector *connector;
     struct postgres_events events;
     void *arg;
     PGconn *handle;
     PGresult *result;
     struct event *ready;
-    struct timer *timer; /* the deadline of what is under way, or the pause before connecting */
+    struct timer *timer; /* the deadline of the statement that is under way */
     double pause;
-    unsigned silences;
-    bool connected, busy;
+    bool busy;
 };
 
 static void on_ready(int fd, short what, void *arg);
 
 static void watch(struct postgres *postgres, short what)
 {
-    if (postgres->ready && postgres->connected && event_get_events(postgres->ready) == (what | EV_PERSIST))
+    if (postgres->ready && event_get_events(postgres->ready) == (what | EV_PERSIST))
         return;
     if (postgres->ready)
         event_free(postgres->ready);
@@ -43,7 +41,8 @@ static void disconnect(struct postgres *postgres)
         event_free(TAKE(postgres->ready));
     PQclear(TAKE(postgres->result));
     PQfinish(TAKE(postgres->handle));
-    postgres->connected = postgres->busy = false;
+    postgres->busy = false;
+    timer_stop(postgres->timer);
 }
 
 void postgres_reset(struct postgres *postgres, const char *why)
@@ -55,89 +54,27 @@ void postgres_reset(struct postgres *postgres, const char *why)
     }
     disconnect(postgres);
     postgres->pause = fmin(postgres->pause * 2 + 0.05, 1);
-    timer_set(postgres->timer, postgres->pause);
+    connector_start(postgres->connector, postgres->pause);
     postgres->events.on_result(postgres->arg, NULL);
-}
-
-static void on_notice(void *arg, const char *message)
-{
-}
-
-/* A comma-separated setting of the URL, with `turns` items moved from its front to its back; NULL if it has
- * none. */
-static char *rotated(const char *url, const char *keyword, unsigned turns)
-{
-    PQconninfoOption *options = PQconninfoParse(url, NULL);
-    char *list = NULL;
-    for (const PQconninfoOption *option = options; option && option->keyword && !list; option++)
-        if (!strcmp(option->keyword, keyword) && option->val)
-            list = xstrdup(option->val);
-    PQconninfoFree(options);
-    for (const char *comma; list && turns && (comma = strchr(list, ',')); turns--) {
-        AUTO_FREE char *before = list;
-        list = xprintf("%s,%.*s", comma + 1, (int)(comma - before), before);
-    }
-    return list;
-}
-
-/* libpq passes over a standby, and a host that refuses. On one that is silent it would wait, and never try
- * the next, so each attempt that runs out of time puts the next host first. */
-static PGconn *dial(const struct postgres *postgres)
-{
-    AUTO_FREE char *hosts = rotated(postgres->url, "host", postgres->silences);
-    AUTO_FREE char *addresses = rotated(postgres->url, "hostaddr", postgres->silences);
-    AUTO_FREE char *ports = rotated(postgres->url, "port", postgres->silences);
-    /* The URL can override what comes before it. */
-    const char *names[] = {"target_session_attrs",
-                           "fallback_application_name",
-                           "client_encoding",
-                           "keepalives_idle",
-                           "keepalives_interval",
-                           "tcp_user_timeout",
-                           "dbname",
-                           "host",
-                           "hostaddr",
-                           "port",
-                           NULL};
-    const char *values[] = {"read-write", "paddock-server", "UTF8", "10", "2", "15000", postgres->url,
-                            hosts,        addresses,        ports,  NULL};
-    return must(PQconnectStartParams(names, values, 1));
 }
 
 static void on_timer(void *arg)
 {
     struct postgres *postgres = arg;
-    if (postgres->handle) {
-        postgres->silences = (postgres->silences + !postgres->connected) % TURNS_CYCLE;
-        postgres_reset(postgres, postgres->connected && PQstatus(postgres->handle) == CONNECTION_BAD
-                                     ? PQerrorMessage(postgres->handle)
-                                     : "no answer in time");
-        return;
-    }
-    postgres->handle = dial(postgres);
-    if (PQstatus(postgres->handle) == CONNECTION_BAD) {
-        postgres_reset(postgres, PQerrorMessage(postgres->handle));
-        return;
-    }
-    PQsetNoticeProcessor(postgres->handle, on_notice, NULL);
-    timer_set(postgres->timer, CONNECT_SECONDS);
-    watch(postgres, EV_WRITE);
+    postgres_reset(postgres, PQstatus(postgres->handle) == CONNECTION_BAD ? PQerrorMessage(postgres->handle)
+                                                                          : "no answer in time");
 }
 
-static void go_on_connecting(struct postgres *postgres)
+static void on_connection(void *arg, PGconn *handle, const char *why)
 {
-    event_free(TAKE(postgres->ready)); /* libpq may close the socket and open another */
-    PostgresPollingStatusType status = PQconnectPoll(postgres->handle);
-    if (status == PGRES_POLLING_FAILED) {
-        postgres_reset(postgres, PQerrorMessage(postgres->handle));
+    struct postgres *postgres = arg;
+    if (!handle) {
+        postgres_reset(postgres, why);
         return;
     }
-    watch(postgres, status == PGRES_POLLING_WRITING ? EV_WRITE : EV_READ);
-    if (status != PGRES_POLLING_OK)
-        return;
-    PQsetnonblocking(postgres->handle, 1);
-    postgres->connected = true;
-    timer_stop(postgres->timer);
+    postgres->handle = handle;
+    PQsetnonblocking(handle, 1);
+    watch(postgres, EV_READ);
     postgres->events.on_connected(postgres->arg);
 }
 
@@ -152,10 +89,6 @@ static bool flush(struct postgres *postgres)
 static void on_ready(int fd, short what, void *arg)
 {
     struct postgres *postgres = arg;
-    if (!postgres->connected) {
-        go_on_connecting(postgres);
-        return;
-    }
     if (!PQconsumeInput(postgres->handle) || !flush(postgres)) {
         postgres_reset(postgres, PQerrorMessage(postgres->handle));
         return;
@@ -180,9 +113,11 @@ static void on_ready(int fd, short what, void *arg)
 struct postgres *postgres_new(const char *url, const struct postgres_events *events, void *arg)
 {
     struct postgres *postgres = xcalloc(sizeof *postgres);
-    *postgres =
-        (struct postgres){.url = url, .events = *events, .arg = arg, .timer = timer_new(on_timer, postgres)};
-    timer_set(postgres->timer, 0);
+    *postgres = (struct postgres){.connector = connector_new(url, on_connection, postgres),
+                                  .events = *events,
+                                  .arg = arg,
+                                  .timer = timer_new(on_timer, postgres)};
+    connector_start(postgres->connector, 0);
     return postgres;
 }
 
@@ -205,6 +140,7 @@ void postgres_free(struct postgres *postgres)
     if (!postgres)
         return;
     disconnect(postgres);
+    connector_free(postgres->connector);
     timer_free(postgres->timer);
     free(postgres);
 }

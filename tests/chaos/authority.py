@@ -28,12 +28,13 @@ class Authority:
         self.context = ssl.create_default_context(cafile=self.file)
 
     def issue(self, address):
-        """The files of a certificate for this address, and of its key."""
+        """The files of a certificate for this IPv4 address or name, and of its key."""
+        form = "IP" if address[-1].isdigit() else "DNS"
         certificate, key = (self.folder / f"{self.name}-{address}.{kind}" for kind in ("pem", "key"))
         shell(
             *NEW,
             *("-subj", "/CN=host", "-CA", self.file, "-CAkey", self.key, "-out", certificate, "-keyout", key),
-            *("-addext", f"subjectAltName=IP:{address}", "-addext", "basicConstraints=CA:FALSE"),
+            *("-addext", f"subjectAltName={form}:{address}", "-addext", "basicConstraints=CA:FALSE"),
         )
         certificate.chmod(0o644)
         return certificate, key

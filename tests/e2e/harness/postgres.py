@@ -78,9 +78,17 @@ class Postgres:
         self.stop()
         shutil.rmtree(self.dir)
 
-    def start(self):
-        self.process = _spawn(self.dir, "postgres", f"-p{self.port}", "-h127.0.0.1", f"-k{self.dir}")
-        eventually(lambda: psycopg.pq.PGconn.ping(self.url().encode()) == psycopg.pq.Ping.OK)
+    def start(self, addresses="127.0.0.1"):
+        self.process = _spawn(self.dir, "postgres", f"-p{self.port}", f"-h{addresses}", f"-k{self.dir}")
+        url = f"{self.url()}?host={self.dir}"
+        eventually(lambda: psycopg.pq.PGconn.ping(url.encode()) == psycopg.pq.Ping.OK)
+
+    def clone(self):
+        """A copy of a stopped cluster, with the same port and password. The caller removes its folder."""
+        other = Postgres()
+        other.dir, other.port, other.password = _new_folder(), self.port, self.password
+        copy(self.dir, other.dir)
+        return other
 
     def stop(self):
         self.process.send_signal(signal.SIGINT)
