@@ -65,7 +65,7 @@ $(BUILD)/obj/schema.o: $(BUILD)/obj/schema.c
 $(BUILD)/obj/server-files.c: docs/openapi.yaml server/adapters/mcp/tools.json $(wildcard server/console/*.* server/console/*/*.*)
 $(BUILD)/obj/worker-files.c: worker/runtime/seccomp.json
 $(BUILD)/obj/cli-files.c: $(MIGRATIONS) $(ROUTINES) server/sql/order.txt $(BUILD)/obj/schema.c \
-	deploy/images/busybox.sh deploy/images/layout.sh
+	$(wildcard cli/admin/*.sql) deploy/images/busybox.sh deploy/images/layout.sh
 $(BUILD)/obj/%-files.c:
 	@mkdir -p $(@D)
 	@deploy/embed.sh $(sort $(filter-out $(BUILD)/%,$^)) >$@

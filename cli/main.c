@@ -17,7 +17,8 @@ static const struct cli_command admin_commands[] = {
     {"init", "set up an installation's database and keys", cli_init},
     {"migrate", "bring the database's schema up to date", cli_migrate},
     {"rotate", "replace the operator's key, the servers' password or the sealing key", cli_rotate},
-    {"dashboard-user", "create, list and drop read-only database logins", cli_dashboard_user},
+    {"dump-roles", "print the database's roles, for a backup", cli_dump_roles},
+    {"dashboard-user", "create, list, rekey and drop read-only database logins", cli_dashboard_user},
     {0},
 };
 

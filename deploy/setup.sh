@@ -2,12 +2,13 @@
 # Installs what this Debian or Ubuntu machine lacks for one level of work. Each level includes those above it,
 # except that `bench` and `test` do not include each other.
 #
-#   build   compile the programs
-#   run     run them: PostgreSQL, a container runtime, the image tools
-#   test    the linters and tests; Python and npm tools go under build/
-#   s3      SeaweedFS alone, from conda-forge, in build/seaweedfs
-#   bench   the programs that the benchmarks compare with
-#   vm      QEMU, for `make test-vm`; it includes only `build`
+#   build     compile the programs
+#   run       run them: PostgreSQL, a container runtime, the image tools
+#   test      the linters and tests; Python and npm tools go under build/
+#   s3        SeaweedFS alone, from conda-forge, in build/seaweedfs
+#   postgres  the newest PostgreSQL alone, from conda-forge, in build/postgresql
+#   bench     the programs that the benchmarks compare with
+#   vm        QEMU, for `make test-vm`; it includes only `build`
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -109,14 +110,15 @@ node_tools() {
     cp tests/lint/package.json build/node/installed
 }
 
-seaweedfs() {
-    if command -v weed >/dev/null || [ -x build/seaweedfs/bin/weed ]; then return; fi
+# from_conda_forge PACKAGE PROGRAM: installs the package in build/PACKAGE, unless its program is there.
+from_conda_forge() {
+    [ ! -x "build/$1/bin/$2" ] || return 0
     if ! command -v micromamba >/dev/null; then
-        say "the S3 test needs SeaweedFS: put its weed on PATH, or install micromamba, which fetches it"
+        say "the tests need build/$1/bin/$2: put $1 there, or install micromamba, which fetches it"
         exit 1
     fi
-    say "installing SeaweedFS in build/seaweedfs"
-    micromamba create --quiet --yes --prefix "$PWD/build/seaweedfs" --channel conda-forge seaweedfs
+    say "installing $1 in build/$1"
+    micromamba create --quiet --yes --prefix "$PWD/build/$1" --channel conda-forge "$1"
 }
 
 # Two releases of each, so they cannot share the venv.
@@ -158,14 +160,15 @@ test)
     e2b_sdks
     debian_image
     ;;
-s3) seaweedfs ;;
+s3) command -v weed >/dev/null || from_conda_forge seaweedfs weed ;;
+postgres) from_conda_forge postgresql initdb ;;
 vm) install "$BUILD_PACKAGES mmdebstrap e2fsprogs qemu-system-x86" ;;
 bench)
     install "$(run_packages) $BENCH_PACKAGES"
     python_tools
     ;;
 *)
-    echo "usage: deploy/setup.sh build|run|test|bench|vm|s3" >&2
+    echo "usage: deploy/setup.sh build|run|test|bench|vm|s3|postgres" >&2
     exit 2
     ;;
 esac

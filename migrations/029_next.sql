@@ -19,7 +19,7 @@ $$;
 
 set local role paddock_owner;
 
--- The roles' names can change, and these two are not installed again when they do. So they find a role by its schema.
+-- The roles' names can change, and this is not installed again when they do. So it finds each role by its schema.
 create or replace procedure paddock.isolate(relation regclass, rights text default 'select, insert, update, delete',
                                             tenant_column name default 'tenant_id')
 language plpgsql as $$
@@ -33,13 +33,33 @@ begin
     execute format('grant %s on %s to %s', rights, relation, tenant);
 end
 $$;
-create or replace view paddock.dashboard_range as
-select coalesce(tenant_id, '00000000-0000-0000-0000-000000000000') as low,
-       coalesce(tenant_id, 'ffffffff-ffff-ffff-ffff-ffffffffffff') as high
-from (select tenant_id from paddock.dashboard_logins where login = session_user
-      union all
-      select null from pg_namespace where nspname = 'paddock' and pg_has_role(session_user, nspowner, 'member')) as allowed
-limit 1;
+
+-- Without a superuser, pg_dump reads the tables through their policies, and it refuses to expand a view there. So each
+-- dashboard policy holds its own query for the range of tenants that the login may see. With a range, one index serves
+-- both a tenant's login and the operator's. Any other login gets no row, but for the administrator.
+create policy dashboard on paddock.dashboard_logins for select to paddock_reporting using (login = session_user);
+grant select on paddock.dashboard_logins to paddock_reporting;
+do $$
+declare
+    allowed text := $query$ (
+        select tenant_id from paddock.dashboard_logins where login = session_user
+        union all select null from pg_namespace where nspname = 'paddock' and pg_has_role(session_user, nspowner, 'member')
+        limit 1) as allowed $query$;
+    relation text;
+begin
+    foreach relation in array array['tenants', 'scopes', 'sandboxes', 'leases', 'commands', 'approvals', 'grants',
+                                    'egress', 'audit', 'locks'] loop
+        execute format($policy$ alter policy dashboard on paddock.%I using (%I
+                between (select coalesce(tenant_id, '00000000-0000-0000-0000-000000000000') from %3$s)
+                    and (select coalesce(tenant_id, 'ffffffff-ffff-ffff-ffff-ffffffffffff') from %3$s)) $policy$,
+            relation, case relation when 'tenants' then 'id' else 'tenant_id' end, allowed);
+    end loop;
+    execute format($policy$ alter policy dashboard on paddock.workers using (
+        (select tenant_id is null from %s) or exists (select from paddock.sandboxes where worker_id = workers.id)) $policy$,
+        allowed);
+end
+$$;
+drop view paddock.dashboard_range;
 
 -- The digest of the server/sql/ that is installed. A server refuses a database whose digest is not its own.
 alter table paddock.installation add column routines text;

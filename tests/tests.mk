@@ -78,6 +78,7 @@ test: strict-programs ## run the linters and all tests but the slow ones
 	@$(AS_ROOT) $(PROVE) -j$(TEST_SLOTS) $(E2E_JOBS) $(LINT_JOBS) $(SQL_JOBS) $(FUZZ_JOBS) $(UNIT_JOBS)
 
 test-slow: strict-programs ## run the tests in tests/e2e/slow/, which `make test` leaves out
+	@deploy/setup.sh postgres
 	@$(MAKE_ASAN) programs
 	@$(AS_ROOT) $(PROVE) -j$(TEST_SLOTS) $(addprefix build/asan/,$(E2E_SLOW))
 

@@ -14,9 +14,11 @@
 static const char usage[] =
     "usage: paddock dashboard-user create [--tenant NAME] [LOGIN]\n"
     "       paddock dashboard-user list\n"
+    "       paddock dashboard-user rekey LOGIN\n"
     "       paddock dashboard-user drop LOGIN\n\n"
     "Manages read-only database logins that see the views in the schema `reporting`. `create` prints\n"
-    "the login's URL, once. Without PADDOCK_DATABASE_URL it works on the default development stack.";
+    "the login's URL, once, and `rekey` one with a new password. Without PADDOCK_DATABASE_URL it works\n"
+    "on the default development stack.";
 
 struct request {
     const char *url, *login, *tenant;
@@ -27,6 +29,17 @@ static int print_json(const json_t *value)
 {
     AUTO_FREE char *text = json_print(value);
     puts(text);
+    return 0;
+}
+
+static int print_login(PGconn *db, const struct request *request, const char *login, const char *tenant,
+                       const char *password)
+{
+    AUTO_FREE char *url = login_url(db, request->url, LOGIN_DASHBOARD, login, password);
+    json_auto_t *record = json_pack("{s:s,s:s?,s:s}", "login", login, "tenant", tenant, "url", url);
+    if (request->json)
+        return print_json(record);
+    puts(url);
     return 0;
 }
 
@@ -41,12 +54,7 @@ static int create(PGconn *db, const struct request *request, struct error *err)
                 ARGV(login, request->tenant ? request->tenant : ""), err) ||
         sql_run(db, "commit", NULL, err))
         return -1;
-    AUTO_FREE char *url = login_url(db, request->url, LOGIN_DASHBOARD, login, password);
-    json_auto_t *record = json_pack("{s:s,s:s?,s:s}", "login", login, "tenant", request->tenant, "url", url);
-    if (request->json)
-        return print_json(record);
-    puts(url);
-    return 0;
+    return print_login(db, request, login, request->tenant, password);
 }
 
 static int list(PGconn *db, const struct request *request, struct error *err)
@@ -71,14 +79,35 @@ static int list(PGconn *db, const struct request *request, struct error *err)
     return request->json ? print_json(answer) : 0;
 }
 
+/* The login's one row, with the name of its tenant. */
+static PGresult *find(PGconn *db, const char *login, struct error *err)
+{
+    AUTO_ROWS PGresult *rows = sql_query(db,
+                                         "select t.name from paddock.dashboard_logins d left join "
+                                         "paddock.tenants t on t.id = d.tenant_id where d.login = $1",
+                                         ARGV(login), err);
+    if (!rows || PQntuples(rows))
+        return TAKE(rows);
+    fail(err, "not_found", "%s is not a dashboard's login; see paddock dashboard-user list", login);
+    return NULL;
+}
+
+static int rekey(PGconn *db, const struct request *request, struct error *err)
+{
+    char password[SECRET_HEX_SIZE];
+    secret_random_hex(password);
+    AUTO_ROWS PGresult *row = find(db, request->login, err);
+    if (!row || login_set_password(db, request->login, password, err))
+        return -1;
+    return print_login(db, request, request->login, PQgetisnull(row, 0, 0) ? NULL : PQgetvalue(row, 0, 0),
+                       password);
+}
+
 static int drop(PGconn *db, const struct request *request, struct error *err)
 {
     const char *login = request->login;
-    int known = sql_exists(db, "select from paddock.dashboard_logins where login = $1", ARGV(login), err);
-    if (!known)
-        return fail(err, "not_found", "%s is not a dashboard's login; see paddock dashboard-user list",
-                    login);
-    if (known < 0 || sql_run(db, "begin", NULL, err) ||
+    AUTO_ROWS PGresult *row = find(db, login, err);
+    if (!row || sql_run(db, "begin", NULL, err) ||
         sql_run(db, "select paddock.forget_dashboard($1)", ARGV(login), err) || login_drop(db, login, err))
         return -1;
     return sql_run(db, "commit", NULL, err);
@@ -88,7 +117,7 @@ static const struct action {
     const char *name;
     int fewest, most; /* arguments, counting the action's name */
     int (*run)(PGconn *db, const struct request *request, struct error *err);
-} actions[] = {{"create", 1, 2, create}, {"list", 1, 1, list}, {"drop", 2, 2, drop}};
+} actions[] = {{"create", 1, 2, create}, {"list", 1, 1, list}, {"rekey", 2, 2, rekey}, {"drop", 2, 2, drop}};
 
 static const struct action *find_action(int count, char **words)
 {
@@ -120,7 +149,8 @@ int cli_dashboard_user(int argc, char **argv, struct error *err)
         return -1;
     const struct action *action = find_action(count, argv);
     if (!action)
-        return fail(err, "invalid_request", "say create [LOGIN], list, or drop LOGIN; see --help");
+        return fail(err, "invalid_request",
+                    "say create [LOGIN], list, rekey LOGIN or drop LOGIN; see --help");
     /* As from --tenant "$UNSET": it must not come to mean every tenant. */
     if (request.tenant && !*request.tenant)
         return fail(err, "invalid_request", "--tenant is empty: name a tenant, or leave it out for all");

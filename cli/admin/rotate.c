@@ -40,7 +40,7 @@ static int rotate_server_password(PGconn *db, struct error *err)
     secret_random_hex(password);
     AUTO_FREE char *login = keys_server_login(db),
                    *url = login_url(db, database_url, LOGIN_SERVER, login, password);
-    if (login_set_password(db, login, password, err) || sql_run(db, "commit", NULL, err))
+    if (keys_set_server_password(db, password, err) || sql_run(db, "commit", NULL, err))
         return -1;
     printf("PADDOCK_DATABASE_URL=%s\n", url);
     return 0;

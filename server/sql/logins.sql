@@ -17,6 +17,23 @@ begin
 end
 $$;
 
+-- The servers' login is named after the database. If it is new here, the database has been renamed or is a copy, and the
+-- logins that came with it may be another installation's.
+create function paddock.adopt_server(login name) returns void language plpgsql as $$
+declare
+    former regrole;
+begin
+    for former in
+        select grantee from pg_namespace, aclexplode(nspacl)
+        where nspname = 'api' and grantee not in (0, nspowner) and not has_schema_privilege(login, 'api', 'usage')
+    loop
+        execute format('revoke all on all functions in schema api from %s', former);
+        execute format('revoke all on schema api from %s', former);
+    end loop;
+    perform paddock.allow_server(login);
+end
+$$;
+
 create function paddock.allow_dashboard(login name, tenant text) returns void language plpgsql as $$
 begin
     insert into paddock.dashboard_logins (login, tenant_id)

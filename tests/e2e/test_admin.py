@@ -145,6 +145,7 @@ def test_dashboard_logins(stack, tenant, new_tenant):
         (["create", "refused" * 10], "63 bytes"),
         (["create", "refused\x1b[2J"], "control characters"),
         (["drop", "paddock_server"], "not a dashboard's login"),
+        (["rekey", "paddock_server"], "not a dashboard's login"),
         (["drop"], "--help"),
         ([], "--help"),
     ],

@@ -69,7 +69,7 @@ def test_no_sql_reaches_further(tenants, url):
     writable = "set default_transaction_read_only = off; commit; "
     for statement in [
         "table paddock.keys",
-        "table paddock.dashboard_range",
+        "table paddock.dashboard_logins",
         "select * from api.hello('{}', null)",
         f"set role {role(url, 'reporting')}",
         "set session authorization postgres",

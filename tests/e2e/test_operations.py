@@ -1,16 +1,14 @@
-"""What docs/operations.md says: settings, metrics, logs, key rotation, and backup and restore."""
+"""What docs/operations.md says: settings, metrics, logs and key rotation."""
 
 import json
 import re
 import secrets
 import subprocess
-from urllib.parse import urlsplit
 
 import psycopg
 import pytest
 
-from harness import ROOT, Client, Postgres, expect, problem, run, sql
-from harness.programs import environment
+from harness import ROOT, Client, problem, run, sql
 from installation import Installation
 
 MANUAL = (ROOT / "docs/operations.md").read_text()
@@ -96,64 +94,3 @@ def test_rotating_every_secret_loses_nothing(postgres, tmp_path):
             warm.run("touch go")
             assert warm.wait(command)["stdout"] == "done\n"
     assert "operator-key" in site.attempt("rotate", "everything").stderr
-
-
-def follow(script, site, folder):
-    """Runs a block of the manual, with the installation's folder for the host's root."""
-    url = urlsplit(site.database_url)
-    env = {"PGHOST": url.hostname, "PGPORT": url.port, "PGDATABASE": url.path[1:]}
-    env |= {"PGUSER": url.username, "PGPASSWORD": url.password}
-    assert script.count("\ntar ") == script.count("\ntar -C / ") == 2
-    script = script.replace("tar -C / ", f"tar -C {site.root} ")
-    done = subprocess.run(["sh", "-ec", script], cwd=folder, env=environment(env), capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")
-
-
-def privileges(url):
-    return sql(
-        url,
-        """select array(select unnest(setconfig) from pg_db_role_setting where setdatabase = d.oid order by 1),
-                  has_database_privilege('public', d.oid, 'temporary') as temporary,
-                  has_function_privilege('public', 'pg_advisory_lock(bigint)', 'execute') as locks
-           from pg_database d where datname = current_database()""",
-    )
-
-
-def test_backup_and_restore_on_another_cluster(postgres, tmp_path):
-    backup, restore = re.findall(r"```sh\n(.*?)```", section("Backup and restore"), re.S)
-    old = Installation(tmp_path / "old", postgres.database()).init()
-    # A cluster in use is far ahead of a new one in its transaction numbers.
-    sql(
-        old.database_url,
-        "do $$ begin for i in 1..5000 loop perform pg_current_xact_id(); commit; end loop; end $$",
-    )
-    with old.server(), old.worker():
-        old.await_worker()
-        tenant = old.first_tenant(BUSYBOX)
-        scope = tenant.scope(env={"TOKEN": "sealed"}, limits={"disk_mb": 64})
-        scope.sh("echo first >note")
-        scope.sh("echo installed >/etc/extra && chown 7:8 /etc/extra", user="root")
-        snapshot = expect(scope.post("/snapshots", json={}))
-        command = scope.run("echo second >note && echo recorded")
-        cursor = expect(tenant.get("/v1/events?after=now"))["next"]
-    follow(backup, old, tmp_path)
-    old.root.rename(tmp_path / "lost")
-
-    with Postgres() as cluster:
-        new = Installation(tmp_path / "new", cluster.url(urlsplit(old.database_url).path[1:]))
-        new.root.mkdir()
-        follow(restore, new, tmp_path)
-        assert privileges(new.database_url) == privileges(old.database_url)
-        login = new.env("server")["PADDOCK_DATABASE_URL"]
-        new.change("server", PADDOCK_DATABASE_URL=login.replace(f":{postgres.port}/", f":{cluster.port}/"))
-        new.change("server", PADDOCK_STORE=new.data / "store")
-        new.port, new.url = old.port, old.url
-        with new.server(), new.worker():
-            new.await_worker()
-            assert scope.wait(command)["stdout"] == "recorded\n"
-            assert scope.sh("echo $TOKEN; cat note; stat -c %u:%g /etc/extra") == "sealed\nsecond\n7:8\n"
-            expect(scope.post("/restore", json={"snapshot_id": snapshot["id"]}))
-            assert scope.sh("cat note") == "first\n"
-            fresh = tenant.scope()
-            events = expect(tenant.get("/v1/events", params={"after": cursor}))["items"]
-            assert [event["scope_id"] for event in events if event["type"] == "scope.created"] == [fresh.id]

@@ -53,16 +53,22 @@ def migrate(url):
     assert done.returncode == 0, done.stderr
 
 
-def dump(url):
-    text = subprocess.check_output([PROGRAMS / "pg_dump", "--schema-only", url], text=True)
+@pytest.fixture
+def programs():
+    """PostgreSQL's. tests/e2e/slow/test_newest_postgres.py runs these tests again with the newest."""
+    return PROGRAMS
+
+
+def dump(programs, url):
+    text = subprocess.check_output([programs / "pg_dump", "--schema-only", url], text=True)
     text = text.replace(role(url, ""), "OWN_ROLE_")
     # psql's own commands hold a key that differs from one dump to the next.
     return [line for line in text.splitlines() if not line.startswith("\\")]
 
 
 @pytest.mark.parametrize("administrator", ["postgres", "keeper"])
-def test_a_released_database_upgrades_to_the_schema_of_a_fresh_one(administrator):
-    with Postgres() as cluster:
+def test_a_released_database_upgrades_to_the_schema_of_a_fresh_one(programs, administrator):
+    with Postgres(programs) as cluster:
         sql(cluster.url(), f"create role keeper login createrole password '{cluster.password}'")
         for name in "upgraded", "fresh":
             sql(cluster.url(), f"create database {name} owner {administrator}")
@@ -75,7 +81,7 @@ def test_a_released_database_upgrades_to_the_schema_of_a_fresh_one(administrator
         migrate(fresh)
         sql(fresh, IN_USE)
 
-        actual, wanted = dump(cluster.url("upgraded")), dump(cluster.url("fresh"))
+        actual, wanted = dump(programs, cluster.url("upgraded")), dump(programs, cluster.url("fresh"))
         assert any(
             line.startswith("GRANT ALL ON FUNCTION api.call(") and "servers" in line for line in actual
         )
@@ -83,3 +89,37 @@ def test_a_released_database_upgrades_to_the_schema_of_a_fresh_one(administrator
         assert not difference, difference
         seeded = "select * from paddock.actions order by name"
         assert sql(upgraded, seeded) == sql(fresh, seeded)
+
+
+def test_released_installations_that_shared_their_roles_come_apart(programs):
+    with Postgres(programs) as cluster:
+        urls = {owner: cluster.database(owner, owner) for owner in ("first", "second")}
+        migrate_as_the_release_did(urls["first"])
+        # From version 16 on, the release's second installation needed this.
+        sql(
+            cluster.url(),
+            "grant paddock_owner, paddock_tenant, paddock_reporting to second with admin option",
+        )
+        migrate_as_the_release_did(urls["second"])
+        for owner, url in urls.items():
+            sql(
+                url,
+                f"""insert into paddock.tenants (name) values ('{owner}'), ('hidden');
+                insert into paddock.locks (tenant_id, name, operation_id, expires_at)
+                select id, name, '', now() from paddock.tenants;
+                create role {owner}_board login password '{cluster.password}';
+                select paddock.allow_dashboard('{owner}_board', '{owner}');
+                create view public.mine as select name from reporting.locks;
+                grant select on public.mine to {owner}_board""",
+            )
+        assert len(sql(cluster.url("first", "second"), "table paddock.tenants")) == 2
+
+        for owner, other in ("first", "second"), ("second", "first"):
+            migrate(urls[owner])
+            assert len(sql(urls[owner], "table public.mine")) == 2
+            for board in urls:
+                assert sql(cluster.url(board, f"{board}_board"), "table public.mine") == [{"name": board}]
+            for relation in "paddock.tenants", "reporting.locks":
+                with pytest.raises(psycopg.errors.InsufficientPrivilege):
+                    sql(cluster.url(owner, other), f"table {relation}")
+        sql(cluster.url(), "drop role paddock_owner, paddock_tenant, paddock_reporting")

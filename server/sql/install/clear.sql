@@ -35,7 +35,7 @@ $$;
 -- Views and routines can use each other, so each round drops what nothing depends on any longer.
 do $$
 declare
-    of_the_tables name[] := '{current_tenant,dashboard_range,isolate}';
+    of_the_tables name[] := '{current_tenant,dashboard_range,isolate}'; -- migration 029 drops dashboard_range
     schemas oid[] := array[to_regnamespace('paddock'), to_regnamespace('op'), to_regnamespace('api'), to_regnamespace('as_tenant')];
     owners oid[] := array[(select nspowner from pg_namespace where nspname = 'paddock'), to_regrole('paddock_tenant')];
     remaining text[];
