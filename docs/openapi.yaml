@@ -1765,6 +1765,9 @@ components:
         capacity: {type: integer}
         sandboxes: {type: integer}
         images: {type: array, items: {type: string}}
+        most_memory_mb: {type: [integer, "null"], description: The most memory that one sandbox can have on it}
+        free_memory_mb: {type: [integer, "null"]}
+        free_disk_mb: {type: [integer, "null"], description: What it can still lend to disks. Negative if its disk is nearly full}
         protocol: {type: [integer, "null"], description: The version of the private protocol that it spoke when last heard}
         protocol_mismatch: {type: [string, "null"], description: "Null unless the servers speak another version. Then it is given no work, and this says which side to upgrade"}
         seen_at: {type: [string, "null"], format: date-time}

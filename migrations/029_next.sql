@@ -142,3 +142,13 @@ call paddock.isolate('paddock.offboardings');
 -- out not to unpack, it is 0, `error` says why, and no sandbox is given the skill.
 alter table paddock.skills add column unpacked_size bigint check (unpacked_size >= 0), add column error text;
 create index on paddock.skills (seq) where unpacked_size is null;
+-- What a worker had at its last sync: the most memory that one sandbox could have there, and what was free.
+alter table paddock.workers add column most_memory_mb bigint, add column free_memory_mb bigint, add column free_disk_mb bigint;
+
+-- As sandboxes.disk. Memories that were placed were also made, unless no sandbox has started with them there.
+alter table paddock.memories add column disk paddock.disk_state not null default 'none';
+update paddock.memories m set disk = 'made'
+where worker_id is not null
+  and coalesce((select bool_or(b.disk <> 'none' and b.worker_id = m.worker_id)
+                from paddock.scopes s join paddock.sandboxes b on b.scope_id = s.id
+                where s.tenant_id = m.tenant_id and s.subject = m.subject and s.memories), true);

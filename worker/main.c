@@ -8,6 +8,7 @@
 #include "worker/control/api.h"
 #include "worker/control/move.h"
 #include "worker/control/orders.h"
+#include "worker/control/pressure.h"
 #include "worker/control/snapshot_jobs.h"
 #include "worker/control/sync.h"
 #include "worker/disks/loan.h"
@@ -90,12 +91,14 @@ static int serve(struct error *err)
     int result = supervisor_open(err);
     if (!result) {
         pool_open();
+        pressure_open(sync_now);
         sync_open(settings.url ? settings.url : http_server_url(server));
         log_info("listening on %s", http_server_url(server));
         settling = timer_new(settle, NULL);
         loop_run(on_signal);
         timer_free(settling);
     }
+    pressure_close();
     pool_close();
     move_close();
     loan_close();

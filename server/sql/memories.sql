@@ -9,3 +9,17 @@ begin
     end if;
 end
 $$;
+
+-- Lets a blank disk take the place of the scope's memories, if their worker has found them missing. Says whether it did.
+create function paddock.memories_give_up(s paddock.scopes) returns boolean language plpgsql as $$
+begin
+    update paddock.memories set disk = 'none' where tenant_id = s.tenant_id and subject = s.subject and s.memories and disk = 'missing';
+    if not found then
+        return false;
+    end if;
+    -- Servers may have kept descriptions that demand the old disk. A new generation changes their stamp.
+    perform paddock.sandbox_stop(s.tenant_id, id) from paddock.scopes
+    where tenant_id = s.tenant_id and subject = s.subject and memories and deleted_at is null;
+    return true;
+end
+$$;

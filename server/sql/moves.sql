@@ -57,8 +57,11 @@ begin
         members := array(select s.id from paddock.scopes s join paddock.sandboxes b on b.scope_id = s.id
                         where s.tenant_id = tenant and s.subject = whose and s.memories and b.worker_id is distinct from target);
     end if;
-    target := coalesce(target, paddock.roomiest_worker(array(
-        select distinct image_id from paddock.scopes where tenant_id = tenant and id = any (members))));
+    select coalesce(target, paddock.roomiest_worker(array_agg(distinct image_id), least(
+        coalesce(max((limits -> 'memory_mb')::bigint), 1),
+        -- One that has outgrown every worker must not hold up a drain.
+        (select max(most_memory_mb) from paddock.workers where key_hash is not null and not draining))))
+    into target from paddock.scopes where tenant_id = tenant and id = any (members);
     -- What the target still has of an earlier stay must go first.
     update paddock.leftovers set kept = false where worker_id = target and disk_id = any (members || m.id);
     if found or target is null or not paddock.move_quiesce(tenant, members) then

@@ -15,7 +15,7 @@ begin
         perform paddock.refuse('conflict', 'The scope''s disk is not lost: its worker is up, or it never had one.');
     end if;
     select * into m from paddock.memories where tenant_id = s.tenant_id and subject = s.subject and s.memories for update;
-    target := coalesce((select id from paddock.workers w where id = m.worker_id and paddock.is_up(w)), paddock.choose_worker(s.image_id));
+    target := coalesce((select id from paddock.workers w where id = m.worker_id and paddock.is_up(w)), paddock.choose_worker(s));
     if exists (select from paddock.leftovers where worker_id = target and disk_id in (s.id, m.id)) then
         update paddock.leftovers set kept = false where worker_id = target and disk_id in (s.id, m.id);
         perform paddock.poke(target);
@@ -28,12 +28,12 @@ begin
                                  stale_generation = generation, stopped_generation = generation where scope_id = s.id;
     if m.worker_id <> target then
         perform paddock.leave_over(m.worker_id, m.id, 'memories', true);
-        update paddock.memories set worker_id = target where tenant_id = m.tenant_id and id = m.id;
+        update paddock.memories set worker_id = target, disk = 'none' where tenant_id = m.tenant_id and id = m.id;
         -- If the worker returns, the subject's other scopes follow their memories.
         update paddock.sandboxes set must_move = true where worker_id <> target and scope_id in (
             select id from paddock.scopes where tenant_id = s.tenant_id and subject = s.subject and memories);
     end if;
-    return coalesce(m.worker_id <> target, false);
+    return paddock.memories_give_up(s) or coalesce(m.worker_id <> target, false);
 end
 $$;
 
@@ -43,6 +43,16 @@ declare
     n paddock.snapshots;
     memories_lost boolean;
 begin
+    if exists (select from paddock.sandboxes b join paddock.worker_addresses w on w.id = b.worker_id
+               where b.tenant_id = s.tenant_id and b.scope_id = s.id and b.disk <> 'missing' and (w.address -> 'up')::boolean) then
+        -- Its own disk is there, and is left as it is.
+        if paddock.memories_give_up(s) then
+            update paddock.scopes set revision = revision + 1 where tenant_id = s.tenant_id and id = s.id returning * into s;
+            perform paddock.scope_announce(s, 'scope.recovered');
+            return paddock.reply(200, jsonb_build_object('scope_id', s.id, 'snapshot_id', null, 'snapshot_created_at', null,
+                                                         'snapshot_age_seconds', null, 'memories_lost', true));
+        end if;
+    end if;
     select * into n from paddock.snapshots
     where tenant_id = s.tenant_id and (scope_id = s.id and record ->> 'root' = '/workspace' or id = s.from_snapshot)
     order by seq desc limit 1 for key share;

@@ -1,4 +1,4 @@
--- When and where a sandbox may run. The database decides; the worker follows, and reports back.
+-- When a sandbox may run; placement.sql says where. The database decides; the worker follows, and reports back.
 --
 --   stopped -> live        at first use, in a new generation
 --   live -> stopping       idle, evicted, or stopped by force
@@ -58,36 +58,6 @@ begin
 end
 $$;
 
--- Makes room for one more among these, oldest parked first. False if too many are in use.
-create function paddock.make_room(live paddock.sandboxes[], room bigint) returns boolean language plpgsql as $$
-declare
-    excess bigint := cardinality(live) + 1 - room;
-    b paddock.sandboxes;
-begin
-    if excess > 0 then
-        for b in select * from unnest(live) order by used_at loop
-            excess := excess - (not paddock.in_use(b) and paddock.sandbox_stop_parked(b))::integer;
-            exit when excess = 0;
-        end loop;
-    end if;
-    return excess <= 0;
-end
-$$;
-
-create function paddock.make_room_on_worker(worker uuid) returns void
-language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
-declare
-    room integer := (select capacity from paddock.workers where id = worker);
-begin
-    perform paddock.take_turn(worker, 'capacity');
-    if (select count(*) from paddock.sandboxes where worker_id = worker and state = 'live') >= room
-       and not paddock.make_room(array(select b from paddock.sandboxes b where worker_id = worker and state = 'live'), room)
-    then
-        perform paddock.refuse('no_capacity', 'Every sandbox on the scope''s worker is in use. Try again shortly.');
-    end if;
-end
-$$;
-
 create function paddock.refuse_if_moving(moving boolean) returns void language sql
 return case when moving then paddock.refuse('worker_unavailable', 'The scope is moving to another worker. Try again shortly.') end;
 
@@ -99,28 +69,30 @@ declare
     b paddock.sandboxes;
 begin
     if s.memories then
-        update paddock.memories set worker_id = coalesce(worker_id, paddock.choose_worker(s.image_id))
+        update paddock.memories set worker_id = coalesce(worker_id, paddock.choose_worker(s))
         where tenant_id = s.tenant_id and subject = s.subject returning worker_id, moving into worker, on_the_move;
         perform paddock.refuse_if_moving(on_the_move);
     end if;
     insert into paddock.sandboxes (tenant_id, scope_id, worker_id, idle_seconds)
-    values (s.tenant_id, s.id, coalesce(worker, paddock.choose_worker(s.image_id)), s.idle_seconds) returning * into b;
+    values (s.tenant_id, s.id, coalesce(worker, paddock.choose_worker(s)), s.idle_seconds) returning * into b;
     return b;
 end
 $$;
 
-create function paddock.sandbox_wake(t paddock.tenants, b paddock.sandboxes) returns paddock.sandboxes
+create function paddock.sandbox_wake(t paddock.tenants, s paddock.scopes, b paddock.sandboxes) returns paddock.sandboxes
 language plpgsql as $$
 declare
     room bigint := t.quotas ->> 'max_running_sandboxes';
+    live paddock.sandboxes[];
 begin
     if room is not null then
         perform paddock.take_turn(t.id, 'sandboxes');
-        if not paddock.make_room(array(select l from paddock.sandboxes l where tenant_id = t.id and state = 'live'), room) then
+        live := array(select l from paddock.sandboxes l where tenant_id = t.id and state = 'live' order by used_at);
+        if not paddock.stop_some_parked(live, cardinality(live) + 1 - room) then
             perform paddock.check_quota(t.quotas, 'max_running_sandboxes', room + 1);
         end if;
     end if;
-    perform paddock.make_room_on_worker(b.worker_id);
+    perform paddock.make_room_on_worker(b.worker_id, s);
     update paddock.sandboxes set state = 'live', generation = generation + 1, started_at = now(), busy = false
     where tenant_id = b.tenant_id and scope_id = b.scope_id returning * into b;
     return b;
@@ -134,7 +106,7 @@ declare
     memories jsonb;
 begin
     if s.memories then
-        select jsonb_build_object('id', id, 'size_mb', size_mb) into memories from paddock.memories
+        select jsonb_build_object('id', id, 'size_mb', size_mb, 'has_disk', disk <> 'none') into memories from paddock.memories
         where tenant_id = t.id and subject = s.subject;
         if not found then
             perform paddock.refuse('scope_deleted', 'The scope''s subject was offboarded meanwhile.');
@@ -173,7 +145,7 @@ begin
             b := paddock.sandbox_place(s);
         end if;
         perform paddock.refuse_if_moving(b.moving or b.must_move);
-        b := paddock.sandbox_wake(t, b);
+        b := paddock.sandbox_wake(t, s, b);
     end if;
     -- `t` is from before the lock, and the newest `as_of` must go with the newest skills.
     select jsonb_build_object('worker', address, 'as_of', b.admissions), protocol_mismatch,

@@ -89,9 +89,14 @@ begin
     end if;
     update paddock.workers set url = body ->> 'url', runtime = body ->> 'runtime', capacity = (body -> 'capacity')::integer,
                                images = paddock.texts(body -> 'images'), seen_at = now(),
+                               most_memory_mb = (body #> '{memory,most_mb}')::bigint, free_memory_mb = (body #> '{memory,free_mb}')::bigint,
+                               free_disk_mb = (body -> 'free_disk_mb')::bigint,
                                protocol = (request -> 'protocol')::integer, protocol_mismatch = null where id = worker;
     update paddock.sandboxes set busy = not busy, used_at = clock_timestamp()
     where worker_id = worker and state = 'live' and busy <> (scope_id = any (in_streams));
+    if (body #> '{memory,short_mb}')::bigint > 0 then
+        perform paddock.relieve_memory(worker, body -> 'memory');
+    end if;
     if body ? 'sandboxes' then
         strays := paddock.sync_inventory(worker, body -> 'sandboxes');
     end if;
@@ -216,6 +221,9 @@ begin
             perform paddock.report_copied(worker, item);
         when item ->> 'kind' = 'image' then
             perform paddock.report_image(worker, item);
+        when item ->> 'kind' = 'memories_disk' then
+            update paddock.memories set disk = item ->> 'state'
+            where id = (item ->> 'id')::uuid and worker_id = worker and disk <> item ->> 'state';
         when item ->> 'kind' = 'memories_deleted' then
             delete from paddock.memories where worker_id = worker and subject is null and id = (item ->> 'id')::uuid;
         when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'stopped', 'died', 'deleted', 'job_ended', 'disk', 'network') then

@@ -1,4 +1,4 @@
--- Workers: whether they are up, choosing one for a scope, and the operator's routes.
+-- Workers: whether they are up, and the operator's routes.
 
 create function paddock.poke(worker uuid) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
@@ -17,31 +17,6 @@ return coalesce(paddock.is_fresh((w).seen_at) and (w).key_hash is not null, fals
 -- A worker that speaks another version of the protocol is up, so nothing on it is lost, but it can be given no work.
 create function paddock.takes_orders(w paddock.workers) returns boolean language sql stable
 return paddock.is_up(w) and (w).protocol_mismatch is null;
-
--- The worker that takes scopes, has all of the images, and has the most free room; null if there is none.
-create function paddock.roomiest_worker(wanted uuid[]) returns uuid language plpgsql as $$
-begin
-    return (select w.id from paddock.workers w
-            where w.images @> array(select digest from paddock.images where id = any (wanted))
-              and paddock.takes_orders(w) and not w.draining
-            order by w.capacity - (select count(*) from paddock.sandboxes where worker_id = w.id and state = 'live') desc
-            limit 1);
-end
-$$;
-
-create function paddock.choose_worker(image uuid) returns uuid
-language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
-declare
-    chosen uuid := paddock.roomiest_worker(array[image]);
-begin
-    if chosen is null then
-        perform paddock.refuse('worker_unavailable', coalesce(
-            (select protocol_mismatch from paddock.workers w where paddock.is_up(w) and protocol_mismatch is not null limit 1),
-            'No running worker has the scope''s image. Try again shortly; the operator can see `paddock worker list`.'));
-    end if;
-    return chosen;
-end
-$$;
 
 -- All that a tenant's call may know of the workers.
 create view paddock.worker_addresses as
@@ -70,6 +45,7 @@ return jsonb_build_object('id', (w).id, 'name', (w).name, 'draining', (w).draini
              + (select count(*) from paddock.memories where worker_id = (w).id and subject is not null),
     'url', (w).url, 'runtime', (w).runtime, 'capacity', (w).capacity, 'images', (w).images,
     'sandboxes', (select count(*) from paddock.sandboxes where worker_id = (w).id and state = 'live'),
+    'most_memory_mb', (w).most_memory_mb, 'free_memory_mb', (w).free_memory_mb, 'free_disk_mb', (w).free_disk_mb,
     'protocol', (w).protocol, 'protocol_mismatch', (w).protocol_mismatch, 'seen_at', paddock.rfc3339((w).seen_at));
 
 create function op.worker_list(c paddock.call) returns paddock.reply language plpgsql as $$

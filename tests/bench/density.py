@@ -61,7 +61,7 @@ def warm_ms(rig, tenant, scope):
 def sandboxes(rig):
     more, seconds = 2 * rig.scaled(495), rig.scaled(IDLE_SECONDS)
     bare_kernel = idle_percent([], seconds)
-    stack = rig.start_stack("stack", f"--capacity={more + 20}")
+    stack = rig.start_stack("stack", f"--capacity={2 * more}")
     tenant = stack.tenant()
     scope = warm_scopes(tenant, 10)[0]
     few_ms, before = warm_ms(rig, tenant, scope), host_memory()

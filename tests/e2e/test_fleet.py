@@ -160,6 +160,25 @@ def test_a_lost_disk_is_never_replaced_in_silence(stack, scope):
     assert scope.sh("ls") == ""
 
 
+@pytest.mark.parametrize("with_its_disk", [False, True])
+def test_lost_memories_are_never_replaced_in_silence(stack, tenant, with_its_disk):
+    scope, sibling = (tenant.scope(subject="alice", memories=True) for _ in range(2))
+    scope.sh("touch file /memories/note")
+    expect(scope.post("/stop"))
+    (row,) = stack.sql("select id from paddock.memories where tenant_id = %s", tenant.id)
+    (stack.dir / f"worker/memories/{row['id']}.ext4").unlink()
+    if with_its_disk:
+        (stack.dir / f"worker/disks/{scope.id}.ext4").unlink()
+    command = sibling.run("true")
+    assert command["state"] == "failed" and "memories" in command["error"]
+    assert scope.run("true")["state"] == "failed"
+
+    assert expect(scope.post("/recover", json={"empty": with_its_disk}))["memories_lost"]
+    assert scope.sh("ls; ls /memories; touch /memories/new") == ("" if with_its_disk else "file\n")
+    assert sibling.sh("ls /memories") == "new\n"
+    problem(scope.post("/recover", json={"empty": True}), 409, "conflict")
+
+
 def lose_and_recover(stack, scope):
     scope.sh("true")
     expect(scope.post("/stop"))

@@ -9,8 +9,10 @@
 #include "worker/base/job.h"
 #include "worker/base/settings.h"
 #include "worker/control/orders.h"
+#include "worker/control/pressure.h"
 #include "worker/disks/disk.h"
 #include "worker/disks/holdings.h"
+#include "worker/disks/loan.h"
 #include "worker/egress/egress.h"
 #include "worker/images/image.h"
 #include "worker/runtime/record.h"
@@ -194,6 +196,8 @@ static void send_sync(void *arg)
         json_pack("{s:s,s:I,s:s,s:o,s:O,s:o*}", "url", own_url, "capacity", (json_int_t)settings.capacity,
                   "runtime", slash ? slash + 1 : settings.runtime, "images", image_list(), "busy",
                   reported_busy, "sandboxes", successes % INVENTORY_EVERY ? NULL : list_sandboxes());
+    json_object_update_new(head, json_pack("{s:o,s:I}", "memory", pressure_describe(), "free_disk_mb",
+                                           (json_int_t)(loan_free_room() / (off_t)MIB)));
     if (!successes)
         json_object_set_new(head, "first", json_true());
     in_flight = true;

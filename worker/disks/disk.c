@@ -170,6 +170,15 @@ int disk_check_present(const char *scope_id, struct error *err)
                 "scope recover`.");
 }
 
+int disk_check_memories(const char *id, struct error *err)
+{
+    if (!access(DISK_PATH("memories", id), F_OK))
+        return 0;
+    return fail(err, "worker_unavailable",
+                "The scope's worker has lost the disk of the subject's memories. Restore the worker's state "
+                "folder, or go on with blank ones by `paddock scope recover`.");
+}
+
 int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *target, struct error *err)
 {
     struct loop_info64 info;

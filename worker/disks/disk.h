@@ -10,6 +10,7 @@
 
 /* For a scope that had a disk. Fails if it is gone, since a blank one must not take its place. */
 MUST_CHECK int disk_check_present(const char *scope_id, struct error *err);
+MUST_CHECK int disk_check_memories(const char *id, struct error *err);
 /* Makes the disk if need be, and mounts it. A `shared` disk may be mounted elsewhere too. Gives the
  * number of its loop device, which detaches with the last mount, or -1. */
 MUST_CHECK int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *target,

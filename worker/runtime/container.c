@@ -134,13 +134,21 @@ void container_thaw(const struct record *record)
         cgroup_set_frozen(control, false);
 }
 
+void container_kill(const struct record *record)
+{
+    AUTO_CLOSE int pidfd = container_watch(record);
+    if (pidfd >= 0)
+        syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
+    container_thaw(record); /* on cgroup v1, a frozen process does not die */
+}
+
 static int delete_container(const struct record *record, struct error *err)
 {
     char name[NAME_SIZE];
-    container_thaw(record);
     /* Quicker than the runtime, which polls. */
     AUTO_CLOSE int pidfd = container_watch(record);
-    if (pidfd >= 0 && !syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0))
+    container_kill(record);
+    if (pidfd >= 0)
         poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, EXIT_SECONDS * 1000);
     const char *state = RECORD_PATH(record->scope_id, "runtime");
     if (!rmdir(state) || errno == ENOENT) /* the runtime never got as far as a container */

@@ -13,6 +13,8 @@ MUST_CHECK int container_launch(const struct plan *plan, json_t *result, struct 
 MUST_CHECK int container_remove(const struct record *record, bool erase, struct error *err);
 /* A pidfd of the container's first process, or -1 if that is gone. */
 int container_watch(const struct record *record);
+/* Ends all its processes. Does not block. */
+void container_kill(const struct record *record);
 /* False only if it certainly runs nothing but its guest. Does not block. */
 bool container_has_processes(const struct record *record);
 /* For one that a snapshot froze, if the worker's processes all died meanwhile. Does not block. */

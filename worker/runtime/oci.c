@@ -14,6 +14,9 @@
 #define CPU_PERIOD 100000
 #define KERNEL_PIDS_MAX 4194304
 #define TMPFS_KB 65536
+/* If the kernel must kill, a sandbox goes before the host's own programs. Commands have a higher score yet.
+ */
+#define GUEST_OOM_SCORE 200
 /* Room for the guest, its helpers, and a command that ends what used up the rest. */
 #define SPARE_PIDS (GUEST_HELPERS_MAX + 16)
 #define SPARE_MB 32
@@ -116,10 +119,10 @@ static json_t *process_of(const struct plan *plan)
                                    plan->strict, "pids", plan->limits.pids, "uid", user->uid, "gid",
                                    user->gid, "user", user->name, "home", user->home);
     AUTO_FREE char *text = json_print(guest);
-    return json_pack("{s:[s],s:s,s:[s,s+],s:{s:i,s:i},s:b,s:{s:O,s:O,s:O}}", "args", GUEST_PROGRAM, "cwd",
+    return json_pack("{s:[s],s:s,s:[s,s+],s:{s:i,s:i},s:i,s:b,s:{s:O,s:O,s:O}}", "args", GUEST_PROGRAM, "cwd",
                      "/", "env", "HOME=/", GUEST_VARIABLE "=", text, "user", "uid", 0, "gid", 0,
-                     "noNewPrivileges", true, "capabilities", "bounding", capabilities, "effective",
-                     capabilities, "permitted", capabilities);
+                     "oomScoreAdj", GUEST_OOM_SCORE, "noNewPrivileges", true, "capabilities", "bounding",
+                     capabilities, "effective", capabilities, "permitted", capabilities);
 }
 
 static json_t *linux_of(const struct plan *plan, const char *name, unsigned first_id, bool gvisor)

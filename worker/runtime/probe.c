@@ -9,6 +9,7 @@
 #include "worker/disks/host_room.h"
 #include "worker/runtime/cgroup.h"
 #include "worker/runtime/container.h"
+#include "worker/runtime/host_memory.h"
 #include "worker/runtime/record.h"
 
 #include <fcntl.h>
@@ -121,6 +122,8 @@ static int try_sandbox(struct error *err)
     json_auto_t *cleared = job_wait(remove_trial, left, err);
     json_auto_t *started = cleared ? job_wait(start_trial, record, err) : NULL;
     bool launched = started && !record_note_launch(record, started, err);
+    if (launched)
+        host_memory_locate(record);
     json_auto_t *removed = job_wait(remove_trial, record, launched ? err : &late);
     if (launched && removed)
         return 0;

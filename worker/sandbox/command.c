@@ -116,6 +116,18 @@ void command_end_all(struct sandbox *sandbox, const char *state, bool waiting_to
             end(command, state, strcmp(state, "lost") ? KILLED : -1, NULL);
 }
 
+void command_end_for_memory(struct sandbox *sandbox)
+{
+    TAILQ_FOREACH_SAFE (command, &sandbox->commands, link) {
+        if (command->waiter.sandbox)
+            continue;
+        json_t *item = exit_item(sandbox->scope_id, command->id, "exited", KILLED, NULL);
+        json_object_set_new(item, "oom_killed", json_true());
+        report_add(&(struct report){.item = item, .server = command->server});
+        bury(command);
+    }
+}
+
 void command_forget_all(struct sandbox *sandbox)
 {
     TAILQ_FOREACH_SAFE (command, &sandbox->commands, link)

@@ -38,6 +38,8 @@ MUST_CHECK int command_take_event(struct sandbox *sandbox, const struct message 
 void command_adopt_all(struct sandbox *sandbox, const json_t *listed);
 /* Reports the commands that the guest has, and if asked those that wait for it, as "lost" or "cancelled". */
 void command_end_all(struct sandbox *sandbox, const char *state, bool waiting_too);
+/* Reports the commands that the guest has as killed for lack of memory. */
+void command_end_for_memory(struct sandbox *sandbox);
 /* Frees them and reports nothing, for the next worker to adopt. */
 void command_forget_all(struct sandbox *sandbox);
 void command_close(void);

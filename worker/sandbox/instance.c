@@ -10,6 +10,7 @@
 #include "worker/egress/egress.h"
 #include "worker/images/image.h"
 #include "worker/runtime/container.h"
+#include "worker/runtime/host_memory.h"
 #include "worker/runtime/probe.h"
 #include "worker/runtime/record.h"
 #include "worker/runtime/skill_cache.h"
@@ -135,15 +136,28 @@ void instance_fail(struct sandbox *sandbox, const char *why)
     report_death(sandbox);
 }
 
+/* Its guest has no command left. */
+static void end_unasked(struct sandbox *sandbox)
+{
+    instance_end(sandbox, "cancelled");
+    /* Only calls about a command come with no description. */
+    if (!sandbox->description)
+        sandbox_release_waiters(sandbox, &(struct error){"conflict", "The command is not running."});
+    report_death(sandbox);
+}
+
+void instance_end_for_memory(struct sandbox *sandbox)
+{
+    container_kill(sandbox->record); /* the job that removes it may have to wait for its turn */
+    command_end_for_memory(sandbox);
+    end_unasked(sandbox);
+}
+
 void instance_replace_guest(struct sandbox *sandbox)
 {
     log_fields("info", json_pack("{s:s}", "scope_id", sandbox->scope_id),
                "restarting an idle sandbox, whose guest is of another version");
-    instance_end(sandbox, "cancelled");
-    /* Only calls about a command come with no description, and no command is left. */
-    if (!sandbox->description)
-        sandbox_release_waiters(sandbox, &(struct error){"conflict", "The command is not running."});
-    report_death(sandbox);
+    end_unasked(sandbox);
 }
 
 static int on_guest_connected(void *arg, json_int_t version, const json_t *commands, struct error *err)
@@ -236,6 +250,25 @@ static void report_disk(const struct sandbox *sandbox, const char *state)
             .linger = true});
 }
 
+static void report_memories(const char *id, const char *state)
+{
+    report_add(&(struct report){
+        .item = json_pack("{s:s,s:s,s:s}", "kind", "memories_disk", "id", id, "state", state),
+        .linger = true});
+}
+
+/* Reports each that is missing, so that one recovery mends both. */
+static int check_disks(const struct sandbox *sandbox, const struct description *wanted, struct error *err)
+{
+    bool lost_memories = wanted->memories.has_disk && disk_check_memories(wanted->memories.id, err);
+    bool lost_disk = wanted->has_disk && disk_check_present(sandbox->scope_id, err);
+    if (lost_memories)
+        report_memories(wanted->memories.id, "missing");
+    if (lost_disk)
+        report_disk(sandbox, "missing");
+    return lost_memories || lost_disk ? -1 : 0;
+}
+
 static int sync_disks(void *arg, json_t *result, struct error *err)
 {
     const struct record *record = ((struct sandbox *)arg)->record;
@@ -296,6 +329,9 @@ static void on_launched(void *arg, const json_t *result, const struct error *err
         return;
     }
     probe_passed();
+    host_memory_locate(sandbox->record);
+    if (*sandbox->record->memories_id)
+        report_memories(sandbox->record->memories_id, "made");
     report_disk(sandbox, "made");
     save_record(sandbox);
     if (sandbox->state == SANDBOX_STARTING)
@@ -306,12 +342,7 @@ static void launch(struct sandbox *sandbox)
 {
     struct error err;
     const struct description *wanted = sandbox->description;
-    if (wanted->has_disk && disk_check_present(sandbox->scope_id, &err)) {
-        report_disk(sandbox, "missing");
-        sandbox_release_waiters(sandbox, &err);
-        return;
-    }
-    if (room_check(wanted, &err)) {
+    if (check_disks(sandbox, wanted, &err) || room_check(wanted, &err)) {
         sandbox_release_waiters(sandbox, &err);
         return;
     }

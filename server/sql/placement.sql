@@ -1,0 +1,112 @@
+-- Which worker gets a scope, and whose sandbox gives way when a worker is short of places or of memory.
+
+-- The best worker that takes scopes, has all of the images, and could hold a sandbox with this much memory; null if
+-- there is none. One that has a free place comes first; then one with ample memory and disk; then the emptiest.
+create function paddock.roomiest_worker(wanted uuid[], memory_mb bigint) returns uuid language plpgsql as $$
+begin
+    return (select w.id from paddock.workers w,
+                lateral (select w.capacity - count(*) as places from paddock.sandboxes where worker_id = w.id and state = 'live') as free
+            where w.images @> array(select digest from paddock.images where id = any (wanted))
+              and paddock.takes_orders(w) and not w.draining and coalesce(w.most_memory_mb >= memory_mb, true)
+            order by places > 0 desc, least(1, w.free_memory_mb / (4.0 * memory_mb), w.free_disk_mb / 4096.0) desc, places desc
+            limit 1);
+end
+$$;
+
+create function paddock.refuse_too_large(memory_mb bigint, most_mb bigint) returns void language sql
+return case when memory_mb > most_mb then paddock.refuse('no_capacity', format(
+    'The scope''s memory_mb is %s, and a sandbox can have at most %s here. Lower it, or ask the operator for a larger worker.',
+    memory_mb, most_mb)) end;
+
+create function paddock.choose_worker(s paddock.scopes) returns uuid
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    memory_mb bigint := s.limits -> 'memory_mb';
+    chosen uuid := paddock.roomiest_worker(array[s.image_id], memory_mb);
+begin
+    if chosen is null then
+        perform paddock.refuse_too_large(memory_mb, max(most_memory_mb)) from paddock.workers where key_hash is not null and not draining;
+        perform paddock.refuse('worker_unavailable', coalesce(
+            (select protocol_mismatch from paddock.workers w where paddock.is_up(w) and protocol_mismatch is not null limit 1),
+            'No running worker has the scope''s image. Try again shortly; the operator can see `paddock worker list`.'));
+    end if;
+    return chosen;
+end
+$$;
+
+-- Stops `needed` of these sandboxes, trying them in order and passing over those in use. False if it could not.
+create function paddock.stop_some_parked(candidates paddock.sandboxes[], needed bigint) returns boolean language plpgsql as $$
+declare
+    b paddock.sandboxes;
+begin
+    foreach b in array candidates loop
+        exit when needed <= 0;
+        needed := needed - (not paddock.in_use(b) and paddock.sandbox_stop_parked(b))::integer;
+    end loop;
+    return needed <= 0;
+end
+$$;
+
+-- Makes a place for one more sandbox of this tenant, or refuses.
+--
+-- While other tenants exist, a quarter of the worker's places is kept for those that have less than an equal share of
+-- it. A place is still within their reach if it is free, or has a parked sandbox of someone else. A tenant that has its
+-- share stops only its own parked sandboxes, or those of a tenant that has more.
+create function paddock.make_room_on_worker(worker uuid, s paddock.scopes) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    w paddock.workers;
+    kept integer;
+    total integer;
+    own integer;
+    has_share boolean;
+    live paddock.sandboxes[];
+begin
+    select * into w from paddock.workers where id = worker;
+    perform paddock.refuse_too_large((s.limits -> 'memory_mb')::bigint, w.most_memory_mb), paddock.take_turn(worker, 'capacity');
+    kept := w.capacity / 4;
+    total := (select count(*) from paddock.sandboxes where worker_id = worker and state = 'live');
+    if total < w.capacity - kept then
+        return;
+    end if;
+
+    live := array(select b from paddock.sandboxes b where worker_id = worker and state = 'live' order by used_at);
+    select count(*) filter (where tenant_id = s.tenant_id),
+           count(*) filter (where tenant_id = s.tenant_id) >= greatest(
+               1, w.capacity / 32, w.capacity / (1 + greatest(1, count(distinct tenant_id) filter (where tenant_id <> s.tenant_id))))
+    into own, has_share from unnest(live);
+    if has_share and exists (select from paddock.tenants where id <> s.tenant_id and deleted_at is null) then
+        if w.capacity - total + (select count(*) from (select from unnest(live) b where tenant_id <> s.tenant_id and not paddock.in_use(b)
+                                                       limit kept + 1) as parked) <= kept then
+            if paddock.stop_some_parked(array(select b from unnest(live) b where tenant_id = s.tenant_id), 1) then
+                return;
+            end if;
+            perform paddock.refuse('no_capacity', 'The tenant is using all of its share of the scope''s worker. Try again shortly.');
+        end if;
+    end if;
+
+    -- The tenant that has the most gives way first, and its oldest sandbox.
+    if total >= w.capacity and not paddock.stop_some_parked(array(
+           select b from (select b, count(*) over (partition by tenant_id) as held from unnest(live) b) as ranked
+           where not has_share or held > own or (b).tenant_id = s.tenant_id order by held desc, (b).used_at), total + 1 - w.capacity) then
+        perform paddock.refuse('no_capacity', 'Every sandbox on the scope''s worker is in use. Try again shortly.');
+    end if;
+end
+$$;
+
+-- Takes `memory` of a worker's sync. If the worker is short, its largest parked sandboxes are stopped.
+create function paddock.relieve_memory(worker uuid, memory jsonb) returns void language plpgsql as $$
+declare
+    short_mb bigint := memory -> 'short_mb';
+    candidate record;
+begin
+    for candidate in select b, mb from jsonb_to_recordset(memory -> 'parked') as p (scope_id uuid, mb bigint)
+                     join paddock.sandboxes b using (scope_id) where b.worker_id = worker
+                     order by b.state = 'live', mb desc loop
+        exit when short_mb <= 0;
+        if (candidate.b).state <> 'live' or paddock.sandbox_stop_parked(candidate.b) then
+            short_mb := short_mb - candidate.mb;
+        end if;
+    end loop;
+end
+$$;

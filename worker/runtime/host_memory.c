@@ -1,0 +1,63 @@
+#include "worker/runtime/host_memory.h"
+
+#include "paddock/base/memory.h"
+#include "worker/runtime/cgroup.h"
+
+#include <libgen.h>
+#include <string.h>
+#include <sys/param.h>
+
+static char parent[PATH_MAX]; /* the folder of the sandboxes' parent cgroup, or empty */
+
+/* The number after `label` in the text, which may be NULL; 0 if there is none. */
+static long long number_after(const char *text, const char *label)
+{
+    const char *found = text ? strstr(text, label) : NULL;
+    return found ? strtoll(found + strlen(label), NULL, 10) : 0;
+}
+
+static char *load(const char *folder, const char *v1_name, const char *v2_name)
+{
+    struct error ignored;
+    return file_load(PATH("%s/%s", folder, cgroup_is_v2() ? v2_name : v1_name), &ignored);
+}
+
+static long long used_mb(const char *folder)
+{
+    AUTO_FREE char *usage = load(folder, "memory.usage_in_bytes", "memory.current");
+    AUTO_FREE char *details = load(folder, "memory.stat", "memory.stat");
+    const char *prefix = cgroup_is_v2() ? "" : "total_";
+    long long cached = number_after(details, PATH("\n%sactive_file ", prefix)) +
+                       number_after(details, PATH("\n%sinactive_file ", prefix));
+    return MAX(0, number_after(usage, "") - cached) / (long long)MIB;
+}
+
+void host_memory_locate(const struct record *record)
+{
+    file_path(parent, "%s", dirname(dirname(PATH("%s", record->oom_file))));
+}
+
+struct host_memory host_memory_read(void)
+{
+    struct error ignored;
+    AUTO_FREE char *host = file_load("/proc/meminfo", &ignored);
+    struct host_memory memory = {number_after(host, "MemTotal:") / 1024,
+                                 number_after(host, "MemAvailable:") / 1024};
+    long long host_mb = memory.total_mb;
+    for (char *folder = PATH("%s", parent); !strncmp(folder, CGROUP_MOUNT, strlen(CGROUP_MOUNT));
+         folder = dirname(folder)) {
+        AUTO_FREE char *limit = load(folder, "memory.limit_in_bytes", "memory.max");
+        long long limit_mb = number_after(limit, "") / (long long)MIB; /* "max" gives 0 */
+        if (limit_mb && limit_mb < host_mb) {
+            long long free_mb = MAX(0, limit_mb - used_mb(folder));
+            memory.total_mb = MIN(memory.total_mb, limit_mb);
+            memory.free_mb = MIN(memory.free_mb, free_mb);
+        }
+    }
+    return memory;
+}
+
+long long host_memory_used_mb(const struct record *record)
+{
+    return used_mb(dirname(PATH("%s", record->oom_file)));
+}
