@@ -50,7 +50,13 @@ def fill(scope, path):
         record = scope.run(f"dd if=/dev/zero bs=1M count={HOST_MB + 100} >>{path}")
         assert record["exit_code"] == 1 and "No space left" in record["stderr"], record
         sizes.append(int(scope.sh(f"stat -c %s {path}")) // MIB)
+    assert sizes[-1] < HOST_MB * 0.8
     return sizes[-1]
+
+
+def pour(megabytes):
+    """Shell text that prints this much quickly: a new random megabyte, over and over."""
+    return f"{{ dd if=/dev/urandom of=seed bs=1M count=1 2>/dev/null && cat $(yes seed | head -n {megabytes}); }}"
 
 
 def assert_whole(stack, host, scope):
@@ -79,7 +85,7 @@ def test_the_writer_is_refused_before_the_host_is_full(stack, host, new_tenant, 
     for scope in neighbour, greedy:
         assert_whole(stack, host, scope)
     assert neighbour.sh("cat kept; md5sum -c sum") == "new\nmore: OK\n"
-    assert int(greedy.sh(f"wc -c <{path}")) // MIB == taken
+    assert int(greedy.sh(f"stat -c %s {path}")) // MIB == taken
     greedy.sh(f"rm {path}")
 
 
@@ -88,9 +94,9 @@ def test_the_writer_can_delete_and_go_on_at_once(stack, host, tenant):
     half = int(fill(scope, "big") / 2)
     scope.sh("sync")
     # A deleted file keeps the host's room until the journal commits, and the new ones do not wait for that.
-    scope.sh(f"for i in 1 2 3 4; do rm big && yes $i | head -c {half * MIB} >big && sync big || exit; done")
+    scope.sh(f"for i in 1 2 3 4; do rm big && {pour(half)} >big && sync big || exit; done")
     assert_whole(stack, host, scope)
-    assert scope.sh("wc -c <big; tr -d '4\\n' <big | wc -c") == f"{half * MIB}\n0\n"
+    scope.sh(f"cat $(yes seed | head -n {half}) | md5sum >sum; md5sum <big | cmp - sum")
 
 
 def test_skills_take_a_tenants_room_but_small_ones_never_keep_it_out(stack, host, tenant):
@@ -127,9 +133,20 @@ def test_room_that_is_only_reserved_counts(stack, host, new_tenant):
     assert greedy.run(f"fallocate -l {HOST_MB}M all")["exit_code"] != 0
     greedy.sh("rm -f all; fallocate -l 80M part")
     fill(neighbour, "big")
-    greedy.sh(f"yes | head -c {80 * MIB} | dd of=part bs=1M iflag=fullblock conv=notrunc,fsync")
+    greedy.sh(f"{pour(80)} | dd of=part bs=1M iflag=fullblock conv=notrunc,fsync")
     neighbour.sh("sync")
     assert free_mb(host) > 0
+    assert_whole(stack, host, greedy)
+
+
+def test_a_sandbox_that_grows_its_inode_tables_with_no_room_is_stopped(stack, host, new_tenant):
+    greedy, neighbour = new_tenant().scope(), new_tenant().scope()
+    # The folders keep their blocks, so that new files need none.
+    greedy.sh("mkdir $(seq 9000)")
+    fill(greedy, "big")
+    record = greedy.run("for i in $(seq 16); do for d in [0-9]*; do : >$d/$i; done; sync; done; sleep 60")
+    assert record["state"] == "lost" and "no more room" in stack.log("worker")
+    neighbour.sh("dd if=/dev/zero of=file bs=1M count=2 conv=fsync")
     assert_whole(stack, host, greedy)
 
 
@@ -148,18 +165,18 @@ def test_a_process_in_the_background_keeps_its_room(stack, host, tenant):
 def test_a_forks_base_is_not_unpacked_without_room(stack, host, new_tenant):
     tenant = new_tenant()
     scope = tenant.scope()
-    scope.sh(f"yes | head -c {100 * MIB} >big")
+    scope.sh(f"{pour(100)} >big")
     snapshot = expect(scope.post("/snapshots"), 201)
     fork = tenant.scope(from_snapshot=snapshot["id"])
     record = fork.run("true")
     assert record["state"] == "failed" and "no more room" in record["error"]
     scope.sh("rm big; sync")
-    assert eventually(lambda: fork.sh("wc -c <big")) == f"{100 * MIB}\n"
+    assert eventually(lambda: fork.sh("stat -c %s big")) == f"{100 * MIB}\n"
 
 
 def test_a_worker_starts_on_a_full_host_and_can_be_freed(stack, host, tenant):
     old = tenant.scope()
-    old.sh(f"yes | head -c {100 * MIB} >big")
+    old.sh(f"{pour(100)} >big")
     expect(old.post("/stop"))
     worker = stack.pid("worker")
     os.kill(worker, signal.SIGSTOP)

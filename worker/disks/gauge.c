@@ -156,7 +156,9 @@ int gauge_limit(struct gauge *gauge, off_t room, struct error *err)
     char text[32];
     off_t least = MIN((off_t)gauge->last.f_blocks / 50, KERNEL_RESERVE_MAX);
     off_t reserved = MAX(least, (off_t)gauge->last.f_bfree - (room ? room / BLOCK + gauge->root_blocks : 0));
-    if (reserved == gauge->reserved)
+    /* While ext4 places delayed blocks it counts them twice. A limit that rested on such a reading would
+     * leave them on offer, so one that is to give no room never becomes looser. */
+    if (reserved == gauge->reserved || (!room && reserved < gauge->reserved))
         return 0;
     snprintf(text, sizeof text, "%lld", (long long)reserved);
     AUTO_CLOSE int fd = open_setting(gauge, "reserved_clusters", O_WRONLY);

@@ -180,8 +180,8 @@ static bool is_overdrawn(struct loan *loan)
     if (loan->offer)
         loan->ceiling = 0;
     else if (!loan->ceiling)
-        loan->ceiling = loan->footprint + OVERDRAFT;
-    return loan->ceiling && loan->footprint > loan->ceiling &&
+        loan->ceiling = MAX(loan->footprint, loan->allocated) + OVERDRAFT;
+    return loan->ceiling && loan->allocated > loan->ceiling && loan->trimming_until == 0 &&
            holdings_of(loan->tenant_id) > loan_free_room() * 2 * HOLDING_FACTOR;
 }
 
