@@ -24,6 +24,7 @@
 #include "worker/sandbox/supervisor.h"
 #include "worker/trees/base.h"
 #include "worker/trees/jail.h"
+#include "worker/trees/spool.h"
 #include "worker/uplink/report.h"
 #include "worker/uplink/servers.h"
 
@@ -51,7 +52,7 @@ static bool is_settled(void)
     TAILQ_FOREACH (sandbox, &sandboxes, link)
         if (sandbox->job || !TAILQ_EMPTY(&sandbox->waiters) || channel_unsent(sandbox->channel))
             return false;
-    return !report_backlog() || loop_now() > signalled_at + REPORT_SECONDS;
+    return !snapshot_jobs_any() && (!report_backlog() || loop_now() > signalled_at + REPORT_SECONDS);
 }
 
 static void settle(void *arg)
@@ -101,6 +102,7 @@ static int serve(struct error *err)
     pressure_close();
     pool_close();
     move_close();
+    snapshot_jobs_close();
     loan_close();
     job_close();
     base_close();
@@ -109,7 +111,6 @@ static int serve(struct error *err)
     report_close();
     servers_close();
     http_server_close(server);
-    snapshot_jobs_close();
     supervisor_close();
     orders_close();
     command_close();
@@ -130,8 +131,10 @@ static int work(struct error *err)
 {
     take_precedence();
     loop_open();
-    int result =
-        egress_open(err) || probe_host(err) || image_open(settings.state_dir, err) || serve(err) ? -1 : 0;
+    int result = egress_open(err) || spool_clear(err) || probe_host(err) ||
+                         image_open(settings.state_dir, err) || serve(err)
+                     ? -1
+                     : 0;
     image_close();
     egress_close();
     loop_close();

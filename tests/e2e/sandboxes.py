@@ -15,3 +15,14 @@ def record(stack, scope):
 
 def proc(stack, scope):
     return Path(f"/proc/{record(stack, scope)['pid']}")
+
+
+def freezer(stack, scope):
+    cgroups = dict(line.split(":")[1:] for line in (proc(stack, scope) / "cgroup").read_text().split())
+    v1 = "freezer" in cgroups
+    name = f"freezer{cgroups['freezer']}/freezer.state" if v1 else f"{cgroups['']}/cgroup.freeze"
+    return Path("/sys/fs/cgroup", name.lstrip("/"))
+
+
+def is_frozen(stack, scope):
+    return freezer(stack, scope).read_text().strip() not in ("THAWED", "0")

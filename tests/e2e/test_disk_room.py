@@ -190,3 +190,10 @@ def test_a_worker_starts_on_a_full_host_and_can_be_freed(stack, host, tenant):
         assert tenant.scope().run("true")["state"] == "failed"
         expect(old.delete(), 204)
         assert eventually(lambda: tenant.scope().sh("echo again")) == "again\n"
+
+
+def test_a_snapshot_is_taken_though_the_host_has_no_room_for_a_copy(stack, host, scope):
+    scope.sh(f"head -c {100 * MIB} /dev/urandom >big")
+    snapshot = expect(scope.post("/snapshots"), 201)
+    assert snapshot["bytes"] == 100 * MIB and not list(host.path.glob("spool/*"))
+    assert expect(scope.get("/changes", params={"against": snapshot["id"]}))["items"] == []

@@ -99,18 +99,9 @@ def test_a_busy_sandbox_is_held_still(tenant, scope):
 
 def test_a_sandbox_is_thawed_when_the_worker_dies(stack, scope):
     scope.sh("truncate -s 20G hole")
-    cgroups = dict(
-        line.split(":")[1:] for line in (sandboxes.proc(stack, scope) / "cgroup").read_text().split()
-    )
 
     def frozen():
-        name = (
-            f"freezer{cgroups['freezer']}/freezer.state"
-            if "freezer" in cgroups
-            else f"{cgroups['']}/cgroup.freeze"
-        )
-        with open(f"/sys/fs/cgroup/{name}") as state:
-            return state.read().strip() not in ("THAWED", "0")
+        return sandboxes.is_frozen(stack, scope)
 
     with ThreadPoolExecutor() as pool:
         answer = pool.submit(scope.post, "/snapshots")

@@ -32,7 +32,8 @@ struct job {
     TAILQ_ENTRY(job) link, waiting_link;
     struct job_spec spec;
     struct share *share;
-    bool started, cancelled;
+    enum { WAITING, HAS_SLOT, MAY_FORK, FORKED } stage;
+    bool cancelled;
     pid_t pid;
     int pipe, pidfd;
     struct event *readable, *ended;
@@ -120,7 +121,7 @@ static struct share *share_of(struct job_queue *queue, const char *tenant_id)
 static void leave_share(struct job *job)
 {
     struct share *share = job->share;
-    if (job->started) {
+    if (job->stage != WAITING) {
         share->running--;
         share->queue->running--;
     } else {
@@ -190,15 +191,22 @@ static void kill_child(pid_t pid)
     kill(-pid, SIGKILL);
 }
 
-static int begin(struct job *job, struct error *err)
+static void take_slot(struct job *job)
 {
     struct share *share = job->share;
-    job->started = true;
+    job->stage = job->spec.on_slot ? HAS_SLOT : MAY_FORK;
     share->running++;
     share->queue->running++;
     TAILQ_REMOVE(&share->waiting, job, waiting_link);
     TAILQ_REMOVE(&shares, share, link);
     TAILQ_INSERT_TAIL(&shares, share, link);
+    if (job->spec.on_slot)
+        job->spec.on_slot(job->spec.arg);
+}
+
+static int begin(struct job *job, struct error *err)
+{
+    job->stage = FORKED;
     AUTO_CLOSE int pipe = fork_child(&job->spec, &job->pid, err);
     if (pipe < 0)
         return -1;
@@ -237,9 +245,12 @@ static struct job *next_job(void)
 static void schedule(void *arg)
 {
     struct error err;
-    for (struct job *job; (job = next_job());) {
-        if (begin(job, &err)) {
-            finish(job, NULL, &err); /* this schedules again */
+    struct job *job;
+    while ((job = next_job()))
+        take_slot(job);
+    TAILQ_FOREACH (job, &jobs, link) {
+        if (job->stage == MAY_FORK && begin(job, &err)) {
+            finish(job, NULL, &err); /* this may change the list, and schedules again */
             return;
         }
     }
@@ -258,12 +269,18 @@ struct job *job_start(const struct job_spec *spec)
     return job;
 }
 
+void job_proceed(struct job *job)
+{
+    job->stage = MAY_FORK;
+    timer_set(scheduler, 0);
+}
+
 void job_cancel(struct job *job)
 {
     if (!job)
         return;
     job->cancelled = true;
-    if (!job->started)
+    if (job->stage != FORKED)
         release(job);
     else if (job->pid > 0)
         kill_child(job->pid);

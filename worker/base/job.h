@@ -24,10 +24,13 @@ struct job_spec {
      * result or an error, both borrowed, and the job is invalid from then on. */
     void (*on_progress)(void *arg, const json_t *progress);
     void (*on_done)(void *arg, const json_t *result, const struct error *err);
+    /* If set, the job takes its slot and calls this, and its child is not forked before job_proceed. */
+    void (*on_slot)(void *arg);
     void *arg;
 };
 
 struct job *job_start(const struct job_spec *spec);
+void job_proceed(struct job *job);
 /* Kills the child and the programs that it runs. No callback follows. NULL is fine. */
 void job_cancel(struct job *job);
 /* In the child: sends an object to on_progress, and takes it. */

@@ -22,6 +22,7 @@ struct exchange {
     struct http_request *http;
     int (*handle)(struct exchange *exchange, struct error *err);
     struct frame frame;
+    size_t size; /* of the frame, with its head */
     struct sandbox *sandbox;
     struct waiter waiter;
     struct channel_call call;
@@ -49,7 +50,7 @@ static int handle_command(struct exchange *exchange, struct error *err)
         return -1;
     if (!command_is_over(description->scope_id, request.id)) {
         struct sandbox *sandbox = orders_want(description, err);
-        if (!sandbox || command_submit(sandbox, description, &request, &exchange->frame, err))
+        if (!sandbox || command_submit(sandbox, description, &request, &exchange->frame, exchange->size, err))
             return -1;
     }
     respond(exchange, NULL);
@@ -79,9 +80,8 @@ static void on_controlled(void *arg, const struct error *err, json_int_t pid, st
 static void send_control(void *arg, const struct error *why)
 {
     struct exchange *exchange = arg;
-    struct error err;
-    if (why || channel_check_room(exchange->sandbox->channel, &err)) {
-        respond(exchange, why ? why : &err);
+    if (why) {
+        respond(exchange, why);
         return;
     }
     exchange->call = (struct channel_call){.on_answer = on_controlled, .arg = exchange};
@@ -98,8 +98,8 @@ static int handle_control(struct exchange *exchange, struct error *err)
     exchange->sandbox = sandbox_find(json_str(head, "scope_id"));
     if (!command_may_run(exchange->sandbox, json_str(head, "id")))
         return fail(err, "conflict", "The command is not running.");
-    sandbox_wait(exchange->sandbox, &exchange->waiter, send_control, exchange);
-    return 0;
+    return sandbox_wait_with(exchange->sandbox, &exchange->waiter, exchange->size, send_control, exchange,
+                             err);
 }
 
 static int handle_poke(struct exchange *exchange, struct error *err)
@@ -133,7 +133,9 @@ static void on_body(void *arg, struct evbuffer *body)
 {
     struct exchange *exchange = arg;
     struct error err = {"invalid_request", "The body must be one frame."};
-    if (!body)
+    if (body)
+        exchange->size = evbuffer_get_length(body);
+    else
         fail(&err, "too_large", "A worker takes at most %zu MiB in one request.", BODY_MAX / MIB);
     if (!body || frame_take(body, BODY_MAX, &exchange->frame, &err) < 1 || exchange->handle(exchange, &err))
         respond(exchange, &err);

@@ -9,30 +9,35 @@
 #include "worker/images/image.h"
 #include "worker/runtime/freezer.h"
 #include "worker/trees/operation.h"
+#include "worker/trees/spool.h"
 #include "worker/uplink/report.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #define CACHE_BYTES ((off_t)(64 * MIB)) /* all that a job writes, unless it rewrites the workspace */
-#define TASKS_MAX 512
+#define TASKS_MAX 512                   /* a tenant may have as many of these places as are still free */
 #define TASKS_OF_A_SCOPE_MAX 64
 
+/* A task waits for its scope's earlier tasks to end, then for a slot, and only then for the sandbox, which it
+ * may give back before it ends. */
 struct task {
     TAILQ_ENTRY(task) link;
     struct http_request *http; /* NULL once the server has gone */
-    struct claim claim;        /* stands while the task is in the list */
-    struct borrower room;      /* while it runs */
+    enum { UNLISTED, WAITING, HOLDING, RELEASED } stage;
+    struct job *job;      /* NULL until it is its scope's first task */
+    struct claim claim;   /* from when it has a slot until it gives the sandbox back */
+    struct borrower room; /* while it has the sandbox */
     json_t *message, *progress;
     struct tree_order order; /* parsed from `message` */
     uid_t uid;               /* the image's user */
     gid_t gid;
-    bool started;
 };
 
 static TAILQ_HEAD(, task) tasks = TAILQ_HEAD_INITIALIZER(tasks);
-/* A task is not handed to the queue before there is room, as its sandbox would be held up meanwhile. */
 static struct job_queue queue = {.width = 6};
-static int started;
+
+static void start_first_of(const char *scope_id);
 
 static void destroy(struct task *task)
 {
@@ -41,10 +46,19 @@ static void destroy(struct task *task)
     free(task);
 }
 
-static void leave_list(struct task *task)
+static void release_sandbox(struct task *task)
 {
+    if (task->stage == HOLDING)
+        sandbox_take_back(task->claim.sandbox);
+    task->stage = RELEASED;
     loan_leave(&task->room);
     sandbox_unclaim(&task->claim);
+}
+
+static void leave_list(struct task *task)
+{
+    release_sandbox(task);
+    task->stage = UNLISTED;
     TAILQ_REMOVE(&tasks, task, link);
 }
 
@@ -58,7 +72,9 @@ static void abandon(struct task *task)
 
 static void finish(struct task *task, const json_t *result, const struct error *err)
 {
+    job_cancel(TAKE(task->job));
     leave_list(task);
+    start_first_of(task->order.scope_id);
     if (!task->http)
         abandon(task);
     else if (err)
@@ -70,17 +86,39 @@ static void finish(struct task *task, const json_t *result, const struct error *
 static void on_progress(void *arg, const json_t *progress)
 {
     struct task *task = arg;
+    if (json_flag(progress, "released")) {
+        release_sandbox(task);
+        return;
+    }
     json_decref(task->progress);
     task->progress = json_incref((json_t *)progress);
 }
 
 static void on_done(void *arg, const json_t *result, const struct error *err)
 {
-    struct task *task = arg, *other;
-    started--;
+    struct task *task = arg;
+    task->job = NULL;
+    if (err) /* it may have died before it could do this */
+        spool_remove(task->order.scope_id);
     finish(task, result, err);
-    TAILQ_FOREACH (other, &tasks, link)
-        sandbox_nudge(other->claim.sandbox);
+}
+
+struct hold {
+    const struct record *record;
+    struct freezer *freezer;
+};
+
+static int freeze(void *arg, struct error *err)
+{
+    const struct hold *hold = arg;
+    return freezer_freeze(hold->freezer, hold->record, err);
+}
+
+static void thaw(void *arg)
+{
+    const struct hold *hold = arg;
+    freezer_thaw(hold->freezer);
+    job_progress(json_pack("{s:b}", "released", true));
 }
 
 static int run(void *arg, json_t *result, struct error *err)
@@ -94,12 +132,9 @@ static int run(void *arg, json_t *result, struct error *err)
                                          .gid = task->gid};
     AUTO_THAW struct freezer freezer = {0};
     AUTO_VIEW struct view view = {0};
+    struct view_guard guard = {freeze, thaw, &(struct hold){task->claim.sandbox->record, &freezer}};
     alarm(order->seconds);
-    /* Freeze before mounting: the freezer's watchdog must not share the namespace that holds the disk. */
-    if (view_prepare(&view, &job, order, err) || freezer_freeze(&freezer, task->claim.sandbox->record, err) ||
-        view_mount(&view, err))
-        return -1;
-    return operation_run(&view, result, err);
+    return view_prepare(&view, &job, order, &guard, err) ? -1 : operation_run(&view, result, err);
 }
 
 static void on_turn(void *arg, const struct error *err)
@@ -107,39 +142,65 @@ static void on_turn(void *arg, const struct error *err)
     struct task *task = arg;
     if (err) {
         finish(task, NULL, err);
-    } else if (started < queue.width) {
-        started++;
-        task->started = true;
-        loan_join(&task->room, DISK_PATH("disks", task->order.scope_id), task->order.tenant_id);
-        loan_prepare(&task->room, task->claim.needs_stop ? task->order.disk_mb * (off_t)MIB : CACHE_BYTES);
-        sandbox_start_job(
-            task->claim.sandbox,
-            &(struct job_spec){
-                .queue = &queue, .run = run, .on_progress = on_progress, .on_done = on_done, .arg = task});
+        return;
     }
+    task->stage = HOLDING;
+    loan_join(&task->room, DISK_PATH("disks", task->order.scope_id), task->order.tenant_id);
+    loan_prepare(&task->room, task->claim.needs_stop ? task->order.disk_mb * (off_t)MIB : CACHE_BYTES);
+    sandbox_lend(task->claim.sandbox, task->job);
+    job_proceed(task->job);
+}
+
+static void on_slot(void *arg)
+{
+    struct task *task = arg;
+    struct error err;
+    struct sandbox *sandbox = orders_borrow(task->order.scope_id, &err);
+    task->claim =
+        (struct claim){.needs_stop = tree_order_rewrites(&task->order), .on_turn = on_turn, .arg = task};
+    if (sandbox)
+        sandbox_claim(sandbox, &task->claim);
+    else
+        finish(task, NULL, &err);
+}
+
+/* A scope's tasks never overlap, so its snapshots are stored in the order in which they were taken. */
+static void start_first_of(const char *scope_id)
+{
+    struct task *task;
+    TAILQ_FOREACH (task, &tasks, link)
+        if (!strcmp(task->order.scope_id, scope_id))
+            break;
+    if (task && !task->job)
+        task->job = job_start(&(struct job_spec){.queue = &queue,
+                                                 .tenant_id = task->order.tenant_id,
+                                                 .run = run,
+                                                 .on_slot = on_slot,
+                                                 .on_progress = on_progress,
+                                                 .on_done = on_done,
+                                                 .arg = task});
 }
 
 static int enqueue(struct task *task, struct error *err)
 {
     const struct image *image = image_find(task->order.image, err);
-    struct sandbox *sandbox = image ? orders_borrow(task->order.scope_id, err) : NULL;
     const struct task *other;
-    size_t all = 0, own = 0;
-    if (!sandbox)
+    size_t all = 0, of_tenant = 0, of_scope = 0;
+    if (!image)
         return -1;
     TAILQ_FOREACH (other, &tasks, link) {
         all++;
-        own += other->claim.sandbox == sandbox;
+        of_tenant += !strcmp(other->order.tenant_id, task->order.tenant_id);
+        of_scope += !strcmp(other->order.scope_id, task->order.scope_id);
     }
-    if (all >= TASKS_MAX || own >= TASKS_OF_A_SCOPE_MAX)
+    if (all + of_tenant >= TASKS_MAX || of_scope >= TASKS_OF_A_SCOPE_MAX)
         return fail(err, "no_capacity",
                     "Too many snapshots, comparisons and merges are waiting. Try again shortly.");
     task->uid = image->user.uid;
     task->gid = image->user.gid;
-    task->claim =
-        (struct claim){.needs_stop = tree_order_rewrites(&task->order), .on_turn = on_turn, .arg = task};
+    task->stage = WAITING;
     TAILQ_INSERT_TAIL(&tasks, task, link);
-    sandbox_claim(sandbox, &task->claim);
+    start_first_of(task->order.scope_id);
     return 0;
 }
 
@@ -172,9 +233,9 @@ static void on_close(void *arg)
 {
     struct task *task = arg;
     task->http = NULL;
-    if (!task->claim.sandbox)
+    if (task->stage == UNLISTED)
         destroy(task);
-    else if (!task->started)
+    else if (task->stage == WAITING)
         finish(task, NULL, NULL);
 }
 
@@ -186,10 +247,18 @@ void snapshot_jobs_serve(struct http_request *request)
     http_read_body(request, MIB, on_body);
 }
 
+bool snapshot_jobs_any(void)
+{
+    return !TAILQ_EMPTY(&tasks);
+}
+
 void snapshot_jobs_close(void)
 {
     TAILQ_FOREACH_SAFE (task, &tasks, link) {
+        job_cancel(TAKE(task->job));
+        spool_remove(task->order.scope_id);
         leave_list(task);
-        destroy(task);
+        if (!task->http)
+            destroy(task);
     }
 }

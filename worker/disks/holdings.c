@@ -142,6 +142,7 @@ void holdings_recount(void)
     forget_all(&folders);
     unwritten = 0;
     count_all(&folders, "bases");
+    count_all(&folders, "spool");
     count_all(&folders, "skills");
 }
 

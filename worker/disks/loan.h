@@ -51,6 +51,6 @@ off_t loan_free_room(void);
 /* These two are for a job's process, which has a copy of the loans. */
 /* Limits a disk that the job has just attached and mounted to what loan_prepare set aside. */
 MUST_CHECK int loan_apply(const char *path, int device, struct error *err);
-/* Takes room for a folder of STATE_DIR/bases or STATE_DIR/skills that the job is about to fill. Afterwards,
- * label the folder as written, or with 0 bytes if that failed. */
+/* Takes room for a folder of STATE_DIR/bases or STATE_DIR/skills, or a file of STATE_DIR/spool, that the job
+ * is about to fill. Afterwards, label the folder as written, or with 0 bytes if that failed. */
 MUST_CHECK int loan_claim(const char *folder, const char *tenant_id, off_t bytes, struct error *err);

@@ -8,6 +8,7 @@
 #include "worker/guest/lineage.h"
 #include "worker/guest/outbox.h"
 #include "worker/guest/spawn.h"
+#include "worker/guest/uptime.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -130,7 +131,7 @@ static void add_source(struct command *command, int fd, bool is_stderr)
 static void sweep(struct command *command)
 {
     command->sweeping =
-        lineage_kill(command->tag, command->pid) && loop_now() < command->deadline + SWEEP_PATIENCE_SECONDS;
+        lineage_kill(command->tag, command->pid) && uptime_now() < command->deadline + SWEEP_PATIENCE_SECONDS;
     if (command->sweeping)
         timer_set(command->timer, SWEEP_SECONDS);
     advance(command);
@@ -141,7 +142,7 @@ static void kill_as(struct command *command, const char *state)
     if (command->reaped || command->killed_as)
         return;
     command->killed_as = state;
-    command->deadline = loop_now();
+    command->deadline = uptime_now();
     timer_stop(command->timer);
     sweep(command);
 }
@@ -149,8 +150,11 @@ static void kill_as(struct command *command, const char *state)
 static void on_timer(void *arg)
 {
     struct command *command = arg;
+    double left = command->deadline - uptime_now();
     if (command->killed_as)
         sweep(command);
+    else if (left > 0) /* the sandbox was frozen meanwhile */
+        timer_set(command->timer, left);
     else
         kill_as(command, "timed_out");
 }
@@ -181,7 +185,6 @@ void command_run(const struct frame *order)
     struct command *command = xcalloc(sizeof *command);
     *command = (struct command){.interactive = json_flag(order->head, "interactive"),
                                 .cap = json_int(order->head, "max_output_bytes"),
-                                .deadline = loop_now() + seconds,
                                 .timer = timer_new(on_timer, command)};
     snprintf(command->id, sizeof command->id, "%s", json_str(order->head, "id"));
     outbox_init(&command->outbox, command->id, command->cap);
@@ -191,6 +194,7 @@ void command_run(const struct frame *order)
         outbox_end(&command->outbox, "failed", 125, err.detail);
         return;
     }
+    command->deadline = uptime_now() + seconds;
     timer_set(command->timer, seconds);
     advance(command);
 }
@@ -281,7 +285,7 @@ json_t *command_list(void)
     TAILQ_FOREACH (command, &commands, link)
         json_array_append_new(list, json_pack("{s:s,s:b,s:I,s:I}", "id", command->id, "interactive",
                                               command->interactive, "seconds_left",
-                                              (json_int_t)(command->deadline - loop_now()),
+                                              (json_int_t)(command->deadline - uptime_now()),
                                               "max_output_bytes", command->cap));
     return list;
 }

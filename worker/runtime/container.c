@@ -126,6 +126,14 @@ bool container_has_processes(const struct record *record)
     return runtime_is(record, "runsc") || read(children, &digit, 1) != 0;
 }
 
+bool container_waits_for_host(const struct record *record)
+{
+    struct error ignored;
+    AUTO_FREE char *status = file_load(PATH("/proc/%d/stat", record->pid), &ignored);
+    const char *name_end = status ? strrchr(status, ')') : NULL;
+    return name_end && (!strncmp(name_end, ") R", 3) || !strncmp(name_end, ") D", 3));
+}
+
 void container_thaw(const struct record *record)
 {
     AUTO_CLOSE int pidfd = container_watch(record);

@@ -1,4 +1,5 @@
-/* Holds every process of a sandbox still. A process of its own thaws them if the job or the worker dies. */
+/* Holds every process of a sandbox still. A process of its own thaws them, also if the job or the worker
+ * dies, and first tells the guest how long that lasted. */
 #pragma once
 
 #include "paddock/base/error.h"

@@ -1,7 +1,7 @@
 /* What the next worker needs to adopt or remove a container, in STATE_DIR/run/SCOPE:
  *
  *     record.json   the members of struct record
- *     socket/       holds the socket that the guest dials
+ *     socket/       holds the socket that the guest dials, and the time for which it was frozen
  *     skills/       is the sandbox's /skills
  *     held/         has a link for each skill, which keeps its copy (skill_cache.h)
  *

@@ -3,23 +3,27 @@
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/secret.h"
+#include "paddock/protocol/guest.h"
 
 #include <event2/listener.h>
 
 #define CALLERS_MAX 32 /* connections that have not said who they are; more wait in the backlog */
 #define HELLO_SECONDS 10
 #define CALL_SECONDS 30
-#define UNSENT_MAX (64 * MIB)
+#define BEHIND_BYTES MIB
+/* Work waits while the guest is behind, so only a guest that talks and never listens can reach this. */
+#define UNSENT_MAX (BEHIND_BYTES + GUEST_FRAME_MAX + 8 * MIB)
 
 struct caller {
     TAILQ_ENTRY(caller) link;
     struct channel *channel;
     struct bufferevent *connection;
-    struct timer *deadline;
+    struct deadline deadline;
 };
 
 struct channel {
     const struct record *record;
+    struct deadline_clock *clock;
     const struct channel_events *events;
     void *arg;
     struct evconnlistener *listener;
@@ -36,7 +40,7 @@ void channel_drop_call(struct channel_call *call)
     struct channel *channel = TAKE(call->channel);
     if (channel)
         TAILQ_REMOVE(&channel->calls, call, link);
-    timer_free(TAKE(call->deadline));
+    deadline_stop(&call->deadline);
 }
 
 static void answer(struct channel_call *call, const struct error *err, json_int_t pid,
@@ -66,8 +70,7 @@ void channel_call(struct channel *channel, struct channel_call *call, json_t *he
 {
     call->channel = channel;
     call->number = ++channel->last_call;
-    call->deadline = timer_new(on_call_late, call);
-    timer_set(call->deadline, CALL_SECONDS);
+    deadline_set(&call->deadline, channel->clock, CALL_SECONDS, on_call_late, call);
     TAILQ_INSERT_TAIL(&channel->calls, call, link);
     json_object_set_new(head, "call", json_integer(call->number));
     channel_send(channel, head, data, size);
@@ -88,11 +91,9 @@ size_t channel_unsent(const struct channel *channel)
     return channel_is_connected(channel) ? evbuffer_get_length(bufferevent_get_output(channel->control)) : 0;
 }
 
-int channel_check_room(const struct channel *channel, struct error *err)
+bool channel_is_behind(const struct channel *channel)
 {
-    return channel_unsent(channel) < UNSENT_MAX
-               ? 0
-               : fail(err, "rate_limited", "The sandbox is behind with its input. Try again later.");
+    return channel_unsent(channel) > BEHIND_BYTES;
 }
 
 static int take_message(struct channel *channel, const struct frame *frame, struct error *err)
@@ -100,10 +101,10 @@ static int take_message(struct channel *channel, const struct frame *frame, stru
     struct message message;
     if (message_parse(frame, &message, err))
         return -1;
+    if (channel_unsent(channel) > UNSENT_MAX)
+        return fail(err, "invalid_request", "its guest does not read what it is sent");
     if (message.type != MESSAGE_REPLY)
-        return channel_check_room(channel, err)
-                   ? -1
-                   : channel->events->on_event(channel->arg, &message, frame, err);
+        return channel->events->on_event(channel->arg, &message, frame, err);
     struct channel_call *call = find_call(channel, message.call);
     if (call && (message.failed || !call->wants_connection))
         answer(call, message.failed ? &message.error : NULL, message.pid, NULL);
@@ -126,6 +127,12 @@ static void on_control_read(struct bufferevent *control, void *arg)
     }
 }
 
+static void on_control_written(struct bufferevent *control, void *arg)
+{
+    const struct channel *channel = arg;
+    channel->events->on_caught_up(channel->arg);
+}
+
 /* A guest never hangs up, so this is the first sign of its death. */
 static void on_control_closed(struct bufferevent *control, short what, void *arg)
 {
@@ -138,7 +145,8 @@ static void take_control(struct channel *channel, struct bufferevent *connection
     struct error err;
     json_int_t version = json_get(hello, "version") ? json_int(hello, "version") : 1;
     channel->control = connection;
-    bufferevent_setcb(connection, on_control_read, NULL, on_control_closed, channel);
+    bufferevent_setcb(connection, on_control_read, on_control_written, on_control_closed, channel);
+    bufferevent_setwatermark(connection, EV_WRITE, BEHIND_BYTES, 0);
     bufferevent_set_max_single_write(connection, 256 * KIB);
     if (channel->events->on_connected(channel->arg, version, json_get(hello, "commands"), &err))
         channel->events->on_failure(channel->arg, err.detail);
@@ -170,7 +178,7 @@ static void drop_caller(void *arg)
         evconnlistener_enable(channel->listener);
     if (caller->connection)
         bufferevent_free(caller->connection);
-    timer_free(caller->deadline);
+    deadline_stop(&caller->deadline);
 }
 
 static void on_hello(struct bufferevent *connection, void *arg)
@@ -199,10 +207,9 @@ static void on_accept(struct evconnlistener *listener, int fd, struct sockaddr *
     struct channel *channel = arg;
     struct caller *caller = xcalloc(sizeof *caller);
     *caller = (struct caller){.channel = channel,
-                              .connection = must(bufferevent_socket_new(loop, fd, BEV_OPT_CLOSE_ON_FREE)),
-                              .deadline = timer_new(drop_caller, caller)};
+                              .connection = must(bufferevent_socket_new(loop, fd, BEV_OPT_CLOSE_ON_FREE))};
     TAILQ_INSERT_TAIL(&channel->callers, caller, link);
-    timer_set(caller->deadline, HELLO_SECONDS);
+    deadline_set(&caller->deadline, channel->clock, HELLO_SECONDS, drop_caller, caller);
     bufferevent_setcb(caller->connection, on_hello, NULL, on_caller_closed, caller);
     bufferevent_enable(caller->connection, EV_READ);
     if (++channel->caller_count == CALLERS_MAX)
@@ -221,8 +228,8 @@ static void resume(void *arg)
     evconnlistener_enable(((struct channel *)arg)->listener);
 }
 
-struct channel *channel_open(const struct record *record, const struct channel_events *events, void *arg,
-                             struct error *err)
+struct channel *channel_open(const struct record *record, struct deadline_clock *clock,
+                             const struct channel_events *events, void *arg, struct error *err)
 {
     int fd = record_listen(record->scope_id, err);
     if (fd < 0)
@@ -230,6 +237,7 @@ struct channel *channel_open(const struct record *record, const struct channel_e
     struct channel *channel = xcalloc(sizeof *channel);
     *channel = (struct channel){
         .record = record,
+        .clock = clock,
         .events = events,
         .arg = arg,
         .resume = timer_new(resume, channel),

@@ -4,6 +4,7 @@
 
 #include "paddock/base/memory.h"
 #include "worker/runtime/record.h"
+#include "worker/sandbox/deadline.h"
 #include "worker/sandbox/message.h"
 
 #include <event2/bufferevent.h>
@@ -17,7 +18,7 @@ struct channel_call {
     struct channel *channel; /* NULL unless it is under way */
     json_int_t number;
     bool wants_connection;
-    struct timer *deadline;
+    struct deadline deadline;
     void (*on_answer)(void *arg, const struct error *err, json_int_t pid, struct bufferevent *connection);
     void *arg;
 };
@@ -31,17 +32,21 @@ struct channel_events {
     int (*on_event)(void *arg, const struct message *event, const struct frame *frame, struct error *err);
     /* Takes a connection that is meant for the proxy. `command_id` is only a claim, and may be NULL. */
     void (*on_proxy)(void *arg, struct bufferevent *connection, const char *command_id);
+    /* The guest is no longer behind, if it was. */
+    void (*on_caught_up)(void *arg);
     void (*on_failure)(void *arg, const char *why);
 };
 
-/* The record and the events must outlive the channel. */
-struct channel *channel_open(const struct record *record, const struct channel_events *events, void *arg,
-                             struct error *err);
+/* The record, the clock and the events must outlive the channel. */
+struct channel *channel_open(const struct record *record, struct deadline_clock *clock,
+                             const struct channel_events *events, void *arg, struct error *err);
 /* Fails the calls that are under way. Takes NULL. */
 void channel_close(struct channel *channel);
 bool channel_is_connected(const struct channel *channel);
 /* Bytes that the guest has not taken yet. Takes NULL. */
 size_t channel_unsent(const struct channel *channel);
+/* While it is, new work must wait. Takes NULL. */
+bool channel_is_behind(const struct channel *channel);
 
 /* These need a connected channel. */
 void channel_send(struct channel *channel, const json_t *head, const void *data, size_t size);
@@ -49,5 +54,3 @@ void channel_send(struct channel *channel, const json_t *head, const void *data,
 void channel_call(struct channel *channel, struct channel_call *call, json_t *head, const void *data,
                   size_t size);
 void channel_drop_call(struct channel_call *call);
-/* Refuses more work for a guest that does not keep up. */
-MUST_CHECK int channel_check_room(const struct channel *channel, struct error *err);

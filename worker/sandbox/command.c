@@ -10,23 +10,27 @@
 #include "worker/sandbox/tombstone.h"
 #include "worker/uplink/report.h"
 
+#include <math.h>
 #include <string.h>
 
 #define LINGER_SECONDS 0.002 /* the exit often follows the output at once */
-#define GRACE_SECONDS 10     /* for a guest to act on a timeout or a cancel */
+#define SLACK_SECONDS 3      /* for a guest to act on a timeout before it is told to */
+#define GRACE_SECONDS 10     /* for a guest to end a command once it has been told to */
 /* Bounds on what a guest may claim of the commands that it had before the worker started. */
 #define ADOPTED_SECONDS_MAX ((json_int_t)30 * 86400)
 #define ADOPTED_OUTPUT_MAX ((json_int_t)(1024 * MIB))
 #define UNREPORTED_EVENTS_MAX ((size_t)GUEST_COMMANDS_MAX * (GUEST_WINDOW_EVENTS + 4))
 #define UNREPORTED_BYTES_MAX (GUEST_WINDOW_BYTES + GUEST_CHUNK_MAX + GUEST_COMMANDS_MAX * GUEST_TAIL_SIZE)
 #define KILLED 137
+#define TIMED_OUT 124
 
 struct command {
     TAILQ_ENTRY(command) link;
     struct sandbox *sandbox;
     char id[ID_SIZE];
     char *server;
-    bool interactive, adopted, cancelled;
+    bool interactive, adopted;
+    const char *ending; /* "cancelled" or "timed_out", once the guest has been told to end it */
 
     /* Until the guest has it */
     struct waiter waiter;
@@ -36,7 +40,7 @@ struct command {
 
     json_int_t seq, room;
     long oom_kills;
-    struct timer *backstop;
+    struct deadline backstop;
 };
 
 /* By scope and id: whether each command that ended lately was interactive. A request is repeated only at once
@@ -80,7 +84,7 @@ static void destroy(struct command *command)
     command->sandbox->command_count--;
     sandbox_nudge(command->sandbox);
     drop_request(command);
-    timer_free(command->backstop);
+    deadline_stop(&command->backstop);
     free(command->server);
     free(command);
 }
@@ -140,26 +144,37 @@ void command_close(void)
     tombstone_clear(&given_up);
 }
 
-static void on_overdue(void *arg)
+static void on_not_ended(void *arg)
 {
     struct command *command = arg;
     struct sandbox *sandbox = command->sandbox;
-    /* The exit may be queued behind output that the database has not taken. */
-    if (report_is_delayed()) {
-        timer_set(command->backstop, GRACE_SECONDS);
-        return;
-    }
-    end(command, command->cancelled ? "cancelled" : "timed_out", command->cancelled ? KILLED : 124, NULL);
+    end(command, command->ending, strcmp(command->ending, "cancelled") ? TIMED_OUT : KILLED, NULL);
     sandbox_fail(sandbox, "its guest did not end a command");
+}
+
+static void tell_guest_to_end(struct command *command, const char *state)
+{
+    json_auto_t *order = json_pack("{s:s,s:s}", "op", "cancel", "id", command->id);
+    command->ending = state;
+    channel_send(command->sandbox->channel, order, NULL, 0);
+    deadline_set(&command->backstop, &command->sandbox->clock, GRACE_SECONDS, on_not_ended, command);
+}
+
+/* An honest guest may be late, since it may have started the command late. */
+static void on_overdue(void *arg)
+{
+    tell_guest_to_end(arg, "timed_out");
+}
+
+static void expect_end(struct command *command, double seconds)
+{
+    deadline_set(&command->backstop, &command->sandbox->clock, seconds + SLACK_SECONDS, on_overdue, command);
 }
 
 static struct command *create(struct sandbox *sandbox, const char *id, const char *server, bool interactive)
 {
     struct command *command = xcalloc(sizeof *command);
-    *command = (struct command){.sandbox = sandbox,
-                                .server = xstrdup(server),
-                                .interactive = interactive,
-                                .backstop = timer_new(on_overdue, command)};
+    *command = (struct command){.sandbox = sandbox, .server = xstrdup(server), .interactive = interactive};
     snprintf(command->id, sizeof command->id, "%s", id);
     TAILQ_INSERT_TAIL(&sandbox->commands, command, link);
     sandbox->command_count++;
@@ -180,9 +195,8 @@ static void on_ready(void *arg, const struct error *why)
 {
     struct command *command = arg;
     struct sandbox *sandbox = command->sandbox;
-    struct error err;
-    if (why || channel_check_room(sandbox->channel, &err)) {
-        end(command, "failed", 125, why ? why : &err);
+    if (why) {
+        end(command, "failed", 125, why);
         return;
     }
     json_t *run = command->request.source;
@@ -191,7 +205,7 @@ static void on_ready(void *arg, const struct error *why)
     json_object_del(run, "server");
     command->room = command->request.max_output_bytes + (json_int_t)GUEST_TAIL_SIZE;
     command->oom_kills = cgroup_oom_kills(sandbox->oom_counter);
-    timer_set(command->backstop, command->request.timeout_seconds + GRACE_SECONDS);
+    expect_end(command, command->request.timeout_seconds);
     channel_send(sandbox->channel, run, command->frame.data, command->frame.size);
     drop_request(command);
 }
@@ -212,7 +226,7 @@ int command_parse(json_t *source, struct command_request *request, struct error 
 }
 
 int command_submit(struct sandbox *sandbox, struct description *description,
-                   const struct command_request *request, struct frame *frame, struct error *err)
+                   const struct command_request *request, struct frame *frame, size_t size, struct error *err)
 {
     if (find(sandbox, request->id))
         return 0;
@@ -220,11 +234,14 @@ int command_submit(struct sandbox *sandbox, struct description *description,
         return fail(err, "quota_exceeded",
                     "A sandbox runs at most %d commands at once. Wait for some to end.", GUEST_COMMANDS_MAX);
     struct command *command = create(sandbox, request->id, request->server, request->interactive);
+    if (sandbox_wait_with(sandbox, &command->waiter, size, on_ready, command, err)) {
+        destroy(command);
+        return -1;
+    }
     command->description = description_hold(description);
     command->request = *request;
     command->frame = *frame;
     *frame = (struct frame){0};
-    sandbox_wait(sandbox, &command->waiter, on_ready, command);
     sandbox_hurry(sandbox);
     return 0;
 }
@@ -260,8 +277,7 @@ void command_adopt_all(struct sandbox *sandbox, const json_t *listed)
         command->room =
             clamp(json_int(fields, "max_output_bytes"), ADOPTED_OUTPUT_MAX) + (json_int_t)GUEST_TAIL_SIZE;
         command->oom_kills = cgroup_oom_kills(sandbox->oom_counter);
-        timer_set(command->backstop,
-                  (double)clamp(json_int(fields, "seconds_left"), ADOPTED_SECONDS_MAX) + GRACE_SECONDS);
+        expect_end(command, (double)clamp(json_int(fields, "seconds_left"), ADOPTED_SECONDS_MAX));
     }
 }
 
@@ -288,7 +304,9 @@ static json_t *event_item(const struct command *command, const struct message *e
                          command->id, "seq", event->seq, "stream", event->stream);
     bool starved = event->exit_code == KILLED && !strcmp(event->state, "exited") &&
                    cgroup_oom_kills(sandbox->oom_counter) > command->oom_kills;
-    json_t *item = exit_item(sandbox->scope_id, command->id, event->state, event->exit_code,
+    const char *state =
+        command->ending && !strcmp(event->state, "cancelled") ? command->ending : event->state;
+    json_t *item = exit_item(sandbox->scope_id, command->id, state, event->exit_code,
                              event->failed ? &event->error : NULL);
     json_object_update_new(item, json_pack("{s:I,s:b,s:b}", "seq", event->seq, "truncated", event->truncated,
                                            "oom_killed", starved));
@@ -330,25 +348,21 @@ bool command_may_run(const struct sandbox *sandbox, const char *id)
 
 static void cancel(struct command *command)
 {
-    if (command->waiter.sandbox) {
+    if (command->waiter.sandbox)
         end(command, "cancelled", KILLED, NULL);
-        return;
-    }
-    json_auto_t *order = json_pack("{s:s,s:s}", "op", "cancel", "id", command->id);
-    command->cancelled = true;
-    channel_send(command->sandbox->channel, order, NULL, 0);
-    timer_within(command->backstop, GRACE_SECONDS);
+    else if (!command->ending)
+        tell_guest_to_end(command, "cancelled");
 }
 
 void command_reconcile(const char *scope_id, const char *id, bool cancelled, double seconds_left)
 {
     struct sandbox *sandbox = sandbox_find(scope_id);
     struct command *command = sandbox ? find(sandbox, id) : NULL;
-    if (command && cancelled && !command->cancelled) {
+    if (command && cancelled) {
         cancel(command);
     } else if (command && command->adopted && seconds_left > 0) {
         /* The database's clock started before the sandbox did, so allow for a slow start. */
-        timer_within(command->backstop, seconds_left + 6 * GRACE_SECONDS);
+        command->backstop.left = fmin(command->backstop.left, seconds_left + 6 * GRACE_SECONDS);
     } else if (!command_may_run(sandbox, id) && !command_is_over(scope_id, id)) {
         tombstone_put(&given_up, KEY(scope_id, id), json_false());
         report_item(exit_item(scope_id, id, cancelled ? "cancelled" : "lost", cancelled ? KILLED : -1, NULL));

@@ -18,10 +18,11 @@ struct command_request {
 MUST_CHECK int command_parse(json_t *source, struct command_request *request, struct error *err);
 /* Whether it has ended lately, or was given up before it came, and so must not run. */
 bool command_is_over(const char *scope_id, const char *id);
-/* Takes the frame, which holds the request and its standard input. Fails only if the command will never be
- * reported. */
+/* Takes the frame, which holds the request and its standard input, and came as `size` bytes. Fails only if
+ * the command will never be reported. */
 MUST_CHECK int command_submit(struct sandbox *sandbox, struct description *description,
-                              const struct command_request *request, struct frame *frame, struct error *err);
+                              const struct command_request *request, struct frame *frame, size_t size,
+                              struct error *err);
 /* Carries out an entry of a sync's `commands`: the database takes this command to be running. */
 void command_reconcile(const char *scope_id, const char *id, bool cancelled, double seconds_left);
 /* Whether the guest has been handed a command that has not ended. */

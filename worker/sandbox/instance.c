@@ -196,6 +196,18 @@ static void on_guest_failure(void *arg, const char *why)
     instance_fail(arg, why);
 }
 
+static void on_guest_caught_up(void *arg)
+{
+    struct sandbox *sandbox = arg;
+    if (!TAILQ_EMPTY(&sandbox->waiters))
+        sandbox_nudge(sandbox);
+}
+
+static void on_no_hello(void *arg)
+{
+    instance_fail(arg, "its guest did not call the worker");
+}
+
 static void on_death(int fd, short what, void *arg)
 {
     instance_fail(arg, "its first process ended");
@@ -212,7 +224,7 @@ static void watch(struct sandbox *sandbox)
     sandbox->death = must(event_new(loop, TAKE_FD(pidfd), EV_READ, on_death, sandbox));
     event_add(sandbox->death, NULL);
     sandbox->oom_counter = open(sandbox->record->oom_file, O_RDONLY | O_CLOEXEC);
-    timer_set(sandbox->hello_deadline, HELLO_SECONDS);
+    deadline_set(&sandbox->hello_deadline, &sandbox->clock, HELLO_SECONDS, on_no_hello, sandbox);
 }
 
 static int prepare(struct sandbox *sandbox, struct error *err)
@@ -220,11 +232,13 @@ static int prepare(struct sandbox *sandbox, struct error *err)
     static const struct channel_events events = {.on_connected = on_guest_connected,
                                                  .on_event = on_guest_event,
                                                  .on_proxy = on_guest_proxy,
+                                                 .on_caught_up = on_guest_caught_up,
                                                  .on_failure = on_guest_failure};
     if (!(sandbox->image = image_find(sandbox->record->image, err)))
         return -1;
     image_hold(sandbox->image);
-    return (sandbox->channel = channel_open(sandbox->record, &events, sandbox, err)) ? 0 : -1;
+    return (sandbox->channel = channel_open(sandbox->record, &sandbox->clock, &events, sandbox, err)) ? 0
+                                                                                                      : -1;
 }
 
 void instance_adopt(struct sandbox *sandbox)
@@ -432,10 +446,7 @@ static void serve_waiters(struct sandbox *sandbox)
         sandbox_release_waiters(sandbox, NULL);
         return;
     }
-    start_job(sandbox, (struct job_spec){.queue = &unpacks,
-                                         .tenant_id = sandbox->description->tenant_id,
-                                         .run = run_skills,
-                                         .on_done = on_skills});
+    start_job(sandbox, (struct job_spec){.queue = &unpacks, .run = run_skills, .on_done = on_skills});
     /* What the folder shows is not known until the job has succeeded. */
     sandbox->job_input.shown = sandbox->record->skills;
     sandbox->record->skills = (struct skill_list){0};

@@ -3,6 +3,14 @@
 #include "paddock/base/loop.h"
 #include "paddock/base/map.h"
 #include "worker/egress/egress.h"
+#include "worker/runtime/container.h"
+#include "worker/sandbox/channel.h"
+
+#include <string.h>
+
+#define TENANT_BACKLOG_MAX (256 * MIB) /* of requests that its guests have not taken */
+#define SMALL_REQUEST (4 * KIB)        /* one of these is never refused; their number has limits of its own */
+#define STARVED_PACE (1.0 / 30)        /* a hostile guest can look starved too, so its clock must not stop */
 
 struct sandbox_list sandboxes = TAILQ_HEAD_INITIALIZER(sandboxes);
 static struct map by_scope;
@@ -46,9 +54,21 @@ void sandbox_fail(struct sandbox *sandbox, const char *why)
     events.on_failure(sandbox, why);
 }
 
-static void on_no_hello(void *arg)
+static double pace(void *arg, bool nearly_due)
 {
-    sandbox_fail(arg, "its guest did not call the worker");
+    struct sandbox *sandbox = arg;
+    bool held = sandbox->job || sandbox->had_job;
+    sandbox->had_job = false;
+    if (held || (nearly_due && sandbox->unreported_events))
+        return 0;
+    return nearly_due && sandbox->record && container_waits_for_host(sandbox->record) ? STARVED_PACE : 1;
+}
+
+const char *sandbox_tenant(const struct sandbox *sandbox)
+{
+    if (sandbox->description && sandbox->description->tenant_id)
+        return sandbox->description->tenant_id;
+    return sandbox->record ? sandbox->record->tenant_id : "";
 }
 
 static void name(struct sandbox *sandbox, const char *scope_id)
@@ -67,11 +87,9 @@ static void unname(struct sandbox *sandbox)
 struct sandbox *sandbox_new(const char *scope_id)
 {
     struct sandbox *sandbox = xcalloc(sizeof *sandbox);
-    *sandbox = (struct sandbox){.oom_counter = -1,
-                                .stop_when_idle = -1,
-                                .stopped = -1,
-                                .turn = timer_new(take_turn, sandbox),
-                                .hello_deadline = timer_new(on_no_hello, sandbox)};
+    *sandbox = (struct sandbox){
+        .oom_counter = -1, .stop_when_idle = -1, .stopped = -1, .turn = timer_new(take_turn, sandbox)};
+    deadline_clock_open(&sandbox->clock, pace, sandbox);
     name(sandbox, scope_id);
     TAILQ_INIT(&sandbox->waiters);
     TAILQ_INIT(&sandbox->claims);
@@ -93,7 +111,7 @@ void sandbox_free(struct sandbox *sandbox)
     TAILQ_REMOVE(&sandboxes, sandbox, link);
     unname(sandbox);
     timer_free(sandbox->turn);
-    timer_free(sandbox->hello_deadline);
+    deadline_clock_close(&sandbox->clock);
     description_release(sandbox->description);
     free(sandbox);
 }
@@ -109,7 +127,21 @@ void sandbox_set_state(struct sandbox *sandbox, enum sandbox_state state)
     if (!allowed[sandbox->state][state])
         abort();
     sandbox->state = state;
-    timer_stop(sandbox->hello_deadline);
+    deadline_stop(&sandbox->hello_deadline);
+    sandbox_nudge(sandbox);
+}
+
+void sandbox_lend(struct sandbox *sandbox, struct job *job)
+{
+    if (sandbox->job)
+        abort();
+    sandbox->job = job;
+}
+
+void sandbox_take_back(struct sandbox *sandbox)
+{
+    sandbox->job = NULL;
+    sandbox->had_job = true;
     sandbox_nudge(sandbox);
 }
 
@@ -129,22 +161,19 @@ static void on_job_progress(void *arg, const json_t *progress)
 static void on_job_done(void *arg, const json_t *result, const struct error *err)
 {
     struct sandbox *sandbox = arg;
-    sandbox->job = NULL;
-    sandbox_nudge(sandbox);
+    sandbox_take_back(sandbox);
     sandbox->job_spec.on_done(sandbox->job_spec.arg, result, err);
 }
 
 void sandbox_start_job(struct sandbox *sandbox, const struct job_spec *spec)
 {
-    if (sandbox->job)
-        abort();
     sandbox->job_spec = *spec;
-    sandbox->job = job_start(&(struct job_spec){.queue = spec->queue,
-                                                .tenant_id = spec->tenant_id,
-                                                .run = run_job,
-                                                .on_progress = on_job_progress,
-                                                .on_done = on_job_done,
-                                                .arg = sandbox});
+    sandbox_lend(sandbox, job_start(&(struct job_spec){.queue = spec->queue,
+                                                       .tenant_id = sandbox_tenant(sandbox),
+                                                       .run = run_job,
+                                                       .on_progress = on_job_progress,
+                                                       .on_done = on_job_done,
+                                                       .arg = sandbox}));
 }
 
 void sandbox_wait(struct sandbox *sandbox, struct waiter *waiter,
@@ -155,18 +184,46 @@ void sandbox_wait(struct sandbox *sandbox, struct waiter *waiter,
     sandbox_nudge(sandbox);
 }
 
+static size_t backlog_of(const char *tenant_id)
+{
+    size_t bytes = 0;
+    const struct sandbox *sandbox;
+    TAILQ_FOREACH (sandbox, &sandboxes, link) {
+        size_t own = sandbox->waiting_bytes + channel_unsent(sandbox->channel);
+        if (own && !strcmp(sandbox_tenant(sandbox), tenant_id))
+            bytes += own;
+    }
+    return bytes;
+}
+
+int sandbox_wait_with(struct sandbox *sandbox, struct waiter *waiter, size_t size,
+                      void (*on_ready)(void *arg, const struct error *err), void *arg, struct error *err)
+{
+    if (size > SMALL_REQUEST && backlog_of(sandbox_tenant(sandbox)) + size > TENANT_BACKLOG_MAX)
+        return fail(err, "rate_limited",
+                    "%zu MiB of this tenant's input is waiting for its sandboxes. Try again shortly.",
+                    TENANT_BACKLOG_MAX / MIB);
+    sandbox_wait(sandbox, waiter, on_ready, arg);
+    waiter->size = size;
+    sandbox->waiting_bytes += size;
+    return 0;
+}
+
 void sandbox_unwait(struct waiter *waiter)
 {
     struct sandbox *sandbox = TAKE(waiter->sandbox);
     if (!sandbox)
         return;
     TAILQ_REMOVE(&sandbox->waiters, waiter, link);
+    sandbox->waiting_bytes -= waiter->size;
     sandbox_nudge(sandbox);
 }
 
 void sandbox_release_waiters(struct sandbox *sandbox, const struct error *err)
 {
     for (struct waiter *waiter; (waiter = TAILQ_FIRST(&sandbox->waiters));) {
+        if (!err && channel_is_behind(sandbox->channel))
+            return;
         sandbox_unwait(waiter);
         waiter->on_ready(waiter->arg, err);
     }

@@ -7,6 +7,7 @@
 #include "paddock/base/memory.h"
 #include "worker/base/job.h"
 #include "worker/disks/loan.h"
+#include "worker/sandbox/deadline.h"
 #include "worker/sandbox/description.h"
 
 enum sandbox_state { SANDBOX_STOPPED, SANDBOX_STARTING, SANDBOX_READY, SANDBOX_STOPPING };
@@ -16,12 +17,13 @@ enum sandbox_state { SANDBOX_STOPPED, SANDBOX_STARTING, SANDBOX_READY, SANDBOX_S
 struct waiter {
     TAILQ_ENTRY(waiter) link;
     struct sandbox *sandbox; /* NULL unless it is waiting */
+    size_t size;             /* the memory that it holds meanwhile */
     void (*on_ready)(void *arg, const struct error *err);
     void *arg;
 };
 
 /* Work that needs the scope's disk to itself, such as a snapshot. The oldest claim gets `on_turn` with NULL
- * whenever it may start the sandbox's job. If it gets an error instead, it must be withdrawn. */
+ * whenever it may call sandbox_lend. If it gets an error instead, it must be withdrawn. */
 struct claim {
     TAILQ_ENTRY(claim) link;
     struct sandbox *sandbox; /* NULL unless it stands */
@@ -42,6 +44,7 @@ struct sandbox {
     TAILQ_HEAD(, command) commands;
     TAILQ_HEAD(, stream) streams;
     size_t command_count, stream_count, helper_count;
+    size_t waiting_bytes;
     size_t unreported_events, unreported_bytes;
 
     /* Of the running container; instance.c writes these. */
@@ -63,9 +66,14 @@ struct sandbox {
     json_int_t stop_when_idle, stopped;
     bool erase;
 
-    struct job *job; /* only sandbox_start_job sets it */
+    struct job *job; /* the one that has it to itself; only sandbox.c sets it */
+    bool had_job;    /* since the clock's last tick */
     struct job_spec job_spec;
-    struct timer *turn, *hello_deadline;
+    struct timer *turn;
+    /* It stops while a job has the sandbox. Close to a deadline it also stops while the guest waits for its
+     * reports to be stored, and runs slowly while the guest waits for the host. */
+    struct deadline_clock clock;
+    struct deadline hello_deadline;
 };
 
 TAILQ_HEAD(sandbox_list, sandbox);
@@ -97,10 +105,20 @@ void sandbox_hurry(struct sandbox *sandbox);
 void sandbox_fail(struct sandbox *sandbox, const char *why);
 /* The sandbox takes no step until the job has ended. It must not have one already. */
 void sandbox_start_job(struct sandbox *sandbox, const struct job_spec *spec);
+/* The same for a job that its caller runs, which may give the sandbox back before it ends. */
+void sandbox_lend(struct sandbox *sandbox, struct job *job);
+void sandbox_take_back(struct sandbox *sandbox);
+/* Empty for a blank, and while it is not known. */
+const char *sandbox_tenant(const struct sandbox *sandbox);
 
 void sandbox_wait(struct sandbox *sandbox, struct waiter *waiter,
                   void (*on_ready)(void *arg, const struct error *err), void *arg);
+/* The same for work that holds `size` bytes until its turn. Fails if too much of its tenant's is waiting. */
+MUST_CHECK int sandbox_wait_with(struct sandbox *sandbox, struct waiter *waiter, size_t size,
+                                 void (*on_ready)(void *arg, const struct error *err), void *arg,
+                                 struct error *err);
 void sandbox_unwait(struct waiter *waiter);
+/* With no error, it stops while the guest is behind with what it was sent. */
 void sandbox_release_waiters(struct sandbox *sandbox, const struct error *err);
 
 /* The caller has set `needs_stop`, `on_turn` and `arg`. */

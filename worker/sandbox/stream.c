@@ -19,8 +19,10 @@ struct stream {
     const struct stream_events *events;
     struct http_request *http;
     struct bufferevent *server; /* until the relay takes it */
-    struct timer *deadline;
+    struct timer *deadline;     /* while it waits for the server */
+    struct deadline no_helper;  /* while it waits for the sandbox */
     json_t *request;
+    size_t counted; /* of the request, in the sandbox's waiting_bytes, once the waiter no longer counts it */
     struct sandbox *sandbox;
     struct waiter waiter;
     bool queued, has_helper;
@@ -42,6 +44,12 @@ static void wake_next_queued(struct sandbox *sandbox)
     }
 }
 
+static void count_request(struct stream *stream, struct sandbox *sandbox, size_t size)
+{
+    sandbox->waiting_bytes += size - stream->counted;
+    stream->counted = size;
+}
+
 static void leave_sandbox(struct stream *stream)
 {
     struct sandbox *sandbox = TAKE(stream->sandbox);
@@ -49,6 +57,8 @@ static void leave_sandbox(struct stream *stream)
         return;
     sandbox_unwait(&stream->waiter);
     channel_drop_call(&stream->call);
+    count_request(stream, sandbox, 0);
+    deadline_stop(&stream->no_helper);
     TAILQ_REMOVE(&sandbox->streams, stream, link);
     sandbox->helper_count -= stream->has_helper;
     if (!--sandbox->stream_count)
@@ -102,15 +112,11 @@ static void refuse(struct stream *stream, const struct error *err)
     timer_set(stream->deadline, SETUP_SECONDS);
 }
 
-static void on_late(void *arg)
+static void on_no_helper(void *arg)
 {
-    struct stream *stream = arg;
-    if (stream->sandbox)
-        refuse(stream,
-               &(struct error){"rate_limited",
-                               "The sandbox is busy with other files and ports. Close some, and try again."});
-    else
-        finish(stream);
+    refuse(arg,
+           &(struct error){"rate_limited",
+                           "The sandbox is busy with other files and ports. Close some, and try again."});
 }
 
 static void on_helper(void *arg, const struct error *err, json_int_t pid, struct bufferevent *helper)
@@ -120,9 +126,10 @@ static void on_helper(void *arg, const struct error *err, json_int_t pid, struct
         refuse(stream, err);
         return;
     }
-    timer_stop(stream->deadline);
+    deadline_stop(&stream->no_helper);
     frame_add(bufferevent_get_output(helper), stream->request, NULL, 0);
     json_decref(TAKE(stream->request));
+    count_request(stream, stream->sandbox, 0);
     stream->relay = relay_new(TAKE(stream->server), helper, finish, stream);
 }
 
@@ -130,6 +137,7 @@ static void on_ready(void *arg, const struct error *err)
 {
     struct stream *stream = arg;
     struct sandbox *sandbox = stream->sandbox;
+    count_request(stream, sandbox, stream->counted + stream->waiter.size);
     if (err) {
         refuse(stream, err);
     } else if (sandbox->helper_count >= GUEST_HELPERS_MAX) {
@@ -143,7 +151,7 @@ static void on_ready(void *arg, const struct error *err)
     }
 }
 
-static int join_sandbox(struct stream *stream, json_t *head, struct error *err)
+static int join_sandbox(struct stream *stream, json_t *head, size_t size, struct error *err)
 {
     stream->request = json_take(head, "request");
     if (!json_is_object(stream->request))
@@ -154,11 +162,14 @@ static int join_sandbox(struct stream *stream, json_t *head, struct error *err)
     if (sandbox->stream_count >= STREAMS_MAX)
         return fail(err, "rate_limited", "A sandbox takes at most %d file calls and tunnels at once.",
                     STREAMS_MAX);
+    if (sandbox_wait_with(sandbox, &stream->waiter, size, on_ready, stream, err))
+        return -1;
     stream->sandbox = sandbox;
     TAILQ_INSERT_TAIL(&sandbox->streams, stream, link);
     if (!sandbox->stream_count++)
         stream->events->on_busy_changed();
-    sandbox_wait(sandbox, &stream->waiter, on_ready, stream);
+    timer_stop(stream->deadline);
+    deadline_set(&stream->no_helper, &sandbox->clock, SETUP_SECONDS, on_no_helper, stream);
     return 0;
 }
 
@@ -167,12 +178,13 @@ static void on_request(struct bufferevent *server, void *arg)
     struct stream *stream = arg;
     struct error err;
     AUTO_FRAME struct frame frame = {0};
+    size_t size = evbuffer_get_length(bufferevent_get_input(server));
     int taken = frame_take(bufferevent_get_input(server), REQUEST_MAX, &frame, &err);
     if (!taken)
         return;
     /* What follows, a half-close included, is for the helper. */
     bufferevent_disable(server, EV_READ);
-    if (taken < 0 || join_sandbox(stream, frame.head, &err))
+    if (taken < 0 || join_sandbox(stream, frame.head, size, &err))
         refuse(stream, &err);
 }
 
@@ -198,7 +210,7 @@ static void on_socket(void *arg, int borrowed, const void *early, size_t size)
 void stream_serve(struct http_request *request, const struct stream_events *events)
 {
     struct stream *stream = xcalloc(sizeof *stream);
-    *stream = (struct stream){.events = events, .http = request, .deadline = timer_new(on_late, stream)};
+    *stream = (struct stream){.events = events, .http = request, .deadline = timer_new(finish, stream)};
     http_own(request, on_close, stream);
     http_upgrade(request, "paddock-stream", on_socket);
 }

@@ -22,13 +22,13 @@ static int require_root(const struct view *view, const struct capture *capture, 
 
 static int snapshot(struct view *view, json_t *result, struct error *err)
 {
-    struct tree_job *job = view->job;
     AUTO_CAPTURE struct capture capture = CAPTURE_EMPTY;
-    if (capture_take(view, true, &capture, err) || require_root(view, &capture, err) ||
+    if (view_mount(view, err) || capture_take(view, true, &capture, err) ||
+        require_root(view, &capture, err) ||
         (view->order->strict && facts_check_strict(view->order, &capture, err)) ||
         git_state_apply(&capture.git, &capture.manifest, err))
         return -1;
-    json_auto_t *facts = facts_of(view->order, &capture), *record = upload_tree(job, &capture, facts, err);
+    json_auto_t *facts = facts_of(view->order, &capture), *record = upload_tree(view, &capture, facts, err);
     return record ? json_object_update(result, record) : -1;
 }
 
@@ -36,9 +36,10 @@ static int snapshot(struct view *view, json_t *result, struct error *err)
 static int capture_fork(struct view *view, struct error *err)
 {
     AUTO_CAPTURE struct capture capture = CAPTURE_EMPTY;
-    if (capture_take(view, false, &capture, err) || require_root(view, &capture, err))
+    if (view_mount(view, err) || capture_take(view, false, &capture, err) ||
+        require_root(view, &capture, err))
         return -1;
-    json_auto_t *answer = upload_tree(view->job, &capture, NULL, err);
+    json_auto_t *answer = upload_tree(view, &capture, NULL, err);
     return answer ? 0 : -1;
 }
 
@@ -62,7 +63,8 @@ static int compare(struct view *view, json_t *result, struct error *err)
     const char *tree = view->order->tree, *below = relative_path(view->order, (char[PATH_MAX]){0});
     AUTO_CAPTURE struct capture capture = CAPTURE_EMPTY;
     AUTO_MANIFEST struct manifest base = {0};
-    if (download_manifest(job, tree, &base, NULL, err) || capture_take(view, false, &capture, err))
+    if (download_manifest(job, tree, &base, NULL, err) || view_mount(view, err) ||
+        capture_take(view, false, &capture, err))
         return -1;
     if (view->order->patch)
         return patch_write(job, tree, &base, &capture, below, result, err);
@@ -109,7 +111,7 @@ static int restore(struct view *view, json_t *result, struct error *err)
     const struct tree_order *order = view->order;
     AUTO_CAPTURE struct capture current = CAPTURE_EMPTY;
     AUTO_MANIFEST struct manifest wanted = {0};
-    if (download_manifest(view->job, order->tree, &wanted, NULL, err))
+    if (download_manifest(view->job, order->tree, &wanted, NULL, err) || view_mount(view, err))
         return -1;
     /* A workspace that is too large to capture is replaced whole, starting from a blank draft. */
     bool unread = capture_take(view, false, &current, err);
@@ -133,7 +135,7 @@ static int merge(struct view *view, json_t *result, struct error *err)
     AUTO_MERGE struct merge merged = {0};
     json_auto_t *trees = tree_job_ask(job, "merge_trees", NULL, NULL, 0, err);
     const char *theirs = json_str(trees, "theirs");
-    if (!trees || capture_take(view, false, &ours, err) ||
+    if (!trees || view_mount(view, err) || capture_take(view, false, &ours, err) ||
         merge_trees(job, json_str(trees, "base"), &ours, theirs, &merged, err))
         return -1;
     if (json_object_size(merged.conflicts)) {

@@ -3,5 +3,5 @@
 
 #include "worker/trees/view.h"
 
-/* Carries out the view's order. The view is mounted, and the sandbox is frozen or stopped. */
+/* Carries out the view's order. The view is prepared, and is mounted as late as can be. */
 MUST_CHECK int operation_run(struct view *view, json_t *result, struct error *err);

@@ -1,6 +1,7 @@
 #include "worker/trees/upload.h"
 
 #include "worker/trees/content.h"
+#include "worker/trees/spool.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -19,7 +20,9 @@ struct blob {
 
 struct upload {
     struct tree_job *job;
-    const struct capture *capture;
+    struct view *view;
+    struct capture *capture;
+    int spool; /* once it is open, the blobs that are left are read from it, in order */
     struct evbuffer *pages, *page_digests, *blobs; /* the last two are arrays */
     json_t *counts;
 };
@@ -147,14 +150,48 @@ static int read_blob(const struct upload *upload, const struct blob *blob, unsig
     return fail(err, "conflict", "A file changed while it was read. Try again.");
 }
 
+static unsigned char pack[MANIFEST_PACK_MAX];
+
+/* If the host has room for a copy of these blobs, it makes one and lets the sandbox go on. */
+static int spool_blobs(struct upload *upload, const struct blob *blobs, size_t count, uint64_t bytes,
+                       struct error *err)
+{
+    AUTO_CLOSE int spool = spool_open(upload->job, bytes);
+    if (spool < 0)
+        return 0;
+    for (size_t i = 0; i < count; i++) {
+        if (read_blob(upload, &blobs[i], pack, err))
+            return -1;
+        if (file_write_all(spool, pack, blobs[i].size)) {
+            spool_remove(upload->job->scope_id);
+            return 0;
+        }
+    }
+    spool_filled(upload->job, bytes);
+    lseek(spool, 0, SEEK_SET);
+    upload->spool = TAKE_FD(spool);
+    close(TAKE_FD(upload->capture->root));
+    view_release(upload->view);
+    return 0;
+}
+
+static int next_blob(const struct upload *upload, const struct blob *blob, unsigned char *data,
+                     struct error *err)
+{
+    if (upload->spool < 0)
+        return read_blob(upload, blob, data, err);
+    return file_read_all(upload->spool, data, blob->size) == (ssize_t)blob->size
+               ? 0
+               : fail_errno(err, "read the copy of the changed files");
+}
+
 static int store_pack(const struct upload *upload, const struct blob *blobs, size_t count, struct error *err)
 {
-    static unsigned char pack[MANIFEST_PACK_MAX];
     struct http_fetch fetch = {.method = "PUT", .body = pack};
     json_auto_t *sizes = json_array();
     for (size_t i = 0; i < count; fetch.size += blobs[i++].size) {
         json_array_append_new(sizes, json_integer((json_int_t)blobs[i].size));
-        if (read_blob(upload, &blobs[i], pack + fetch.size, err))
+        if (next_blob(upload, &blobs[i], pack + fetch.size, err))
             return -1;
     }
     json_auto_t *place =
@@ -168,7 +205,7 @@ static int store_pack(const struct upload *upload, const struct blob *blobs, siz
     return noted ? 0 : -1;
 }
 
-static int store_blobs(const struct upload *upload, struct error *err)
+static int store_blobs(struct upload *upload, struct error *err)
 {
     size_t all = length_of(upload->blobs, sizeof(struct blob));
     AUTO_FREE struct blob *blobs = xcalloc(all * sizeof *blobs);
@@ -182,6 +219,9 @@ static int store_blobs(const struct upload *upload, struct error *err)
         while (end < count && end - first < PACK_BLOBS_MAX && size + blobs[end].size <= MANIFEST_PACK_MAX)
             size += blobs[end++].size;
         tree_job_progress(upload->job, "storing", done, total);
+        /* Without room for a copy, packs are sent from the frozen workspace until the rest fits. */
+        if (upload->spool < 0 && spool_blobs(upload, blobs + first, count - first, total - done, err))
+            return -1;
         if (store_pack(upload, blobs + first, end - first, err))
             return -1;
         done += size;
@@ -196,10 +236,11 @@ static json_t *commit(const struct upload *upload, json_t *facts, json_t *counts
                         length_of(upload->page_digests, sizeof(struct digest)), err);
 }
 
-json_t *upload_tree(struct tree_job *job, const struct capture *capture, json_t *facts, struct error *err)
+json_t *upload_tree(struct view *view, struct capture *capture, json_t *facts, struct error *err)
 {
     struct upload upload = {
-        job, capture, must(evbuffer_new()), must(evbuffer_new()), must(evbuffer_new()), json_array()};
+        view->job,   view, capture, -1, must(evbuffer_new()), must(evbuffer_new()), must(evbuffer_new()),
+        json_array()};
     write_pages(&upload, &capture->manifest);
     json_t *answer = commit(&upload, facts, NULL, err);
     if (json_flag(answer, "unknown")) {
@@ -207,6 +248,8 @@ json_t *upload_tree(struct tree_job *job, const struct capture *capture, json_t 
         list_chunks(&upload, &capture->manifest);
         answer = store_blobs(&upload, err) ? NULL : commit(&upload, facts, upload.counts, err);
     }
+    spool_remove(view->job->scope_id);
+    memory_close_local(&upload.spool);
     evbuffer_free(upload.pages);
     evbuffer_free(upload.page_digests);
     evbuffer_free(upload.blobs);

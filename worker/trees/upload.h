@@ -3,6 +3,7 @@
 
 #include "worker/trees/capture.h"
 
-/* The tree must not change meanwhile. `facts` is NULL unless the job makes a snapshot. Gives the database's
- * answer, which is then the snapshot's record, or NULL. */
-json_t *upload_tree(struct tree_job *job, const struct capture *capture, json_t *facts, struct error *err);
+/* It releases the view, and closes the capture's root, as soon as it has a copy of all that it must send.
+ * `facts` is NULL unless the job makes a snapshot. Gives the database's answer, which is then the snapshot's
+ * record, or NULL. */
+json_t *upload_tree(struct view *view, struct capture *capture, json_t *facts, struct error *err);

@@ -21,9 +21,10 @@
 #define HARMLESS (MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOATIME)
 #define COPY_SECONDS 600
 
-int view_prepare(struct view *view, struct tree_job *job, const struct tree_order *order, struct error *err)
+int view_prepare(struct view *view, struct tree_job *job, const struct tree_order *order,
+                 const struct view_guard *guard, struct error *err)
 {
-    *view = (struct view){.job = job, .order = order, .workspace = -1};
+    *view = (struct view){.guard = guard, .job = job, .order = order, .workspace = -1};
     return order->base ? base_fetch(job, order->base, view->base, err) : 0;
 }
 
@@ -67,7 +68,9 @@ int view_mount(struct view *view, struct error *err)
 {
     const struct tree_order *order = view->order;
     bool alone = tree_order_rewrites(order);
-    if (job_isolate_mounts(err) || file_make_folder(VIEW, 0700, err))
+    /* The guard goes first: a process that it starts must not share the namespace that holds the disk. */
+    if (view->guard->hold(view->guard->arg, err) || job_isolate_mounts(err) ||
+        file_make_folder(VIEW, 0700, err))
         return -1;
     if (mount("tmpfs", VIEW, "tmpfs", HARMLESS, "mode=700,size=64k") || mkdir(VIEW_JAIL, 0555) ||
         mkdir(SHOWN, 0555) || mkdir(VIEW_EMPTY, 0555) || mkdir(LOWER, 0700) ||
@@ -116,6 +119,13 @@ int view_settle(struct view *view, struct error *err)
 {
     hide(view);
     return remove_draft(err) ? -1 : show_current(view, err);
+}
+
+void view_release(struct view *view)
+{
+    hide(view);
+    umount2(VIEW, MNT_DETACH);
+    view->guard->release(view->guard->arg);
 }
 
 void view_close(struct view *view)

@@ -17,7 +17,15 @@
 
 #define AUTO_VIEW __attribute__((cleanup(view_close)))
 
+/* How a view keeps the scope's sandbox away from the workspace. */
+struct view_guard {
+    int (*hold)(void *arg, struct error *err);
+    void (*release)(void *arg);
+    void *arg;
+};
+
 struct view {
+    const struct view_guard *guard;
     struct tree_job *job;
     const struct tree_order *order;
     int workspace;       /* the folder; after view_draft, the draft */
@@ -26,8 +34,8 @@ struct view {
 
 /* Fetches the base, if there is one. Nothing is mounted yet. */
 MUST_CHECK int view_prepare(struct view *view, struct tree_job *job, const struct tree_order *order,
-                            struct error *err);
-/* For an order that rewrites the workspace, it waits until nothing else has the disk. */
+                            const struct view_guard *guard, struct error *err);
+/* Holds the sandbox. For an order that rewrites the workspace, it waits until nothing else has the disk. */
 MUST_CHECK int view_mount(struct view *view, struct error *err);
 /* Begins a draft that equals the workspace or, if `blank`, the scope's first state. A file in it must be
  * replaced, never changed: it is the workspace's file too. */
@@ -36,4 +44,6 @@ MUST_CHECK int view_draft(struct view *view, bool blank, struct error *err);
 MUST_CHECK int view_commit(struct view *view, struct error *err);
 /* Removes what is left beside the workspace, and shows the workspace again. */
 MUST_CHECK int view_settle(struct view *view, struct error *err);
+/* Unmounts the disk, of which nothing may be open any more, and gives the sandbox back. */
+void view_release(struct view *view);
 void view_close(struct view *view);

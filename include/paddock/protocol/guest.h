@@ -24,6 +24,10 @@
 #define GUEST_PROGRAM GUEST_FOLDER "/guest"
 #define GUEST_SOCKET_NAME "worker.sock"
 #define GUEST_SOCKET GUEST_FOLDER "/socket/" GUEST_SOCKET_NAME
+/* Holds an int64_t: the microseconds for which the worker has had the sandbox frozen. It is written before
+ * each thaw, and is missing until the first. */
+#define GUEST_FROZEN_NAME "frozen"
+#define GUEST_FROZEN GUEST_FOLDER "/socket/" GUEST_FROZEN_NAME
 /* JSON: {token, strict, pids, uid, gid, user, home} */
 #define GUEST_VARIABLE "PADDOCK_GUEST"
 
