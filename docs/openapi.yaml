@@ -7,7 +7,8 @@ info:
     The server validates requests against this document, so the limits here are the limits in force.
 
     - A JSON body is at most 16 MiB. While a server holds 512 MiB of bodies, one above 256 KiB is 429.
-    - `Idempotency-Key` counts on the operations that list it: those that make something.
+    - `Idempotency-Key` counts on the operations that list it: all that change something, but for renewing a lease and
+      cancelling a command, which can simply be repeated.
     - An unknown or mistyped member or query parameter is 400 and is named.
     - A request's URL and headers must fit in 32 KiB, or it is 414 or 431, with no problem document.
     - Null counts as absent, unless a member's type lists it.
@@ -93,6 +94,7 @@ paths:
       summary: Change a tenant; quotas and network are merged (operator)
       parameters:
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -112,6 +114,7 @@ paths:
       summary: Delete a tenant and all that it stored (operator)
       parameters:
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -183,6 +186,7 @@ paths:
       summary: Change who may use an image, or make it the default (operator)
       parameters:
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -201,6 +205,7 @@ paths:
       summary: Remove an image that nothing uses (operator)
       parameters:
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -247,6 +252,7 @@ paths:
       summary: Revoke a worker's key (operator)
       parameters:
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -268,6 +274,7 @@ paths:
         Each scope moves when it has no command running. The drain is done when `disks` is 0.
       parameters:
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "202": {$ref: "#/components/responses/Worker"}
         default: {$ref: "#/components/responses/Problem"}
@@ -277,6 +284,7 @@ paths:
       summary: End a drain (operator)
       parameters:
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "200": {$ref: "#/components/responses/Worker"}
         default: {$ref: "#/components/responses/Problem"}
@@ -300,6 +308,8 @@ paths:
       description: >-
         Null returns `image` or `profile` to the installation's default. `network` is merged; its `deny` binds
         every scope at once.
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -365,6 +375,7 @@ paths:
       summary: Revoke a key, and end its open streams
       parameters:
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -389,6 +400,7 @@ paths:
       summary: Define a custom role; deny wins
       parameters:
         - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -407,6 +419,7 @@ paths:
       summary: Remove a custom role; whoever holds it then has nothing
       parameters:
         - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -435,6 +448,7 @@ paths:
       summary: Give an end user a role, or none
       parameters:
         - {name: subject, in: path, required: true, schema: {$ref: "#/components/schemas/Label"}}
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -452,6 +466,7 @@ paths:
       summary: Offboard an end user; only the audit rows stay
       parameters:
         - {name: subject, in: path, required: true, schema: {$ref: "#/components/schemas/Label"}}
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -503,6 +518,7 @@ paths:
       summary: Take or renew a lock
       parameters:
         - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -523,6 +539,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/name"
         - {name: operation_id, in: query, required: true, schema: {$ref: "#/components/schemas/Label"}}
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -603,6 +620,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - {name: If-Match, in: header, schema: {type: string, maxLength: 64}, description: "The revision that the change assumes"}
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -630,6 +648,7 @@ paths:
         - $ref: "#/components/parameters/scope"
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -641,6 +660,7 @@ paths:
         - $ref: "#/components/parameters/scope"
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "200": {$ref: "#/components/responses/Scope"}
         default: {$ref: "#/components/responses/Problem"}
@@ -653,6 +673,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: false
         content:
@@ -674,6 +695,7 @@ paths:
         - $ref: "#/components/parameters/scope"
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "200": {$ref: "#/components/responses/Scope"}
         default: {$ref: "#/components/responses/Problem"}
@@ -689,6 +711,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: false
         content:
@@ -745,6 +768,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -778,6 +802,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - {name: holder, in: query, schema: {$ref: "#/components/schemas/Holder"}}
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -870,6 +895,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - {name: close, in: query, schema: {type: boolean}}
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         content:
           application/octet-stream: {}
@@ -884,6 +910,7 @@ paths:
         - $ref: "#/components/parameters/id"
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -919,6 +946,7 @@ paths:
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -970,6 +998,7 @@ paths:
         - {name: append, in: query, schema: {type: boolean}}
         - {name: text, in: query, description: "The body is UTF-8 text, which is appended to a UTF-16 or UTF-32 file in that encoding", schema: {type: boolean}}
         - {name: mode, in: query, schema: {$ref: "#/components/schemas/Mode"}}
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         content:
           application/octet-stream: {}
@@ -989,6 +1018,7 @@ paths:
         - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
         - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: recursive, in: query, schema: {type: boolean}}
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "204": {$ref: "#/components/responses/Done"}
         "414": {$ref: "#/components/responses/TooLong"}
@@ -1026,6 +1056,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -1049,6 +1080,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -1124,6 +1156,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -1246,6 +1279,7 @@ paths:
         - $ref: "#/components/parameters/user"
         - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
         - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         content:
           application/x-tar: {}
@@ -1285,6 +1319,7 @@ paths:
         - $ref: "#/components/parameters/name"
         - $ref: "#/components/parameters/subject"
         - {name: enabled, in: query, schema: {type: boolean, default: true}}
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         content:
           application/x-tar: {}
@@ -1297,6 +1332,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/name"
         - $ref: "#/components/parameters/subject"
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -1316,6 +1352,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/name"
         - $ref: "#/components/parameters/subject"
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -1370,6 +1407,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/id"
         - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -1517,6 +1555,7 @@ paths:
       summary: Revoke a grant, and close the connections under it
       parameters:
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -1550,7 +1589,9 @@ components:
     idempotencyKey:
       name: Idempotency-Key
       in: header
-      description: A repeat gives the first call's resource; with another body it is 409
+      description: >-
+        A repeat does nothing, and gives the first call's answer or resource. With another body or query it is 409 `conflict`.
+        If nobody can tell whether the first call took effect, it is 409 `outcome_unknown`
       schema: {$ref: "#/components/schemas/Label"}
     user: {name: user, in: query, description: Act as this user of the sandbox, schema: {$ref: "#/components/schemas/Label"}}
     lastEventId: {name: Last-Event-ID, in: header, schema: {type: string, maxLength: 64, x-trim: true}}
@@ -1714,6 +1755,7 @@ components:
         status: {type: integer}
         code: {type: string}
         detail: {type: string}
+        under_way: {type: boolean, description: "With `conflict`, the first call with this Idempotency-Key has not ended; ask again"}
         conflicts: {type: integer, description: "With `merge_conflict`, how many paths conflict"}
         paths: {type: array, items: {type: string}, description: The first 1000 of them}
     Status:

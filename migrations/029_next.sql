@@ -152,3 +152,12 @@ where worker_id is not null
   and coalesce((select bool_or(b.disk <> 'none' and b.worker_id = m.worker_id)
                 from paddock.scopes s join paddock.sandboxes b on b.scope_id = s.id
                 where s.tenant_id = m.tenant_id and s.subject = m.subject and s.memories), true);
+-- What a repeat under an Idempotency-Key needs where the first call made no resource; see server/sql/idempotency.sql.
+alter table paddock.idempotency
+    add column scope_id uuid, -- the row is erased with that scope
+    add column answer jsonb, -- {body, more}
+    add column content_hash bytea, -- keyed, over a streamed body
+    add column attempts integer not null default 0, -- those in a sandbox that may have acted
+    add column guest uuid, -- the run of the guest program that was told to act
+    add column sent_at timestamptz; -- since when a guest or a job may have acted
+create index on paddock.idempotency (tenant_id, scope_id, resource_id) where scope_id is not null;

@@ -34,6 +34,7 @@ static const struct {
     {"string_not_found", 409},
     {"multiple_occurrences", 409},
     {"binary_file", 409},
+    {"outcome_unknown", 409},
     {"scope_deleted", 410},
     {"revision_mismatch", 412},
     {"too_large", 413},

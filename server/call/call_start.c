@@ -5,6 +5,23 @@
 
 #include <string.h>
 
+/* Adds to the hash of the body what else makes this request the same as another: its query, the rest of its
+ * path, and raw bytes. Whom it acts as may change between attempts. */
+static void hash_rest(const struct call *call, char request_hash[SECRET_HEX_SIZE])
+{
+    static const char *const aside[] = {"scope", "id", "paddock_owner", "paddock_thread",
+                                        "paddock_lock_operation"};
+    json_auto_t *params = json_copy(call->params);
+    for (size_t i = 0; i < COUNT(aside); i++)
+        json_object_del(params, aside[i]);
+    AUTO_FREE char *text = must(json_dumps(params, JSON_COMPACT | JSON_SORT_KEYS));
+    if (json_object_size(params))
+        secret_mac(request_hash, text, strlen(text), request_hash);
+    if (call->data && evbuffer_get_length(call->data))
+        secret_mac(request_hash, evbuffer_pullup(call->data, -1), evbuffer_get_length(call->data),
+                   request_hash);
+}
+
 /* Only keyed hashes are stored, so neither the key nor the body can be guessed from the database. */
 static json_t *hash_idempotency(const struct call *call, json_t *key)
 {
@@ -15,6 +32,7 @@ static json_t *hash_idempotency(const struct call *call, json_t *key)
     AUTO_FREE char *body = must(json_dumps(call->body, JSON_COMPACT | JSON_SORT_KEYS));
     secret_mac("idempotency key", place, strlen(place), hash);
     secret_mac(hash, body, strlen(body), request_hash);
+    hash_rest(call, request_hash);
     return json_pack("{s:s,s:s}", "hash", hash, "request_hash", request_hash);
 }
 

@@ -148,7 +148,7 @@ begin
         end if;
         c.scope := paddock.call_scope(c, route);
         c.only_scope := coalesce((c.scope).id, c.only_scope);
-        if (c.scope).id is not null then
+        if (c.scope).id is not null and not (request ? 'idempotency' and paddock.repeats_own_exit(c, request)) then
             c.owner := paddock.call_enter(c, route);
             if (route -> 'primary')::boolean then
                 perform paddock.require_primary(c);

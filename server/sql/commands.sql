@@ -132,12 +132,13 @@ begin
 end
 $$;
 
--- Standard input, signals and resizing go straight to the worker.
+-- Standard input, signals and resizing go straight to the worker. So does a repeat whose first attempt may have ended the
+-- command, since the guest knows whether that arrived.
 create function op.command_control(c paddock.call) returns paddock.reply language plpgsql as $$
 declare
     m paddock.commands := paddock.command_of(c);
 begin
-    if m.state <> 'running' then
+    if m.state <> 'running' and not c.params @> '{"repeat": true}' then
         perform paddock.refuse('conflict', format('The command has ended: its state is %s.', m.state));
     end if;
     return paddock.reply(204, null, jsonb_build_object('worker', paddock.worker_address(m.worker_id), 'scope_id', m.scope_id));

@@ -81,8 +81,17 @@ begin
 end
 $$;
 
+-- The worker is about to put the new tree in place. From here until it has, a repeat of the call must not run the job again.
+create function paddock.work_applying(j paddock.snapshot_jobs) returns jsonb language plpgsql as $$
+begin
+    update paddock.snapshot_jobs set tended_at = now() where tenant_id = j.tenant_id and id = j.id;
+    update paddock.idempotency set sent_at = now() where tenant_id = j.tenant_id and scope_id = j.scope_id and resource_id = j.id;
+    return '{}';
+end
+$$;
+
 -- A restore may undo what was merged, so it forgets the merge bases: the forks can be merged again, whole.
-create function paddock.work_applied(j paddock.snapshot_jobs) returns jsonb language plpgsql as $$
+create function paddock.work_applied(j paddock.snapshot_jobs, outcome jsonb) returns jsonb language plpgsql as $$
 declare
     holder uuid;
 begin
@@ -92,6 +101,8 @@ begin
         values (j.tenant_id, j.scope_id, j.fork_id, j.captured, j.seq) returning id into holder;
         perform paddock.tree_hold(j.tenant_id, j.captured, holder);
     end if;
+    update paddock.idempotency set status = 200, answer = jsonb_build_object('body', outcome)
+    where tenant_id = j.tenant_id and scope_id = j.scope_id and resource_id = j.id;
     update paddock.sandboxes set disk = 'made' where scope_id = j.scope_id and disk = 'none';
     perform paddock.emit(tenant_id, case when j.fork_id is null then 'scope.restored' else 'scope.merged' end, id, subject,
                          jsonb_strip_nulls(jsonb_build_object('id', id, 'from_scope', j.fork_id, 'snapshot_id', j.plan -> 'snapshot_id')))
@@ -105,7 +116,7 @@ declare
     j paddock.snapshot_jobs;
 begin
     -- With the scope's row held, its deletion comes wholly before or after the snapshot.
-    if body ->> 'op' in ('commit', 'applied') then
+    if body ->> 'op' in ('commit', 'applying', 'applied') then
         perform from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id and deleted_at is null for share;
         if not found then
             perform paddock.refuse('scope_deleted', 'The scope was deleted meanwhile.');
@@ -157,7 +168,8 @@ begin
         return '{}';
     when 'commit' then return paddock.work_commit(j, body, list);
     when 'merge_trees' then return paddock.work_merge_trees(j);
-    when 'applied' then return paddock.work_applied(j);
+    when 'applying' then return paddock.work_applying(j);
+    when 'applied' then return paddock.work_applied(j, body -> 'outcome');
     end case;
 end
 $$;

@@ -104,24 +104,6 @@ begin
 end
 $$;
 
--- Null if the first call made no snapshot, so that this one may.
-create function paddock.snapshot_replay(c paddock.call) returns jsonb language plpgsql as $$
-declare
-    made jsonb;
-    running boolean;
-begin
-    -- If the first call's server died, nobody else would end its job.
-    perform paddock.job_end(tenant_id, id) from paddock.snapshot_jobs
-    where tenant_id = c.tenant_id and id = c.id and tended_at < now() - interval '10 seconds';
-    select (select paddock.show(n) from paddock.snapshots n where tenant_id = c.tenant_id and id = c.id),
-           exists (select from paddock.snapshot_jobs where tenant_id = c.tenant_id and id = c.id) into made, running;
-    if made is null and running then
-        perform paddock.refuse('conflict', 'The first call with this Idempotency-Key is still under way. Try again shortly.');
-    end if;
-    return made;
-end
-$$;
-
 create function op.scope_changes(c paddock.call) returns paddock.reply language plpgsql as $$
 declare
     tree uuid := paddock.fork_origin(c.scope);

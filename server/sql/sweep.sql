@@ -99,6 +99,7 @@ begin
     if not exists (select from paddock.new_events where tenant_id = s.tenant_id and scope_id = s.id)
        and paddock.delete_some('paddock.approvals', in_scope, s.tenant_id, s.id)
        and paddock.delete_some('paddock.egress', in_scope, s.tenant_id, s.id)
+       and paddock.delete_some('paddock.idempotency', in_scope, s.tenant_id, s.id)
        and paddock.delete_some('paddock.events', in_scope || ' and type !~ ''^scope''', s.tenant_id, s.id) and s.state = 'deleted'
     then
         delete from paddock.command_events e using paddock.commands c

@@ -1,7 +1,10 @@
 """A sandbox whose guest is of another version finishes its commands, and is restarted when it is next idle."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import sandboxes
-from fake_guest import VERSION, FakeGuest, await_hang_up, ending, output, receive
+from fake_guest import VERSION, FakeGuest, await_hang_up, ending, frame, output, receive
+from harness import expect, problem
 
 
 def acknowledged(connection, event):
@@ -41,3 +44,17 @@ def test_a_command_that_waits_gets_the_new_guest(stack, tenant):
     await_hang_up(old.dial(version=VERSION - 1, commands=[]))
     record = old.scope.wait(waiting)
     assert (record["state"], record["stdout"]) == ("exited", "kept\n")
+
+
+def test_an_older_guest_is_not_sent_a_repeat(stack, tenant):
+    old = FakeGuest(stack, tenant)
+    stack.kill("worker")
+    connection = old.take_over(version=VERSION - 1)
+    request = {"url": f"/v1/commands/{old.command['id']}/stdin", "headers": {"Idempotency-Key": "once"}}
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(tenant.post, **request)
+        order = receive(connection)
+        problem(tenant.post(**request), 409, "outcome_unknown")
+        connection.sendall(frame({"type": "reply", "call": order["call"], "pid": 2}))
+        expect(first.result(), 204)
+    expect(tenant.post(**request), 204)

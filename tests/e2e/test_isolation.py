@@ -79,7 +79,7 @@ def example(name, schema, world):
     )
 
 
-def request(client, route, world):
+def request(client, route, world, headers=None):
     """A valid request to the route, about the world's things."""
     values = {"ports": "1", "skills": "secret-skill", "roles": "custom", "locks": "walk"} | world.ids
     path = re.sub(
@@ -108,7 +108,8 @@ def request(client, route, world):
         )
     if route["path"].startswith("/v1/skills/"):
         options["params"]["subject"] = world.subject
-    headers = {"Connection": "Upgrade", "Upgrade": "paddock-tunnel"} if "/ports/" in path else {}
+    if "/ports/" in path:
+        headers = {"Connection": "Upgrade", "Upgrade": "paddock-tunnel"}
     with client.stream(route["method"], path, headers=headers, **options) as response:
         if "event-stream" not in response.headers.get("Content-Type", ""):
             response.read()
@@ -266,6 +267,40 @@ def test_required_isolation_lets_only_a_named_owner_at_a_scopes_files(stack, ten
         for route in guarded:
             response = request(owner, route, world)
             assert response.status_code != 403 or response.json()["code"] == "permission_denied", route
+
+
+def test_a_repeat_of_any_change_gets_the_first_answer(stack, tenant):
+    repeatable = {
+        "lease_put",
+        "command_cancel",
+        *(f"file_{verb}" for verb in ("stat", "list", "read", "glob", "grep")),
+    }
+    changes = [route for route in NATIVE if route["method"] != "GET" and route["operation"] not in repeatable]
+    for route in changes:
+        parameters = SPEC["paths"][route["path"]][route["method"].lower()]["parameters"]
+        assert {"$ref": "#/components/parameters/idempotencyKey"} in parameters, route
+
+    world, replayed = furnish(stack, tenant, "alice"), set()
+    last = [
+        "scope_pause",
+        "scope_resume",
+        "grant_delete",
+        "snapshot_delete",
+        "scope_delete",
+        "subject_delete",
+    ]
+    changes.sort(key=lambda route: last.index(route["operation"]) if route["operation"] in last else -1)
+    for route in (route for route in changes if route in TENANT):
+        first, again = (request(tenant, route, world, {"Idempotency-Key": "once"}) for _ in range(2))
+        assert again.status_code == first.status_code, (route, again.text)
+        if first.is_success:
+            replayed.add(route["operation"])
+            assert expect(again) == expect(first) or route["operation"] in ("key_create", "command_create"), (
+                route
+            )
+    audit = expect(tenant.get("/v1/audit", params={"limit": 1000}))["items"]
+    assert {row["operation"] for row in audit if row["reason"] == "repeats an earlier call"} == replayed
+    assert replayed >= {*last, "scope_stop", "scope_restore", "key_delete", "role_put", "approval_decide"}
 
 
 def e2b_world(tenant, key):

@@ -226,6 +226,12 @@ def test_other_runtimes(new_stack, runtime):
     assert scope.sh("cat >file; id -un >/dev/stderr; cat file", stdin="hello") == "hello"
     assert ("gVisor" in scope.run("dmesg")["stdout"]) == (runtime == "runsc")
     assert scope.get("/files", params={"path": "/workspace/file"}).text == "hello"
+    append = {
+        "params": {"path": "/tmp/log", "append": True},
+        "headers": {"Idempotency-Key": "k"},
+        "content": "x",
+    }
+    assert [expect(scope.put("/files", **append))["size"] for _ in range(2)] == [1, 1]
     assert scope.sh("stty size", pty={"cols": 90, "rows": 20}, open_stdin=True) == "20 90\r\n"
     assert scope.run("(setsid sleep 600 &); sleep 600", timeout_seconds=0.5)["state"] == "timed_out"
     assert "sleep" not in scope.sh(["ps"])

@@ -195,22 +195,47 @@ def test_safe_calls_are_repeated_and_take_effect_once(do, client, relay):
     assert relay.drops == 8
 
 
-def test_other_calls_are_never_repeated(do, box, relay):
+def test_changes_are_repeated_under_a_key_and_take_effect_once(do, client, box, relay):
     do(box.files.write("/workspace/a", "a"))
     reader = do(box.start("cat", open_stdin=True))
-    for request, call in {
-        b"append=true": lambda: box.files.write("/workspace/a", "b", append=True),
-        b"/edit": lambda: box.files.edit("/workspace/a", "b", "bc"),
-        b"/move": lambda: box.files.move("/workspace/a", "/workspace/b"),
-        b"/stdin": lambda: reader.write("once"),
-        b"/signal": lambda: reader.signal("CONT"),
-    }.items():
+    revision = do(box.info()).revision
+
+    def repeated(request, call):
         relay.cut(request)
-        with pytest.raises(errors.OutcomeUnknown):
-            do(call())
-        assert relay.sent.count(request) == 1
-    do(reader.close_stdin())
+        result = do(call())
+        assert relay.sent.count(request) == 2
+        return result
+
+    repeated(b"append=true", lambda: box.files.write("/workspace/a", "b", append=True))
+    assert repeated(b"/edit", lambda: box.files.edit("/workspace/a", "b", "bc")) == 1
+    repeated(b"/move", lambda: box.files.move("/workspace/a", "/workspace/b"))
+    repeated(b"/signal", lambda: reader.signal("CONT"))
+    repeated(b"/stdin", lambda: reader.write("once", close=True))
     assert (do(box.files.read_text("/workspace/b")), do(reader.wait()).stdout) == ("abc", "once")
+    repeated(b"PATCH ", lambda: box.update(if_revision=revision, idle_seconds=77))
+    snapshot = do(box.snapshot())
+    task = do(client.create_scope("task", from_snapshot=snapshot.id))
+    do(task.files.write("/workspace/new", "x"))
+    assert [change.path for change in repeated(b"/merge", lambda: box.merge(task)).items] == ["new"]
+    repeated(b"/restore", lambda: box.restore(snapshot.id))
+    repeated(b"/pause", box.pause)
+    successor = repeated(b"/owners", lambda: box.add_owner("next", "primary"))
+    repeated(b"DELETE ", successor.delete)
+
+
+def test_what_cannot_be_repeated_says_so(do, tenant, box, relay):
+    relay.cut(b"append=true")
+    with pytest.raises(errors.OutcomeUnknown):
+        do(box.files.write("/workspace/a", iter([b"a"]), append=True, idempotency_key="mine"))
+    assert relay.sent.count(b"append=true") == 1
+    assert do(box.files.write("/workspace/a", iter([b"a"]), append=True, idempotency_key="mine")).size == 1
+    relay.cut(b"/edit")
+    with pytest.raises(errors.OutcomeUnknown):
+        do(
+            do.client(relay.url, tenant.key, retry_seconds=0)
+            .scope(box.id)
+            .files.edit("/workspace/a", "a", "b")
+        )
 
     do(box.files.write("/workspace/big", b"y" * 300_000))
     relay.cut(b"GET /v1/scopes/", after=100_000)

@@ -1,7 +1,8 @@
-/* What a hostile helper sends to the server's file handlers. The first byte picks the handler and the second
- * the size of each read. The call plumbing is replaced, to check what the handlers ask of it. */
+/* What a hostile helper sends to the server's file handlers. The first byte picks the handler and whether the
+ * call has an Idempotency-Key, and the second the size of each read. The call plumbing is replaced, to check
+ * what the handlers ask of it. */
 /* Links: server/api/files/helper.c server/api/files/queries.c server/api/files/download.c */
-/* Links: server/api/files/upload.c server/api/files/shape.c server/call/range.c */
+/* Links: server/api/files/upload.c server/api/files/shape.c server/call/range.c server/call/once.c */
 #include "paddock/base/loop.h"
 #include "server/api/files/files.h"
 #include "server/workers/admission_query.h"
@@ -27,6 +28,25 @@ void *call_context(const struct call *call, const char *type)
 bool call_is_over(const struct call *call)
 {
     return call->state == CALL_ANSWERED;
+}
+
+void call_hold(struct call *call)
+{
+    call->holds++;
+}
+
+void call_release(struct call *call)
+{
+    if (--call->holds < 0)
+        abort();
+}
+
+void database_call(const char *lane, const char *function, json_t *request, const void *data, size_t size,
+                   database_done *done, void *arg)
+{
+    json_decref(request);
+    if (done)
+        done(arg, NULL, &(struct result){0});
 }
 
 void admission_query(struct call *call, json_t *body, const struct admission_steps *steps)
@@ -105,13 +125,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         loop_open();
     json_auto_t *params = json_pack("{s:s,s:s}", "path", "/a", "range", data[1] & 1 ? "bytes=1-" : "");
     json_auto_t *body = json_pack("{s:s,s:s}", "old", "a", "new", "b");
-    struct call call = {.params = params, .body = body};
+    json_auto_t *key = data[0] & 0x80 ? json_pack("{s:s}", "hash", "key") : NULL;
+    struct call call = {.params = params, .body = body, .idempotency = key};
     handlers[data[0] % COUNT(handlers)](&call);
     for (size_t at = 2, step = data[1] + 1UL; at < size; at += step) {
         bufferevent_write(helper, data + at, step < size - at ? step : size - at);
         event_base_loop(loop, EVLOOP_NONBLOCK);
     }
     call.clear(&call);
+    if (call.holds)
+        abort();
     free(call.context);
     if (call.stream)
         evbuffer_free(call.stream);

@@ -80,8 +80,9 @@ static void on_controlled(void *arg, const struct error *err, json_int_t pid, st
 static void send_control(void *arg, const struct error *why)
 {
     struct exchange *exchange = arg;
-    if (why) {
-        respond(exchange, why);
+    struct error err;
+    if (why || sandbox_check_repeat(exchange->sandbox, exchange->frame.head, &err)) {
+        respond(exchange, why ? why : &err);
         return;
     }
     exchange->call = (struct channel_call){.on_answer = on_controlled, .arg = exchange};
@@ -96,7 +97,10 @@ static int handle_control(struct exchange *exchange, struct error *err)
         !json_is(head, "op", "pid"))
         return fail(err, "invalid_request", "op must be stdin, signal, resize or pid.");
     exchange->sandbox = sandbox_find(json_str(head, "scope_id"));
-    if (!command_may_run(exchange->sandbox, json_str(head, "id")))
+    /* The guest's receipts outlast their commands. */
+    bool may_have_receipt =
+        json_get(head, "once") && exchange->sandbox && exchange->sandbox->state == SANDBOX_READY;
+    if (!may_have_receipt && !command_may_run(exchange->sandbox, json_str(head, "id")))
         return fail(err, "conflict", "The command is not running.");
     return sandbox_wait_with(exchange->sandbox, &exchange->waiter, exchange->size, send_control, exchange,
                              err);

@@ -4,6 +4,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/protocol/guest.h"
+#include "worker/guest/files/receipts.h"
 #include "worker/guest/input.h"
 #include "worker/guest/lineage.h"
 #include "worker/guest/outbox.h"
@@ -50,6 +51,7 @@ struct command {
 };
 
 static TAILQ_HEAD(, command) commands = TAILQ_HEAD_INITIALIZER(commands);
+static struct receipts receipts; /* of input and signals; they outlast their commands */
 
 static struct command *find(const char *id)
 {
@@ -259,11 +261,21 @@ static int control(struct command *command, const struct frame *order, struct er
 json_t *command_control(const struct frame *order, struct error *err)
 {
     struct command *command = find(json_str(order->head, "id"));
+    const json_t *once = json_get(order->head, "once");
+    struct receipt *receipt = NULL;
+    /* A reply must name a process. It is read only for the op "pid", which has no key. */
+    if (receipts_find(&receipts, json_str(once, "id")))
+        return json_pack("{s:i}", "pid", getpid());
     if (!command || command->reaped) {
         fail(err, "conflict", "the command is not running");
         return NULL;
     }
-    return control(command, order, err) ? NULL : json_pack("{s:i}", "pid", command->pid);
+    if (once && !(receipt = receipts_add(&receipts, json_str(once, "id"), json_int(once, "stamp"), err)))
+        return NULL;
+    if (!control(command, order, err))
+        return json_pack("{s:i}", "pid", command->pid);
+    receipts_drop(receipt);
+    return NULL;
 }
 
 const char *command_of_process(pid_t pid)

@@ -1,16 +1,17 @@
 #include "worker/guest/helper.h"
 
 #include "paddock/base/error_json.h"
-#include "paddock/base/file.h"
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/net/relay.h"
 #include "paddock/protocol/frame.h"
 #include "paddock/protocol/guest.h"
+#include "worker/guest/files/attempt.h"
 #include "worker/guest/files/files.h"
 #include "worker/guest/link.h"
 #include "worker/guest/user.h"
 
+#include <limits.h>
 #include <netinet/tcp.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -18,6 +19,14 @@
 #include <unistd.h>
 
 #define CONNECT_SECONDS 10
+
+static int shared_file; /* the highest descriptor that a helper keeps */
+
+int helper_open(struct error *err)
+{
+    shared_file = attempt_open(err);
+    return shared_file < 0 ? -1 : 0;
+}
 
 static int connect_to(const void *address, socklen_t size)
 {
@@ -84,7 +93,7 @@ static void serve(json_int_t call)
     struct error err;
     struct user user;
     AUTO_FRAME struct frame request = {0};
-    if (file_close_others())
+    if (close_range(shared_file + 1, INT_MAX, 0))
         return;
     int fd = link_dial_once(json_pack("{s:s,s:I}", "type", "stream", "call", call));
     if (fd < 0 || frame_read(fd, GUEST_FRAME_MAX, &request, &err) < 1)

@@ -4,6 +4,7 @@
 #include "paddock/base/loop.h"
 #include "paddock/protocol/guest.h"
 #include "worker/guest/command.h"
+#include "worker/guest/helper.h"
 #include "worker/guest/orders.h"
 #include "worker/guest/relay.h"
 #include "worker/guest/user.h"
@@ -73,7 +74,7 @@ static int start(char *variable, struct error *err)
     json_auto_t *config = json_loads(variable, 0, NULL);
     explicit_bzero(variable, strlen(variable));
     clearenv();
-    if (lower_limits(err) || user_open(config, err) || shed_inheritance(err))
+    if (lower_limits(err) || user_open(config, err) || shed_inheritance(err) || helper_open(err))
         return -1;
     loop_open();
     if (watch_children(err) || proxy_relay_open(err))

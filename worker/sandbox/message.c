@@ -23,8 +23,8 @@ static bool is_between(const json_t *head, const char *name, json_int_t low, jso
 static void set_failure(struct message *message, const char *code, const char *detail)
 {
     /* It must not pass for a verdict of the server's, such as a refused key. */
-    bool plausible =
-        !strcmp(code, "invalid_request") || !strcmp(code, "rate_limited") || !strcmp(code, "no_capacity");
+    bool plausible = !strcmp(code, "invalid_request") || !strcmp(code, "rate_limited") ||
+                     !strcmp(code, "no_capacity") || !strcmp(code, "outcome_unknown");
     message->failed = true;
     fail(&message->error, plausible ? code : "conflict", "%s",
          *detail ? detail : "the sandbox gave no reason");

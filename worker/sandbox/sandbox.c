@@ -1,5 +1,6 @@
 #include "worker/sandbox/sandbox.h"
 
+#include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/map.h"
 #include "worker/egress/egress.h"
@@ -174,6 +175,16 @@ void sandbox_start_job(struct sandbox *sandbox, const struct job_spec *spec)
                                                        .on_progress = on_job_progress,
                                                        .on_done = on_job_done,
                                                        .arg = sandbox}));
+}
+
+int sandbox_check_repeat(const struct sandbox *sandbox, const json_t *request, struct error *err)
+{
+    if (!sandbox->guest_outdated || !json_flag(json_get(request, "once"), "repeat"))
+        return 0;
+    return fail(
+        err, "outcome_unknown",
+        "The first call with this Idempotency-Key may have taken effect, and the sandbox's guest program is "
+        "too old to tell. Check, and use a new key if it did not.");
 }
 
 void sandbox_wait(struct sandbox *sandbox, struct waiter *waiter,

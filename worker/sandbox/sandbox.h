@@ -111,6 +111,9 @@ void sandbox_take_back(struct sandbox *sandbox);
 /* Empty for a blank, and while it is not known. */
 const char *sandbox_tenant(const struct sandbox *sandbox);
 
+/* Fails if a request to the guest repeats an attempt that may have acted, and the guest cannot tell. */
+MUST_CHECK int sandbox_check_repeat(const struct sandbox *sandbox, const json_t *request, struct error *err);
+
 void sandbox_wait(struct sandbox *sandbox, struct waiter *waiter,
                   void (*on_ready)(void *arg, const struct error *err), void *arg);
 /* The same for work that holds `size` bytes until its turn. Fails if too much of its tenant's is waiting. */

@@ -137,9 +137,10 @@ static void on_ready(void *arg, const struct error *err)
 {
     struct stream *stream = arg;
     struct sandbox *sandbox = stream->sandbox;
+    struct error refusal;
     count_request(stream, sandbox, stream->counted + stream->waiter.size);
-    if (err) {
-        refuse(stream, err);
+    if (err || sandbox_check_repeat(sandbox, stream->request, &refusal)) {
+        refuse(stream, err ? err : &refusal);
     } else if (sandbox->helper_count >= GUEST_HELPERS_MAX) {
         stream->queued = true;
     } else {

@@ -14,6 +14,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define KEPT_OUTCOME_MAX (256 * KIB)
+
 static int require_root(const struct view *view, const struct capture *capture, struct error *err)
 {
     return capture->root < 0 ? fail(err, "file_not_found", "The scope has no folder %s.", view->order->root)
@@ -79,17 +81,34 @@ static int fill_draft(struct view *view, struct checkout checkout, struct error 
     return root < 0 ? -1 : checkout_apply(&checkout, err);
 }
 
+/* The database refuses if the job has been given up, since a repeat of the call may have taken its place. */
+static int commit(struct view *view, struct error *err)
+{
+    json_auto_t *allowed = tree_job_ask(view->job, "applying", NULL, NULL, 0, err);
+    return allowed ? view_commit(view, err) : -1;
+}
+
+/* The outcome is kept for a repeat of the call, without a list of changes that is too long for that. */
+static json_t *report_applied(struct tree_job *job, json_t *result, struct error *err)
+{
+    json_t *outcome = json_copy(result);
+    if (json_dumpb(outcome, NULL, 0, JSON_COMPACT) > KEPT_OUTCOME_MAX)
+        json_object_update_new(outcome, json_pack("{s:[],s:b}", "items", "truncated", true));
+    return tree_job_ask(job, "applied", json_pack("{s:o}", "outcome", outcome), NULL, 0, err);
+}
+
 /* view_commit switches from the old tree to the new in one step. What follows only tidies up, so its failure
  * is ignored. */
-static int rewrite(struct view *view, const struct checkout *checkout, bool drafted, struct error *err)
+static int rewrite(struct view *view, const struct checkout *checkout, bool drafted, json_t *result,
+                   struct error *err)
 {
     struct tree_job *job = view->job;
     const char *root = view->order->root;
     struct error ignored;
     bool needed = drafted || checkout_is_needed(checkout);
     bool failed = needed && ((!drafted && view_draft(view, false, err)) || fill_draft(view, *checkout, err) ||
-                             view_commit(view, err));
-    json_auto_t *noted = failed ? NULL : tree_job_ask(job, "applied", NULL, NULL, 0, err);
+                             commit(view, err));
+    json_auto_t *noted = failed ? NULL : report_applied(job, result, err);
     if (!failed && !noted)
         fail(err, err->code, "The workspace was changed, but that could not be recorded. %s", err->detail);
     if (needed && !view_settle(view, &ignored) && !failed) {
@@ -125,7 +144,7 @@ static int restore(struct view *view, json_t *result, struct error *err)
     json_object_set_new(result, "scope_id", json_string(order->scope_id));
     json_object_set_new(result, "snapshot_id", json_string(order->snapshot_id));
     return rewrite(view, &(struct checkout){view->job, -1, &current.manifest, &wanted, order->tree, NULL},
-                   unread, err);
+                   unread, result, err);
 }
 
 static int merge(struct view *view, json_t *result, struct error *err)
@@ -148,7 +167,7 @@ static int merge(struct view *view, json_t *result, struct error *err)
     if (view->order->dry_run)
         return 0;
     return rewrite(view, &(struct checkout){job, -1, &ours.manifest, &merged.result, theirs, &merged.made},
-                   false, err);
+                   false, result, err);
 }
 
 int operation_run(struct view *view, json_t *result, struct error *err)

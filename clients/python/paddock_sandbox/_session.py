@@ -24,6 +24,8 @@ log = logging.getLogger("paddock_sandbox")
 # A held request ends before the idle limit of common proxies.
 HOLD_SECONDS = 25.0
 
+_UNDER_WAY_PAUSE_SECONDS = 0.5
+
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
 
@@ -57,7 +59,7 @@ class Call:
     json: Mapping[str, Any] | None = None
     content: Content | None = None
     headers: Mapping[str, bytes] = field(default_factory=dict)
-    # Whether carrying it out twice does no harm.
+    # Whether carrying it out twice does no harm. If it would, the call has an Idempotency-Key.
     safe: bool = True
     # How long the server is asked to hold the answer.
     held: float = 0
@@ -107,7 +109,18 @@ def _turned_away(error: errors.PaddockError) -> bool:
 def _may_repeat(call: Call, error: errors.PaddockError) -> bool:
     if isinstance(error.__cause__, _NEVER_SENT):
         return not _bad_certificate(error.__cause__)
-    return not call.streamed and (passing(error) if call.safe else _turned_away(error))
+    return not call.streamed and (passing(error) or _under_way(error))
+
+
+def _under_way(error: errors.PaddockError) -> bool:
+    """Whether an earlier attempt at the same call is still at work."""
+    return bool(error.problem.get("under_way"))
+
+
+def _unanswered(error: errors.PaddockError) -> bool:
+    """Whether the call may have reached Paddock, whose answer did not come."""
+    lost = isinstance(error, errors.ConnectionFailed | errors.UnexpectedResponse)
+    return lost and not isinstance(error.__cause__, _NEVER_SENT)
 
 
 def _bad_certificate(failure: BaseException) -> bool:
@@ -138,7 +151,7 @@ class Session:
                 await self.transport.close(response)
         except httpx.RequestError as failure:
             cause = f"{call.method} {self.url}{call.path}: {str(failure) or type(failure).__name__}"
-            if call.safe or isinstance(failure, _NEVER_SENT):
+            if call.safe or not call.streamed or isinstance(failure, _NEVER_SENT):
                 raise errors.ConnectionFailed(f"{cause}; check the URL and that the server runs") from failure
             raise errors.OutcomeUnknown(f"{cause}; see if it took effect before you repeat it") from failure
 
@@ -160,12 +173,21 @@ class Session:
                 async with self.open(call) as response:
                     return response.headers, await self.read(response, max_bytes)
             except errors.PaddockError as error:
-                if in_doubt and call.method == "DELETE" and error.status in (404, 410):
-                    return httpx.Headers(), b""  # the attempt whose answer was lost deleted it
                 if not _may_repeat(call, error):
                     raise
-                in_doubt |= not (_turned_away(error) or isinstance(error.__cause__, _NEVER_SENT))
-                await retries.pause_or_raise(error)
+                if _under_way(error):
+                    retries.reset()
+                    await self.transport.sleep(_UNDER_WAY_PAUSE_SECONDS)
+                    continue
+                in_doubt |= _unanswered(error)
+                try:
+                    await retries.pause_or_raise(error)
+                except errors.PaddockError:
+                    if call.safe or not in_doubt:
+                        raise
+                    raise errors.OutcomeUnknown(
+                        f"{error}; see if it took effect before you repeat it"
+                    ) from error
 
     async def json(self, call: Call) -> Any:
         _, body = await self.fetch(call)

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 
 from ._operation import Mode, Resource, iteration, operation
-from ._session import HOLD_SECONDS, Call, present, segment
+from ._session import HOLD_SECONDS, Call, idempotent, present, segment
 from .models import Approval, ApprovalState, Decision
 
 
@@ -55,10 +55,12 @@ class Approvals(Resource[Mode]):
         """With `scope_id`, an approval of any other scope is `ApprovalStale`."""
         body = present(decision=decision, scope_id=scope_id, reason=reason)
         return Approval.parse(
-            await self._session.json(Call("POST", f"/v1/approvals/{segment(id)}/decision", json=body))
+            await self._session.json(
+                Call("POST", f"/v1/approvals/{segment(id)}/decision", json=body, headers=idempotent())
+            )
         )
 
     @operation
     async def revoke_grant(self, grant_id: str) -> None:
         """Ends a grant, and the connections under it."""
-        await self._session.fetch(Call("DELETE", f"/v1/grants/{segment(grant_id)}"))
+        await self._session.fetch(Call("DELETE", f"/v1/grants/{segment(grant_id)}", headers=idempotent()))

@@ -9,7 +9,7 @@ from typing import Literal
 
 from . import _sse, errors
 from ._operation import Mode, Resource, iteration, operation
-from ._session import HOLD_SECONDS, Call, Retries, Session, passing, segment
+from ._session import HOLD_SECONDS, Call, Retries, Session, idempotent, passing, segment
 from .models import Approval, CommandInfo, CommandResult, Output
 
 _STDIN_BYTES = 1024 * 1024
@@ -50,18 +50,23 @@ class Command(Resource[Mode]):
                     yield CommandInfo.parse(document)
 
     @operation
-    async def write(self, data: str | bytes, *, close: bool = False) -> None:
+    async def write(
+        self, data: str | bytes, *, close: bool = False, idempotency_key: str | None = None
+    ) -> None:
         """Writes to the standard input of a command started with `open_stdin`."""
-        await self._write(data.encode() if isinstance(data, str) else data, close)
+        await self._write(data.encode() if isinstance(data, str) else data, close, idempotency_key)
 
     @operation
     async def close_stdin(self) -> None:
-        await self._write(b"", True)
+        await self._write(b"", True, None)
 
     @operation
-    async def signal(self, signal: str | int) -> None:
+    async def signal(self, signal: str | int, *, idempotency_key: str | None = None) -> None:
         """Sends a signal, such as `"SIGINT"` or 2, to the process group."""
-        await self._session.fetch(Call("POST", f"{self._path}/signal", json={"signal": signal}, safe=False))
+        body, headers = {"signal": signal}, idempotent(idempotency_key)
+        await self._session.fetch(
+            Call("POST", f"{self._path}/signal", json=body, headers=headers, safe=False)
+        )
 
     @operation
     async def resize(self, cols: int, rows: int) -> None:
@@ -84,12 +89,15 @@ class Command(Resource[Mode]):
             if result.state != "running" or time.monotonic() >= deadline:
                 return result
 
-    async def _write(self, data: bytes, close: bool) -> None:
+    async def _write(self, data: bytes, close: bool, key: str | None) -> None:
         for start in range(0, max(len(data), 1), _STDIN_BYTES):
             end = start + _STDIN_BYTES
             query = {"close": close and end >= len(data)}
+            headers = idempotent(f"{key}/{start}" if key and start else key)
             await self._session.fetch(
-                Call("POST", f"{self._path}/stdin", query, content=data[start:end], safe=False)
+                Call(
+                    "POST", f"{self._path}/stdin", query, content=data[start:end], headers=headers, safe=False
+                )
             )
 
     async def _follow(self) -> AsyncGenerator[_sse.Event, None]:

@@ -33,7 +33,7 @@ class ConnectionFailed(PaddockError, ConnectionError):
 
 
 class OutcomeUnknown(PaddockError):
-    """A call that must not be repeated blindly was sent, and may or may not have taken effect."""
+    """A call that must not take effect twice was sent, and neither this client nor the server knows if it did."""
 
     code = "outcome_unknown"
 

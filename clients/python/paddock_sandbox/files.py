@@ -9,7 +9,7 @@ import httpx
 
 from . import _text, errors
 from ._operation import Mode, Resource, iteration, operation
-from ._session import HOLD_SECONDS, Call, Retries, Session, passing, present
+from ._session import HOLD_SECONDS, Call, Retries, Session, idempotent, passing, present
 from ._transport import Content
 from .models import Entry, FileEvent, FileInfo, Found, Lines, Match, Record
 
@@ -40,7 +40,13 @@ class Files(Resource[Mode]):
 
     @operation
     async def write(
-        self, path: str, content: Content, *, append: bool = False, mode: int | None = None
+        self,
+        path: str,
+        content: Content,
+        *,
+        append: bool = False,
+        mode: int | None = None,
+        idempotency_key: str | None = None,
     ) -> FileInfo:
         """Writes atomically and makes the parents. A file object or an iterable is streamed.
 
@@ -49,7 +55,8 @@ class Files(Resource[Mode]):
         query = {"path": path, "append": append, "mode": None if mode is None else f"{mode:04o}"}
         if append and isinstance(content, str):
             query["text"] = True
-        call = Call("PUT", self._path, query, content=content, safe=not append)
+        headers = idempotent(idempotency_key) if append or idempotency_key else {}
+        call = Call("PUT", self._path, query, content=content, headers=headers, safe=not append)
         return FileInfo.parse(await self._session.json(call))
 
     @operation
@@ -87,9 +94,13 @@ class Files(Resource[Mode]):
         await self._session.fetch(Call("PUT", self._archive, {"path": path}, content=tar))
 
     @operation
-    async def edit(self, path: str, old: str, new: str, *, replace_all: bool = False) -> int:
+    async def edit(
+        self, path: str, old: str, new: str, *, replace_all: bool = False, idempotency_key: str | None = None
+    ) -> int:
         """Replaces text atomically, and gives the number of places."""
-        answer = await self._post("edit", safe=False, path=path, old=old, new=new, replace_all=replace_all)
+        answer = await self._change(
+            "edit", idempotency_key, path=path, old=old, new=new, replace_all=replace_all
+        )
         return int(answer["occurrences"])
 
     @operation
@@ -101,12 +112,13 @@ class Files(Resource[Mode]):
         return FileInfo.parse(await self._post("mkdir", path=path))
 
     @operation
-    async def move(self, source: str, target: str) -> FileInfo:
-        return FileInfo.parse(await self._post("move", safe=False, **{"from": source, "to": target}))
+    async def move(self, source: str, target: str, *, idempotency_key: str | None = None) -> FileInfo:
+        return FileInfo.parse(await self._change("move", idempotency_key, **{"from": source, "to": target}))
 
     @operation
-    async def delete(self, path: str, *, recursive: bool = False) -> None:
-        await self._session.fetch(Call("DELETE", self._path, {"path": path, "recursive": recursive}))
+    async def delete(self, path: str, *, recursive: bool = False, idempotency_key: str | None = None) -> None:
+        query = {"path": path, "recursive": recursive}
+        await self._session.fetch(Call("DELETE", self._path, query, headers=idempotent(idempotency_key)))
 
     @operation
     async def list(self, path: str, *, depth: int = 1) -> Found[FileInfo]:
@@ -173,10 +185,14 @@ class Files(Resource[Mode]):
                     return
         raise errors.ConnectionFailed(f"the watch of {path} was cut short; list it, and watch again")
 
-    async def _post(self, name: str, *, safe: bool = True, **members: Any) -> Any:
-        return await self._session.json(
-            Call("POST", f"{self._path}/{name}", json=_as_bytes_if_needed(present(**members)), safe=safe)
-        )
+    async def _post(self, name: str, **members: Any) -> Any:
+        body = _as_bytes_if_needed(present(**members))
+        return await self._session.json(Call("POST", f"{self._path}/{name}", json=body))
+
+    async def _change(self, name: str, key: str | None, **members: Any) -> Any:
+        body = _as_bytes_if_needed(members)
+        call = Call("POST", f"{self._path}/{name}", json=body, headers=idempotent(key), safe=False)
+        return await self._session.json(call)
 
     async def _stream(
         self, call: Call, read: Callable[[httpx.Response], AsyncGenerator[T, None]]

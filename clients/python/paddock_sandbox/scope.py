@@ -63,30 +63,35 @@ class Scope(Resource[Mode]):
     @operation
     async def update(self, *, if_revision: int | None = None, **changes: Unpack[ScopeChanges]) -> ScopeInfo:
         """Changes settings. `env`, `limits` and `network` are merged, and None deletes a variable."""
-        headers = {} if if_revision is None else header("If-Match", f'"{if_revision}"')
-        # A repeat of a conditional change would be refused by its own success.
+        headers = idempotent() | ({} if if_revision is None else header("If-Match", f'"{if_revision}"'))
         call = Call("PATCH", self._path, json=changes, headers=headers, safe=if_revision is None)
         return ScopeInfo.parse(await self._session.json(call))
 
     @operation
     async def stop(self) -> ScopeInfo:
         """Stops the sandbox and cancels its commands. The files stay."""
-        return ScopeInfo.parse(await self._session.json(Call("POST", f"{self._path}/stop")))
+        return ScopeInfo.parse(
+            await self._session.json(Call("POST", f"{self._path}/stop", headers=idempotent()))
+        )
 
     @operation
     async def pause(self) -> ScopeInfo:
         """Stops the sandbox. Until `resume`, the scope does not expire, and using it is `ScopePaused`."""
-        return ScopeInfo.parse(await self._session.json(Call("POST", f"{self._path}/pause")))
+        return ScopeInfo.parse(
+            await self._session.json(Call("POST", f"{self._path}/pause", headers=idempotent()))
+        )
 
     @operation
     async def resume(self, *, ttl_seconds: int | None = None) -> ScopeInfo:
         """Ends a pause. A scope with a time to live then expires in `ttl_seconds`, by default its own."""
-        call = Call("POST", f"{self._path}/resume", json=present(ttl_seconds=ttl_seconds))
+        call = Call(
+            "POST", f"{self._path}/resume", json=present(ttl_seconds=ttl_seconds), headers=idempotent()
+        )
         return ScopeInfo.parse(await self._session.json(call))
 
     @operation
     async def delete(self) -> None:
-        await self._session.fetch(Call("DELETE", self._path))
+        await self._session.fetch(Call("DELETE", self._path, headers=idempotent()))
 
     @operation
     async def add_owner(self, thread_id: str, kind: OwnerKind = "subagent") -> Scope[Mode]:
@@ -104,7 +109,9 @@ class Scope(Resource[Mode]):
 
     @operation
     async def retire_owner(self, owner_id: str) -> None:
-        await self._session.fetch(Call("DELETE", f"{self._path}/owners/{segment(owner_id)}"))
+        await self._session.fetch(
+            Call("DELETE", f"{self._path}/owners/{segment(owner_id)}", headers=idempotent())
+        )
 
     def lease(self, holder: str | None = None, *, ttl_seconds: int = 120) -> Lease[Mode]:
         """A lease to use in `with`. Each has its own holder unless one is named."""
@@ -166,20 +173,20 @@ class Scope(Resource[Mode]):
         return patch
 
     @operation
-    async def merge(self, fork: Scope[Any] | str, *, dry_run: bool = False) -> Found[Change]:
+    async def merge(
+        self, fork: Scope[Any] | str, *, dry_run: bool = False, idempotency_key: str | None = None
+    ) -> Found[Change]:
         """Takes in a fork's changes, and gives what that changes here. After `MergeConflict`, nothing has."""
         body = {"from_scope": fork if isinstance(fork, str) else fork.id, "dry_run": dry_run}
-        return _changes(
-            await self._session.json(
-                Call("POST", f"{self._path}/merge", json=body, safe=dry_run, held=JOB_SECONDS)
-            )
-        )
+        headers = idempotent(idempotency_key)
+        call = Call("POST", f"{self._path}/merge", json=body, headers=headers, safe=dry_run, held=JOB_SECONDS)
+        return _changes(await self._session.json(call))
 
     @operation
-    async def restore(self, snapshot_id: str) -> None:
-        body = {"snapshot_id": snapshot_id}
+    async def restore(self, snapshot_id: str, *, idempotency_key: str | None = None) -> None:
+        body, headers = {"snapshot_id": snapshot_id}, idempotent(idempotency_key)
         await self._session.fetch(
-            Call("POST", f"{self._path}/restore", json=body, safe=False, held=JOB_SECONDS)
+            Call("POST", f"{self._path}/restore", json=body, headers=headers, safe=False, held=JOB_SECONDS)
         )
 
     async def _start(self, command: str | Sequence[str], options: dict[str, Any]) -> Command[Mode]:

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Iterator, Mapping
 from pathlib import Path
 
 from ._operation import Mode, Resource, iteration, operation
-from ._session import Call, segment
+from ._session import Call, idempotent, segment
 from .models import Skill
 
 
@@ -65,4 +65,6 @@ class Skills(Resource[Mode]):
 
     @operation
     async def delete(self, name: str, *, subject: str | None = None) -> None:
-        await self._session.fetch(Call("DELETE", f"/v1/skills/{segment(name)}", {"subject": subject}))
+        await self._session.fetch(
+            Call("DELETE", f"/v1/skills/{segment(name)}", {"subject": subject}, headers=idempotent())
+        )

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from ._operation import Mode, Resource, iteration, operation
-from ._session import Call, segment
+from ._session import Call, idempotent, segment
 from .models import Record
 
 # How long a worker may take over one snapshot, comparison, merge or restore.
@@ -72,4 +72,4 @@ class Snapshots(Resource[Mode]):
     @operation
     async def delete(self, id: str) -> None:
         """Raises `Conflict` while a fork rests on it."""
-        await self._session.fetch(Call("DELETE", f"/v1/snapshots/{segment(id)}"))
+        await self._session.fetch(Call("DELETE", f"/v1/snapshots/{segment(id)}", headers=idempotent()))

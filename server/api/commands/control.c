@@ -3,6 +3,7 @@
 
 #include "server/api/commands/record.h"
 #include "server/call/call_query.h"
+#include "server/call/once.h"
 #include "server/call/wait.h"
 #include "server/workers/worker_call.h"
 
@@ -36,14 +37,33 @@ static void record_pid(struct call *call, const json_t *answer)
                   NULL, 0, on_pid_recorded, call);
 }
 
+static void take_failure(struct call *call, const struct error *failure)
+{
+    struct once *once = CALL_CONTEXT(call, struct once);
+    struct error err = *failure;
+    once->in_doubt = !strcmp(err.code, "worker_unavailable");
+    /* The command or its sandbox has ended, and nobody is left who knows about the earlier attempt. */
+    if (once_is_repeat(once) && !strcmp(err.code, "conflict"))
+        fail(
+            &err, "outcome_unknown",
+            "The first call with this Idempotency-Key may have reached the command, and this one did not: %s",
+            failure->detail);
+    once_fail(once, call, &err);
+}
+
 static void on_done(struct call *call, const struct http_reply *reply)
 {
     if (!reply->body)
-        call_fail(call, &reply->error);
+        take_failure(call, &reply->error);
     else if (json_is(call->body, "op", "pid"))
         record_pid(call, reply->body);
     else
-        call_reply(call, 204, NULL);
+        once_reply(CALL_CONTEXT(call, struct once), call, 204, NULL);
+}
+
+static void clear(struct call *call)
+{
+    once_clear(CALL_CONTEXT(call, struct once), call);
 }
 
 static void on_allowed(struct call *call, const struct result *result)
@@ -52,14 +72,20 @@ static void on_allowed(struct call *call, const struct result *result)
     json_t *address;
     struct worker_address worker;
     struct error err;
+    if (result->replayed) {
+        call_reply_result(call, result);
+        return;
+    }
+    struct once *once = CALL_CONTEXT_NEW(call, struct once, clear);
+    once_begin(once, call, result);
     if (json_parse(result->more, "a running command's place", &err, "{s:s,s:o}", "scope_id", &scope_id,
                    "worker", &address) ||
         worker_address_parse(address, &worker, &err)) {
         call_fail(call, &err);
         return;
     }
-    json_object_update_new(call->body,
-                           json_pack("{s:O,s:s}", "id", json_get(call->params, "id"), "scope_id", scope_id));
+    json_object_update_new(call->body, json_pack("{s:O,s:s,s:O*}", "id", json_get(call->params, "id"),
+                                                 "scope_id", scope_id, "once", once->order));
     worker_call(call, &worker, "/control", json_incref(call->body),
                 call->data ? evbuffer_pullup(call->data, -1) : NULL,
                 call->data ? evbuffer_get_length(call->data) : 0, on_done);

@@ -6,6 +6,7 @@
 #include "server/workers/worker_stream.h"
 
 #include <event2/event.h>
+#include <string.h>
 
 #define FRAME_SIZE_MAX (64 * KIB)
 /* Longer than a sandbox takes to start, and than any of the helper's own time limits. */
@@ -17,6 +18,15 @@ static void hang_up(struct call *call)
     struct helper *helper = CALL_CONTEXT(call, struct helper);
     if (helper->stream)
         bufferevent_free(TAKE(helper->stream));
+    if (helper->acting)
+        call_release(call);
+    helper->acting = false;
+}
+
+static void on_gone(struct call *call)
+{
+    if (!CALL_CONTEXT(call, struct helper)->acting)
+        hang_up(call);
 }
 
 static void clear(struct call *call)
@@ -25,6 +35,8 @@ static void clear(struct call *call)
     hang_up(call);
     json_decref(helper->request);
     json_decref(helper->items);
+    json_decref(helper->earlier);
+    once_clear(&helper->once, call);
     evbuffer_free(helper->bytes);
 }
 
@@ -36,7 +48,7 @@ void helper_reject(struct call *call)
 
 void helper_reply(struct call *call, json_t *body)
 {
-    call_reply(call, 200, body);
+    once_reply(&CALL_CONTEXT(call, struct helper)->once, call, 200, body);
 }
 
 static void take_bytes(struct call *call, struct evbuffer *in)
@@ -75,6 +87,25 @@ static void run_step(struct call *call, void (*step)(struct call *, json_t *), c
         helper_reject(call);
 }
 
+static void send_no_bytes(struct call *call, json_t *body)
+{
+    helper_send_end(call);
+}
+
+static void take_begin(struct call *call, const json_t *begin)
+{
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
+    const struct helper_script *script = helper->script;
+    helper->begun = true;
+    helper->once.in_doubt = false;
+    if (id_valid(json_text(begin, "guest")))
+        snprintf(helper->guest, sizeof helper->guest, "%s", json_str(begin, "guest"));
+    if (begin)
+        run_step(call, script->on_begin ? script->on_begin : send_no_bytes, script->begin, begin);
+    else
+        helper_reject(call);
+}
+
 static void take_frame(struct call *call, const json_t *head)
 {
     struct helper *helper = CALL_CONTEXT(call, struct helper);
@@ -82,11 +113,10 @@ static void take_frame(struct call *call, const json_t *head)
     struct error err;
     if (shape_error(head, &err)) {
         hang_up(call);
-        call_fail(call, &err);
-    } else if (helper->begun != (script->on_begin != NULL)) {
-        helper->begun = true;
-        run_step(call, json_get(head, "begin") ? script->on_begin : NULL, script->begin,
-                 json_get(head, "begin"));
+        helper->once.in_doubt = !strcmp(err.code, "outcome_unknown");
+        once_fail(&helper->once, call, &err);
+    } else if (!helper->begun && (script->on_begin || (helper->once.order && json_get(head, "begin")))) {
+        take_begin(call, json_get(head, "begin"));
     } else if (json_get(head, "bytes")) {
         expect_bytes(call, json_int(head, "bytes"));
     } else if (json_get(head, "item")) {
@@ -163,6 +193,7 @@ static void on_open(struct call *call, struct bufferevent *stream)
 {
     struct helper *helper = CALL_CONTEXT(call, struct helper);
     helper->stream = stream;
+    helper->once.in_doubt = true;
     bufferevent_setcb(stream, on_readable, on_written, on_event, call);
     bufferevent_setwatermark(stream, EV_WRITE, HELPER_HIGH_WATER / 2, 0);
     bufferevent_set_max_single_write(stream, HELPER_HIGH_WATER);
@@ -174,7 +205,29 @@ static void on_open(struct call *call, struct bufferevent *stream)
 static void on_admitted(struct call *call, const struct admission *admission, const struct result *result)
 {
     struct helper *helper = CALL_CONTEXT(call, struct helper);
+    once_begin(&helper->once, call, result);
+    json_object_set(helper->request, "once", helper->once.order);
     worker_stream_open(call, admission, helper->request, on_open);
+}
+
+static bool on_repeated_body(void *arg, const void *data, size_t size)
+{
+    struct helper *helper = CALL_CONTEXT((struct call *)arg, struct helper);
+    once_add_content(&helper->once, data, size);
+    if (!size)
+        once_replay(&helper->once, arg, helper->earlier);
+    return true;
+}
+
+static void on_replayed(struct call *call, const struct result *result)
+{
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
+    helper->earlier = json_pack("{s:i,s:O?,s:O?}", "status", result->status, "body", result->body,
+                                "content_hash", json_get(result->more, "content_hash"));
+    if (helper->script->streams && call->http)
+        http_read_stream(call->http, on_repeated_body);
+    else
+        once_replay(&helper->once, call, helper->earlier);
 }
 
 /* A path may come in either of two members, which the schemas cannot say. */
@@ -188,7 +241,7 @@ static bool names_its_paths(const json_t *request)
 
 json_t *helper_start(struct call *call, const struct helper_script *script)
 {
-    static const struct admission_steps steps = {.on_admitted = on_admitted};
+    static const struct admission_steps steps = {.on_admitted = on_admitted, .on_replayed = on_replayed};
     static const char *const query[] = {"path", "path_base64", "recursive", "append", "text", "gzip", "user"};
     struct helper *helper = CALL_CONTEXT_NEW(call, struct helper, clear);
     *helper = (struct helper){.script = script,
@@ -198,7 +251,7 @@ json_t *helper_start(struct call *call, const struct helper_script *script)
     json_object_set_new(helper->request, "op", json_string(script->op));
     for (size_t i = 0; i < COUNT(query); i++)
         json_object_set(helper->request, query[i], json_get(call->params, query[i]));
-    call->on_gone = hang_up;
+    call->on_gone = on_gone;
     call->on_drain = on_drain;
     if (script->only_reads && call->http)
         http_watch(call->http);
@@ -227,10 +280,27 @@ bool helper_send(struct call *call, struct evbuffer *bytes)
     return evbuffer_get_length(bufferevent_get_output(helper->stream)) < HELPER_HIGH_WATER;
 }
 
+static void on_committed(struct call *call, const struct result *result)
+{
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
+    /* An archive has no receipt, and is unpacked as it comes, so its helper must finish in any case. */
+    if (!result || (result->replayed && *helper->guest)) {
+        hang_up(call);
+        if (result)
+            once_reply(&helper->once, call, result->status, result->body);
+    } else if (helper->stream) {
+        helper->acting = helper->once.in_doubt = true;
+        call_hold(call);
+        send_frame(helper, "end", json_pack("{s:I}", "stamp", json_int(result->more, "stamp")));
+    }
+}
+
 void helper_send_end(struct call *call)
 {
     struct helper *helper = CALL_CONTEXT(call, struct helper);
-    if (helper->stream)
+    if (helper->stream && helper->once.order)
+        once_commit(&helper->once, call, *helper->guest ? helper->guest : NULL, on_committed);
+    else if (helper->stream)
         send_frame(helper, "end", json_object());
     helper_allow_silence(call, false);
 }

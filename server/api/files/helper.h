@@ -4,7 +4,7 @@
 #pragma once
 
 #include "server/api/files/shape.h"
-#include "server/call/call.h"
+#include "server/call/once.h"
 
 #include <event2/bufferevent.h>
 
@@ -15,6 +15,7 @@
 struct helper_script {
     const char *op;
     bool only_reads; /* so it may be dropped as soon as its client leaves */
+    bool streams;    /* the request's body goes to the helper as it comes */
     const struct shape *begin, *item, *end;
     void (*on_begin)(struct call *call, json_t *body);
     void (*on_item)(struct call *call, json_t *item);
@@ -34,6 +35,12 @@ struct helper {
     struct evbuffer *sink; /* where they go */
     size_t items_size;
 
+    /* For a call with an Idempotency-Key. */
+    struct once once;
+    char guest[ID_SIZE]; /* empty unless the helper keeps a receipt */
+    bool acting;         /* it was told to act, so its answer is awaited even if the client leaves */
+    json_t *earlier;     /* the first call's answer, while this one's body is compared */
+
     /* The script's own. */
     json_t *items;
     struct evbuffer *bytes;
@@ -47,6 +54,7 @@ json_t *helper_start(struct call *call, const struct helper_script *script);
 void helper_allow_silence(struct call *call, bool allowed);
 /* Drains `bytes` into the stream. Returns whether there is room for more. */
 bool helper_send(struct call *call, struct evbuffer *bytes);
+/* Says that those were all the bytes, upon which the helper acts. */
 void helper_send_end(struct call *call);
 /* Fails the call because of what the helper sent. */
 void helper_reject(struct call *call);

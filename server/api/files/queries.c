@@ -65,7 +65,7 @@ void files_move(struct call *call)
 
 static void reply_deleted(struct call *call, json_t *body)
 {
-    call_reply(call, 204, NULL);
+    once_reply(&CALL_CONTEXT(call, struct helper)->once, call, 204, NULL);
 }
 
 void files_delete(struct call *call)

@@ -40,7 +40,7 @@ int shape_error(const json_t *head, struct error *err)
                                         "not_a_directory",   "string_not_found", "multiple_occurrences",
                                         "too_large",         "quota_exceeded",   "rate_limited",
                                         "disk_full",         "no_capacity",      "worker_unavailable",
-                                        "conflict",          "binary_file"};
+                                        "conflict",          "binary_file",      "outcome_unknown"};
     if (!error_from_json(head, err))
         return 0;
     for (size_t i = 0; i < COUNT(codes); i++)

@@ -20,6 +20,8 @@ static bool on_data(void *arg, const void *data, size_t size)
 {
     struct call *call = arg;
     struct helper *helper = CALL_CONTEXT(call, struct helper);
+    if (helper->once.order && helper->script->streams)
+        once_add_content(&helper->once, data, size);
     evbuffer_add(helper->bytes, data, size);
     if (size && evbuffer_get_length(helper->bytes) < BATCH_SIZE)
         return true;
@@ -48,8 +50,8 @@ static void send_body(struct call *call, json_t *body)
 
 void files_upload(struct call *call)
 {
-    static const struct helper_script script = {"upload", .end = shape_entry, .on_begin = send_body,
-                                                .on_end = helper_reply};
+    static const struct helper_script script = {"upload", .streams = true, .end = shape_entry,
+                                                .on_begin = send_body, .on_end = helper_reply};
     const json_t *given = json_get(call->params, "path");
     const char *mode = json_text(call->params, "mode"), *path = json_string_value(given);
     if (json_string_length(given) > 1 && path[json_string_length(given) - 1] == '/') {
@@ -64,8 +66,8 @@ void files_upload(struct call *call)
 
 void files_archive_upload(struct call *call)
 {
-    static const struct helper_script script = {"archive_put", .end = unpacked, .on_begin = send_body,
-                                                .on_end = helper_reply};
+    static const struct helper_script script = {"archive_put", .streams = true, .end = unpacked,
+                                                .on_begin = send_body, .on_end = helper_reply};
     helper_start(call, &script);
 }
 

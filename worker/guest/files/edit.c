@@ -1,5 +1,6 @@
 /* Replaces text in a file. Every byte outside a match stays as it was, and the new text takes the line ends
  * and the encoding of the place where it goes. */
+#include "worker/guest/files/attempt.h"
 #include "worker/guest/files/document.h"
 #include "worker/guest/files/operations.h"
 #include "worker/guest/files/path.h"
@@ -209,7 +210,7 @@ static int receive_strings(struct edit *edit, size_t old_size, struct error *err
 {
     char *room = edit->old.bytes;
     size_t size = 0;
-    wire_begin();
+    attempt_begin();
     for (ssize_t got; (got = wire_receive(room + size, STRINGS_SIZE_MAX + 1 - size, err));) {
         if (got < 0)
             return -1;
@@ -238,7 +239,7 @@ json_t *edit_file(const json_t *request, const char *path, struct error *err)
     }
     /* Locked from before the reading, so that concurrent edits all take effect. */
     if (save_open(&save, path, err) || receive_strings(&edit, json_int(request, "old_size"), err) ||
-        save_lock(&save, err))
+        attempt_claim(err) || save_lock(&save, err))
         return NULL;
     size_t size;
     AUTO_FREE char *bytes = load(path, &size, err);

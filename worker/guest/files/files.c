@@ -1,5 +1,6 @@
 #include "worker/guest/files/files.h"
 
+#include "worker/guest/files/attempt.h"
 #include "worker/guest/files/operations.h"
 #include "worker/guest/files/path.h"
 #include "worker/guest/files/wire.h"
@@ -55,7 +56,7 @@ void files_serve(int fd, const json_t *request)
     struct error err;
     umask(022);
     wire_open(fd);
-    json_t *result = run(request, &err);
+    json_t *result = attempt_enter(request, &err) ? NULL : attempt_leave(run(request, &err), &err);
     if (result)
         wire_send("end", result);
     else

@@ -20,6 +20,9 @@
  *     edit {old_size}          bytes (old, new), end    begin, then end
  *     watch                                             begin, item..., and end if the folder goes
  *
+ * With `once`, the call has an Idempotency-Key: mkdir, move and delete then also send `begin` and wait for
+ * `end`. `begin` names the `guest`, and the server's `end` has a `stamp`; see attempt.h.
+ *
  * A download's `range` is {first?, last?} or {suffix}. Its `begin` is empty if the size is not known, and has
  * no `first` if the range lies outside the file. The server never half-closes: end of file means stop. */
 #pragma once

@@ -1,4 +1,5 @@
 /* Operations on names rather than contents: stat, mkdir, delete and move. */
+#include "worker/guest/files/attempt.h"
 #include "worker/guest/files/draft.h"
 #include "worker/guest/files/entry.h"
 #include "worker/guest/files/operations.h"
@@ -23,6 +24,8 @@ json_t *names_stat(const json_t *request, const char *path, struct error *err)
 
 json_t *names_mkdir(const json_t *request, const char *path, struct error *err)
 {
+    if (attempt_claim_bare(err))
+        return NULL;
     bool created = access(path, F_OK) != 0;
     json_t *entry = path_make_folder(path, err) ? NULL : entry_of(path, err);
     if (entry)
@@ -63,7 +66,8 @@ static int remove_path(const char *path, bool recursive, struct error *err)
 
 json_t *names_delete(const json_t *request, const char *path, struct error *err)
 {
-    if (remove_path(path, json_flag(request, "recursive"), err) || path_sync_parent(path, err))
+    if (attempt_claim_bare(err) || remove_path(path, json_flag(request, "recursive"), err) ||
+        path_sync_parent(path, err))
         return NULL;
     return json_object();
 }
@@ -129,6 +133,7 @@ static int move_by_copy(const char *from, bool is_folder, const char *to, struct
         remove_path(copy, true, &ignored);
         return -1;
     }
+    attempt_note_change();
     return remove_path(from, true, err);
 }
 
@@ -149,11 +154,14 @@ static int move(const char *from, const char *to, struct error *err)
         if (move_by_copy(from, S_ISDIR(status.st_mode), to, err))
             return -1;
     }
+    attempt_note_change();
     return path_sync_parent(to, err) || path_sync_parent(from, err) ? -1 : 0;
 }
 
 json_t *names_move(const json_t *request, const char *path, struct error *err)
 {
     char to[PATH_MAX];
-    return path_from_request(request, "to", to, err) || move(path, to, err) ? NULL : entry_of(to, err);
+    return path_from_request(request, "to", to, err) || attempt_claim_bare(err) || move(path, to, err)
+               ? NULL
+               : entry_of(to, err);
 }

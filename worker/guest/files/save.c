@@ -1,5 +1,6 @@
 #include "worker/guest/files/save.h"
 
+#include "worker/guest/files/attempt.h"
 #include "worker/guest/files/path.h"
 
 #include "paddock/base/file.h"
@@ -114,6 +115,7 @@ int save_replace(struct save *save, int mode, struct error *err)
         return -1;
     if (draft_publish(&save->draft, save->folder, name))
         return path_fail(err, "write", save->path);
+    attempt_note_change();
     /* The data was written under another name, so watchers saw no write. inotify reports a change of only the
      * modification time as one. */
     utimensat(save->folder, name, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}}, 0);
@@ -134,8 +136,9 @@ static int append_draft(int draft, int file)
         return -1;
     int result = file_write_all(file, bytes, added.st_size), number = errno;
     munmap(bytes, added.st_size);
-    if (result && !ftruncate(file, before.st_size))
-        errno = number;
+    if (result && ftruncate(file, before.st_size))
+        attempt_note_change();
+    errno = number;
     return result;
 }
 
@@ -148,6 +151,7 @@ int save_append(struct save *save, int mode, struct error *err)
         return save_replace(save, mode, err);
     if (file < 0 || (mode >= 0 && fchmod(file, mode)) || append_draft(save->draft.fd, file))
         return path_fail(err, "append to", save->path);
+    attempt_note_change();
     flock(save->folder, LOCK_UN);
     return fsync(file) || fsync(save->folder) ? path_fail(err, "sync", save->path) : 0;
 }

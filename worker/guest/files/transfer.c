@@ -1,4 +1,5 @@
 /* Downloads and uploads of one file. */
+#include "worker/guest/files/attempt.h"
 #include "worker/guest/files/encoding.h"
 #include "worker/guest/files/entry.h"
 #include "worker/guest/files/operations.h"
@@ -122,8 +123,8 @@ json_t *transfer_upload(const json_t *request, const char *path, struct error *e
     bool append = json_flag(request, "append");
     if (save_open(&save, path, err))
         return NULL;
-    wire_begin();
-    if (receive_into(save.draft.fd, path, err) ||
+    attempt_begin();
+    if (receive_into(save.draft.fd, path, err) || attempt_claim(err) ||
         (append && json_flag(request, "text") && recode_draft(&save, err)) ||
         (append ? save_append : save_replace)(&save, mode, err))
         return NULL;

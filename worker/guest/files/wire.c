@@ -20,6 +20,7 @@ static int peer = -1;
 static struct evbuffer *queue;
 static json_int_t bytes_due; /* of the last "bytes" frame received */
 static bool begun, received_all;
+static json_int_t stamp;
 
 static volatile sig_atomic_t stopped, ticks_left;
 static sigjmp_buf *volatile escape_to;
@@ -91,11 +92,24 @@ int wire_send_file(int file, off_t first, off_t count)
     return 0;
 }
 
+void wire_begin_with(json_t *body)
+{
+    json_auto_t *owned = body;
+    if (begun)
+        return;
+    begun = true;
+    wire_send("begin", TAKE(owned));
+    wire_flush();
+}
+
 void wire_begin(void)
 {
-    begun = true;
-    wire_send("begin", json_object());
-    wire_flush();
+    wire_begin_with(json_object());
+}
+
+json_int_t wire_stamp(void)
+{
+    return stamp;
 }
 
 static int broken(struct error *err)
@@ -111,6 +125,7 @@ ssize_t wire_receive(void *buffer, size_t room, struct error *err)
             return broken(err);
         bytes_due = json_int(frame.head, "bytes");
         received_all = json_get(frame.head, "end") != NULL;
+        stamp = json_int(json_get(frame.head, "end"), "stamp");
     }
     if (received_all)
         return 0;

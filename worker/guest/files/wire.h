@@ -21,8 +21,12 @@ MUST_CHECK int wire_send_file(int file, off_t first, off_t count);
 
 /* Asks for the server's bytes. */
 void wire_begin(void);
+/* The same, with members for the frame. Takes `body`. Only the first call of either counts. */
+void wire_begin_with(json_t *body);
 /* The next of those bytes; 0 only after the end frame. */
 MUST_CHECK ssize_t wire_receive(void *buffer, size_t room, struct error *err);
+/* What the end frame held. */
+json_int_t wire_stamp(void);
 
 /* From now on, notice the peer leaving and, unless `seconds` is 0, the time running out. */
 void wire_start_clock(int seconds);
