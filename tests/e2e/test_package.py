@@ -3,6 +3,7 @@
 import functools
 import http.server
 import re
+import shutil
 import subprocess
 import threading
 
@@ -73,3 +74,20 @@ def test_the_units_name_what_the_package_has(root):
     paths = re.findall(r"[=:]/(usr/\S+)", text)
     assert "usr/bin/paddock-worker" in paths and "@PREFIX@" not in text
     assert [path for path in paths if not (root / path).exists()] == []
+
+
+def test_the_containerfile_copies_all_that_make_needs(tmp_path):
+    for line in re.findall(r"^COPY ([^-].*)", (ROOT / "deploy/Containerfile").read_text(), re.MULTILINE):
+        *sources, target = line.split()
+        (tmp_path / target).mkdir(parents=True, exist_ok=True)
+        for source in sources:
+            copy = functools.partial(shutil.copytree, dirs_exist_ok=True)
+            (copy if (ROOT / source).is_dir() else shutil.copy)(ROOT / source, tmp_path / target)
+    planned = subprocess.run(
+        ["make", "--dry-run", "deb", "install"],
+        cwd=tmp_path,
+        env=environment({"MAKEFLAGS": None}),
+        capture_output=True,
+        text=True,
+    )
+    assert (planned.returncode, planned.stderr) == (0, "")
