@@ -98,6 +98,8 @@ begin
         s.network := s.network || '{"mode": "none"}';
     end if;
     perform paddock.scope_check(c, defaults, s), paddock.meet_subject(c.tenant_id, whose);
+    -- The defaults are lowered to the tenant's ceilings, and no sandbox can start with a limit of 0.
+    perform paddock.check_quota((c.tenant).quotas, 'max_' || key, 1) from jsonb_each(s.limits) where value = '0';
     if s.memories and whose is null then
         perform paddock.refuse('invalid_request', '"memories" belong to a subject: give "subject" too.');
     end if;

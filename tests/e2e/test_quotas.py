@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
+import pytest
 
 from harness import eventually, expect, problem
 
@@ -100,6 +101,12 @@ def test_ceilings(new_tenant):
     assert "max_stored_bytes" in problem(refusal, 429, "quota_exceeded")["detail"]
     expect(scope.delete())
     tenant.scope(limits={"disk_mb": 64})
+
+
+@pytest.mark.parametrize("quota", ["max_memory_mb", "max_pids", "max_disk_mb"])
+def test_a_ceiling_of_zero_allows_no_scope(new_tenant, quota):
+    refusal = new_tenant(quotas={quota: 0}).post("/v1/scopes", json={"thread_id": "t"})
+    assert quota in problem(refusal, 429, "quota_exceeded")["detail"]
 
 
 def test_the_request_rate_holds_over_two_servers_and_spares_other_tenants(stack, new_tenant):
