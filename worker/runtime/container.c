@@ -95,11 +95,11 @@ int container_launch(const struct plan *plan, json_t *result, struct error *err)
     json_auto_t *config = oci_config(plan, name_of(record, name), first_id, runtime_is(record, "runsc"));
     AUTO_FREE char *text = json_print(config);
     /* Runtimes chown their standard input, so it must not be the host's /dev/null. */
-    if (file_save(STAGE "/input", "", 0644, err) || file_save(STAGE "/config.json", text, 0644, err) ||
-        run_runtime(record, ARGV("run", "--detach", "--bundle", STAGE, "--pid-file", STAGE "/pid", name),
-                    STAGE "/input", err))
+    if (file_save(BUNDLE "/input", "", 0644, err) || file_save(BUNDLE "/config.json", text, 0644, err) ||
+        run_runtime(record, ARGV("run", "--detach", "--bundle", BUNDLE, "--pid-file", BUNDLE "/pid", name),
+                    BUNDLE "/input", err))
         return -1;
-    AUTO_FREE char *digits = file_load(STAGE "/pid", err);
+    AUTO_FREE char *digits = file_load(BUNDLE "/pid", err);
     pid_t pid = digits ? (pid_t)strtol(digits, NULL, 10) : 0;
     if (!digits || verify_confinement(pid, config, runtime_is(record, "runsc"), err))
         return -1;

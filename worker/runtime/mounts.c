@@ -26,12 +26,12 @@
 /* A loop device has one user on the whole host, so its number picks a range that nobody else has. */
 #define FIRST_ID 0x70000000U
 #define RANGES 4094
-#define RAW_DISK STAGE "/private/disk"
-#define RAW_MEMORIES STAGE "/private/memories"
-#define LOWER STAGE "/private/image"
-#define UPPER STAGE "/private/upper"
-#define BASE STAGE "/private/base"
-#define FORK STAGE "/private/fork"
+#define RAW_DISK BUNDLE "/private/disk"
+#define RAW_MEMORIES BUNDLE "/private/memories"
+#define LOWER BUNDLE "/private/image"
+#define UPPER BUNDLE "/private/upper"
+#define BASE BUNDLE "/private/base"
+#define FORK BUNDLE "/private/fork"
 
 static int hold_namespace(void *arg)
 {
@@ -64,7 +64,7 @@ static pid_t clone_as(uid_t maker)
 /* A user namespace, which also serves as a mount's id map. */
 static int make_map(unsigned first_id, bool with_host_root, struct error *err)
 {
-    const char *map = PATH("0 %u %d\n%s", first_id, STAGE_ID_COUNT, with_host_root ? "65536 0 1\n" : "");
+    const char *map = PATH("0 %u %d\n%s", first_id, MOUNTS_ID_COUNT, with_host_root ? "65536 0 1\n" : "");
     pid_t pid = clone_as(first_id);
     if (pid < 0)
         return fail_errno(err, "make a user namespace");
@@ -150,13 +150,13 @@ static int mount_root(const struct plan *plan, const char *root, int map, int up
     struct statvfs status;
     if (bind_to(plan->image->rootfs, LOWER, map, false, err) ||
         bind_to(PATH(RAW_DISK "/roots/%s", root), UPPER, upper_map, true, err) ||
-        file_make_folder(STAGE_ROOT, 0755, err))
+        file_make_folder(BUNDLE_ROOT, 0755, err))
         return -1;
-    if (mount("overlay", STAGE_ROOT, "overlay", MS_NOSUID | MS_NODEV,
+    if (mount("overlay", BUNDLE_ROOT, "overlay", MS_NOSUID | MS_NODEV,
               "lowerdir=" LOWER ",upperdir=" UPPER "/upper,workdir=" UPPER
               "/work,index=off,metacopy=off,redirect_dir=on"))
         return fail_errno(err, "mount an overlay of idmapped layers");
-    if (statvfs(STAGE_ROOT, &status) || status.f_flag & ST_RDONLY)
+    if (statvfs(BUNDLE_ROOT, &status) || status.f_flag & ST_RDONLY)
         return fail(err, "disk_full",
                     "the root overlay is read-only; the scope's disk may be full or damaged");
     return 0;
@@ -177,11 +177,11 @@ static int mount_fork(const struct plan *plan, int map, int upper_map, struct er
         file_make_folder(RAW_DISK "/" VIEW_OVERLAY_WORK_NAME, 0700, err) ||
         bind_to(RAW_DISK, FORK, upper_map, true, err))
         return -1;
-    if (mount("overlay", STAGE_DISK "/workspace", "overlay", MS_NOSUID | MS_NODEV,
+    if (mount("overlay", BUNDLE_DISK "/workspace", "overlay", MS_NOSUID | MS_NODEV,
               "lowerdir=" BASE ",upperdir=" FORK "/workspace,workdir=" FORK "/" VIEW_OVERLAY_WORK_NAME
               "," BASE_OVERLAY_OPTIONS))
         return fail_errno(err, "mount a fork's workspace");
-    if (statvfs(STAGE_DISK "/workspace", &status) || status.f_flag & ST_RDONLY)
+    if (statvfs(BUNDLE_DISK "/workspace", &status) || status.f_flag & ST_RDONLY)
         return fail(err, "disk_full",
                     "the fork's workspace is read-only; the scope's disk may be full or damaged");
     return 0;
@@ -194,35 +194,35 @@ static int mount_memories(const struct memories *memories, uid_t uid, gid_t gid,
     /* Open to all, because the subject's scopes may have images with different users. */
     if (device < 0 || make_owned(RAW_MEMORIES "/files", 0777, uid, gid, err))
         return -1;
-    return bind_to(RAW_MEMORIES, STAGE_MEMORIES, map, true, err) ? -1 : device;
+    return bind_to(RAW_MEMORIES, BUNDLE_MEMORIES, map, true, err) ? -1 : device;
 }
 
 static int mount_own_files(const char *scope_id, unsigned first_id, struct error *err)
 {
     if (chown(RECORD_PATH(scope_id, "socket"), first_id, first_id))
         return fail_errno(err, "give the sandbox its socket");
-    if (file_make_folder(STAGE_OWN "/socket", 0755, err) || file_save(STAGE_OWN "/guest", "", 0644, err) ||
-        file_save(STAGE_GUEST, "", 0644, err) || bind_to(settings.guest, STAGE_GUEST, -1, false, err) ||
-        bind_to(RECORD_PATH(scope_id, "socket"), STAGE_SOCKET, -1, false, err))
+    if (file_make_folder(BUNDLE_OWN "/socket", 0755, err) || file_save(BUNDLE_OWN "/guest", "", 0644, err) ||
+        file_save(BUNDLE_GUEST, "", 0644, err) || bind_to(settings.guest, BUNDLE_GUEST, -1, false, err) ||
+        bind_to(RECORD_PATH(scope_id, "socket"), BUNDLE_SOCKET, -1, false, err))
         return -1;
-    return bind_to(RECORD_PATH(scope_id, "skills"), STAGE_SKILLS, -1, false, err);
+    return bind_to(RECORD_PATH(scope_id, "skills"), BUNDLE_SKILLS, -1, false, err);
 }
 
-static int make_stage(struct error *err)
+static int make_bundle(struct error *err)
 {
-    if (file_make_folder(STAGE, 0755, err))
+    if (file_make_folder(BUNDLE, 0755, err))
         return -1;
-    if (mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=4m"))
-        return fail_errno(err, "mount " STAGE);
-    return file_make_folder(STAGE "/private", 0700, err);
+    if (mount("tmpfs", BUNDLE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=4m"))
+        return fail_errno(err, "mount " BUNDLE);
+    return file_make_folder(BUNDLE "/private", 0700, err);
 }
 
 static int keep_namespace(int namespace, struct error *err)
 {
-    if (file_save(STAGE_USERS, "", 0600, err))
+    if (file_save(BUNDLE_USERS, "", 0600, err))
         return -1;
-    return mount(PATH("/proc/self/fd/%d", namespace), STAGE_USERS, NULL, MS_BIND, NULL)
-               ? fail_errno(err, "mount " STAGE_USERS)
+    return mount(PATH("/proc/self/fd/%d", namespace), BUNDLE_USERS, NULL, MS_BIND, NULL)
+               ? fail_errno(err, "mount " BUNDLE_USERS)
                : 0;
 }
 
@@ -231,7 +231,7 @@ int mounts_build(const struct plan *plan, unsigned *first_id, struct devices *de
     const char *scope_id = plan->record->scope_id, *digest = plan->record->image;
     const char *root = strchr(digest, ':') ? strchr(digest, ':') + 1 : digest;
     uid_t uid = plan->image->user.uid, gid = plan->image->user.gid;
-    int device = make_stage(err)
+    int device = make_bundle(err)
                      ? -1
                      : disk_mount(DISK_PATH("disks", scope_id), plan->limits.disk_mb, false, RAW_DISK, err);
     if (device < 0 || lay_out_disk(root, uid, gid, err))
@@ -239,15 +239,15 @@ int mounts_build(const struct plan *plan, unsigned *first_id, struct devices *de
     if (device >= RANGES)
         return fail(err, "no_capacity", "this host has more than %d loop devices in use", RANGES);
     *devices = (struct devices){.disk = device, .memories = -1};
-    *first_id = FIRST_ID + (unsigned)device * STAGE_ID_COUNT;
+    *first_id = FIRST_ID + (unsigned)device * MOUNTS_ID_COUNT;
 
     AUTO_CLOSE int map = make_map(*first_id, false, err);
     /* An overlay keeps its own files as the host's root, and is silently read-only if it cannot. */
     AUTO_CLOSE int upper_map = map < 0 ? -1 : make_map(*first_id, true, err);
-    if (upper_map < 0 || keep_namespace(map, err) || bind_to(RAW_DISK, STAGE_DISK, map, true, err) ||
+    if (upper_map < 0 || keep_namespace(map, err) || bind_to(RAW_DISK, BUNDLE_DISK, map, true, err) ||
         mount_root(plan, root, map, upper_map, err) ||
         (plan->base && mount_fork(plan, map, upper_map, err)) || mount_own_files(scope_id, *first_id, err) ||
         (plan->memories.id && (devices->memories = mount_memories(&plan->memories, uid, gid, map, err)) < 0))
         return -1;
-    return rootfs_prepare(STAGE_ROOT, plan, *first_id, err);
+    return rootfs_prepare(BUNDLE_ROOT, plan, *first_id, err);
 }

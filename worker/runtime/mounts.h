@@ -1,23 +1,24 @@
 /* Assembles a sandbox's mounts, in a mount namespace of the calling job's own. The container inherits them,
  * and they vanish with it: the host never sees one.
  *
- * The stage is not in the state folder because the runtime walks these paths as the sandbox's root. */
+ * The runtime's bundle is not in the state folder because the runtime walks these paths as the sandbox's
+ * root. */
 #pragma once
 
 #include "paddock/base/error.h"
 #include "worker/runtime/plan.h"
 
-#define STAGE "/run/paddock/stage"
-#define STAGE_ROOT STAGE "/root"         /* the image under the scope's changes */
-#define STAGE_DISK STAGE "/disk"         /* has workspace/ and tmp/ */
-#define STAGE_MEMORIES STAGE "/memories" /* has files/ */
-#define STAGE_SKILLS STAGE "/skills"
-#define STAGE_GUEST STAGE "/guest"
-#define STAGE_SOCKET STAGE "/socket"
-#define STAGE_OWN STAGE "/own"     /* has mount points for the last two */
-#define STAGE_USERS STAGE "/users" /* the user namespace for the sandbox */
+#define BUNDLE "/run/paddock/stage"
+#define BUNDLE_ROOT BUNDLE "/root"         /* the image under the scope's changes */
+#define BUNDLE_DISK BUNDLE "/disk"         /* has workspace/ and tmp/ */
+#define BUNDLE_MEMORIES BUNDLE "/memories" /* has files/ */
+#define BUNDLE_SKILLS BUNDLE "/skills"
+#define BUNDLE_GUEST BUNDLE "/guest"
+#define BUNDLE_SOCKET BUNDLE "/socket"
+#define BUNDLE_OWN BUNDLE "/own"     /* has mount points for the last two */
+#define BUNDLE_USERS BUNDLE "/users" /* the user namespace for the sandbox */
 
-#define STAGE_ID_COUNT 65536
+#define MOUNTS_ID_COUNT 65536
 
 /* Mounts what the plan asks for, and gives the first of the host ids that are the sandbox's alone. */
 MUST_CHECK int mounts_build(const struct plan *plan, unsigned *first_id, struct devices *devices,

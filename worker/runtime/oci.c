@@ -75,17 +75,17 @@ static json_t *mounts_of(const struct plan *plan)
     add_mount(mounts, "/sys", "sysfs", "sysfs", "nosuid nodev noexec ro");
     /* Language runtimes size their heaps and thread pools from it. */
     add_mount(mounts, CGROUP_MOUNT, "cgroup", "cgroup", "nosuid nodev noexec ro");
-    add_mount(mounts, "/workspace", "bind", STAGE_DISK "/workspace", "bind nosuid nodev");
+    add_mount(mounts, "/workspace", "bind", BUNDLE_DISK "/workspace", "bind nosuid nodev");
     if (plan->strict)
         add_tmpfs(mounts, "/tmp", memory_kb / 2);
     else
-        add_mount(mounts, "/tmp", "bind", STAGE_DISK "/tmp", "bind nosuid nodev");
+        add_mount(mounts, "/tmp", "bind", BUNDLE_DISK "/tmp", "bind nosuid nodev");
     if (plan->memories.id)
-        add_mount(mounts, "/memories", "bind", STAGE_MEMORIES "/files", "bind nosuid nodev");
-    add_mount(mounts, "/skills", "bind", STAGE_SKILLS, "bind ro nosuid nodev");
-    add_mount(mounts, GUEST_FOLDER, "bind", STAGE_OWN, "bind ro nosuid nodev");
-    add_mount(mounts, GUEST_PROGRAM, "bind", STAGE_GUEST, "bind ro nosuid nodev");
-    add_mount(mounts, GUEST_FOLDER "/socket", "bind", STAGE_SOCKET, "bind ro nosuid nodev");
+        add_mount(mounts, "/memories", "bind", BUNDLE_MEMORIES "/files", "bind nosuid nodev");
+    add_mount(mounts, "/skills", "bind", BUNDLE_SKILLS, "bind ro nosuid nodev");
+    add_mount(mounts, GUEST_FOLDER, "bind", BUNDLE_OWN, "bind ro nosuid nodev");
+    add_mount(mounts, GUEST_PROGRAM, "bind", BUNDLE_GUEST, "bind ro nosuid nodev");
+    add_mount(mounts, GUEST_FOLDER "/socket", "bind", BUNDLE_SOCKET, "bind ro nosuid nodev");
     return mounts;
 }
 
@@ -129,12 +129,12 @@ static json_t *linux_of(const struct plan *plan, const char *name, unsigned firs
 {
     static const char *const kinds[] = {"user", "pid", "mount", "network", "ipc", "uts", "cgroup"};
     json_auto_t *map = json_pack("[{s:i,s:I,s:i}]", "containerID", 0, "hostID", (json_int_t)first_id, "size",
-                                 STAGE_ID_COUNT);
+                                 MOUNTS_ID_COUNT);
     json_t *namespaces = json_array();
     for (size_t i = 0; i < COUNT(kinds); i++)
         json_array_append_new(namespaces, json_pack("{s:s}", "type", kinds[i]));
     if (!gvisor)
-        json_object_set_new(json_array_get(namespaces, 0), "path", json_string(STAGE_USERS));
+        json_object_set_new(json_array_get(namespaces, 0), "path", json_string(BUNDLE_USERS));
     /* runc puts a relative path under the worker's cgroup (v1) or beside it (v2); crun, at the top. */
     const char *cgroup = settings.cgroup ? PATH("%s/%s", settings.cgroup, name) : name;
     json_t *section =
@@ -152,6 +152,6 @@ static json_t *linux_of(const struct plan *plan, const char *name, unsigned firs
 json_t *oci_config(const struct plan *plan, const char *name, unsigned first_id, bool gvisor)
 {
     return json_pack("{s:s,s:s,s:{s:s},s:o,s:o,s:o}", "ociVersion", "1.0.2", "hostname", "paddock", "root",
-                     "path", STAGE_ROOT, "process", process_of(plan), "mounts", mounts_of(plan), "linux",
+                     "path", BUNDLE_ROOT, "process", process_of(plan), "mounts", mounts_of(plan), "linux",
                      linux_of(plan, name, first_id, gvisor));
 }

@@ -5,5 +5,5 @@
 
 #include <stdbool.h>
 
-/* For a container over the stage's mounts. `name` names its cgroup. */
+/* For a container over the bundle's mounts. `name` names its cgroup. */
 json_t *oci_config(const struct plan *plan, const char *name, unsigned first_id, bool gvisor);
