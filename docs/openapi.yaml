@@ -6,7 +6,10 @@ info:
   description: |
     The server validates requests against this document, so the limits here are the limits in force.
 
-    - A JSON body is at most 16 MiB. While a server holds 512 MiB of bodies, one above 256 KiB is 429.
+    - A JSON body is at most 16 MiB, and has at most 50,000 values. One above 16 KiB waits unread, for up to a minute,
+      while its tenant's other large bodies and answers fill the tenant's budget of memory; after that it is 429.
+    - A page of a list has at most `limit` items and about 2 MiB, but at least one item. Only `next` says whether more follow.
+    - HEAD works wherever GET does.
     - `Idempotency-Key` counts on the operations that list it: all that change something, but for renewing a lease and
       cancelling a command, which can simply be repeated.
     - An unknown or mistyped member or query parameter is 400 and is named.

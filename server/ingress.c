@@ -2,6 +2,7 @@
 
 #include "server/adapters/e2b/e2b.h"
 #include "server/api/internal.h"
+#include "server/call/body.h"
 #include "server/call/call.h"
 #include "server/call/call_start.h"
 #include "server/call/contract.h"
@@ -44,7 +45,7 @@ static bool apply_cors(struct call *call)
         return true;
     }
     if (preflight) {
-        call_header(call, "Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE");
+        call_header(call, "Access-Control-Allow-Methods", "GET, HEAD, POST, PUT, PATCH, DELETE");
         call_header(call, "Access-Control-Allow-Headers",
                     "Authorization, Content-Type, Idempotency-Key, If-Match, If-None-Match, Last-Event-ID, "
                     "Range, Paddock-Owner, Paddock-Thread, Paddock-Lock-Operation");
@@ -54,41 +55,34 @@ static bool apply_cors(struct call *call)
     return preflight;
 }
 
-static int parse_body(struct call *call, struct evbuffer *body, struct error *err)
+static void on_parsed(struct call *call, json_t *value, const struct error *err)
 {
-    const char *text = (char *)evbuffer_pullup(body, -1);
-    size_t size = evbuffer_get_length(body), mark = size >= 3 && !memcmp(text, "\xEF\xBB\xBF", 3) ? 3 : 0;
-    json_error_t fault;
-    if (!size)
-        return 0;
-    json_t *parsed = json_loadb(text + mark, size - mark,
-                                JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
-    if (!parsed) {
-        /* jansson goes on to quote the text, which could be a secret. */
-        const char *quote = strstr(fault.text, " near ");
-        return fail(err, "invalid_request", "The body is not JSON: %.*s at line %d, column %d.",
-                    quote ? (int)(quote - fault.text) : INT8_MAX, fault.text, fault.line, fault.column);
+    if (err) {
+        call_fail(call, err);
+        return;
     }
     json_decref(call->body);
-    call->body = parsed;
-    return 0;
+    call->body = json_incref(value);
+    call_start(call);
 }
 
-static void on_body(void *arg, struct evbuffer *body)
+static void on_body(struct call *call)
 {
-    struct call *call = arg;
-    struct error err;
-    if (!body) {
-        call_refuse(call, "too_large", "The body is larger than 16 MiB. Send large data as a file.");
-    } else if (call->route->flags & ROUTE_RAW) {
-        evbuffer_add_buffer(call->data = must(evbuffer_new()), body);
+    static const char byte_order_mark[] = {'\xEF', '\xBB', '\xBF'};
+    char start[sizeof byte_order_mark] = {0};
+    if (call->route->flags & ROUTE_RAW) {
         call_start(call);
-    } else if (parse_body(call, body, &err)) {
-        call_fail(call, &err);
-    } else {
-        evbuffer_drain(body, SIZE_MAX);
-        call_start(call);
+        return;
     }
+    struct evbuffer *text = TAKE(call->data);
+    bool empty = evbuffer_copyout(text, start, sizeof start) <= 0;
+    if (!memcmp(start, byte_order_mark, sizeof start))
+        evbuffer_drain(text, sizeof start);
+    if (empty)
+        call_start(call);
+    else
+        body_parse(call, text, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, on_parsed);
+    evbuffer_free(text);
 }
 
 static void on_authenticated(struct call *call)
@@ -101,7 +95,7 @@ static void on_authenticated(struct call *call)
     else if (call->route->flags & ROUTE_UPLOAD)
         call_start(call);
     else
-        http_read_body(call->http, call->route->action ? INGRESS_BODY_MAX : 0, on_body);
+        body_read(call, call->route->action ? BODY_MAX : 0, on_body);
 }
 
 void ingress_receive(struct http_request *http)
@@ -115,9 +109,8 @@ void ingress_receive(struct http_request *http)
     if (apply_cors(call))
         return;
 
-    /* Load balancers probe with HEAD; the daemon leaves the body out. */
-    bool probe = !strcmp(http_method(http), "HEAD") && !http_bearer(http);
-    const char *method = probe ? "GET" : http_method(http);
+    /* The daemon leaves the body out of the answer to a HEAD. */
+    const char *method = strcmp(http_method(http), "HEAD") ? http_method(http) : "GET";
     call->route = route_match(method, http_path(http), call->params, allowed);
     if (e2b_receive(call, on_authenticated))
         return;

@@ -3,8 +3,6 @@
 
 #include "paddock/http/server.h"
 
-#define INGRESS_BODY_MAX (16 * MIB)
-
 /* `origins` is the array of web origins that may call the API, or NULL. */
 void ingress_allow_origins(json_t *origins);
 void ingress_receive(struct http_request *http);

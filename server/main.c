@@ -7,8 +7,8 @@
 #include "paddock/net/plaintext.h"
 #include "server/adapters/e2b/e2b.h"
 #include "server/api/commands/commands.h"
-#include "server/api/internal.h"
 #include "server/api/skill_survey.h"
+#include "server/base/large_json.h"
 #include "server/base/offload.h"
 #include "server/call/contract.h"
 #include "server/call/counters.h"
@@ -28,10 +28,8 @@
 #define DAY (24L * 3600)
 #define FOREVER (36500 * DAY)
 
-static struct http_settings http = {.listen = "127.0.0.1:7420",
-                                    .request_seconds = 30,
-                                    .on_request = ingress_receive,
-                                    .is_trusted = internal_is_request};
+static struct http_settings http = {
+    .listen = "127.0.0.1:7420", .request_seconds = 30, .on_request = ingress_receive};
 static struct database_settings database = {.connections = 8};
 static struct sweeper_retention retention = {
     .output = 7 * DAY, .events = 7 * DAY, .idempotency = DAY, .egress = 90 * DAY};
@@ -65,7 +63,8 @@ static const struct option_spec options[] = {
      "Where snapshots are kept: a folder, or an S3 bucket's URL; the same on every server",
      .text = &store.location},
     {"store-region", "PADDOCK_STORE_REGION", "NAME", "The bucket's region", .text = &store.region},
-    {NULL, "PADDOCK_STORE_ACCESS_KEY", NULL, "The bucket's access key id", .text = &store.access_key},
+    {NULL, "PADDOCK_STORE_ACCESS_KEY", NULL, "The bucket's access key id",
+     .text = &store.access_key},
     {NULL, "PADDOCK_STORE_SECRET_KEY", NULL, "Its secret key", .text = &store.secret_key},
     {"cors-origin", "PADDOCK_CORS_ORIGIN", "ORIGIN", "A web origin that may call the API; repeatable",
      .list = &origins},
@@ -185,6 +184,7 @@ int main(int argc, char **argv)
     loop_open();
     ending = timer_new(end_when_quiet, NULL);
     http_client_open(ca_file);
+    http_client_parse_up_to(LARGE_JSON_PARSE);
     call_log_all(log_requests);
     counters_open();
     poke_open();

@@ -128,7 +128,7 @@ const struct route routes[] = {
     {"POST",   "/v1/workers/{id}/keys",            "worker_key_create",  OPERATOR, WRITE, keys_create, NULL},
     {"POST",   "/v1/workers/{id}/drain",           "worker_drain",       OPERATOR, WRITE, NULL, NULL},
     {"POST",   "/v1/workers/{id}/resume",          "worker_resume",      OPERATOR, WRITE, NULL, NULL},
-    {"GET",    "/metrics",                         "metrics",            OPERATOR, READ, metrics_serve, NULL},
+    {"GET",    "/metrics",                         "metrics",            OPERATOR, ROUTE_DURING_OUTAGE, metrics_serve, NULL},
 
     {"POST",   "/sandboxes",                              "e2b_create",         "scope:write", E2B, e2b_create, NULL},
     {"POST",   "/v2/sandboxes",                           "e2b_create_v2",      "scope:write", E2B, e2b_create, NULL},

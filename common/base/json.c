@@ -2,14 +2,13 @@
 
 #include "paddock/base/memory.h"
 
-#include <ctype.h>
 #include <float.h>
-#include <sodium/utils.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistr.h>
 
-#define REAL_SIZE 32
+#define NUMBER_SIZE 32
 
 int json_parse(const json_t *value, const char *what, struct error *err, const char *format, ...)
 {
@@ -86,60 +85,174 @@ json_t *json_from_bytes(const void *bytes, size_t size)
     return json_stringn_nocheck((char *)out, used);
 }
 
+/* libsodium's base64 takes the same time for any input, and is too slow for megabytes. What is encoded here
+ * is public or sealed. */
+static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
 json_t *json_base64(const void *bytes, size_t size)
 {
-    size_t room = sodium_base64_ENCODED_LEN(size, sodium_base64_VARIANT_ORIGINAL);
-    AUTO_FREE char *text = xcalloc(room);
-    sodium_bin2base64(text, room, bytes, size, sodium_base64_VARIANT_ORIGINAL);
-    return json_stringn_nocheck(text, room - 1);
+    const uint8_t *in = bytes;
+    AUTO_FREE char *text = must(malloc(size / 3 * 4 + 4));
+    char *out = text;
+    for (size_t at = 0; at < size; at += 3) {
+        size_t left = size - at;
+        uint32_t group = in[at] << 16 | (left > 1 ? in[at + 1] << 8 : 0) | (left > 2 ? in[at + 2] : 0);
+        *out++ = alphabet[group >> 18];
+        *out++ = alphabet[group >> 12 & 63];
+        *out++ = (char)(left > 1 ? alphabet[group >> 6 & 63] : '=');
+        *out++ = (char)(left > 2 ? alphabet[group & 63] : '=');
+    }
+    return json_stringn_nocheck(text, out - text);
 }
 
 void *json_unbase64(const json_t *string, size_t *size)
 {
-    size_t length = json_string_length(string);
-    AUTO_FREE unsigned char *bytes = xcalloc(length + 1);
-    if (!json_is_string(string) || sodium_base642bin(bytes, length, json_string_value(string), length,
-                                                     " \r\n", size, NULL, sodium_base64_VARIANT_ORIGINAL))
+    enum { FOREIGN = 64, PADDING, SPACE };
+    uint8_t meanings[UINT8_MAX + 1];
+    memset(meanings, FOREIGN, sizeof meanings);
+    for (size_t i = 0; alphabet[i]; i++)
+        meanings[(uint8_t)alphabet[i]] = (uint8_t)i;
+    meanings['='] = PADDING;
+    meanings[' '] = meanings['\r'] = meanings['\n'] = SPACE;
+
+    const uint8_t *text = (const uint8_t *)json_string_value(string);
+    size_t length = json_string_length(string), used = 0, bits = 0, padding = 0;
+    AUTO_FREE uint8_t *bytes = must(malloc(length / 4 * 3 + 3));
+    uint32_t group = 0;
+    for (size_t at = 0; at < length; at++) {
+        uint8_t meaning = meanings[text[at]];
+        if (meaning < FOREIGN && !padding) {
+            group = group << 6 | meaning;
+            if ((bits += 6) >= 8)
+                bytes[used++] = (uint8_t)(group >> (bits -= 8));
+        } else if (meaning == PADDING) {
+            padding++;
+        } else if (meaning != SPACE) {
+            return NULL;
+        }
+    }
+    /* Each = stands for two bits that are left over, which must be zero. */
+    if (!text || bits > 4 || padding != bits / 2 || group & ((1U << bits) - 1))
         return NULL;
+    bytes[ *size = used] = '\0';
     return TAKE(bytes);
 }
 
-/* jansson writes every real with one precision, so either 0.1 becomes 0.10000000000000001 or a time loses its
- * microseconds. This gives the fewest digits that are still the same number, or 0 to leave it as it is. */
-static size_t shorten_real(const char *number, size_t size, char shorter[REAL_SIZE])
+/* jansson's printer takes a call for each character, and writes 0.1 as 0.10000000000000001. */
+struct printer {
+    char *text;
+    size_t used, room;
+};
+
+/* Where the next `size` bytes go. */
+static char *make_room(struct printer *printer, size_t size)
 {
-    if (!memchr(number, '.', size))
-        return 0;
-    double real = strtod(number, NULL);
-    for (int digits = DBL_DIG; digits < DBL_DECIMAL_DIG; digits++) {
-        size_t length = snprintf(shorter, REAL_SIZE, "%.*g", digits, real);
-        if (length < size && strpbrk(shorter, ".e") && strtod(shorter, NULL) == real)
-            return length;
-    }
-    return 0;
+    if (printer->used + size > printer->room)
+        printer->text = must(realloc(printer->text, printer->room = 2 * printer->used + size + KIB));
+    return printer->text + printer->used;
 }
 
-/* With its quotes. */
-static size_t string_size(const char *string)
+static void print_word(struct printer *printer, const char *word)
 {
-    size_t at = 1;
-    while (string[at += strcspn(string + at, "\\\"")] == '\\')
-        at += 2;
-    return at + 1;
+    size_t size = strlen(word);
+    memcpy(make_room(printer, size + 1), word, size + 1);
+    printer->used += size;
 }
+
+static char *escape(char *out, uint8_t byte)
+{
+    static const char letters[] = {
+        ['\b'] = 'b', ['\f'] = 'f', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't', ['"'] = '"', ['\\'] = '\\'};
+    *out++ = '\\';
+    if (letters[byte]) {
+        *out++ = letters[byte];
+        return out;
+    }
+    return mempcpy(out, (char[]){'u', '0', '0', (char)('0' + (byte >> 4)), "0123456789ABCDEF"[byte & 15]}, 5);
+}
+
+static void print_string(struct printer *printer, const char *string, size_t size)
+{
+    print_word(printer, "\"");
+    for (size_t at = 0; at < size;) {
+        size_t end = MIN(size, at + 4 * KIB);
+        char *out = make_room(printer, (end - at) * strlen("\\u0000"));
+        for (; at < end; at++) {
+            uint8_t byte = (uint8_t)string[at];
+            if (byte >= ' ' && byte != '"' && byte != '\\')
+                *out++ = (char)byte;
+            else
+                out = escape(out, byte);
+        }
+        printer->used = out - printer->text;
+    }
+    print_word(printer, "\"");
+}
+
+/* A real gets the fewest digits that are still the same number, and stays a real. */
+static void print_number(struct printer *printer, const json_t *value)
+{
+    char text[NUMBER_SIZE];
+    if (json_is_integer(value))
+        snprintf(text, sizeof text, "%lld", json_integer_value(value));
+    for (int digits = DBL_DIG; json_is_real(value) && digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, json_real_value(value));
+        if (strtod(text, NULL) == json_real_value(value))
+            break;
+    }
+    print_word(printer, text);
+    if (json_is_real(value) && !strpbrk(text, ".e"))
+        print_word(printer, ".0");
+}
+
+// NOLINTBEGIN(misc-no-recursion): jansson's parser bounds the depth
+static void print_value(struct printer *printer, const json_t *value)
+{
+    const char *key;
+    size_t key_size, count = 0;
+    json_t *member;
+    if (json_is_object(value)) {
+        print_word(printer, "{");
+        json_object_keylen_foreach((json_t *)value, key, key_size, member)
+        {
+            print_word(printer, count++ ? "," : "");
+            print_string(printer, key, key_size);
+            print_word(printer, ":");
+            print_value(printer, member);
+        }
+        print_word(printer, "}");
+    } else if (json_is_array(value)) {
+        print_word(printer, "[");
+        json_array_foreach (value, count, member) {
+            print_word(printer, count ? "," : "");
+            print_value(printer, member);
+        }
+        print_word(printer, "]");
+    } else if (json_is_string(value)) {
+        print_string(printer, json_string_value(value), json_string_length(value));
+    } else if (json_is_number(value)) {
+        print_number(printer, value);
+    } else {
+        print_word(printer, json_is_true(value) ? "true" : json_is_false(value) ? "false" : "null");
+    }
+}
+
+size_t json_weight(const json_t *value)
+{
+    size_t weight = NUMBER_SIZE + json_string_length(value), i;
+    const char *key;
+    json_t *member;
+    json_object_foreach ((json_t *)value, key, member)
+        weight += strlen(key) + json_weight(member);
+    json_array_foreach (value, i, member)
+        weight += json_weight(member);
+    return weight;
+}
+// NOLINTEND(misc-no-recursion)
 
 char *json_print(const json_t *value)
 {
-    char *text = must(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(17)));
-    char *out = text, shorter[REAL_SIZE];
-    for (const char *in = text; *in;) {
-        size_t digits = isdigit((unsigned char)*in) ? strspn(in, "0123456789.e+-") : 0;
-        size_t size = *in == '"' ? string_size(in) : digits + !digits;
-        size_t length = shorten_real(in, digits, shorter);
-        memmove(out, length ? shorter : in, length ? length : size);
-        out += length ? length : size;
-        in += size;
-    }
-    *out = '\0';
-    return text;
+    struct printer printer = {0};
+    print_value(&printer, must((json_t *)value));
+    return printer.text;
 }

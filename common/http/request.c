@@ -11,12 +11,6 @@
 #define IDLE_SECONDS 75 /* between two requests on one connection */
 #define STREAM_BLOCK (256 * KIB)
 
-/* The limit on the bodies of all open requests together. A small body is accepted even over the limit. */
-#define BODIES_MAX (512 * MIB)
-#define SMALL_BODY (256 * KIB)
-
-static size_t bodies_held;
-
 struct http_request {
     struct http_connection *connection;
     const char *method, *path;
@@ -25,7 +19,7 @@ struct http_request {
     struct event *left; /* the client closed a suspended connection */
 
     bool past_headers, reading, paused;
-    size_t limit, held;
+    size_t limit;
     struct evbuffer *body;
 
     int status; /* not 0 once the owner has answered */
@@ -108,7 +102,7 @@ static bool is_ambiguous(struct MHD_Connection *handle)
            framing.keys > 1;
 }
 
-static uint64_t declared_size(const struct http_request *request)
+uint64_t http_body_size(const struct http_request *request)
 {
     const char *length = http_header(request, "Content-Length");
     if (http_header(request, "Transfer-Encoding"))
@@ -155,21 +149,12 @@ static void end_reading(struct http_request *request, struct evbuffer *body)
 
 static void take_data(struct http_request *request, const char *data, size_t size)
 {
-    bool (*is_trusted)(const struct http_request *) = request->connection->server->settings.is_trusted;
     if (request->on_data) {
         request->paused = !request->on_data(request->arg, data, size);
-    } else if (request->held + size > request->limit) {
+    } else if (evbuffer_get_length(request->body) + size > request->limit) {
         end_reading(request, NULL);
-    } else if (request->held + size > SMALL_BODY && bodies_held > BODIES_MAX && is_trusted &&
-               !is_trusted(request)) {
-        http_respond_problem(
-            request,
-            &(struct error){"rate_limited", "Too many large requests are under way. Try again shortly."},
-            NULL);
     } else {
         evbuffer_add(request->body, data, size);
-        request->held += size;
-        bodies_held += size;
     }
 }
 
@@ -198,7 +183,7 @@ enum MHD_Result http_request_advance(void *arg, struct MHD_Connection *handle, c
         *state = request = begin(handle, method, path);
         /* The daemon closes the connection if this first call answers. A request with no body gets a second
          * call at once, so it is answered from that one. */
-        if (!request->status && !declared_size(request)) {
+        if (!request->status && !http_body_size(request)) {
             request->past_headers = true;
             return MHD_YES;
         }
@@ -242,7 +227,6 @@ void http_request_completed(void *arg, struct MHD_Connection *handle, void **sta
         request->on_close(request->arg);
     if (request->status && !request->past_headers && !request->aborted)
         http_linger_begin(request->connection);
-    bodies_held -= request->held;
     request->connection->request = NULL;
     timer_set(request->connection->deadline, IDLE_SECONDS);
     if (request->left)
@@ -316,7 +300,7 @@ void http_watch(struct http_request *request)
 void http_read_body(struct http_request *request, size_t limit,
                     void (*on_body)(void *arg, struct evbuffer *body))
 {
-    uint64_t declared = declared_size(request);
+    uint64_t declared = http_body_size(request);
     if (declared != HTTP_UNKNOWN_SIZE && declared > limit) {
         on_body(request->arg, NULL);
         return;
@@ -325,13 +309,25 @@ void http_read_body(struct http_request *request, size_t limit,
     request->limit = limit;
     request->on_body = on_body;
     request->body = must(evbuffer_new());
-    timer_set(request->connection->deadline, (double)request->connection->server->settings.request_seconds);
+    if (declared != HTTP_UNKNOWN_SIZE)
+        evbuffer_expand(request->body, declared);
+    http_set_deadline(request, true);
     resume(request);
+}
+
+void http_set_deadline(struct http_request *request, bool running)
+{
+    if (running)
+        timer_set(request->connection->deadline,
+                  (double)request->connection->server->settings.request_seconds);
+    else
+        timer_stop(request->connection->deadline);
 }
 
 void http_read_stream(struct http_request *request, bool (*on_data)(void *arg, const void *data, size_t size))
 {
     request->reading = true;
+    request->paused = false;
     request->on_data = on_data;
     resume(request);
 }
@@ -375,10 +371,18 @@ void http_respond(struct http_request *request, int status, const char *type, co
            must(MHD_create_response_from_buffer(size, (void *)body, MHD_RESPMEM_MUST_COPY)));
 }
 
+void http_respond_printed(struct http_request *request, int status, char *json)
+{
+    answer(request, status, "application/json",
+           must(MHD_create_response_from_buffer(strlen(json), json, MHD_RESPMEM_MUST_FREE)));
+}
+
 void http_respond_json(struct http_request *request, int status, const json_t *body)
 {
-    AUTO_FREE char *text = body ? json_print(body) : NULL;
-    http_respond(request, status, text ? "application/json" : NULL, text, text ? strlen(text) : 0);
+    if (body)
+        http_respond_printed(request, status, json_print(body));
+    else
+        http_respond(request, status, NULL, NULL, 0);
 }
 
 void http_respond_problem(struct http_request *request, const struct error *err, json_t *extra)
@@ -422,8 +426,13 @@ struct evbuffer *http_stream_begin(struct http_request *request, int status, con
     /* The daemon builds chunks in the connection's own buffer, so a large block would only waste memory in
      * each waiting stream. */
     size_t block = size == HTTP_UNKNOWN_SIZE ? KIB : MIN(size + 1, STREAM_BLOCK);
-    answer(request, status, type,
-           must(MHD_create_response_from_callback(size, block, pull_stream, request, NULL)));
+    struct MHD_Response *response =
+        must(MHD_create_response_from_callback(size, block, pull_stream, request, NULL));
+    /* The daemon sends the last chunk even after the answer to a HEAD, where a client takes it for the next
+     * answer. With this flag it uses no chunks, and closes the connection. */
+    if (size == HTTP_UNKNOWN_SIZE && !strcmp(request->method, "HEAD"))
+        MHD_set_response_options(response, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
+    answer(request, status, type, response);
     return request->stream;
 }
 

@@ -22,6 +22,8 @@ void frame_add(struct evbuffer *out, const json_t *head, const void *data, size_
 {
     AUTO_FREE char *text = json_print(head);
     struct sizes sizes = {htonl(strlen(text)), htonl(size)};
+    evbuffer_expand(out,
+                    sizeof sizes + strlen(text) + size); /* in one block, so that sending needs no copy */
     evbuffer_add(out, &sizes, sizeof sizes);
     evbuffer_add(out, text, strlen(text));
     if (size)

@@ -136,11 +136,6 @@ static void on_authenticated(struct call *call)
     http_read_body(call->http, FRAME_MAX, on_body);
 }
 
-bool internal_is_request(const struct http_request *http)
-{
-    return !strncmp(http_path(http), "/internal/", strlen("/internal/"));
-}
-
 bool internal_receive(struct call *call)
 {
     for (size_t i = 0; i < COUNT(endpoints); i++) {

@@ -3,6 +3,7 @@
 #include "paddock/base/error_json.h"
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
+#include "server/base/large_json.h"
 #include "server/call/counters.h"
 
 #include <assert.h>
@@ -64,6 +65,7 @@ static void call_free(struct call *call)
     if (call->data)
         evbuffer_free(call->data);
     timer_free(call->timer);
+    call_charge(call, 0);
     free(call);
     alive--;
 }
@@ -77,6 +79,42 @@ void call_release(struct call *call)
 {
     if (!--call->holds)
         timer_set(call->timer, 0);
+}
+
+void call_charge(struct call *call, size_t size)
+{
+    budget_set(&call->claim, call->tenant_id, size);
+}
+
+static void refuse_over_budget(struct call *call)
+{
+    call_refuse(call, "rate_limited",
+                "Too many of the tenant's large requests and answers are under way. Try again shortly.");
+}
+
+static void on_reserved(void *arg, bool granted)
+{
+    struct call *call = arg;
+    if (!granted)
+        refuse_over_budget(call);
+    else if (!call_is_over(call))
+        call->on_reserved(call);
+}
+
+void call_reserve(struct call *call, size_t size, call_step *next)
+{
+    if (call_is_over(call))
+        return;
+    /* Calls that waited while they held room could end up waiting for each other. */
+    if (call->claim.held || (call->parent && call->parent->claim.held)) {
+        call_charge(call, call->claim.held + size);
+        next(call);
+        return;
+    }
+    call->on_reserved = next;
+    budget_request(&call->claim, call->tenant_id, size, on_reserved, call);
+    if (budget_is_waiting(&call->claim) && call->http)
+        http_watch(call->http);
 }
 
 static void count_request(const struct call *call)
@@ -210,10 +248,34 @@ static bool conclude(struct call *call, int status, const struct error *err, jso
     return call->http;
 }
 
+static void on_printed(void *arg, char *text)
+{
+    struct call *call = arg;
+    call_charge(call, strlen(text));
+    if (call->http)
+        http_respond_printed(call->http, call->status, text);
+    else
+        free(text);
+    call_release(call);
+}
+
+/* A large answer counts against its tenant's budget until the client has read it. Only that of a GET may be
+ * withheld, since nothing is lost by asking for it again. */
 void call_reply(struct call *call, int status, json_t *body)
 {
-    if (conclude(call, status, NULL, body))
+    size_t weight = body && call->http && !call_is_over(call) ? json_weight(body) : 0;
+    bool large = weight > LARGE_JSON_PRINT, only_reads = call->route && !strcmp(call->route->method, "GET");
+    if (large && only_reads && budget_is_spent(call->tenant_id))
+        refuse_over_budget(call);
+    if (!conclude(call, status, NULL, body))
+        return;
+    if (!large) {
         http_respond_json(call->http, status, body);
+        return;
+    }
+    call_charge(call, 2 * weight);
+    call_hold(call);
+    large_json_print(call->tenant_id, body, on_printed, call);
 }
 
 void call_reply_result(struct call *call, const struct result *result)

@@ -10,6 +10,7 @@
 #include "paddock/base/memory.h"
 #include "paddock/base/secret.h"
 #include "paddock/http/server.h"
+#include "server/base/budget.h"
 #include "server/call/route.h"
 #include "server/database/database.h"
 
@@ -70,13 +71,15 @@ struct call {
     unsigned queries; /* sent to api.call so far */
     double started;
     const char *context_type;
-    call_step *start, *clear;
+    call_step *start, *clear, *on_reserved;
+    struct budget_claim claim;
     SLIST_HEAD(, call_hook) hooks;
     struct call *parent;
     struct call_sink sink;
     TAILQ_HEAD(, call) children;
     struct evbuffer *stream;
     struct timer *timer;               /* starts a sub-call, sends heartbeats, and at last frees the call */
+    struct body_reading *reading;      /* belongs to body.c */
     struct wait *wait;                 /* belongs to wait.c */
     struct access_watch *access_watch; /* belongs to access_watch.c */
     json_t *idempotency;
@@ -107,10 +110,17 @@ void call_add_hook(struct call *call, struct call_hook *hook);
 void call_hold(struct call *call);
 void call_release(struct call *call);
 
+/* Waits until the tenant's budget of memory has room for `size` bytes, which the call then holds until it
+ * ends. `next` may be called at once. A refusal is answered here. */
+void call_reserve(struct call *call, size_t size, call_step *next);
+/* Says that the call holds `size` bytes from now on, without waiting. */
+void call_charge(struct call *call, size_t size);
+
 /* A step that answers with the result. */
 void call_reply_result(struct call *call, const struct result *result);
 
-/* Only the first answer counts. `body` is borrowed, and may be NULL. */
+/* Only the first answer counts. `body` is borrowed, and may be NULL. A large one is printed on a thread, so
+ * it must not be changed afterwards. */
 void call_reply(struct call *call, int status, json_t *body);
 /* After a stream has begun, these send an `error` event or break the connection. */
 void call_fail(struct call *call, const struct error *err);

@@ -9,7 +9,7 @@ struct pending {
     call_query_step *next; /* or, for call_query_with: */
     call_query_done *done;
     void *arg;
-    bool only_checks;
+    bool only_checks, is_ahead;
 };
 
 static void on_done(void *arg, const struct error *err, const struct result *result)
@@ -17,7 +17,8 @@ static void on_done(void *arg, const struct error *err, const struct result *res
     AUTO_FREE struct pending *pending = arg;
     struct call *call = pending->call;
     /* A database that is away or slow does not break a transfer that was already allowed. */
-    if (err && !(pending->only_checks && error_status(err->code) == 503)) {
+    bool survives_outage = pending->only_checks || call->route->flags & ROUTE_DURING_OUTAGE;
+    if (err && !(survives_outage && error_status(err->code) == 503)) {
         key_cache_learn(call, err);
         call_fail_with(call, err, result->body);
     }
@@ -43,7 +44,7 @@ static void send_request(const struct route *route, bool acts, json_t *request, 
     if (payer->paid || call->paid)
         json_object_set_new(request, "paid", json_true());
     call->paid = payer->paid = true;
-    call->queries++;
+    call->queries += !pending.is_ahead;
     call_hold(call);
     database_call(*call->tenant_id ? call->tenant_id : "operator", "call", request,
                   data ? evbuffer_pullup(data, -1) : NULL, data ? evbuffer_get_length(data) : 0, on_done,
@@ -88,8 +89,13 @@ void call_query_ahead(struct call *call, const char *function, call_query_step *
     route.function = function;
     route.flags &= ~ROUTE_AUDIT;
     send_request(&route, true, json_pack("{s:O}", "params", call->params), NULL,
-                 (struct pending){call, .next = next});
-    call->queries--;
+                 (struct pending){call, .next = next, .is_ahead = true});
+}
+
+void call_query_permit(struct call *call, json_t *params, call_query_done *done, void *arg)
+{
+    send_request(call->route, false, json_pack("{s:O,s:b}", "params", params, "check_only", true), NULL,
+                 (struct pending){call, .done = done, .arg = arg, .is_ahead = true});
 }
 
 void call_query_recheck(struct call *call, call_query_step *next)

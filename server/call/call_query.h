@@ -17,5 +17,8 @@ void call_query_as(struct call *call, const char *operation, json_t *params, cal
 /* Before costly work: does all that call_query would do before the route's SQL function, and then runs this
  * one, without the body. Only a refusal is audited, and the next query still counts as the call's first. */
 void call_query_ahead(struct call *call, const char *function, call_query_step *next);
+/* Only counts the request against its tenant's rate and authorizes it, before its body has been read. The
+ * call's first query is still to come. `params` is borrowed, and has been validated. */
+void call_query_permit(struct call *call, json_t *params, call_query_done *done, void *arg);
 /* Only authorizes the call afresh. */
 void call_query_recheck(struct call *call, call_query_step *next);

@@ -197,13 +197,20 @@ static int check_parameter(const json_t *parameter, json_t *params, const char *
     return -1;
 }
 
-int contract_check(const struct route *route, json_t *params, json_t **body, struct error *err)
+int contract_check_params(const struct route *route, json_t *params, struct error *err)
 {
     const char *name;
     json_t *parameter;
     json_object_foreach (parameters_of(route), name, parameter)
         if (check_parameter(parameter, params, name, err))
             return -1;
+    return 0;
+}
+
+int contract_check(const struct route *route, json_t *params, json_t **body, struct error *err)
+{
+    if (contract_check_params(route, params, err))
+        return -1;
     const json_t *schema = contract_body(route);
     json_auto_t *nothing =
         schema ? NULL : json_pack("{s:s,s:b}", "type", "object", "additionalProperties", false);

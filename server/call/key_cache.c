@@ -10,6 +10,9 @@
 #define THROTTLE_SECONDS 0.25
 /* Each of those waits this long for its refusal, so that a client which retries at once is slowed. */
 #define PENALTY_SECONDS 0.05
+/* In an outage, an operator's key counts as known if the database confirmed it within this long of its last
+ * verdict on any key. */
+#define OPERATOR_SECONDS 900
 
 struct known_key {
     char hash[SECRET_HEX_SIZE], tenant_id[ID_SIZE];
@@ -24,6 +27,38 @@ struct check {
 };
 
 static struct known_key known[16 * 16 * 16];
+
+/* These are kept apart, where other keys cannot push them out. */
+static struct operator_key {
+    char hash[SECRET_HEX_SIZE];
+    double confirmed_at;
+} operators[16];
+static double last_verdict_at;
+
+/* The key's entry, or else the oldest one. */
+static struct operator_key *operator_slot_of(const struct call *call)
+{
+    struct operator_key *oldest = operators;
+    for (struct operator_key *key = operators; key < operators + COUNT(operators); key++) {
+        if (secret_equal(key->hash, call->key_hash))
+            return key;
+        oldest = key->confirmed_at < oldest->confirmed_at ? key : oldest;
+    }
+    return oldest;
+}
+
+void key_cache_confirm_operator(const struct call *call)
+{
+    struct operator_key *key = operator_slot_of(call);
+    memcpy(key->hash, call->key_hash, sizeof key->hash);
+    key->confirmed_at = last_verdict_at = loop_now();
+}
+
+bool key_cache_knows_operator(const struct call *call)
+{
+    const struct operator_key *key = operator_slot_of(call);
+    return secret_equal(key->hash, call->key_hash) && key->confirmed_at + OPERATOR_SECONDS > last_verdict_at;
+}
 
 static struct known_key *slot_of(const struct call *call)
 {
@@ -61,6 +96,9 @@ static int remember(const struct call *call, const struct result *result, struct
     *key = (struct known_key){.worker = worker, .until = loop_now() + REMEMBER_SECONDS};
     memcpy(key->hash, call->key_hash, sizeof key->hash);
     snprintf(key->tenant_id, ID_SIZE, "%s", tenant_id);
+    last_verdict_at = loop_now();
+    if (!worker && !*tenant_id)
+        key_cache_confirm_operator(call);
     return 0;
 }
 
@@ -69,6 +107,8 @@ static void on_authenticated(void *arg, const struct error *failure, const struc
     AUTO_FREE struct check *check = arg;
     struct call *call = check->call;
     struct error err;
+    if (failure && !strcmp(failure->code, "unauthenticated"))
+        key_cache_learn(call, failure);
     if (failure || remember(call, result, &err))
         call_fail(call, failure ? failure : &err);
     else
@@ -90,6 +130,10 @@ void key_cache_check_hashed(struct call *call, bool worker, call_step *next)
 {
     struct check check = {call, worker, next};
     const struct known_key *slot = slot_of(call);
+    if (call->route && call->route->flags & ROUTE_DURING_OUTAGE && key_cache_knows_operator(call)) {
+        next(call);
+        return;
+    }
     if (!strcmp(slot->hash, call->key_hash) && loop_now() < slot->until) {
         judge(&check, slot);
         return;
@@ -102,6 +146,8 @@ void key_cache_check_hashed(struct call *call, bool worker, call_step *next)
 void key_cache_learn(const struct call *call, const struct error *err)
 {
     struct known_key *slot = slot_of(call);
+    if (!strcmp(err->code, "unauthenticated") && key_cache_knows_operator(call))
+        *operator_slot_of(call) = (struct operator_key){0};
     if (strcmp(slot->hash, call->key_hash) != 0)
         return;
     if (!strcmp(err->code, "unauthenticated"))

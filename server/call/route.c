@@ -59,7 +59,8 @@ const struct route *route_match(const char *method, const char *path, json_t *pa
             continue;
         if (!strcmp(route->method, method))
             return matches(route->path, path, params) ? route : NULL;
-        used += snprintf(allowed + used, ROUTE_ALLOWED_SIZE - used, "%s%s", used ? ", " : "", route->method);
+        used += snprintf(allowed + used, ROUTE_ALLOWED_SIZE - used, "%s%s%s", used ? ", " : "", route->method,
+                         strcmp(route->method, "GET") ? "" : ", HEAD");
     }
     return NULL;
 }

@@ -17,7 +17,8 @@ enum route_flag {
     ROUTE_UPLOAD = 1 << 5,  /* its handler reads the body, as a stream */
     ROUTE_FOREIGN = 1 << 6, /* it speaks another protocol: its handler validates the input */
     ROUTE_E2B = 1 << 7,     /* its key comes as E2B's clients send it */
-    ROUTE_PRIVATE_BODY = 1 << 8, /* its body is for the sandbox alone, and never goes to the database */
+    ROUTE_PRIVATE_BODY = 1 << 8,  /* its body is for the sandbox alone, and never goes to the database */
+    ROUTE_DURING_OUTAGE = 1 << 9, /* its handler answers a known operator while the database is away */
 };
 
 struct route {

@@ -9,6 +9,7 @@
 #include "paddock/base/schema.h"
 #include "paddock/net/database_url.h"
 #include "server/base/fair_queue.h"
+#include "server/base/large_json.h"
 #include "server/database/postgres.h"
 #include "server/database/resolver.h"
 
@@ -162,10 +163,8 @@ static void pass_effects(const struct result *result)
     }
 }
 
-static void deliver(struct query *query, const PGresult *rows)
+static void deliver(struct query *query, const json_t *answer, const void *data, size_t size)
 {
-    /* Binary jsonb is a version byte, then the text. */
-    json_auto_t *answer = json_loadb(PQgetvalue(rows, 0, 0) + 1, PQgetlength(rows, 0, 0) - 1, 0, NULL);
     struct error err = {"invalid_request",
                         "A stored value holds a number that is too large for the server to read."};
     struct result result;
@@ -175,11 +174,37 @@ static void deliver(struct query *query, const PGresult *rows)
         log_error("api.%s: %s", query->function, err.detail);
         finish(query, &refusal, NULL);
     } else {
-        result.data = (unsigned char *)PQgetvalue(rows, 0, 1);
-        result.size = PQgetlength(rows, 0, 1);
+        result.data = data;
+        result.size = size;
         pass_effects(&result);
         finish(query, error_from_json(result.more, &err) ? &err : NULL, &result);
     }
+}
+
+static void on_parsed(void *arg, const struct large_json_parsed *parsed)
+{
+    struct query *query = arg;
+    deliver(query, parsed->value, query->data, query->size);
+    start_queries();
+}
+
+/* While a large answer is being parsed, its query still counts as under way in its lane. */
+static void take_rows(struct query *query, const PGresult *rows)
+{
+    /* Binary jsonb is a version byte, then the text. */
+    const char *text = PQgetvalue(rows, 0, 0) + 1, *data = PQgetvalue(rows, 0, 1);
+    size_t length = PQgetlength(rows, 0, 0) - 1, size = PQgetlength(rows, 0, 1);
+    if (length <= LARGE_JSON_PARSE || PQgetisnull(rows, 0, 0)) {
+        json_auto_t *answer = PQgetisnull(rows, 0, 0) ? NULL : json_loadb(text, length, 0, NULL);
+        deliver(query, answer, data, size);
+        return;
+    }
+    struct evbuffer *copy = must(evbuffer_new());
+    evbuffer_add(copy, text, length);
+    free(query->data);
+    query->data = memcpy(must(malloc(size + 1)), data, query->size = size);
+    large_json_parse(fair_queue_lane(&query->item), copy, 0, SIZE_MAX, on_parsed, query);
+    evbuffer_free(copy);
 }
 
 /* A deadlock, or one of the two ways in which a call fails when `paddock migrate` replaces a routine under
@@ -240,7 +265,7 @@ static void on_result(void *arg, const PGresult *rows)
         if (query)
             finish(query, &unavailable, NULL);
     } else if (PQresultStatus(rows) == PGRES_TUPLES_OK) {
-        deliver(query, rows);
+        take_rows(query, rows);
     } else {
         on_failure(connection, query, rows);
     }

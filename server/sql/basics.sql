@@ -36,11 +36,26 @@ begin
 end
 $$;
 
-create function paddock.page(params jsonb, items paddock.item[]) returns paddock.reply language sql immutable
-return paddock.reply(200, jsonb_build_object(
-    'items', to_jsonb(array(select record from unnest(items[:paddock.page_size(params)]))),
-    'next', case when cardinality(items) > paddock.page_size(params)
-                 then (items[paddock.page_size(params)]).seq::text end));
+-- A page ends before the item that would take it past this many bytes, unless that is its first.
+create function paddock.page_bytes() returns integer language sql immutable
+return 2 * 1024 * 1024;
+
+create function paddock.page(params jsonb, items paddock.item[]) returns paddock.reply language plpgsql immutable as $$
+declare
+    item paddock.item;
+    taken integer := 0;
+    bytes bigint := 0;
+begin
+    foreach item in array items[:paddock.page_size(params)] loop
+        bytes := bytes + octet_length(item.record::text);
+        exit when taken > 0 and bytes > paddock.page_bytes();
+        taken := taken + 1;
+    end loop;
+    return paddock.reply(200, jsonb_build_object(
+        'items', to_jsonb(array(select record from unnest(items[:taken]))),
+        'next', case when cardinality(items) > taken then (items[taken]).seq::text end));
+end
+$$;
 
 -- Effects are what the server does after the commit: wake those who wait on a topic, or poke a worker. They
 -- gather in a setting, which is undone with the operation. NOTIFY would hold a global lock through the commit.

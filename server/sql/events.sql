@@ -105,6 +105,7 @@ declare
     e paddock.events;
     items jsonb[] := '{}';
     seen integer := 0;
+    bytes bigint := 0;
 begin
     loop
         published := paddock.feed_publish(c.tenant_id);
@@ -118,6 +119,8 @@ begin
                and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
              order by batch, id limit paddock.page_size(c.params)
     loop
+        bytes := bytes + octet_length(to_jsonb(e)::text);
+        exit when seen > 0 and bytes > paddock.page_bytes();
         cursor := e.batch || '-' || e.id;
         seen := seen + 1;
         if paddock.event_action(e.type) = any (c.actions) then
@@ -130,7 +133,8 @@ begin
         cursor := last + 1 || '-0';
     end if;
     return paddock.reply(200, jsonb_build_object('items', items, 'next', cursor),
-                         jsonb_build_object('full', seen = paddock.page_size(c.params) or not published));
+                         jsonb_build_object('full', seen = paddock.page_size(c.params) or bytes > paddock.page_bytes()
+                                                    or not published));
 end
 $$;
 

@@ -2,6 +2,7 @@
 
 #include "paddock/base/loop.h"
 #include "paddock/protocol/version.h"
+#include "server/base/large_json.h"
 
 #include <string.h>
 
@@ -32,7 +33,7 @@ void worker_token(const char *worker_id, char token[SECRET_HEX_SIZE])
 
 static void send_attempt(void *arg);
 
-static void on_reply(void *arg, const struct http_reply *answer)
+static void take_reply(void *arg, const struct http_reply *answer)
 {
     struct attempt *attempt = arg;
     struct http_reply reply = *answer;
@@ -60,6 +61,22 @@ static void on_reply(void *arg, const struct http_reply *answer)
     free(attempt->url);
     free(attempt->data);
     free(attempt);
+}
+
+static void on_parsed(void *attempt, const struct large_json_parsed *parsed)
+{
+    take_reply(attempt, &(struct http_reply){.body = parsed->value,
+                                             .error = {"unreachable", "its answer is not JSON"},
+                                             .sent = true});
+}
+
+static void on_reply(void *arg, const struct http_reply *reply)
+{
+    const struct attempt *attempt = arg;
+    if (reply->unparsed)
+        large_json_parse(attempt->call->tenant_id, reply->unparsed, 0, SIZE_MAX, on_parsed, arg);
+    else
+        take_reply(arg, reply);
 }
 
 static void send_attempt(void *arg)

@@ -10,7 +10,7 @@ import struct
 import pytest
 
 from e2b_wire import Sandbox, client, messages
-from harness import expect, problem
+from harness import eventually, expect, problem
 
 FORM = {"Content-Type": 'multipart/form-data; boundary="b"'}
 
@@ -208,23 +208,28 @@ def test_a_timeout_is_never_made_up(tenant, box):
     refusal(box.request("POST", f"/sandboxes/{box.id}/timeout", json={"seconds": 9000}), 400)
 
 
-def test_unfinished_frames_of_input_share_a_budget(stack, box):
-    size = 11 << 20
+def test_unfinished_frames_of_input_wait_for_room_in_their_tenants_budget(stack, box):
+    def waiting():
+        return "\npaddock_budget_waiting 0\n" not in stack.operator.get("/metrics").text
+
+    process = {"pid": box.start("cat >/dev/null")}
+    start = {"start": {"process": process}}
     with contextlib.ExitStack() as cleanup:
-        streams = [
-            cleanup.enter_context(contextlib.closing(http.client.HTTPConnection(stack.listen)))
-            for _ in range(10)
-        ]
-        for stream in streams:
-            headers = box.headers | {"Content-Length": str(5 + size)}
-            body = struct.pack(">BI", 0, size) + bytes(size - 1)
-            stream.request("POST", "/process.Process/StreamInput", body, headers)
-        process = {"pid": box.start("cat")}
-        small = [{"start": {"process": process}}, {"data": {"input": {"stdin": "aGk="}}}]
-        assert list(box.stream("process.Process/StreamInput", *small)) == [{}, {}]
-        for stream in streams:
-            stream.send(b"\0")
-        assert any(b"resource_exhausted" in stream.getresponse().read() for stream in streams)
+        for _ in range(10):
+            stream = cleanup.enter_context(contextlib.closing(http.client.HTTPConnection(stack.listen)))
+            headers = box.headers | {"Content-Length": str(5 + (11 << 20))}
+            stream.request("POST", "/process.Process/StreamInput", struct.pack(">BI", 0, 11 << 20), headers)
+        eventually(waiting)
+        frames = [{"data": {"input": {"stdin": "aGkh" * count}}} for count in (1, 20_000, 20_000, 1)]
+        assert list(box.stream("process.Process/StreamInput", start, *frames)) == [{}, {}]
+    eventually(lambda: not waiting())
+
+
+def test_processes_are_listed_past_the_end_of_a_page(stack, tenant, box):
+    pids = [box.start("sleep 600") for _ in range(3)]
+    stack.sql("update paddock.commands set command = repeat('x', 1500000) where tenant_id = %s", tenant.id)
+    listed = expect(box.request("POST", "/process.Process/List", json={}))["processes"]
+    assert [process["pid"] for process in listed] == pids
 
 
 def test_a_request_that_the_rate_admits_is_carried_through(operator, tenant, box):

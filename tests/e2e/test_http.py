@@ -1,6 +1,5 @@
 """Bad input gets a problem document or a closed connection."""
 
-import contextlib
 import json
 import socket
 
@@ -78,7 +77,7 @@ def test_bad_paths_and_queries(stack, tenant):
         problem(tenant.get(path), 404, "not_found")
     assert stack.client().head("/healthz").status_code == 200
     refusal = tenant.put("/v1/scopes")
-    assert (refusal.status_code, refusal.headers["Allow"]) == (405, "POST, GET")
+    assert (refusal.status_code, refusal.headers["Allow"]) == (405, "POST, GET, HEAD")
 
 
 def test_input_as_people_type_it(stack, tenant):
@@ -128,16 +127,27 @@ def test_oversized_requests(stack, tenant):
     assert exchange(stack, head(tenant.key, *["X-Padding: x"] * 2000)).startswith(b"HTTP/1.1 431")
 
 
-def test_large_bodies_share_a_budget_and_small_ones_pass(stack, tenant):
-    host, port = stack.listen.split(":")
-    large = b" " * (1 << 20) + b'{"thread_id": "t"}'
-    with contextlib.ExitStack() as unfinished:
-        for _ in range(36):
-            connection = unfinished.enter_context(socket.create_connection((host, int(port))))
-            connection.sendall(head(tenant.key, f"Content-Length: {16 << 20}") + b" " * (15 << 20))
-        eventually(lambda: problem(tenant.post("/v1/scopes", content=large), 429, "rate_limited"))
-        tenant.scope()
-    eventually(lambda: expect(tenant.post("/v1/scopes", content=large)))
+def test_head_answers_as_get_does_without_the_body(stack, tenant, scope):
+    scope.sh("seq 100000 > f")
+    command = scope.run("sleep 600", background=True)
+    download = f"{scope.path}/files?path=/workspace/f"
+    for path in (
+        "/v1/whoami",
+        "/v1/scopes",
+        download,
+        f"{scope.path}/archive?path=/workspace",
+        "/",
+        "/v1/nothing",
+    ):
+        head, whole = tenant.head(path), tenant.get(path)
+        assert (head.status_code, head.content) == (whole.status_code, b"")
+        for name in "Content-Type", "Content-Length":
+            assert head.headers.get(name) == whole.headers.get(name), path
+    assert tenant.head(f"/v1/commands/{command['id']}/events").headers["Content-Type"] == "text/event-stream"
+    assert stack.operator.head("/metrics").status_code == 200
+    assert stack.client().head("/v1/whoami").status_code == 401
+    assert tenant.head(f"{scope.path}/stop").status_code == 405
+    assert scope.sh("echo still") == "still\n"
 
 
 def test_slow_requests_are_dropped(stack, tenant):
@@ -145,6 +155,7 @@ def test_slow_requests_are_dropped(stack, tenant):
         server.listen = server.url.removeprefix("http://")
         assert exchange(server, b"GET /healthz HTTP/1.1\r\nHo") == b""
         assert exchange(server, head(tenant.key, "Content-Length: 10") + b"{") == b""
+        assert exchange(server, head(tenant.key, "Content-Length: 100000") + b"{") == b""
 
 
 def test_a_lost_database_refuses_and_the_server_recovers(stack, tenant, scope):
@@ -152,12 +163,18 @@ def test_a_lost_database_refuses_and_the_server_recovers(stack, tenant, scope):
     login = stack.sql(
         "select distinct usename from pg_stat_activity where application_name = 'paddock-server'"
     )[0]["usename"]
+    assert "\npaddock_database_up 1\n" in stack.operator.get("/metrics").text
     stack.sql(f'alter role "{login}" nologin')
     try:
         stack.sql("select pg_terminate_backend(pid, 10000) from pg_stat_activity where usename = %s", login)
         problem(scope.post("/commands", json={"command": "touch ran"}), 503, "database_unavailable")
         problem(tenant.get("/readyz"), 503, "database_unavailable")
         expect(tenant.get("/healthz"), 200)
+        figures = stack.operator.get("/metrics").text
+        assert "\npaddock_database_up 0\n" in figures and "\npaddock_open_requests " in figures
+        assert "paddock_workers_up" not in figures
+        for client in tenant, stack.client("unknown"):
+            problem(client.get("/metrics"), 503, "database_unavailable")
     finally:
         stack.sql(f'alter role "{login}" login')
     eventually(

@@ -43,6 +43,13 @@ def test_metrics_pass_promtool_and_need_the_operator(stack, tenant):
     assert set(re.findall(r"^# TYPE (\w+)", text, re.M)) == set(re.findall(r"`(paddock_\w+)`", MANUAL))
 
 
+def test_metrics_have_every_counter_from_the_start(stack):
+    with stack.second_server() as server:
+        text = Client(server.url, stack.operator_key).get("/metrics").text
+    assert 'paddock_requests_total{operation="command_create",status="5xx"} 0\n' in text
+    assert 'paddock_request_duration_seconds_count{operation="command_create"} 0\n' in text
+
+
 def test_logs_are_json_lines_with_the_request_id(stack, tenant):
     with stack.second_server("--log-requests") as server:
         answer = Client(server.url, tenant.key).get("/v1/whoami")

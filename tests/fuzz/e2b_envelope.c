@@ -12,10 +12,16 @@ static json_t *parse(const uint8_t *data, size_t size, size_t piece)
     json_t *messages = json_array();
     struct error err;
     for (size_t at = 0;;) {
-        json_t *message = NULL;
-        if (envelope_take(in, &message, &err) || (!message && at >= size))
+        size_t length;
+        int whole = envelope_peek(in, &length, &err);
+        if (whole < 0 || (!whole && at >= size))
             break;
-        if (message) {
+        if (whole) {
+            struct evbuffer *text = evbuffer_new();
+            envelope_take(in, length, text);
+            assert(evbuffer_get_length(text) == length);
+            json_t *message = json_loadb((char *)evbuffer_pullup(text, -1), length, 0, NULL);
+            evbuffer_free(text);
             json_array_append_new(messages, message);
         } else {
             evbuffer_add(in, data + at, piece < size - at ? piece : size - at);

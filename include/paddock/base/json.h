@@ -29,5 +29,7 @@ json_t *json_base64(const void *bytes, size_t size);
 /* The bytes of a base64 string, to be freed, with a NUL after them; NULL if it is not base64. */
 void *json_unbase64(const json_t *string, size_t *size);
 
+/* A quick measure of a value's size: the bytes of its strings and keys, and 32 for each value in it. */
+size_t json_weight(const json_t *value);
 /* Compact text, to be freed. */
 char *json_print(const json_t *value) __attribute__((returns_nonnull));

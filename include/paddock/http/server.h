@@ -17,9 +17,7 @@ struct http_settings {
     const char *listen;                    /* ADDRESS:PORT; port 0 takes a free one */
     const char *tls_certificate, *tls_key; /* PEM files, or NULL */
     bool allow_plaintext;                  /* off loopback too */
-    bool (*is_trusted)(
-        const struct http_request *request); /* its body is outside the budget; NULL means all */
-    long request_seconds;                    /* for the headers to come, and again for a buffered body */
+    long request_seconds;                  /* for the headers to come, and again for a buffered body */
     void (*on_request)(struct http_request *request);
 };
 
@@ -45,6 +43,8 @@ void http_own(struct http_request *request, void (*on_close)(void *arg), void *a
 /* Notice the client leaving while it is kept waiting. */
 void http_watch(struct http_request *request);
 
+/* As the headers declare it; HTTP_UNKNOWN_SIZE if it comes in chunks. */
+uint64_t http_body_size(const struct http_request *request);
 /* Buffers the body. Past `limit` bytes, `on_body` gets NULL. */
 void http_read_body(struct http_request *request, size_t limit,
                     void (*on_body)(void *arg, struct evbuffer *body));
@@ -52,11 +52,15 @@ void http_read_body(struct http_request *request, size_t limit,
 void http_read_stream(struct http_request *request,
                       bool (*on_data)(void *arg, const void *data, size_t size));
 void http_read_more(struct http_request *request);
+/* Gives the rest of a streamed body `request_seconds` to come, as a buffered one has, or stops that clock. */
+void http_set_deadline(struct http_request *request, bool running);
 
 /* Adds a header to the coming answer. */
 void http_add_header(struct http_request *request, const char *name, const char *value);
 void http_respond(struct http_request *request, int status, const char *type, const void *body, size_t size);
 void http_respond_json(struct http_request *request, int status, const json_t *body);
+/* The same for JSON that has been printed. Takes the text. */
+void http_respond_printed(struct http_request *request, int status, char *json);
 /* An RFC 9457 problem document; `extra`, if not NULL, holds more members. */
 void http_respond_problem(struct http_request *request, const struct error *err, json_t *extra);
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/adapters/e2b/e2b.h"
+#include "server/call/body.h"
 
 /* Marks the scopes that were made as E2B sandboxes. */
 #define E2B_THREAD_PREFIX "e2b-"
@@ -37,9 +38,13 @@ void e2b_reply(struct call *call, json_t *body);
 /* A step that answers {}. */
 e2b_step e2b_reply_empty;
 
-/* Reads a streaming call's one message into call->body. Returns false if it has refused the call. `keepalive`
- * (taken) is the message that fills silences. */
-bool e2b_stream_open(struct call *call, json_t *keepalive);
+/* Reads a streaming call's one message into call->body. A refusal is answered here. `keepalive` (taken) is
+ * the message that fills silences. */
+void e2b_stream_open(struct call *call, json_t *keepalive, call_step *next);
+/* Takes a whole frame of this size from `in`, and parses it. `next` begins with e2b_stream_refuses, which
+ * returns whether the frame is no message, and has then answered. */
+void e2b_stream_parse(struct call *call, struct evbuffer *in, size_t size, body_step *next);
+bool e2b_stream_refuses(struct call *call, const json_t *message, const struct error *err);
 /* The client's deadline in seconds, or 0. */
 double e2b_stream_timeout(const struct call *call);
 /* Ends the stream at that deadline. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define LIST_MAX 1000
+#define LONG_LIST_ROOM (32 * MIB)
 
 void e2b_find_process(struct call *call, const char *state, e2b_step *next)
 {
@@ -46,13 +47,16 @@ static json_t *split_words(const char *text)
     return words;
 }
 
+static void list_processes(struct call *call);
+
+/* The call's `params` keep the processes so far, and the cursor. */
 static void on_listed(struct call *call, const struct error *err, json_t *page)
 {
     size_t i;
     json_t *command;
     if (e2b_failed(call, err))
         return;
-    json_t *processes = json_array();
+    json_t *processes = json_get(call->params, "processes");
     json_array_foreach (json_get(page, "items"), i, command) {
         if (!json_get(command, "pid"))
             continue;
@@ -63,13 +67,29 @@ static void on_listed(struct call *call, const struct error *err, json_t *page)
                               json_pack("{s:O,s:{s:o*,s:o}}", "pid", json_get(command, "pid"), "config",
                                         "cmd", program, "args", words));
     }
-    e2b_reply(call, json_pack("{s:o}", "processes", processes));
+    json_object_set(call->params, "after", json_get(page, "next"));
+    if (!json_get(page, "next") || json_array_size(processes) >= LIST_MAX)
+        e2b_reply(call, json_pack("{s:O}", "processes", processes));
+    else if (json_weight(processes) > LONG_LIST_ROOM)
+        call_refuse(call, "too_large", "The processes' command lines are too long to list here.");
+    else if (call->claim.held)
+        list_processes(call);
+    else
+        call_reserve(call, LONG_LIST_ROOM, list_processes);
+}
+
+static void list_processes(struct call *call)
+{
+    e2b_sub(call, "scope_command_list",
+            json_pack("{s:s,s:i,s:O*}", "state", "running", "limit", LIST_MAX, "after",
+                      json_get(call->params, "after")),
+            NULL, on_listed);
 }
 
 void e2b_processes(struct call *call)
 {
-    e2b_sub(call, "scope_command_list", json_pack("{s:s,s:i}", "state", "running", "limit", LIST_MAX), NULL,
-            on_listed);
+    json_object_set_new(call->params, "processes", json_array());
+    list_processes(call);
 }
 
 static void on_found(struct call *call, const struct error *err, json_t *page)

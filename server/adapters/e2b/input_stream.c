@@ -3,35 +3,40 @@
 #include "server/adapters/e2b/envelope.h"
 #include "server/call/call_sub.h"
 
-/* A frame is kept in memory until it is whole. Small frames are always taken; large ones share a budget. */
-#define SMALL_FRAME (256 * KIB)
-#define ALL_HELD_MAX (64 * MIB)
-
 struct input_stream {
     struct evbuffer *in;
-    size_t held;        /* its part of `all_held` */
     json_t *command_id; /* once the process has been found */
-    bool whole, waiting;
+    bool admitted;      /* the next frame is large, and has been given room */
+    bool whole, waiting, pumping;
 };
-
-static size_t all_held;
 
 static void pump(struct call *call);
 
 static void clear(struct call *call)
 {
     struct input_stream *stream = CALL_CONTEXT(call, struct input_stream);
-    all_held -= stream->held;
     evbuffer_free(stream->in);
     json_decref(stream->command_id);
 }
 
-static void on_written(struct call *call, const struct error *err, json_t *body)
+static void go_on(struct call *call)
 {
-    if (e2b_failed(call, err))
-        return;
     CALL_CONTEXT(call, struct input_stream)->waiting = false;
     pump(call);
+}
+
+static void end_frame(struct call *call)
+{
+    CALL_CONTEXT(call, struct input_stream)->admitted = false;
+    call_charge(call, 0);
+    call->paid = false; /* a stream has no end, so each of its frames counts as a request */
+    go_on(call);
+}
+
+static void on_written(struct call *call, const struct error *err, json_t *body)
+{
+    if (!e2b_failed(call, err))
+        end_frame(call);
 }
 
 static void on_found(struct call *call, const struct error *err, json_t *page)
@@ -40,20 +45,22 @@ static void on_found(struct call *call, const struct error *err, json_t *page)
     if (!command)
         return;
     CALL_CONTEXT(call, struct input_stream)->command_id = json_incref(json_get(command, "id"));
-    on_written(call, NULL, NULL);
+    end_frame(call);
 }
 
-static void take_message(struct call *call, json_t *message)
+static void on_message(struct call *call, json_t *message, const struct error *err)
 {
     struct input_stream *stream = CALL_CONTEXT(call, struct input_stream);
-    if (json_get(message, "keepalive"))
+    if (e2b_stream_refuses(call, message, err))
         return;
-    stream->waiting = true;
-    if (!stream->command_id) {
-        json_object_update(call->body, json_get(message, "start"));
+    if (json_get(message, "keepalive")) {
+        end_frame(call);
+    } else if (!stream->command_id) {
+        json_object_update_new(call->body,
+                               json_pack("{s:{s:O*}}", "process", "pid",
+                                         json_get(json_get(json_get(message, "start"), "process"), "pid")));
         e2b_find_process(call, "running", on_found);
     } else if (e2b_take_input(call, json_get(message, "data"))) {
-        call->paid = false; /* a stream has no end, so each of its frames counts as a request */
         call_sub(call, "command_stdin", e2b_params(call, json_pack("{s:O}", "id", stream->command_id)), NULL,
                  call->data, &(struct call_sink){.on_reply = on_written});
     }
@@ -69,23 +76,33 @@ static void finish(struct call *call)
         e2b_stream_end(call, NULL);
 }
 
+/* A step that ends at once calls this again, and then the loop that is already running goes on. */
 static void pump(struct call *call)
 {
     struct input_stream *stream = CALL_CONTEXT(call, struct input_stream);
+    if (stream->pumping)
+        return;
+    stream->pumping = true;
     while (!stream->waiting && !call_is_over(call)) {
-        json_auto_t *message = NULL;
         struct error err;
-        if (envelope_take(stream->in, &message, &err)) {
+        size_t size;
+        int whole = envelope_peek(stream->in, &size, &err);
+        if (whole < 0) {
             call_fail(call, &err);
-        } else if (message) {
-            take_message(call, message);
+        } else if (body_is_large(size) && !stream->admitted) {
+            stream->waiting = stream->admitted = true;
+            body_admit(call, size, go_on);
+        } else if (whole) {
+            stream->waiting = true;
+            e2b_stream_parse(call, stream->in, size, on_message);
         } else if (stream->whole) {
             finish(call);
         } else {
             http_read_more(call->http);
-            return;
+            break;
         }
     }
+    stream->pumping = false;
 }
 
 static bool on_data(void *arg, const void *data, size_t size)
@@ -95,15 +112,6 @@ static bool on_data(void *arg, const void *data, size_t size)
     stream->whole = !size;
     evbuffer_add(stream->in, data, size);
     pump(call);
-    all_held -= stream->held;
-    stream->held = evbuffer_get_length(stream->in);
-    if (stream->held > SMALL_FRAME && all_held + stream->held > ALL_HELD_MAX) {
-        call_refuse(call, "rate_limited",
-                    "Too many large frames are under way. Send the input in smaller parts.");
-        evbuffer_drain(stream->in, stream->held);
-        stream->held = 0;
-    }
-    all_held += stream->held;
     return !stream->waiting;
 }
 

@@ -103,16 +103,16 @@ static void on_created(struct call *call, const struct error *err, json_t *comma
 {
     if (e2b_failed(call, err))
         return;
+    json_object_clear(call->body); /* it may be large, and the process may run for hours */
+    call_charge(call, 0);
     json_object_set_new(call->params, "command",
                         json_pack("{s:O,s:O,s:s}", "id", json_get(command, "id"), "pty",
                                   json_get(command, "pty"), "last_event_id", "0"));
     e2b_sub(call, "command_pid", json_pack("{s:O}", "id", json_get(command, "id")), NULL, on_pid);
 }
 
-void e2b_start(struct call *call)
+static void start(struct call *call)
 {
-    if (!e2b_stream_open(call, event("keepalive", json_object())))
-        return;
     const json_t *process = json_get(call->body, "process");
     json_t *size = json_get(json_get(call->body, "pty"), "size");
     json_t *argv = json_pack("[s]", json_str(process, "cmd"));
@@ -129,6 +129,11 @@ void e2b_start(struct call *call)
             on_created);
 }
 
+void e2b_start(struct call *call)
+{
+    e2b_stream_open(call, event("keepalive", json_object()), start);
+}
+
 static void on_found(struct call *call, const struct error *err, json_t *page)
 {
     json_t *command = e2b_found_process(call, err, page);
@@ -139,10 +144,13 @@ static void on_found(struct call *call, const struct error *err, json_t *page)
     e2b_sub(call, "command_pid", json_pack("{s:O}", "id", json_get(command, "id")), NULL, on_pid);
 }
 
-void e2b_attach(struct call *call)
+static void attach(struct call *call)
 {
-    if (!e2b_stream_open(call, event("keepalive", json_object())))
-        return;
     e2b_stream_limit(call);
     e2b_find_process(call, NULL, on_found);
+}
+
+void e2b_attach(struct call *call)
+{
+    e2b_stream_open(call, event("keepalive", json_object()), attach);
 }

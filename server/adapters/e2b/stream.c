@@ -4,11 +4,14 @@
 
 #include "paddock/base/loop.h"
 
+#include <string.h>
+
 #define KEEPALIVE_SECONDS 10
 
 struct stream {
     json_t *keepalive;
     struct timer *silence, *deadline;
+    call_step *on_open;
 };
 
 static void clear(struct call *call)
@@ -58,23 +61,46 @@ static void on_deadline(void *call)
     call_refuse(call, "deadline_exceeded", "The call's timeout has passed.");
 }
 
-bool e2b_stream_open(struct call *call, json_t *keepalive)
+void e2b_stream_parse(struct call *call, struct evbuffer *in, size_t size, body_step *next)
+{
+    struct evbuffer *text = must(evbuffer_new());
+    envelope_take(in, size, text);
+    body_parse(call, text, JSON_REJECT_DUPLICATES, next);
+    evbuffer_free(text);
+}
+
+bool e2b_stream_refuses(struct call *call, const json_t *message, const struct error *err)
+{
+    if (err && !strcmp(err->code, "too_large"))
+        call_fail(call, err);
+    else if (!json_is_object(message))
+        call_refuse(call, "invalid_request",
+                    "The frame must hold a JSON object, with no NUL in its strings.");
+    return !json_is_object(message);
+}
+
+static void on_message(struct call *call, json_t *message, const struct error *err)
+{
+    if (e2b_stream_refuses(call, message, err))
+        return;
+    json_object_update(call->body, message);
+    call_header(call, "X-Accel-Buffering", "no");
+    CALL_CONTEXT(call, struct stream)->on_open(call);
+}
+
+void e2b_stream_open(struct call *call, json_t *keepalive, call_step *next)
 {
     struct stream *stream = CALL_CONTEXT_NEW(call, struct stream, clear);
     struct error err;
-    *stream = (struct stream){keepalive, timer_new(on_silence, call), timer_new(on_deadline, call)};
-    json_auto_t *message = NULL;
-    if (envelope_take(call->data, &message, &err)) {
+    size_t size;
+    *stream = (struct stream){keepalive, timer_new(on_silence, call), timer_new(on_deadline, call), next};
+    int whole = envelope_peek(call->data, &size, &err);
+    if (whole < 0)
         call_fail(call, &err);
-        return false;
-    }
-    if (!message || evbuffer_get_length(call->data)) {
+    else if (!whole || evbuffer_get_length(call->data) > ENVELOPE_HEAD_SIZE + size)
         call_refuse(call, "invalid_request", "The body must be exactly one Connect frame.");
-        return false;
-    }
-    json_object_update(call->body, message);
-    call_header(call, "X-Accel-Buffering", "no");
-    return true;
+    else
+        e2b_stream_parse(call, call->data, size, on_message);
 }
 
 double e2b_stream_timeout(const struct call *call)

@@ -58,10 +58,13 @@ static void start_stream(struct call *call, const struct error *err, json_t *fol
                     &(struct call_sink){.on_reply = stream_ended, .on_event = stream_event});
 }
 
-void e2b_watch(struct call *call)
+static void on_open(struct call *call)
 {
-    if (!e2b_stream_open(call, json_pack("{s:{}}", "keepalive")))
-        return;
     e2b_stream_limit(call);
     watch_find_root(call, start_stream);
+}
+
+void e2b_watch(struct call *call)
+{
+    e2b_stream_open(call, json_pack("{s:{}}", "keepalive"), on_open);
 }

@@ -1,6 +1,7 @@
 #include "server/adapters/mcp/mcp.h"
 
 #include "server/adapters/mcp/tools.h"
+#include "server/call/body.h"
 #include "server/call/call_sub.h"
 
 #include <string.h>
@@ -79,16 +80,12 @@ static void dispatch(struct call *call, const json_t *message, const json_t *cal
                      "The methods are initialize, ping, tools/list and tools/call.");
 }
 
-static void on_caller(struct call *call, const struct error *err, json_t *caller)
+static void on_message(struct call *call, json_t *message, const struct error *err)
 {
-    if (err) {
+    if (err && !strcmp(err->code, "too_large")) {
         call_fail(call, err);
         return;
     }
-    size_t size = evbuffer_get_length(call->data);
-    json_auto_t *message = size ? json_loadb((char *)evbuffer_pullup(call->data, -1), size,
-                                             JSON_ALLOW_NUL | JSON_DECODE_ANY, NULL)
-                                : NULL;
     json_object_update(call->body, message); /* for the answer, which repeats its id */
     const json_t *id = json_object_get(message, "id");
     bool is_response = json_object_get(message, "result") || json_object_get(message, "error");
@@ -100,7 +97,17 @@ static void on_caller(struct call *call, const struct error *err, json_t *caller
     else if (!id || is_response)
         call_reply(call, 202, NULL);
     else
-        dispatch(call, message, caller);
+        dispatch(call, message, json_get(call->params, "caller"));
+}
+
+static void on_caller(struct call *call, const struct error *err, json_t *caller)
+{
+    if (err) {
+        call_fail(call, err);
+        return;
+    }
+    json_object_set(call->params, "caller", caller);
+    body_parse(call, call->data, JSON_ALLOW_NUL | JSON_DECODE_ANY, on_message);
 }
 
 static bool is_foreign(const struct http_request *http)

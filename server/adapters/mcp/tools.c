@@ -1,6 +1,7 @@
 #include "server/adapters/mcp/tools.h"
 
 #include "paddock/base/embedded.h"
+#include "server/base/large_json.h"
 #include "server/call/call_sub.h"
 
 #include <string.h>
@@ -20,6 +21,7 @@ struct tool_run {
     json_t *arguments;
     json_t *params;  /* the scope and the owner, for every sub-call */
     json_t *started; /* the record of the command that run_command has started */
+    json_t *outcome; /* while it is being printed */
     double wait_seconds;
     bool bound_owner;
     void (*done)(struct call *call, json_t *result); /* takes the result */
@@ -33,13 +35,33 @@ static void clear(struct call *call)
     json_decref(run->started);
 }
 
+static void give_result(struct call *call, json_t *text, json_t *structured)
+{
+    CALL_CONTEXT(call, struct tool_run)
+        ->done(call, json_pack("{s:[{s:s,s:o}],s:O*,s:b}", "content", "type", "text", "text", text,
+                               "structuredContent", structured, "isError", !structured));
+}
+
+static void on_printed(void *call, char *printed)
+{
+    AUTO_FREE char *text = printed;
+    json_auto_t *outcome = TAKE(CALL_CONTEXT(call, struct tool_run)->outcome);
+    give_result(call, json_string_nocheck(text), outcome);
+    call_release(call);
+}
+
 static void finish(struct call *call, const struct error *err, json_t *body)
 {
-    struct tool_run *run = CALL_CONTEXT(call, struct tool_run);
-    AUTO_FREE char *text = err ? xprintf("%s: %s", err->code, err->detail) : json_print(body);
-    run->done(call, json_pack("{s:[{s:s,s:o}],s:O*,s:b}", "content", "type", "text", "text",
-                              json_from_bytes(text, strlen(text)), "structuredContent", err ? NULL : body,
-                              "isError", err != NULL));
+    if (err) {
+        AUTO_FREE char *text = xprintf("%s: %s", err->code, err->detail);
+        give_result(call, json_from_bytes(text, strlen(text)), NULL);
+        return;
+    }
+    CALL_CONTEXT(call, struct tool_run)->outcome = json_incref(body);
+    if (json_weight(body) > LARGE_JSON_PRINT)
+        call_charge(call, 4 * json_weight(body)); /* the answer has it twice, and is then printed */
+    call_hold(call);
+    large_json_print(call->tenant_id, body, on_printed, call);
 }
 
 static void refuse(struct call *call, const char *detail)

@@ -13,7 +13,8 @@
 #include <string.h>
 
 #define STDIN_MAX (8 * MIB)
-#define ARGUMENT_MAX 131071 /* Linux's */
+#define ARGUMENTS_MAX (4 * MIB) /* twice what Linux starts a program with, by default */
+#define ARGUMENT_MAX 131071     /* Linux's */
 
 static const char *server_url;
 
@@ -68,6 +69,7 @@ static void mark_failed(struct call *call, const struct error *err)
 
 static void on_dispatched(struct call *call, const struct http_reply *reply)
 {
+    call_charge(call, 0); /* its input has left the server */
     /* If it may have arrived, it is never sent again: the worker will report it, or call it lost. */
     if (reply->body || (reply->sent && !strcmp(reply->error.code, "worker_unavailable")))
         answer(call, false);
@@ -131,6 +133,7 @@ static void on_replayed(struct call *call, const struct result *result)
     }
     follower_turn_to(call, record.id);
     keep_record(call, result);
+    call_charge(call, 0);
     answer(call, true);
 }
 
@@ -161,6 +164,16 @@ static int take_input(struct call *call, struct error *err)
     return 0;
 }
 
+/* The worker parses these on its loop, so what counts is the size of their text. */
+static bool is_too_long_to_start(const json_t *request)
+{
+    json_auto_t *strings = json_pack("[O*,O*]", json_get(request, "argv"), json_get(request, "env"));
+    if (json_weight(strings) > ARGUMENTS_MAX)
+        return true;
+    AUTO_FREE char *text = json_print(strings);
+    return strlen(text) > ARGUMENTS_MAX;
+}
+
 static int check_request(const json_t *request, struct error *err)
 {
     const json_t *command = json_get(request, "command"), *argv = json_get(request, "argv");
@@ -172,6 +185,10 @@ static int check_request(const json_t *request, struct error *err)
         return fail(
             err, "too_large",
             "\"command\" is longer than 131,071 bytes. Send a long script as \"stdin\" or as a file.");
+    if (is_too_long_to_start(request))
+        return fail(
+            err, "too_large",
+            "\"argv\" and \"env\" are larger than 4 MiB as JSON. Send large data as \"stdin\" or as a file.");
     return 0;
 }
 

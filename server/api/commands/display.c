@@ -43,7 +43,7 @@ static void add_quoted(struct evbuffer *out, const char *word)
 json_t *display_command(const json_t *command, const json_t *argv)
 {
     struct evbuffer *joined = must(evbuffer_new()), *out = must(evbuffer_new());
-    for (size_t i = 0; i < json_array_size(argv); i++)
+    for (size_t i = 0; i < json_array_size(argv) && evbuffer_get_length(joined) < DISPLAY_MAX; i++)
         add_quoted(joined, json_string_value(json_array_get(argv, i)));
     evbuffer_add(joined, "", 1);
     add_masked(out, argv ? (char *)evbuffer_pullup(joined, -1) : json_string_value(command));

@@ -2,6 +2,7 @@
 
 #include "server/api/commands/follower.h"
 #include "server/api/commands/record.h"
+#include "server/base/large_json.h"
 #include "server/call/call_query.h"
 
 #include <string.h>
@@ -38,6 +39,15 @@ static void write_page(struct follower *follower, struct evbuffer *out, const st
     evbuffer_drain(follower->carry, size);
 }
 
+static void on_parsed(void *arg, const struct large_json_parsed *record)
+{
+    if (record->value)
+        call_reply(arg, 200, record->value);
+    else
+        call_refuse(arg, "internal", "a command's record did not survive being printed");
+    call_release(arg);
+}
+
 static void finish(struct call *call, struct evbuffer *out)
 {
     evbuffer_add_printf(out, "\"}");
@@ -45,9 +55,8 @@ static void finish(struct call *call, struct evbuffer *out)
         call_end(call);
         return;
     }
-    json_auto_t *record =
-        json_loadb((char *)evbuffer_pullup(out, -1), evbuffer_get_length(out), JSON_ALLOW_NUL, NULL);
-    call_reply(call, 200, record);
+    call_hold(call);
+    large_json_parse(call->tenant_id, out, JSON_ALLOW_NUL, SIZE_MAX, on_parsed, call);
 }
 
 static void query_page(struct call *call);
@@ -104,7 +113,10 @@ static void begin_pages(struct call *call, const json_t *record, json_int_t unti
     follower->until = until;
     AUTO_FREE char *text = json_print(record);
     evbuffer_add_printf(out, "%.*s,\"%s\":\"", (int)strlen(text) - 1, text, follower->stream = streams[0]);
-    query_page(call);
+    if (call->parent)
+        call_reserve(call, SUB_CALL_MAX, query_page);
+    else
+        query_page(call);
 }
 
 /* Without `output`, both streams are null. */

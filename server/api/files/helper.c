@@ -9,6 +9,9 @@
 #include <string.h>
 
 #define FRAME_SIZE_MAX (64 * KIB)
+/* An answer that has grown to the first size waits until its tenant's budget has room for the second. */
+#define LARGE_ANSWER (256 * KIB)
+#define LARGE_ANSWER_ROOM (16 * MIB)
 /* Longer than a sandbox takes to start, and than any of the helper's own time limits. */
 static const struct timeval patience = {.tv_sec = 300};
 
@@ -127,6 +130,25 @@ static void take_frame(struct call *call, const json_t *head)
     }
 }
 
+static void read_on(struct call *call)
+{
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
+    if (helper->stream && !(bufferevent_get_enabled(helper->stream) & EV_READ))
+        bufferevent_enable(helper->stream, EV_READ);
+}
+
+static void reserve_if_large(struct call *call)
+{
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
+    size_t kept = helper->sink == helper->bytes ? evbuffer_get_length(helper->bytes) : 0;
+    kept += json_array_size(helper->items) ? helper->items_size : 0;
+    if (!helper->stream || helper->reserved || kept < LARGE_ANSWER)
+        return;
+    helper->reserved = true;
+    bufferevent_disable(helper->stream, EV_READ);
+    call_reserve(call, LARGE_ANSWER_ROOM, read_on);
+}
+
 static void on_readable(struct bufferevent *stream, void *arg)
 {
     struct call *call = arg;
@@ -150,13 +172,7 @@ static void on_readable(struct bufferevent *stream, void *arg)
     }
     if (helper->stream && call_backlog(call) >= HELPER_HIGH_WATER)
         bufferevent_disable(stream, EV_READ);
-}
-
-static void on_drain(struct call *call)
-{
-    struct helper *helper = CALL_CONTEXT(call, struct helper);
-    if (helper->stream && !(bufferevent_get_enabled(helper->stream) & EV_READ))
-        bufferevent_enable(helper->stream, EV_READ);
+    reserve_if_large(call);
 }
 
 static void on_written(struct bufferevent *stream, void *arg)
@@ -252,7 +268,7 @@ json_t *helper_start(struct call *call, const struct helper_script *script)
     for (size_t i = 0; i < COUNT(query); i++)
         json_object_set(helper->request, query[i], json_get(call->params, query[i]));
     call->on_gone = on_gone;
-    call->on_drain = on_drain;
+    call->on_drain = read_on;
     if (script->only_reads && call->http)
         http_watch(call->http);
     if (names_its_paths(helper->request))

@@ -30,6 +30,7 @@ struct helper {
     json_t *request;
     struct bufferevent *stream;
     bool begun;
+    bool reserved;         /* room for a large answer has been asked for */
     uint64_t received;     /* raw bytes announced so far */
     uint64_t due;          /* of those, the ones still to come */
     struct evbuffer *sink; /* where they go */

@@ -7,10 +7,14 @@
 
 #include <string.h>
 
+#define PAGE_BYTES (2 * MIB) /* as paddock.page_bytes() */
+
 struct listing {
     json_t *packs, *places; /* the packs' keys, and [pack, start, size] for each page */
     json_int_t skip;        /* the listed entries of the first page that come before the cursor */
+    json_int_t cursor;      /* the entries that earlier pages gave */
     json_t *answer;
+    size_t bytes;
     struct digest *pages;
     size_t page_count, limit;
 };
@@ -51,9 +55,23 @@ static int read_page(const struct listing *listing, size_t index, struct manifes
     return manifest_decode(manifest, page, size, false, err);
 }
 
+/* Returns false if the answer has no room for the entry, which then begins the next page. */
+static bool add_item(struct listing *listing, const struct manifest_entry *entry)
+{
+    json_t *items = json_get(listing->answer, "items");
+    json_auto_t *item = show(entry);
+    AUTO_FREE char *text = json_print(item);
+    listing->bytes += strlen(text);
+    if (listing->bytes <= PAGE_BYTES || !json_array_size(items))
+        return !json_array_append(items, item);
+    json_object_set_new(listing->answer, "next",
+                        json_sprintf("%lld", listing->cursor + (json_int_t)json_array_size(items)));
+    return false;
+}
+
 static int list(void *arg, struct error *err)
 {
-    const struct listing *listing = arg;
+    struct listing *listing = arg;
     json_t *items = json_get(listing->answer, "items");
     json_int_t skip = listing->skip;
     for (size_t page = 0; page < listing->page_count; page++) {
@@ -61,8 +79,9 @@ static int list(void *arg, struct error *err)
         if (read_page(listing, page, &manifest, err))
             return -1;
         for (size_t i = 0; i < manifest.count && json_array_size(items) < listing->limit; i++)
-            if (manifest_is_listed(&manifest.entries[i]) && skip-- <= 0)
-                json_array_append_new(items, show(&manifest.entries[i]));
+            if (manifest_is_listed(&manifest.entries[i]) && skip-- <= 0 &&
+                !add_item(listing, &manifest.entries[i]))
+                return 0;
     }
     return 0;
 }
@@ -99,6 +118,7 @@ static void on_located(struct call *call, const struct result *result)
         .packs = json_deep_copy(packs),
         .places = json_deep_copy(places),
         .skip = skip,
+        .cursor = strtoll(json_str(call->params, "after"), NULL, 10),
         .answer = json_pack("{s:[],s:s?}", "items", "next", json_text(result->body, "next")),
         .pages = result->size ? memcpy(xcalloc(result->size), result->data, result->size) : NULL,
         .page_count = result->size / sizeof *listing->pages,
