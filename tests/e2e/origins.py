@@ -139,29 +139,62 @@ class Echo(Background, socketserver.TCPServer):
         self.present.discard(name)
 
 
-class Dns(Background, socketserver.UDPServer):
-    """`zone` maps a name to its addresses, to a function that gives them for a query type, or to None for silence."""
+class _DnsOverTcp(Background, socketserver.TCPServer):
+    allow_reuse_address = True
 
-    def __init__(self, address=("127.0.0.1", 0)):
-        self.zone, self.asked = {}, []
+    def finish_request(self, request, client_address):
+        with request.makefile("rb") as stream:
+            while size := int.from_bytes(stream.read(2), "big"):
+                if answer := self.dns.answer(stream.read(size), "tcp"):
+                    request.sendall(len(answer).to_bytes(2, "big") + answer)
+
+
+class Dns(Background, socketserver.UDPServer):
+    """`zone` maps a name to its addresses, to a function that gives them for a query type, or to None for silence.
+    An answer that is too large for the query's UDP size is cut. With `tcp`, it serves TCP as well."""
+
+    def __init__(self, address=("127.0.0.1", 0), tcp=False):
+        self.zone, self.ttls, self.asked, self.over_tcp, self.knows_edns = {}, {}, [], [], True
         super().__init__(address, None)
+        self.tcp = _DnsOverTcp(self.server_address, None) if tcp else contextlib.nullcontext()
+        self.tcp.dns = self
+
+    def __enter__(self):
+        self.tcp.__enter__()
+        return super().__enter__()
+
+    def __exit__(self, *details):
+        self.tcp.__exit__(*details)
+        super().__exit__(*details)
 
     def finish_request(self, request, client_address):
         query, channel = request
+        if answer := self.answer(query, "udp"):
+            channel.sendto(answer, client_address)
+
+    def answer(self, query, transport):
         labels, at = [], 12
         while size := query[at]:
             labels.append(query[at + 1 : at + 1 + size].decode())
             at += size + 1
         name, kind = ".".join(labels), int.from_bytes(query[at + 1 : at + 3], "big")
-        self.asked.append((name, kind))
+        edns_size = int.from_bytes(query[at + 8 : at + 10], "big")
+
+        def message(flags, records=()):
+            header = struct.pack(">HHHHH", 0x8180 | flags, 1, len(records), 0, 0)
+            return query[:2] + header + query[12 : at + 5] + b"".join(records)
+
+        if edns_size and not self.knows_edns:
+            return message(1)  # FORMERR
+        (self.asked if transport == "udp" else self.over_tcp).append((name, kind))
         entry = self.zone.get(name, [])
         if entry is None:
-            return
+            return None
         packed = [ipaddress.ip_address(text).packed for text in (entry(kind) if callable(entry) else entry)]
-        answers = [
-            struct.pack(">HHHIH", 0xC00C, kind, 1, 0, len(a)) + a
+        records = [
+            struct.pack(">HHHIH", 0xC00C, kind, 1, self.ttls.get(name, 0), len(a)) + a
             for a in packed
             if len(a) == {1: 4, 28: 16}.get(kind)
         ]
-        header = struct.pack(">HHHHH", 0x8180 if name in self.zone else 0x8183, 1, len(answers), 0, 0)
-        channel.sendto(query[:2] + header + query[12 : at + 5] + b"".join(answers), client_address)
+        whole = message(0 if name in self.zone else 3, records)
+        return whole if transport == "tcp" or len(whole) <= (edns_size or 512) else message(0x200)

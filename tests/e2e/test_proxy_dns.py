@@ -47,7 +47,7 @@ def namespace():
 
 @pytest.fixture(scope="module")
 def dns(namespace):
-    with Dns((NAME_SERVER, 53)) as server:
+    with Dns((NAME_SERVER, 53), tcp=True) as server:
         yield server
 
 
@@ -116,6 +116,25 @@ def test_a_name_that_rebinds_is_resolved_once_for_each_connection(scope, dns):
     assert get(scope, "rebind.test").refusal == "private_address"
 
 
+def test_large_answers_come_by_edns_or_tcp_and_are_checked_to_their_end(scope, dns):
+    for count, transport in (60, "udp"), (2000, "tcp"):
+        name = f"{transport}.test"
+        dns.zone[name] = [PUBLIC] * count
+        assert get(scope, name).status == 200
+        assert ((name, A) in dns.over_tcp) == (transport == "tcp")
+        dns.zone[name] = [PUBLIC] * count + [INTERNAL[0]]
+        assert get(scope, name).refusal == "private_address"
+
+
+def test_a_cached_answer_is_checked_again(scope, dns):
+    dns.zone |= {"kept.test": [PUBLIC], "kept-bad.test": [PUBLIC, "fd07::7"]}
+    dns.ttls |= {"kept.test": 60, "kept-bad.test": 60}
+    for _ in range(2):
+        assert get(scope, "kept.test").status == 200
+        assert get(scope, "kept-bad.test").refusal == "private_address"
+    assert (dns.asked.count(("kept.test", A)), dns.asked.count(("kept-bad.test", A))) == (1, 1)
+
+
 def test_search_domains_play_no_part(scope, dns):
     dns.zone["wiki.corp.test"] = [PUBLIC]
     missing = get(scope, "wiki")
@@ -154,3 +173,12 @@ def test_a_program_that_ignores_the_proxy_has_no_network_and_no_dns(scope, dns, 
     assert ("direct.test", A) not in dns.asked
     assert public.connections == before
     assert scope.sh("wget -qO- http://direct.test/") == "hello from direct.test\n"
+
+
+def test_a_name_server_that_does_not_know_edns_still_serves(stack, scope, dns):
+    dns.zone["old.test"], dns.knows_edns = [PUBLIC_SIX], False
+    try:
+        assert get(scope, "old.test").status == 200
+    finally:
+        dns.knows_edns = True
+        stack.kill("worker")  # it would go on without EDNS

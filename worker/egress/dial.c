@@ -1,13 +1,10 @@
-/* Asynchronous DNS and connect. Neither search domains nor /etc/hosts play a part: a name means the same
- * here as it did to the person who allowed it. */
 #include "worker/egress/dial.h"
 
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
-#include "paddock/base/options.h"
+#include "worker/egress/resolver.h"
 
 #include <errno.h>
-#include <event2/dns.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,10 +16,10 @@
 
 struct dial {
     LIST_ENTRY(dial) link;
-    void (*done)(void *arg, const struct dial_result *result); /* NULL once cancelled */
+    void (*done)(void *arg, const struct dial_result *result);
     void *arg;
     int port;
-    int lookups; /* still unanswered; they cannot be withdrawn safely, so the dial waits for them */
+    struct lookup *lookup;
     bool dns_failed;
     struct address addresses[2 * TRIED_PER_FAMILY];
     size_t count, tried;
@@ -31,7 +28,6 @@ struct dial {
     struct dial_result result;
 };
 
-static struct evdns_base *resolver;
 static LIST_HEAD(, dial) dials;
 
 static void abandon_attempt(struct dial *dial)
@@ -44,6 +40,7 @@ static void abandon_attempt(struct dial *dial)
 
 static void dial_free(struct dial *dial)
 {
+    resolver_cancel(dial->lookup);
     abandon_attempt(dial);
     timer_free(dial->start);
     LIST_REMOVE(dial, link);
@@ -102,53 +99,33 @@ static void try_next(void *arg)
     finish(dial, dial->count ? "connect_failed" : dial->dns_failed ? "dns_failed" : "name_not_found");
 }
 
-/* Every answer is checked, even those that will not be tried. IPv4 goes first: it is the likelier to work. */
-static void take_answers(struct dial *dial, int family, const uint8_t *answers, size_t count)
+/* Every address is checked, even those that will not be tried, and again each time that it comes from the
+ * cache. IPv4 goes first: it is the likelier to work. */
+static void on_answer(void *arg, const struct resolver_answer *answer)
 {
-    size_t width = family == AF_INET ? 4 : 16;
-    for (size_t i = 0; i < count && !dial->result.reason; i++) {
-        struct address address = {.family = family};
-        memcpy(address.bytes, answers + i * width, width);
-        dial->result.reason = route_check(&address);
-        if (dial->result.reason) {
-            address_print(&address, dial->result.address);
-        } else if (i < TRIED_PER_FAMILY && dial->count < COUNT(dial->addresses)) {
-            size_t at = family == AF_INET ? i : dial->count;
-            memmove(&dial->addresses[at + 1], &dial->addresses[at], (dial->count++ - at) * sizeof address);
-            dial->addresses[at] = address;
-        }
-    }
-}
-
-static void on_answer(int outcome, char type, int count, int ttl, void *answers, void *arg)
-{
+    static const int families[] = {AF_INET, AF_INET6};
     struct dial *dial = arg;
-    if (outcome == DNS_ERR_NONE && (type == DNS_IPv4_A || type == DNS_IPv6_AAAA))
-        take_answers(dial, type == DNS_IPv4_A ? AF_INET : AF_INET6, answers, (size_t)count);
-    else if (outcome != DNS_ERR_NOTEXIST && outcome != DNS_ERR_NODATA)
-        dial->dns_failed = true;
-    if (--dial->lookups > 0)
-        return;
-    if (dial->done)
-        try_next(dial);
-    else
-        dial_free(dial);
+    dial->lookup = NULL;
+    dial->dns_failed = answer->failed;
+    for (size_t i = 0; i < answer->count && !dial->result.reason; i++)
+        if ((dial->result.reason = route_check(&answer->addresses[i])))
+            address_print(&answer->addresses[i], dial->result.address);
+    for (size_t family = 0; family < COUNT(families); family++) {
+        size_t most = dial->count + TRIED_PER_FAMILY;
+        for (size_t i = 0; i < answer->count && dial->count < most; i++)
+            if (answer->addresses[i].family == families[family])
+                dial->addresses[dial->count++] = answer->addresses[i];
+    }
+    try_next(dial);
 }
 
 static void resolve(struct dial *dial, const char *host)
 {
     const char *dot = strrchr(host, '.');
-    if (strcmp(dot ? dot + 1 : host, "localhost") == 0) {
+    if (strcmp(dot ? dot + 1 : host, "localhost") == 0)
         dial->result.reason = "private_address";
-        return;
-    }
-    if (evdns_base_count_nameservers(resolver) > 0) {
-        dial->lookups +=
-            evdns_base_resolve_ipv4(resolver, host, DNS_QUERY_NO_SEARCH, on_answer, dial) != NULL;
-        dial->lookups +=
-            evdns_base_resolve_ipv6(resolver, host, DNS_QUERY_NO_SEARCH, on_answer, dial) != NULL;
-    }
-    dial->dns_failed = dial->lookups < 2;
+    else
+        dial->lookup = resolver_lookup(host, on_answer, dial);
 }
 
 struct dial *dial_start(const char *host, int port, const struct route_pin *pin,
@@ -162,58 +139,19 @@ struct dial *dial_start(const char *host, int port, const struct route_pin *pin,
         dial->addresses[dial->count++] = pin->address;
     else
         resolve(dial, host);
-    if (dial->lookups == 0)
+    if (!dial->lookup)
         timer_set(dial->start, 0);
     return dial;
 }
 
 void dial_cancel(struct dial *dial)
 {
-    if (dial && dial->lookups > 0)
-        dial->done = NULL;
-    else if (dial)
+    if (dial)
         dial_free(dial);
-}
-
-/* A failed lookup is its connection's recorded reason; the library's own lines would break the log's format.
- */
-static void drop_log_line(int is_warning, const char *line)
-{
-}
-
-int dial_open(const json_t *nameservers, const char *resolv_conf, struct error *err)
-{
-    evdns_set_log_fn(drop_log_line);
-    resolver = must(evdns_base_new(loop, 0));
-    evdns_base_set_option(resolver, "timeout", "3");
-    evdns_base_set_option(resolver, "attempts", "3");
-    /* Some resolvers do not echo a name's case. */
-    evdns_base_set_option(resolver, "randomize-case", "0");
-    /* Well above one sandbox's share, so that its slow lookups hold up no other's. */
-    evdns_base_set_option(resolver, "max-inflight", "16384");
-    size_t i;
-    json_t *server;
-    json_array_foreach (nameservers, i, server) {
-        AUTO_FREE char *text = xstrdup(json_string_value(server));
-        if (evdns_base_nameserver_ip_add(resolver, options_trim(text)) != 0)
-            return fail(err, "invalid_request",
-                        "--nameserver %s: give an IP address, with an optional :PORT, once",
-                        json_string_value(server));
-    }
-    if (json_array_size(nameservers) > 0)
-        return 0;
-    if (resolv_conf && access(resolv_conf, R_OK) < 0)
-        return fail_errno(err, "--resolv-conf %s", resolv_conf);
-    /* Without a file or a server in it, this falls back to 127.0.0.1, as the C library does. */
-    evdns_base_resolv_conf_parse(resolver, DNS_OPTION_NAMESERVERS,
-                                 resolv_conf ? resolv_conf : "/etc/resolv.conf");
-    return 0;
 }
 
 void dial_close(void)
 {
-    if (resolver)
-        evdns_base_free(TAKE(resolver), 0);
     for (struct dial *dial = LIST_FIRST(&dials), *next; dial; dial = next) {
         next = LIST_NEXT(dial, link);
         dial_free(dial);

@@ -10,8 +10,7 @@ struct dial_result {
     char address[ADDRESS_TEXT_SIZE]; /* the one reached, last tried or refused; may be empty */
 };
 
-/* Uses `nameservers` if there are any, else those of `resolv_conf`, which may be NULL for the system's. */
-MUST_CHECK int dial_open(const json_t *nameservers, const char *resolv_conf, struct error *err);
+/* Drops every dial that is under way. */
 void dial_close(void);
 
 /* A pin, if not NULL, replaces the lookup and the check. `done` is called once, on a later turn of the loop,

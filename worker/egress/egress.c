@@ -7,6 +7,7 @@
 #include "worker/egress/dial.h"
 #include "worker/egress/enforcer.h"
 #include "worker/egress/ledger.h"
+#include "worker/egress/resolver.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -59,12 +60,13 @@ int egress_open(struct error *err)
     timer_set(silence, SILENCE_SECONDS);
     if (route_open(settings.pins, settings.blocks, err) < 0)
         return -1;
-    return dial_open(settings.nameservers, settings.resolv_conf, err);
+    return resolver_open(settings.nameservers, settings.resolv_conf, err);
 }
 
 void egress_close(void)
 {
     dial_close();
+    resolver_close();
     route_close();
     ledger_close_all();
     timer_free(TAKE(silence));
