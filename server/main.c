@@ -64,8 +64,34 @@ static const struct option_spec options[] = {
      .text = &store.location},
     {"store-region", "PADDOCK_STORE_REGION", "NAME", "The bucket's region", .text = &store.region},
     {NULL, "PADDOCK_STORE_ACCESS_KEY", NULL, "The bucket's access key id",
-     .text = &store.access_key},
-    {NULL, "PADDOCK_STORE_SECRET_KEY", NULL, "Its secret key", .text = &store.secret_key},
+     .text = &store.credentials.access_key},
+    {NULL, "PADDOCK_STORE_SECRET_KEY", NULL, "Its secret key", .text = &store.credentials.secret_key},
+    {NULL, "PADDOCK_STORE_SESSION_TOKEN", NULL, "Its session token, if the key is temporary",
+     .text = &store.credentials.session_token},
+    {NULL, "AWS_ACCESS_KEY_ID", NULL, "The bucket's access key id, if PADDOCK_STORE_ACCESS_KEY is not set",
+     .text = &store.credentials.aws_access_key},
+    {NULL, "AWS_SECRET_ACCESS_KEY", NULL, "Its secret key", .text = &store.credentials.aws_secret_key},
+    {NULL, "AWS_SESSION_TOKEN", NULL, "Its session token", .text = &store.credentials.aws_session_token},
+    {NULL, "AWS_WEB_IDENTITY_TOKEN_FILE", NULL,
+     "A file with a token that STS exchanges for the bucket's credentials",
+     .text = &store.credentials.identity_file},
+    {NULL, "AWS_ROLE_ARN", NULL, "The role to ask STS for", .text = &store.credentials.role},
+    {NULL, "AWS_ROLE_SESSION_NAME", NULL, "The name of that session; paddock unless given",
+     .text = &store.credentials.session_name},
+    {NULL, "AWS_ENDPOINT_URL_STS", NULL, "Where STS is; AWS's own in the bucket's region unless given",
+     .text = &store.credentials.sts_url},
+    {NULL, "AWS_SHARED_CREDENTIALS_FILE", NULL,
+     "A credentials file for the bucket, which is read again every two seconds",
+     .text = &store.credentials.file},
+    {NULL, "AWS_PROFILE", NULL, "The profile in that file, if it is not the default one",
+     .text = &store.credentials.profile},
+    {NULL, "AWS_CONTAINER_CREDENTIALS_FULL_URI", NULL, "A URL that gives the bucket's credentials",
+     .text = &store.credentials.container_url},
+    {NULL, "AWS_CONTAINER_AUTHORIZATION_TOKEN", NULL, "The Authorization header for that URL",
+     .text = &store.credentials.container_token},
+    {NULL, "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", NULL,
+     "A file with that header's value, which is used in its place",
+     .text = &store.credentials.container_token_file},
     {"cors-origin", "PADDOCK_CORS_ORIGIN", "ORIGIN", "A web origin that may call the API; repeatable",
      .list = &origins},
     {"request-seconds", "PADDOCK_REQUEST_SECONDS", "N",
@@ -150,6 +176,7 @@ static void stop(void)
     event_base_dispatch(loop);
     collector_close();
     skill_survey_close();
+    store_quiesce();
     offload_close();
     store_close();
     database_close();

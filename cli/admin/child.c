@@ -70,10 +70,16 @@ static void swap_entry(const struct child *old, struct child *new)
 
 static void set_environment(const struct child *child)
 {
-    static const char *const secrets[] = {
-        "PADDOCK_DATABASE_URL",     "PADDOCK_KEY",        "PADDOCK_OPERATOR_KEY",
-        "PADDOCK_SEALING_KEY",      "PADDOCK_WORKER_KEY", "PADDOCK_STORE_ACCESS_KEY",
-        "PADDOCK_STORE_SECRET_KEY", "PADDOCK_URL",        "PGPASSWORD"};
+    static const char *const secrets[] = {"PADDOCK_DATABASE_URL",
+                                          "PADDOCK_KEY",
+                                          "PADDOCK_OPERATOR_KEY",
+                                          "PADDOCK_SEALING_KEY",
+                                          "PADDOCK_WORKER_KEY",
+                                          "PADDOCK_STORE_ACCESS_KEY",
+                                          "PADDOCK_STORE_SECRET_KEY",
+                                          "PADDOCK_STORE_SESSION_TOKEN",
+                                          "PADDOCK_URL",
+                                          "PGPASSWORD"};
     for (size_t i = 0; i < COUNT(secrets); i++)
         unsetenv(secrets[i]);
     const char *name;

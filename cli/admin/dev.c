@@ -77,6 +77,8 @@ static char *start_database(struct dev *dev, struct error *err)
 
 static int start_server(struct dev *dev, const char *database_url, struct error *err)
 {
+    static const char *const store_secrets[] = {"PADDOCK_STORE_ACCESS_KEY", "PADDOCK_STORE_SECRET_KEY",
+                                                "PADDOCK_STORE_SESSION_TOKEN"};
     AUTO_FREE char *program = child_sibling("paddock-server");
     dev->server = (struct child){
         .name = "server",
@@ -85,10 +87,8 @@ static int start_server(struct dev *dev, const char *database_url, struct error 
                          json_str(dev->saved, KEYS_SEALING)),
         .stop_signal = SIGTERM,
     };
-    json_object_update_new(dev->server.env,
-                           json_pack("{s:s*,s:s*}", "PADDOCK_STORE_ACCESS_KEY",
-                                     getenv("PADDOCK_STORE_ACCESS_KEY"), "PADDOCK_STORE_SECRET_KEY",
-                                     getenv("PADDOCK_STORE_SECRET_KEY")));
+    for (size_t i = 0; i < COUNT(store_secrets); i++)
+        json_object_set_new(dev->server.env, store_secrets[i], json_string(getenv(store_secrets[i])));
     if (!getenv("PADDOCK_STORE"))
         json_object_set_new(dev->server.env, "PADDOCK_STORE", json_string(PATH("%s/store", dev->dir)));
     json_array_extend(dev->server.argv, dev->server_flags);

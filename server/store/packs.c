@@ -25,10 +25,10 @@ static size_t transfers;
 static char *spare;
 static bool spare_is_timed;
 
-static json_t *url_of(const char *method, const char *key)
+static json_t *url_of(const char *method, const char *key, struct error *err)
 {
-    AUTO_FREE char *url = store_url(method, key);
-    return json_string(url);
+    AUTO_FREE char *url = store_url(method, key, err);
+    return url ? json_string(url) : NULL;
 }
 
 /* Adds the `url` of the pack to `upload`, and puts URLs in place of the keys in `packs`. */
@@ -41,12 +41,12 @@ static int add_urls(json_t *body, struct error *err)
         return -1;
     if ((upload || packs) && store_require(err))
         return -1;
-    if (upload)
-        json_object_set_new(body, "url", url_of("PUT", upload));
+    if (upload && json_object_set_new(body, "url", url_of("PUT", upload, err)))
+        return -1;
     for (size_t i = 0; i < json_array_size(packs); i++) {
-        if (json_parse(json_array_get(packs, i), "a pack's key", err, "s", &key))
+        if (json_parse(json_array_get(packs, i), "a pack's key", err, "s", &key) ||
+            json_array_set_new(packs, i, url_of("GET", key, err)))
             return -1;
-        json_array_set_new(packs, i, url_of("GET", key));
     }
     return 0;
 }

@@ -38,6 +38,11 @@ int store_open(const struct store_settings *settings, const char *user, struct e
     return bucket ? s3_open(settings, err) : open_folder(settings->location, user, err);
 }
 
+void store_quiesce(void)
+{
+    s3_quiesce();
+}
+
 void store_close(void)
 {
     s3_close();
@@ -61,10 +66,9 @@ static char *local_url(const char *method, const char *key, long long expires)
     return xprintf(STORE_LOCAL_PATH "%s/%lld/%s", key, expires, mac);
 }
 
-char *store_url(const char *method, const char *key)
+char *store_url(const char *method, const char *key, struct error *err)
 {
-    return bucket ? s3_url(method, key, time(NULL), STORE_URL_SECONDS)
-                  : local_url(method, key, time(NULL) + STORE_URL_SECONDS);
+    return bucket ? s3_url(method, key, err) : local_url(method, key, time(NULL) + STORE_URL_SECONDS);
 }
 
 char *store_verify_url(const char *method, const char *path)

@@ -2,25 +2,23 @@
 #pragma once
 
 #include "paddock/base/error.h"
+#include "server/store/store_settings.h"
 
 #include <stdbool.h>
 
-#define STORE_URL_SECONDS 900
 #define STORE_LOCAL_PATH "/internal/store/"
-
-struct store_settings {
-    const char *location; /* a folder or a bucket's URL; NULL if there is no store */
-    const char *region, *access_key, *secret_key;
-};
 
 /* Call it before the server gives up root; `user` is who it will become, or NULL. */
 MUST_CHECK int store_open(const struct store_settings *settings, const char *user, struct error *err);
+/* Ends its background work, and every wait for another try. Call it before offload_close. */
+void store_quiesce(void);
 void store_close(void);
 /* Fails, naming the setting, if the server has no store. */
 MUST_CHECK int store_require(struct error *err);
 
-/* A short-lived URL for one method on one object, to be freed. A folder's is a path on any server. */
-char *store_url(const char *method, const char *key);
+/* A short-lived URL for one method on one object, to be freed; or NULL. A folder's is a path on any server.
+ */
+char *store_url(const char *method, const char *key, struct error *err);
 /* The key that such a path names, to be freed; NULL if it is forged or has expired. */
 char *store_verify_url(const char *method, const char *path);
 

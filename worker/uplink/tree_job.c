@@ -1,6 +1,8 @@
 #include "worker/uplink/tree_job.h"
 
+#include "paddock/base/backoff.h"
 #include "paddock/base/loop.h"
+#include "paddock/http/aws.h"
 #include "paddock/protocol/frame.h"
 #include "worker/base/job.h"
 #include "worker/base/settings.h"
@@ -8,8 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define PATIENCE_SECONDS 10
-#define RETRY_MICROSECONDS 200000
+#define BACKOFF_SERVER(now) ((struct backoff){.first = 0.1, .longest = 1, .give_up_at = (now) + 10})
 #define PROGRESS_SECONDS 0.1
 
 void tree_job_close(struct tree_job *job)
@@ -39,8 +40,12 @@ static int attempt(struct tree_job *job, const char *url, struct http_fetch *fet
     if (json_text(problem, "code") && fetch->status != 401 && fetch->status != 403)
         fail(err, json_str(problem, "code"), "%s", json_str(problem, "detail"));
     else
-        fail(err, "store_unavailable", "The store answered %ld to a %s. Tell the operator.", fetch->status,
-             fetch->method);
+        fail(err, "store_unavailable", "The store answered %s to a %s. Tell the operator.",
+             aws_outcome(fetch, (char[AWS_OUTCOME_SIZE]){0}), fetch->method);
+    if (!json_text(problem, "code"))
+        return aws_is_transient(fetch) ? 1 : -1;
+    if (json_is(problem, "code", "rate_limited"))
+        return 1;
     /* These two codes are faults of the server's own disk or code, which last longer than we would wait. */
     return fetch->status >= 500 && !json_is(problem, "code", "store_unavailable") &&
                    !json_is(problem, "code", "internal")
@@ -50,11 +55,15 @@ static int attempt(struct tree_job *job, const char *url, struct http_fetch *fet
 
 int tree_job_transfer(struct tree_job *job, const char *url, struct http_fetch *fetch, struct error *err)
 {
-    double give_up = loop_now() + PATIENCE_SECONDS;
+    bool server = *url == '/';
+    struct backoff backoff = server ? BACKOFF_SERVER(loop_now()) : BACKOFF_STORE(loop_now());
     int result;
-    while ((result = attempt(job, url, fetch, err)) > 0 && loop_now() < give_up) {
-        job->server = (job->server + 1) % json_array_size(settings.servers);
-        usleep(RETRY_MICROSECONDS);
+    while ((result = attempt(job, url, fetch, err)) > 0) {
+        double wait = backoff_next(&backoff, loop_now(), server ? 0 : fetch->retry_after);
+        if (wait < 0)
+            break;
+        job->server = (job->server + server) % json_array_size(settings.servers);
+        usleep((useconds_t)(wait * 1e6));
     }
     return result ? -1 : 0;
 }

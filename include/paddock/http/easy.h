@@ -26,8 +26,8 @@ void http_easy_set_body(CURL *easy, const void *data, size_t size);
 /* Appends the line that is `start` and then `value`, unless `value` is NULL. A control character becomes '?',
  * so that no value can add a line. */
 struct curl_slist *http_easy_add_header(struct curl_slist *headers, const char *start, const char *value);
-/* The headers of a request whose body is plain bytes. `token` is NULL unless the peer is a server or a
- * worker, which is then told our version of the protocol too. */
+/* The headers of a request to a server or a worker: its key, our version of the protocol, and a body of plain
+ * bytes. */
 struct curl_slist *http_easy_binary_headers(const char *token);
 /* The version of the protocol that the server or worker which answered speaks. It is 0 for a failure without
  * the header, which may have come from a load balancer. */

@@ -13,14 +13,18 @@ struct http_session {
 
 struct http_fetch {
     const char *method, *url;
-    const char *token;   /* NULL unless the peer is a server or a worker */
-    const char *ca_file; /* may be NULL */
-    const void *body;    /* NULL for none */
+    const char *token;         /* NULL unless the peer is a server or a worker */
+    const char *ca_file;       /* may be NULL */
+    const char *authorization; /* for any other peer: the value of that header, or NULL */
+    const char *type;          /* for any other peer: the Content-Type, or NULL to send none */
+    double seconds;            /* 0 means HTTP_FETCH_SECONDS */
+    const void *body;          /* NULL for none */
     size_t size;
     size_t start, length; /* the range to ask for, if it has a length */
 
     /* The answer, of any status. The caller frees `reply`, also after a failure. */
     long status;
+    double retry_after; /* in seconds; 0 if it did not say */
     char *reply;
     size_t reply_size;
 };
