@@ -1,5 +1,7 @@
 #include "server/call/call_start.h"
 
+#include "server/base/offload.h"
+#include "server/call/body.h"
 #include "server/call/call_query.h"
 #include "server/call/contract.h"
 
@@ -36,6 +38,33 @@ static json_t *hash_idempotency(const struct call *call, json_t *key)
     return json_pack("{s:s,s:s}", "hash", hash, "request_hash", request_hash);
 }
 
+static void run_handler(struct call *call)
+{
+    if (call->route->handle)
+        call->route->handle(call);
+    else
+        call_query(call, call_reply_result);
+}
+
+/* Puts the hashes in place of the key, in call->idempotency. */
+static int hash_request(void *arg, struct error *unused)
+{
+    struct call *call = arg;
+    json_auto_t *key = call->idempotency;
+    call->idempotency = hash_idempotency(call, key);
+    return 0;
+}
+
+static void on_hashed(void *arg, const struct error *err)
+{
+    struct call *call = arg;
+    if (err)
+        call_fail(call, err);
+    else if (!call_is_over(call))
+        run_handler(call);
+    call_release(call);
+}
+
 void call_start(struct call *call)
 {
     struct error err;
@@ -44,11 +73,14 @@ void call_start(struct call *call)
         call_fail(call, &err);
         return;
     }
-    json_auto_t *key = json_take(call->params, "idempotency_key");
-    if (key)
-        call->idempotency = hash_idempotency(call, key);
-    if (call->route->handle)
-        call->route->handle(call);
-    else
-        call_query(call, call_reply_result);
+    call->idempotency = json_take(call->params, "idempotency_key");
+    if (call->idempotency &&
+        body_is_large(json_weight(call->body) + (call->data ? evbuffer_get_length(call->data) : 0))) {
+        call_hold(call);
+        offload_start(OFFLOAD_COMPUTE, call->tenant_id, hash_request, on_hashed, call);
+        return;
+    }
+    if (call->idempotency)
+        hash_request(call, NULL);
+    run_handler(call);
 }

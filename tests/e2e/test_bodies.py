@@ -79,6 +79,16 @@ def test_most_of_the_work_on_a_large_body_is_off_the_loop(stack, tenant, path):
     assert on_loop < in_all / 2
 
 
+def test_a_large_request_is_hashed_for_its_idempotency_key(scope):
+    def run(stdin):
+        return scope.post(
+            "/commands", json={"command": "wc -c", "stdin": stdin}, headers={"Idempotency-Key": "k"}
+        )
+
+    assert expect(run("x" * 100_000))["id"] == expect(run("x" * 100_000))["id"]
+    problem(run("x" * 99_999 + "y"), 409, "conflict")
+
+
 def test_arguments_that_no_program_could_start_with_do_not_reach_the_worker(scope):
     refusal = scope.post("/commands", json={"argv": ["echo"] + ["\1" * 100_000] * 8})
     assert "argv" in problem(refusal, 413, "too_large")["detail"]
