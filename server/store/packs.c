@@ -13,13 +13,14 @@
 #define SPARE_SECONDS 3
 
 struct transfer {
+    TAILQ_ENTRY(transfer) link;
     char *key;
     char *data;
     uint64_t start, size;
     struct timer *deadline; /* for a pack to arrive; NULL if one is being read */
 };
 
-static size_t transfers;
+static TAILQ_HEAD(, transfer) transfers = TAILQ_HEAD_INITIALIZER(transfers);
 /* The last upload's buffer is kept a while for the next, since faulting in new pages costs more than the
  * copy. */
 static char *spare;
@@ -75,6 +76,18 @@ static void keep_spare(char *block)
             !event_base_once(loop, -1, EV_TIMEOUT, drop_spare, NULL, &(struct timeval){SPARE_SECONDS, 0});
 }
 
+/* One tenant gets at most half of the places. */
+static bool is_one_too_many(const struct transfer *newest)
+{
+    size_t all = 0, own = 0;
+    const struct transfer *transfer;
+    TAILQ_FOREACH (transfer, &transfers, link) {
+        all++;
+        own += !strncmp(transfer->key, newest->key, ID_SIZE - 1);
+    }
+    return all > TRANSFERS_MAX || own > TRANSFERS_MAX / 2;
+}
+
 static void clear_transfer(struct call *call)
 {
     struct transfer *transfer = CALL_CONTEXT(call, struct transfer);
@@ -83,7 +96,7 @@ static void clear_transfer(struct call *call)
         keep_spare(TAKE(transfer->data));
     free(transfer->data);
     timer_free(transfer->deadline);
-    transfers--;
+    TAILQ_REMOVE(&transfers, transfer, link);
 }
 
 static void free_piece(const void *data, size_t size, void *arg)
@@ -166,7 +179,8 @@ static void begin(struct call *call, char *key)
     struct transfer *transfer = CALL_CONTEXT_NEW(call, struct transfer, clear_transfer);
     transfer->key = key;
     snprintf(call->tenant_id, sizeof call->tenant_id, "%s", key); /* a key starts with its tenant */
-    if (++transfers > TRANSFERS_MAX) {
+    TAILQ_INSERT_TAIL(&transfers, transfer, link);
+    if (is_one_too_many(transfer)) {
         call_refuse(call, "no_capacity", "The server's store is busy. Try again shortly.");
     } else if (!strcmp(http_method(call->http), "PUT")) {
         receive_pack(call);
