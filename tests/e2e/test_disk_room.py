@@ -174,6 +174,20 @@ def test_a_forks_base_is_not_unpacked_without_room(stack, host, new_tenant):
     assert eventually(lambda: fork.sh("stat -c %s big")) == f"{100 * MIB}\n"
 
 
+def test_a_writer_queues_little_ahead_of_its_neighbours(stack, scope):
+    scope.run("while dd if=/dev/zero of=big bs=1M count=20 conv=fsync; do :; done", background=True)
+    scope.sh("true")
+    device = Path(f"/sys/block/loop{sandboxes.record(stack, scope)['devices'][0]}")
+    seen = []
+
+    def sample():
+        seen.append(int((device / "inflight").read_text().split()[1]))
+        return sum(map(bool, seen)) >= 5
+
+    eventually(sample)
+    assert max(seen) * int((device / "queue/max_sectors_kb").read_text()) <= 1024
+
+
 def test_a_worker_starts_on_a_full_host_and_can_be_freed(stack, host, tenant):
     old = tenant.scope()
     old.sh(f"{pour(100)} >big")

@@ -161,6 +161,26 @@ static int get_device(const char *path, off_t size, bool shared, bool *first, st
     return fail(err, "conflict", "the disk is still mounted somewhere");
 }
 
+/* Setting one stalls the device for a moment, and most devices have it from their last use. */
+static int set_queue(unsigned number, const char *name, const char *value, struct error *err)
+{
+    const char *path = PATH("/sys/block/loop%u/queue/%s", number, name);
+    AUTO_FREE char *current = file_load(path, err);
+    if (current && !strcmp(current, value))
+        return 0;
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    return fd < 0 || file_write_all(fd, value, strlen(value)) ? fail_errno(err, "set %s", path) : 0;
+}
+
+/* A loop device would hand the host's disk 160 MiB at once, and every neighbour's sync would wait behind
+ * that. With 1 MiB under way, disks take turns. */
+static int shorten_queue(unsigned number, struct error *err)
+{
+    return set_queue(number, "nr_requests", "4\n", err) || set_queue(number, "max_sectors_kb", "256\n", err)
+               ? -1
+               : 0;
+}
+
 int disk_check_present(const char *scope_id, struct error *err)
 {
     if (!access(DISK_PATH("disks", scope_id), F_OK))
@@ -188,9 +208,12 @@ int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *ta
     AUTO_CLOSE int device = get_device(path, (off_t)(size_mb * MIB), shared, &first, err);
     if (device < 0 || file_make_folder(target, 0700, err))
         return -1;
+    if (ioctl(device, LOOP_GET_STATUS64, &info))
+        return fail_errno(err, "find the disk's device");
+    if (first && shorten_queue(info.lo_number, err))
+        return -1;
     /* With discard, deleted files give their room back to the host. */
-    if (ioctl(device, LOOP_GET_STATUS64, &info) ||
-        mount(PATH("/dev/loop%u", info.lo_number), target, "ext4", MS_NOSUID | MS_NODEV | MS_NOATIME,
+    if (mount(PATH("/dev/loop%u", info.lo_number), target, "ext4", MS_NOSUID | MS_NODEV | MS_NOATIME,
               settings.reserve_disks ? "noinit_itable,errors=remount-ro"
                                      : "noinit_itable,discard,errors=remount-ro"))
         return fail_errno(err, "mount the disk");

@@ -118,12 +118,16 @@ static void on_closed(void *arg, const json_t *result, const struct error *err)
     gauge_close_now(arg);
 }
 
-void gauge_close(struct gauge *gauge)
+void gauge_close(struct gauge *gauge, const char *tenant_id)
 {
     job_cancel(gauge->job);
     flock(gauge->top, LOCK_SH | LOCK_NB);
-    gauge->job = job_start(&(struct job_spec){
-        .queue = &closings, .run = hold_last, .on_progress = let_go, .on_done = on_closed, .arg = gauge});
+    gauge->job = job_start(&(struct job_spec){.queue = &closings,
+                                              .tenant_id = tenant_id,
+                                              .run = hold_last,
+                                              .on_progress = let_go,
+                                              .on_done = on_closed,
+                                              .arg = gauge});
 }
 
 static int open_setting(const struct gauge *gauge, const char *name, int flags)
@@ -178,11 +182,12 @@ static void on_chore_done(void *arg, const json_t *result, const struct error *e
     ((struct gauge *)arg)->job = NULL;
 }
 
-static void start_chore(struct gauge *gauge, int (*run)(void *arg, json_t *result, struct error *err))
+static void start_chore(struct gauge *gauge, const char *tenant_id,
+                        int (*run)(void *arg, json_t *result, struct error *err))
 {
     if (!gauge->job)
-        gauge->job = job_start(
-            &(struct job_spec){.queue = &chores, .run = run, .on_done = on_chore_done, .arg = gauge});
+        gauge->job = job_start(&(struct job_spec){
+            .queue = &chores, .tenant_id = tenant_id, .run = run, .on_done = on_chore_done, .arg = gauge});
 }
 
 /* Deleted blocks are free only once the journal has committed, which syncing a changed folder brings about.
@@ -202,12 +207,12 @@ static int flush(void *arg, json_t *result, struct error *err)
     return top < 0 || syncfs(top) ? fail_errno(err, "sync a disk") : 0;
 }
 
-void gauge_trim(struct gauge *gauge)
+void gauge_trim(struct gauge *gauge, const char *tenant_id)
 {
-    start_chore(gauge, trim);
+    start_chore(gauge, tenant_id, trim);
 }
 
-void gauge_flush(struct gauge *gauge)
+void gauge_flush(struct gauge *gauge, const char *tenant_id)
 {
-    start_chore(gauge, flush);
+    start_chore(gauge, tenant_id, flush);
 }

@@ -17,7 +17,7 @@ struct reading {
 /* It keeps the disk mounted. Fails unless /dev/loopDEVICE has the file at `path`. */
 struct gauge *gauge_open(const char *path, int device, struct error *err);
 /* Never blocks: if this unmounts the disk, that happens in a job. */
-void gauge_close(struct gauge *gauge);
+void gauge_close(struct gauge *gauge, const char *tenant_id);
 /* For a job's process. */
 void gauge_close_now(struct gauge *gauge);
 /* Closes those that are open, and those that wait for their job. Call it before job_close. */
@@ -33,5 +33,5 @@ off_t gauge_root_extra(const struct gauge *gauge);
 
 /* These two start a job, unless the last is still at work. */
 /* Gives the blocks of deleted files back to the host now, rather than in some seconds. */
-void gauge_trim(struct gauge *gauge);
-void gauge_flush(struct gauge *gauge);
+void gauge_trim(struct gauge *gauge, const char *tenant_id);
+void gauge_flush(struct gauge *gauge, const char *tenant_id);

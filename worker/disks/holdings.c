@@ -8,9 +8,12 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
+#include <time.h>
 
 /* Its value is "TENANT BYTES", and then " unwritten" while a folder is being filled. */
 #define ATTRIBUTE "trusted.paddock.holder"
@@ -33,6 +36,7 @@ TAILQ_HEAD(holding_list, holding);
 static struct holding_list disks = TAILQ_HEAD_INITIALIZER(disks), folders = TAILQ_HEAD_INITIALIZER(folders);
 static struct map by_path, by_tenant;
 static off_t unwritten;
+static time_t counted_at;
 
 static void charge(const char *tenant_id, off_t bytes)
 {
@@ -103,9 +107,11 @@ int holdings_label(const char *path, const char *tenant_id, off_t bytes, bool wr
     char label[LABEL_SIZE];
     snprintf(label, sizeof label, "%s %lld%s", tenant_id, (long long)bytes, written ? "" : UNWRITTEN);
     /* A full host must not keep a sandbox from starting, to delete its files. */
-    return *tenant_id && setxattr(path, ATTRIBUTE, label, strlen(label), 0) && errno != ENOSPC
-               ? fail_errno(err, "note whose %s is", path)
-               : 0;
+    if (*tenant_id && setxattr(path, ATTRIBUTE, label, strlen(label), 0) && errno != ENOSPC)
+        return fail_errno(err, "note whose %s is", path);
+    /* The time of the folder above tells holdings_recount that something has changed. */
+    return utimensat(AT_FDCWD, dirname(PATH("%s", path)), NULL, 0) ? fail_errno(err, "note whose %s is", path)
+                                                                   : 0;
 }
 
 static void count_one(struct holding_list *list, const char *path)
@@ -137,13 +143,27 @@ static void forget_all(struct holding_list *list)
         forget(list, holding);
 }
 
+/* Times are coarse, so a change in the second before the last count may have been followed by another. */
+static bool has_changed(const char *name)
+{
+    struct stat status;
+    return !stat(PATH("%s/%s", settings.state_dir, name), &status) &&
+           (status.st_mtime >= counted_at - 1 || time(NULL) < counted_at);
+}
+
 void holdings_recount(void)
 {
+    static const char *const parents[] = {"bases", "spool", "skills"};
+    bool changed = false;
+    for (size_t i = 0; i < COUNT(parents); i++)
+        changed |= has_changed(parents[i]);
+    if (!changed)
+        return;
+    counted_at = time(NULL);
     forget_all(&folders);
     unwritten = 0;
-    count_all(&folders, "bases");
-    count_all(&folders, "spool");
-    count_all(&folders, "skills");
+    for (size_t i = 0; i < COUNT(parents); i++)
+        count_all(&folders, parents[i]);
 }
 
 void holdings_open(void)

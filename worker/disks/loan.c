@@ -68,7 +68,7 @@ static void measure_mount(struct loan *loan)
         loan->overhead = beyond;
         loan->trimming_until = 0;
     } else if (loan->offer < loan->free) {
-        gauge_trim(loan->gauge);
+        gauge_trim(loan->gauge, loan->tenant_id);
     }
     loan->moved = true;
     loan->free = reading.free;
@@ -208,7 +208,7 @@ static bool look_at(struct loan *loan, bool reviewing, bool short_of_room)
         set_offer(loan, 0);
     }
     if (short_of_room && (changed || unsettled))
-        gauge_flush(loan->gauge);
+        gauge_flush(loan->gauge, loan->tenant_id);
     if (loan->active && is_overdrawn(loan))
         call_in(loan);
     return changed || loan->trimming_until != 0;
@@ -355,7 +355,7 @@ void loan_unmounting(struct borrower *borrower)
         if (other->has_mount)
             return;
     measure(loan);
-    gauge_close(TAKE(loan->gauge));
+    gauge_close(TAKE(loan->gauge), loan->tenant_id);
     loan->active = false;
     loan->trimming_until = 0;
 }

@@ -40,6 +40,11 @@ static bool has_loop_devices(const char *item)
     return !access("/dev/loop-control", F_OK);
 }
 
+static bool has_sysfs(const char *item)
+{
+    return !access("/sys/block", W_OK);
+}
+
 static bool can_limit_swap(const char *item)
 {
     struct error err;
@@ -65,6 +70,8 @@ static const struct need {
     {"mke2fs", process_exists, false, "disks cannot be formatted; install e2fsprogs"},
     {"loop", has_loop_devices, false,
      "there is no /dev/loop-control; run `modprobe loop`, or give this container the host's /dev"},
+    {"sysfs", has_sysfs, false,
+     "/sys is read-only, so disks cannot be limited; mount it writable for the worker"},
     {"memory", cgroup_has_controller, true,
      "the memory cgroup controller is missing; boot with cgroup_enable=memory, or delegate it to the worker"},
     {"swap", can_limit_swap, true, "swap is on but not accounted; boot with swapaccount=1, or turn swap off"},
