@@ -11,6 +11,8 @@ void http_easy_configure(CURL *easy, const struct http_easy_options *options)
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, options->https_only ? "https" : "http,https");
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, (long)!options->ignores_sigpipe);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, options->connect_seconds);
+    /* Otherwise a transfer that ends during a name's look-up blocks until the resolver gives up. */
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)(options->total_seconds * 1000));
     if (options->ca_file)
         curl_easy_setopt(easy, CURLOPT_CAINFO, options->ca_file);

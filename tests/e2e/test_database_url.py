@@ -5,6 +5,7 @@ programs find that name server through a mount namespace of their own.
 """
 
 import contextlib
+import re
 import shutil
 import signal
 import socket
@@ -169,6 +170,20 @@ def test_a_name_from_a_service_file_holds_up_nothing(site, zone, tmp_path):
     with site.server("service=ours sslmode=verify-full", PGSERVICEFILE=tmp_path / "services") as server:
         await_question(site, NAME)
         expect(server.client.get("/healthz", timeout=20), 200)
+
+
+def test_a_call_between_programs_gives_up_on_a_silent_resolver(site, zone, tmp_path):
+    """Servers call workers through the same code. The time limit is kept only if the loop goes on turning."""
+    zone[OTHER_NAME] = None
+    env = read_env(site.dir / "worker.env") | {"PADDOCK_SERVER": f"https://{OTHER_NAME}"}
+    argv = [
+        *site.wrapper(),
+        BUILD / "paddock-worker",
+        f"--state-dir={tmp_path}/state",
+        "--listen=127.0.0.1:0",
+    ]
+    with Daemon(*argv, log=tmp_path / "log", env=env) as worker:
+        worker.wait_until(lambda: re.search("timed out|timeout", worker.output(), re.I), 60)
 
 
 def test_new_logins_keep_the_settings_of_the_url(site, zone, tmp_path):
