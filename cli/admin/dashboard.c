@@ -3,6 +3,7 @@
 #include "cli/admin/env_file.h"
 #include "cli/admin/login.h"
 #include "cli/admin/migrate.h"
+#include "cli/terminal/output.h"
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
 #include "paddock/base/options.h"
@@ -103,14 +104,24 @@ static int rekey(PGconn *db, const struct request *request, struct error *err)
                        password);
 }
 
+/* A copy of this database in the same cluster has the same logins. */
+static const char other_databases[] = "select distinct datname from pg_shdepend join pg_database d on d.oid "
+                                      "= dbid join pg_roles r on r.oid = refobjid "
+                                      "where rolname = $1 and datname <> current_database()";
+
 static int drop(PGconn *db, const struct request *request, struct error *err)
 {
     const char *login = request->login;
     AUTO_ROWS PGresult *row = find(db, login, err);
-    if (!row || sql_run(db, "begin", NULL, err) ||
-        sql_run(db, "select paddock.forget_dashboard($1)", ARGV(login), err) || login_drop(db, login, err))
+    AUTO_ROWS PGresult *others = row ? sql_query(db, other_databases, ARGV(login), err) : NULL;
+    if (!others || sql_run(db, "begin", NULL, err) ||
+        sql_run(db, "select paddock.forget_dashboard($1)", ARGV(login), err) ||
+        (!PQntuples(others) && login_drop(db, login, err)) || sql_run(db, "commit", NULL, err))
         return -1;
-    return sql_run(db, "commit", NULL, err);
+    for (int i = 0; i < PQntuples(others); i++)
+        output_line(stderr, "%s sees nothing here, but keeps its rights in the database %s.", login,
+                    PQgetvalue(others, i, 0));
+    return 0;
 }
 
 static const struct action {

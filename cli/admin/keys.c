@@ -36,7 +36,9 @@ int keys_install(PGconn *db, const json_t *keys, const char *worker_name, struct
     char operator_hash[SECRET_HEX_SIZE], worker_hash[SECRET_HEX_SIZE];
     secret_hash(json_str(keys, KEYS_OPERATOR), operator_hash);
     secret_hash(json_str(keys, KEYS_WORKER), worker_hash);
+    AUTO_FREE char *login = keys_server_login(db);
     if (keys_set_server_password(db, json_str(keys, KEYS_SERVER_PASSWORD), err) ||
+        sql_run(db, "select paddock.allow_server($1)", ARGV(login), err) ||
         sql_run(db, "select paddock.add_operator_key($1)", ARGV(operator_hash), err))
         return -1;
     return sql_run(db, "select paddock.add_worker($1, $2)", ARGV(worker_name, worker_hash), err);

@@ -23,10 +23,10 @@ create function paddock.adopt_server(login name) returns void language plpgsql a
 declare
     former regrole;
 begin
-    for former in
-        select grantee from pg_namespace, aclexplode(nspacl)
-        where nspname = 'api' and grantee not in (0, nspowner) and not has_schema_privilege(login, 'api', 'usage')
-    loop
+    if has_schema_privilege(login, 'api', 'usage') then
+        return;
+    end if;
+    for former in select grantee from pg_namespace, aclexplode(nspacl) where nspname = 'api' and grantee not in (0, nspowner) loop
         execute format('revoke all on all functions in schema api from %s', former);
         execute format('revoke all on schema api from %s', former);
     end loop;

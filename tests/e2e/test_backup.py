@@ -203,7 +203,11 @@ def test_a_superusers_backup_moves_to_a_hosted_service_with_its_passwords(
 def test_a_copy_beside_the_original_gets_its_own_roles(cluster, move, attempt, tmp_path):
     old = Installation(tmp_path / "old", cluster.database("keeper")).init()
     sql(old.database_url, IN_USE)
+    board = old.paddock("dashboard-user", "create", "shared").strip()
     new = move(old, cluster.database("keeper"))
+    assert "keeps its rights in the database" in new.attempt("dashboard-user", "drop", "shared").stderr
+    assert_shut_out(board, new.database_url)
+    assert len(sql(board, "table locks")) == 2
     assert role(new.database_url, "owner") != role(old.database_url, "owner")
     for one, other in (old, new), (new, old):
         assert_shut_out(one.env("server")["PADDOCK_DATABASE_URL"], other.database_url)
