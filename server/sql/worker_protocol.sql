@@ -97,6 +97,11 @@ begin
     if (body #> '{memory,short_mb}')::bigint > 0 then
         perform paddock.relieve_memory(worker, body -> 'memory');
     end if;
+    if body -> 'outdated' <> '[]' then
+        perform paddock.sandbox_stop_parked(b) from unnest(paddock.texts(body -> 'outdated')::uuid[]) as outdated (id),
+            lateral (select b from paddock.sandboxes b where scope_id = outdated.id offset 0) as found
+        where (b).worker_id = worker;
+    end if;
     if body ? 'sandboxes' then
         strays := paddock.sync_inventory(worker, body -> 'sandboxes');
     end if;

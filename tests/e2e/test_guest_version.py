@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import sandboxes
 from fake_guest import VERSION, FakeGuest, await_hang_up, ending, frame, output, receive
-from harness import expect, problem
+from harness import eventually, expect, problem
 
 
 def acknowledged(connection, event):
@@ -36,14 +36,24 @@ def test_an_older_guest_works_until_it_is_idle(stack, tenant):
     assert sandboxes.record(stack, current)["pid"] == current_pid
 
 
-def test_a_command_that_waits_gets_the_new_guest(stack, tenant):
+def test_a_lease_keeps_an_older_guest(stack, tenant):
     old = FakeGuest(stack, tenant)
     stack.kill("worker")
-    waiting = old.scope.run(["cat", "file"], background=True)
+    connection = old.take_over(version=VERSION - 1)
+    expect(old.scope.put("/lease"))
+    acknowledged(connection, ending(old.command["id"]))
+    for _ in range(2):
+        stack.await_sync()
+    assert expect(old.scope.get())["sandbox"]["state"] == "running"
 
-    await_hang_up(old.dial(version=VERSION - 1, commands=[]))
-    record = old.scope.wait(waiting)
-    assert (record["state"], record["stdout"]) == ("exited", "kept\n")
+    expect(old.scope.delete("/lease"))
+    await_hang_up(connection)
+
+    def stops():
+        events = expect(tenant.get("/v1/events"))["items"]
+        return [event["data"] for event in events if event["type"] == "sandbox.stopped"]
+
+    assert eventually(stops) == [{"id": old.scope.id, "died": False}]
 
 
 def test_an_older_guest_is_not_sent_a_repeat(stack, tenant):

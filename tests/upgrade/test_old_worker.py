@@ -2,6 +2,7 @@
 
 import pytest
 
+import sandboxes
 from harness import BUILD, Postgres, eventually, expect, problem
 from host import Host
 from running import Narrator
@@ -11,6 +12,10 @@ from running import Narrator
 def own_host(release):
     with Postgres() as cluster, Host(release, cluster.database()) as host:
         yield host
+
+
+def await_stop(host, scope):
+    eventually(lambda: not sandboxes.folder(host, scope).exists())
 
 
 def test_an_old_worker_waits_and_an_old_guest_is_replaced_when_idle(own_host):
@@ -41,6 +46,7 @@ def test_an_old_worker_waits_and_an_old_guest_is_replaced_when_idle(own_host):
     record = ending.scope.wait(ending.command)
     assert (record["state"], record["exit_code"], record["stdout"]) == ("exited", 3, ending.stdout)
     eventually(lambda: not expect(host.operator.get("/v1/workers"))["items"][0]["protocol_mismatch"])
+    await_stop(host, idle)
     assert idle.sh("ls; cat file") == "file\nkept\n" and host.has_todays_guest(idle)
 
     # One that is busy keeps its guest, which takes commands and file calls meanwhile.
@@ -52,4 +58,5 @@ def test_an_old_worker_waits_and_an_old_guest_is_replaced_when_idle(own_host):
     expect(tenant.post(f"{lasting.path}/stdin", params={"close": True}))
     record = lasting.scope.wait(lasting.command)
     assert (record["state"], record["exit_code"], record["stdout"]) == ("exited", 3, lasting.stdout)
-    assert eventually(lambda: lasting.scope.sh("cat starts") and host.has_todays_guest(lasting.scope))
+    await_stop(host, lasting.scope)
+    assert lasting.scope.sh("cat starts") == "started\n" and host.has_todays_guest(lasting.scope)

@@ -48,6 +48,17 @@ static json_t *list_busy(void)
     return list;
 }
 
+/* The database stops each once it is parked: only it knows of leases. */
+static json_t *list_outdated(void)
+{
+    json_t *list = json_array();
+    const struct sandbox *sandbox;
+    TAILQ_FOREACH (sandbox, &sandboxes, link)
+        if (sandbox->guest_outdated && !sandbox->command_count && !sandbox->stream_count)
+            json_array_append_new(list, json_string(sandbox->scope_id));
+    return list;
+}
+
 static json_t *list_sandboxes(void)
 {
     json_t *list = json_array();
@@ -196,7 +207,8 @@ static void send_sync(void *arg)
         json_pack("{s:s,s:I,s:s,s:o,s:O,s:o*}", "url", own_url, "capacity", (json_int_t)settings.capacity,
                   "runtime", slash ? slash + 1 : settings.runtime, "images", image_list(), "busy",
                   reported_busy, "sandboxes", successes % INVENTORY_EVERY ? NULL : list_sandboxes());
-    json_object_update_new(head, json_pack("{s:o,s:I}", "memory", pressure_describe(), "free_disk_mb",
+    json_object_update_new(head, json_pack("{s:o,s:o,s:I}", "outdated", list_outdated(), "memory",
+                                           pressure_describe(), "free_disk_mb",
                                            (json_int_t)(loan_free_room() / (off_t)MIB)));
     if (!successes)
         json_object_set_new(head, "first", json_true());

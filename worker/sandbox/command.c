@@ -246,15 +246,6 @@ int command_submit(struct sandbox *sandbox, struct description *description,
     return 0;
 }
 
-bool command_any_running(const struct sandbox *sandbox)
-{
-    const struct command *command;
-    TAILQ_FOREACH (command, &sandbox->commands, link)
-        if (!command->waiter.sandbox)
-            return true;
-    return false;
-}
-
 static json_int_t clamp(json_int_t value, json_int_t most)
 {
     if (value < 0)
@@ -286,11 +277,10 @@ static void on_durable(void *arg, const json_t *item)
     struct sandbox *sandbox = arg;
     sandbox->unreported_events--;
     sandbox->unreported_bytes -= json_int(item, "size");
-    /* These two wait for the last report, to free the sandbox or to restart it. */
-    if (!channel_is_connected(sandbox->channel) || sandbox->guest_outdated)
+    if (!channel_is_connected(sandbox->channel)) {
         sandbox_nudge(sandbox);
-    if (!channel_is_connected(sandbox->channel))
         return;
+    }
     json_auto_t *ack =
         json_pack("{s:s,s:O,s:O}", "op", "ack", "id", json_get(item, "id"), "seq", json_get(item, "seq"));
     channel_send(sandbox->channel, ack, NULL, 0);

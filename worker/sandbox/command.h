@@ -25,8 +25,6 @@ MUST_CHECK int command_submit(struct sandbox *sandbox, struct description *descr
                               struct error *err);
 /* Carries out an entry of a sync's `commands`: the database takes this command to be running. */
 void command_reconcile(const char *scope_id, const char *id, bool cancelled, double seconds_left);
-/* Whether the guest has been handed a command that has not ended. */
-bool command_any_running(const struct sandbox *sandbox);
 /* Whether the sandbox has this command, or may turn out to have it. */
 bool command_may_run(const struct sandbox *sandbox, const char *id);
 /* Gives `id` if it names a command that ran here lately, else NULL; and whether a person may be asked. */

@@ -136,28 +136,15 @@ void instance_fail(struct sandbox *sandbox, const char *why)
     report_death(sandbox);
 }
 
-/* Its guest has no command left. */
-static void end_unasked(struct sandbox *sandbox)
-{
-    instance_end(sandbox, "cancelled");
-    /* Only calls about a command come with no description. */
-    if (!sandbox->description)
-        sandbox_release_waiters(sandbox, &(struct error){"conflict", "The command is not running."});
-    report_death(sandbox);
-}
-
 void instance_end_for_memory(struct sandbox *sandbox)
 {
     container_kill(sandbox->record); /* the job that removes it may have to wait for its turn */
     command_end_for_memory(sandbox);
-    end_unasked(sandbox);
-}
-
-void instance_replace_guest(struct sandbox *sandbox)
-{
-    log_fields("info", json_pack("{s:s}", "scope_id", sandbox->scope_id),
-               "restarting an idle sandbox, whose guest is of another version");
-    end_unasked(sandbox);
+    instance_end(sandbox, "cancelled");
+    /* Only calls about a command come with no description, and no command is left. */
+    if (!sandbox->description)
+        sandbox_release_waiters(sandbox, &(struct error){"conflict", "The command is not running."});
+    report_death(sandbox);
 }
 
 static int on_guest_connected(void *arg, json_int_t version, const json_t *commands, struct error *err)

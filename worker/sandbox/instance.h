@@ -19,9 +19,7 @@ void instance_cancel(struct sandbox *sandbox, const struct error *why);
 void instance_erase(struct sandbox *sandbox, const struct error *why);
 /* Carries out sandbox_fail. */
 void instance_fail(struct sandbox *sandbox, const char *why);
-/* Removes a container whose guest is idle. Whatever waits, now or later, gets a new one. */
-void instance_replace_guest(struct sandbox *sandbox);
-/* The same for a ready one whose memory the host needs. Its commands end as if the kernel had killed them. */
+/* Removes a ready one whose memory the host needs. Its commands end as if the kernel had killed them. */
 void instance_end_for_memory(struct sandbox *sandbox);
 /* Frees what the worker holds of the container, without stopping it. */
 void instance_release(struct sandbox *sandbox);

@@ -35,12 +35,6 @@ static void serve_claim(struct sandbox *sandbox, const struct claim *claim)
     }
 }
 
-/* Work that only waits for the guest does not count: the next guest can do it. */
-static bool guest_is_idle(const struct sandbox *sandbox)
-{
-    return !command_any_running(sandbox) && !sandbox->helper_count && !sandbox->unreported_events;
-}
-
 static void on_turn(struct sandbox *sandbox)
 {
     if (!TAILQ_EMPTY(&sandbox->claims)) {
@@ -48,16 +42,13 @@ static void on_turn(struct sandbox *sandbox)
         return;
     }
     bool idle = TAILQ_EMPTY(&sandbox->waiters) && !sandbox->command_count && !sandbox->stream_count;
-    bool ready = sandbox->state == SANDBOX_READY;
     if (idle && sandbox->state == SANDBOX_STOPPED && !sandbox->unreported_events && !sandbox->erase) {
         destroy(sandbox);
         return;
     }
-    if (ready && idle && sandbox->stop_when_idle >= sandbox->generation) {
+    if (idle && sandbox->state == SANDBOX_READY && sandbox->stop_when_idle >= sandbox->generation) {
         sandbox->stopped = sandbox->stop_when_idle;
         instance_end(sandbox, "cancelled");
-    } else if (ready && sandbox->guest_outdated && guest_is_idle(sandbox)) {
-        instance_replace_guest(sandbox);
     }
     instance_advance(sandbox);
 }
