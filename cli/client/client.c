@@ -4,6 +4,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
 #include "paddock/http/easy.h"
+#include "paddock/net/plaintext.h"
 
 #include <event2/buffer.h>
 #include <string.h>
@@ -61,7 +62,7 @@ void *client_handle(const struct client *client, const char *path, long quiet_se
         length--;
     AUTO_FREE char *url = xprintf("%.*s%s", length, client->url, path);
     /* A proxy would see the key, and would connect to its own loopback instead of ours. */
-    bool is_local = strstr(url, "://127.") || strstr(url, "://localhost") || strstr(url, "://[::1]");
+    bool is_local = plaintext_url_is_loopback(url);
     CURL *curl = must(curl_easy_init());
     http_easy_configure(curl, &(struct http_easy_options){.url = url,
                                                           .ca_file = client->ca_file,

@@ -16,10 +16,8 @@ bool plaintext_is_loopback(const char *host)
     return !strcasecmp(host, "localhost") || !strcmp(host, "::1") || !strcmp(host, "[::1]");
 }
 
-bool plaintext_permits_url(const char *url)
+bool plaintext_url_is_loopback(const char *url)
 {
-    if (plaintext_allowed || !strncasecmp(url, "https://", 8))
-        return true;
     CURLU *parts = must(curl_url());
     char *host = NULL;
     bool local = !curl_url_set(parts, CURLUPART_URL, url, 0) &&
@@ -27,4 +25,9 @@ bool plaintext_permits_url(const char *url)
     curl_free(host);
     curl_url_cleanup(parts);
     return local;
+}
+
+bool plaintext_permits_url(const char *url)
+{
+    return plaintext_allowed || !strncasecmp(url, "https://", 8) || plaintext_url_is_loopback(url);
 }
