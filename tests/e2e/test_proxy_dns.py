@@ -16,6 +16,7 @@ CLONE_NEWNET = 0x40000000
 A, AAAA = 1, 28
 # These only look public, private and so on: each is an address of the namespace's loopback interface.
 PUBLIC, PUBLIC_SIX, CLOSED, FLEET, NAME_SERVER = "11.0.0.1", "2a00::1", "11.0.0.2", "11.9.0.1", "11.0.0.53"
+WORKER, WORKER_SIX = "11.0.0.9", "2a00::9"  # on an interface that leads nowhere, as a host's own address is
 INTERNAL = [
     "10.7.7.7",
     "172.16.7.7",
@@ -38,6 +39,8 @@ def namespace():
             script = "link set lo up\n" + "".join(
                 f"address add {a} dev lo{' nodad' * (':' in a)}\n" for a in addresses
             )
+            script += f"link add own type veth peer name other\naddress add {WORKER} dev own\n"
+            script += f"address add {WORKER_SIX} dev own nodad\n"
             subprocess.run(["ip", "-batch", "-"], input=script, text=True, check=True)
             assert subprocess.check_output(["ip", "route"]) == b""
             yield
@@ -95,13 +98,13 @@ def test_one_answer_that_is_not_public_refuses_the_name(tenant, dns, public):
         tenant.scope(network={"mode": "allowlist", "allow": ["bad.test", "localhost"]}),
         public.connections,
     )
-    for address in [*INTERNAL, "127.0.0.1", "::1", "::ffff:10.7.7.7", FLEET]:
+    for address in [*INTERNAL, "127.0.0.1", "::1", "::ffff:10.7.7.7", FLEET, WORKER, WORKER_SIX]:
         for answers in [address], [PUBLIC] * 5 + [address, PUBLIC_SIX]:
             dns.zone["bad.test"] = answers
             refused = get(scope, "bad.test")
             assert (refused.status, refused.refusal) == (
                 403,
-                "blocked_address" if address == FLEET else "private_address",
+                "blocked_address" if address in (FLEET, WORKER, WORKER_SIX) else "private_address",
             )
             assert address not in refused.text
     assert get(scope, "localhost").refusal == "private_address"

@@ -2,16 +2,25 @@
 #include "worker/egress/route.h"
 
 #include "paddock/base/json.h"
+#include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
 #include "paddock/base/options.h"
 
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define OWN_SECONDS 1
 
 static struct route_pin *pins;
 static size_t pin_count;
 static struct address_range *blocks;
 static size_t block_count;
+static struct address_range *own; /* the host's addresses, which can change */
+static size_t own_count;
+static double own_listed_at;
 
 static int parse_pin(const char *setting, struct route_pin *pin, struct error *err)
 {
@@ -74,6 +83,8 @@ int route_open(const json_t *pin_settings, const json_t *block_settings, struct 
 
 void route_close(void)
 {
+    free(TAKE(own));
+    own_listed_at = 0;
     for (size_t i = 0; i < pin_count; i++)
         json_decref(pins[i].tenants);
     free(TAKE(pins));
@@ -95,9 +106,46 @@ const struct route_pin *route_find_pin(const char *host, const char *tenant, con
     return for_all;
 }
 
+/* Those of the loopback interface are left out: a public one there is for a service that many hosts offer. */
+static bool list_own(void)
+{
+    struct ifaddrs *all;
+    size_t count = 0;
+    if (getifaddrs(&all))
+        return false;
+    for (const struct ifaddrs *one = all; one; one = one->ifa_next)
+        count++;
+    free(own);
+    own = xcalloc((count + 1) * sizeof *own);
+    own_count = 0;
+    for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
+        int family = one->ifa_addr && !(one->ifa_flags & IFF_LOOPBACK) ? one->ifa_addr->sa_family : AF_UNSPEC;
+        if (family != AF_INET && family != AF_INET6)
+            continue;
+        struct address_range *range = &own[own_count++];
+        *range = (struct address_range){.base.family = family, .bits = family == AF_INET ? 32 : 128};
+        if (family == AF_INET)
+            memcpy(range->base.bytes, &((const struct sockaddr_in *)one->ifa_addr)->sin_addr, 4);
+        else
+            memcpy(range->base.bytes, &((const struct sockaddr_in6 *)one->ifa_addr)->sin6_addr, 16);
+    }
+    freeifaddrs(all);
+    own_listed_at = loop_now();
+    return true;
+}
+
+/* A connection to the worker's own host would pass no firewall in front of it. In doubt, this is true. */
+static bool is_this_host(const struct address *address)
+{
+    if (loop_now() > own_listed_at + OWN_SECONDS && !list_own())
+        return true;
+    return address_in_ranges(address, own, own_count);
+}
+
 const char *route_check(const struct address *address)
 {
     if (!address_is_public(address))
         return "private_address";
-    return address_in_ranges(address, blocks, block_count) ? "blocked_address" : NULL;
+    return address_in_ranges(address, blocks, block_count) || is_this_host(address) ? "blocked_address"
+                                                                                    : NULL;
 }
