@@ -249,3 +249,16 @@ def test_metadata_keeps_its_numbers(tenant):
     answer = tenant.scope(metadata=metadata).get()
     assert expect(answer)["metadata"] == metadata
     assert ",0.1," in answer.text
+
+
+@pytest.mark.parametrize("adopted", [False, True])
+def test_a_change_replaces_a_container_that_the_database_takes_to_be_gone(stack, scope, adopted):
+    for change in {"profile": "strict"}, {"limits": {"pids": 77}}:
+        scope.sh("true")
+        old = sandboxes.record(stack, scope)["token"]
+        if adopted:
+            stack.kill("worker")
+        stack.sql("update paddock.sandboxes set state = 'stopped' where scope_id = %s", scope.id)
+        expect(scope.patch(json=change), 200)
+        scope.sh("true")
+        assert sandboxes.record(stack, scope)["token"] != old, change

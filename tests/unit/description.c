@@ -69,7 +69,7 @@ static void test_whole(void)
     AUTO_DESCRIPTION struct description *other = parse_with("profile", json_string("standard"), &err);
     ok(!blank->scope_id && !blank->env && !blank->network && !blank->memories.id && !blank->skills.count,
        "a blank has nothing of the scope");
-    ok(description_same_kind(blank, parsed) && !description_same_kind(blank, other), "and is of its kind");
+    ok(!strcmp(blank->kind, parsed->kind) && strcmp(blank->kind, other->kind) != 0, "and is of its kind");
 }
 
 static void test_every_member(void)

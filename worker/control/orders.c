@@ -8,6 +8,8 @@
 #include "worker/sandbox/tombstone.h"
 #include "worker/uplink/report.h"
 
+#include <string.h>
+
 /* By scope: orders that a request which is still on its way must not undo. `stopped` holds a generation. */
 static struct tombstones deleted = {.most = 200000}, stopped = {.most = 200000};
 
@@ -32,9 +34,26 @@ static const struct error *refusal(const struct description *wanted, const struc
     /* The database keeps to the capacity, but may admit a sandbox before the one it evicts has gone. */
     if (!sandbox)
         return (long)sandbox_count() > 2 * settings.capacity + 64 ? &full : NULL;
-    bool superseded = sandbox->description && wanted->generation <= sandbox->description->stale_generation &&
-                      wanted->generation < sandbox->generation;
+    /* With no description, there would be nothing to start the newer generation from. */
+    bool superseded = wanted->generation < sandbox->generation &&
+                      (!sandbox->description || wanted->generation <= sandbox->description->stale_generation);
     return superseded ? &was_restarted : NULL;
+}
+
+static bool is_newest(const struct description *wanted, const struct sandbox *sandbox)
+{
+    return wanted->generation > sandbox->generation ||
+           (wanted->generation == sandbox->generation &&
+            (!sandbox->description || wanted->as_of >= sandbox->description->as_of));
+}
+
+/* The database orders no stop for a container that it takes to be gone, so generations alone do not tell. One
+ * of unknown kind will do for the generation that it has. */
+static bool is_of_another_kind(const struct description *wanted, const struct sandbox *sandbox)
+{
+    const struct record *record = sandbox->record;
+    return record && (*record->kind ? strcmp(record->kind, wanted->kind) != 0
+                                    : wanted->generation > sandbox->generation);
 }
 
 struct sandbox *orders_want(struct description *wanted, struct error *err)
@@ -50,11 +69,12 @@ struct sandbox *orders_want(struct description *wanted, struct error *err)
         instance_cancel(sandbox, &was_restarted);
     if (!sandbox && !(sandbox = pool_take(wanted)))
         sandbox = sandbox_new(wanted->scope_id);
-    if (wanted->generation > sandbox->generation)
-        instance_set_generation(sandbox, wanted->generation);
     /* An older request must not bring back skills or variables. */
-    if (wanted->generation == sandbox->generation &&
-        (!sandbox->description || wanted->as_of >= sandbox->description->as_of)) {
+    if (is_newest(wanted, sandbox)) {
+        if (is_of_another_kind(wanted, sandbox))
+            instance_end(sandbox, "cancelled");
+        if (wanted->generation > sandbox->generation)
+            instance_set_generation(sandbox, wanted->generation);
         description_hold(wanted);
         description_release(sandbox->description);
         sandbox->description = wanted;

@@ -83,6 +83,7 @@ int record_save(const struct record *record, struct error *err)
                   record->tenant_id, "memories_id", record->memories_id, "started_as", record->started_as,
                   "generation", record->generation, "image", record->image, "runtime", record->runtime,
                   "token", record->token, "skills", record->skills.source);
+    json_object_set_new(saved, "kind", json_string(record->kind));
     if (record->pid)
         json_object_update_new(saved, json_pack("{s:i,s:s,s:[i,i]}", "pid", record->pid, "oom_file",
                                                 record->oom_file, "devices", record->devices.disk,
@@ -107,6 +108,7 @@ struct record *record_load(const char *scope_id)
     snprintf(record->scope_id, sizeof record->scope_id, "%s", scope_id);
     snprintf(record->started_as, sizeof record->started_as, "%s", started_as);
     snprintf(record->image, sizeof record->image, "%s", image);
+    snprintf(record->kind, sizeof record->kind, "%s", json_str(saved, "kind"));
     snprintf(record->token, sizeof record->token, "%s", token);
     snprintf(record->tenant_id, sizeof record->tenant_id, "%s", tenant_id);
     snprintf(record->memories_id, sizeof record->memories_id, "%s", memories_id);

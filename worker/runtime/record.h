@@ -17,6 +17,7 @@
 #include "worker/runtime/skill_list.h"
 
 #define RECORD_PATH(scope_id, name) PATH("%s/run/%s/%s", settings.state_dir, scope_id, name)
+#define RECORD_KIND_SIZE 192
 #define AUTO_RECORD __attribute__((cleanup(record_free_local)))
 
 /* The numbers of a container's loop devices, or -1. */
@@ -30,6 +31,8 @@ struct record {
     char tenant_id[ID_SIZE], memories_id[ID_SIZE]; /* either may be empty */
     json_int_t generation;
     char image[IMAGE_DIGEST_SIZE];
+    char kind[RECORD_KIND_SIZE]; /* what it was started with, as in its description; empty if that is unknown
+                                  */
     char token[SECRET_HEX_SIZE]; /* what its guest must show */
     char *runtime;
     struct skill_list skills;

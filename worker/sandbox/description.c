@@ -79,6 +79,8 @@ static int parse(json_t *source, struct description *into, struct error *err)
     if (parse_limits(limits, &into->limits, err) || parse_memories(memories, &into->memories, err) ||
         skill_list_parse(skills, &into->skills, err))
         return -1;
+    snprintf(into->kind, sizeof into->kind, "%s %s %.17g %lld %lld %lld", into->image, profile,
+             into->limits.cpus, into->limits.memory_mb, into->limits.pids, into->limits.disk_mb);
     return (into->network = policy_parse(network, loop_now(), err)) ? 0 : -1;
 }
 
@@ -95,14 +97,8 @@ struct description *description_of_blank(const struct description *like)
     *blank =
         (struct description){.strict = like->strict, .limits = like->limits, .skills = skill_list_empty()};
     memcpy(blank->image, like->image, sizeof blank->image);
+    memcpy(blank->kind, like->kind, sizeof blank->kind);
     return description_hold(blank);
-}
-
-bool description_same_kind(const struct description *a, const struct description *b)
-{
-    return !strcmp(a->image, b->image) && a->strict == b->strict && a->limits.cpus == b->limits.cpus &&
-           a->limits.memory_mb == b->limits.memory_mb && a->limits.pids == b->limits.pids &&
-           a->limits.disk_mb == b->limits.disk_mb;
 }
 
 struct description *description_hold(struct description *description)

@@ -16,6 +16,7 @@ struct description {
     char image[IMAGE_DIGEST_SIZE];
     bool strict;
     struct limits limits;
+    char kind[RECORD_KIND_SIZE]; /* those three as text: only a container of the same kind will do */
     struct memories memories;
     const char *base; /* NULL unless the scope is a fork */
     struct skill_list skills;
@@ -27,8 +28,6 @@ struct description {
 struct description *description_parse(json_t *source, struct error *err);
 /* For the pool: the image, profile and limits of `like`, and nothing of its scope. */
 struct description *description_of_blank(const struct description *like);
-/* Whether a blank that was started for one would do for the other. */
-bool description_same_kind(const struct description *a, const struct description *b);
 
 struct description *description_hold(struct description *description);
 /* Takes NULL. */

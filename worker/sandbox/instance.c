@@ -349,6 +349,7 @@ static void launch(struct sandbox *sandbox)
     }
     sandbox_set_state(sandbox, SANDBOX_STARTING);
     sandbox->record = record_new(sandbox->scope_id, sandbox->generation, wanted->image);
+    memcpy(sandbox->record->kind, wanted->kind, sizeof wanted->kind);
     snprintf(sandbox->record->tenant_id, ID_SIZE, "%s", wanted->tenant_id ? wanted->tenant_id : "");
     snprintf(sandbox->record->memories_id, ID_SIZE, "%s", wanted->memories.id ? wanted->memories.id : "");
     room_join(sandbox);

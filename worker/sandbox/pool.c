@@ -6,6 +6,7 @@
 #include "worker/sandbox/instance.h"
 #include "worker/sandbox/room.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #define REFILL_SECONDS 0.05 /* lets the command that took a blank go first */
@@ -70,7 +71,7 @@ static struct kind *note_demand(const struct description *wanted)
 {
     struct kind *kind, *least = kinds;
     for (kind = kinds; kind < kinds + COUNT(kinds); kind++) {
-        if (kind->description && description_same_kind(kind->description, wanted))
+        if (kind->description && !strcmp(kind->description->kind, wanted->kind))
             break;
         if (kind->wanted != least->wanted ? !kind->wanted : kind->asked_at < least->asked_at)
             least = kind;
