@@ -161,3 +161,7 @@ alter table paddock.idempotency
     add column guest uuid, -- the run of the guest program that was told to act
     add column sent_at timestamptz; -- since when a guest or a job may have acted
 create index on paddock.idempotency (tenant_id, scope_id, resource_id) where scope_id is not null;
+
+-- tended_at is when a server last said that it was still handing the command to its worker; it is null if that was quick.
+-- postponed_seconds is the time that its timeout does not count: it waited for its sandbox, or was frozen.
+alter table paddock.commands add column tended_at timestamptz, add column postponed_seconds double precision not null default 0;

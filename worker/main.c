@@ -55,9 +55,16 @@ static bool is_settled(void)
     return !snapshot_jobs_any() && (!report_backlog() || loop_now() > signalled_at + REPORT_SECONDS);
 }
 
+/* What still waits when the time is up is refused. The next worker could not tell that it never started. */
 static void settle(void *arg)
 {
-    if (is_settled() || loop_now() > signalled_at + SETTLE_SECONDS)
+    double late = loop_now() - signalled_at - SETTLE_SECONDS;
+    struct sandbox *sandbox;
+    TAILQ_FOREACH (sandbox, &sandboxes, link)
+        if (late > 0)
+            sandbox_release_waiters(
+                sandbox, &(struct error){"worker_unavailable", "The worker was restarted. Try again."});
+    if (is_settled() || (late > 0 && !report_backlog()) || late > REPORT_SECONDS)
         event_base_loopbreak(loop);
     else
         timer_set(settling, 0.01);

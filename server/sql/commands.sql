@@ -181,6 +181,18 @@ begin
 end
 $$;
 
+-- The server is still handing a command to its worker, so the worker must not give it up.
+create function api.command_tend(request jsonb, bytea, out reply jsonb, out data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    set local synchronous_commit = off;
+    update paddock.commands set tended_at = now()
+    where ctid = (select ctid from paddock.commands where tenant_id = (request ->> 'tenant_id')::uuid and id = (request ->> 'id')::uuid
+                  for no key update skip locked);
+    reply := '{}';
+end
+$$;
+
 -- The server could not hand a recorded command to its worker.
 create function api.command_failed(request jsonb, bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$

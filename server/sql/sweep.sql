@@ -36,7 +36,7 @@ begin
     perform paddock.command_finish(tenant_id, id, '{"state": "lost"}') from (
         select m.tenant_id, m.id from paddock.commands m join paddock.workers w on w.id = m.worker_id
         where m.state = 'running' and w.seen_at < now() - interval '1 minute'
-          and (m.cancel or m.started_at + make_interval(secs => m.timeout_seconds + 60) < now()) limit 200) as due;
+          and (m.cancel or paddock.seconds_left(m) < -60) limit 200) as due;
 end
 $$;
 

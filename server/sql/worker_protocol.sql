@@ -51,6 +51,30 @@ begin
 end
 $$;
 
+-- For a worker that has just started. A scope's admissions up to these counts have been recorded, so a command of one of
+-- them that is not running has a final state, and must not start however late it arrives.
+create function paddock.sync_inherited(worker uuid) returns jsonb language plpgsql as $$
+begin
+    return (select jsonb_build_object(
+        'running', (select coalesce(jsonb_object_agg(id, true), '{}') from paddock.commands where state = 'running' and worker_id = worker),
+        'admissions', (select coalesce(jsonb_object_agg(scope_id, admissions), '{}') from paddock.sandboxes
+                       where worker_id = worker and used_at > now() - interval '10 minutes')));
+end
+$$;
+
+create function paddock.seconds_left(m paddock.commands) returns double precision language sql stable
+return (m).timeout_seconds + (m).postponed_seconds - extract(epoch from now() - (m).started_at);
+
+-- The worker says how long these commands really have. It says so again for one that is skipped here.
+create function paddock.sync_postponed(worker uuid, seconds jsonb) returns void language plpgsql as $$
+begin
+    update paddock.commands m
+    set postponed_seconds = postponed_seconds + greatest((seconds ->> id::text)::double precision - paddock.seconds_left(m), 0)
+    where ctid = any (array(select ctid from paddock.commands where state = 'running' and worker_id = worker and seconds ? id::text
+                            for no key update skip locked));
+end
+$$;
+
 -- Any call from a worker that speaks another version of the protocol. Its body is not read. A sync still shows that the
 -- worker is alive, so that its commands are not called lost.
 create function api.worker_mismatch(request jsonb, bytea, out reply jsonb, out data bytea)
@@ -105,7 +129,11 @@ begin
     if body ? 'sandboxes' then
         strays := paddock.sync_inventory(worker, body -> 'sandboxes');
     end if;
+    if body ? 'postponed' then
+        perform paddock.sync_postponed(worker, body -> 'postponed');
+    end if;
     reply := paddock.answer(paddock.reply(200, paddock.sync_images(worker, paddock.texts(body -> 'images'))
+                                               || case when body ? 'first' then jsonb_build_object('inherited', paddock.sync_inherited(worker)) else '{}' end
                                                || paddock.sync_moves(worker) || jsonb_build_object(
         'worker_id', worker,
         'stop', strays || array(select jsonb_build_object('scope_id', scope_id, 'generation', generation, 'force', false)
@@ -113,10 +141,9 @@ begin
                        || array(select jsonb_build_object('scope_id', scope_id, 'generation', stale_generation, 'force', true)
                                 from paddock.awake(worker) where stale_generation > stopped_generation),
         'delete', array(select scope_id from paddock.sandboxes where worker_id = worker and state = 'deleting' limit 200),
-        'commands', array(select jsonb_build_object('id', id, 'scope_id', scope_id, 'cancel', cancel, 'seconds_left',
-                                                    timeout_seconds - extract(epoch from now() - started_at))
-                          from paddock.commands
-                          where state = 'running' and worker_id = worker and (cancel or started_at < now() - interval '10 seconds')),
+        'commands', array(select jsonb_build_object('id', id, 'scope_id', scope_id, 'cancel', cancel, 'seconds_left', paddock.seconds_left(m))
+                          from paddock.commands m where state = 'running' and worker_id = worker
+                            and (cancel or coalesce(tended_at, started_at) < now() - interval '10 seconds')),
         'network', array(select paddock.policy(t, (select s from paddock.scopes s where s.tenant_id = t.id and s.id = b.scope_id), b)
                          from paddock.awake(worker) b join paddock.tenants t on t.id = b.tenant_id
                          where b.applied_policy < b.policy_revision + t.policy_revision or body @> '{"first": true}'))));

@@ -4,6 +4,8 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 import sandboxes
 from harness import Scope, eventually, expect, problem
 

@@ -6,6 +6,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psycopg
 import pytest
 
 import gates
@@ -72,3 +73,25 @@ def test_one_tenants_snapshots_leave_slots_for_another(stack, tenant, new_tenant
             snap(other)
             assert held() == 4
         assert all(snapshot.result() for snapshot in taken)
+
+
+def test_the_sweep_allows_for_time_that_a_timeout_did_not_count(stack, scope):
+    """The command seems to have waited for an hour, and then its worker falls silent."""
+    command = scope.run("sleep 600", background=True)
+    stack.sql(
+        "update paddock.commands set started_at = now() - interval '1 hour' where id = %s", command["id"]
+    )
+    eventually(lambda: stack.sql("select 1 from paddock.commands where postponed_seconds > 3000"))
+    with psycopg.connect(stack.database_url) as connection:
+        connection.execute("update paddock.workers set seen_at = now() - interval '2 minutes'")
+
+        def swept():
+            connection.execute("select paddock.sweep_lost()")
+            return connection.execute(
+                "select state from paddock.commands where id = %s", [command["id"]]
+            ).fetchone()
+
+        assert swept() == ("running",)
+        connection.execute("update paddock.commands set started_at = now() - interval '2 hours'")
+        assert swept() == ("lost",)
+        connection.rollback()

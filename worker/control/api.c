@@ -11,6 +11,7 @@
 #include "worker/control/sync.h"
 #include "worker/sandbox/channel.h"
 #include "worker/sandbox/command.h"
+#include "worker/sandbox/inherited.h"
 #include "worker/sandbox/stream.h"
 
 #include <string.h>
@@ -48,6 +49,8 @@ static int handle_command(struct exchange *exchange, struct error *err)
         description_parse(json_get(exchange->frame.head, "sandbox"), err);
     if (!description || command_parse(json_get(exchange->frame.head, "command"), &request, err))
         return -1;
+    if (inherited_was_over(description, request.id))
+        return fail(err, "conflict", "The command came too late, and never started. Run it again.");
     if (!command_is_over(description->scope_id, request.id)) {
         struct sandbox *sandbox = orders_want(description, err);
         if (!sandbox || command_submit(sandbox, description, &request, &exchange->frame, exchange->size, err))

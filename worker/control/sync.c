@@ -17,6 +17,7 @@
 #include "worker/images/image.h"
 #include "worker/runtime/record.h"
 #include "worker/sandbox/command.h"
+#include "worker/sandbox/inherited.h"
 #include "worker/uplink/report.h"
 #include "worker/uplink/servers.h"
 
@@ -32,6 +33,7 @@ static const char *own_url;
 static char *token;
 static struct timer *beat, *busy_check; /* NULL once closed */
 static json_t *reported_busy;
+static json_t *postponed; /* from one answer, for the next sync */
 static unsigned long successes;
 static bool in_flight, again, failing;
 
@@ -140,7 +142,7 @@ static int obey_command(const json_t *order, struct error *err)
                    "seconds_left", &seconds_left) ||
         check_id(scope_id, err) || check_id(id, err))
         return -1;
-    command_reconcile(scope_id, id, cancel, seconds_left);
+    command_reconcile(scope_id, id, cancel, seconds_left, postponed);
     return 0;
 }
 
@@ -157,6 +159,10 @@ static void obey(const json_t *answer)
     size_t i;
     json_t *order;
     struct error err;
+    json_decref(postponed);
+    postponed = json_object();
+    if (json_get(answer, "inherited") && inherited_note(json_get(answer, "inherited"), &err))
+        log_error("%s", err.detail);
     pool_prune(json_get(answer, "keep_images"));
     image_sync(answer);
     move_sync(answer);
@@ -210,6 +216,8 @@ static void send_sync(void *arg)
     json_object_update_new(head, json_pack("{s:o,s:o,s:I}", "outdated", list_outdated(), "memory",
                                            pressure_describe(), "free_disk_mb",
                                            (json_int_t)(loan_free_room() / (off_t)MIB)));
+    if (json_object_size(postponed))
+        json_object_set_new(head, "postponed", TAKE(postponed));
     if (!successes)
         json_object_set_new(head, "first", json_true());
     in_flight = true;
@@ -256,6 +264,7 @@ void sync_close(void)
     timer_free(TAKE(beat));
     timer_free(TAKE(busy_check));
     json_decref(TAKE(reported_busy));
+    json_decref(TAKE(postponed));
     json_decref(TAKE(memories_to_erase));
     free(TAKE(token));
 }

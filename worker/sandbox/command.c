@@ -7,6 +7,7 @@
 #include "worker/images/image.h"
 #include "worker/runtime/cgroup.h"
 #include "worker/sandbox/channel.h"
+#include "worker/sandbox/inherited.h"
 #include "worker/sandbox/tombstone.h"
 #include "worker/uplink/report.h"
 
@@ -21,6 +22,7 @@
 #define ADOPTED_OUTPUT_MAX ((json_int_t)(1024 * MIB))
 #define UNREPORTED_EVENTS_MAX ((size_t)GUEST_COMMANDS_MAX * (GUEST_WINDOW_EVENTS + 4))
 #define UNREPORTED_BYTES_MAX (GUEST_WINDOW_BYTES + GUEST_CHUNK_MAX + GUEST_COMMANDS_MAX * GUEST_TAIL_SIZE)
+#define POSTPONE_SECONDS 20 /* how far the database may be wrong about when a command is due */
 #define KILLED 137
 #define TIMED_OUT 124
 
@@ -46,7 +48,7 @@ struct command {
 /* By scope and id: whether each command that ended lately was interactive. A request is repeated only at once
  * (see common/http/client.c), and the guest too knows its last commands, so few are enough. */
 static struct tombstones ended = {.most = 16384};
-/* Those that were called lost or cancelled before they came, which may take long. */
+/* Those that were given a final state before they came, which may take long. */
 static struct tombstones given_up = {.most = 200000};
 #define KEY(scope_id, id) make_key((char[2 *ID_SIZE]){0}, scope_id, id)
 
@@ -142,6 +144,7 @@ void command_close(void)
 {
     tombstone_clear(&ended);
     tombstone_clear(&given_up);
+    inherited_close();
 }
 
 static void on_not_ended(void *arg)
@@ -344,19 +347,40 @@ static void cancel(struct command *command)
         tell_guest_to_end(command, "cancelled");
 }
 
-void command_reconcile(const char *scope_id, const char *id, bool cancelled, double seconds_left)
+/* From now on it is refused, so unless an earlier run of the worker had it, it is certain never to start. */
+static void give_up(const char *scope_id, const char *id, bool cancelled)
+{
+    static const struct error never_came = {
+        "worker_unavailable", "The command did not reach its worker, and never started. Run it again."};
+    tombstone_put(&given_up, KEY(scope_id, id), json_false());
+    if (cancelled)
+        report_item(exit_item(scope_id, id, "cancelled", KILLED, NULL));
+    else if (inherited_may_have_started(id))
+        report_item(exit_item(scope_id, id, "lost", -1, NULL));
+    else
+        report_item(exit_item(scope_id, id, "failed", 125, &never_came));
+}
+
+void command_reconcile(const char *scope_id, const char *id, bool cancelled, double seconds_left,
+                       json_t *postponed)
 {
     struct sandbox *sandbox = sandbox_find(scope_id);
     struct command *command = sandbox ? find(sandbox, id) : NULL;
-    if (command && cancelled) {
-        cancel(command);
-    } else if (command && command->adopted && seconds_left > 0) {
-        /* The database's clock started before the sandbox did, so allow for a slow start. */
-        command->backstop.left = fmin(command->backstop.left, seconds_left + 6 * GRACE_SECONDS);
-    } else if (!command_may_run(sandbox, id) && !command_is_over(scope_id, id)) {
-        tombstone_put(&given_up, KEY(scope_id, id), json_false());
-        report_item(exit_item(scope_id, id, cancelled ? "cancelled" : "lost", cancelled ? KILLED : -1, NULL));
+    if (!command) {
+        if (!command_may_run(sandbox, id) && !command_is_over(scope_id, id))
+            give_up(scope_id, id, cancelled);
+        return;
     }
+    if (cancelled) {
+        cancel(command);
+        return;
+    }
+    /* What its guest claimed is believed only so far. */
+    if (command->adopted)
+        command->backstop.left = fmin(command->backstop.left, fmax(seconds_left, 0) + 3 * POSTPONE_SECONDS);
+    double left = command->waiter.sandbox ? command->request.timeout_seconds : command->backstop.left;
+    if (left > seconds_left + POSTPONE_SECONDS)
+        json_object_set_new(postponed, id, json_real(left));
 }
 
 const char *command_attribute(const struct sandbox *sandbox, const char *id, bool *interactive)

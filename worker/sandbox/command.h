@@ -23,8 +23,11 @@ bool command_is_over(const char *scope_id, const char *id);
 MUST_CHECK int command_submit(struct sandbox *sandbox, struct description *description,
                               const struct command_request *request, struct frame *frame, size_t size,
                               struct error *err);
-/* Carries out an entry of a sync's `commands`: the database takes this command to be running. */
-void command_reconcile(const char *scope_id, const char *id, bool cancelled, double seconds_left);
+/* Carries out an entry of a sync's `commands`: the database takes this command to be running. If it has much
+ * longer than `seconds_left`, since it began late or was frozen, its seconds are put into `postponed` under
+ * its id. */
+void command_reconcile(const char *scope_id, const char *id, bool cancelled, double seconds_left,
+                       json_t *postponed);
 /* Whether the sandbox has this command, or may turn out to have it. */
 bool command_may_run(const struct sandbox *sandbox, const char *id);
 /* Gives `id` if it names a command that ran here lately, else NULL; and whether a person may be asked. */

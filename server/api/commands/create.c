@@ -1,6 +1,7 @@
 /* Running a command: record it, hand it to its worker, and follow it. */
 #include "server/api/commands/commands.h"
 
+#include "paddock/base/loop.h"
 #include "server/api/commands/display.h"
 #include "server/api/commands/follow.h"
 #include "server/api/commands/follower.h"
@@ -15,6 +16,9 @@
 #define STDIN_MAX (8 * MIB)
 #define ARGUMENTS_MAX (4 * MIB) /* twice what Linux starts a program with, by default */
 #define ARGUMENT_MAX 131071     /* Linux's */
+#define TEND_SECONDS 2
+/* A worker remembers a command that it gave up for ten minutes, and sending one may take two. */
+#define DISPATCH_SECONDS 400
 
 static const char *server_url;
 
@@ -67,10 +71,21 @@ static void mark_failed(struct call *call, const struct error *err)
                   NULL, 0, on_marked_failed, refusal);
 }
 
+static void tend(void *arg)
+{
+    struct call *call = arg;
+    const struct follower *follower = CALL_CONTEXT(call, struct follower);
+    database_call(call->tenant_id, "command_tend",
+                  json_pack("{s:s,s:s}", "tenant_id", call->tenant_id, "id", follower->id), NULL, 0, NULL,
+                  NULL);
+    timer_set(follower->tending, TEND_SECONDS);
+}
+
 static void on_dispatched(struct call *call, const struct http_reply *reply)
 {
     call_charge(call, 0); /* its input has left the server */
-    /* If it may have arrived, it is never sent again: the worker will report it, or call it lost. */
+    timer_stop(CALL_CONTEXT(call, struct follower)->tending);
+    /* If it may have arrived, it is never sent again: the worker will report it, or give it up. */
     if (reply->body || (reply->sent && !strcmp(reply->error.code, "worker_unavailable")))
         answer(call, false);
     else
@@ -113,13 +128,22 @@ static void keep_record(struct call *call, const struct result *result)
 static void on_admitted(struct call *call, const struct admission *admission, const struct result *result)
 {
     struct error err;
-    json_t *command = describe(call, result, &err);
-    if (command)
+    struct follower *follower = CALL_CONTEXT(call, struct follower);
+    json_t *command = NULL;
+    if (loop_now() > call->started + DISPATCH_SECONDS)
+        fail(&err, "worker_unavailable",
+             "The server was held up, and the command never started. Run it again.");
+    else
+        command = describe(call, result, &err);
+    if (command) {
+        follower->tending = timer_new(tend, call);
+        timer_set(follower->tending, TEND_SECONDS);
         worker_call(call, &admission->worker, "/commands",
                     json_pack("{s:O,s:o}", "sandbox", admission->sandbox, "command", command),
                     evbuffer_pullup(call->data, -1), evbuffer_get_length(call->data), on_dispatched);
-    else
+    } else {
         mark_failed(call, &err);
+    }
     keep_record(call, result);
 }
 

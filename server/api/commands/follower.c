@@ -1,5 +1,6 @@
 #include "server/api/commands/follower.h"
 
+#include "paddock/base/loop.h"
 #include "server/call/wait.h"
 
 #include <string.h>
@@ -8,6 +9,7 @@ static void clear(struct call *call)
 {
     struct follower *follower = CALL_CONTEXT(call, struct follower);
     json_decref(follower->record);
+    timer_free(follower->tending);
     if (follower->carry)
         evbuffer_free(follower->carry);
     if (follower->whole)

@@ -8,7 +8,8 @@ struct follower {
     bool base64;
     double patience; /* how long to wait for the end, unless the call has a `wait` parameter */
     json_t *record;
-    json_int_t after; /* the last event that was read; -1 before `start` */
+    struct timer *tending; /* while it is being handed to its worker */
+    json_int_t after;      /* the last event that was read; -1 before `start` */
 
     /* While large output is written into the record, a page at a time. */
     json_int_t until;

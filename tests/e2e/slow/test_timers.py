@@ -1,12 +1,19 @@
 """Holds that outlast the worker's timers of 10 s. Nothing dies, so nothing may be lost."""
 
+import collections
+import contextlib
 import os
+import re
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
 
 import gates
 import sandboxes
-from harness import eventually, expect, problem
+from harness import Client, Scope, eventually, expect, problem
 
 MIB = 1 << 20
 
@@ -55,3 +62,71 @@ def test_no_clock_runs_against_a_frozen_sandbox(new_stack):
         "exited",
     ]
     assert finish(bystander) == ("exited", "ok")
+
+
+class SlowWay(BaseHTTPRequestHandler):
+    """Stands between servers and the worker, and holds a command that names a `held-` file until it is let go."""
+
+    def do_POST(self):
+        way, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
+        name = re.search(rb"held-\w+|$", body)[0].decode()
+        if name:
+            way.let_go[name].wait(120)
+        worker = re.findall(r"listening on (http://[\d.:]+)", way.stack.log("worker"))[-1]
+        with contextlib.suppress(OSError, httpx.TransportError):
+            answer = httpx.post(worker + self.path, content=body, headers=dict(self.headers), trust_env=False)
+            way.delivered.add(name)
+            self.send_response(answer.status_code)
+            self.send_header("Paddock-Protocol", answer.headers["Paddock-Protocol"])
+            self.end_headers()
+            self.wfile.write(answer.content)
+
+    def log_message(self, *_):
+        pass
+
+
+def test_a_slow_dispatch_runs_or_is_certain_never_to(new_stack):
+    with ThreadingHTTPServer(("127.0.0.1", 0), SlowWay) as way, ThreadPoolExecutor() as pool:
+        way.let_go, way.delivered = collections.defaultdict(threading.Event), set()
+        threading.Thread(target=way.serve_forever, daemon=True).start()
+        way.stack = stack = new_stack()
+        stack.sql(
+            f"""create function paddock.detour() returns trigger language plpgsql as $$ begin
+                    new.url := 'http://127.0.0.1:{way.server_port}'; return new;
+                end $$;
+                create trigger detour before update on paddock.workers for each row execute function paddock.detour()"""
+        )
+        stack.await_sync()
+        scope = stack.tenant().scope()
+        scope.sh("true")
+
+        def send(to, name):
+            answer = pool.submit(to.run, f"touch {name}")
+            eventually(lambda: name in way.let_go)
+            return answer
+
+        def deliver(name):
+            way.let_go[name].set()
+            eventually(lambda: name in way.delivered)
+
+        with stack.second_server() as server:
+            elsewhere = Scope(Client(server.url, scope.client.key), scope.record)
+            slow = send(scope, "held-slow")
+            for name in "held-late", "held-later":
+                send(elsewhere, name)
+            server.stop(signal.SIGKILL)
+
+        def given_up():
+            records = expect(scope.get("/commands"))["items"][:2]
+            return all(record["state"] != "running" for record in records) and records
+
+        for record in eventually(given_up):
+            assert record["state"] == "failed" and "never started" in record["error"]
+        deliver("held-slow")
+        assert slow.result()["exit_code"] == 0
+        deliver("held-late")
+        stack.kill("worker")
+        eventually(lambda: scope.sh("true") == "")
+        deliver("held-later")
+        assert scope.sh("ls") == "held-slow\n"
+        way.shutdown()
