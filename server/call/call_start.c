@@ -1,7 +1,6 @@
 #include "server/call/call_start.h"
 
-#include "server/base/offload.h"
-#include "server/call/body.h"
+#include "server/call/call_offload.h"
 #include "server/call/call_query.h"
 #include "server/call/contract.h"
 
@@ -47,22 +46,11 @@ static void run_handler(struct call *call)
 }
 
 /* Puts the hashes in place of the key, in call->idempotency. */
-static int hash_request(void *arg, struct error *unused)
+static int hash_request(struct call *call, struct error *unused)
 {
-    struct call *call = arg;
     json_auto_t *key = call->idempotency;
     call->idempotency = hash_idempotency(call, key);
     return 0;
-}
-
-static void on_hashed(void *arg, const struct error *err)
-{
-    struct call *call = arg;
-    if (err)
-        call_fail(call, err);
-    else if (!call_is_over(call))
-        run_handler(call);
-    call_release(call);
 }
 
 void call_start(struct call *call)
@@ -74,13 +62,9 @@ void call_start(struct call *call)
         return;
     }
     call->idempotency = json_take(call->params, "idempotency_key");
-    if (call->idempotency &&
-        body_is_large(json_weight(call->body) + (call->data ? evbuffer_get_length(call->data) : 0))) {
-        call_hold(call);
-        offload_start(OFFLOAD_COMPUTE, call->tenant_id, hash_request, on_hashed, call);
-        return;
-    }
+    size_t raw_size = call->data ? evbuffer_get_length(call->data) : 0;
     if (call->idempotency)
-        hash_request(call, NULL);
-    run_handler(call);
+        call_offload_body(call, json_weight(call->body) + raw_size, hash_request, run_handler);
+    else
+        run_handler(call);
 }

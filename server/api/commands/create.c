@@ -6,6 +6,7 @@
 #include "server/api/commands/follow.h"
 #include "server/api/commands/follower.h"
 #include "server/api/commands/record.h"
+#include "server/call/call_offload.h"
 #include "server/call/wait.h"
 #include "server/workers/admission_query.h"
 #include "server/workers/worker_call.h"
@@ -227,18 +228,23 @@ static json_t *to_record(const json_t *request, const char *id)
                      json_flag(request, "background") ? json_true() : NULL);
 }
 
-void commands_create(struct call *call)
+static int prepare(struct call *call, struct error *err)
+{
+    return check_request(call->body, err) || take_input(call, err) ? -1 : 0;
+}
+
+static void admit(struct call *call)
 {
     static const struct admission_steps steps = {on_admitted, on_replayed, on_unusable};
-    struct error err;
     char id[ID_SIZE];
-    if (check_request(call->body, &err) || take_input(call, &err)) {
-        call_fail(call, &err);
-        return;
-    }
     id_random(id);
     follower_new(call, id, json_str(call->body, "encoding"),
                  json_flag(call->body, "background") ? 0 : INFINITY);
     json_auto_t *recorded = to_record(call->body, id);
     admission_query(call, recorded, &steps);
+}
+
+void commands_create(struct call *call)
+{
+    call_offload_body(call, json_weight(call->body), prepare, admit);
 }
