@@ -1708,6 +1708,7 @@ components:
         max_pids: {$ref: "#/components/schemas/Count"}
         max_disk_mb: {$ref: "#/components/schemas/Count"}
         max_stored_bytes: {$ref: "#/components/schemas/Count"}
+        max_output_stored_bytes: {$ref: "#/components/schemas/Count"}
         memories_mb: {type: integer, minimum: 16, maximum: 1048576}
     Rules:
       type: array
@@ -1981,7 +1982,7 @@ components:
         finished_at: {type: [string, "null"], format: date-time}
         stdout: {type: [string, "null"]}
         stderr: {type: [string, "null"]}
-        output_pruned: {type: boolean}
+        output_pruned: {type: boolean, description: "Its output was removed, for its age or to keep within the tenant's quotas"}
         pty: {type: boolean}
         pid: {type: [integer, "null"], description: Null until it has been asked for}
         last_event_id: {type: string, description: As Last-Event-ID it skips the output so far}

@@ -110,7 +110,6 @@ alter table paddock.events drop constraint events_pkey, alter id drop identity, 
     add column batch bigint, add column previous_batch bigint;
 alter table paddock.events alter batch type bigint using xid::text::bigint;
 alter table paddock.events add primary key (tenant_id, batch, id);
-create index on paddock.events (batch, id);
 create index on paddock.events (tenant_id, scope_id, batch, id) where scope_id is not null;
 create index on paddock.events (tenant_id, subject, batch, id) where subject is not null;
 
@@ -165,3 +164,40 @@ create index on paddock.idempotency (tenant_id, scope_id, resource_id) where sco
 -- tended_at is when a server last said that it was still handing the command to its worker; it is null if that was quick.
 -- postponed_seconds is the time that its timeout does not count: it waited for its sandbox, or was frozen.
 alter table paddock.commands add column tended_at timestamptz, add column postponed_seconds double precision not null default 0;
+-- Stored output counts against quotas; server/sql/output.sql explains it. A tenant's total is the sum of its counters,
+-- of which it has as many as transactions have counted at once.
+create table paddock.output_counters (
+    tenant_id uuid,
+    id bigint generated always as identity,
+    bytes bigint not null, -- one counter alone may be negative
+    recent double precision not null default 0,
+    counted_at timestamptz not null default now(),
+    primary key (tenant_id, id)
+) with (fillfactor = 20);
+call paddock.isolate('paddock.output_counters', 'select, insert, update');
+
+-- `stored_output` is what a command's events count for, and `holds_output` says that it has finished and still has some.
+-- No index uses a column that changes with each event, so storing one adds no entry to this table's indexes.
+drop index paddock.commands_finished_at_idx;
+alter table paddock.commands add column stored_output bigint not null default 0, add column holds_output boolean not null default false;
+update paddock.commands m set stored_output = e.cost, holds_output = m.finished_at is not null
+from (select tenant_id, command_id, sum(length(data) + 160) as cost from paddock.command_events group by 1, 2) as e
+where m.tenant_id = e.tenant_id and m.id = e.command_id;
+create index on paddock.commands (tenant_id, finished_at) where holds_output;
+insert into paddock.output_counters (tenant_id, bytes)
+select tenant_id, sum(stored_output) from paddock.commands where holds_output or state = 'running' group by tenant_id;
+
+-- Pruned output is vacuumed at the next round, and at full speed, however large the table is.
+alter table paddock.command_events set (
+    autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_cost_delay = 0,
+    toast.autovacuum_vacuum_scale_factor = 0, toast.autovacuum_vacuum_threshold = 8000, toast.autovacuum_vacuum_cost_delay = 0);
+
+alter table paddock.tenants alter quotas set default '{"max_scopes": null, "max_running_sandboxes": null,
+    "max_running_commands": null, "max_command_seconds": 3600, "requests_per_second": null, "max_cpus": 16,
+    "max_memory_mb": 65536, "max_pids": 8192, "max_disk_mb": 262144, "max_stored_bytes": null,
+    "max_output_stored_bytes": 2147483648, "memories_mb": 256}';
+update paddock.tenants set quotas = '{"max_output_stored_bytes": 2147483648}' || quotas;
+
+-- While a connection is open, its `ended_at` is when its worker last said so.
+alter table paddock.egress add column open boolean not null default false;
+create index on paddock.egress (ended_at) where open;

@@ -13,6 +13,7 @@
 #include "worker/control/sync.h"
 #include "worker/disks/loan.h"
 #include "worker/egress/egress.h"
+#include "worker/egress/ledger.h"
 #include "worker/images/image.h"
 #include "worker/runtime/container.h"
 #include "worker/runtime/probe.h"
@@ -78,6 +79,12 @@ static void on_signal(void)
     timer_set(settling, 0);
 }
 
+static const char *tenant_of(const char *scope_id)
+{
+    const struct sandbox *sandbox = sandbox_find(scope_id);
+    return sandbox ? sandbox_tenant(sandbox) : "";
+}
+
 static int serve(struct error *err)
 {
     struct http_server *server =
@@ -92,12 +99,13 @@ static int serve(struct error *err)
         return -1;
     http_client_open(settings.ca_file);
     servers_open();
-    report_open();
+    report_open(&(struct report_events){.tenant_of = tenant_of, .on_truncate = command_truncate});
     base_open();
     skill_cache_open();
     loan_open();
     int result = supervisor_open(err);
     if (!result) {
+        ledger_open();
         pool_open();
         pressure_open(sync_now);
         sync_open(settings.url ? settings.url : http_server_url(server));

@@ -249,7 +249,12 @@ static int follow_raw(struct attachment *self, struct client *client, struct err
 static int explain(const json_t *record)
 {
     if (json_flag(record, "truncated"))
-        output_line(stderr, "paddock: the middle of the output was dropped; raise --max-output");
+        output_line(
+            stderr,
+            "paddock: the middle of the output was dropped; raise --max-output, or the tenant's quota");
+    if (json_flag(record, "output_pruned"))
+        output_line(stderr,
+                    "paddock: the output was pruned, for its age or to keep within the tenant's quota");
     if (json_flag(record, "oom_killed"))
         output_line(stderr, "paddock: the sandbox ran out of memory; see `paddock scope update --memory-mb`");
     if (json_is(record, "state", "timed_out"))

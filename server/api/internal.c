@@ -56,22 +56,24 @@ static int wake_callers(const struct result *result, struct error *err)
     return 0;
 }
 
-static int log_skipped(const struct result *result, struct error *err)
+static int log_failures(const struct result *result, struct error *err)
 {
     size_t i;
-    json_t *skipped, *fields;
-    if (json_parse(result->more, "the outcome of a report", err, "{s:o}", "skipped", &skipped))
+    json_t *failures, *fields;
+    if (json_parse(result->more, "the outcome of a report", err, "{s:o}", "failures", &failures))
         return -1;
-    json_array_foreach (skipped, i, fields)
-        log_fields("error", json_copy(fields),
-                   "skipped an item of a worker's report, which cannot be stored");
+    json_array_foreach (failures, i, fields)
+        log_fields("error", json_copy(fields), "%s",
+                   json_flag(fields, "skipped")
+                       ? "skipped an item of a worker's report, which cannot be stored"
+                       : "deferred an item of a worker's report, which failed");
     return 0;
 }
 
 static void answer_report(struct call *call, const struct result *result)
 {
     struct error err;
-    if (log_skipped(result, &err) || wake_callers(result, &err))
+    if (log_failures(result, &err) || wake_callers(result, &err))
         call_fail(call, &err);
     else
         call_reply_result(call, result);
@@ -123,9 +125,11 @@ static void on_body(void *arg, struct evbuffer *body)
         return;
     }
     call_hold(call);
-    /* Each endpoint has a lane of its own, so that a flood of asks does not hold up results. */
+    /* Each endpoint has a lane of its own, so that a flood of asks does not hold up results. A report names
+     * its tenant, and gets a lane for that. */
     const char *function = endpoint_of(call)->function;
-    database_call(function, function,
+    AUTO_FREE char *lane = xprintf("%s %.*s", function, ID_SIZE - 1, json_str(frame.head, "tenant_id"));
+    database_call(lane, function,
                   json_pack("{s:s,s:i,s:O}", "key_hash", call->key_hash, "protocol", PROTOCOL_VERSION, "body",
                             frame.head),
                   frame.data, frame.size, on_done, call);

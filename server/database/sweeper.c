@@ -1,5 +1,7 @@
 #include "server/database/sweeper.h"
 
+#include "paddock/base/json.h"
+#include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "server/database/database.h"
 
@@ -7,15 +9,21 @@
 
 #define SETTLE_SECONDS 60
 #define GAP_SECONDS 15
+#define LOG_SECONDS 60 /* an item that fails does so in every sweep */
 
 static struct sweeper_retention keep;
 static struct timer *timer;
-static double sound_since;
+static double sound_since, quiet_until;
 
 static void on_swept(void *arg, const struct error *err, const struct result *result)
 {
     if (err)
         sound_since = loop_now();
+    const char *failure = json_text(result->more, "failure");
+    if (failure && loop_now() >= quiet_until) {
+        log_error("the sweep passed over an item that failed, and will try it again: %s", failure);
+        quiet_until = loop_now() + LOG_SECONDS;
+    }
     timer_set(timer, 1);
 }
 
@@ -30,13 +38,20 @@ static void notice_pause(void)
     last = now;
 }
 
+static json_t *seconds_or_null(long seconds)
+{
+    return seconds ? json_integer(seconds) : json_null();
+}
+
 static void sweep(void *arg)
 {
     notice_pause();
+    json_t *kept = json_pack("{s:I,s:I,s:I,s:I,s:o,s:o}", "output", (json_int_t)keep.output, "events",
+                             (json_int_t)keep.events, "idempotency", (json_int_t)keep.idempotency, "egress",
+                             (json_int_t)keep.egress, "commands", seconds_or_null(keep.commands), "audit",
+                             seconds_or_null(keep.audit));
     database_call(DATABASE_LANE_SYSTEM, "sweep",
-                  json_pack("{s:b,s:{s:I,s:I,s:I,s:I}}", "settled", loop_now() - sound_since > SETTLE_SECONDS,
-                            "keep", "output", (json_int_t)keep.output, "events", (json_int_t)keep.events,
-                            "idempotency", (json_int_t)keep.idempotency, "egress", (json_int_t)keep.egress),
+                  json_pack("{s:b,s:o}", "settled", loop_now() - sound_since > SETTLE_SECONDS, "keep", kept),
                   NULL, 0, on_swept, NULL);
 }
 

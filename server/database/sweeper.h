@@ -1,9 +1,9 @@
 /* Runs api.sweep once a second. */
 #pragma once
 
-/* In seconds. */
+/* In seconds. For the last two, 0 is for ever. */
 struct sweeper_retention {
-    long output, events, idempotency, egress;
+    long output, events, idempotency, egress, commands, audit;
 };
 
 void sweeper_open(const struct sweeper_retention *retention);

@@ -26,16 +26,16 @@ $$;
 -- Shows the approval in a running command's record and stream.
 create function paddock.approval_tell(a paddock.approvals, command_id uuid) returns void language plpgsql as $$
 declare
+    shown bytea := convert_to(paddock.show(a)::text, 'UTF8');
     event integer;
 begin
     update paddock.commands
-    set last_event = last_event + 1, output_at = now(),
+    set last_event = last_event + 1, output_at = now(), stored_output = stored_output + paddock.output_cost(shown),
         approvals = case when a.id = any (approvals) then approvals else approvals || a.id end
     where tenant_id = a.tenant_id and id = command_id and finished_at is null returning last_event into event;
     if found then
-        insert into paddock.command_events
-        values (a.tenant_id, command_id, event, 'approval', convert_to(paddock.show(a)::text, 'UTF8'));
-        perform paddock.effect('command:' || command_id);
+        insert into paddock.command_events values (a.tenant_id, command_id, event, 'approval', shown);
+        perform paddock.output_count(a.tenant_id, paddock.output_cost(shown), 0), paddock.effect('command:' || command_id);
     end if;
 end
 $$;

@@ -15,6 +15,10 @@ $$;
 create function paddock.not_found(what text) returns void language sql
 return paddock.refuse('not_found', format('There is no such %s, or this key may not see it.', what));
 
+-- Whether an error is the database's own trouble, such as a full disk, and so no fault of the item that met it.
+create function paddock.is_outage(state text) returns boolean language sql immutable
+return left(state, 2) in ('08', '53', '57', '58') or state = '25006';
+
 create function paddock.rfc3339(moment timestamptz) returns text language sql stable
 return to_char(moment at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"');
 

@@ -15,9 +15,9 @@ $$;
 -- Small output comes with the record, in base64. The server reads the rest in pages, up to `last_event`.
 create function paddock.command_output(m paddock.commands) returns jsonb language plpgsql stable as $$
 begin
-    if m.output_bytes = 0 then
+    if m.output_bytes = 0 or m.output_pruned then
         return '{"stdout": "", "stderr": ""}';
-    elsif m.output_bytes > 256 * 1024 then
+    elsif m.output_bytes > 64 * 1024 then
         return jsonb_build_object('last_event', m.last_event);
     end if;
     return (select jsonb_build_object(
@@ -36,7 +36,7 @@ declare
     ignored text;
 begin
     update paddock.commands
-    set state = ending, finished_at = clock_timestamp(), error = outcome ->> 'error',
+    set state = ending, finished_at = clock_timestamp(), error = outcome ->> 'error', holds_output = stored_output > 0,
         exit_code = case ending when 'exited' then (outcome ->> 'exit_code')::integer
                          when 'timed_out' then 124 when 'failed' then 125 when 'cancelled' then 137 end,
         truncated = truncated or outcome @> '{"truncated": true}', oom_killed = outcome @> '{"oom_killed": true}'
@@ -61,8 +61,14 @@ end
 $$;
 
 create function paddock.command_of(c paddock.call) returns paddock.commands language plpgsql stable as $$
+declare
+    m paddock.commands;
 begin
-    return (select m from paddock.commands m where tenant_id = c.tenant_id and id = c.id);
+    select * into m from paddock.commands where tenant_id = c.tenant_id and id = c.id;
+    if not found then
+        perform paddock.not_found('command'); -- an Idempotency-Key can outlast its command's record
+    end if;
+    return m;
 end
 $$;
 
@@ -73,6 +79,7 @@ declare
     seconds double precision := least(nullif((c.body -> 'timeout_seconds')::numeric, 0),
                                       ((c.tenant).quotas -> 'max_command_seconds')::numeric);
     prompts boolean := (c.body -> 'interactive')::boolean and (c.owner).kind <> 'subagent';
+    cap bigint := least((c.body -> 'max_output_bytes')::bigint, paddock.output_running_room(paddock.output_room(c.tenant)));
 begin
     if (c.tenant).quotas -> 'max_running_commands' <> 'null' then
         perform paddock.take_turn(c.tenant_id, 'commands');
@@ -82,14 +89,13 @@ begin
     insert into paddock.commands (tenant_id, id, scope_id, subject, owner_id, key_id, worker_id, command, interactive,
                                   timeout_seconds, max_output_bytes, pty)
     values (c.tenant_id, (c.body ->> 'id')::uuid, (c.scope).id, (c.scope).subject, (c.owner).id, (c.key).id,
-            (admitted #>> '{worker,id}')::uuid, c.body ->> 'command', prompts, seconds,
-            (c.body -> 'max_output_bytes')::bigint, c.body ? 'pty');
+            (admitted #>> '{worker,id}')::uuid, c.body ->> 'command', prompts, seconds, cap, c.body ? 'pty');
+    admitted := admitted || jsonb_build_object('interactive', prompts, 'max_output_bytes', cap);
     if c.body ? 'background' then
         c.id := c.body ->> 'id';
-        return paddock.reply(202, paddock.show(paddock.command_of(c)), admitted || jsonb_build_object('interactive', prompts));
+        return paddock.reply(202, paddock.show(paddock.command_of(c)), admitted);
     end if;
-    return paddock.reply(202, jsonb_build_object('id', c.body -> 'id', 'timeout_seconds', seconds),
-                         admitted || jsonb_build_object('interactive', prompts));
+    return paddock.reply(202, jsonb_build_object('id', c.body -> 'id', 'timeout_seconds', seconds), admitted);
 end
 $$;
 
@@ -110,7 +116,7 @@ create function op.command_events(c paddock.call) returns paddock.reply language
 declare
     m paddock.commands := paddock.command_of(c);
     last integer := least(m.last_event, (c.params ->> 'until')::integer);
-    reached integer := least((c.params ->> 'after')::bigint, last);
+    reached integer := case when m.output_pruned then last else least((c.params ->> 'after')::bigint, last) end;
     e paddock.command_events;
     events jsonb[] := '{}';
     parts bytea[] := '{}';

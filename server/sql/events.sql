@@ -139,18 +139,16 @@ end
 $$;
 
 -- Removes the oldest events, up to the first that must be kept.
-create function paddock.feeds_prune(before timestamptz) returns void language plpgsql as $$
+create function paddock.feed_prune(tenant uuid, before timestamptz) returns void language plpgsql as $$
 begin
-    if (select created_at from paddock.events order by batch, id limit 1) < before then
-        with pruned as (
-            delete from paddock.events where ctid = any (array(
-                select ctid from (select ctid, max(created_at) over (order by batch, id) as newest
-                                  from paddock.events order by batch, id limit 5000) as oldest where newest < before))
-            returning tenant_id, batch, id)
-        update paddock.usage u set events_pruned = p.batch, events_pruned_id = p.id
-        from (select distinct on (tenant_id) * from pruned order by tenant_id, batch desc, id desc) as p
-        where u.tenant_id = p.tenant_id;
-    end if;
+    with pruned as (
+        delete from paddock.events where ctid = any (array(
+            select ctid from (select ctid, max(created_at) over (order by batch, id) as newest
+                              from paddock.events where tenant_id = tenant order by batch, id limit 5000) as oldest
+            where newest < before))
+        returning batch, id)
+    update paddock.usage set events_pruned = p.batch, events_pruned_id = p.id
+    from (select * from pruned order by batch desc, id desc limit 1) as p where tenant_id = tenant;
 end
 $$;
 

@@ -119,6 +119,19 @@ begin
 end
 $$;
 
+create function paddock.abandon_disk(b paddock.sandboxes) returns void language plpgsql as $$
+begin
+    perform paddock.leave_over(b.worker_id, b.scope_id, 'disks'), paddock.scope_finish_deleting(b.tenant_id, b.scope_id);
+end
+$$;
+
+create function paddock.abandon_disk(m paddock.memories) returns void language plpgsql as $$
+begin
+    delete from paddock.memories where tenant_id = m.tenant_id and id = m.id;
+    perform paddock.leave_over(m.worker_id, m.id, 'memories');
+end
+$$;
+
 create function paddock.sweep_fleet(settled boolean) returns void language plpgsql as $$
 declare
     b paddock.sandboxes;
@@ -127,7 +140,7 @@ declare
 begin
     -- A batch is given up when a worker has gone or speaks another version of the protocol,
     -- one of its scopes is being deleted, or it need not move any more.
-    perform paddock.move_end(batch, false) from (
+    perform paddock.attempt('select paddock.move_end($1, false)', batch) from (
         select distinct batch from paddock.moves v
         where exists (select from paddock.workers w where id in (v.source_id, v.target_id) and settled and not paddock.takes_orders(w))
            or kind = 'disks' and not exists (select from paddock.sandboxes where scope_id = disk_id and state = 'stopped')
@@ -145,20 +158,21 @@ begin
         (select tenant_id, null, subject from paddock.memories where worker_id in (table leaving) and subject is not null and not moving limit 200)
     loop
         exit when (select count(*) from paddock.moves) >= 32 or clock_timestamp() > now() + interval '100 milliseconds';
-        perform paddock.move_begin(unit.tenant_id, unit.id, unit.whose);
+        perform paddock.attempt('select paddock.move_begin($1[1], $1[2], $2)', array[unit.tenant_id, unit.id], unit.whose);
     end loop;
 
     -- Deletions do not wait for a revoked worker. It is told if it is ever enrolled again.
     for b in select l.* from paddock.workers w join paddock.sandboxes l on l.worker_id = w.id
-             where w.key_hash is null and l.state = 'deleting' limit 200 loop
-        perform paddock.leave_over(b.worker_id, b.scope_id, 'disks'), paddock.scope_finish_deleting(b.tenant_id, b.scope_id);
+             where w.key_hash is null and l.state = 'deleting' order by random() limit 200 loop
+        perform paddock.attempt('select paddock.abandon_disk($1)', b);
     end loop;
-    for m in delete from paddock.memories where subject is null and worker_id in (select id from paddock.workers where key_hash is null)
-             returning * loop
-        perform paddock.leave_over(m.worker_id, m.id, 'memories');
+    for m in select * from paddock.memories where subject is null and worker_id in (select id from paddock.workers where key_hash is null) loop
+        perform paddock.attempt('select paddock.abandon_disk($1)', m);
     end loop;
-    update paddock.leftovers set kept = false where kept
-        and not exists (select from paddock.sandboxes where scope_id = disk_id and state <> 'deleting')
-        and not exists (select from paddock.memories where id = disk_id and subject is not null);
+    update paddock.leftovers set kept = false where ctid = any (array(
+        select ctid from paddock.leftovers where kept
+            and not exists (select from paddock.sandboxes where scope_id = disk_id and state <> 'deleting')
+            and not exists (select from paddock.memories where id = disk_id and subject is not null)
+        for no key update skip locked));
 end
 $$;

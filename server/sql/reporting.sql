@@ -90,7 +90,9 @@ create or replace view reporting.commands with (security_barrier) as select
     m.timeout_seconds,
     m.started_at,
     m.finished_at,
-    extract(epoch from m.finished_at - m.started_at) as seconds
+    extract(epoch from m.finished_at - m.started_at) as seconds,
+    m.output_pruned,
+    m.stored_output as output_stored_bytes
 from paddock.commands m;
 comment on view reporting.commands is 'One row for each command, without its output or environment';
 comment on column reporting.commands.tenant_id is 'The tenant';
@@ -105,12 +107,14 @@ comment on column reporting.commands.command is 'Its text, with passwords in URL
 comment on column reporting.commands.state is 'running, exited, timed_out, cancelled, failed or lost';
 comment on column reporting.commands.exit_code is 'Null while it runs, and if it was lost';
 comment on column reporting.commands.oom_killed is 'Whether it was killed for memory';
-comment on column reporting.commands.truncated is 'Whether output was dropped at its cap';
+comment on column reporting.commands.truncated is 'Whether output was dropped at its cap, or at the tenant''s quota';
 comment on column reporting.commands.output_bytes is 'Bytes of output that were kept';
 comment on column reporting.commands.timeout_seconds is 'Its time limit';
 comment on column reporting.commands.started_at is 'When it was recorded';
 comment on column reporting.commands.finished_at is 'When it reached its final state';
 comment on column reporting.commands.seconds is 'How long it took';
+comment on column reporting.commands.output_pruned is 'Whether its output has been removed';
+comment on column reporting.commands.output_stored_bytes is 'What its output counts for against the tenant''s quotas';
 
 create or replace view reporting.approvals with (security_barrier) as select
     a.tenant_id,
@@ -191,9 +195,9 @@ create or replace view reporting.egress with (security_barrier) as select
     e.bytes_sent,
     e.bytes_received,
     e.started_at,
-    e.ended_at
+    case when not e.open then e.ended_at end as ended_at
 from paddock.egress e;
-comment on view reporting.egress is 'One row for each connection through the proxy, allowed or refused, written when it ends';
+comment on view reporting.egress is 'One row for each connection through the proxy, allowed or refused. It appears when the connection ends, or has lasted a few seconds';
 comment on column reporting.egress.tenant_id is 'The tenant';
 comment on column reporting.egress.tenant is 'The tenant''s name';
 comment on column reporting.egress.id is 'The connection';
@@ -210,7 +214,7 @@ comment on column reporting.egress.address is 'What the name resolved to';
 comment on column reporting.egress.bytes_sent is 'Bytes out of the sandbox';
 comment on column reporting.egress.bytes_received is 'Bytes into it';
 comment on column reporting.egress.started_at is 'When it was opened';
-comment on column reporting.egress.ended_at is 'When it ended';
+comment on column reporting.egress.ended_at is 'When it ended; null while it is open. If the reason is worker_lost, when it was last known to be open';
 
 create or replace view reporting.authorization_decisions with (security_barrier) as select
     a.tenant_id,

@@ -96,37 +96,49 @@ begin
 end
 $$;
 
+-- Forgets a pack's blobs that nothing pins.
+create function paddock.pack_trim(p paddock.packs) returns void language plpgsql as $$
+declare
+    freed bigint;
+begin
+    with dead as (
+        delete from paddock.blobs where tenant_id = p.tenant_id and pack_id = p.id and start = any (array(
+            select start from paddock.blobs where tenant_id = p.tenant_id and pack_id = p.id
+            except select unnest(starts) from paddock.pins where tenant_id = p.tenant_id and pack_id = p.id)) returning size)
+    select coalesce(sum(size), 0) into freed from dead;
+    update paddock.packs set suspect = false, trimmed = trimmed + (freed > 0)::integer where tenant_id = p.tenant_id and id = p.id;
+    perform paddock.charge(p.tenant_id, 0, -freed) where freed > 0;
+end
+$$;
+
 create function paddock.sweep_packs(deadline timestamptz) returns void language plpgsql as $$
 declare
     p paddock.packs;
-    freed bigint;
 begin
-    for p in select * from paddock.packs where suspect limit 100 for update skip locked loop
+    for p in select * from paddock.packs where suspect order by random() limit 100 for update skip locked loop
         exit when clock_timestamp() > deadline;
-        with dead as (
-            delete from paddock.blobs where tenant_id = p.tenant_id and pack_id = p.id and start = any (array(
-                select start from paddock.blobs where tenant_id = p.tenant_id and pack_id = p.id
-                except select unnest(starts) from paddock.pins where tenant_id = p.tenant_id and pack_id = p.id)) returning size)
-        select coalesce(sum(size), 0) into freed from dead;
-        update paddock.packs set suspect = false, trimmed = trimmed + (freed > 0)::integer where tenant_id = p.tenant_id and id = p.id;
-        perform paddock.charge(p.tenant_id, 0, -freed) where freed > 0;
+        perform paddock.attempt('select paddock.pack_trim($1)', p);
     end loop;
 end
 $$;
 
-create function paddock.sweep_trees() returns void language plpgsql as $$
-declare
-    t record;
+-- Removes a tree unless something holds it.
+create function paddock.tree_collect(tenant uuid, tree uuid) returns void language plpgsql as $$
 begin
-    for t in select tenant_id, id from paddock.trees where suspect limit 100 for update skip locked loop
-        if exists (select from paddock.holds where tenant_id = t.tenant_id and tree_id = t.id) then
-            update paddock.trees set suspect = false where tenant_id = t.tenant_id and id = t.id;
-        else
-            with unpinned as (delete from paddock.pins where tenant_id = t.tenant_id and tree_id = t.id returning pack_id)
-            update paddock.packs set suspect = true where tenant_id = t.tenant_id and id in (table unpinned);
-            delete from paddock.trees where tenant_id = t.tenant_id and id = t.id;
-        end if;
-    end loop;
+    if exists (select from paddock.holds where tenant_id = tenant and tree_id = tree) then
+        update paddock.trees set suspect = false where tenant_id = tenant and id = tree;
+    else
+        with unpinned as (delete from paddock.pins where tenant_id = tenant and tree_id = tree returning pack_id)
+        update paddock.packs set suspect = true where tenant_id = tenant and id in (table unpinned);
+        delete from paddock.trees where tenant_id = tenant and id = tree;
+    end if;
+end
+$$;
+
+create function paddock.sweep_trees() returns void language plpgsql as $$
+begin
+    perform paddock.attempt('select paddock.tree_collect($1, $2)', tenant_id, id)
+    from (select tenant_id, id from paddock.trees where suspect order by random() limit 100 for update skip locked) as due;
 end
 $$;
 

@@ -121,7 +121,9 @@ begin
     for batch in 1 .. 10 loop
         select * into o from paddock.offboardings order by tended_at limit 1 for update skip locked;
         exit when not found;
-        perform paddock.offboard_some(o, 50);
+        -- One that fails goes to the back of the line too.
+        update paddock.offboardings set tended_at = clock_timestamp() where tenant_id = o.tenant_id and subject = o.subject;
+        perform paddock.attempt('select paddock.offboard_some($1, 50)', o);
         exit when clock_timestamp() > deadline;
     end loop;
 end

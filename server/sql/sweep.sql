@@ -1,27 +1,54 @@
--- What happens by the clock, and what is finished in the background. Every step is a bounded batch that skips
--- rows in use, and can be repeated.
+-- What happens by the clock, and what is finished in the background. Every step is a bounded batch, and can be repeated.
+--
+-- An item that is locked or fails holds up only itself: each goes through paddock.attempt, and a batch is drawn at
+-- random from what is due, so that items which fail every time cannot keep the others out of it.
+
+-- Runs a statement on $1 and $2. If it fails it is undone, and left for a later sweep. The first failure that is more than
+-- a lock is kept for the server's log.
+create function paddock.attempt(statement text, first anyelement default null::integer, second anycompatible default null::integer)
+returns void language plpgsql as $$
+begin
+    execute statement using first, second;
+exception when lock_not_available then
+    set local lock_timeout = '1ms'; -- many more items may need the same lock
+when others then
+    if paddock.is_outage(sqlstate) then
+        raise;
+    end if;
+    perform set_config('paddock.sweep_failure', format('%s: %s', statement, left(sqlerrm, 200)), true)
+    where coalesce(current_setting('paddock.sweep_failure', true), '') = '';
+end
+$$;
 
 create function paddock.sweep_expired() returns void language plpgsql as $$
 begin
-    perform paddock.scope_delete(s) from (select t as s from paddock.scopes t where expires_at <= now() and deleted_at is null
-                                          limit 200 for no key update skip locked) as due;
-    perform paddock.approval_lapse(a, 'expired') from (
+    perform paddock.attempt('select paddock.scope_delete($1)', s) from (
+        select t as s from paddock.scopes t where expires_at <= now() and deleted_at is null
+        order by random() limit 200 for no key update skip locked) as due;
+    perform paddock.attempt('select paddock.approval_lapse($1, ''expired'')', a) from (
         select p as a from paddock.approvals p join paddock.scopes s on s.tenant_id = p.tenant_id and s.id = p.scope_id
-        where p.state = 'pending' and p.expires_at <= now() limit 200 for no key update of s skip locked) as due;
-    perform paddock.grant_end(g, 'expired') from (
+        where p.state = 'pending' and p.expires_at <= now() order by random() limit 200 for no key update of s skip locked) as due;
+    perform paddock.attempt('select paddock.grant_end($1, ''expired'')', g) from (
         select r as g from paddock.grants r join paddock.scopes s on s.tenant_id = r.tenant_id and s.id = r.scope_id
-        where r.ended_at is null and r.expires_at <= now() limit 200 for no key update of s skip locked) as due;
-    delete from paddock.keys where ctid = any (array(select ctid from paddock.keys where expires_at < now() - interval '1 day' limit 1000));
+        where r.ended_at is null and r.expires_at <= now() order by random() limit 200 for no key update of s skip locked) as due;
+    delete from paddock.keys where ctid = any (array(
+        select ctid from paddock.keys where expires_at < now() - interval '1 day' limit 1000 for update skip locked));
+end
+$$;
+
+-- The idle time starts when the last lease ends.
+create function paddock.lease_lapse(lease tid) returns void language plpgsql as $$
+begin
+    with ended as (delete from paddock.leases where ctid = lease returning *)
+    update paddock.sandboxes b set used_at = greatest(b.used_at, l.expires_at) from ended l where b.scope_id = l.scope_id;
 end
 $$;
 
 create function paddock.sweep_idle() returns void language plpgsql as $$
 begin
-    -- The idle time starts when the last lease ends.
-    with ended as (delete from paddock.leases where ctid = any (array(
-                       select ctid from paddock.leases where expires_at <= now() limit 1000 for update skip locked)) returning *)
-    update paddock.sandboxes b set used_at = greatest(b.used_at, l.expires_at) from ended l where b.scope_id = l.scope_id;
-    perform paddock.sandbox_stop_parked(b) from (
+    perform paddock.attempt('select paddock.lease_lapse($1)', ctid) from (
+        select ctid from paddock.leases where expires_at <= now() order by random() limit 1000 for update skip locked) as due;
+    perform paddock.attempt('select paddock.sandbox_stop_parked($1)', b) from (
         select l as b from paddock.sandboxes l where state = 'live' and used_at < now() - make_interval(secs => idle_seconds)
           -- A sandbox that nobody can reach is not idle.
           and worker_id <> all (array(select id from paddock.workers where protocol_mismatch is not null))
@@ -33,22 +60,10 @@ $$;
 -- A worker ends its own commands. These are those of a worker that has not come back by their deadline.
 create function paddock.sweep_lost() returns void language plpgsql as $$
 begin
-    perform paddock.command_finish(tenant_id, id, '{"state": "lost"}') from (
+    perform paddock.attempt('select paddock.command_finish($1, $2, ''{"state": "lost"}'')', tenant_id, id) from (
         select m.tenant_id, m.id from paddock.commands m join paddock.workers w on w.id = m.worker_id
         where m.state = 'running' and w.seen_at < now() - interval '1 minute'
-          and (m.cancel or paddock.seconds_left(m) < -60) limit 200) as due;
-end
-$$;
-
--- Removes some of a command's output, and says whether that was all.
-create function paddock.prune_output(tenant uuid, command uuid) returns boolean language plpgsql as $$
-declare
-    removed integer;
-begin
-    delete from paddock.command_events where ctid = any (array(
-        select ctid from paddock.command_events where tenant_id = tenant and command_id = command limit 2000));
-    get diagnostics removed = row_count;
-    return removed < 2000;
+          and (m.cancel or paddock.seconds_left(m) < -60) order by random() limit 200) as due;
 end
 $$;
 
@@ -65,35 +80,87 @@ begin
 end
 $$;
 
-create function paddock.sweep_retention(keep jsonb, deadline timestamptz) returns void language plpgsql as $$
-declare
-    m record;
+-- These two look at a tenant's oldest rows alone, so they need no index on time.
+create function paddock.commands_prune(tenant uuid, expiry timestamptz) returns void language plpgsql as $$
 begin
-    delete from paddock.idempotency where ctid = any (array(select ctid from paddock.idempotency
-        where created_at < now() - make_interval(secs => (keep -> 'idempotency')::bigint) limit 5000 for update skip locked));
-    delete from paddock.egress where ctid = any (array(select ctid from paddock.egress
-        where ended_at < now() - make_interval(secs => (keep -> 'egress')::bigint) limit 5000));
-    perform paddock.feeds_prune(now() - make_interval(secs => (keep -> 'events')::bigint));
-    for m in select tenant_id, id from paddock.commands where last_event > 0 and not output_pruned and state <> 'running'
-                 and finished_at < now() - make_interval(secs => (keep -> 'output')::bigint) limit 5000 loop
-        exit when clock_timestamp() > deadline or not paddock.prune_output(m.tenant_id, m.id);
-        update paddock.commands set output_pruned = true where tenant_id = m.tenant_id and id = m.id;
+    delete from paddock.commands where ctid = any (array(
+        select ctid from paddock.commands
+        where ctid = any (array(select ctid from paddock.commands where tenant_id = tenant and seq > 0 and state <> 'running'
+                                order by seq limit 2000))
+          and finished_at < expiry and not holds_output for update skip locked));
+end
+$$;
+
+create function paddock.audit_prune(tenant uuid, expiry timestamptz) returns void language plpgsql as $$
+begin
+    delete from paddock.audit where ctid = any (array(
+        select ctid from paddock.audit
+        where ctid = any (array(select ctid from paddock.audit where tenant_id = tenant order by id limit 5000))
+          and created_at < expiry for update skip locked));
+end
+$$;
+
+-- What is older than this has been kept for as long as `keep` says. Null if it is kept for ever.
+create function paddock.expiry(keep jsonb, kind text) returns timestamptz language sql stable
+return now() - make_interval(secs => (keep ->> kind)::bigint);
+
+create function paddock.sweep_records(keep jsonb, deadline timestamptz) returns void language plpgsql as $$
+declare
+    commands_expiry timestamptz := paddock.expiry(keep, 'commands');
+    audit_expiry timestamptz := paddock.expiry(keep, 'audit');
+    events_expiry timestamptz := paddock.expiry(keep, 'events');
+    tenant uuid;
+begin
+    for tenant in select id from (select id from paddock.tenants union all select '00000000-0000-0000-0000-000000000000') as everyone
+                  order by random() loop
+        exit when clock_timestamp() > deadline;
+        if (select created_at from paddock.events where tenant_id = tenant order by batch, id limit 1) < events_expiry then
+            perform paddock.attempt('select paddock.feed_prune($1, $2)', tenant, events_expiry);
+        end if;
+        if commands_expiry > (select started_at from paddock.commands where tenant_id = tenant and seq > 0 and state <> 'running'
+                              order by seq limit 1) then
+            perform paddock.attempt('select paddock.commands_prune($1, $2)', tenant, commands_expiry);
+        end if;
+        if audit_expiry > (select created_at from paddock.audit where tenant_id = tenant order by id limit 1) then
+            perform paddock.attempt('select paddock.audit_prune($1, $2)', tenant, audit_expiry);
+        end if;
     end loop;
+end
+$$;
+
+create function paddock.sweep_idempotency(expiry timestamptz) returns void language plpgsql as $$
+begin
+    delete from paddock.idempotency where ctid = any (array(
+        select ctid from paddock.idempotency where created_at < expiry limit 5000 for update skip locked));
+end
+$$;
+
+-- A worker reports each open connection twice a minute. If it was only out of reach, its next report corrects the row.
+create function paddock.sweep_egress(expiry timestamptz, settled boolean) returns void language plpgsql as $$
+begin
+    update paddock.egress set open = false, reason = 'worker_lost' where settled and ctid = any (array(
+        select ctid from paddock.egress where settled and open and ended_at < now() - interval '5 minutes'
+        limit 5000 for no key update skip locked));
+    delete from paddock.egress where ctid = any (array(
+        select ctid from paddock.egress where ended_at < expiry and not open limit 5000 for update skip locked));
 end
 $$;
 
 -- Erases what an offboarded subject's scope recorded. Its commands stay as bare counts for usage.
 create function paddock.erase_scope(s paddock.scopes, deadline timestamptz) returns void language plpgsql as $$
 declare
-    m record;
+    m paddock.commands;
+    freed bigint;
     in_scope constant text := 'tenant_id = $1 and scope_id = $2';
 begin
-    for m in select id from paddock.commands where tenant_id = s.tenant_id and scope_id = s.id
-                                               and not (output_pruned and command = '') loop
-        if clock_timestamp() > deadline or not paddock.prune_output(s.tenant_id, m.id) then
+    for m in select * from paddock.commands where tenant_id = s.tenant_id and scope_id = s.id
+                                              and not (output_pruned and command = '' and stored_output = 0) loop
+        update paddock.commands set command = '', error = null where tenant_id = s.tenant_id and id = m.id returning * into m;
+        freed := paddock.output_prune(m, m.stored_output);
+        perform paddock.output_count(s.tenant_id, 0, freed) where freed > 0;
+        if freed < m.stored_output or clock_timestamp() > deadline then
             return;
         end if;
-        update paddock.commands set command = '', error = null, output_pruned = true where tenant_id = s.tenant_id and id = m.id;
     end loop;
     -- Until the worker has reported the end, more may come. Events are erased once they are in the feed.
     if not exists (select from paddock.new_events where tenant_id = s.tenant_id and scope_id = s.id)
@@ -102,8 +169,6 @@ begin
        and paddock.delete_some('paddock.idempotency', in_scope, s.tenant_id, s.id)
        and paddock.delete_some('paddock.events', in_scope || ' and type !~ ''^scope''', s.tenant_id, s.id) and s.state = 'deleted'
     then
-        delete from paddock.command_events e using paddock.commands c
-        where c.tenant_id = s.tenant_id and c.scope_id = s.id and e.tenant_id = c.tenant_id and e.command_id = c.id;
         update paddock.owners set thread_id = '' where tenant_id = s.tenant_id and scope_id = s.id;
         update paddock.scopes set erasing = false, thread_id = '', skills = null, network = network || '{"allow": [], "deny": []}'
         where tenant_id = s.tenant_id and id = s.id;
@@ -116,7 +181,8 @@ create function paddock.purge_tenant(tenant uuid) returns void language plpgsql 
 declare
     relation regclass;
 begin
-    perform paddock.scope_delete(s) from (select t as s from paddock.scopes t where tenant_id = tenant and deleted_at is null limit 200) as live;
+    perform paddock.attempt('select paddock.scope_delete($1)', s) from (
+        select t as s from paddock.scopes t where tenant_id = tenant and deleted_at is null limit 200 for no key update skip locked) as live;
     update paddock.memories set subject = null where tenant_id = tenant and subject is not null;
     if not paddock.snapshots_purge(tenant)
        or exists (select from paddock.scopes where tenant_id = tenant and state in ('active', 'deleting'))
@@ -139,12 +205,14 @@ $$;
 create function paddock.sweep_removed(deadline timestamptz) returns void language plpgsql as $$
 begin
     perform paddock.sweep_offboardings(deadline);
-    perform paddock.erase_scope(s, deadline)
-    from (select t as s from paddock.scopes t where erasing order by state <> 'deleted', deleted_at desc limit 100) as due
+    perform paddock.attempt('select paddock.erase_scope($1, $2)', s, deadline)
+    from (select t as s from paddock.scopes t where erasing order by state <> 'deleted', random() limit 100) as due
     where clock_timestamp() < deadline;
-    perform paddock.purge_tenant(id) from (select id from paddock.tenants where deleted_at is not null order by random() limit 20) as due
+    perform paddock.attempt('select paddock.purge_tenant($1)', id)
+    from (select id from paddock.tenants where deleted_at is not null order by random() limit 20) as due
     where clock_timestamp() < deadline;
-    delete from paddock.memories where subject is null and worker_id is null;
+    delete from paddock.memories where ctid = any (array(
+        select ctid from paddock.memories where subject is null and worker_id is null for update skip locked));
 end
 $$;
 
@@ -154,15 +222,24 @@ create function api.sweep(request jsonb, bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
     deadline timestamptz := clock_timestamp() + interval '200 milliseconds';
+    settled boolean := request @> '{"settled": true}';
+    keep jsonb := request -> 'keep';
 begin
     if paddock.try_turn('sweep') then
-        perform paddock.sweep_fleet((request -> 'settled')::boolean), paddock.sweep_expired(), paddock.sweep_idle();
-        if (request -> 'settled')::boolean then
-            perform paddock.sweep_lost();
-        end if;
-        perform paddock.sweep_removed(deadline), paddock.sweep_retention(request -> 'keep', deadline + interval '100 milliseconds');
-        perform paddock.sweep_snapshots(deadline + interval '200 milliseconds');
+        set local lock_timeout = '50ms';
+        perform paddock.attempt('select paddock.sweep_fleet($1)', settled);
+        perform paddock.attempt('select paddock.sweep_expired()');
+        perform paddock.attempt('select paddock.sweep_idle()');
+        perform paddock.attempt('select paddock.sweep_lost()') where settled;
+        perform paddock.attempt('select paddock.sweep_removed($1)', deadline);
+        perform paddock.attempt('select paddock.sweep_idempotency($1)', paddock.expiry(keep, 'idempotency'));
+        perform paddock.attempt('select paddock.sweep_egress($1, $2)', paddock.expiry(keep, 'egress'), settled);
+        -- Each of these has time of its own, so that a backlog in one cannot starve the next.
+        perform paddock.attempt('select paddock.sweep_output($1, $2)', greatest(paddock.expiry(keep, 'output'), paddock.expiry(keep, 'commands')),
+                                clock_timestamp() + interval '100 milliseconds');
+        perform paddock.attempt('select paddock.sweep_records($1, $2)', keep, clock_timestamp() + interval '100 milliseconds');
+        perform paddock.attempt('select paddock.sweep_snapshots($1)', clock_timestamp() + interval '100 milliseconds');
     end if;
-    reply := paddock.answer(paddock.reply(200));
+    reply := paddock.answer(paddock.reply(200, null, jsonb_build_object('failure', nullif(current_setting('paddock.sweep_failure', true), ''))));
 end
 $$;

@@ -150,21 +150,28 @@ begin
 end
 $$;
 
--- The cap has room for the tail that is kept past it.
-create function paddock.report_output(b paddock.sandboxes, item jsonb, chunk bytea) returns void language plpgsql as $$
+-- Returns what the chunk counts for, if it is new. The cap has room for the tail that is kept past it.
+create function paddock.report_output(b paddock.sandboxes, item jsonb, chunk bytea) returns integer language plpgsql as $$
 declare
     command_id uuid := item ->> 'id';
     event integer;
+    so_far bigint;
+    ignored text;
 begin
     update paddock.commands
-    set last_event = last_event + 1, last_chunk = (item -> 'seq')::bigint, output_bytes = output_bytes + length(chunk), output_at = now()
+    set last_event = last_event + 1, last_chunk = (item -> 'seq')::bigint, output_bytes = output_bytes + length(chunk),
+        stored_output = stored_output + paddock.output_cost(chunk), output_at = now()
     where tenant_id = b.tenant_id and id = command_id and scope_id is not distinct from b.scope_id and finished_at is null
       and last_chunk < (item -> 'seq')::bigint and output_bytes + length(chunk) <= max_output_bytes + 65536
-    returning last_event into event;
-    if found then
-        insert into paddock.command_events values (b.tenant_id, command_id, event, item ->> 'stream', chunk);
-        perform paddock.effect('command:' || command_id);
+    returning last_event, stored_output into event, so_far;
+    if not found then
+        return 0;
+    elsif so_far > 16384 and paddock.output_is_too_fast(b.tenant_id) then
+        raise lock_not_available using message = 'its tenant stores output too fast'; -- it waits, as it would for a lock
     end if;
+    insert into paddock.command_events values (b.tenant_id, command_id, event, item ->> 'stream', chunk);
+    ignored := paddock.effect('command:' || command_id);
+    return paddock.output_cost(chunk);
 end
 $$;
 
@@ -211,29 +218,37 @@ begin
 end
 $$;
 
--- Records all of a report's connections in one statement, since there may be hundreds.
+-- Records all of a report's connections in one statement, since there may be hundreds. A later item about a connection
+-- replaces the row, until its true end is known. A worker that a scope has left may still tell what it did there.
 create function paddock.report_egress(worker uuid, items jsonb) returns void language plpgsql as $$
 begin
-    insert into paddock.egress
-    select b.tenant_id, e.id, b.scope_id, (select subject from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id),
+    insert into paddock.egress as known
+    select distinct on (e.id)
+           b.tenant_id, e.id, b.scope_id, (select subject from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id),
            e.command_id, coalesce(e.host, ''), coalesce(e.port, 0), e.allowed, e.reason, e.approval_id, e.grant_id,
-           e.address, e.bytes_sent, e.bytes_received, to_timestamp(e.started_at), to_timestamp(e.ended_at)
-    from jsonb_to_recordset(jsonb_path_query_array(items, '$[*] ? (@.kind == "egress")')) as e (
+           e.address, e.bytes_sent, e.bytes_received, to_timestamp(e.started_at), to_timestamp(e.ended_at), e.open is true
+    from rows from (jsonb_to_recordset(jsonb_path_query_array(items, '$[*] ? (@.kind == "egress")')) as (
              id uuid, scope_id uuid, command_id uuid, host text, port integer, allowed boolean, reason text,
              approval_id uuid, grant_id uuid, address text, bytes_sent bigint, bytes_received bigint,
-             started_at double precision, ended_at double precision),
+             started_at double precision, ended_at double precision, open boolean)) with ordinality as e,
          lateral (select tenant_id, scope_id, worker_id from paddock.sandboxes where scope_id = e.scope_id offset 0) as b
-    where b.worker_id = worker
-    on conflict do nothing;
+    where b.worker_id = worker or exists (select from paddock.leftovers where worker_id = worker and disk_id = b.scope_id offset 0)
+    order by e.id, e.ordinality desc
+    on conflict (tenant_id, id) do update
+    set reason = excluded.reason, grant_id = excluded.grant_id, bytes_sent = excluded.bytes_sent,
+        bytes_received = excluded.bytes_received, ended_at = excluded.ended_at, open = excluded.open
+    where known.scope_id = excluded.scope_id and (known.open or known.reason = 'worker_lost');
 end
 $$;
 
--- Stores these items in order. Returns report_exit's value for each exit.
-create function paddock.report_items(worker uuid, items jsonb, input bytea) returns jsonb[] language plpgsql as $$
+-- Stores these items in order. Gives report_exit's value for each exit, and the commands that must be truncated.
+create function paddock.report_items(worker uuid, items jsonb, input bytea, out finished jsonb[], out too_long jsonb[])
+language plpgsql as $$
 declare
     item jsonb;
     b paddock.sandboxes;
-    finished jsonb[] := '{}';
+    payer uuid; -- the tenant whose output `added` counts; a report usually has only one
+    added bigint := 0;
 begin
     if items @> '[{"kind": "egress"}]' then
         perform paddock.report_egress(worker, items);
@@ -261,7 +276,12 @@ begin
         when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'stopped', 'died', 'deleted', 'job_ended', 'disk', 'network') then
             continue; -- the scope has left this worker
         when item ->> 'kind' = 'output' then
-            perform paddock.report_output(b, item, substring(input from (item -> 'offset')::integer + 1 for (item -> 'size')::integer));
+            if b.tenant_id <> payer then
+                too_long := too_long || paddock.output_settle(payer, worker, added);
+                added := 0;
+            end if;
+            payer := b.tenant_id;
+            added := added + paddock.report_output(b, item, substring(input from (item -> 'offset')::integer + 1 for (item -> 'size')::integer));
         when item ->> 'kind' in ('stopped', 'died') then
             perform paddock.report_ended(b, (item -> 'generation')::bigint, item ->> 'kind' = 'died');
         when item ->> 'kind' = 'deleted' then
@@ -277,37 +297,88 @@ begin
             raise data_exception using message = 'its kind is unknown';
         end case;
     end loop;
-    return finished;
+    if added > 0 then
+        too_long := too_long || paddock.output_settle(payer, worker, added);
+    end if;
 end
 $$;
 
--- A worker sends a report again until it succeeds, so an item that can never be stored would hold up all that follow it.
--- Such an item is left out, and listed in `skipped` for the server's log.
+-- Stores what it can of these items, one by one. One that can never be stored is skipped. One that meets a lock, or fails
+-- in a way that may pass, is deferred for the worker to send again, and so are those that follow it in its chain.
+create function paddock.report_each(worker uuid, items jsonb, input bytea) returns paddock.reply language plpgsql as $$
+declare
+    item jsonb;
+    chain text;
+    stored record;
+    waiting_chains text[] := '{}';
+    deferred integer[] := '{}';
+    finished jsonb[] := '{}';
+    too_long jsonb[] := '{}';
+    failures jsonb[] := '{}';
+    skipped boolean;
+begin
+    set local lock_timeout = '20ms';
+    for i in 0 .. jsonb_array_length(items) - 1 loop
+        item := items -> i;
+        chain := concat(item ->> 'scope_id', '/', coalesce(item ->> 'id', item ->> 'ticket', item ->> 'kind'));
+        if chain = any (waiting_chains) then
+            deferred := deferred || i;
+            continue;
+        end if;
+        begin
+            stored := paddock.report_items(worker, jsonb_build_array(item), input);
+            finished := finished || stored.finished;
+            too_long := too_long || stored.too_long;
+        exception when others then
+            if paddock.is_outage(sqlstate) then
+                raise;
+            end if;
+            skipped := left(sqlstate, 2) in ('22', '23'); -- a bad value, or a broken constraint
+            if not skipped then
+                waiting_chains := waiting_chains || chain;
+                deferred := deferred || i;
+            end if;
+            if sqlstate <> '55P03' then -- lock_not_available
+                failures := failures || jsonb_build_object('skipped', skipped, 'worker_id', worker, 'kind', left(item ->> 'kind', 64),
+                                                           'scope_id', left(item ->> 'scope_id', 64), 'reason', left(sqlerrm, 200));
+            elsif cardinality(waiting_chains) >= 3 then
+                set local lock_timeout = '1ms';
+            end if;
+        end;
+    end loop;
+    return paddock.reply(200, jsonb_build_object('deferred', deferred, 'truncate', too_long),
+                         jsonb_build_object('finished', finished, 'failures', failures));
+end
+$$;
+
+-- The items are first tried all together, unless they have been deferred before.
 create function api.worker_report(request jsonb, input bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
     worker uuid := paddock.worker_of(request);
-    item jsonb;
-    finished jsonb[] := '{}';
-    skipped jsonb[] := '{}';
+    stored record;
+    each_alone paddock.reply;
+    ignored text;
 begin
     if worker is null then
         reply := paddock.unauthenticated();
         return;
     end if;
-    begin
-        finished := paddock.report_items(worker, request #> '{body,items}', input);
-    exception when data_exception or integrity_constraint_violation then
-        for item in select jsonb_array_elements(request #> '{body,items}') loop
-            begin
-                finished := finished || paddock.report_items(worker, jsonb_build_array(item), input);
-            exception when data_exception or integrity_constraint_violation then
-                skipped := skipped || jsonb_build_object('worker_id', worker, 'kind', left(item ->> 'kind', 64),
-                                                         'scope_id', left(item ->> 'scope_id', 64), 'reason', left(sqlerrm, 200));
-            end;
-        end loop;
-    end;
-    reply := paddock.answer(paddock.reply(200, '{}', jsonb_build_object('finished', finished, 'skipped', skipped)));
+    if request #> '{body,again}' is null then
+        begin
+            ignored := set_config('lock_timeout', '100ms', true);
+            stored := paddock.report_items(worker, request #> '{body,items}', input);
+            reply := paddock.answer(paddock.reply(200, jsonb_build_object('deferred', '[]'::jsonb, 'truncate', coalesce(stored.too_long, '{}')),
+                                                  jsonb_build_object('finished', coalesce(stored.finished, '{}'), 'failures', '[]'::jsonb)));
+            return;
+        exception when others then
+            if paddock.is_outage(sqlstate) then
+                raise;
+            end if;
+        end;
+    end if;
+    each_alone := paddock.report_each(worker, request #> '{body,items}', input);
+    reply := paddock.answer(each_alone);
 end
 $$;
 

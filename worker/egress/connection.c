@@ -9,6 +9,7 @@
 #include "worker/egress/ledger.h"
 #include "worker/egress/refusal.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -18,6 +19,8 @@
 #define IDLE_SECONDS 3600
 #define CLOSING_SECONDS 2   /* for the client to hang up, once it has been sent everything */
 #define FAST_CONNECTIONS 16 /* a sandbox's further tunnels get small buffers */
+#define ANNOUNCE_SECONDS 3  /* an open connection that is older than this is shown in the database */
+#define PROGRESS_SECONDS 30 /* the longest between two updates of its row */
 
 static size_t total;
 
@@ -52,20 +55,27 @@ static const char *or_null(const char *text)
     return *text ? text : NULL;
 }
 
-static void record(const struct connection *connection)
+static json_t *describe(const struct connection *connection, bool open)
 {
-    char id[ID_SIZE];
-    id_random(id);
     struct exchange_outcome bytes = traffic(connection);
-    json_t *item =
-        json_pack("{ss ss ss ss? ss si sb ss ss? ss? ss? sI sI sf sf}", "kind", "egress", "id", id,
-                  "scope_id", connection->set->scope_id, "command_id", or_null(connection->command_id),
-                  "host", connection->head.host, "port", connection->head.port, "allowed",
-                  connection->state == CONNECTION_OPEN, "reason", connection->reason, "approval_id",
-                  or_null(connection->approval_id), "grant_id", or_null(connection->grant_id), "address",
-                  or_null(connection->address), "bytes_sent", (json_int_t)bytes.sent, "bytes_received",
-                  (json_int_t)bytes.received, "started_at", connection->started_at, "ended_at", wall_clock());
-    ledger_add(connection->set->ledger, must(item));
+    return must(json_pack("{ss ss ss ss? ss si sb ss? ss? ss? ss? sI sI sf sf sb}", "kind", "egress", "id",
+                          connection->id, "scope_id", connection->set->scope_id, "command_id",
+                          or_null(connection->command_id), "host", connection->head.host, "port",
+                          connection->head.port, "allowed", connection->state == CONNECTION_OPEN, "reason",
+                          connection->reason, "approval_id", or_null(connection->approval_id), "grant_id",
+                          or_null(connection->grant_id), "address", or_null(connection->address),
+                          "bytes_sent", (json_int_t)bytes.sent, "bytes_received", (json_int_t)bytes.received,
+                          "started_at", connection->started_at, "ended_at", wall_clock(), "open", open));
+}
+
+/* The pauses double, so a short connection costs little, and a crash loses at most the later half of a count.
+ */
+static void note_progress(void *arg)
+{
+    struct connection *connection = arg;
+    double age = loop_now() - connection->opened_at;
+    ledger_update(connection->row, describe(connection, true), age > ANNOUNCE_SECONDS);
+    timer_set(connection->progress, fmin(fmax(age, 1), PROGRESS_SECONDS));
 }
 
 /* Records the connection, and closes its side towards the origin. A client that never sent a request has no
@@ -74,7 +84,8 @@ static void conclude(struct connection *connection)
 {
     if (connection->state != CONNECTION_CLOSING && connection->reason &&
         strcmp(connection->reason, "record_backlog") != 0)
-        record(connection);
+        ledger_end(connection->set->ledger, TAKE(connection->row), describe(connection, false));
+    timer_free(TAKE(connection->progress));
     dial_cancel(TAKE(connection->dial));
     relay_free(TAKE(connection->relay));
     exchange_free(TAKE(connection->exchange));
@@ -155,6 +166,9 @@ static void on_exchange_end(void *arg)
 static void start_carrying(struct connection *connection)
 {
     enter(connection, CONNECTION_OPEN, IDLE_SECONDS);
+    connection->opened_at = loop_now();
+    connection->progress = timer_new(note_progress, connection);
+    note_progress(connection);
     struct bufferevent *origin = TAKE(connection->origin);
     if (!connection->head.tunnel) {
         bufferevent_write_buffer(origin, connection->request);
@@ -215,6 +229,8 @@ void connection_wait(struct connection *connection, enum connection_state state,
 {
     connection->reason = state == CONNECTION_HELD ? "approval_pending" : "server_unreachable";
     enter(connection, state, seconds);
+    if (state == CONNECTION_HELD)
+        ledger_update(connection->row, describe(connection, true), false);
 }
 
 static void read_head(struct connection *connection)
@@ -230,10 +246,16 @@ static void read_head(struct connection *connection)
     const char *data = (const char *)evbuffer_pullup(in, (ssize_t)size);
     int result = head_parse_request(data, size, &connection->head, connection->request, &err);
     evbuffer_drain(in, size);
-    if (result < 0)
+    if (result < 0) {
         refuse_with(connection, refusal_reason(err.code), err.detail);
-    else
+        return;
+    }
+    /* Even the lookup of its name tells the outside something, so the row comes first. */
+    connection->row = ledger_begin(connection->set->ledger, describe(connection, true));
+    if (connection->row)
         connection->set->on_request(connection->set->arg, connection);
+    else
+        connection_refuse(connection, "record_backlog");
 }
 
 static void on_client_data(struct bufferevent *client, void *arg)
@@ -301,6 +323,7 @@ struct connection *connection_new(struct connection_set *set, struct bufferevent
                                       .request = must(evbuffer_new()),
                                       .started_at = wall_clock(),
                                       .client = client};
+    id_random(connection->id);
     if (id_valid(command_id))
         memcpy(connection->command_id, command_id, ID_SIZE);
     TAILQ_INSERT_TAIL(&set->list, connection, link);

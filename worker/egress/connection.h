@@ -38,6 +38,7 @@ enum connection_state {
 struct connection {
     TAILQ_ENTRY(connection) link;
     struct connection_set *set;
+    char id[ID_SIZE];
     enum connection_state state;
     struct timer *deadline; /* for leaving the state that it is in */
 
@@ -54,8 +55,10 @@ struct connection {
     bool pinned;       /* it goes to the address of an operator's pin */
     bool pin_withheld; /* its name has a pin, which the policy does not let it use */
     char address[ADDRESS_TEXT_SIZE];
-    double started_at;
-    uint64_t bytes_at_last_look; /* if more have passed by the deadline, it is not idle */
+    double started_at, opened_at; /* by the wall clock, and by the loop's */
+    struct ledger_row *row;       /* from when its request has been read until it is recorded */
+    struct timer *progress;       /* updates the row while it is open */
+    uint64_t bytes_at_last_look;  /* if more have passed by the deadline, it is not idle */
 
     struct bufferevent *client, *origin; /* NULL once a relay or an exchange has taken them */
     struct dial *dial;

@@ -68,7 +68,7 @@ void egress_close(void)
     dial_close();
     resolver_close();
     route_close();
-    ledger_close_all();
+    ledger_close();
     timer_free(TAKE(silence));
 }
 

@@ -230,6 +230,15 @@ void command_cancel(const char *id)
         kill_as(command, "cancelled");
 }
 
+void command_truncate(const char *id)
+{
+    struct command *command = find(id);
+    if (!command)
+        return;
+    command->outbox.room = 0;
+    advance(command);
+}
+
 void command_acknowledge(const char *id, json_int_t seq)
 {
     struct command *command = find(id);

@@ -7,6 +7,8 @@
 
 void command_run(const struct frame *order);
 void command_cancel(const char *id);
+/* Lowers its cap to the output so far. */
+void command_truncate(const char *id);
 void command_acknowledge(const char *id, json_int_t seq);
 /* Carries out stdin, signal, resize or pid. Gives a new object, or NULL. */
 json_t *command_control(const struct frame *order, struct error *err);

@@ -24,6 +24,8 @@ static void obey(const struct frame *frame)
         command_acknowledge(json_str(head, "id"), json_int(head, "seq"));
     } else if (json_is(head, "op", "cancel")) {
         command_cancel(json_str(head, "id"));
+    } else if (json_is(head, "op", "truncate")) {
+        command_truncate(json_str(head, "id"));
     } else if (!json_is(head, "op", "stream")) {
         reply(head, command_control(frame, &err), &err);
     } else if (helper_start(json_int(head, "call"), &err)) {

@@ -334,6 +334,20 @@ int command_take_event(struct sandbox *sandbox, const struct message *event, con
     return 0;
 }
 
+void command_truncate(const char *scope_id, const char *id)
+{
+    /* The guest reads this order before any further acknowledgement, so it can send no more than this. */
+    const json_int_t under_way = (json_int_t)(GUEST_WINDOW_EVENTS * GUEST_CHUNK_MAX + GUEST_TAIL_SIZE);
+    const struct sandbox *sandbox = sandbox_find(scope_id);
+    struct command *command = sandbox ? find(sandbox, id) : NULL;
+    /* An outdated guest does not know the order, and goes on to the cap that the command was given. */
+    if (!command || command->waiter.sandbox || sandbox->guest_outdated)
+        return;
+    json_auto_t *order = json_pack("{s:s,s:s}", "op", "truncate", "id", id);
+    command->room = clamp(command->room, under_way);
+    channel_send(sandbox->channel, order, NULL, 0);
+}
+
 bool command_may_run(const struct sandbox *sandbox, const char *id)
 {
     return sandbox && (find(sandbox, id) || (sandbox->adopted && sandbox->state == SANDBOX_STARTING));

@@ -28,6 +28,8 @@ MUST_CHECK int command_submit(struct sandbox *sandbox, struct description *descr
  * its id. */
 void command_reconcile(const char *scope_id, const char *id, bool cancelled, double seconds_left,
                        json_t *postponed);
+/* Has the guest keep only the tail of what the command prints from here on. */
+void command_truncate(const char *scope_id, const char *id);
 /* Whether the sandbox has this command, or may turn out to have it. */
 bool command_may_run(const struct sandbox *sandbox, const char *id);
 /* Gives `id` if it names a command that ran here lately, else NULL; and whether a person may be asked. */

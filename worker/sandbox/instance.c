@@ -251,11 +251,12 @@ static void report_disk(const struct sandbox *sandbox, const char *state)
             .linger = true});
 }
 
-static void report_memories(const char *id, const char *state)
+/* It names the scope so that it goes with the results of the scope's first command. */
+static void report_memories(const struct sandbox *sandbox, const char *id, const char *state)
 {
-    report_add(&(struct report){
-        .item = json_pack("{s:s,s:s,s:s}", "kind", "memories_disk", "id", id, "state", state),
-        .linger = true});
+    report_add(&(struct report){.item = json_pack("{s:s,s:s,s:s,s:s}", "kind", "memories_disk", "scope_id",
+                                                  sandbox->scope_id, "id", id, "state", state),
+                                .linger = true});
 }
 
 /* Reports each that is missing, so that one recovery mends both. */
@@ -264,7 +265,7 @@ static int check_disks(const struct sandbox *sandbox, const struct description *
     bool lost_memories = wanted->memories.has_disk && disk_check_memories(wanted->memories.id, err);
     bool lost_disk = wanted->has_disk && disk_check_present(sandbox->scope_id, err);
     if (lost_memories)
-        report_memories(wanted->memories.id, "missing");
+        report_memories(sandbox, wanted->memories.id, "missing");
     if (lost_disk)
         report_disk(sandbox, "missing");
     return lost_memories || lost_disk ? -1 : 0;
@@ -332,7 +333,7 @@ static void on_launched(void *arg, const json_t *result, const struct error *err
     probe_passed();
     host_memory_locate(sandbox->record);
     if (*sandbox->record->memories_id)
-        report_memories(sandbox->record->memories_id, "made");
+        report_memories(sandbox, sandbox->record->memories_id, "made");
     report_disk(sandbox, "made");
     save_record(sandbox);
     if (sandbox->state == SANDBOX_STARTING)

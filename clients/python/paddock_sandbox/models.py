@@ -167,6 +167,11 @@ class CommandInfo(Record):
     started_at: datetime
     finished_at: datetime | None
 
+    @property
+    def output_pruned(self) -> bool:
+        """Whether its output was removed, for its age or to keep within the tenant's quota."""
+        return bool(self.raw.get("output_pruned"))
+
 
 @dataclass(frozen=True)
 class CommandResult(CommandInfo):

@@ -7,6 +7,7 @@
  * On the control connection, which lasts as long as the worker's process:
  *
  *     worker   {op: "run", id, argv, env, ...} and standard input; {op: "cancel", id}; {op: "ack", id, seq};
+ *              {op: "truncate", id}, which version 1 lacks;
  *              {op: "stdin" | "signal" | "resize" | "pid", call, id, ...}; {op: "stream", call}
  *     guest    {type: "output", id, seq, stream} and bytes; {type: "exit", id, seq, state, ...};
  *              {type: "reply", call, pid | error}

@@ -53,7 +53,7 @@ static void on_ended(struct call *call, const struct error *err, json_t *body)
     const json_t *command = command_of(call);
     if (e2b_failed(call, err))
         return;
-    if (json_flag(command, "truncated"))
+    if (json_flag(command, "truncated") || json_flag(command, "output_pruned"))
         send_output(call, "stderr", json_base64(TRUNCATED, strlen(TRUNCATED)));
     if (json_is(command, "state", "exited")) {
         AUTO_FREE char *status = xprintf("exit status %lld", json_int(command, "exit_code"));

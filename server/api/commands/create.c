@@ -93,28 +93,30 @@ static void on_dispatched(struct call *call, const struct http_reply *reply)
         mark_failed(call, &reply->error);
 }
 
-/* The command as its worker takes it. The database has the last word on its timeout, and on whether it may
- * wait for approvals. */
+/* The command as its worker takes it. The database has the last word on its timeout, its cap on output, and
+ * whether it may wait for approvals. */
 static json_t *describe(const struct call *call, const struct result *result, struct error *err)
 {
     const struct follower *follower = CALL_CONTEXT(call, struct follower);
     const json_t *request = call->body;
     json_t *timeout;
+    json_int_t cap;
     int interactive;
     if (json_parse(result->body, "a new command's record", err, "{s:F,s:o}", "timeout_seconds", &(double){0},
                    "timeout_seconds", &timeout) ||
-        json_parse(result->more, "a command's admission", err, "{s:b}", "interactive", &interactive))
+        json_parse(result->more, "a command's admission", err, "{s:b,s:I}", "interactive", &interactive,
+                   "max_output_bytes", &cap))
         return NULL;
     json_t *argv = json_incref(json_get(request, "argv"));
     if (!argv)
         argv = json_pack("[s,s,O]", "/bin/sh", json_flag(request, "login") ? "-lc" : "-c",
                          json_get(request, "command"));
     json_t *env = json_get(request, "env");
-    return json_pack("{s:s,s:o,s:o,s:O*,s:O*,s:O*,s:O,s:O,s:b,s:b,s:s*}", "id", follower->id, "argv", argv,
+    return json_pack("{s:s,s:o,s:o,s:O*,s:O*,s:O*,s:O,s:I,s:b,s:b,s:s*}", "id", follower->id, "argv", argv,
                      "env", env ? json_incref(env) : json_object(), "cwd", json_get(request, "cwd"), "user",
                      json_get(request, "user"), "pty", json_get(request, "pty"), "timeout_seconds", timeout,
-                     "max_output_bytes", json_get(request, "max_output_bytes"), "open_stdin",
-                     json_flag(request, "open_stdin"), "interactive", interactive, "server", server_url);
+                     "max_output_bytes", cap, "open_stdin", json_flag(request, "open_stdin"), "interactive",
+                     interactive, "server", server_url);
 }
 
 /* Keeps the record, and lets go of the request: it may be large, and the call may wait for hours. */

@@ -48,9 +48,11 @@ static void on_parsed(void *arg, const struct large_json_parsed *record)
     call_release(arg);
 }
 
-static void finish(struct call *call, struct evbuffer *out)
+/* `output_pruned` comes last, from the last page, since the output can be pruned while it is being read. */
+static void finish(struct call *call, struct evbuffer *out, const json_t *record)
 {
-    evbuffer_add_printf(out, "\"}");
+    evbuffer_add_printf(out, "\",\"output_pruned\":%s}",
+                        json_flag(record, "output_pruned") ? "true" : "false");
     if (call->stream) {
         call_end(call);
         return;
@@ -76,7 +78,7 @@ static void on_page(struct call *call, const struct result *result)
     write_page(follower, out, result, page.done);
     follower->after = page.done ? 0 : page.reached;
     if (page.done && follower->stream == streams[1]) {
-        finish(call, out);
+        finish(call, out, result->body);
         return;
     }
     if (page.done)
@@ -111,7 +113,9 @@ static void begin_pages(struct call *call, const json_t *record, json_int_t unti
     follower->carry = must(evbuffer_new());
     follower->after = 0;
     follower->until = until;
-    AUTO_FREE char *text = json_print(record);
+    json_auto_t *start = json_copy((json_t *)record);
+    json_object_del(start, "output_pruned");
+    AUTO_FREE char *text = json_print(start);
     evbuffer_add_printf(out, "%.*s,\"%s\":\"", (int)strlen(text) - 1, text, follower->stream = streams[0]);
     if (call->parent)
         call_reserve(call, SUB_CALL_MAX, query_page);

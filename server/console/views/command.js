@@ -41,7 +41,7 @@ function summary(command, caller) {
     command.error && h("p", { class: "notice bad" }, label(command.error)),
     command.state === "lost" && warning("Its sandbox died, so the outcome is unknown."),
     command.truncated && warning("The output passed its limit, and the middle was dropped."),
-    command.output_pruned && warning("The output is older than what is retained, and was removed."),
+    command.output_pruned && warning("The output was removed, for its age or to keep within the tenant's quota."),
   );
 }
 

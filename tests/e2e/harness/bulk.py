@@ -197,7 +197,7 @@ def rows_read(stack, model, grow=None):
         )
         for operation, params, body in lookups(stack, model)
     }
-    keep = dict.fromkeys(["output", "events", "idempotency", "egress"], 86400)
+    keep = dict.fromkeys(["output", "events", "idempotency", "egress", "commands", "audit"], 86400)
     exit_item = {"kind": "exit", "scope_id": model.id, "id": model.run("true")["id"], "state": "lost"}
     output_item = exit_item | {"kind": "output", "seq": 1, "stream": "stdout", "offset": 0, "size": 0}
     calls |= {
@@ -241,7 +241,10 @@ def count_rows(connection, calls):
         [reply] = connection.execute(
             f"select reply from api.{function}(%s, null)", [Jsonb(request)]
         ).fetchone()
-        assert "error" not in (reply.get("more") or {}), (name, reply)
+        assert not any((reply.get("more") or {}).get(key) for key in ("error", "failure", "failures")), (
+            name,
+            reply,
+        )
         counts[name] = Counter(dict(connection.execute(ROWS_READ).fetchall())) - before
         connection.rollback()
     return counts

@@ -59,6 +59,7 @@ class Sandbox:
             f"Command exited with code {result.exit_code}" if result.exit_code else None
         )
         cut = "(the middle of the output was dropped)" if result.truncated else None
+        cut = "(the output was pruned)" if result.output_pruned else cut
         return _outcome.join(output.replace(self.skills_root, SKILLS), cut, remark) or "(no output)"
 
     def read_file(self, path: str, start_line: int | None = None, end_line: int | None = None) -> str:
