@@ -467,6 +467,7 @@ paths:
     delete:
       operationId: subject_delete
       summary: Offboard an end user; only the audit rows stay
+      description: Access ends at once. The scopes are deleted, and their quota is freed, in the background.
       parameters:
         - {name: subject, in: path, required: true, schema: {$ref: "#/components/schemas/Label"}}
         - $ref: "#/components/parameters/idempotencyKey"
@@ -494,7 +495,8 @@ paths:
       summary: Follow the tenant's changes, oldest first
       description: >-
         `next` is always a cursor to go on from, and `after=now` skips the past. With `Accept: text/event-
-        stream` each item is an event named by its `type`. A cursor older than what is retained is 409.
+        stream` each item is an event named by its `type`. A cursor older than what is retained is 409, and so
+        is one that is newer than a backup which was restored.
       parameters:
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/after"
@@ -2070,7 +2072,7 @@ components:
         decided_by: {type: [string, "null"]}
         decided_at: {type: [string, "null"], format: date-time}
         reason: {type: [string, "null"]}
-        temporary_seconds: {type: integer}
+        temporary_seconds: {type: integer, description: "How long `allow_temporary` would grant; once it has ended, as it was then"}
         held_until: {$ref: "#/components/schemas/Time"}
         created_at: {$ref: "#/components/schemas/Time"}
         expires_at: {$ref: "#/components/schemas/Time"}

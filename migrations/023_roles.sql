@@ -20,8 +20,7 @@ comment on schema reporting is 'Views for dashboards. Public interface.';
 
 grant select on public.paddock_migrations to paddock_owner;
 
--- Admission waits on advisory locks, so a dashboard's login must not be able to take one. Only a superuser
--- can withhold them.
+-- With advisory locks, a dashboard's login could fill the cluster's table of locks. Only a superuser can withhold them.
 do $$
 declare
     lock_function regprocedure;

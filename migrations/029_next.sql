@@ -201,3 +201,42 @@ update paddock.tenants set quotas = '{"max_output_stored_bytes": 2147483648}' ||
 -- While a connection is open, its `ended_at` is when its worker last said so.
 alter table paddock.egress add column open boolean not null default false;
 create index on paddock.egress (ended_at) where open;
+-- The planner's statistics are often from when every tenant was small. It then takes any index that starts with the
+-- tenant for as good as the right one. So it is told that a tenant has all of a table's rows and a scope few, and more
+-- indexes are kept to the queries that they are for, as 024_tenants.sql describes. See server/sql/install/planning.sql too.
+do $$
+declare
+    statement text;
+begin
+    for statement in
+        select format('alter table %s alter %I set (n_distinct = %s)', attrelid::regclass, attname,
+                      case attname when 'tenant_id' then 1 else -1 end)
+        from pg_attribute join pg_class c on c.oid = attrelid
+        where relnamespace = 'paddock'::regnamespace and relkind = 'r' and attname in ('tenant_id', 'scope_id')
+    loop
+        execute statement;
+    end loop;
+end
+$$;
+alter table paddock.grants drop constraint grants_tenant_id_approval_id_key;
+drop index paddock.tenants_name_idx, paddock.scopes_image_id_tenant_id_idx, paddock.scopes_deleted_at_idx,
+    paddock.commands_tenant_id_scope_id_seq_idx,
+    paddock.grants_expires_at_idx, paddock.blobs_digest_tenant_id_idx, paddock.trees_tenant_id_digest_idx,
+    paddock.pins_tenant_id_pack_id_idx, paddock.holds_tenant_id_tree_id_idx, paddock.snapshots_tenant_id_seq_idx,
+    paddock.snapshots_tenant_id_scope_id_seq_idx, paddock.snapshots_tenant_id_subject_seq_idx,
+    paddock.merge_bases_tenant_id_fork_id_idx;
+create unique index on paddock.tenants (name) where name is not null and deleted_at is null;
+create index on paddock.scopes (image_id, tenant_id) where image_id is not null and state <> 'deleted';
+create index on paddock.scopes ((state <> 'deleted'), deleted_at desc) where erasing;
+-- A query that does not compare `seq` is after the running ones, which commands_running has.
+create index on paddock.commands (tenant_id, scope_id, seq) where scope_id is not null and seq is not null;
+create unique index on paddock.grants (tenant_id, approval_id) where approval_id is not null;
+create index on paddock.grants (expires_at) where expires_at is not null and ended_at is null;
+create index on paddock.blobs (digest, tenant_id) where digest is not null;
+create index on paddock.trees (tenant_id, digest) where digest is not null;
+create index on paddock.pins (tenant_id, pack_id) where pack_id is not null;
+create index on paddock.holds (tenant_id, tree_id) where tree_id is not null;
+create index on paddock.snapshots (tenant_id, seq) where seq is not null;
+create index on paddock.snapshots (tenant_id, scope_id, seq) where scope_id is not null;
+create index on paddock.snapshots (tenant_id, subject, seq) where subject is not null;
+create index on paddock.merge_bases (tenant_id, fork_id) where fork_id is not null;

@@ -200,12 +200,12 @@ declare
     c paddock.call;
     k paddock.keys;
 begin
-    select t.id, t, y, y.subject is not null or y.scope_id is not null,
+    select y.tenant_id, t, y, y.subject is not null or y.scope_id is not null,
            (request #>> '{params,id}')::uuid, request -> 'params', request -> 'body', input, request ->> 'stamp'
     into c.tenant_id, c.tenant, c.key, c.bound, c.id, c.params, c.body, c.data, c.stamp
-    from paddock.keys y join paddock.tenants t on t.id = y.tenant_id
+    from paddock.keys y, lateral (select t from paddock.tenants t where id = y.tenant_id offset 0) as its
     where y.hash = decode(request ->> 'key_hash', 'hex') and (y.expires_at is null or y.expires_at > now())
-      and t.deleted_at is null and (y.subject is null or not paddock.is_offboarded(y));
+      and (t).deleted_at is null and (y.subject is null or not paddock.is_offboarded(y));
     if found then
         return c;
     end if;

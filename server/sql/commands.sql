@@ -169,7 +169,10 @@ language plpgsql set plan_cache_mode = force_custom_plan as $$
 begin
     return paddock.page(c.params, array(
         select (seq, paddock.show(m))::paddock.item from paddock.commands m
-        where tenant_id = c.tenant_id and seq < paddock.page_cursor(c.params)
+        where tenant_id = c.tenant_id
+          -- The indexes on `seq` are kept from a list of the few that are running, which commands_running has.
+          and case when c.params ->> 'state' = 'running' then (seq < paddock.page_cursor(c.params)) is true
+                   else seq < paddock.page_cursor(c.params) end
           and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
           and (c.params ->> 'state' is null or state = c.params ->> 'state')
           and (c.params ->> 'pid' is null or pid = (c.params ->> 'pid')::integer)

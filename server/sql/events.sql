@@ -30,6 +30,7 @@ declare
     most constant integer := 5000;
     previous bigint;
     this_batch bigint;
+    last_id bigint;
     moved integer;
 begin
     if not exists (select from paddock.new_events where tenant_id = tenant) then
@@ -40,9 +41,9 @@ begin
         return true; -- the tenant is being purged
     end if;
     this_batch := greatest(previous + 1, extract(epoch from clock_timestamp()) * 1000000);
-    with taken as (delete from paddock.new_events where ctid = any (array(
-                       select ctid from paddock.new_events where tenant_id = tenant order by id limit most for update skip locked))
-                   returning *)
+    last_id := coalesce((select id from paddock.new_events where tenant_id = tenant order by id offset most - 1 limit 1),
+                        9223372036854775807);
+    with taken as (delete from paddock.new_events where tenant_id = tenant and id <= last_id returning *)
     insert into paddock.events (tenant_id, batch, previous_batch, xid, id, type, scope_id, subject, data, topic, created_at)
     select tenant, this_batch, previous, xid, id, type, scope_id, subject, data, topic, created_at from taken;
     get diagnostics moved = row_count;

@@ -150,10 +150,11 @@ begin
     for unit in
         with leaving as (select id from paddock.workers w where draining and paddock.takes_orders(w))
         (select s.tenant_id, s.id, case when s.memories then s.subject end as whose from (
-             select * from paddock.sandboxes where worker_id in (table leaving) and state in ('stopped', 'live') and not moving
+             select l.* from leaving, lateral (select * from paddock.sandboxes where worker_id = leaving.id
+                                               and state in ('stopped', 'live') and not moving offset 0) l
              union all
              select l.* from paddock.sandboxes l join paddock.workers w on w.id = l.worker_id where must_move and not moving and paddock.takes_orders(w)
-         ) as l join paddock.scopes s on s.tenant_id = l.tenant_id and s.id = l.scope_id limit 2000)
+         ) as l, lateral (select * from paddock.scopes where tenant_id = l.tenant_id and id = l.scope_id offset 0) s limit 2000)
         union all
         (select tenant_id, null, subject from paddock.memories where worker_id in (table leaving) and subject is not null and not moving limit 200)
     loop

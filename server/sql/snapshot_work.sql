@@ -43,14 +43,15 @@ $$;
 create function paddock.work_commit(j paddock.snapshot_jobs, body jsonb, list bytea) returns jsonb language plpgsql as $$
 declare
     tree uuid;
+    pack uuid;
 begin
     if body ? 'counts' then
         -- A reservation whose answer was lost is made again, and its first pack is never written.
-        with unwritten as (
-            delete from paddock.pins i using paddock.packs p
-            where i.tenant_id = j.tenant_id and i.tree_id = j.id and p.tenant_id = i.tenant_id and p.id = i.pack_id and not p.stored
-            returning p.id)
-        update paddock.packs set suspect = true where tenant_id = j.tenant_id and id in (table unwritten);
+        for pack in delete from paddock.pins i where tenant_id = j.tenant_id and tree_id = j.id
+                        and not (select stored from paddock.packs where tenant_id = i.tenant_id and id = i.pack_id)
+                    returning pack_id loop
+            perform paddock.pack_suspect(j.tenant_id, pack);
+        end loop;
         update paddock.trees set pages = list, counts = paddock.texts(body -> 'counts')::integer[]
         where tenant_id = j.tenant_id and id = j.id returning id into strict tree;
     else
@@ -163,8 +164,8 @@ begin
             b.tenant_id, paddock.work_draft(j), list, paddock.texts(body -> 'sizes')::integer[])));
     when 'stored' then
         update paddock.packs set stored = true, leased_until = now() where tenant_id = b.tenant_id and not stored
-            and id in (select pack_id from paddock.pins where tenant_id = b.tenant_id and tree_id = j.id)
-            and format('%s/%s', tenant_id, id) = body ->> 'key';
+            and id = (select pack_id from paddock.pins where tenant_id = b.tenant_id and tree_id = j.id
+                                                         and format('%s/%s', tenant_id, pack_id) = body ->> 'key' limit 1);
         return '{}';
     when 'commit' then return paddock.work_commit(j, body, list);
     when 'merge_trees' then return paddock.work_merge_trees(j);
@@ -178,9 +179,9 @@ $$;
 create function paddock.work_bases(worker uuid, trees uuid[]) returns jsonb language sql stable
 return jsonb_build_object(
     'used', array(select tree from unnest(trees) as tree where exists (
-        select from paddock.scopes s join paddock.sandboxes b on b.scope_id = s.id
-        where s.base_tree = tree and s.state <> 'deleted' and b.worker_id = worker)),
-    'alive', array(select tree from unnest(trees) as tree where exists (select from paddock.snapshots where tree_id = tree)));
+        select from paddock.scopes s where base_tree = tree and state <> 'deleted'
+            and worker = (select worker_id from paddock.sandboxes where scope_id = s.id) offset 0)),
+    'alive', array(select tree from unnest(trees) as tree where exists (select from paddock.snapshots where tree_id = tree offset 0)));
 
 create function api.worker_snapshot(request jsonb, input bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp set jit = off as $$

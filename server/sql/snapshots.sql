@@ -131,9 +131,10 @@ create function paddock.snapshots_forget_scope(s paddock.scopes) returns void la
 declare
     holders uuid[];
 begin
-    with bases as (delete from paddock.merge_bases where tenant_id = s.tenant_id and s.id in (scope_id, fork_id) returning id),
+    with merged_in as (delete from paddock.merge_bases where tenant_id = s.tenant_id and scope_id = s.id returning id),
+         merged_out as (delete from paddock.merge_bases where tenant_id = s.tenant_id and fork_id = s.id returning id),
          jobs as (delete from paddock.snapshot_jobs where tenant_id = s.tenant_id and s.id in (scope_id, fork_id) returning id)
-    select array(table bases union all table jobs) into holders;
+    select array(table merged_in union all table merged_out union all table jobs) into holders;
     perform paddock.tree_release(s.tenant_id, holder) from unnest(holders || s.id) as holder;
 end
 $$;

@@ -37,20 +37,32 @@ begin atomic
     select i, substring(list from i * 32 + 1 for 32) from generate_series(0, length(list) / 32 - 1) as i;
 end;
 
+-- The OFFSET keeps the planner from making a join of it, which might read all of the tenant's blobs.
+create function paddock.blob_copies(tenant uuid, wanted bytea) returns setof paddock.blobs language sql stable
+begin atomic
+    select * from paddock.blobs where digest = wanted and tenant_id = tenant offset 0;
+end;
+
+create function paddock.pack_suspect(tenant uuid, pack uuid) returns void language plpgsql as $$
+begin
+    update paddock.packs set suspect = true where tenant_id = tenant and id = pack;
+end
+$$;
+
 -- Pins those of the blobs that the tenant has, and gives the places in the list of the others.
 create function paddock.blobs_claim(tenant uuid, tree uuid, list bytea) returns integer[] language plpgsql as $$
 declare
     locked uuid[];
     lacking integer[];
 begin
-    locked := array(select id from paddock.packs where tenant_id = tenant and stored and id = any (array(
-        select distinct b.pack_id from paddock.digests(list) d,
-            lateral (select pack_id from paddock.blobs where digest = d.digest and tenant_id = tenant offset 0) b)) for key share);
+    locked := array(
+        select p.id from (select distinct b.pack_id from paddock.digests(list) d, paddock.blob_copies(tenant, d.digest) b) as wanted,
+            lateral (select id from paddock.packs where tenant_id = tenant and id = wanted.pack_id and stored for key share) p);
     -- A new statement, so it sees what the collector did before the locks were granted.
     with known as (
         select d.n, b.pack_id, b.start from paddock.digests(list) d left join lateral (
-            select pack_id, start from paddock.blobs
-            where digest = d.digest and tenant_id = tenant and array_position(locked, pack_id) is not null limit 1) b on true),
+            select pack_id, start from paddock.blob_copies(tenant, d.digest)
+            where array_position(locked, pack_id) is not null limit 1) b on true),
     pinned as (
         insert into paddock.pins select tenant, tree, pack_id, array_agg(start) from known where pack_id is not null group by pack_id)
     select array(select n from known where pack_id is null order by n) into lacking;
@@ -79,11 +91,10 @@ create function paddock.blobs_locate(tenant uuid, tree uuid, list bytea) returns
 begin
     return (
         with copies as materialized (
-            select d.n, b.* from paddock.digests(list) d, lateral (
-                select pack_id, start, size from paddock.blobs where digest = d.digest and tenant_id = tenant offset 0) b),
+            select d.n, b.pack_id, b.start, b.size from paddock.digests(list) d, paddock.blob_copies(tenant, d.digest) b),
         pinned as materialized (
-            select pack_id, unnest(starts) as start from paddock.pins
-            where tenant_id = tenant and tree_id = tree and pack_id = any (array(select distinct pack_id from copies))),
+            select pack_id, unnest(starts) as start from (select distinct pack_id from copies) as wanted, lateral (
+                select starts from paddock.pins where tenant_id = tenant and tree_id = tree and pack_id = wanted.pack_id offset 0) p),
         chosen as (
             select distinct on (n) * from (
                 select count(*) filter (where n is null) over place as pins, * from (
@@ -124,12 +135,16 @@ $$;
 
 -- Removes a tree unless something holds it.
 create function paddock.tree_collect(tenant uuid, tree uuid) returns void language plpgsql as $$
+declare
+    pack uuid;
 begin
     if exists (select from paddock.holds where tenant_id = tenant and tree_id = tree) then
         update paddock.trees set suspect = false where tenant_id = tenant and id = tree;
     else
-        with unpinned as (delete from paddock.pins where tenant_id = tenant and tree_id = tree returning pack_id)
-        update paddock.packs set suspect = true where tenant_id = tenant and id in (table unpinned);
+        for pack in with unpinned as (delete from paddock.pins where tenant_id = tenant and tree_id = tree returning pack_id)
+                    select distinct pack_id from unpinned loop
+            perform paddock.pack_suspect(tenant, pack);
+        end loop;
         delete from paddock.trees where tenant_id = tenant and id = tree;
     end if;
 end
@@ -160,9 +175,9 @@ begin
         end if;
     end loop;
     with leased as (
-        update paddock.packs set leased_until = now() + interval '1 hour' where (tenant_id, id) in (
-            select tenant_id, id from paddock.packs where erased < trimmed and leased_until <= now()
-            limit 8 for no key update skip locked) returning *)
+        update paddock.packs set leased_until = now() + interval '1 hour' where ctid = any (array(
+            select ctid from paddock.packs where erased < trimmed and leased_until <= now()
+            limit 8 for no key update skip locked)) returning *)
     select paddock.answer(paddock.reply(200, to_jsonb(array(
         select jsonb_build_object('key', format('%s/%s', tenant_id, id), 'trimmed', trimmed, 'keep', array(
             select jsonb_build_array(start, size) from paddock.blobs b where b.tenant_id = p.tenant_id and pack_id = p.id order by start))

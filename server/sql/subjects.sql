@@ -98,18 +98,19 @@ $$;
 -- Removes up to `most` each of the keys, scopes and snapshots, and the offboarding itself when none is left. The caller
 -- holds its row. Snapshots come last, when no scope can add one.
 create function paddock.offboard_some(o paddock.offboardings, most integer) returns void language plpgsql as $$
+declare
+    last_key bigint := least(o.last_key, (select seq from paddock.keys where tenant_id = o.tenant_id and subject = o.subject
+                                          order by seq offset most - 1 limit 1));
 begin
-    delete from paddock.keys where ctid = any (array(
-        select ctid from paddock.keys where tenant_id = o.tenant_id and subject = o.subject and seq <= o.last_key
-        order by seq limit most for update skip locked));
+    delete from paddock.keys where tenant_id = o.tenant_id and subject = o.subject and seq <= last_key;
     if paddock.offboard_scopes(o, most) then
         perform paddock.snapshot_remove(n) from (
             select r as n from paddock.snapshots r where tenant_id = o.tenant_id and subject = o.subject and paddock.is_offboarded(r)
             order by seq limit most for update skip locked) as due;
-        delete from paddock.offboardings where tenant_id = o.tenant_id and subject = o.subject
-            and not exists (select from paddock.keys where tenant_id = o.tenant_id and subject = o.subject and seq <= o.last_key)
-            and not exists (select from paddock.snapshots n
-                            where tenant_id = o.tenant_id and subject = o.subject and paddock.is_offboarded(n));
+        if last_key = o.last_key and not exists (select from paddock.snapshots n where tenant_id = o.tenant_id
+                                                     and subject = o.subject and paddock.is_offboarded(n)) then
+            delete from paddock.offboardings where tenant_id = o.tenant_id and subject = o.subject;
+        end if;
     end if;
 end
 $$;
@@ -142,8 +143,8 @@ begin
     end if;
     insert into paddock.offboardings (tenant_id, subject, last_key, last_scope)
     values (c.tenant_id, whose,
-            coalesce((select max(seq) from paddock.keys where tenant_id = c.tenant_id and subject = whose), 0),
-            coalesce((select max(seq) from paddock.scopes where tenant_id = c.tenant_id and subject = whose), 0))
+            coalesce((select seq from paddock.keys where tenant_id = c.tenant_id and subject = whose order by seq desc limit 1), 0),
+            coalesce((select seq from paddock.scopes where tenant_id = c.tenant_id and subject = whose order by seq desc limit 1), 0))
     on conflict (tenant_id, subject) do update set last_key = excluded.last_key, last_scope = excluded.last_scope
     returning * into o;
     perform paddock.offboard_some(o, 20);

@@ -26,11 +26,13 @@ begin
         select t as s from paddock.scopes t where expires_at <= now() and deleted_at is null
         order by random() limit 200 for no key update skip locked) as due;
     perform paddock.attempt('select paddock.approval_lapse($1, ''expired'')', a) from (
-        select p as a from paddock.approvals p join paddock.scopes s on s.tenant_id = p.tenant_id and s.id = p.scope_id
-        where p.state = 'pending' and p.expires_at <= now() order by random() limit 200 for no key update of s skip locked) as due;
+        select a from (select a from paddock.approvals a where state = 'pending' and expires_at <= now() order by random()) p,
+            lateral (select from paddock.scopes where tenant_id = (a).tenant_id and id = (a).scope_id for no key update skip locked) s
+        limit 200) as due;
     perform paddock.attempt('select paddock.grant_end($1, ''expired'')', g) from (
-        select r as g from paddock.grants r join paddock.scopes s on s.tenant_id = r.tenant_id and s.id = r.scope_id
-        where r.ended_at is null and r.expires_at <= now() order by random() limit 200 for no key update of s skip locked) as due;
+        select g from (select g from paddock.grants g where ended_at is null and expires_at <= now() order by random()) r,
+            lateral (select from paddock.scopes where tenant_id = (g).tenant_id and id = (g).scope_id for no key update skip locked) s
+        limit 200) as due;
     delete from paddock.keys where ctid = any (array(
         select ctid from paddock.keys where expires_at < now() - interval '1 day' limit 1000 for update skip locked));
 end
@@ -38,9 +40,11 @@ $$;
 
 -- The idle time starts when the last lease ends.
 create function paddock.lease_lapse(lease tid) returns void language plpgsql as $$
+declare
+    ended paddock.leases;
 begin
-    with ended as (delete from paddock.leases where ctid = lease returning *)
-    update paddock.sandboxes b set used_at = greatest(b.used_at, l.expires_at) from ended l where b.scope_id = l.scope_id;
+    delete from paddock.leases where ctid = lease returning * into ended;
+    update paddock.sandboxes set used_at = greatest(used_at, ended.expires_at) where scope_id = ended.scope_id;
 end
 $$;
 
@@ -153,7 +157,7 @@ declare
     freed bigint;
     in_scope constant text := 'tenant_id = $1 and scope_id = $2';
 begin
-    for m in select * from paddock.commands where tenant_id = s.tenant_id and scope_id = s.id
+    for m in select * from paddock.commands where tenant_id = s.tenant_id and scope_id = s.id and seq > 0
                                               and not (output_pruned and command = '' and stored_output = 0) loop
         update paddock.commands set command = '', error = null where tenant_id = s.tenant_id and id = m.id returning * into m;
         freed := paddock.output_prune(m, m.stored_output);
@@ -204,9 +208,9 @@ $$;
 
 create function paddock.sweep_removed(deadline timestamptz) returns void language plpgsql as $$
 begin
-    perform paddock.sweep_offboardings(deadline);
     perform paddock.attempt('select paddock.erase_scope($1, $2)', s, deadline)
-    from (select t as s from paddock.scopes t where erasing order by state <> 'deleted', random() limit 100) as due
+    from (select s from (select t as s from paddock.scopes t where erasing order by state <> 'deleted', deleted_at desc limit 1000) as newest
+          order by (s).state <> 'deleted', random() limit 100) as due
     where clock_timestamp() < deadline;
     perform paddock.attempt('select paddock.purge_tenant($1)', id)
     from (select id from paddock.tenants where deleted_at is not null order by random() limit 20) as due
@@ -238,6 +242,7 @@ begin
         perform paddock.attempt('select paddock.sweep_output($1, $2)', greatest(paddock.expiry(keep, 'output'), paddock.expiry(keep, 'commands')),
                                 clock_timestamp() + interval '100 milliseconds');
         perform paddock.attempt('select paddock.sweep_records($1, $2)', keep, clock_timestamp() + interval '100 milliseconds');
+        perform paddock.attempt('select paddock.sweep_offboardings($1)', clock_timestamp() + interval '200 milliseconds');
         perform paddock.attempt('select paddock.sweep_snapshots($1)', clock_timestamp() + interval '100 milliseconds');
     end if;
     reply := paddock.answer(paddock.reply(200, null, jsonb_build_object('failure', nullif(current_setting('paddock.sweep_failure', true), ''))));

@@ -12,7 +12,7 @@ def test_no_request_scans_a_table(new_stack):
 
 
 def test_a_plan_made_while_the_tables_were_small_serves_when_they_are_not(new_stack):
-    """Until the next ANALYZE, which a burst outruns. Lists are planned afresh each time."""
+    """Until the next ANALYZE, which a burst outruns."""
     stack = new_stack()
     scope = stack.tenant().scope()
     bulk.fill(stack, scope, 1, 1, analyze=False)
@@ -22,6 +22,4 @@ def test_a_plan_made_while_the_tables_were_small_serves_when_they_are_not(new_st
         bulk.fill(stack, scope, 2, 1000, analyze=False)
 
     counts = bulk.rows_read(stack, scope, grow)
-    # On a tiny table, two indexes tie for finding a scope's running commands. One such scan is the most.
-    assert counts.pop("ask").total() < 1500
-    assert {name: rows for name, rows in counts.items() if rows.total() > 500 and "_list" not in name} == {}
+    assert {name: rows for name, rows in counts.items() if rows.total() > 500} == {}

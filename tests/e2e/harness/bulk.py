@@ -42,7 +42,8 @@ where tenant_id = (select tenant_id from made limit 1)
 # What else each of those scopes has, for the tests of plans. Its snapshot has one pack, of ten blobs.
 BELONGINGS = """
 with made as (
-    select * from paddock.scopes s where thread_id like 'bulk-%' and not exists (select from paddock.trees where id = s.id)
+    select * from paddock.scopes s where thread_id like 'bulk-%'
+        and not exists (select from paddock.trees where id = s.id)
 ), subjects as (
     insert into paddock.subjects (tenant_id, name) select tenant_id, subject from made on conflict do nothing
 ), keys as (
@@ -65,8 +66,12 @@ with made as (
     insert into paddock.pins select tenant_id, id, id, '{0,1,2,3,4,5,6,7,8,9}' from made
 ), holds as (
     insert into paddock.holds select tenant_id, primary_owner_id, id from made
+), charged as (
+    update paddock.usage u
+    set stored_bytes = stored_bytes + 10 * (select count(*) from made where tenant_id = u.tenant_id)
 ), merges as (
-    insert into paddock.merge_bases (tenant_id, scope_id, fork_id, tree_id, job_seq) select tenant_id, id, id, id, 0 from made
+    insert into paddock.merge_bases (tenant_id, scope_id, fork_id, tree_id, job_seq)
+    select tenant_id, id, id, id, 0 from made
 )
 insert into paddock.snapshots (tenant_id, id, scope_id, subject, tree_id, config, record)
 select tenant_id, primary_owner_id, id, subject, id, '{"limits": {}}', '{"bytes": 0, "entries": 9}' from made
@@ -78,7 +83,8 @@ with made as (
     select tenant_id, gen_random_uuid(), subject, image_id, profile, limits || '{"disk_mb": 0}', network, 600
     from paddock.scopes, generate_series(1, %s) where id = %s returning *
 ), keys as (
-    insert into paddock.keys (tenant_id, hash, role, subject, scope_id) select tenant_id, uuid_send(id), 'agent', subject, id from made
+    insert into paddock.keys (tenant_id, hash, role, subject, scope_id)
+    select tenant_id, uuid_send(id), 'agent', subject, id from made
 )
 update paddock.usage set scopes = scopes + (select count(*) from made)
 where tenant_id = (select tenant_id from made limit 1)
@@ -98,10 +104,12 @@ select relname::text, pg_stat_get_xact_tuples_returned(oid) from pg_class where 
 """
 
 
-def fill(stack, model, first, last, analyze=True):
+def fill(stack, model, first, last, analyze=True, belongings=False):
     """Adds scopes like `model`, numbered from first to last, each with ten commands."""
     with psycopg.connect(stack.database_url, autocommit=True) as connection:
         connection.execute(FILL, {"model": model.id, "first": first, "last": last})
+        if belongings:
+            connection.execute(BELONGINGS)
         if analyze:
             connection.execute("vacuum analyze")
 

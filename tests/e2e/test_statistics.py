@@ -1,0 +1,278 @@
+"""Statistics that were taken before the tables grew mislead no routine into reading them whole.
+
+These tests call the routines on a database with no server, so that nothing else changes it or its statistics."""
+
+import hashlib
+import re
+import uuid
+from collections import Counter
+from types import SimpleNamespace
+
+import psycopg
+import pytest
+from psycopg.types.json import Jsonb
+
+from harness import bulk, run, sql
+
+SCOPES = 400
+FEW = 200  # rows; each table that grows has at least SCOPES
+LAST_SUBJECT = f"user-{SCOPES // 20}"  # who has one scope
+KEEP = dict.fromkeys(["output", "events", "idempotency", "egress"], 86400)
+IMAGE = "sha256:" + "0" * 64
+INSTALLATION = f"""
+select paddock.add_operator_key('00'), paddock.add_worker('worker', '01');
+update paddock.workers set url = 'http://worker.test', capacity = 9, images = '{{{IMAGE}}}', seen_at = now() + '1 day';
+insert into paddock.images (name, source, digest, state, default_since) values ('image', '', '{IMAGE}', 'ready', now());
+do $$
+declare
+    relation regclass;
+begin
+    for relation in select oid from pg_class where relnamespace = 'paddock'::regnamespace and relkind = 'r' loop
+        execute format('alter table %s set (autovacuum_enabled = off)', relation);
+    end loop;
+end
+$$
+"""
+# One scope has a long history, and its subject many scopes.
+HISTORY = """
+with scope as (
+    select *, n from paddock.scopes, generate_series(1, %s) as n where id = %s
+), owners as (
+    insert into paddock.owners (tenant_id, scope_id, thread_id, kind, retired_at)
+    select tenant_id, id, '', 'subagent', now() from scope
+)
+insert into paddock.commands (tenant_id, scope_id, subject, owner_id, key_id, worker_id, command, interactive,
+                              timeout_seconds, max_output_bytes, state, exit_code, finished_at)
+select tenant_id, id, subject, id, id, id, 'true', true, 300, 0, 'exited', 0, now() from scope
+"""
+ROUTES = bulk.routes()
+
+
+class Session:
+    """Calls the routines as a server does, and notes the most rows that each kind of call has read."""
+
+    def __init__(self, connection, settings):
+        self.connection, self.read = connection, {}
+        for setting in settings:
+            connection.execute("select set_config(%s, %s, false)", setting.split("=", 1))
+        connection.commit()
+
+    def rows(self):
+        rows = Counter(dict(self.connection.execute(bulk.ROWS_READ).fetchall()))
+        del rows["actions"]  # a constant, which is read when a session makes its plans
+        return rows
+
+    def deleting(self):
+        rows = self.connection.execute(
+            "select scope_id::text from paddock.sandboxes where state = 'deleting'"
+        )
+        return [scope for [scope] in rows]
+
+    def api(self, name, function, request, data=None):
+        before = self.rows()
+        query = f"select reply from api.{function}(%s, %s)"
+        [reply] = self.connection.execute(query, [Jsonb(request), data]).fetchone()
+        assert "error" not in (reply.get("more") or {}), (name, reply)
+        self.read[name] = max(self.rows() - before, self.read.get(name, Counter()), key=Counter.total)
+        return reply
+
+    def call(self, key, operation, body=None, **params):
+        request = {
+            "key_hash": key,
+            "route": ROUTES[operation],
+            "params": params,
+            "body": body,
+            "resource": "",
+        }
+        return self.api(" ".join([operation, *params]), "call", request)
+
+    def worker(self, function, data=None, **body):
+        name = f"{function} {body.get('op', '')}"
+        return self.api(name, function, {"key_hash": "01", "body": body}, data)["body"]
+
+    def new_tenant(self):
+        key = uuid.uuid4().hex
+        tenant = self.call("00", "tenant_create", {"name": key}, new_key_hash=key)["body"]
+        scope = self.call(key, "scope_create", {"thread_id": "first", "subject": "ann"})["body"]
+        self.connection.commit()
+        return SimpleNamespace(key=key, tenant_id=tenant["id"], id=scope["id"])
+
+
+def digests(*names):
+    return b"".join(hashlib.sha256(name.encode()).digest() for name in names)
+
+
+def use_a_scope(session, model):
+    def call(operation, body=None, **params):
+        return session.call(model.key, operation, body, **params)["body"]
+
+    command = {"id": str(uuid.uuid4()), "scope_id": model.id}
+    limits = {"interactive": True, "timeout_seconds": 1, "max_output_bytes": 9}
+    call("command_create", {"id": command["id"], "command": "true"} | limits, scope=model.id)
+    asked = session.worker("worker_ask", scope_id=model.id, command_id=command["id"], host="a.test", port=443)
+    call("approval_decide", {"decision": "allow_sandbox"}, id=asked["approval_id"])
+    call("grant_delete", id=call("grant_list", scope=model.id)["items"][0]["id"])
+    call("lease_put", {"ttl_seconds": 1}, scope=model.id)
+    call("lease_delete", scope=model.id)
+    call("scope_get", scope=model.id)
+    call("lock_put", {"operation_id": "o", "ttl_seconds": 1}, name="job")
+    session.worker("worker_sync", url="http://worker.test", capacity=9, images=[IMAGE], sandboxes=[])
+    output = {"kind": "output", "seq": 1, "stream": "stdout", "offset": 0, "size": 1}
+    session.worker(
+        "worker_report", b"x", items=[command | output, command | {"kind": "exit", "state": "lost"}]
+    )
+    call("command_get", id=command["id"])
+    call("command_events", id=command["id"], after=0)
+    owner = call("owner_create", {"thread_id": "t", "kind": "subagent"}, scope=model.id)
+    call("owner_delete", scope=model.id, id=owner["id"])
+    key = call("key_create", {"role": "agent", "scope_id": model.id}, new_key_hash=uuid.uuid4().hex)
+    call("key_delete", id=key["id"])
+    call("scope_update", {"limits": {"pids": 9}, "network": {"mode": "none"}}, scope=model.id)
+    call("scope_create", {"thread_id": "first", "subject": "ann"})
+    call("subject_get", subject="ann")
+    for kind in "scope", "command", "approval", "audit", "event", "key", "snapshot":
+        call(f"{kind}_list", limit=5)
+        call(f"{kind}_list", limit=5, subject="user-1")
+        call(f"{kind}_list", limit=5, subject="nobody")
+        if kind != "scope":
+            call(f"{kind}_list", limit=5, scope_id=str(uuid.uuid4()))
+    call("scope_list", limit=5, thread_id="first")
+    for kind, state in (
+        ("scope", "deleting"),
+        ("command", "running"),
+        ("command", "lost"),
+        ("approval", "pending"),
+    ):
+        call(f"{kind}_list", limit=5, state=state)
+
+
+def use_snapshots(session, model):
+    def call(operation, body=None, **params):
+        return session.call(model.key, operation, body, **params)
+
+    def work(job, scope, op, data=None, **body):
+        return session.worker("worker_snapshot", data, op=op, scope_id=scope, job_id=job, **body)
+
+    blobs = digests("bulk-1 1", "new", "page")
+    job = call("snapshot_create", {"path": "/workspace"}, scope=model.id)["more"]["job_id"]
+    assert work(job, model.id, "commit", blobs[64:]) == {"unknown": True}
+    work(job, model.id, "claim", blobs)
+    pack = work(job, model.id, "reserve", blobs[32:], sizes=[1, 1])
+    work(job, model.id, "stored", key=pack["upload"])
+    work(job, model.id, "commit", blobs[64:], counts=[2], facts={"bytes": 2, "entries": 2})
+    call("snapshot_entries", id=job)
+    fork = call("scope_create", {"thread_id": "fork", "from_snapshot": job})["body"]["id"]
+    merge = call("scope_merge", {"from_scope": fork, "dry_run": False}, scope=model.id)["more"]["job_id"]
+    work(merge, fork, "tree", tree=job)
+    assert len(work(merge, fork, "locate", blobs[32:], tree=job)["places"]) == 2
+    work(merge, fork, "commit", blobs[64:])
+    work(merge, model.id, "merge_trees")
+    work(merge, model.id, "applied")
+    session.worker("worker_snapshot", op="bases", trees=[job])
+    session.api("job_end", "snapshot_job_end", {"tenant_id": model.tenant_id, "job_id": merge})
+    call("scope_delete", scope=fork)
+    session.worker("worker_report", items=[{"kind": "deleted", "scope_id": fork}])
+    call("snapshot_delete", id=job)
+
+
+def tour(session, model):
+    """The calls that read too much. Nothing is committed."""
+    session.read = {}
+    use_a_scope(session, model)
+    use_snapshots(session, model)
+    session.call(model.key, "subject_put", {}, subject=LAST_SUBJECT)
+    session.call(model.key, "subject_delete", subject=LAST_SUBJECT)
+    session.worker(
+        "worker_report", items=[{"kind": "deleted", "scope_id": scope} for scope in session.deleting()]
+    )
+    session.call(model.key, "event_list", after="now")
+    for _ in range(2):  # a tree is collected first, and then its packs
+        session.api("sweep", "sweep", {"settled": True, "keep": KEEP})
+    session.api("store_chores", "store_chores", {"chores": []})
+    session.api("changes", "changes", {})
+    session.call(model.key, "scope_delete", scope=model.id)
+    session.connection.rollback()
+    return {name: dict(rows.most_common(2)) for name, rows in session.read.items() if rows.total() > FEW}
+
+
+@pytest.fixture
+def database(postgres):
+    url, login = postgres.database(), f"server_{uuid.uuid4().hex}"
+    assert run("paddock", "migrate", env={"PADDOCK_DATABASE_URL": url}).returncode == 0
+    sql(url, f"{INSTALLATION}; create role {login}; select paddock.allow_server('{login}')")
+    [role] = sql(url, "select setconfig from pg_db_role_setting where setrole = %s::regrole", login)
+    return SimpleNamespace(database_url=url, settings=role["setconfig"])
+
+
+@pytest.mark.parametrize("analyzed_with", [None, 0, 1, 3], ids=lambda tenants: f"{tenants} tenants")
+def test_no_call_reads_more_when_the_tables_have_outgrown_their_statistics(database, analyzed_with):
+    url = database.database_url
+    with psycopg.connect(url) as first, psycopg.connect(url) as second:
+        early = Session(first, database.settings)
+        for _ in range(analyzed_with or 0):
+            bulk.fill(database, early.new_tenant(), 1, 1, analyze=False, belongings=True)
+        if analyzed_with is not None:
+            sql(url, "vacuum analyze")
+        model = early.new_tenant()
+        tour(early, model)
+        bulk.fill(database, model, 1, SCOPES, analyze=False, belongings=True)
+        sql(url, HISTORY, SCOPES, model.id)
+        late = Session(second, database.settings)
+        excess = [
+            f"planned {when}: {call}"
+            for when, session in [("early", early), ("late", late)]
+            for call in tour(session, model).items()
+        ]
+        assert not excess, "\n".join(excess)
+
+
+def test_offboarding_and_each_of_its_batches_read_no_more_for_more_scopes(database):
+    def offboard(session, scopes):
+        model = session.new_tenant()
+        sql(database.database_url, bulk.MORE_OF_A_SUBJECT, scopes, model.id)
+        session.read = {}
+        session.call(model.key, "subject_delete", subject="ann")
+        before = session.rows()
+        session.connection.execute("select paddock.sweep_offboardings('-infinity')")  # one batch
+        batch = session.rows() - before
+        session.connection.rollback()
+        return session.read["subject_delete subject"].total(), batch.total()
+
+    with psycopg.connect(database.database_url) as connection:
+        session = Session(connection, database.settings)
+        few, many = offboard(session, 100), offboard(session, 2000)
+    assert many[0] < 1.5 * few[0] and many[1] < 1.5 * few[1], (few, many)
+
+
+def test_narrowing_rules_takes_steps_in_proportion_to_their_number(database):
+    """auto_explain reports each query that runs, with the rows that each part of it handled."""
+
+    def rows_handled(count):
+        old = {
+            "allow": [f"*.h{n}.test" for n in range(count)],
+            "deny": [f"a.d{n}.test:22" for n in range(count)],
+        }
+        new = {
+            "allow": [f"a.h{n}.test:443" for n in range(count)],
+            "deny": [f"*.d{n}.test" for n in range(count)],
+        }
+        plans = []
+        with psycopg.connect(database.database_url) as connection:
+            connection.add_notice_handler(lambda notice: plans.append(notice.message_primary))
+            connection.execute("load 'auto_explain'")
+            for setting in (
+                "log_min_duration = 0",
+                "log_analyze = on",
+                "log_nested_statements = on",
+                "log_level = notice",
+            ):
+                connection.execute(f"set auto_explain.{setting}")
+            assert connection.execute(
+                "select paddock.widening(%s, %s)", [Jsonb(old), Jsonb(new)]
+            ).fetchone() == (None,)
+        found = re.findall(
+            r"rows=(\d+) loops=(\d+)\)(?:\n.*Filter: .*\n.*Removed by Filter: (\d+))?", "\n".join(plans)
+        )
+        return sum((int(rows) + int(removed or 0)) * int(loops) for rows, loops, removed in found)
+
+    assert 400 <= rows_handled(200) < 2.5 * rows_handled(100)
