@@ -176,11 +176,13 @@ def test_of_twenty_racing_decisions_one_wins(stack, tenant):
     )
 
 
-@pytest.mark.parametrize("table", ["grants", "audit", "events"])
+@pytest.mark.parametrize("table", ["grants", "audit", "new_events"])
 def test_a_decision_is_all_or_nothing(stack, tenant, table):
     def written():
-        query = "select count(*) as n from paddock.{} where tenant_id = %s"
-        return [stack.sql(query.format(name), tenant.id)[0]["n"] for name in ("grants", "audit", "events")]
+        query = "select count(*) as n from {} where tenant_id = %s"
+        events = "(select tenant_id from paddock.new_events union all select tenant_id from paddock.events) e"
+        sources = "paddock.grants", "paddock.audit", events
+        return [stack.sql(query.format(source), tenant.id)[0]["n"] for source in sources]
 
     get(tenant.scope(network={"hold_seconds": 0}), "web.test")
     approval, before = pending(tenant), written()

@@ -135,7 +135,8 @@ def test_no_advisory_lock_holds_up_a_call_or_the_sweep(stack, new_tenant):
     tenant = new_tenant(quotas={"max_running_commands": 1, "max_running_sandboxes": 1})
     with psycopg.connect(stack.database_url) as holder:
         holder.execute(
-            """select pg_advisory_xact_lock(hashtext('sweep'), 0), pg_advisory_xact_lock(hashtext(kind), hashtext(id::text))
+            """select pg_advisory_xact_lock(hashtext('sweep'), 0),
+                      pg_advisory_xact_lock(hashtext(kind), hashtext(id::text))
                from unnest('{gate,commands,sandboxes,capacity,roles,locks}'::text[]) as kind,
                     (select %s::uuid union select id from paddock.workers) as holders (id)""",
             [tenant.id],

@@ -162,7 +162,8 @@ def test_offboarding_ends_access_before_the_background_work_is_done(stack, tenan
 
     eventually(lambda: not stack.sql("select 1 from paddock.offboardings where tenant_id = %s", tenant.id))
     assert stack.sql(
-        """select array(select id::text from paddock.scopes where tenant_id = t and subject = s and deleted_at is null) as scopes,
+        """select array(select id::text from paddock.scopes
+                        where tenant_id = t and subject = s and deleted_at is null) as scopes,
                   array(select id::text from paddock.keys where tenant_id = t and subject = s) as keys,
                   array(select id::text from paddock.snapshots where tenant_id = t) as snapshots,
                   (select scopes from paddock.usage where tenant_id = t) as counted
