@@ -33,7 +33,15 @@ def through(upgrade):
     assert expect(narrator.scope.client.get(narrator.path))["state"] == "running"
     narrator.cue("after")
     narrator.end()
-    expect(narrator.scope.client.post(f"{narrator.path}/stdin", params={"close": True}, content=b"goodbye\n"))
+    # Its sandbox still runs the release's guest, which must serve calls that carry a key.
+    scope, once = narrator.scope, {"Idempotency-Key": "once"}
+    for _ in range(2):
+        expect(scope.put("/files", params={"path": "/tmp/a", "append": True}, content="x", headers=once))
+    for _ in range(2):
+        moved = expect(scope.post("/files/move", json={"from": "/tmp/a", "to": "/tmp/b"}, headers=once))
+        assert moved["size"] == 1
+    for _ in range(2):
+        expect(scope.client.post(f"{narrator.path}/stdin?close=true", content=b"goodbye\n", headers=once))
     return narrator
 
 
