@@ -40,7 +40,9 @@ def test_metrics_pass_promtool_and_need_the_operator(stack, tenant):
     checked = subprocess.run(["promtool", "check", "metrics"], input=text, text=True, capture_output=True)
     assert checked.returncode == 0, checked.stderr
     assert 'paddock_requests_total{operation="metrics",status="4xx"}' in text
-    assert set(re.findall(r"^# TYPE (\w+)", text, re.M)) == set(re.findall(r"`(paddock_\w+)`", MANUAL))
+    assert set(re.findall(r"^# TYPE (\w+)", text, re.M)) == set(
+        re.findall(r"`(paddock_\w+)`", section("Metrics and logs"))
+    )
 
 
 def test_metrics_have_every_counter_from_the_start(stack):
