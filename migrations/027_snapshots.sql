@@ -7,7 +7,7 @@ create table paddock.packs (
     tenant_id uuid,
     id uuid default gen_random_uuid(),
     stored boolean not null default false,
-    suspect boolean not null default false, -- it may have blobs that nothing pins
+    suspect boolean not null default false, -- it may have blobs that nothing refers to
     trimmed integer not null default 0, -- how often it has lost blobs here
     erased integer not null default 0, -- how many of those times the store has followed
     -- Until then somebody may be writing the object: at first a worker, later a server that erases.

@@ -240,3 +240,6 @@ create index on paddock.snapshots (tenant_id, seq) where seq is not null;
 create index on paddock.snapshots (tenant_id, scope_id, seq) where scope_id is not null;
 create index on paddock.snapshots (tenant_id, subject, seq) where subject is not null;
 create index on paddock.merge_bases (tenant_id, fork_id) where fork_id is not null;
+
+-- The blobs that each tree refers to. A "pin" is an operator's exception to DNS.
+alter table paddock.pins rename to blob_refs;

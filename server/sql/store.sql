@@ -2,10 +2,10 @@
 --
 --   a blob   is up to 4 MiB of a file, or a page of a manifest, named by its SHA-256
 --   a pack   is one object of the store: blobs, end to end
---   a tree   is a manifest, and pins the blobs that it needs
+--   a tree   is a manifest, and refers to the blobs that it needs
 --   a hold   keeps a tree, for a snapshot, a fork, a merge base or a job
 --
--- A tree pins a blob before it relies on it, under a lock on the pack that the collector respects. So collecting is
+-- A tree refers to a blob before it relies on it, under a lock on the pack that the collector respects. So collecting is
 -- safe beside a running snapshot.
 
 -- False if the tree has been collected.
@@ -49,7 +49,7 @@ begin
 end
 $$;
 
--- Pins those of the blobs that the tenant has, and gives the places in the list of the others.
+-- Refers to those of the blobs that the tenant has, and gives the places in the list of the others.
 create function paddock.blobs_claim(tenant uuid, tree uuid, list bytea) returns integer[] language plpgsql as $$
 declare
     locked uuid[];
@@ -63,8 +63,8 @@ begin
         select d.n, b.pack_id, b.start from paddock.digests(list) d left join lateral (
             select pack_id, start from paddock.blob_copies(tenant, d.digest)
             where array_position(locked, pack_id) is not null limit 1) b on true),
-    pinned as (
-        insert into paddock.pins select tenant, tree, pack_id, array_agg(start) from known where pack_id is not null group by pack_id)
+    referred as (
+        insert into paddock.blob_refs select tenant, tree, pack_id, array_agg(start) from known where pack_id is not null group by pack_id)
     select array(select n from known where pack_id is null order by n) into lacking;
     return lacking;
 end
@@ -81,33 +81,33 @@ begin
         insert into paddock.blobs
         select tenant, pack, sum(size) over (order by n) - size, size, substring(list from n::integer * 32 - 31 for 32)
         from unnest(sizes) with ordinality as s (size, n) returning start)
-    insert into paddock.pins select tenant, tree, pack, array_agg(start) from added;
+    insert into paddock.blob_refs select tenant, tree, pack, array_agg(start) from added;
     return pack;
 end
 $$;
 
--- {packs: [key], places: [[index in packs, start, size]]}, with a place for each digest that the tree pins, in order.
+-- {packs: [key], places: [[index in packs, start, size]]}, with a place for each digest that the tree refers to, in order.
 create function paddock.blobs_locate(tenant uuid, tree uuid, list bytea) returns jsonb language plpgsql stable as $$
 begin
     return (
         with copies as materialized (
             select d.n, b.pack_id, b.start, b.size from paddock.digests(list) d, paddock.blob_copies(tenant, d.digest) b),
-        pinned as materialized (
+        referred as materialized (
             select pack_id, unnest(starts) as start from (select distinct pack_id from copies) as wanted, lateral (
-                select starts from paddock.pins where tenant_id = tenant and tree_id = tree and pack_id = wanted.pack_id offset 0) p),
+                select starts from paddock.blob_refs where tenant_id = tenant and tree_id = tree and pack_id = wanted.pack_id offset 0) p),
         chosen as (
             select distinct on (n) * from (
-                select count(*) filter (where n is null) over place as pins, * from (
-                    select n, pack_id, start, size from copies union all select null, pack_id, start, null from pinned) as both_kinds
+                select count(*) filter (where n is null) over place as refs, * from (
+                    select n, pack_id, start, size from copies union all select null, pack_id, start, null from referred) as both_kinds
                 window place as (partition by pack_id, start)) as counted
-            where n is not null and pins > 0 order by n)
+            where n is not null and refs > 0 order by n)
         select jsonb_build_object(
             'packs', array(select distinct on (pack_id) format('%s/%s', tenant, pack_id) from chosen order by pack_id),
             'places', array(select jsonb_build_array(dense_rank() over (order by pack_id) - 1, start, size) from chosen order by n)));
 end
 $$;
 
--- Forgets a pack's blobs that nothing pins.
+-- Forgets a pack's blobs that nothing refers to.
 create function paddock.pack_trim(p paddock.packs) returns void language plpgsql as $$
 declare
     freed bigint;
@@ -115,7 +115,7 @@ begin
     with dead as (
         delete from paddock.blobs where tenant_id = p.tenant_id and pack_id = p.id and start = any (array(
             select start from paddock.blobs where tenant_id = p.tenant_id and pack_id = p.id
-            except select unnest(starts) from paddock.pins where tenant_id = p.tenant_id and pack_id = p.id)) returning size)
+            except select unnest(starts) from paddock.blob_refs where tenant_id = p.tenant_id and pack_id = p.id)) returning size)
     select coalesce(sum(size), 0) into freed from dead;
     update paddock.packs set suspect = false, trimmed = trimmed + (freed > 0)::integer where tenant_id = p.tenant_id and id = p.id;
     perform paddock.charge(p.tenant_id, 0, -freed) where freed > 0;
@@ -141,8 +141,8 @@ begin
     if exists (select from paddock.holds where tenant_id = tenant and tree_id = tree) then
         update paddock.trees set suspect = false where tenant_id = tenant and id = tree;
     else
-        for pack in with unpinned as (delete from paddock.pins where tenant_id = tenant and tree_id = tree returning pack_id)
-                    select distinct pack_id from unpinned loop
+        for pack in with released as (delete from paddock.blob_refs where tenant_id = tenant and tree_id = tree returning pack_id)
+                    select distinct pack_id from released loop
             perform paddock.pack_suspect(tenant, pack);
         end loop;
         delete from paddock.trees where tenant_id = tenant and id = tree;

@@ -144,10 +144,13 @@ def test_a_scope_goes_where_memory_is_free(stack):
         begin;
         update paddock.workers set draining = true;
         insert into paddock.workers (name, key_hash, seen_at, capacity, most_memory_mb, free_memory_mb, free_disk_mb)
-        values ('short of memory', 'a', now(), 300, 60000, 900, 99000), ('short of disk', 'b', now(), 300, 60000, 50000, 10),
-               ('ample', 'c', now(), 100, 16000, 9000, 99000), ('small', 'd', now(), 200, 512, 500, 99000);
-        create temporary table chosen as select mb, (select name from paddock.workers
-                                                     where id = paddock.roomiest_worker('{}', mb)) from unnest('{64,1024,32768,65536}'::int[]) mb;
+        values ('short of memory', 'a', now(), 300, 60000, 900, 99000),
+               ('short of disk', 'b', now(), 300, 60000, 50000, 10),
+               ('ample', 'c', now(), 100, 16000, 9000, 99000),
+               ('small', 'd', now(), 200, 512, 500, 99000);
+        create temporary table chosen as
+        select mb, (select name from paddock.workers where id = paddock.roomiest_worker('{}', mb))
+        from unnest('{64,1024,32768,65536}'::int[]) mb;
         delete from paddock.workers where length(key_hash) = 1;
         update paddock.workers set draining = false;
         commit;

@@ -62,8 +62,8 @@ with made as (
 ), trees as (
     insert into paddock.trees (tenant_id, id, root, pages, counts)
     select tenant_id, id, '/workspace', sha256((thread_id || ' 0')::bytea), '{9}' from made
-), pins as (
-    insert into paddock.pins select tenant_id, id, id, '{0,1,2,3,4,5,6,7,8,9}' from made
+), refs as (
+    insert into paddock.blob_refs select tenant_id, id, id, '{0,1,2,3,4,5,6,7,8,9}' from made
 ), holds as (
     insert into paddock.holds select tenant_id, primary_owner_id, id from made
 ), charged as (

@@ -1,7 +1,7 @@
 -- What a worker asks while it does a snapshot job or fetches a fork's base; see docs/protocols.md.
 
 -- A scope may read its base, and what its job holds.
-create function paddock.work_tree(b paddock.sandboxes, body jsonb) returns paddock.trees language plpgsql as $$
+create function paddock.tree_job_tree(b paddock.sandboxes, body jsonb) returns paddock.trees language plpgsql as $$
 declare
     t paddock.trees;
 begin
@@ -16,7 +16,7 @@ end
 $$;
 
 -- The tree that a job is storing has the job's id.
-create function paddock.work_draft(j paddock.snapshot_jobs) returns uuid language plpgsql as $$
+create function paddock.tree_job_draft(j paddock.snapshot_jobs) returns uuid language plpgsql as $$
 begin
     insert into paddock.trees (tenant_id, id, root) values (j.tenant_id, j.id, j.plan ->> 'root') on conflict do nothing;
     perform paddock.tree_hold(j.tenant_id, j.id, j.id);
@@ -24,7 +24,7 @@ begin
 end
 $$;
 
-create function paddock.work_add_snapshot(j paddock.snapshot_jobs, tree uuid, facts jsonb) returns jsonb language plpgsql as $$
+create function paddock.tree_job_add_snapshot(j paddock.snapshot_jobs, tree uuid, facts jsonb) returns jsonb language plpgsql as $$
 declare
     n paddock.snapshots;
 begin
@@ -40,14 +40,14 @@ end
 $$;
 
 -- Without `counts`, the worker asks whether the tenant has this very tree. With them, it has stored all of it.
-create function paddock.work_commit(j paddock.snapshot_jobs, body jsonb, list bytea) returns jsonb language plpgsql as $$
+create function paddock.tree_job_commit(j paddock.snapshot_jobs, body jsonb, list bytea) returns jsonb language plpgsql as $$
 declare
     tree uuid;
     pack uuid;
 begin
     if body ? 'counts' then
         -- A reservation whose answer was lost is made again, and its first pack is never written.
-        for pack in delete from paddock.pins i where tenant_id = j.tenant_id and tree_id = j.id
+        for pack in delete from paddock.blob_refs i where tenant_id = j.tenant_id and tree_id = j.id
                         and not (select stored from paddock.packs where tenant_id = i.tenant_id and id = i.pack_id)
                     returning pack_id loop
             perform paddock.pack_suspect(j.tenant_id, pack);
@@ -61,7 +61,7 @@ begin
         end if;
     end if;
     if j.plan ->> 'kind' = 'snapshot' then
-        return paddock.work_add_snapshot(j, tree, body -> 'facts');
+        return paddock.tree_job_add_snapshot(j, tree, body -> 'facts');
     end if;
     update paddock.snapshot_jobs set captured = tree where tenant_id = j.tenant_id and id = j.id;
     return '{}';
@@ -69,7 +69,7 @@ end
 $$;
 
 -- Asked once the job has the scope to itself, so no other merge can move the base meanwhile.
-create function paddock.work_merge_trees(j paddock.snapshot_jobs) returns jsonb language plpgsql as $$
+create function paddock.tree_job_merge_trees(j paddock.snapshot_jobs) returns jsonb language plpgsql as $$
 declare
     last paddock.merge_bases;
 begin
@@ -83,7 +83,7 @@ end
 $$;
 
 -- The worker is about to put the new tree in place. From here until it has, a repeat of the call must not run the job again.
-create function paddock.work_applying(j paddock.snapshot_jobs) returns jsonb language plpgsql as $$
+create function paddock.tree_job_applying(j paddock.snapshot_jobs) returns jsonb language plpgsql as $$
 begin
     update paddock.snapshot_jobs set tended_at = now() where tenant_id = j.tenant_id and id = j.id;
     update paddock.idempotency set sent_at = now() where tenant_id = j.tenant_id and scope_id = j.scope_id and resource_id = j.id;
@@ -92,7 +92,7 @@ end
 $$;
 
 -- A restore may undo what was merged, so it forgets the merge bases: the forks can be merged again, whole.
-create function paddock.work_applied(j paddock.snapshot_jobs, outcome jsonb) returns jsonb language plpgsql as $$
+create function paddock.tree_job_applied(j paddock.snapshot_jobs, outcome jsonb) returns jsonb language plpgsql as $$
 declare
     holder uuid;
 begin
@@ -112,7 +112,7 @@ begin
 end
 $$;
 
-create function paddock.work_job(b paddock.sandboxes, body jsonb) returns paddock.snapshot_jobs language plpgsql as $$
+create function paddock.tree_job_find(b paddock.sandboxes, body jsonb) returns paddock.snapshot_jobs language plpgsql as $$
 declare
     j paddock.snapshot_jobs;
 begin
@@ -132,7 +132,7 @@ begin
 end
 $$;
 
-create function paddock.work_do(b paddock.sandboxes, body jsonb, list bytea) returns jsonb language plpgsql as $$
+create function paddock.tree_job_do(b paddock.sandboxes, body jsonb, list bytea) returns jsonb language plpgsql as $$
 declare
     j paddock.snapshot_jobs;
     t paddock.trees;
@@ -145,7 +145,7 @@ begin
     if found then
         return paddock.show(made); -- the answer to the commit was lost
     elsif body ? 'job_id' or body ->> 'op' not in ('tree', 'locate') then
-        j := paddock.work_job(b, body);
+        j := paddock.tree_job_find(b, body);
     end if;
     -- These write nothing but a row lock. The others must be durable: a job outlives a crash of the database.
     if body ->> 'op' in ('tree', 'locate') then
@@ -153,30 +153,30 @@ begin
     end if;
     case body ->> 'op'
     when 'tree' then
-        t := paddock.work_tree(b, body);
+        t := paddock.tree_job_tree(b, body);
         return jsonb_build_object('root', t.root, 'pages', translate(encode(t.pages, 'base64'), E'\n', ''));
     when 'locate' then
-        return paddock.blobs_locate(b.tenant_id, (paddock.work_tree(b, body)).id, list);
+        return paddock.blobs_locate(b.tenant_id, (paddock.tree_job_tree(b, body)).id, list);
     when 'claim' then
-        return jsonb_build_object('lacking', paddock.blobs_claim(b.tenant_id, paddock.work_draft(j), list));
+        return jsonb_build_object('lacking', paddock.blobs_claim(b.tenant_id, paddock.tree_job_draft(j), list));
     when 'reserve' then
         return jsonb_build_object('upload', format('%s/%s', b.tenant_id, paddock.pack_reserve(
-            b.tenant_id, paddock.work_draft(j), list, paddock.texts(body -> 'sizes')::integer[])));
+            b.tenant_id, paddock.tree_job_draft(j), list, paddock.texts(body -> 'sizes')::integer[])));
     when 'stored' then
         update paddock.packs set stored = true, leased_until = now() where tenant_id = b.tenant_id and not stored
-            and id = (select pack_id from paddock.pins where tenant_id = b.tenant_id and tree_id = j.id
+            and id = (select pack_id from paddock.blob_refs where tenant_id = b.tenant_id and tree_id = j.id
                                                          and format('%s/%s', tenant_id, pack_id) = body ->> 'key' limit 1);
         return '{}';
-    when 'commit' then return paddock.work_commit(j, body, list);
-    when 'merge_trees' then return paddock.work_merge_trees(j);
-    when 'applying' then return paddock.work_applying(j);
-    when 'applied' then return paddock.work_applied(j, body -> 'outcome');
+    when 'commit' then return paddock.tree_job_commit(j, body, list);
+    when 'merge_trees' then return paddock.tree_job_merge_trees(j);
+    when 'applying' then return paddock.tree_job_applying(j);
+    when 'applied' then return paddock.tree_job_applied(j, body -> 'outcome');
     end case;
 end
 $$;
 
 -- Of the bases that a worker has unpacked: those that its scopes rest on, and those that could be forked again.
-create function paddock.work_bases(worker uuid, trees uuid[]) returns jsonb language sql stable
+create function paddock.tree_job_bases(worker uuid, trees uuid[]) returns jsonb language sql stable
 return jsonb_build_object(
     'used', array(select tree from unnest(trees) as tree where exists (
         select from paddock.scopes s where base_tree = tree and state <> 'deleted'
@@ -192,8 +192,8 @@ declare
     detail text;
 begin
     reply := case when worker is null then paddock.unauthenticated() else paddock.answer(paddock.reply(200,
-        case when body ->> 'op' = 'bases' then paddock.work_bases(worker, paddock.texts(body -> 'trees')::uuid[])
-             else paddock.work_do(paddock.placed(worker, body), body, coalesce(input, '')) end)) end;
+        case when body ->> 'op' = 'bases' then paddock.tree_job_bases(worker, paddock.texts(body -> 'trees')::uuid[])
+             else paddock.tree_job_do(paddock.placed(worker, body), body, coalesce(input, '')) end)) end;
 exception when sqlstate 'PD000' then
     get stacked diagnostics detail = message_text, code = pg_exception_hint;
     reply := jsonb_build_object('more', jsonb_build_object('error', jsonb_build_object('code', code, 'detail', detail)));
