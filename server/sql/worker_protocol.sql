@@ -200,6 +200,17 @@ begin
 end
 $$;
 
+-- The disk is a scope's, or a subject's memories.
+create function paddock.report_writes_lost(worker uuid, disk_id uuid) returns void language plpgsql as $$
+begin
+    perform paddock.emit(s.tenant_id, 'scope.writes_lost', s.id, s.subject, jsonb_build_object('id', s.id))
+    from paddock.placed(worker, jsonb_build_object('scope_id', disk_id)) b,
+        lateral (select * from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id and deleted_at is null) s;
+    perform paddock.emit(tenant_id, 'subject.writes_lost', null, subject, jsonb_build_object('subject', subject))
+    from paddock.memories where id = disk_id and worker_id = worker and subject is not null;
+end
+$$;
+
 create function paddock.report_image(worker uuid, item jsonb) returns void language plpgsql as $$
 declare
     i paddock.images;
@@ -268,6 +279,8 @@ begin
             perform paddock.report_copied(worker, item);
         when item ->> 'kind' = 'image' then
             perform paddock.report_image(worker, item);
+        when item ->> 'kind' = 'writes_lost' then
+            perform paddock.report_writes_lost(worker, (item ->> 'id')::uuid);
         when item ->> 'kind' = 'memories_disk' then
             update paddock.memories set disk = item ->> 'state'
             where id = (item ->> 'id')::uuid and worker_id = worker and disk <> item ->> 'state';

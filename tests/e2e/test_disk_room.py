@@ -211,3 +211,38 @@ def test_a_snapshot_is_taken_though_the_host_has_no_room_for_a_copy(stack, host,
     snapshot = expect(scope.post("/snapshots"), 201)
     assert snapshot["bytes"] == 100 * MIB and not list(host.path.glob("spool/*"))
     assert expect(scope.get("/changes", params={"against": snapshot["id"]}))["items"] == []
+
+
+@pytest.mark.parametrize("then", ["goes on", "is stopped"])
+def test_writes_that_another_program_leaves_no_room_for_are_not_lost_in_silence(
+    stack, host, tenant, scope, then
+):
+    """With the worker paused, its spare file is of no help."""
+    scope.sh(f"echo kept >synced; sync; head -c {5 * MIB} /dev/urandom >unsynced")
+    workspace, worker = sandboxes.proc(stack, scope) / "root/workspace", stack.pid("worker")
+    os.kill(worker, signal.SIGSTOP)
+    try:
+        with host.full():
+            assert subprocess.run(["sync", "-f", workspace], capture_output=True).returncode
+        if then == "is stopped":
+            stack.sql("select paddock.sandbox_stop(%s, %s)", tenant.id, scope.id)
+    finally:
+        os.kill(worker, signal.SIGCONT)
+
+    def told():
+        events = expect(tenant.get("/v1/events", params={"scope_id": scope.id}))["items"]
+        return [event["data"] for event in events if event["type"] == "scope.writes_lost"]
+
+    assert eventually(told, 30) == [{"id": scope.id}]
+    assert eventually(lambda: scope.sh("touch new; cat synced")) == "kept\n"
+
+
+def test_a_tenant_that_has_had_its_fill_takes_no_part_of_the_offer(stack, host, new_tenant):
+    greedy, neighbour = new_tenant().scope(), new_tenant().scope()
+    fill(greedy, "big")
+    greedy.sh("sync")
+    greedy.run("sleep 600", background=True)
+    margin_mb = 16
+    eventually(
+        lambda: int(neighbour.sh("df -m . | tail -1").split()[3]) > (free_mb(host) - margin_mb) / 3, 10
+    )

@@ -72,7 +72,9 @@ static _Noreturn void run_child(const struct job_spec *spec, int pipe)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGTERM, SIG_DFL);
     signal(SIGINT, SIG_DFL);
-    if ((pipe != PARENT_FD && dup3(pipe, PARENT_FD, O_CLOEXEC) < 0) || close_range(PARENT_FD + 1, ~0U, 0))
+    int given = spec->fd ? fcntl(spec->fd, F_DUPFD, JOB_FD + 1) : 0; /* out of the way of both numbers */
+    if ((pipe != PARENT_FD && dup3(pipe, PARENT_FD, O_CLOEXEC) < 0) ||
+        (given && dup3(given, JOB_FD, O_CLOEXEC) < 0) || close_range(given ? JOB_FD + 1 : JOB_FD, ~0U, 0))
         _exit(1);
     json_t *result = json_object();
     tell_parent(spec->run(spec->arg, result, &err) ? error_to_json(&err)

@@ -11,14 +11,18 @@ struct job_queue {
     int width, running;
 };
 
+#define JOB_FD 4
+
 struct job;
 
 struct job_spec {
     struct job_queue *queue;
     /* Whom it is for; job_start copies it. NULL is the worker's own work, which may use every slot. */
     const char *tenant_id;
-    /* Runs in the child, which has a copy of the worker's memory and only the standard descriptors. It adds
-     * members to `result` and returns 0, or fails. */
+    int fd; /* if it is not 0, the child gets it as JOB_FD; it must stay open until the job has ended or
+               spoken */
+    /* Runs in the child, which has a copy of the worker's memory and, but for that, only the standard
+     * descriptors. It adds members to `result` and returns 0, or fails. */
     int (*run)(void *arg, json_t *result, struct error *err);
     /* These run on the loop, never from inside job_start. on_progress may be NULL. on_done gets either a
      * result or an error, both borrowed, and the job is invalid from then on. */

@@ -1,8 +1,11 @@
 #include "worker/disks/gauge.h"
 
 #include "paddock/base/file.h"
+#include "paddock/base/id.h"
+#include "paddock/base/log.h"
 #include "paddock/base/memory.h"
 #include "worker/base/job.h"
+#include "worker/uplink/report.h"
 
 #include <endian.h>
 #include <fcntl.h>
@@ -14,6 +17,7 @@
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -29,6 +33,9 @@ struct gauge {
     TAILQ_ENTRY(gauge) link;
     int top; /* the disk's top folder */
     int device;
+    char id[ID_SIZE]; /* of its scope or its memories */
+    off_t complaints; /* the kernel's, when they were last looked into */
+    bool failed;
     off_t root_blocks, reserved;
     struct statfs last;
     struct job *job;
@@ -46,6 +53,11 @@ static int open_top(int device)
         return -1;
     AUTO_CLOSE int tree = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOATIME);
     return tree < 0 ? -1 : openat(tree, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+void gauge_rename(struct gauge *gauge, const char *path)
+{
+    snprintf(gauge->id, sizeof gauge->id, "%.*s", ID_SIZE - 1, basename(path));
 }
 
 struct gauge *gauge_open(const char *path, int device, struct error *err)
@@ -72,14 +84,9 @@ struct gauge *gauge_open(const char *path, int device, struct error *err)
     struct gauge *gauge = xcalloc(sizeof *gauge);
     *gauge = (struct gauge){
         .top = TAKE_FD(top), .device = device, .root_blocks = le32toh(root_blocks), .reserved = -1};
+    gauge_rename(gauge, path);
     TAILQ_INSERT_TAIL(&gauges, gauge, link);
     return gauge;
-}
-
-/* In a job, which starts with none of the worker's descriptors. */
-static int reopen_top(const struct gauge *gauge)
-{
-    return open(PATH("/proc/%d/fd/%d", getppid(), gauge->top), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
 void gauge_close_now(struct gauge *gauge)
@@ -98,11 +105,34 @@ void gauge_close_all(void)
     }
 }
 
+/* In a job. The gauge's own descriptor learns of every write that has failed since it was opened, even if a
+ * sandbox's sync was told first. */
+static int write_out(void *arg, json_t *result, struct error *err)
+{
+    struct statvfs status;
+    if (syncfs(JOB_FD) || (!fstatvfs(JOB_FD, &status) && status.f_flag & ST_RDONLY))
+        json_object_set_new(result, "failed", json_true());
+    return 0;
+}
+
+static void note_outcome(struct gauge *gauge, const json_t *result)
+{
+    if (gauge->failed || !json_object_get(result, "failed"))
+        return;
+    gauge->failed = true;
+    log_fields(
+        "error", json_pack("{s:s}", "disk_id", gauge->id),
+        "a disk has lost writes that were not synced; the state folder's file system is full or faulty");
+    report_item(json_pack("{s:s,s:s}", "kind", "writes_lost", "id", gauge->id));
+}
+
 /* Whoever lets go of a mount last waits for all its data to be written. So the job takes hold, asks the
  * worker to let go, and waits until it has, which the worker's lock shows. */
 static int hold_last(void *arg, json_t *result, struct error *err)
 {
-    int top = reopen_top(arg);
+    int top = openat(JOB_FD, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    write_out(arg, result, err);
+    close(JOB_FD);
     job_progress(json_object());
     return top < 0 || flock(top, LOCK_EX) ? fail_errno(err, "take over a mount") : 0;
 }
@@ -115,6 +145,7 @@ static void let_go(void *arg, const json_t *progress)
 
 static void on_closed(void *arg, const json_t *result, const struct error *err)
 {
+    note_outcome(arg, result);
     gauge_close_now(arg);
 }
 
@@ -124,6 +155,7 @@ void gauge_close(struct gauge *gauge, const char *tenant_id)
     flock(gauge->top, LOCK_SH | LOCK_NB);
     gauge->job = job_start(&(struct job_spec){.queue = &closings,
                                               .tenant_id = tenant_id,
+                                              .fd = gauge->top,
                                               .run = hold_last,
                                               .on_progress = let_go,
                                               .on_done = on_closed,
@@ -142,16 +174,22 @@ bool gauge_changed(const struct gauge *gauge)
            (now.f_bfree != gauge->last.f_bfree || now.f_ffree != gauge->last.f_ffree);
 }
 
+static off_t read_count(const struct gauge *gauge, const char *name)
+{
+    char digits[32] = "";
+    AUTO_CLOSE int fd = open_setting(gauge, name, O_RDONLY);
+    (void)!read(fd, digits, sizeof digits - 1);
+    return strtoll(digits, NULL, 10);
+}
+
 struct reading gauge_read(struct gauge *gauge)
 {
-    char delayed[32] = "";
     const struct statfs *last = &gauge->last;
-    AUTO_CLOSE int fd = open_setting(gauge, "delayed_allocation_blocks", O_RDONLY);
-    (void)!read(fd, delayed, sizeof delayed - 1);
+    off_t delayed = read_count(gauge, "delayed_allocation_blocks");
     fstatfs(gauge->top, &gauge->last);
     return (struct reading){
         .used = (off_t)((last->f_blocks - last->f_bfree) * BLOCK + (last->f_files - last->f_ffree) * INODE),
-        .delayed = strtoll(delayed, NULL, 10) * BLOCK,
+        .delayed = delayed * BLOCK,
         .free = (off_t)last->f_bfree * BLOCK};
 }
 
@@ -180,31 +218,29 @@ off_t gauge_root_extra(const struct gauge *gauge)
 static void on_chore_done(void *arg, const json_t *result, const struct error *err)
 {
     ((struct gauge *)arg)->job = NULL;
+    note_outcome(arg, result);
 }
 
 static void start_chore(struct gauge *gauge, const char *tenant_id,
                         int (*run)(void *arg, json_t *result, struct error *err))
 {
     if (!gauge->job)
-        gauge->job = job_start(&(struct job_spec){
-            .queue = &chores, .tenant_id = tenant_id, .run = run, .on_done = on_chore_done, .arg = gauge});
+        gauge->job = job_start(&(struct job_spec){.queue = &chores,
+                                                  .tenant_id = tenant_id,
+                                                  .fd = gauge->top,
+                                                  .run = run,
+                                                  .on_done = on_chore_done,
+                                                  .arg = gauge});
 }
 
 /* Deleted blocks are free only once the journal has committed, which syncing a changed folder brings about.
  */
 static int trim(void *arg, json_t *result, struct error *err)
 {
-    AUTO_CLOSE int top = reopen_top(arg);
-    return top < 0 || futimens(top, NULL) || fsync(top) ||
-                   ioctl(top, FITRIM, &(struct fstrim_range){.len = UINT64_MAX})
+    return futimens(JOB_FD, NULL) || fsync(JOB_FD) ||
+                   ioctl(JOB_FD, FITRIM, &(struct fstrim_range){.len = UINT64_MAX})
                ? fail_errno(err, "trim a disk")
                : 0;
-}
-
-static int flush(void *arg, json_t *result, struct error *err)
-{
-    AUTO_CLOSE int top = reopen_top(arg);
-    return top < 0 || syncfs(top) ? fail_errno(err, "sync a disk") : 0;
 }
 
 void gauge_trim(struct gauge *gauge, const char *tenant_id)
@@ -214,5 +250,20 @@ void gauge_trim(struct gauge *gauge, const char *tenant_id)
 
 void gauge_flush(struct gauge *gauge, const char *tenant_id)
 {
-    start_chore(gauge, tenant_id, flush);
+    start_chore(gauge, tenant_id, write_out);
+}
+
+void gauge_examine(struct gauge *gauge, const char *tenant_id)
+{
+    off_t complaints = read_count(gauge, "errors_count") + read_count(gauge, "warning_count") +
+                       read_count(gauge, "msg_count");
+    if (complaints != gauge->complaints && !gauge->job && !gauge->failed) {
+        gauge->complaints = complaints;
+        start_chore(gauge, tenant_id, write_out);
+    }
+}
+
+bool gauge_has_failed(const struct gauge *gauge)
+{
+    return gauge->failed;
 }

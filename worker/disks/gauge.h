@@ -18,6 +18,7 @@ struct reading {
 struct gauge *gauge_open(const char *path, int device, struct error *err);
 /* Never blocks: if this unmounts the disk, that happens in a job. */
 void gauge_close(struct gauge *gauge, const char *tenant_id);
+void gauge_rename(struct gauge *gauge, const char *path);
 /* For a job's process. */
 void gauge_close_now(struct gauge *gauge);
 /* Closes those that are open, and those that wait for their job. Call it before job_close. */
@@ -31,7 +32,13 @@ MUST_CHECK int gauge_limit(struct gauge *gauge, off_t room, struct error *err);
 /* What root may write beyond any limit but 0, which includes writes to a sandbox's root overlay. */
 off_t gauge_root_extra(const struct gauge *gauge);
 
-/* These two start a job, unless the last is still at work. */
+/* These three start a job, unless the last is still at work. */
 /* Gives the blocks of deleted files back to the host now, rather than in some seconds. */
 void gauge_trim(struct gauge *gauge, const char *tenant_id);
 void gauge_flush(struct gauge *gauge, const char *tenant_id);
+/* Flushes it if the kernel has complained of it since the last time. */
+void gauge_examine(struct gauge *gauge, const char *tenant_id);
+
+/* Whether a flush has found that the host failed to store something that the disk had accepted. The servers
+ * are told of that, also if it is found only as the gauge closes. */
+bool gauge_has_failed(const struct gauge *gauge);

@@ -24,6 +24,7 @@
 #define REVIEW_SECONDS 1
 #define TRIM_SECONDS 2 /* how long the blocks of deleted files are counted as on their way back */
 #define STALE_MIN ((off_t)(4 * MIB))  /* fewer are not worth a trim */
+#define DEBT_MIN ((off_t)(4 * MIB))   /* less is not worth writing out early */
 #define OVERDRAFT ((off_t)(20 * MIB)) /* a journal and inode tables grow outside any limit */
 
 struct loan {
@@ -149,16 +150,32 @@ static json_t *count_active_by_tenant(void)
     return counts;
 }
 
+/* A tenant that is near its limit leaves the rest of its equal part to the others. */
+static off_t tenant_share(json_t *counts, off_t free_room)
+{
+    off_t left = free_room / 2, takers = (off_t)json_object_size(counts), equal = left / MAX(takers, 1);
+    const char *tenant_id;
+    json_t *count;
+    json_object_foreach (counts, tenant_id, count) {
+        off_t limit = MAX(0, tenant_limit(tenant_id, free_room));
+        if (limit < equal) {
+            left -= limit;
+            takers--;
+        }
+    }
+    return takers ? left / takers : equal;
+}
+
 static void share_out(off_t room)
 {
     json_auto_t *counts = count_active_by_tenant();
     off_t free_room = host_room_is_short(room) ? 0 : less_debts(room);
+    off_t most = tenant_share(counts, free_room);
     struct loan *loan;
     room_when_shared = room;
     TAILQ_FOREACH (loan, &loans, link) {
         if (is_lent_to(loan)) {
-            off_t tenants = (off_t)json_object_size(counts);
-            off_t share = MIN(free_room / 2 / tenants, tenant_limit(loan->tenant_id, free_room)) /
+            off_t share = MIN(most, tenant_limit(loan->tenant_id, free_room)) /
                           json_integer_value(json_object_get(counts, loan->tenant_id));
             set_offer(loan, MIN(share - gauge_root_extra(loan->gauge), loan->free));
         }
@@ -186,16 +203,16 @@ static bool is_overdrawn(struct loan *loan)
 }
 
 /* The callbacks close the gauge, but leave the loan and its borrowers in their lists. */
-static void call_in(struct loan *loan)
+static void call_in(struct loan *loan, const char *why)
 {
     const struct borrower *borrower;
     TAILQ_FOREACH (borrower, &loan->borrowers, link)
         if (borrower->has_mount)
-            borrower->on_overdrawn(borrower->arg);
+            borrower->on_called_in(borrower->arg, why);
 }
 
 /* Returns whether anything has changed. A disk that is quiet and written out costs nothing here. */
-static bool look_at(struct loan *loan, bool reviewing, bool short_of_room)
+static bool look_at(struct loan *loan, bool reviewing, bool short_of_room, bool in_debt)
 {
     bool unsettled = loan->footprint != loan->allocated || loan->trimming_until != 0;
     bool changed = loan->active && (reviewing || (loan->gauge && gauge_changed(loan->gauge)));
@@ -207,10 +224,15 @@ static bool look_at(struct loan *loan, bool reviewing, bool short_of_room)
         loan->active = false;
         set_offer(loan, 0);
     }
-    if (short_of_room && (changed || unsettled))
+    if ((short_of_room && (changed || unsettled)) ||
+        (in_debt && loan->footprint > loan->allocated + DEBT_MIN))
         gauge_flush(loan->gauge, loan->tenant_id);
-    if (loan->active && is_overdrawn(loan))
-        call_in(loan);
+    if (reviewing && (changed || unsettled))
+        gauge_examine(loan->gauge, loan->tenant_id);
+    if (gauge_has_failed(loan->gauge))
+        call_in(loan, "its disk has lost writes, and must be mounted afresh");
+    else if (loan->active && is_overdrawn(loan))
+        call_in(loan, "its disk went on growing, on a worker that has no more room for it");
     return changed || loan->trimming_until != 0;
 }
 
@@ -232,16 +254,20 @@ static void schedule(void)
 static void on_tick(void *arg)
 {
     bool reviewing = loop_now() > reviewed_at + REVIEW_SECONDS, changed = reviewing;
-    bool short_of_room = host_room_is_short(host_room());
+    off_t room = host_room();
+    bool short_of_room = host_room_is_short(room);
+    /* What disks have yet to write would take half of the room, so write it before another program takes
+     * that. */
+    bool in_debt = less_debts(room) < room / 2;
     struct loan *loan;
     if (reviewing) {
         reviewed_at = loop_now();
         holdings_recount();
     }
     TAILQ_FOREACH (loan, &loans, link)
-        changed |= look_at(loan, reviewing, short_of_room);
+        changed |= look_at(loan, reviewing, short_of_room, in_debt);
     /* After the files: what is written out in between is then counted twice, rather than not at all. */
-    off_t room = host_room();
+    room = host_room();
     if (changed || room != room_when_shared)
         share_out(room);
     host_room_keep_spare(room);
@@ -299,6 +325,8 @@ void loan_rename(struct borrower *borrower, const char *path, const char *tenant
     loan->path = xstrdup(path);
     map_put(&by_path, loan->path, loan);
     snprintf(loan->tenant_id, sizeof loan->tenant_id, "%s", tenant_id);
+    if (loan->gauge)
+        gauge_rename(loan->gauge, path);
     loan->active = false;
     loan_wake(borrower);
 }

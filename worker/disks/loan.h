@@ -20,8 +20,8 @@ struct borrower {
     bool has_mount;
     /* Whether anything of it could write now. NULL means always. */
     bool (*is_busy)(void *arg);
-    /* The host is short of room, and the disk grows though it is offered none. It must unmount. */
-    void (*on_overdrawn)(void *arg);
+    /* It must unmount: the disk grows though it is offered no room, or it has lost writes. */
+    void (*on_called_in)(void *arg, const char *why);
     void *arg;
 };
 

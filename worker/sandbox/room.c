@@ -23,16 +23,16 @@ static bool is_busy(void *arg)
            container_has_processes(sandbox->record);
 }
 
-static void on_overdrawn(void *arg)
+static void on_called_in(void *arg, const char *why)
 {
-    sandbox_fail(arg, "its disk went on growing, on a worker that has no more room for it");
+    sandbox_fail(arg, why);
 }
 
 static void join(struct sandbox *sandbox, struct borrower *borrower, const char *path)
 {
     if (borrower->loan)
         return;
-    *borrower = (struct borrower){.is_busy = is_busy, .on_overdrawn = on_overdrawn, .arg = sandbox};
+    *borrower = (struct borrower){.is_busy = is_busy, .on_called_in = on_called_in, .arg = sandbox};
     loan_join(borrower, path, sandbox->record ? sandbox->record->tenant_id : "");
 }
 
