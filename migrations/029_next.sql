@@ -221,6 +221,7 @@ $$;
 alter table paddock.grants drop constraint grants_tenant_id_approval_id_key;
 drop index paddock.tenants_name_idx, paddock.scopes_image_id_tenant_id_idx, paddock.scopes_deleted_at_idx,
     paddock.commands_tenant_id_scope_id_seq_idx,
+    paddock.approvals_tenant_id_state_seq_idx, paddock.approvals_expires_at_idx,
     paddock.grants_expires_at_idx, paddock.blobs_digest_tenant_id_idx, paddock.trees_tenant_id_digest_idx,
     paddock.pins_tenant_id_pack_id_idx, paddock.holds_tenant_id_tree_id_idx, paddock.snapshots_tenant_id_seq_idx,
     paddock.snapshots_tenant_id_scope_id_seq_idx, paddock.snapshots_tenant_id_subject_seq_idx,
@@ -230,6 +231,8 @@ create index on paddock.scopes (image_id, tenant_id) where image_id is not null 
 create index on paddock.scopes ((state <> 'deleted'), deleted_at desc) where erasing;
 -- A query that does not compare `seq` is after the running ones, which commands_running has.
 create index on paddock.commands (tenant_id, scope_id, seq) where scope_id is not null and seq is not null;
+create index on paddock.approvals (tenant_id, state, seq) where state is not null and seq is not null;
+create index on paddock.approvals (expires_at) where expires_at is not null and state = 'pending';
 create unique index on paddock.grants (tenant_id, approval_id) where approval_id is not null;
 create index on paddock.grants (expires_at) where expires_at is not null and ended_at is null;
 create index on paddock.blobs (digest, tenant_id) where digest is not null;

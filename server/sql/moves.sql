@@ -31,7 +31,7 @@ begin
                                                         and tended_at > now() - interval '1 minute') then
             ready := false;
         elsif b.state <> 'stopped' then
-            update paddock.sandboxes set state = 'stopping' where scope_id = b.scope_id and state = 'live';
+            update paddock.sandboxes set state = 'stopping' where scope_id = b.scope_id and state is not distinct from 'live';
             perform paddock.poke(b.worker_id);
             ready := false;
         end if;
@@ -143,7 +143,7 @@ begin
     perform paddock.attempt('select paddock.move_end($1, false)', batch) from (
         select distinct batch from paddock.moves v
         where exists (select from paddock.workers w where id in (v.source_id, v.target_id) and settled and not paddock.takes_orders(w))
-           or kind = 'disks' and not exists (select from paddock.sandboxes where scope_id = disk_id and state = 'stopped')
+           or kind = 'disks' and not exists (select from paddock.sandboxes where scope_id = disk_id and state is not distinct from 'stopped')
            or not exists (select from paddock.moves o join paddock.workers w on w.id = o.source_id
                               left join paddock.sandboxes l on l.scope_id = o.disk_id
                           where o.batch = v.batch and (w.draining or l.must_move))) as hopeless;

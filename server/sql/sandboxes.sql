@@ -47,7 +47,7 @@ create function paddock.sandbox_stop_parked(candidate paddock.sandboxes) returns
 declare
     b paddock.sandboxes;
 begin
-    select * into b from paddock.sandboxes where scope_id = candidate.scope_id and state = 'live'
+    select * into b from paddock.sandboxes where scope_id = candidate.scope_id and state is not distinct from 'live'
     for no key update skip locked;
     if not found or b.used_at <> candidate.used_at or paddock.in_use(b) then
         return false;

@@ -307,7 +307,7 @@ declare
     s paddock.scopes;
 begin
     update paddock.scopes set state = 'deleted', revision = revision + 1
-    where tenant_id = tenant and id = scope and state = 'deleting' returning * into s;
+    where tenant_id = tenant and id = scope and state is not distinct from 'deleting' returning * into s;
     if found then
         perform paddock.command_finish(tenant, id, '{"state": "cancelled"}') from paddock.commands
         where tenant_id = tenant and scope_id = scope and state = 'running';

@@ -283,9 +283,9 @@ begin
             perform paddock.report_writes_lost(worker, (item ->> 'id')::uuid);
         when item ->> 'kind' = 'memories_disk' then
             update paddock.memories set disk = item ->> 'state'
-            where id = (item ->> 'id')::uuid and worker_id = worker and disk <> item ->> 'state';
+            where id = (item ->> 'id')::uuid and worker_id is not distinct from worker and disk <> item ->> 'state';
         when item ->> 'kind' = 'memories_deleted' then
-            delete from paddock.memories where worker_id = worker and subject is null and id = (item ->> 'id')::uuid;
+            delete from paddock.memories where id = (item ->> 'id')::uuid and (worker_id = worker and subject is null) is true;
         when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'stopped', 'died', 'deleted', 'job_ended', 'disk', 'network') then
             continue; -- the scope has left this worker
         when item ->> 'kind' = 'output' then

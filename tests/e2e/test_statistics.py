@@ -45,6 +45,15 @@ insert into paddock.commands (tenant_id, scope_id, subject, owner_id, key_id, wo
                               timeout_seconds, max_output_bytes, state, exit_code, finished_at)
 select tenant_id, id, subject, id, id, id, 'true', true, 300, 0, 'exited', 0, now() from scope
 """
+# States that are rare while the statistics are taken become common.
+BACKLOG = """
+with asking as (
+    update paddock.approvals set state = 'pending' where tenant_id = %(tenant)s
+)
+insert into paddock.scopes (tenant_id, thread_id, image_id, profile, limits, network, idle_seconds, state, deleted_at)
+select tenant_id, '', image_id, profile, limits, network, 0, 'deleting', now() from paddock.scopes
+where tenant_id = %(tenant)s
+"""
 ROUTES = bulk.routes()
 
 
@@ -217,6 +226,8 @@ def test_no_call_reads_more_when_the_tables_have_outgrown_their_statistics(datab
         tour(early, model)
         bulk.fill(database, model, 1, SCOPES, analyze=False, belongings=True)
         sql(url, HISTORY, SCOPES, model.id)
+        first.execute(BACKLOG, {"tenant": model.tenant_id})
+        first.commit()
         late = Session(second, database.settings)
         excess = [
             f"planned {when}: {call}"
