@@ -1,5 +1,7 @@
 """A worker's places and its memory are shared, so that no tenant can take them from the others."""
 
+import contextlib
+import fcntl
 import uuid
 from pathlib import Path
 
@@ -88,6 +90,25 @@ def test_the_tenant_with_the_most_gives_way(new_tenant):
     for scope in scopes(new_tenant(), 2):
         scope.sh("true")
     assert state(oldest) == "parked" and state(many[2]) == "stopped"
+
+
+def test_a_tenant_that_deletes_many_scopes_does_not_fill_the_worker(stack, new_tenant):
+    """A disk cannot be erased while it is locked, so the worker has all of these in hand at once."""
+    leaving, (other,) = new_tenant(), scopes(new_tenant(), 1)
+    many, disks = scopes(leaving, 90), stack.dir / "worker/disks"
+    stack.sql(
+        """insert into paddock.sandboxes (tenant_id, scope_id, worker_id, idle_seconds)
+           select tenant_id, id, %s, 60 from paddock.scopes where tenant_id = %s""",
+        worker(stack)["id"],
+        leaving.id,
+    )
+    disks.mkdir(exist_ok=True)
+    with contextlib.ExitStack() as locks:
+        for scope in many:
+            fcntl.flock(locks.enter_context((disks / f"{scope.id}.ext4").open("w")), fcntl.LOCK_EX)
+            expect(scope.delete(), 204)
+        stack.await_sync()
+        other.sh("true")
 
 
 def test_a_sandbox_that_could_never_fit_is_refused(tenant):

@@ -23,6 +23,19 @@ static bool is_stopped(const char *scope_id, json_int_t generation)
     return last && generation <= json_integer_value(last);
 }
 
+/* The database keeps to the capacity, but may admit a sandbox before those that it stops have gone. Only the
+ * tenant whose sandboxes pile up in that way is refused. */
+static bool has_too_many(const char *tenant_id)
+{
+    const struct sandbox *sandbox;
+    long most = 2 * settings.capacity + 64, own = 0;
+    if ((long)sandbox_count() <= most)
+        return false;
+    TAILQ_FOREACH (sandbox, &sandboxes, link)
+        own += !strcmp(sandbox_tenant(sandbox), tenant_id);
+    return own > most;
+}
+
 /* The reason, or NULL. `sandbox` is NULL if the scope has none here. */
 static const struct error *refusal(const struct description *wanted, const struct sandbox *sandbox)
 {
@@ -31,9 +44,8 @@ static const struct error *refusal(const struct description *wanted, const struc
         return &was_deleted;
     if (is_stopped(wanted->scope_id, wanted->generation))
         return &was_stopped;
-    /* The database keeps to the capacity, but may admit a sandbox before the one it evicts has gone. */
     if (!sandbox)
-        return (long)sandbox_count() > 2 * settings.capacity + 64 ? &full : NULL;
+        return has_too_many(wanted->tenant_id) ? &full : NULL;
     /* With no description, there would be nothing to start the newer generation from. */
     bool superseded = wanted->generation < sandbox->generation &&
                       (!sandbox->description || wanted->generation <= sandbox->description->stale_generation);
