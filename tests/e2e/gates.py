@@ -14,10 +14,11 @@ FROZEN, UPLOADING = "trees", "packs"
 
 
 class Gate:
-    """For the length of a `with` block, whatever adds a row of the tenant's to the table waits."""
+    """For the length of a `with` block, whatever adds a row of the tenant's to the table waits, or whatever
+    does the `event` that is given."""
 
-    def __init__(self, stack, tenant, table):
-        self.stack, self.tenant, self.table = stack, tenant, table
+    def __init__(self, stack, tenant, table, event="insert"):
+        self.stack, self.tenant, self.table, self.event = stack, tenant, table, event
 
     def __enter__(self):
         self.connection = psycopg.connect(self.stack.database_url, autocommit=True)
@@ -25,7 +26,7 @@ class Gate:
             f"""create or replace function paddock.gate() returns trigger language plpgsql as $$ begin
                     perform pg_advisory_xact_lock_shared(hashtext(tg_table_name || new.tenant_id)); return new;
                 end $$;
-                create or replace trigger gate before insert on paddock.{self.table}
+                create or replace trigger gate before {self.event} on paddock.{self.table}
                 for each row execute function paddock.gate()"""
         )
         self.connection.execute("select pg_advisory_lock(hashtext(%s))", [self.table + self.tenant.id])

@@ -5,14 +5,17 @@ import re
 import shutil
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+import gates
 import sandboxes
 from chaos.disk import Disk
 from harness import eventually, expect
 from skill_tars import entry, put_skill
+from workspaces import restore, snap
 
 HOST_MB = 300
 MIB = 1 << 20
@@ -172,6 +175,23 @@ def test_a_forks_base_is_not_unpacked_without_room(stack, host, new_tenant):
     assert record["state"] == "failed" and "no more room" in record["error"]
     scope.sh("rm big; sync")
     assert eventually(lambda: fork.sh("stat -c %s big")) == f"{100 * MIB}\n"
+
+
+def test_restores_under_way_take_only_the_room_that_they_use(stack, host, tenant):
+    writer, scopes = tenant.scope(), [tenant.scope() for _ in range(3)]
+    writer.sh("echo old >file")
+    snapshot = snap(writer)
+    with ThreadPoolExecutor() as pool:
+        # Each stands still with its new tree written, as it asks whether it may put that in place.
+        with gates.Gate(stack, tenant, "snapshot_jobs", "update of tended_at") as gate:
+            restores = []
+            for scope in scopes:
+                restores.append(pool.submit(restore, scope, snapshot))
+                eventually(lambda: gate.waiting() >= len(restores))
+            writer.sh("dd if=/dev/zero of=big bs=1M count=20")
+        for answer in restores:
+            expect(answer.result())
+    assert [scope.sh("cat file") for scope in scopes] == ["old\n"] * 3
 
 
 def test_a_writer_queues_little_ahead_of_its_neighbours(stack, scope):

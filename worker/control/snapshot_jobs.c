@@ -15,7 +15,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define CACHE_BYTES ((off_t)(64 * MIB)) /* all that a job writes, unless it rewrites the workspace */
+#define CACHE_BYTES ((off_t)(64 * MIB)) /* all that a job writes, until its disk is lent more */
 #define TASKS_MAX 512                   /* a tenant may have as many of these places as are still free */
 #define TASKS_OF_A_SCOPE_MAX 64
 
@@ -83,9 +83,26 @@ static void finish(struct task *task, const json_t *result, const struct error *
         http_respond_json(task->http, 200, result);
 }
 
+/* If this fails, the job has ended already, or goes on with the room that was set aside for it. */
+static void lend_as_it_writes(struct task *task, int device)
+{
+    struct error ignored;
+    (void)!loan_mounted(&task->room, device, &ignored);
+}
+
+/* The job keeps its own mount, and its last limit. It syncs the disk before it puts anything in place. */
+static void on_called_in(void *arg, const char *why)
+{
+    loan_unmounting(&((struct task *)arg)->room);
+}
+
 static void on_progress(void *arg, const json_t *progress)
 {
     struct task *task = arg;
+    if (json_get(progress, "device")) {
+        lend_as_it_writes(task, (int)json_int(progress, "device"));
+        return;
+    }
     if (json_flag(progress, "released")) {
         release_sandbox(task);
         return;
@@ -121,6 +138,11 @@ static void thaw(void *arg)
     job_progress(json_pack("{s:b}", "released", true));
 }
 
+static void ask_for_room(int device)
+{
+    job_progress(json_pack("{s:i}", "device", device));
+}
+
 static int run(void *arg, json_t *result, struct error *err)
 {
     const struct task *task = arg;
@@ -132,7 +154,8 @@ static int run(void *arg, json_t *result, struct error *err)
                                          .gid = task->gid};
     AUTO_THAW struct freezer freezer = {0};
     AUTO_VIEW struct view view = {0};
-    struct view_guard guard = {freeze, thaw, &(struct hold){task->claim.sandbox->record, &freezer}};
+    struct view_guard guard = {freeze, thaw, ask_for_room,
+                               &(struct hold){task->claim.sandbox->record, &freezer}};
     alarm(order->seconds);
     return view_prepare(&view, &job, order, &guard, err) ? -1 : operation_run(&view, result, err);
 }
@@ -145,8 +168,9 @@ static void on_turn(void *arg, const struct error *err)
         return;
     }
     task->stage = HOLDING;
+    task->room = (struct borrower){.on_called_in = on_called_in, .arg = task};
     loan_join(&task->room, DISK_PATH("disks", task->order.scope_id), task->order.tenant_id);
-    loan_prepare(&task->room, task->claim.needs_stop ? task->order.disk_mb * (off_t)MIB : CACHE_BYTES);
+    loan_prepare(&task->room, CACHE_BYTES);
     sandbox_lend(task->claim.sandbox, task->job);
     job_proceed(task->job);
 }

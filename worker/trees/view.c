@@ -76,9 +76,14 @@ int view_mount(struct view *view, struct error *err)
         mkdir(SHOWN, 0555) || mkdir(VIEW_EMPTY, 0555) || mkdir(LOWER, 0700) ||
         (*view->base && mount(PATH("%s/" BASE_FILES, view->base), LOWER, NULL, MS_BIND, NULL)))
         return fail_errno(err, "mount " VIEW);
-    if ((order->has_disk && disk_check_present(order->scope_id, err)) ||
-        disk_mount(DISK_PATH("disks", order->scope_id), order->disk_mb, !alone, VIEW_DISK, err) < 0 ||
-        make_workspace(view, CURRENT, err) || (alone && remove_draft(err)))
+    if (order->has_disk && disk_check_present(order->scope_id, err))
+        return -1;
+    int device = disk_mount(DISK_PATH("disks", order->scope_id), order->disk_mb, !alone, VIEW_DISK, err);
+    if (device < 0)
+        return -1;
+    if (alone)
+        view->guard->on_rewriting(device);
+    if (make_workspace(view, CURRENT, err) || (alone && remove_draft(err)))
         return -1;
     return show_current(view, err);
 }

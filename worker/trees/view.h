@@ -21,6 +21,7 @@
 struct view_guard {
     int (*hold)(void *arg, struct error *err);
     void (*release)(void *arg);
+    void (*on_rewriting)(int device); /* the view has mounted this loop device, to rewrite the workspace */
     void *arg;
 };
 
