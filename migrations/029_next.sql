@@ -196,7 +196,15 @@ alter table paddock.tenants alter quotas set default '{"max_scopes": null, "max_
     "max_running_commands": null, "max_command_seconds": 3600, "requests_per_second": null, "max_cpus": 16,
     "max_memory_mb": 65536, "max_pids": 8192, "max_disk_mb": 262144, "max_stored_bytes": null,
     "max_output_stored_bytes": 2147483648, "memories_mb": 256}';
-update paddock.tenants set quotas = '{"max_output_stored_bytes": 2147483648}' || quotas;
+-- An upgrade must prune nothing, so a quota that the output would pass is raised until it fits.
+update paddock.tenants t
+set quotas = t.quotas || jsonb_build_object('max_output_stored_bytes', greatest(2147483648, o.bytes))
+    || case when o.bytes > greatest((t.quotas ->> 'max_stored_bytes')::numeric - u.stored_bytes, 1024 * 1024)
+                 and t.quotas ->> 'max_stored_bytes' is not null
+            then jsonb_build_object('max_stored_bytes', u.stored_bytes + o.bytes) else '{}' end
+from paddock.tenants each_one left join paddock.usage u on u.tenant_id = each_one.id
+    left join paddock.output_counters o on o.tenant_id = each_one.id
+where t.id = each_one.id;
 
 -- While a connection is open, its `ended_at` is when its worker last said so.
 alter table paddock.egress add column open boolean not null default false;

@@ -182,6 +182,12 @@ class Stored:
             "truncated": self.talker.run("seq 100000", max_output_bytes=1000),
             "timed out": self.talker.run("tail -f /dev/null", timeout_seconds=0.1),
         }
+        # Its disk takes all of its quota, in which the release does not count output.
+        self.full = self.host.tenant("full")
+        quotas = {"max_stored_bytes": 16 << 20}
+        expect(self.host.operator.patch(f"/v1/tenants/{self.full.id}", json={"quotas": quotas}))
+        scope = self.full.scope(limits={"disk_mb": 16})
+        self.beyond_quota = [scope.run("seq 200000") for _ in range(2)]
 
     def _approvals(self):
         """Two scopes are given the same answers. One is left warm, and the other is stopped."""

@@ -83,3 +83,11 @@ def test_a_command_that_had_megabytes_to_print_while_no_worker_ran_loses_none(up
     assert (record["state"], record["exit_code"]) == ("exited", 3)
     whole = record["stdout"] == narrator.stdout + "".join(f"{line}\n" for line in range(1, 1_000_001))
     assert whole, f"its {len(record['stdout'])} characters are not what it printed"
+
+
+def test_output_that_a_quota_would_not_hold_is_kept(upgrade, stored):
+    for _ in range(2):  # a second passes between them, and with it a sweep
+        upgrade.host.await_worker()
+    for old in stored.beyond_quota:
+        new = expect(stored.full.get(f"/v1/commands/{old['id']}"))
+        assert not new["output_pruned"] and new["stdout"] == old["stdout"]
