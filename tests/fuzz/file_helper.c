@@ -41,6 +41,11 @@ void call_release(struct call *call)
         abort();
 }
 
+void call_reserve(struct call *call, size_t size, call_step *next)
+{
+    next(call);
+}
+
 void database_call(const char *lane, const char *function, json_t *request, const void *data, size_t size,
                    database_done *done, void *arg)
 {
