@@ -31,7 +31,7 @@ logs.mkdir()
 
 def on_round(faults, seconds):
     kinds.update(fault.kind for fault in faults)
-    names = ", ".join(f"{fault.kind} {' from '.join(fault.targets)}" for fault in faults)
+    names = ", ".join(f"{fault.kind} {' and '.join(fault.targets)}" for fault in faults)
     print(f"{time.strftime('%T', time.gmtime())} {kinds.total():4} {names} for {seconds:.1f} s", flush=True)
 
 
@@ -53,6 +53,10 @@ with trial.new_fleet(keep_logs=logs) as fleet:
         },
     )
     show("commands", checker.outcomes)
+    reasons = fleet.sql(
+        "select left(error, 60) as why, count(*) from paddock.commands where state = 'failed' group by 1"
+    )
+    show("failed", {row["why"]: row["count"] for row in reasons})
     show("requests repeated", ledger.retries)
     print(f"connections: {len(fleet.origin.visits)}", *violations, sep="\n")
     print(f"seed {options.seed}: {len(violations)} violations in {time.monotonic() - began:.0f} s")

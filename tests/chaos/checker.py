@@ -2,10 +2,11 @@
 
 import collections
 import contextlib
-import hashlib
 import io
+import json
 import os
 import tarfile
+from datetime import datetime
 from pathlib import Path
 
 from harness import eventually, expect
@@ -21,6 +22,10 @@ def _settled(find, seconds):
     return find()
 
 
+def _overlaps(periods, began, ended):
+    return any(start <= ended and began <= end for start, end in periods)
+
+
 class Checker(Caller):
     def __init__(self, fleet, ledger, patience=120):
         super().__init__(fleet, ledger, 0)
@@ -29,10 +34,20 @@ class Checker(Caller):
     def check(self):
         """Everything but leaks, which can be judged only once the scopes are gone."""
         found = [*self.stuck(), *(f"surprise: {text}" for text in self.ledger.surprises)]
+        self.damaged = self.fleet.sql(
+            """select scope_id, extract(epoch from created_at)::float8 as told from (
+                   select type, scope_id, created_at from paddock.events
+                   union all select type, scope_id, created_at from paddock.new_events) as e
+               where type = 'scope.writes_lost'"""
+        )
         self.workspaces = {scope: self._workspace(scope) for scope in self.ledger.scopes}
         return [
             *found,
+            *self.damage(),
             *self.commands(),
+            *self.cut_short(),
+            *self.lost(),
+            *self.refusals(),
             *self.files(),
             *self.snapshots(),
             *self.decisions(),
@@ -50,6 +65,24 @@ class Checker(Caller):
         running = _settled(lambda: self.get("/v1/commands", state="running")["items"], self.patience)
         return [f"stuck: command {command['id']}" for command in running]
 
+    def _damages(self, scope=None):
+        """For each time that a scope was told of lost writes: from the last filling of a worker until then."""
+        fills = [began for worker in self.fleet.workers for began, _ in self._periods(("fill",), worker.name)]
+        return [
+            (max((began for began in fills if began < each["told"]), default=None), each["told"])
+            for each in self.damaged
+            if scope in (None, each["scope_id"])
+        ]
+
+    def _was_damaged(self, scope, began, ended):
+        return _overlaps([each for each in self._damages(scope) if each[0]], began, ended)
+
+    def damage(self):
+        """Only another program that fills a worker can cause it. The news may have to wait out later faults."""
+        for filled, told in self._damages():
+            if not filled or told - filled > 60:
+                yield f"writes lost without cause: at {told}"
+
     def commands(self):
         marks = b"\n".join(files.get("/workspace/runs", b"") for files in self.workspaces.values())
         runs = collections.Counter(marks.decode().split())
@@ -63,6 +96,13 @@ class Checker(Caller):
 
     def _command(self, command, record, runs):
         summary = f"{command.id} is {record['state']} ({record['exit_code']}) {record.get('error') or ''}"
+        began, ended = (
+            datetime.fromisoformat(record[at]).timestamp() for at in ("started_at", "finished_at")
+        )
+        # Its marker is not synced, and may wait for half a minute to be written.
+        if self._was_damaged(command.scope, began, ended + 40) and (not runs or record["state"] == "lost"):
+            self.outcomes["on a disk that said it lost writes"] += 1
+            return
         self.outcomes["ran" if runs else f"never ran, and is {record['state']}"] += 1
         if runs and any(record[field] != value for field, value in command.outcome.items()):
             yield f"wrong outcome: {summary}, with {len(record['stdout'])} bytes of output"
@@ -72,6 +112,64 @@ class Checker(Caller):
             yield f"changed answer: {summary}"
         if command.streamed not in (None, record["stdout"].encode()):
             yield f"wrong stream: {summary}"
+
+    def cut_short(self):
+        for command, state in self.ledger.cut_short.items():
+            record = self.get(f"/v1/commands/{command}")
+            self.outcomes[f"{state} beside a snapshot" if record["state"] == state else "other"] += 1
+            if record["state"] not in (state, "failed", "lost"):
+                yield f"wrong end: {command} is {record['state']}, not {state}"
+
+    def _periods(self, kinds, target=None):
+        return [
+            (began, ended)
+            for fault, began, ended in self.ledger.faults
+            if fault.kind in kinds and target in (None, fault.targets[0])
+        ]
+
+    def _absences(self, worker):
+        """From each end of its process until the next was in touch with a server."""
+        lines = [
+            json.loads(line) for line in worker.output().splitlines() if "in touch with a server" in line
+        ]
+        back = [datetime.fromisoformat(line["time"]).timestamp() for line in lines]
+        return [
+            (began, min((when for when in back if when > ended - 0.01), default=float("inf")))
+            for began, ended in self._periods(("kill", "restart"), worker.name)
+        ]
+
+    def _commands_that(self, condition):
+        return self.fleet.sql(
+            f"""select m.id, m.scope_id, m.error, w.name as worker, t.name as tenant,
+                       extract(epoch from m.started_at)::float8 as began,
+                       extract(epoch from m.finished_at)::float8 as ended
+                from paddock.commands m join paddock.workers w on w.id = m.worker_id
+                    join paddock.tenants t on t.id = m.tenant_id where {condition}"""
+        )
+
+    def lost(self):
+        """Of any tenant. Only the end of its worker's process, or a failure of its disk, excuses one."""
+        absences = {worker.name: self._absences(worker) for worker in self.fleet.workers}
+        for command in self._commands_that("m.state = 'lost'"):
+            span = command["began"], command["ended"]
+            if not _overlaps(absences[command["worker"]], *span) and not self._was_damaged(
+                command["scope_id"], *span
+            ):
+                yield f"lost without cause: {command}"
+
+    def refusals(self):
+        """Only a file system that was filled from outside excuses one. The greedy tenant does not."""
+        failed = self._commands_that(
+            "m.state = 'failed' and t.name <> 'greedy' and m.error ~* 'room|space|share|full'"
+        )
+        unmarked = self._commands_that(f"m.exit_code = {UNMARKED}")
+        commands = [(each, each["began"], each["ended"]) for each in failed + unmarked]
+        for what, began, ended in self.ledger.refusals + commands:
+            # A worker looks at its room every second.
+            if not _overlaps(
+                self._periods(("fill",)) + [each for each in self._damages() if each[0]], began - 2, ended
+            ):
+                yield f"refused: {what}"
 
     def files(self):
         for (scope, path), content in self.ledger.files.items():
@@ -116,11 +214,11 @@ class Checker(Caller):
         scopes = self.fleet.sql("select id from paddock.scopes where state <> 'deleted'")
         held = [f"scope {scope['id']}" for scope in scopes]
         for worker in self.fleet.workers:
-            held += _beyond_the_pool(worker.state)
+            held += _beyond_the_pool(worker.state, worker.cgroup_prefix)
         return held
 
 
-def _beyond_the_pool(state):
+def _beyond_the_pool(state, prefix):
     """What a worker holds but for its blank sandboxes, whose ids have a b where a UUID has its version."""
     blanks = [path.name for path in state.glob("run/????????-????-b*")][:POOL]
     things = {f"file {path}": path.name for folder in ("run", "disks") for path in state.glob(f"{folder}/*")}
@@ -132,6 +230,5 @@ def _beyond_the_pool(state):
         f"mount {line}": line for line in Path("/proc/mounts").read_text().splitlines() if f"{state}/" in line
     }
     # A container's processes are in its cgroups, and its own mounts end with the last of them.
-    prefix = f"/paddock-{hashlib.sha256(bytes(state)).hexdigest()[:8]}-"
     things |= {f"cgroup {path}": path for path, _, _ in os.walk("/sys/fs/cgroup") if prefix in path}
     return [thing for thing, name in things.items() if not any(blank in name for blank in blanks)]

@@ -9,18 +9,18 @@ import threading
 import time
 import traceback
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
 from harness import events, expect
-
-from .fleet import LIMITS
 
 RULED, FORBIDDEN = "ruled.test", "forbidden.test"
 ASKED = [f"asked-{number}.test" for number in range(200)]
 PINS = [RULED, FORBIDDEN, *ASKED]
 NETWORK = {"mode": "allowlist", "allow": [RULED], "deny": [FORBIDDEN], "hold_seconds": 5}
 PATIENCE_SECONDS = 180
+REFUSALS = {"no_capacity", "rate_limited", "quota_exceeded", "disk_full"}
 UNMARKED = 99  # the exit code of a command that could not write its marker
 
 
@@ -59,6 +59,9 @@ class Ledger:
         self.snapshots = {}  # id: (name, content) of the one file that it holds
         self.decisions = {}  # approval: its record
         self.allowed_at = {}  # (scope, name): when a yes was first sent
+        self.cut_short = {}  # command: the state in which it should end, beside a snapshot
+        self.faults = []  # (fault, when it began, when it ended), by the time of day
+        self.refusals = []  # (what was refused, when it was asked for, when it was answered)
         self.surprises = []  # answers that no fault excuses
         self.retries = collections.Counter()
 
@@ -69,9 +72,11 @@ class Ledger:
 class Caller:
     """Repeats a request, under one idempotency key and on any server, until it is answered."""
 
-    def __init__(self, fleet, ledger, seed):
+    is_greedy = False
+
+    def __init__(self, fleet, ledger, seed, key=None):
         self.fleet, self.ledger, self.random = fleet, ledger, random.Random(seed)
-        headers = {"Authorization": f"Bearer {fleet.key}"}
+        headers = {"Authorization": f"Bearer {key or fleet.key}"}
         self.http = httpx.Client(headers=headers, verify=fleet.authority.context, trust_env=False)
 
     def attempts(self, what):
@@ -85,11 +90,16 @@ class Caller:
     def call(self, method, path, **options):
         headers = {"Idempotency-Key": uuid.uuid4().hex} if method == "POST" else {}
         for url, seconds in self.attempts(f"{method} {path}"):
+            asked = time.time()
             try:
                 response = self.http.request(method, url + path, headers=headers, timeout=seconds, **options)
             except httpx.TransportError:
                 self.ledger.retries["no answer"] += 1
                 continue
+            if response.is_error and (code := response.json()["code"]) in REFUSALS:
+                self.ledger.refusals.append((f"{method} {path} with {code}", asked, time.time()))
+                if self.is_greedy:
+                    return response
             if response.status_code == 409 and "still under way" in response.text:
                 self.ledger.retries["under way"] += 1
                 continue
@@ -114,11 +124,11 @@ class Caller:
                     headers = {"Last-Event-ID": event.id} if event.id else headers
 
     def new_scope(self, **fields):
-        body = {"thread_id": uuid.uuid4().hex, "limits": LIMITS, "network": NETWORK}
+        body = {"thread_id": uuid.uuid4().hex, "network": NETWORK}
         return expect(self.call("POST", "/v1/scopes", json=body | fields))["id"]
 
-    def start(self, scope, script, background=True):
-        body = {"command": script, "background": background}
+    def start(self, scope, script, background=True, **fields):
+        body = {"command": script, "background": background} | fields
         return expect(self.call("POST", f"/v1/scopes/{scope}/commands", json=body))
 
 
@@ -150,6 +160,7 @@ class User(Caller):
         self.ledger.files[scope, path] = content
 
     def take_snapshot(self):
+        """With a timeout and a cancel, which fall before, in or after the time for which it freezes the sandbox."""
         scope, name = self.random.choice(self.ledger.scopes), uuid.uuid4().hex
         content, folder = self.random.randbytes(self.random.randrange(20000)), f"/workspace/saved/{name}"
         expect(
@@ -158,9 +169,15 @@ class User(Caller):
             ),
             200,
         )
-        snapshot = expect(self.call("POST", f"/v1/scopes/{scope}/snapshots", json={"path": folder}))
-        self.ledger.snapshots[snapshot["id"]] = name, content
-        time.sleep(4)
+        cancelled = self.start(scope, "sleep 1000")["id"]
+        timed = self.start(scope, "sleep 1000", timeout_seconds=self.random.uniform(0.01, 0.3))["id"]
+        with ThreadPoolExecutor() as pool:
+            answer = pool.submit(self.call, "POST", f"/v1/scopes/{scope}/snapshots", json={"path": folder})
+            time.sleep(self.random.uniform(0, 0.2))
+            expect(self.call("POST", f"/v1/commands/{cancelled}/cancel"), 200)
+        self.ledger.cut_short |= {cancelled: "cancelled", timed: "timed_out"}
+        self.ledger.snapshots[expect(answer.result())["id"]] = name, content
+        time.sleep(2)
 
     def connect(self):
         scope = self.random.choice(self.ledger.scopes)

@@ -20,7 +20,7 @@ from .nodes import Database, Node
 from .origin import Origin
 
 POOL = 2
-LIMITS = {"disk_mb": 32}
+WORKER_MB = 600
 
 
 class Fleet(contextlib.ExitStack):
@@ -104,17 +104,17 @@ class Fleet(contextlib.ExitStack):
         return self.add(self._node(name, "paddock-server", 7420, flags, read_env(self.dir / "server.env")))
 
     def _start_worker(self, name):
-        key, state = uuid.uuid4().hex * 2, self._disk(name, 1024) / "state"
+        key, state = uuid.uuid4().hex * 2, self._disk(name, WORKER_MB) / "state"
         self.sql("select paddock.add_worker(%s, %s)", name, hashlib.sha256(key.encode()).hexdigest())
         flags = [
             f"--state-dir={state}",
-            *(["--reserve-disks"] if self.small_disks else []),
             f"--pool={POOL}",
             *(f"--pin={pin}={ROUTER}:{self.origin.port}" for pin in self.pins),
         ]
         env = {"PADDOCK_WORKER_KEY": key, "PADDOCK_SERVER": ",".join(server.url for server in self.servers)}
         worker = self._node(name, "paddock-worker", 7421, flags, env)
         worker.state = state
+        worker.cgroup_prefix = f"/paddock-{hashlib.sha256(bytes(state)).hexdigest()[:8]}-"
         self.callback(shell, BUILD / "paddock-worker", f"--state-dir={state}", "--stop-sandboxes")
         return self.add(worker)
 
@@ -125,6 +125,9 @@ class Fleet(contextlib.ExitStack):
         expect(operator.post("/v1/images", json={"name": "busybox", "source": source, "default": True}))
         eventually(lambda: not self.sql("select 1 from paddock.workers where cardinality(images) = 0"), 180)
         self.key = expect(operator.post("/v1/tenants", json={"name": "chaos"}), 201)["key"]
+        # The default quota is larger than the database's whole disk here.
+        greedy = {"name": "greedy", "quotas": {"max_output_stored_bytes": 16 << 20}}
+        self.greedy_key = expect(operator.post("/v1/tenants", json=greedy), 201)["key"]
 
     def client(self, key=None, server=0):
         """The tenant's admin, unless a key is given."""

@@ -1,16 +1,20 @@
 """A short run of the fault harness, faults planted for its checker, and a worker that is cut off."""
 
+import json
+import os
+import signal
 import socket
+import time
 
 from chaos import trial
 from chaos.checker import Checker
-from chaos.clients import ASKED, RULED
+from chaos.clients import ASKED, RULED, Caller
 from chaos.faults import rounds
 from chaos.fleet import Fleet
 from chaos.network import ROUTER, shell
 from harness import Scope, eventually, expect
 
-SEED, FAULTS = 1, 16  # one of each kind
+SEED, FAULTS = 1, 21  # one of each kind
 
 
 def test_nothing_is_lost_and_planted_faults_are_found():
@@ -53,7 +57,24 @@ def plant(fleet, ledger):
     expect(scope.patch(json={"network": {"mode": "allowlist", "allow": [name]}}), 200)
     eventually(lambda: scope.run(f"wget -qO- http://{name}/{scope.id}", interactive=False)["exit_code"] == 0)
     scope.run("sleep 1000", background=True)
+
+    victim = client.scope()
+    doomed = victim.run("sleep 1000", background=True)
+    victim.sh("true")
+    record = worker_of(fleet, victim).state / "run" / victim.id / "record.json"
+    os.kill(json.loads(record.read_text())["pid"], signal.SIGKILL)
+    victim.wait(doomed)
+    expect(victim.delete(), 204)
+
+    ledger.cut_short[scope.run("true")["id"]] = "timed_out"
+    ledger.faults = [each for each in ledger.faults if each[0].kind != "fill" or each[2] < time.time() - 2]
+    fleet.sql("""update paddock.tenants set quotas = quotas || '{"max_scopes": 1}'""")
+    Caller(fleet, ledger, 0).call("POST", "/v1/scopes", json={"thread_id": "one too many"})
+    fleet.sql("""update paddock.tenants set quotas = quotas || '{"max_scopes": null}'""")
     return {
+        "lost without cause",
+        "wrong end",
+        "refused",
         "ran twice",
         "wrong outcome",
         "missing file",
