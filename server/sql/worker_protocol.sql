@@ -41,10 +41,11 @@ $$;
 -- Brings the database and the worker's list of sandboxes together. Returns stop orders for those that must not run.
 create function paddock.sync_inventory(worker uuid, inventory jsonb) returns jsonb[] language plpgsql as $$
 begin
-    update paddock.sandboxes b set state = 'stopped', stopped_generation = generation
-    where worker_id = worker and state = 'live' and used_at < now() - interval '5 seconds'
-      and scope_id not in (select (s ->> 'scope_id')::uuid from jsonb_array_elements(inventory) as s)
-      and not paddock.in_use(b);
+    update paddock.sandboxes set state = 'stopped', stopped_generation = generation where ctid = any (array(
+        select ctid from paddock.sandboxes b
+        where worker_id = worker and state = 'live' and used_at < now() - interval '5 seconds'
+          and scope_id not in (select (s ->> 'scope_id')::uuid from jsonb_array_elements(inventory) as s)
+          and not paddock.in_use(b) for no key update skip locked));
     return array(select s || jsonb_build_object('force', b.scope_id is null) from jsonb_array_elements(inventory) as s
                  left join paddock.sandboxes b on b.scope_id = (s ->> 'scope_id')::uuid and b.worker_id = worker
                  where b.scope_id is null or b.state = 'stopped');
@@ -116,8 +117,10 @@ begin
                                most_memory_mb = (body #> '{memory,most_mb}')::bigint, free_memory_mb = (body #> '{memory,free_mb}')::bigint,
                                free_disk_mb = (body -> 'free_disk_mb')::bigint,
                                protocol = (request -> 'protocol')::integer, protocol_mismatch = null where id = worker;
-    update paddock.sandboxes set busy = not busy, used_at = clock_timestamp()
-    where worker_id = worker and state = 'live' and busy <> (scope_id = any (in_streams));
+    -- A row that is locked is left for the next sync, since all of the worker's tenants wait for this one.
+    update paddock.sandboxes set busy = not busy, used_at = clock_timestamp() where ctid = any (array(
+        select ctid from paddock.sandboxes where worker_id = worker and state = 'live' and busy <> (scope_id = any (in_streams))
+        for no key update skip locked));
     if (body #> '{memory,short_mb}')::bigint > 0 then
         perform paddock.relieve_memory(worker, body -> 'memory');
     end if;

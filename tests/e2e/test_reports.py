@@ -98,6 +98,7 @@ def test_a_tenants_slow_report_holds_up_no_other_tenant(stack, new_tenant, scope
     stalled = "select query_start from pg_stat_activity where wait_event = 'PgSleep'"
     try:
         scope.run("touch go", background=True)
+        eventually(lambda: stack.sql(stalled))  # this look may pair the wait with an earlier query
         report = eventually(lambda: stack.sql(stalled))
         assert other.sh("echo theirs") == "theirs\n"
         assert eventually(lambda: stack.sql(stalled)) == report
@@ -105,6 +106,25 @@ def test_a_tenants_slow_report_holds_up_no_other_tenant(stack, new_tenant, scope
         stack.sql("delete from public.hold")
     assert scope.wait(command)["stdout"] == "ready\nslow\n"
     stack.sql("drop function public.stall cascade; drop table public.hold")
+
+
+def test_a_locked_sandbox_does_not_hold_up_its_workers_sync(stack, new_tenant, scope):
+    """A cancel reaches the worker in the answer to a sync."""
+    scope.sh("true")
+    other = new_tenant().scope()
+    command = other.run("sleep 600", background=True)
+    with psycopg.connect(stack.database_url) as connection:
+        # Each sync then has a reason to change the row, as it would if a stream had ended.
+        def lock_as_busy():
+            connection.rollback()
+            stack.sql("update paddock.sandboxes set busy = true where scope_id = %s", scope.id)
+            query = "select from paddock.sandboxes where scope_id = %s and busy for no key update"
+            return connection.execute(query, [scope.id]).rowcount
+
+        eventually(lock_as_busy)
+        expect(other.client.post(f"/v1/commands/{command['id']}/cancel", timeout=10))
+        eventually(lambda: state(other, command) == "cancelled", 10)
+    eventually(lambda: expect(scope.get())["sandbox"]["state"] == "parked")
 
 
 @pytest.mark.parametrize("obstacle", ["lock", "failure"])
@@ -115,15 +135,14 @@ def test_one_item_does_not_stop_the_sweep(stack, new_tenant, obstacle):
     def deleted(scope):
         return stack.sql("select 1 from paddock.scopes where id = %s and deleted_at is not null", scope.id)
 
-    stack.sql("update paddock.scopes set expires_at = now() + interval '1 s' where id = %s", stuck.id)
-    with (
-        locked(stack, "usage", stuck.client.id, "tenant_id")
-        if obstacle == "lock"
-        else failing(stack, "scopes", stuck.id)
-    ):
-        eventually(
-            lambda: stack.sql("select 1 from paddock.scopes where id = %s and expires_at < now()", stuck.id)
-        )
+    with contextlib.ExitStack() as obstacles:
+        with stack.sweep_held():
+            stack.sql("update paddock.scopes set expires_at = now() where id = %s", stuck.id)
+            obstacles.enter_context(
+                locked(stack, "usage", stuck.client.id, "tenant_id")
+                if obstacle == "lock"
+                else failing(stack, "scopes", stuck.id)
+            )
         stack.sql("update paddock.scopes set expires_at = now() where id = %s", free.id)
         stack.sql("update paddock.commands set finished_at = '2001-01-01' where id = %s", command["id"])
         eventually(lambda: deleted(free) and free.wait(command)["output_pruned"], 20)
