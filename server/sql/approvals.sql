@@ -138,6 +138,7 @@ declare
         where tenant_id = c.tenant_id and seq < paddock.page_cursor(c.params)
           and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
           and (c.params ->> 'state' is null or state = c.params ->> 'state')
+          and (subject is null or not paddock.awaits_erasure(tenant_id, scope_id))
         order by seq desc limit paddock.page_size(c.params) + 1));
 begin
     page.more := jsonb_build_object('etag', left(encode(sha256(convert_to(page.body::text, 'UTF8')), 'hex'), 32));

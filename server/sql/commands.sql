@@ -168,7 +168,9 @@ create function op.command_list(c paddock.call) returns paddock.reply
 language plpgsql set plan_cache_mode = force_custom_plan as $$
 begin
     return paddock.page(c.params, array(
-        select (seq, paddock.show(m))::paddock.item from paddock.commands m
+        select (seq, paddock.show(m) || case when subject is not null and paddock.awaits_erasure(tenant_id, scope_id)
+                                             then '{"command": "", "error": null, "output_pruned": true}'::jsonb else '{}' end)::paddock.item
+        from paddock.commands m
         where tenant_id = c.tenant_id
           -- The indexes on `seq` are kept from a list of the few that are running, which commands_running has.
           and case when c.params ->> 'state' = 'running' then (seq < paddock.page_cursor(c.params)) is true

@@ -124,6 +124,7 @@ begin
         exit when seen > 0 and bytes > paddock.page_bytes();
         cursor := e.batch || '-' || e.id;
         seen := seen + 1;
+        continue when c.bound and e.subject is not null and paddock.awaits_erasure(c.tenant_id, e.scope_id);
         if paddock.event_action(e.type) = any (c.actions) then
             items := items || jsonb_build_object('id', cursor, 'type', e.type, 'scope_id', e.scope_id, 'subject', e.subject,
                                                  'data', e.data, 'created_at', paddock.rfc3339(e.created_at));

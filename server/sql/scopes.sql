@@ -222,7 +222,9 @@ begin
           and (c.params ->> 'paused' is null or paused = (c.params ->> 'paused')::boolean)
           and (c.params ->> 'image' is null or paddock.image_reference(image_id) ->> 'name' = c.params ->> 'image')
           and (c.params ->> 'created_since' is null or created_at >= (c.params ->> 'created_since')::timestamptz)
-          and (wanted is null or metadata @> wanted) and (deleted_at is not null or not paddock.is_offboarded(s))
+          and (wanted is null or metadata @> wanted)
+          -- Only an unbound key can watch an offboarded subject's scopes go: a bound one is a later subject's.
+          and (deleted_at is not null and not c.bound or not (erasing or paddock.is_offboarded(s)))
         order by case when oldest_first then seq end, seq desc limit paddock.page_size(c.params) + 1));
 end
 $$;

@@ -34,6 +34,14 @@ begin
 end
 $$;
 
+-- Whether the scope's subject was offboarded, and what it recorded is not erased yet. Lists must not show that.
+create function paddock.awaits_erasure(tenant uuid, scope uuid) returns boolean
+language plpgsql stable set plan_cache_mode = force_generic_plan as $$
+begin
+    return coalesce((select erasing or paddock.is_offboarded(s) from paddock.scopes s where tenant_id = tenant and id = scope), false);
+end
+$$;
+
 create function paddock.show(u paddock.subjects) returns jsonb language sql stable
 return jsonb_build_object('name', (u).name, 'role', (u).role, 'created_at', paddock.rfc3339((u).created_at));
 
@@ -115,6 +123,16 @@ begin
 end
 $$;
 
+-- Stops the subject's sandboxes. The sweep does it again, for those that were locked or just starting.
+create function paddock.offboard_stop(o paddock.offboardings) returns void language plpgsql as $$
+begin
+    perform paddock.sandbox_stop(o.tenant_id, scope_id) from (
+        select scope_id from paddock.sandboxes b where tenant_id = o.tenant_id and state = 'live'
+            and (select subject = o.subject and seq <= o.last_scope from paddock.scopes where tenant_id = o.tenant_id and id = b.scope_id)
+        for no key update skip locked) as live;
+end
+$$;
+
 create function paddock.sweep_offboardings(deadline timestamptz) returns void language plpgsql as $$
 declare
     o paddock.offboardings;
@@ -124,6 +142,7 @@ begin
         exit when not found;
         -- One that fails goes to the back of the line too.
         update paddock.offboardings set tended_at = clock_timestamp() where tenant_id = o.tenant_id and subject = o.subject;
+        perform paddock.attempt('select paddock.offboard_stop($1)', o);
         perform paddock.attempt('select paddock.offboard_some($1, 50)', o);
         exit when clock_timestamp() > deadline;
     end loop;
@@ -148,10 +167,7 @@ begin
     on conflict (tenant_id, subject) do update set last_key = excluded.last_key, last_scope = excluded.last_scope
     returning * into o;
     perform paddock.offboard_some(o, 20);
-    perform paddock.sandbox_stop(c.tenant_id, scope_id) from (
-        select scope_id from paddock.sandboxes b where tenant_id = c.tenant_id and state = 'live'
-            and whose = (select subject from paddock.scopes where tenant_id = c.tenant_id and id = b.scope_id)
-        for no key update skip locked) as live;
+    perform paddock.offboard_stop(o);
     with skills as (delete from paddock.skills where tenant_id = c.tenant_id and subject = whose
                     returning paddock.skill_charge(size, unpacked_size) as size),
          memories as (update paddock.memories set subject = null where tenant_id = c.tenant_id and subject = whose

@@ -173,6 +173,45 @@ def test_offboarding_ends_access_before_the_background_work_is_done(stack, tenan
     problem(key.get("/v1/scopes"), 401, "unauthenticated")
 
 
+def test_a_later_subject_of_the_same_name_sees_nothing_that_waits_to_be_erased(stack, tenant):
+    early = tenant.scope(subject="alice", thread_id="private-early", metadata={"note": "private"})
+    for _ in range(20):
+        tenant.scope(subject="alice")
+    late = tenant.scope(subject="alice", thread_id="private-late", metadata={"note": "private"})
+    deleted = tenant.scope(subject="alice", thread_id="private-deleted", metadata={"note": "private"})
+    expect(deleted.delete(), 204)
+    for scope in early, late:  # the call itself deletes only the first
+        command = scope.run("true private-text")
+        stack.sql(
+            """select paddock.approval_raise(s, m, 'private.test', 443, true)
+               from paddock.scopes s join paddock.commands m on m.scope_id = s.id where m.id = %s""",
+            command["id"],
+        )
+    lists = ["commands?", "approvals?", "events?", "scopes?state=deleting&", "scopes?state=deleted&"]
+
+    def telling(client):
+        return [each for each in lists if "private" in str(expect(client.get(f"/v1/{each}limit=200")))]
+
+    assert len(telling(tenant.with_key(role="agent", subject="alice"))) == 4
+    with stack.sweep_held():
+        expect(tenant.delete("/v1/subjects/alice"), 204)
+        assert telling(tenant.with_key(role="agent", subject="alice")) == []
+        assert not {"commands?", "approvals?"} & set(telling(tenant))
+
+
+def test_offboarding_stops_a_sandbox_that_it_found_locked_before_its_scopes_turn(stack, tenant):
+    first = tenant.scope(subject="alice")
+    running = tenant.scope(subject="alice").run("sleep 600", background=True)
+    lock = "select from paddock.{} = %s for no key update"
+    with psycopg.connect(stack.database_url) as batches, psycopg.connect(stack.database_url) as admission:
+        batches.execute(lock.format("scopes where id"), [first.id])
+        admission.execute(lock.format("sandboxes where scope_id"), [running["scope_id"]])
+        expect(tenant.delete("/v1/subjects/alice"), 204)
+        admission.rollback()
+        ended = "select 1 from paddock.commands where id = %s and state <> 'running'"
+        eventually(lambda: stack.sql(ended, running["id"]), 10)
+
+
 def test_deleting_a_tenant_removes_all_that_it_stored(stack, tenant, operator):
     scope = tenant.scope(subject="alice", memories=True)
     scope.sh("echo hello > file; cat file", headers={"Idempotency-Key": "k"})
