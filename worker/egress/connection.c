@@ -8,6 +8,7 @@
 #include "worker/egress/hello.h"
 #include "worker/egress/ledger.h"
 #include "worker/egress/refusal.h"
+#include "worker/egress/resolver.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@
 #define IDLE_SECONDS 3600
 #define CLOSING_SECONDS 2   /* for the client to hang up, once it has been sent everything */
 #define FAST_CONNECTIONS 16 /* a sandbox's further tunnels get small buffers */
+#define FEW_DIALS 8         /* what a sandbox may have under way while the resolver is crowded */
 #define ANNOUNCE_SECONDS 3  /* an open connection that is older than this is shown in the database */
 #define PROGRESS_SECONDS 30 /* the longest between two updates of its row */
 
@@ -216,8 +218,21 @@ static void on_dialed(void *arg, const struct dial_result *result)
     read_hello(connection);
 }
 
+static size_t count_dials(const struct connection_set *set)
+{
+    size_t count = 0;
+    const struct connection *connection;
+    TAILQ_FOREACH (connection, &set->list, link)
+        count += connection->state == CONNECTION_DIALING;
+    return count;
+}
+
 void connection_dial(struct connection *connection, const struct route_pin *pin, bool may_use_pin)
 {
+    if (resolver_is_crowded() && count_dials(connection->set) >= FEW_DIALS) {
+        connection_refuse(connection, "too_many_connections");
+        return;
+    }
     connection->pinned = pin && may_use_pin;
     connection->pin_withheld = pin && !may_use_pin;
     enter(connection, CONNECTION_DIALING, DIAL_SECONDS);

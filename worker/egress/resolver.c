@@ -17,6 +17,9 @@
 #define TRIES 3
 #define UDP_ANSWER_MAX 1232 /* what fits in any IPv6 packet. A larger answer comes over TCP */
 #define RECORD_SIZE_MIN 15  /* of an address in an answer */
+/* c-ares walks all its queries to find the next timeout, and spins for ever once their 65,536 ids are taken.
+ */
+#define LOOKUPS_MAX 4096
 
 struct query {
     struct lookup *lookup;
@@ -45,6 +48,7 @@ struct watch {
 static ares_channel channel;
 static LIST_HEAD(, watch) watches;
 static struct timer *timeout;
+static size_t under_way; /* lookups that have a query in c-ares */
 
 static void set_timeout(void)
 {
@@ -142,6 +146,7 @@ static void on_answer(void *arg, int status, int timeouts, unsigned char *answer
     lookup->failed |= status != ARES_SUCCESS && status != ARES_ENOTFOUND && status != ARES_ENODATA;
     if (--lookup->unanswered)
         return;
+    under_way--;
     if (!lookup->failed)
         name_cache_put(lookup->name, lookup->addresses, lookup->count, lookup->seconds, loop_now());
     if (lookup->done)
@@ -161,10 +166,13 @@ struct lookup *resolver_lookup(const char *name,
         .end = timer_new(on_end, lookup),
         .done = done,
         .arg = arg};
-    if ((lookup->addresses = name_cache_get(name, &lookup->count, loop_now()))) {
+    lookup->addresses = name_cache_get(name, &lookup->count, loop_now());
+    lookup->failed = !lookup->addresses && under_way == LOOKUPS_MAX;
+    if (lookup->addresses || lookup->failed) {
         timer_set(lookup->end, 0);
         return lookup;
     }
+    under_way++;
     lookup->unanswered = COUNT(lookup->queries);
     for (size_t i = 0; i < COUNT(lookup->queries); i++)
         ares_query(channel, name, ns_c_in, lookup->queries[i].type, on_answer, &lookup->queries[i]);
@@ -178,6 +186,11 @@ void resolver_cancel(struct lookup *lookup)
         lookup->done = NULL;
     else if (lookup)
         lookup_free(lookup);
+}
+
+bool resolver_is_crowded(void)
+{
+    return under_way >= LOOKUPS_MAX / 2;
 }
 
 static int use_nameservers(const json_t *nameservers, struct error *err)

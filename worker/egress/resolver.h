@@ -20,3 +20,5 @@ struct lookup *resolver_lookup(const char *name,
                                void (*done)(void *arg, const struct resolver_answer *answer), void *arg);
 /* Takes NULL. */
 void resolver_cancel(struct lookup *lookup);
+/* Whether half of the lookups that may be under way are. When all are, a further one fails. */
+bool resolver_is_crowded(void);
