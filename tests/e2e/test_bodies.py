@@ -95,6 +95,17 @@ def test_arguments_that_no_program_could_start_with_do_not_reach_the_worker(scop
     assert scope.sh(["sh", "-c", "echo $#"] + ["x" * 100_000] * 16) == "15\n"
 
 
+@pytest.mark.parametrize("search", ["glob", "grep"])
+def test_a_huge_list_of_globs_does_not_reach_the_worker(scope, search):
+    def excluding(glob):
+        body = {"path": "/workspace", "pattern": "a", "exclude": [glob] * 1000}
+        return scope.post(f"/files/{search}", json=body)
+
+    for glob in "x" * 1000, "\1" * 100:
+        assert "exclude" in problem(excluding(glob), 413, "too_large")["detail"]
+    expect(excluding("x" * 255))
+
+
 def pages(client, path):
     """Every page that has items, each of them within the limit unless it has only one."""
     after = ""

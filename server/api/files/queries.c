@@ -2,10 +2,14 @@
 #include "server/api/files/files.h"
 #include "server/api/files/helper.h"
 
+#include <string.h>
+
 /* Above the helper's own limits, which cut a result short rather than fail it. */
 #define ITEMS_MAX 10000
 #define ITEMS_SIZE_MAX (6 * MIB)
 #define CONTENT_SIZE_MAX (8 * MIB)
+
+#define EXCLUDE_SIZE_MAX (256 * KIB)
 
 static const struct shape found[] = {
     {"truncated", JSON_TRUE, SHAPE_REQUIRED},
@@ -98,18 +102,37 @@ void files_list(struct call *call)
     helper_start(call, &script);
 }
 
+/* The worker parses a request on its loop, and only this member of one can be large. */
+static bool excludes_too_much(const json_t *request)
+{
+    const json_t *exclude = json_get(request, "exclude");
+    if (!exclude || json_weight(exclude) > 2 * EXCLUDE_SIZE_MAX)
+        return exclude;
+    AUTO_FREE char *text = json_print(exclude);
+    return strlen(text) > EXCLUDE_SIZE_MAX;
+}
+
+static void start_search(struct call *call, const struct helper_script *script)
+{
+    if (excludes_too_much(call->body))
+        call_refuse(call, "too_large",
+                    "\"exclude\" is larger than 256 KiB as JSON. Give fewer, wider globs.");
+    else
+        helper_start(call, script);
+}
+
 void files_glob(struct call *call)
 {
     static const struct helper_script script = {"glob",       .only_reads = true, .item = name,
                                                 .end = found, .on_item = collect, .on_end = reply_items};
-    helper_start(call, &script);
+    start_search(call, &script);
 }
 
 void files_grep(struct call *call)
 {
     static const struct helper_script script = {"grep",       .only_reads = true, .item = match,
                                                 .end = found, .on_item = collect, .on_end = reply_items};
-    helper_start(call, &script);
+    start_search(call, &script);
 }
 
 static struct evbuffer *keep_content(struct call *call, uint64_t size)
