@@ -1,4 +1,5 @@
-/* Looks up the database's names without holding up the loop, and remembers each name's last answer. */
+/* Looks up the names of the database and of workers without holding up the loop, and remembers each name's
+ * last answer. */
 #pragma once
 
 #include "paddock/base/memory.h"

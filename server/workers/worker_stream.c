@@ -9,10 +9,10 @@
 #include "paddock/protocol/frame.h"
 #include "paddock/protocol/version.h"
 #include "server/call/access_watch.h"
+#include "server/database/resolver.h"
 #include "server/workers/worker_call.h"
 
 #include <event2/bufferevent_ssl.h>
-#include <event2/dns.h>
 #include <event2/http.h>
 #include <openssl/ssl.h>
 #include <string.h>
@@ -24,6 +24,10 @@ struct opening {
     struct evhttp_uri *url;
     char token[SECRET_HEX_SIZE];
     json_t *first_frame;
+    struct database_host host;
+    struct resolver_wait wait;
+    struct database_addresses addresses; /* the host's */
+    size_t tried;                        /* of those */
     struct bufferevent *stream;
     struct timer *retry;
     double give_up;
@@ -31,7 +35,6 @@ struct opening {
 };
 
 static SSL_CTX *tls;
-static struct evdns_base *resolver;
 
 int worker_stream_prepare(const char *ca_file, struct error *err)
 {
@@ -41,16 +44,12 @@ int worker_stream_prepare(const char *ca_file, struct error *err)
     SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION);
     if (ca_file ? !SSL_CTX_load_verify_locations(tls, ca_file, NULL) : !SSL_CTX_set_default_verify_paths(tls))
         return fail(err, "invalid_request", "--ca-file does not hold PEM certificates");
-    resolver = must(evdns_base_new(loop, EVDNS_BASE_DISABLE_WHEN_INACTIVE));
-    evdns_base_resolv_conf_parse(resolver, DNS_OPTIONS_ALL, "/etc/resolv.conf");
     return 0;
 }
 
 void worker_stream_close(void)
 {
     SSL_CTX_free(TAKE(tls));
-    if (resolver)
-        evdns_base_free(TAKE(resolver), 0);
 }
 
 static void opening_free(struct opening *opening)
@@ -72,8 +71,9 @@ static void give_up_or_retry(struct opening *opening)
     long verdict = session ? SSL_get_verify_result(session) : X509_V_OK;
     if (opening->stream)
         bufferevent_free(TAKE(opening->stream));
-    if (loop_now() < opening->give_up && opening->call->state != CALL_GONE) {
-        timer_set(opening->retry, WORKER_RETRY_SECONDS);
+    bool has_untried = opening->tried < opening->addresses.count;
+    if ((has_untried || loop_now() < opening->give_up) && opening->call->state != CALL_GONE) {
+        timer_set(opening->retry, has_untried ? 0 : WORKER_RETRY_SECONDS);
         return;
     }
     struct error err = {"worker_unavailable", "The scope's worker cannot be reached. Try again shortly."};
@@ -126,12 +126,10 @@ static struct bufferevent *new_stream(bool secure, const char *host)
     return must(bufferevent_openssl_socket_new(loop, -1, session, BUFFEREVENT_SSL_CONNECTING, options));
 }
 
-static void dial(void *arg)
+static void try_address(struct opening *opening)
 {
-    struct opening *opening = arg;
-    const char *authority = evhttp_uri_get_host(opening->url);
-    AUTO_FREE char *host =
-        must(strndup(authority + (*authority == '['), strcspn(authority, "]") - (*authority == '[')));
+    const char *authority = evhttp_uri_get_host(opening->url), *host = opening->host.name;
+    const char *address = opening->addresses.items[opening->tried++];
     bool secure = !strcasecmp(evhttp_uri_get_scheme(opening->url), "https");
     int port = evhttp_uri_get_port(opening->url);
     struct timeval patience = {.tv_sec = HANDSHAKE_SECONDS};
@@ -146,11 +144,36 @@ static void dial(void *arg)
         bufferevent_get_output(opening->stream),
         &(struct upgrade_request){
             .host = authority, .path = "/stream", .protocol = "paddock-stream", .headers = headers});
-    if (bufferevent_socket_connect_hostname(opening->stream, resolver, AF_UNSPEC, host,
+    /* It is given an address, so it looks nothing up. */
+    if (bufferevent_socket_connect_hostname(opening->stream, NULL, AF_UNSPEC, *address ? address : host,
                                             port > 0 ? port
                                             : secure ? 443
                                                      : 80))
         give_up_or_retry(opening);
+}
+
+static void on_addresses(void *arg, const struct database_addresses *addresses, const struct error *err)
+{
+    struct opening *opening = arg;
+    if (err) {
+        give_up_or_retry(opening);
+        return;
+    }
+    opening->addresses = *addresses;
+    opening->tried = 0;
+    try_address(opening);
+}
+
+static void dial(void *arg)
+{
+    struct opening *opening = arg;
+    struct database_addresses known;
+    if (opening->tried < opening->addresses.count)
+        try_address(opening);
+    else if (database_host_is_known(&opening->host, &known))
+        on_addresses(opening, &known, NULL);
+    else
+        resolver_ask(&opening->wait, opening->host.name);
 }
 
 void worker_stream_open(struct call *call, const struct admission *admission, json_t *request,
@@ -172,6 +195,7 @@ void worker_stream_open(struct call *call, const struct admission *admission, js
                                 .url = evhttp_uri_parse(worker->url),
                                 .first_frame =
                                     json_pack("{s:O,s:O}", "sandbox", admission->sandbox, "request", request),
+                                .wait = {.done = on_addresses, .arg = opening},
                                 .retry = timer_new(dial, opening),
                                 .next = next};
     worker_token(worker->id, opening->token);
@@ -181,6 +205,9 @@ void worker_stream_open(struct call *call, const struct admission *admission, js
         give_up_or_retry(opening);
         return;
     }
+    const char *host = evhttp_uri_get_host(opening->url);
+    host += *host == '[';
+    snprintf(opening->host.name, sizeof opening->host.name, "%.*s", (int)strcspn(host, "]"), host);
     opening->give_up = loop_now() + (worker->up ? WORKER_PATIENCE_SECONDS : 0);
     dial(opening);
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import signal
 import struct
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from harness import PROTOCOL, Daemon, eventually, expect, free_port, problem, run
+from harness import BUILD, PROTOCOL, Client, Daemon, eventually, expect, free_port, problem, run
 from workspaces import changes, fork, merge, restore, snap
 
 TRUE = {"command": "true"}
@@ -23,8 +24,9 @@ class Worker:
         made = json.loads(stack.cli("worker", "add", name, "--json").stdout)
         self.id, self.key, self.path = made["id"], made["key"], f"/v1/workers/{made['id']}"
 
-    def start(self):
+    def start(self, *more_flags):
         flags = [
+            *more_flags,
             f"--state-dir={self.dir}",
             f"--server={self.stack.url}",
             f"--listen=127.0.0.1:{self.port}",
@@ -266,3 +268,25 @@ def test_a_workers_key_reaches_only_its_own_scopes_and_can_be_revoked(stack, ope
     problem(post(stranger.key, "report", forged), 401, "unauthenticated")
     expect(operator.delete(stranger.path), 204)
     problem(post(new_key, "report", forged), 401, "unauthenticated")
+
+
+def test_file_calls_follow_a_workers_name_and_try_all_its_addresses(stack, tenant, worker, tmp_path):
+    worker.process.stop()
+    worker.start(f"--url=http://localhost:{worker.port}")
+    scope, port = tenant.scope(), free_port()
+    scope.sh("printf here >file")
+    assert worker.holds(scope)
+    (tmp_path / "hosts").write_text("127.0.0.9 localhost\n")
+    (tmp_path / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files\n")
+    mounts = " && ".join(f"mount --bind {tmp_path}/{name} /etc/{name}" for name in ("hosts", "nsswitch.conf"))
+    argv = [shutil.which("unshare"), "--mount", "sh", "-c", f'{mounts} && exec "$@"', "-"]
+    argv += [BUILD / "paddock-server", f"--listen=127.0.0.1:{port}", "--user=nobody"]
+    with (
+        Daemon(*argv, log=tmp_path / "log", env=stack.server_env()) as server,
+        Client(f"http://127.0.0.1:{port}", tenant.key) as client,
+    ):
+        server.wait_for_port(port)
+        server.wait_until(lambda: client.get("/readyz").is_success)
+        # The worker listens only on the second.
+        (tmp_path / "hosts").write_text("::1 localhost\n127.0.0.1 localhost\n")
+        assert client.get(f"{scope.path}/files", params={"path": "/workspace/file"}).text == "here"
