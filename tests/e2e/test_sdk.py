@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import io
+import json
 import os
 import pickle
 import random
@@ -12,6 +13,8 @@ import socket
 import subprocess
 import sys
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -221,6 +224,42 @@ def test_changes_are_repeated_under_a_key_and_take_effect_once(do, client, box, 
     repeated(b"/pause", box.pause)
     successor = repeated(b"/owners", lambda: box.add_owner("next", "primary"))
     repeated(b"DELETE ", successor.delete)
+
+
+def test_a_later_refusal_does_not_hide_that_a_change_may_have_happened():
+    def edit(*answers):
+        """Each answer is a status, a code and headers; None hangs up."""
+        script = iter(answers)
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                self.rfile.read(int(self.headers["Content-Length"]))
+                if answer := next(script):
+                    status, code, *wait = answer
+                    self.send_response(status)
+                    self.send_header("Retry-After", wait[0] if wait else "0")
+                    self.end_headers()
+                    self.wfile.write(json.dumps({"code": code, "detail": code}).encode())
+
+        with HTTPServer(("127.0.0.1", 0), Handler) as server, ThreadPoolExecutor() as pool:
+            served = pool.submit(lambda: [server.handle_request() for _ in answers])
+            server.timeout = 60
+            with (
+                Client(f"http://127.0.0.1:{server.server_port}", "key") as client,
+                pytest.raises(errors.PaddockError) as raised,
+            ):
+                client.scope("id").files.edit("/workspace/a", "a", "ab")
+            served.result()
+        return raised.type
+
+    broke_off, too_long = (503, "worker_unavailable"), (429, "rate_limited", "3600")
+    assert edit(None, (403, "stale_owner")) is errors.OutcomeUnknown
+    assert edit(None, (409, "scope_paused")) is errors.OutcomeUnknown
+    assert edit(broke_off, too_long) is errors.WorkerUnavailable
+    assert edit(broke_off, (409, "scope_paused")) is errors.WorkerUnavailable
+    # These answers are sure that nothing has changed.
+    assert edit(None, (409, "string_not_found")) is errors.StringNotFound
+    assert edit((429, "rate_limited"), (403, "stale_owner")) is errors.StaleOwner
 
 
 def test_what_cannot_be_repeated_says_so(do, tenant, box, relay):

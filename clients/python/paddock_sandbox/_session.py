@@ -28,6 +28,9 @@ _UNDER_WAY_PAUSE_SECONDS = 0.5
 
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
+# The server gives these without asking what became of an earlier attempt.
+_SHUT_OUT = (errors.Unauthenticated, errors.Forbidden, errors.StaleOwner, errors.ScopePaused)
+
 
 def segment(name: str) -> str:
     """An id or a name as one part of a route. It can never lead to another route."""
@@ -117,10 +120,13 @@ def _under_way(error: errors.PaddockError) -> bool:
     return bool(error.problem.get("under_way"))
 
 
-def _unanswered(error: errors.PaddockError) -> bool:
-    """Whether the call may have reached Paddock, whose answer did not come."""
-    lost = isinstance(error, errors.ConnectionFailed | errors.UnexpectedResponse)
-    return lost and not isinstance(error.__cause__, _NEVER_SENT)
+def _doubt(call: Call, error: errors.PaddockError) -> errors.PaddockError | None:
+    """If this attempt may have made its change, what to raise unless a later one settles that."""
+    if call.safe or _turned_away(error) or isinstance(error.__cause__, _NEVER_SENT):
+        return None
+    if isinstance(error, errors.ConnectionFailed | errors.UnexpectedResponse) or _under_way(error):
+        return errors.OutcomeUnknown(f"{error}; see if it took effect before you repeat it")
+    return error
 
 
 def _bad_certificate(failure: BaseException) -> bool:
@@ -167,27 +173,29 @@ class Session:
     async def fetch(self, call: Call, max_bytes: int | None = None) -> tuple[httpx.Headers, bytes]:
         """The whole answer, after as many attempts as are safe."""
         retries = Retries(self)
-        in_doubt = False
+        doubt: errors.PaddockError | None = None
         while True:
             try:
                 async with self.open(call) as response:
                     return response.headers, await self.read(response, max_bytes)
             except errors.PaddockError as error:
                 if not _may_repeat(call, error):
+                    if doubt and isinstance(error, _SHUT_OUT):
+                        raise doubt from error
                     raise
+                latest = _doubt(call, error)
+                if doubt is None or isinstance(latest, errors.OutcomeUnknown):
+                    doubt = latest
                 if _under_way(error):
                     retries.reset()
                     await self.transport.sleep(_UNDER_WAY_PAUSE_SECONDS)
                     continue
-                in_doubt |= _unanswered(error)
                 try:
                     await retries.pause_or_raise(error)
                 except errors.PaddockError:
-                    if call.safe or not in_doubt:
-                        raise
-                    raise errors.OutcomeUnknown(
-                        f"{error}; see if it took effect before you repeat it"
-                    ) from error
+                    if doubt and doubt is not error:
+                        raise doubt from error
+                    raise
 
     async def json(self, call: Call) -> Any:
         _, body = await self.fetch(call)
