@@ -12,6 +12,7 @@
 
 #define NODES_MAX 50000 /* counting the folders that only paths name */
 #define DEPTH_MAX 256
+#define TARGET_MAX 1023 /* of a symbolic link; XFS holds no longer one */
 #define BLOCK 4096
 #define ENTRY_BYTES 1024 /* an inode, and a name in its folder */
 #define KEY_SIZE (NAME_MAX + 32)
@@ -201,8 +202,8 @@ int skill_tree_add(struct skill_tree *tree, const struct skill_entry *entry, int
         return refuse(entry, fault, err);
     if (!*path)
         return entry->kind == SKILL_FOLDER ? 0 : refuse(entry, "has no name", err);
-    if (entry->kind == SKILL_SYMLINK && (!*entry->target || strlen(entry->target) >= PATH_MAX))
-        return refuse(entry, "is a link whose target is empty, or more than 4,095 bytes", err);
+    if (entry->kind == SKILL_SYMLINK && (!*entry->target || strlen(entry->target) > TARGET_MAX))
+        return refuse(entry, "is a link whose target is empty, or more than 1,023 bytes", err);
     if (entry->kind == SKILL_HARD_LINK) {
         const struct skill_node *linked = normalize(entry->target, target) ? NULL : find(tree, target);
         if (!linked || linked->kind == SKILL_FOLDER)

@@ -68,7 +68,7 @@ def bad_tars(outside):
         "long name": [entry("n" * 256)],
         "long path": [entry("/".join(["n" * 240] * 17))],
         "deep path": [entry("d/" * 257 + "file")],
-        "long target": [symlink("link", "t" * 4096)],
+        "long target": [symlink("link", "t" * 1024)],
         "no target": [symlink("link", "")],
         "file for the top": [entry(".")],
         "file for a full folder": [entry("d/file"), entry("d")],
@@ -96,7 +96,7 @@ def test_what_is_accepted_unpacks_however_odd(tenant, scope):
         *(symlink("was-link", "/etc/passwd"), entry("was-link", b"file")),
         *(entry("was-file"), folder("was-file"), entry("was-file//in", b"in")),
         *(folder("was-folder"), entry("was-folder", b"flat")),
-        *(entry(deep, b"deep"), entry(long, b"long"), symlink("far", "t" * 4095)),
+        *(entry(deep, b"deep"), entry(long, b"long"), symlink("far", "t" * 1023)),
         entry("holes", b"ab", pax_headers=sparse),
     ]
     expect(put_skill(tenant, "odd", *entries))
