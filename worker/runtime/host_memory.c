@@ -28,7 +28,8 @@ static long long used_mb(const char *folder)
     AUTO_FREE char *details = load(folder, "memory.stat", "memory.stat");
     const char *prefix = cgroup_is_v2() ? "" : "total_";
     long long cached = number_after(details, PATH("\n%sactive_file ", prefix)) +
-                       number_after(details, PATH("\n%sinactive_file ", prefix));
+                       number_after(details, PATH("\n%sinactive_file ", prefix)) +
+                       number_after(details, "\nslab_reclaimable "); /* v1 does not tell */
     return MAX(0, number_after(usage, "") - cached) / (long long)MIB;
 }
 
