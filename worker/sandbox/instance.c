@@ -344,6 +344,11 @@ static void launch(struct sandbox *sandbox)
 {
     struct error err;
     const struct description *wanted = sandbox->description;
+    /* A call about a command brings no description, and may have waited while an adopted container ended. */
+    if (!wanted) {
+        sandbox_release_waiters(sandbox, &(struct error){"conflict", "The command is not running."});
+        return;
+    }
     if (check_disks(sandbox, wanted, &err) || room_check(wanted, &err)) {
         sandbox_release_waiters(sandbox, &err);
         return;
