@@ -1,5 +1,6 @@
 """Disks are sparse, and far larger than the file system under them. One tenant cannot fill that for another."""
 
+import fcntl
 import os
 import re
 import shutil
@@ -64,9 +65,10 @@ def pour(megabytes):
 
 def assert_whole(stack, host, scope):
     expect(scope.post("/stop"))
-    check = subprocess.run(
-        ["e2fsck", "-fn", host.path / f"disks/{scope.id}.ext4"], capture_output=True, text=True
-    )
+    # A sandbox that died counts as stopped while its disk is still being unmounted, which ends with the lock.
+    with (host.path / f"disks/{scope.id}.ext4").open() as disk:
+        fcntl.flock(disk, fcntl.LOCK_EX)
+        check = subprocess.run(["e2fsck", "-fn", disk.name], capture_output=True, text=True)
     assert check.returncode == 0, check.stdout
 
 
