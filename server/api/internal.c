@@ -125,8 +125,8 @@ static void on_body(void *arg, struct evbuffer *body)
         return;
     }
     call_hold(call);
-    /* Each endpoint has a lane of its own, so that a flood of asks does not hold up results. A report names
-     * its tenant, and gets a lane for that. */
+    /* Each endpoint has a lane of its own, so that a flood of asks does not hold up results. A request that
+     * names its tenant gets a lane for that. */
     const char *function = endpoint_of(call)->function;
     AUTO_FREE char *lane = xprintf("%s %.*s", function, ID_SIZE - 1, json_str(frame.head, "tenant_id"));
     database_call(lane, function,

@@ -5,6 +5,7 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from harness import Client, eventually, expect, problem
@@ -95,6 +96,22 @@ def test_a_held_command_shows_its_approval_and_goes_on_after_a_yes(stack, tenant
     assert (rest[0].data["decision"], rest[1].bytes.decode()) == ("allow_sandbox", HELLO)
     [row], [grant] = rows(stack, scope, 1), grants(scope)
     assert (row["reason"], row["approval_id"], row["grant_id"]) == ("grant", approval["id"], grant["id"])
+
+
+def test_a_tenant_whose_asks_are_stuck_holds_up_no_other_tenants(stack, new_tenant):
+    """Each sandbox has four asks under way, and these are enough to use up one turn at the database."""
+    stuck, other = new_tenant(), new_tenant()
+    scopes, theirs = [stuck.scope() for _ in range(2)], other.scope()
+    waiting = "select 1 from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database()"
+    with contextlib.ExitStack() as held:
+        channels = [held.enter_context(dial(scope)) for scope in scopes for _ in range(4)]
+        connection = held.enter_context(psycopg.connect(stack.database_url))
+        connection.execute("select from paddock.scopes where tenant_id = %s for no key update", [stuck.id])
+        for port, channel in enumerate(channels, 1):
+            channel.sendall(f"CONNECT echo.test:{port} HTTP/1.1\r\n\r\n".encode())
+        eventually(lambda: len(stack.sql(waiting)) >= 4)
+        theirs.run(FETCH, background=True)
+        assert approvals(other, state="pending", wait=10)
 
 
 def test_twenty_connections_raise_one_approval_and_one_yes_releases_all(tenant, scope):

@@ -116,6 +116,8 @@ static void send_ask(struct enforcer *enforcer, const struct connection *connect
     json_auto_t *head = must(json_pack("{ss ss? ss si sb}", "scope_id", connection->set->scope_id,
                                        "command_id", *ask->command_id ? ask->command_id : NULL, "host",
                                        ask->host, "port", ask->port, "interactive", ask->interactive));
+    if (enforcer->policy)
+        json_object_set_new(head, "tenant_id", json_string(enforcer->policy->tenant_id));
     servers_post("/internal/ask", head, ASK_SECONDS, on_answer, ask);
 }
 

@@ -71,7 +71,8 @@ int tree_job_transfer(struct tree_job *job, const char *url, struct http_fetch *
 json_t *tree_job_ask(struct tree_job *job, const char *op, json_t *members, const struct digest *digests,
                      size_t count, struct error *err)
 {
-    json_auto_t *head = json_pack("{s:s,s:s,s:s*}", "op", op, "scope_id", job->scope_id, "job_id", job->id);
+    json_auto_t *head = json_pack("{s:s,s:s*,s:s,s:s*}", "op", op, "tenant_id", job->tenant_id, "scope_id",
+                                  job->scope_id, "job_id", job->id);
     if (members)
         json_object_update_new(head, members);
     struct evbuffer *body = must(evbuffer_new());
