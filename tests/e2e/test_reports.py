@@ -14,7 +14,8 @@ from proxy_client import echoes, rows, tunnel
 FAIL = """
 create function public.fail() returns trigger language plpgsql as $$ begin raise 'planted'; end $$;
 grant execute on function public.fail to public;
-create trigger planted before update on paddock.{table} for each row when (new.id = '{id}') execute function public.fail()
+create trigger planted before update on paddock.{table} for each row
+when (new.id = '{id}') execute function public.fail()
 """
 
 
