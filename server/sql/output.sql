@@ -90,14 +90,19 @@ $$;
 create function paddock.output_make_room(t paddock.tenants, expiry timestamptz, most bigint default null) returns void
 language plpgsql as $$
 declare
-    deadline timestamptz := clock_timestamp() + interval '50 milliseconds';
-    stored bigint := paddock.output_stored(t.id);
-    excess bigint := coalesce(stored - paddock.output_room(t), 0);
+    deadline timestamptz;
+    stored bigint;
+    excess bigint;
     reached timestamptz := '-infinity';
     freed bigint := 0;
     wanted bigint;
     m paddock.commands;
 begin
+    -- Two at once would each free the whole excess, and the second would take newer output for it.
+    perform paddock.take_turn(t.id, 'output');
+    deadline := clock_timestamp() + interval '50 milliseconds';
+    stored := paddock.output_stored(t.id);
+    excess := coalesce(stored - paddock.output_room(t), 0);
     loop
         select * into m from paddock.commands where tenant_id = t.id and holds_output and finished_at >= reached
         order by finished_at limit 1 for no key update skip locked;

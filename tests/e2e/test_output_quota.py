@@ -1,6 +1,7 @@
 """Stored output counts against a tenant's quotas, and old records are pruned as the settings say."""
 
 import httpx
+import psycopg
 import pytest
 
 from harness import events, eventually, expect, problem
@@ -57,6 +58,31 @@ def test_the_oldest_output_is_pruned_first(stack, operator, new_tenant):
     )
     eventually(lambda: pruned(scope, commands) == [True, True, True, False])
     assert neighbour.wait(theirs)["stdout"] == "older\n"
+
+
+def test_two_that_prune_at_once_do_not_free_the_room_twice(stack, new_tenant):
+    tenant = new_tenant(quotas={"max_output_stored_bytes": MIB})
+    scope = tenant.scope()
+    commands = [scope.run(printing(400 * KIB)) for _ in range(2)]
+    with psycopg.connect(stack.database_url) as pruner:
+        pruner.execute(
+            "select paddock.output_make_room(t, m.finished_at) from paddock.tenants t, paddock.commands m"
+            " where t.id = %s and m.id = %s",
+            (tenant.id, commands[1]["id"]),
+        )
+        commands.append(scope.run(printing(400 * KIB), background=True))
+
+        def has_met_the_pruner():
+            waiting = stack.sql(
+                "select pid from pg_stat_activity"
+                " where %s = any (pg_blocking_pids(pid)) and query like '%%worker_report%%'",
+                pruner.info.backend_pid,
+            )
+            return waiting or expect(tenant.get(f"/v1/commands/{commands[2]['id']}"))["state"] != "running"
+
+        eventually(has_met_the_pruner)
+    scope.wait(commands[2])
+    assert pruned(scope, commands) == [True, False, False]
 
 
 def test_output_gives_way_to_other_storage(stack, new_tenant):

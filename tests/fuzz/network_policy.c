@@ -13,7 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_POLICY struct policy *current = NULL;
     if (!policy)
         return 0;
-    bool replaced = policy_replace(&current, policy) && policy_replace(&current, policy);
+    bool replaced = policy_replace(&current, policy);
+    replaced &= policy_replace(&current, policy); /* by itself */
     struct verdict verdict = policy_judge(current, "a.test", 443, 1, true);
     assert(replaced && verdict.reason && policy_next_expiry(current, 1) > 1);
     assert(policy->mode != POLICY_NONE || verdict.kind == VERDICT_REFUSE);
