@@ -125,10 +125,14 @@ static void on_body(void *arg, struct evbuffer *body)
         return;
     }
     call_hold(call);
-    /* Each endpoint has a lane of its own, so that a flood of asks does not hold up results. A request that
-     * names its tenant gets a lane for that. */
+    /* Each endpoint has a lane of its own, and reports one for each tenant, so that no flood holds up
+     * results. A tenant's other requests can wait long for a lock, so they share the connections of its API
+     * calls. */
     const char *function = endpoint_of(call)->function;
-    AUTO_FREE char *lane = xprintf("%s %.*s", function, ID_SIZE - 1, json_str(frame.head, "tenant_id"));
+    const char *tenant_id = json_str(frame.head, "tenant_id");
+    AUTO_FREE char *lane = id_valid(tenant_id) && strcmp(function, "worker_report") != 0
+                               ? xstrdup(tenant_id)
+                               : xprintf("%s %.*s", function, ID_SIZE - 1, tenant_id);
     database_call(lane, function,
                   json_pack("{s:s,s:i,s:O}", "key_hash", call->key_hash, "protocol", PROTOCOL_VERSION, "body",
                             frame.head),
