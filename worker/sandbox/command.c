@@ -22,6 +22,10 @@
 #define ADOPTED_OUTPUT_MAX ((json_int_t)(1024 * MIB))
 #define UNREPORTED_EVENTS_MAX ((size_t)GUEST_COMMANDS_MAX * (GUEST_WINDOW_EVENTS + 4))
 #define UNREPORTED_BYTES_MAX (GUEST_WINDOW_BYTES + GUEST_CHUNK_MAX + GUEST_COMMANDS_MAX * GUEST_TAIL_SIZE)
+/* Those two are what the commands that a guest has at once can send. Results may wait for the database after
+ * their commands have ended, so a sandbox that is this far behind gets no new ones, and only twice as much is
+ * a lie. */
+#define LIE_FACTOR 2
 #define POSTPONE_SECONDS 20 /* how far the database may be wrong about when a command is due */
 #define KILLED 137
 #define TIMED_OUT 124
@@ -228,6 +232,12 @@ int command_parse(json_t *source, struct command_request *request, struct error 
                : fail(err, "internal", "the command is malformed: its id or env is not valid");
 }
 
+static bool is_behind(const struct sandbox *sandbox, size_t factor)
+{
+    return sandbox->unreported_events >= factor * UNREPORTED_EVENTS_MAX ||
+           sandbox->unreported_bytes > factor * UNREPORTED_BYTES_MAX;
+}
+
 int command_submit(struct sandbox *sandbox, struct description *description,
                    const struct command_request *request, struct frame *frame, size_t size, struct error *err)
 {
@@ -236,6 +246,9 @@ int command_submit(struct sandbox *sandbox, struct description *description,
     if (sandbox->command_count >= GUEST_COMMANDS_MAX)
         return fail(err, "quota_exceeded",
                     "A sandbox runs at most %d commands at once. Wait for some to end.", GUEST_COMMANDS_MAX);
+    if (is_behind(sandbox, 1))
+        return fail(err, "rate_limited",
+                    "The sandbox's earlier output has not all been stored yet. Try again shortly.");
     struct command *command = create(sandbox, request->id, request->server, request->interactive);
     if (sandbox_wait_with(sandbox, &command->waiter, size, on_ready, command, err)) {
         destroy(command);
@@ -314,9 +327,7 @@ int command_take_event(struct sandbox *sandbox, const struct message *event, con
         return fail(err, "invalid_request", "its guest spoke of a command that it does not have");
     if (event->seq != command->seq + 1 && (command->seq || !command->adopted))
         return fail(err, "invalid_request", "its guest sent events out of order");
-    if ((command->room -= (json_int_t)frame->size) < 0 ||
-        sandbox->unreported_events >= UNREPORTED_EVENTS_MAX ||
-        sandbox->unreported_bytes > UNREPORTED_BYTES_MAX)
+    if ((command->room -= (json_int_t)frame->size) < 0 || is_behind(sandbox, LIE_FACTOR))
         return fail(err, "invalid_request", "its guest sent more output than it may");
     command->seq = event->seq;
     sandbox->unreported_events++;
