@@ -85,7 +85,8 @@ class Checker(Caller):
 
     def commands(self):
         marks = b"\n".join(files.get("/workspace/runs", b"") for files in self.workspaces.values())
-        runs = collections.Counter(marks.decode().split())
+        # A write that was lost may leave zeros.
+        runs = collections.Counter(marks.replace(b"\0", b" ").decode().split())
         yield from (f"ran twice: {marker}" for marker, count in runs.items() if count > 1)
         for command in self.ledger.commands:
             response = self.call("GET", f"/v1/commands/{command.id}")

@@ -100,6 +100,9 @@ class Caller:
                 self.ledger.refusals.append((f"{method} {path} with {code}", asked, time.time()))
                 if self.is_greedy:
                     return response
+            if response.status_code == 403 and "read-only file system" in response.text:
+                self.ledger.refusals.append((f"{method} {path} on a read-only disk", asked, time.time()))
+                continue
             if response.status_code == 409 and "still under way" in response.text:
                 self.ledger.retries["under way"] += 1
                 continue

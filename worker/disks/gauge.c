@@ -115,11 +115,9 @@ static int write_out(void *arg, json_t *result, struct error *err)
     return 0;
 }
 
-static void note_outcome(struct gauge *gauge, const json_t *result)
+/* Only once the gauge closes, so that all that is done after the news is done on a fresh mount. */
+static void report_failure(const struct gauge *gauge)
 {
-    if (gauge->failed || !json_object_get(result, "failed"))
-        return;
-    gauge->failed = true;
     log_fields(
         "error", json_pack("{s:s}", "disk_id", gauge->id),
         "a disk has lost writes that were not synced; the state folder's file system is full or faulty");
@@ -145,12 +143,16 @@ static void let_go(void *arg, const json_t *progress)
 
 static void on_closed(void *arg, const json_t *result, const struct error *err)
 {
-    note_outcome(arg, result);
-    gauge_close_now(arg);
+    struct gauge *gauge = arg;
+    if (!gauge->failed && json_object_get(result, "failed"))
+        report_failure(gauge);
+    gauge_close_now(gauge);
 }
 
 void gauge_close(struct gauge *gauge, const char *tenant_id)
 {
+    if (gauge->failed)
+        report_failure(gauge);
     job_cancel(gauge->job);
     flock(gauge->top, LOCK_SH | LOCK_NB);
     gauge->job = job_start(&(struct job_spec){.queue = &closings,
@@ -217,8 +219,9 @@ off_t gauge_root_extra(const struct gauge *gauge)
 
 static void on_chore_done(void *arg, const json_t *result, const struct error *err)
 {
-    ((struct gauge *)arg)->job = NULL;
-    note_outcome(arg, result);
+    struct gauge *gauge = arg;
+    gauge->job = NULL;
+    gauge->failed |= json_object_get(result, "failed") != NULL;
 }
 
 static void start_chore(struct gauge *gauge, const char *tenant_id,

@@ -40,5 +40,5 @@ void gauge_flush(struct gauge *gauge, const char *tenant_id);
 void gauge_examine(struct gauge *gauge, const char *tenant_id);
 
 /* Whether a flush has found that the host failed to store something that the disk had accepted. The servers
- * are told of that, also if it is found only as the gauge closes. */
+ * are told of that when the gauge closes, also if it is found only then. */
 bool gauge_has_failed(const struct gauge *gauge);

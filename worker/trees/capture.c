@@ -7,6 +7,7 @@
 #include "worker/trees/git_state.h"
 #include "worker/trees/scan.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -49,7 +50,10 @@ static uint64_t recall(struct manifest *manifest, const struct manifest *known, 
 static int clean_pages(struct error *err)
 {
     AUTO_CLOSE int disk = open(VIEW_DISK, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return disk < 0 || syncfs(disk) ? fail_errno(err, "sync the scope's disk") : 0;
+    return disk < 0 || syncfs(disk)
+               ? fail(err, "worker_unavailable", "The scope's disk could not be written out: %s. Try again.",
+                      strerror(errno))
+               : 0;
 }
 
 /* Gives the number of files that it had to hash, or -1. */
