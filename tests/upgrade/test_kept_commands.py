@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from harness import events, expect
+from harness import events, expect, sql
 from stored import BLOB
 
 
@@ -85,9 +85,24 @@ def test_a_command_that_had_megabytes_to_print_while_no_worker_ran_loses_none(up
     assert whole, f"its {len(record['stdout'])} characters are not what it printed"
 
 
-def test_output_that_a_quota_would_not_hold_is_kept(upgrade, stored):
+def test_output_that_a_quota_would_not_hold_is_kept(stored):
     for _ in range(2):  # a second passes between them, and with it a sweep
-        upgrade.host.await_worker()
+        stored.host.await_worker()
     for old in stored.beyond_quota:
         new = expect(stored.full.get(f"/v1/commands/{old['id']}"))
         assert not new["output_pruned"] and new["stdout"] == old["stdout"]
+    quotas = expect(stored.full.get("/v1/tenant"))["quotas"]
+    assert 18 << 20 < quotas["max_stored_bytes"] < 20 << 20
+
+
+def test_old_output_counts_against_the_new_quota(stored):
+    assert expect(stored.acme.get("/v1/tenant"))["quotas"]["max_output_stored_bytes"] == 2 << 30
+    totals = sql(
+        stored.host.database_url,
+        """select sum(length(data) + 160) as rows,
+                  (select sum(bytes) from paddock.output_counters where tenant_id = e.tenant_id) as counted,
+                  (select sum(stored_output) from paddock.commands
+                   where tenant_id = e.tenant_id and (holds_output or state = 'running')) as prunable
+           from paddock.command_events e group by tenant_id""",
+    )
+    assert totals and all(each["rows"] == each["counted"] == each["prunable"] for each in totals)

@@ -18,6 +18,8 @@ def test_every_record_says_what_it_said(upgrade, kind):
             new | {"actions": [action for action in new["actions"] if action in old["actions"]]}
             for old, new in zip(before, after, strict=True)
         ]
+    if kind == "tenants":  # that one's quota is raised, to hold its output
+        before = [tenant for tenant in before if tenant["name"] != "full"]
     if kind == "roles":
         before = [role for role in before if not role["builtin"]]
     assert [old for old in before if not any(inventory.holds(new, old) for new in after)] == []
