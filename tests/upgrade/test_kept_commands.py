@@ -26,6 +26,19 @@ def test_old_output_is_exact_as_a_record_and_as_a_stream(stored):
         assert output(events(response), "stdout") == base64.b64decode(record["stdout"]) == BLOB[:300_000]
 
 
+def test_old_output_counts_against_the_new_quota(stored):
+    assert expect(stored.acme.get("/v1/tenant"))["quotas"]["max_output_stored_bytes"] == 2 << 30
+    totals = sql(
+        stored.host.database_url,
+        """select sum(length(data) + 160) as rows,
+                  (select sum(bytes) from paddock.output_counters where tenant_id = e.tenant_id) as counted,
+                  (select sum(stored_output) from paddock.commands
+                   where tenant_id = e.tenant_id and (holds_output or state = 'running')) as prunable
+           from paddock.command_events e group by tenant_id""",
+    )
+    assert totals and all(each["rows"] == each["counted"] == each["prunable"] for each in totals)
+
+
 @pytest.fixture(scope="session")
 def through(upgrade):
     """The command that printed at every step. It prints once more, reads its input, and ends."""
