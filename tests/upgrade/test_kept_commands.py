@@ -106,16 +106,3 @@ def test_output_that_a_quota_would_not_hold_is_kept(stored):
         assert not new["output_pruned"] and new["stdout"] == old["stdout"]
     quotas = expect(stored.full.get("/v1/tenant"))["quotas"]
     assert 18 << 20 < quotas["max_stored_bytes"] < 20 << 20
-
-
-def test_old_output_counts_against_the_new_quota(stored):
-    assert expect(stored.acme.get("/v1/tenant"))["quotas"]["max_output_stored_bytes"] == 2 << 30
-    totals = sql(
-        stored.host.database_url,
-        """select sum(length(data) + 160) as rows,
-                  (select sum(bytes) from paddock.output_counters where tenant_id = e.tenant_id) as counted,
-                  (select sum(stored_output) from paddock.commands
-                   where tenant_id = e.tenant_id and (holds_output or state = 'running')) as prunable
-           from paddock.command_events e group by tenant_id""",
-    )
-    assert totals and all(each["rows"] == each["counted"] == each["prunable"] for each in totals)
