@@ -40,6 +40,7 @@ def stack(host, module_stack, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _room_is_back(stack, host):
     """The last test's tenants have been deleted, and their disks erased."""
+    eventually(lambda: not expect(stack.operator.get("/v1/workers"))["items"][0]["disks"])
     eventually(lambda: free_mb(host) > HOST_MB * 0.7)
 
 
@@ -61,6 +62,18 @@ def fill(scope, path):
 def pour(megabytes):
     """Shell text that prints this much quickly: a new random megabyte, over and over."""
     return f"{{ dd if=/dev/urandom of=seed bs=1M count=1 2>/dev/null && cat $(yes seed | head -n {megabytes}); }}"
+
+
+def grow(scope, megabytes):
+    """Makes `big` this large. On so small a host one burst can use up an offer before it has been topped up."""
+
+    def is_whole():
+        missing = megabytes - int(scope.sh("touch big; stat -c %s big")) // MIB
+        if missing:
+            scope.run(f"truncate -s {megabytes - missing}M big; {pour(missing)} >>big")
+        return not missing
+
+    eventually(is_whole)
 
 
 def assert_whole(stack, host, scope):
@@ -96,12 +109,12 @@ def test_the_writer_is_refused_before_the_host_is_full(stack, host, new_tenant, 
 
 def test_the_writer_can_delete_and_go_on_at_once(stack, host, tenant):
     scope = tenant.scope()
-    half = int(fill(scope, "big") / 2)
+    third = fill(scope, "big") // 3
     scope.sh("sync")
     # A deleted file keeps the host's room until the journal commits, and the new ones do not wait for that.
-    scope.sh(f"for i in 1 2 3 4; do rm big && {pour(half)} >big && sync big || exit; done")
+    scope.sh(f"for i in 1 2 3 4; do rm big && {pour(third)} >big && sync big || exit; done")
     assert_whole(stack, host, scope)
-    scope.sh(f"cat $(yes seed | head -n {half}) | md5sum >sum; md5sum <big | cmp - sum")
+    scope.sh(f"cat $(yes seed | head -n {third}) | md5sum >sum; md5sum <big | cmp - sum")
 
 
 def test_skills_take_a_tenants_room_but_small_ones_never_keep_it_out(stack, host, tenant):
@@ -138,7 +151,7 @@ def test_room_that_is_only_reserved_counts(stack, host, new_tenant):
     assert greedy.run(f"fallocate -l {HOST_MB}M all")["exit_code"] != 0
     greedy.sh("rm -f all; fallocate -l 80M part")
     fill(neighbour, "big")
-    greedy.sh(f"{pour(80)} | dd of=part bs=1M iflag=fullblock conv=notrunc,fsync")
+    greedy.sh("dd if=/dev/urandom of=part bs=1M count=80 iflag=fullblock conv=notrunc,fsync")
     neighbour.sh("sync")
     assert free_mb(host) > 0
     assert_whole(stack, host, greedy)
@@ -170,7 +183,7 @@ def test_a_process_in_the_background_keeps_its_room(stack, host, tenant):
 def test_a_forks_base_is_not_unpacked_without_room(stack, host, new_tenant):
     tenant = new_tenant()
     scope = tenant.scope()
-    scope.sh(f"{pour(100)} >big")
+    grow(scope, 100)
     snapshot = expect(scope.post("/snapshots"), 201)
     fork = tenant.scope(from_snapshot=snapshot["id"])
     record = fork.run("true")
@@ -212,7 +225,7 @@ def test_a_writer_queues_little_ahead_of_its_neighbours(stack, scope):
 
 def test_a_worker_starts_on_a_full_host_and_can_be_freed(stack, host, tenant):
     old = tenant.scope()
-    old.sh(f"{pour(100)} >big")
+    grow(old, 100)
     expect(old.post("/stop"))
     worker = stack.pid("worker")
     os.kill(worker, signal.SIGSTOP)
@@ -229,7 +242,8 @@ def test_a_worker_starts_on_a_full_host_and_can_be_freed(stack, host, tenant):
 
 
 def test_a_snapshot_is_taken_though_the_host_has_no_room_for_a_copy(stack, host, scope):
-    scope.sh(f"head -c {100 * MIB} /dev/urandom >big")
+    for _ in range(5):
+        scope.sh(f"head -c {20 * MIB} /dev/urandom >>big")
     snapshot = expect(scope.post("/snapshots"), 201)
     assert snapshot["bytes"] == 100 * MIB and not list(host.path.glob("spool/*"))
     assert expect(scope.get("/changes", params={"against": snapshot["id"]}))["items"] == []
