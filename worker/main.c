@@ -152,6 +152,7 @@ static int work(struct error *err)
                      : 0;
     image_close();
     egress_close();
+    event_base_loop(loop, EVLOOP_NONBLOCK); /* a TLS connection with a deferred callback is freed by that */
     loop_close();
     return result;
 }
