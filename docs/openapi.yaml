@@ -1744,6 +1744,7 @@ components:
         cwd: {type: string, minLength: 1, maxLength: 4095}
         user: {$ref: "#/components/schemas/Label"}
         login: {type: boolean}
+        shell: {type: string, enum: [sh, bash, auto], description: "What runs `command`: `sh` if absent. `auto` is bash if the image has it, and otherwise `sh`"}
         stdin: {type: string, x-nul: true, description: Up to 8 MiB}
         timeout_seconds: {type: number, minimum: 0, default: 300}
         max_output_bytes: {type: integer, minimum: 0, maximum: 1073741824, default: 16777216}

@@ -29,6 +29,8 @@ static const struct field command_fields[] = {
 };
 
 static const struct field run_fields[] = {
+    {"shell", "shell", "NAME",
+     "what runs shell text: sh (default), bash, or auto for bash if the image has it"},
     {"login", "login", NULL, "use a login shell", FIELD_FLAG},
     {"background", "background", NULL, "print the command's id, and do not wait", FIELD_FLAG},
     {0},

@@ -139,3 +139,9 @@ def test_a_command_that_started_is_never_told_as_refused(operator, tenant, scope
     """A model would run it again. The rate has room for the start, and not for the wait that follows."""
     expect(operator.patch(f"/v1/tenants/{tenant.id}", json={"quotas": {"requests_per_second": 2}}))
     assert "command_id" in tool(tenant, "run_command", scope_id=scope.id, command="true")
+
+
+def test_commands_run_in_bash_if_the_image_has_it(tenant, debian):
+    scope = tenant.scope(image=debian)
+    ran = tool(tenant, "run_command", scope_id=scope.id, command="source /dev/null && echo {a,b}")
+    assert ran["stdout"] == "a b\n"

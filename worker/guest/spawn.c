@@ -24,7 +24,7 @@ struct plan {
     char **envp;
     const char *path, *cwd;
     rlim_t tag;
-    bool terminal;
+    bool terminal, prefer_bash;
     int stdio[3]; /* -1 keeps the guest's /dev/null */
 
     const char *failed_step;
@@ -62,6 +62,18 @@ static int exec_on_path(const struct plan *plan)
     return reason;
 }
 
+/* Returns if the image has no bash that runs. The usual places come first, whatever the command's PATH is. */
+static void exec_bash(struct plan *plan)
+{
+    const char *fallback = plan->argv[0], *path = plan->path;
+    plan->argv[0] = "bash";
+    plan->path = "/bin:/usr/bin:/usr/local/bin";
+    exec_on_path(plan);
+    plan->path = path;
+    exec_on_path(plan);
+    plan->argv[0] = fallback;
+}
+
 /* Returns the step that failed, or NULL. */
 static const char *prepare_child(const struct plan *plan)
 {
@@ -95,6 +107,8 @@ static int run_child(void *arg)
         plan->failure = errno;
         return 125;
     }
+    if (plan->prefer_bash)
+        exec_bash(plan);
     int reason = exec_on_path(plan);
     const char *line =
         PATH("%.1000s: %s\n", plan->argv[0], reason == ENOENT ? "not found" : strerror(reason));
@@ -193,8 +207,11 @@ int spawn_command(const json_t *request, rlim_t tag, bool has_input, struct spaw
                   struct error *err)
 {
     const json_t *size = json_get(request, "pty");
-    struct plan plan = {
-        .cwd = json_text(request, "cwd"), .tag = tag, .terminal = size, .stdio = {-1, -1, -1}};
+    struct plan plan = {.cwd = json_text(request, "cwd"),
+                        .tag = tag,
+                        .terminal = size,
+                        .prefer_bash = json_flag(request, "prefer_bash"),
+                        .stdio = {-1, -1, -1}};
     *spawned = (struct spawned){.in = -1, .out = -1, .err = -1};
     bool failed =
         user_find(json_text(request, "user"), &plan.user, err) ||

@@ -217,7 +217,7 @@ class PaddockSandbox(protocol.SandboxBackendProtocol):
         seconds = self._timeout if timeout is None else timeout
         if seconds < 0:
             raise ValueError(f"timeout must not be negative, but is {seconds}")
-        running = self._use(lambda scope: scope.start(command, timeout_seconds=seconds))
+        running = self._use(lambda scope: scope.start(command, shell="auto", timeout_seconds=seconds))
         started.set_result(running)
         try:
             result = running.wait()

@@ -62,6 +62,7 @@ class CommandOptions(TypedDict, total=False):
     cwd: str | None
     user: str | None
     login: bool
+    shell: Literal["sh", "bash", "auto"]
     stdin: str | bytes | None
     timeout_seconds: float | None
     max_output_bytes: int | None

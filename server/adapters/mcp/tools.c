@@ -155,7 +155,8 @@ static void run_command(struct call *call)
 {
     static const struct call_sink sink = {.on_reply = on_started};
     struct tool_run *run = CALL_CONTEXT(call, struct tool_run);
-    json_t *body = json_pack("{s:i}", "max_output_bytes", OUTPUT_BYTES_DEFAULT);
+    json_t *body = json_pack("{s:i,s:s*}", "max_output_bytes", OUTPUT_BYTES_DEFAULT, "shell",
+                             json_get(run->arguments, "command") ? "auto" : NULL);
     json_object_update(body, run->arguments);
     json_object_set(body, "background", json_true());
     call_sub(call, run->tool->operation, json_copy(run->params), body, NULL, &sink);

@@ -108,15 +108,18 @@ static json_t *describe(const struct call *call, const struct result *result, st
                    "max_output_bytes", &cap))
         return NULL;
     json_t *argv = json_incref(json_get(request, "argv"));
+    /* Only the guest knows where bash is. If it finds none, it runs argv as it stands. */
+    bool needs_bash = json_is(request, "shell", "bash");
+    bool prefer_bash = needs_bash || json_is(request, "shell", "auto");
     if (!argv)
-        argv = json_pack("[s,s,O]", "/bin/sh", json_flag(request, "login") ? "-lc" : "-c",
-                         json_get(request, "command"));
+        argv = json_pack("[s,s,O]", needs_bash ? "bash" : "/bin/sh",
+                         json_flag(request, "login") ? "-lc" : "-c", json_get(request, "command"));
     json_t *env = json_get(request, "env");
-    return json_pack("{s:s,s:o,s:o,s:O*,s:O*,s:O*,s:O,s:I,s:b,s:b,s:s*}", "id", follower->id, "argv", argv,
-                     "env", env ? json_incref(env) : json_object(), "cwd", json_get(request, "cwd"), "user",
-                     json_get(request, "user"), "pty", json_get(request, "pty"), "timeout_seconds", timeout,
-                     "max_output_bytes", cap, "open_stdin", json_flag(request, "open_stdin"), "interactive",
-                     interactive, "server", server_url);
+    return json_pack("{s:s,s:o,s:o,s:O*,s:O*,s:O*,s:O,s:I,s:b,s:b,s:s*,s:b}", "id", follower->id, "argv",
+                     argv, "env", env ? json_incref(env) : json_object(), "cwd", json_get(request, "cwd"),
+                     "user", json_get(request, "user"), "pty", json_get(request, "pty"), "timeout_seconds",
+                     timeout, "max_output_bytes", cap, "open_stdin", json_flag(request, "open_stdin"),
+                     "interactive", interactive, "server", server_url, "prefer_bash", prefer_bash);
 }
 
 /* Keeps the record, and lets go of the request: it may be large, and the call may wait for hours. */
@@ -208,6 +211,8 @@ static int check_request(const json_t *request, struct error *err)
         return fail(err, "invalid_request", "Give either \"command\" or \"argv\".");
     if (argv && json_flag(request, "login"))
         return fail(err, "invalid_request", "\"login\" needs \"command\": \"argv\" runs without a shell.");
+    if (argv && json_get(request, "shell"))
+        return fail(err, "invalid_request", "\"shell\" needs \"command\": \"argv\" runs without a shell.");
     if (json_string_length(command) > ARGUMENT_MAX)
         return fail(
             err, "too_large",

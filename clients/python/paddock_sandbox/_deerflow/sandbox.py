@@ -34,7 +34,6 @@ class Sandbox:
         self._host = host
         self._command_seconds = command_seconds
         self._on_gone = on_gone
-        self._has_bash: bool | None = None
 
     @property
     def id(self) -> str:
@@ -46,14 +45,12 @@ class Sandbox:
         command = _SKILLS_IN_TEXT.sub(self.skills_root, command)
         options: CommandOptions = {
             "env": env,
+            "shell": "auto",
+            "login": True,
             "timeout_seconds": self._command_seconds if timeout is None else timeout,
         }
         with self._watched():
-            if self._bash():
-                result = self.scope.run(["/bin/bash", "-lc", command], **options)
-            else:
-                options["login"] = True
-                result = self.scope.run(command, **options)
+            result = self.scope.run(command, **options)
         output = _outcome.join(result.stdout, result.stderr)
         remark = _outcome.remark(result) or (
             f"Command exited with code {result.exit_code}" if result.exit_code else None
@@ -172,15 +169,6 @@ class Sandbox:
         except (errors.FileError, errors.TooLarge):
             return "utf-8"
         return encoding if encoding in _text.WIDE_ENCODINGS else "utf-8"
-
-    def _bash(self) -> bool:
-        if self._has_bash is None:
-            try:
-                self.scope.files.stat("/bin/bash")
-                self._has_bash = True
-            except errors.FileError:
-                self._has_bash = False
-        return self._has_bash
 
     def _real(self, path: str) -> str:
         return _SKILLS_IN_TEXT.sub(self.skills_root, _normal(path))
