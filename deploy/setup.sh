@@ -7,6 +7,7 @@
 #   test      the linters and tests; Python and npm tools go under build/
 #   s3        SeaweedFS alone, from conda-forge, in build/seaweedfs
 #   postgres  the newest PostgreSQL alone, from conda-forge, in build/postgresql
+#   programs  an image of large programs alone, such as a JVM and Chromium, for `make test-slow`
 #   bench     the programs that the benchmarks compare with
 #   vm        QEMU, for `make test-vm`; it includes only `build`
 set -eu
@@ -19,6 +20,8 @@ RUN_PACKAGES="runc skopeo umoci busybox-static e2fsprogs util-linux mount ca-cer
 TEST_PACKAGES="perl python3-venv clang clang-tidy libclang-rt-dev shellcheck crun runsc mmdebstrap docker-registry
     iproute2 nftables git openssl procps pgbouncer"
 BENCH_PACKAGES="python3-venv crun podman bubblewrap tinyproxy-bin nginx-light ripgrep"
+IMAGE_PROGRAMS="default-jdk-headless maven nodejs golang-go gcc libc6-dev chromium python3-aiohttp python3-numpy
+    libopenblas0-pthread postgresql-client openssh-client bind9-dnsutils"
 
 say() {
     echo "setup: $*" >&2
@@ -144,6 +147,14 @@ debian_image() {
     as_root deploy/images/debian.sh $layout >/dev/null
 }
 
+# The slow tests run real programs in it.
+programs_image() {
+    layout=/var/cache/paddock/images/programs
+    [ ! -f $layout/index.json ] || return 0
+    say "making an image of large programs in $layout, as root"
+    as_root env EXTRA_PACKAGES="$(echo "$IMAGE_PROGRAMS" | xargs | tr ' ' ,)" deploy/images/debian.sh $layout >/dev/null
+}
+
 level=${1:-}
 if ! command -v dpkg-query >/dev/null; then
     say "this is not Debian or Ubuntu, so nothing is installed; the packages are listed in deploy/setup.sh"
@@ -162,13 +173,14 @@ test)
     ;;
 s3) command -v weed >/dev/null || from_conda_forge seaweedfs weed ;;
 postgres) from_conda_forge postgresql initdb ;;
+programs) programs_image ;;
 vm) install "$BUILD_PACKAGES mmdebstrap e2fsprogs qemu-system-x86" ;;
 bench)
     install "$(run_packages) $BENCH_PACKAGES"
     python_tools
     ;;
 *)
-    echo "usage: deploy/setup.sh build|run|test|bench|vm|s3|postgres" >&2
+    echo "usage: deploy/setup.sh build|run|test|bench|vm|s3|postgres|programs" >&2
     exit 2
     ;;
 esac

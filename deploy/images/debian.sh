@@ -1,6 +1,7 @@
 #!/bin/sh
 # Makes the `debian` starter image (bash, Python, pip, git, curl) from this machine's apt sources, and prints
 # its source for `paddock image add`. It is of this machine's release: on Ubuntu, it is Ubuntu.
+# EXTRA_PACKAGES adds more, with commas between them.
 set -eu
 # shellcheck source=deploy/images/layout.sh
 . "$(dirname "$(realpath "$0")")/layout.sh"
@@ -56,7 +57,8 @@ make_layer() {
     apt-config dump | grep -Ei '^Acquire::(https?::|Check-)' >"$draft/apt.conf" || true
     write_hook >"$draft/hook"
     chmod 755 "$draft/hook"
-    mmdebstrap --mode=root --variant=apt --include="$PACKAGES" --skip=output/dev --aptopt="$draft/apt.conf" \
+    mmdebstrap --mode=root --variant=apt --include="$PACKAGES${EXTRA_PACKAGES:+,$EXTRA_PACKAGES}" \
+        --skip=output/dev --aptopt="$draft/apt.conf" \
         --dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
         --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-include=/usr/share/doc/*/copyright' \
         --customize-hook="$draft/hook" "$suite" "$draft/layer.tar" - <"$draft/host.list"
