@@ -1964,6 +1964,15 @@ components:
         owner_id: {$ref: "#/components/schemas/Id"}
         holder: {type: string}
         expires_at: {$ref: "#/components/schemas/Time"}
+    Refusal:
+      type: object
+      required: [host, port, reason, approval_id, note]
+      properties:
+        host: {type: string}
+        port: {type: integer}
+        reason: {type: string, description: "One of the reasons in docs/network.md, such as denied or approval_pending"}
+        approval_id: {type: [string, "null"], format: uuid}
+        note: {type: [string, "null"], description: The reason that the person gave for denying it}
     Command:
       type: object
       required: [id, scope_id, subject, owner_id, command, state, exit_code, oom_killed, truncated, error,
@@ -1980,6 +1989,11 @@ components:
         truncated: {type: boolean}
         error: {type: [string, "null"]}
         approvals: {type: array, items: {type: string}}
+        refusals:
+          type: array
+          maxItems: 20
+          description: The destinations that the proxy refused it or still held, each with its latest reason
+          items: {$ref: "#/components/schemas/Refusal"}
         timeout_seconds: {type: number}
         started_at: {$ref: "#/components/schemas/Time"}
         finished_at: {type: [string, "null"], format: date-time}

@@ -206,6 +206,9 @@ from paddock.tenants each_one left join paddock.usage u on u.tenant_id = each_on
     left join paddock.output_counters o on o.tenant_id = each_one.id
 where t.id = each_one.id;
 
+-- What the proxy refused a command or still held, as its record shows it.
+alter table paddock.commands add column refusals jsonb not null default '[]';
+
 -- While a connection is open, its `ended_at` is when its worker last said so.
 alter table paddock.egress add column open boolean not null default false;
 create index on paddock.egress (ended_at) where open;

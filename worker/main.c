@@ -146,7 +146,7 @@ static int work(struct error *err)
 {
     take_precedence();
     loop_open();
-    int result = egress_open(err) || spool_clear(err) || probe_host(err) ||
+    int result = egress_open(command_note_egress, err) || spool_clear(err) || probe_host(err) ||
                          image_open(settings.state_dir, err) || serve(err)
                      ? -1
                      : 0;

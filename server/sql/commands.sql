@@ -6,7 +6,7 @@ begin
         'id', m.id, 'scope_id', m.scope_id, 'subject', m.subject, 'owner_id', m.owner_id, 'command', m.command,
         'state', m.state, 'exit_code', m.exit_code, 'oom_killed', m.oom_killed, 'truncated', m.truncated,
         'error', m.error, 'approvals', m.approvals, 'timeout_seconds', m.timeout_seconds,
-        'pty', m.pty, 'pid', m.pid, 'last_event_id', m.last_event::text,
+        'refusals', m.refusals, 'pty', m.pty, 'pid', m.pid, 'last_event_id', m.last_event::text,
         'output_pruned', m.output_pruned, 'started_at', paddock.rfc3339(m.started_at),
         'finished_at', paddock.rfc3339(m.finished_at));
 end
@@ -27,6 +27,24 @@ begin
 end
 $$;
 
+-- A command's refusals after a worker's news of them: each destination once, in the order of their first mention, with
+-- its latest reason. One whose reason is null was held, and then let through.
+create function paddock.refusals_merge(tenant uuid, known jsonb, news jsonb) returns jsonb language plpgsql stable as $$
+begin
+    return to_jsonb(array(
+        select jsonb_build_object(
+            'host', r -> 'host', 'port', r -> 'port', 'approval_id', r -> 'approval_id', 'note', denial.reason,
+            'reason', case when r ->> 'reason' = 'approval_pending' and denial.id is not null then 'denied' else r ->> 'reason' end)
+        from (select (array_agg(each_one order by place desc))[1] as r, min(place) as first_place
+              from jsonb_array_elements(known || news) with ordinality as mentions (each_one, place)
+              group by each_one -> 'host', each_one -> 'port') as latest
+            left join lateral (select id, reason from paddock.approvals
+                               where tenant_id = tenant and id = (r ->> 'approval_id')::uuid
+                                 and decision = 'deny' and decided_key_id is not null offset 0) as denial on true
+        where r ->> 'reason' is not null order by first_place limit 20));
+end
+$$;
+
 -- The one way out of `running`. Returns null if the command had already ended, or is not in the scope given.
 create function paddock.command_finish(tenant uuid, command_id uuid, outcome jsonb, in_scope uuid default null)
 returns paddock.commands language plpgsql as $$
@@ -37,6 +55,7 @@ declare
 begin
     update paddock.commands
     set state = ending, finished_at = clock_timestamp(), error = outcome ->> 'error', holds_output = stored_output > 0,
+        refusals = case when outcome ? 'refusals' then paddock.refusals_merge(tenant, refusals, outcome -> 'refusals') else refusals end,
         exit_code = case ending when 'exited' then (outcome ->> 'exit_code')::integer
                          when 'timed_out' then 124 when 'failed' then 125 when 'cancelled' then 137 end,
         truncated = truncated or outcome @> '{"truncated": true}', oom_killed = outcome @> '{"oom_killed": true}'
@@ -169,7 +188,7 @@ language plpgsql set plan_cache_mode = force_custom_plan as $$
 begin
     return paddock.page(c.params, array(
         select (seq, paddock.show(m) || case when subject is not null and paddock.awaits_erasure(tenant_id, scope_id)
-                                             then '{"command": "", "error": null, "output_pruned": true}'::jsonb else '{}' end)::paddock.item
+                                             then '{"command": "", "error": null, "refusals": [], "output_pruned": true}'::jsonb else '{}' end)::paddock.item
         from paddock.commands m
         where tenant_id = c.tenant_id
           -- The indexes on `seq` are kept from a list of the few that are running, which commands_running has.

@@ -158,8 +158,9 @@ declare
     in_scope constant text := 'tenant_id = $1 and scope_id = $2';
 begin
     for m in select * from paddock.commands where tenant_id = s.tenant_id and scope_id = s.id and seq > 0
-                                              and not (output_pruned and command = '' and stored_output = 0) loop
-        update paddock.commands set command = '', error = null where tenant_id = s.tenant_id and id = m.id returning * into m;
+                                              and not (output_pruned and command = '' and refusals = '[]' and stored_output = 0) loop
+        update paddock.commands set command = '', error = null, refusals = '[]'
+        where tenant_id = s.tenant_id and id = m.id returning * into m;
         freed := paddock.output_prune(m, m.stored_output);
         perform paddock.output_count(s.tenant_id, 0, freed) where freed > 0;
         if freed < m.stored_output or clock_timestamp() > deadline then

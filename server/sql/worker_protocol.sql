@@ -289,7 +289,7 @@ begin
             where id = (item ->> 'id')::uuid and worker_id is not distinct from worker and disk <> item ->> 'state';
         when item ->> 'kind' = 'memories_deleted' then
             delete from paddock.memories where id = (item ->> 'id')::uuid and (worker_id = worker and subject is null) is true;
-        when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'stopped', 'died', 'deleted', 'job_ended', 'disk', 'network') then
+        when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'stopped', 'died', 'deleted', 'job_ended', 'disk', 'network', 'refusals') then
             continue; -- the scope has left this worker
         when item ->> 'kind' = 'output' then
             if b.tenant_id <> payer then
@@ -298,6 +298,10 @@ begin
             end if;
             payer := b.tenant_id;
             added := added + paddock.report_output(b, item, substring(input from (item -> 'offset')::integer + 1 for (item -> 'size')::integer));
+        when item ->> 'kind' = 'refusals' then
+            update paddock.commands set refusals = paddock.refusals_merge(tenant_id, refusals, item -> 'refusals')
+            where tenant_id = b.tenant_id and id = (item ->> 'id')::uuid and scope_id is not distinct from b.scope_id
+              and finished_at is null;
         when item ->> 'kind' in ('stopped', 'died') then
             perform paddock.report_ended(b, (item -> 'generation')::bigint, item ->> 'kind' = 'died');
         when item ->> 'kind' = 'deleted' then

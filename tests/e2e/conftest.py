@@ -141,3 +141,8 @@ def scope(tenant):
 @pytest.fixture
 def debian(stack):
     return stack.debian
+
+
+@pytest.fixture
+def programs(stack):
+    return stack.programs

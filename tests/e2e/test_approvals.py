@@ -49,6 +49,52 @@ def grants(scope):
     return expect(scope.get("/grants"))["items"]
 
 
+def refusal(host, reason, approval=None, note=None):
+    return {
+        "host": host,
+        "port": 80,
+        "reason": reason,
+        "approval_id": approval and approval["id"],
+        "note": note,
+    }
+
+
+def test_a_record_tells_a_denial_from_a_wait(tenant, scope):
+    def refusals(command):
+        return expect(tenant.get(f"/v1/commands/{command['id']}"))["refusals"]
+
+    command = scope.run(FETCH, background=True)
+    denied = pending(tenant)
+    eventually(lambda: refusals(command) == [refusal("web.test", "approval_pending", denied)])
+    expect(decide(tenant, denied, "deny", reason="Use the mirror."))
+    assert scope.wait(command)["refusals"] == [refusal("web.test", "denied", denied, "Use the mirror.")]
+    assert scope.run(FETCH)["refusals"] == [refusal("web.test", "recently_denied", denied, "Use the mirror.")]
+
+    command = scope.run("wget http://other.test/", background=True)
+    held = pending(tenant)
+    eventually(lambda: refusals(command))
+    expect(tenant.post(f"/v1/commands/{command['id']}/cancel"))
+    assert scope.wait(command)["refusals"] == [refusal("other.test", "approval_pending", held)]
+
+
+def test_a_hold_that_ends_in_a_yes_is_no_refusal(tenant, scope):
+    command = scope.run(FETCH, background=True)
+    eventually(lambda: expect(tenant.get(f"/v1/commands/{command['id']}"))["refusals"])
+    expect(decide(tenant, pending(tenant), "allow_temporary", reason="Fine."))
+    record = scope.wait(command)
+    assert (record["stdout"], record["refusals"]) == (HELLO, [])
+
+
+def test_a_record_names_each_refused_destination_once_and_at_most_twenty(tenant):
+    scope = tenant.scope(network={"approval": "deny", "allow": ["gone.test"]})
+    script = "for name in gone gone $(seq 25 | sed s/^/h/); do wget http://$name.test/; done"
+    assert scope.run(script)["refusals"] == [
+        refusal("gone.test", "name_not_found"),
+        *(refusal(f"h{number}.test", "not_allowed") for number in range(1, 20)),
+    ]
+    assert scope.run("true")["refusals"] == []
+
+
 def granted_tunnel(scope, port, decision):
     channel = dial(scope)
     channel.sendall(f"CONNECT echo.test:{port} HTTP/1.1\r\n\r\n".encode())

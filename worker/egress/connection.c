@@ -70,6 +70,14 @@ static json_t *describe(const struct connection *connection, bool open)
                           "started_at", connection->started_at, "ended_at", wall_clock(), "open", open));
 }
 
+static void tell_command(const struct connection *connection, const char *reason)
+{
+    if (*connection->command_id && *connection->head.host)
+        connection->set->on_notice(&(struct egress_notice){connection->set->scope_id, connection->command_id,
+                                                           connection->head.host, connection->head.port,
+                                                           reason, or_null(connection->approval_id)});
+}
+
 /* The pauses double, so a short connection costs little, and a crash loses at most the later half of a count.
  */
 static void note_progress(void *arg)
@@ -132,6 +140,7 @@ static void refuse_with(struct connection *connection, const char *reason, const
 {
     static const unsigned char tls_access_denied[] = {21, 3, 3, 0, 2, 2, 49};
     connection->reason = reason;
+    tell_command(connection, reason);
     if (connection->relay || traffic(connection).answered) {
         connection_drop(connection, NULL);
         return;
@@ -233,6 +242,7 @@ void connection_dial(struct connection *connection, const struct route_pin *pin,
         connection_refuse(connection, "too_many_connections");
         return;
     }
+    tell_command(connection, NULL);
     connection->pinned = pin && may_use_pin;
     connection->pin_withheld = pin && !may_use_pin;
     enter(connection, CONNECTION_DIALING, DIAL_SECONDS);
@@ -244,8 +254,10 @@ void connection_wait(struct connection *connection, enum connection_state state,
 {
     connection->reason = state == CONNECTION_HELD ? "approval_pending" : "server_unreachable";
     enter(connection, state, seconds);
-    if (state == CONNECTION_HELD)
-        ledger_update(connection->row, describe(connection, true), false);
+    if (state != CONNECTION_HELD)
+        return;
+    ledger_update(connection->row, describe(connection, true), false);
+    tell_command(connection, connection->reason);
 }
 
 static void read_head(struct connection *connection)

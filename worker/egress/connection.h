@@ -6,6 +6,7 @@
 #include "paddock/base/memory.h"
 #include "worker/egress/address.h"
 #include "worker/egress/head.h"
+#include "worker/egress/notice.h"
 #include "worker/egress/route.h"
 
 #include <event2/bufferevent.h>
@@ -22,6 +23,7 @@ struct connection_set {
      * connection_refuse. */
     void (*on_request)(void *arg, struct connection *connection);
     void *arg;
+    void (*on_notice)(const struct egress_notice *notice);
 };
 
 /* A connection only moves down this list, though it may skip states. */

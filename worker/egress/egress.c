@@ -29,6 +29,7 @@ struct egress {
 static LIST_HEAD(, egress) proxies;
 static struct timer *silence;
 static bool server_is_silent;
+static void (*notify)(const struct egress_notice *notice);
 static size_t worker_max_connections;
 
 static void set_silent(bool silent)
@@ -52,8 +53,9 @@ void egress_server_seen(void)
     set_silent(false);
 }
 
-int egress_open(struct error *err)
+int egress_open(void (*on_notice)(const struct egress_notice *notice), struct error *err)
 {
+    notify = on_notice;
     /* At two descriptors each, this leaves a third of them to the rest of the worker. */
     worker_max_connections = (size_t)sysconf(_SC_OPEN_MAX) / 3;
     silence = timer_new(on_silence, NULL);
@@ -81,8 +83,8 @@ static void on_request(void *arg, struct connection *connection)
 struct egress *egress_new(const char *scope_id)
 {
     struct egress *egress = xcalloc(sizeof *egress);
-    egress->connections =
-        (struct connection_set){.ledger = ledger_new(), .on_request = on_request, .arg = egress};
+    egress->connections = (struct connection_set){
+        .ledger = ledger_new(), .on_request = on_request, .arg = egress, .on_notice = notify};
     snprintf(egress->connections.scope_id, ID_SIZE, "%s", scope_id);
     TAILQ_INIT(&egress->connections.list);
     egress->enforcer = enforcer_new(&egress->connections, !server_is_silent);

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "paddock/base/error.h"
+#include "worker/egress/notice.h"
 #include "worker/egress/policy.h"
 
 #include <event2/bufferevent.h>
 #include <stdbool.h>
 
 /* After loop_open, with `settings` filled in. */
-MUST_CHECK int egress_open(struct error *err);
+MUST_CHECK int egress_open(void (*on_notice)(const struct egress_notice *notice), struct error *err);
 /* After every egress_free and http_client_close, before loop_close. */
 void egress_close(void);
 /* Call after each sync that succeeded, once its policies are applied. Without it for 30 s, grants lapse. */

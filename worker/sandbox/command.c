@@ -8,6 +8,7 @@
 #include "worker/runtime/cgroup.h"
 #include "worker/sandbox/channel.h"
 #include "worker/sandbox/inherited.h"
+#include "worker/sandbox/refusals.h"
 #include "worker/sandbox/tombstone.h"
 #include "worker/uplink/report.h"
 
@@ -47,6 +48,7 @@ struct command {
     json_int_t seq, room;
     long oom_kills;
     struct deadline backstop;
+    struct refusals refusals;
 };
 
 /* By scope and id: whether each command that ended lately was interactive. A request is repeated only at once
@@ -91,6 +93,7 @@ static void destroy(struct command *command)
     sandbox_nudge(command->sandbox);
     drop_request(command);
     deadline_stop(&command->backstop);
+    refusals_clear(&command->refusals);
     free(command->server);
     free(command);
 }
@@ -105,6 +108,14 @@ static json_t *exit_item(const char *scope_id, const char *id, const char *state
                      why ? json_from_bytes(why->detail, strlen(why->detail)) : NULL);
 }
 
+/* Takes and gives the command's exit. */
+static json_t *with_refusals(const struct command *command, json_t *item)
+{
+    if (command->refusals.list)
+        json_object_set(item, "refusals", command->refusals.list);
+    return item;
+}
+
 static void bury(struct command *command)
 {
     tombstone_put(&ended, KEY(command->sandbox->scope_id, command->id), json_boolean(command->interactive));
@@ -113,9 +124,8 @@ static void bury(struct command *command)
 
 static void end(struct command *command, const char *state, int exit_code, const struct error *why)
 {
-    report_add(
-        &(struct report){.item = exit_item(command->sandbox->scope_id, command->id, state, exit_code, why),
-                         .server = command->server});
+    json_t *item = exit_item(command->sandbox->scope_id, command->id, state, exit_code, why);
+    report_add(&(struct report){.item = with_refusals(command, item), .server = command->server});
     bury(command);
 }
 
@@ -133,7 +143,7 @@ void command_end_for_memory(struct sandbox *sandbox)
             continue;
         json_t *item = exit_item(sandbox->scope_id, command->id, "exited", KILLED, NULL);
         json_object_set_new(item, "oom_killed", json_true());
-        report_add(&(struct report){.item = item, .server = command->server});
+        report_add(&(struct report){.item = with_refusals(command, item), .server = command->server});
         bury(command);
     }
 }
@@ -316,7 +326,7 @@ static json_t *event_item(const struct command *command, const struct message *e
                              event->failed ? &event->error : NULL);
     json_object_update_new(item, json_pack("{s:I,s:b,s:b}", "seq", event->seq, "truncated", event->truncated,
                                            "oom_killed", starved));
-    return item;
+    return with_refusals(command, item);
 }
 
 int command_take_event(struct sandbox *sandbox, const struct message *event, const struct frame *frame,
@@ -357,6 +367,14 @@ void command_truncate(const char *scope_id, const char *id)
     json_auto_t *order = json_pack("{s:s,s:s}", "op", "truncate", "id", id);
     command->room = clamp(command->room, under_way);
     channel_send(sandbox->channel, order, NULL, 0);
+}
+
+void command_note_egress(const struct egress_notice *notice)
+{
+    const struct sandbox *sandbox = sandbox_find(notice->scope_id);
+    struct command *command = sandbox ? find(sandbox, notice->command_id) : NULL;
+    if (command)
+        refusals_note(&command->refusals, notice);
 }
 
 bool command_may_run(const struct sandbox *sandbox, const char *id)

@@ -1,6 +1,7 @@
 /* Commands as the worker sees them: each is handed to a guest at most once, and reported to its end. */
 #pragma once
 
+#include "worker/egress/notice.h"
 #include "worker/sandbox/message.h"
 #include "worker/sandbox/sandbox.h"
 
@@ -30,6 +31,8 @@ void command_reconcile(const char *scope_id, const char *id, bool cancelled, dou
                        json_t *postponed);
 /* Has the guest keep only the tail of what the command prints from here on. */
 void command_truncate(const char *scope_id, const char *id);
+/* Puts a refusal or a hold in the record of its command, if that is still running. */
+void command_note_egress(const struct egress_notice *notice);
 /* Whether the sandbox has this command, or may turn out to have it. */
 bool command_may_run(const struct sandbox *sandbox, const char *id);
 /* Gives `id` if it names a command that ran here lately, else NULL; and whether a person may be asked. */

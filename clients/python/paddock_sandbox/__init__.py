@@ -21,6 +21,7 @@ from .models import (
     Match,
     Output,
     Owner,
+    Refusal,
     ScopeInfo,
     Skill,
 )
@@ -49,6 +50,7 @@ __all__ = [
     "Output",
     "Owner",
     "PaddockError",
+    "Refusal",
     "Scope",
     "ScopeInfo",
     "Skill",

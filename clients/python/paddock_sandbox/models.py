@@ -151,6 +151,17 @@ class Owner(Record):
 
 
 @dataclass(frozen=True)
+class Refusal(Record):
+    """A destination that the proxy refused a command, or still held. `note` is the decider's reason."""
+
+    host: str
+    port: int
+    reason: str
+    approval_id: str | None
+    note: str | None
+
+
+@dataclass(frozen=True)
 class CommandInfo(Record):
     """A command without its output."""
 
@@ -172,6 +183,10 @@ class CommandInfo(Record):
     def output_pruned(self) -> bool:
         """Whether its output was removed, for its age or to keep within the tenant's quota."""
         return bool(self.raw.get("output_pruned"))
+
+    @property
+    def refusals(self) -> list[Refusal]:
+        return [Refusal.parse(each) for each in self.raw.get("refusals", ())]
 
 
 @dataclass(frozen=True)

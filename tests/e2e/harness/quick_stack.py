@@ -37,16 +37,16 @@ class QuickStack(Stack):
             for name in "PADDOCK_SEALING_KEY", "SERVER_PASSWORD":
                 print(f"{name}={secrets.token_hex(32)}", file=saved)
 
-    def _add_debian(self, source):
+    def _add_cached(self, name, source):
         """One worker in a run unpacks it. The others find it in their stores, as hard links, and keep that."""
         stored = self.dir / "worker/images" / source.rpartition(":")[2]
-        add = super()._add_debian
+        add = super()._add_cached
 
         def unpack(folder):
-            add(source)
+            add(name, source)
             copy(stored, folder, "--link")
 
-        unpacked = template("debian", unpack)
+        unpacked = template(name, unpack)
         if not stored.exists():
             copy(unpacked, stored, "--link")
-            add(source)
+            add(name, source)

@@ -18,6 +18,7 @@ from .postgres import sql
 from .programs import ROOT, Daemon, assert_sanitizers_quiet, eventually, free_port, read_env, run
 
 DEBIAN_LAYOUT = "/var/cache/paddock/images/debian"
+PROGRAMS_LAYOUT = "/var/cache/paddock/images/programs"
 CRASH = re.compile(r".*was ended by signal (4|6|7|8|11) .*")  # ILL, ABRT, BUS, FPE, SEGV
 
 
@@ -135,12 +136,22 @@ class Stack:
     def debian(self):
         """The name of the Debian starter image, which is added at first use."""
         source = subprocess.check_output([ROOT / "deploy/images/debian.sh", DEBIAN_LAYOUT], text=True)
-        self._add_debian(source.strip())
+        self._add_cached("debian", source.strip())
         return "debian"
 
-    def _add_debian(self, source):
-        image = self.add_image("debian", source)
+    def _add_cached(self, name, source):
+        image = self.add_image(name, source)
         assert image["state"] == "ready", image
+
+    @functools.cached_property
+    def programs(self):
+        """The name of the image of large programs, which is added at first use. It is for the slow tests."""
+        index = Path(PROGRAMS_LAYOUT, "index.json")
+        assert index.exists(), "run deploy/setup.sh programs"
+        self._add_cached(
+            "programs", f"oci:{PROGRAMS_LAYOUT}@{re.search('sha256:[0-9a-f]+', index.read_text())[0]}"
+        )
+        return "programs"
 
     def server_env(self):
         """The settings that this stack's server was given."""
