@@ -811,6 +811,69 @@ paths:
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/services:
+    get:
+      operationId: service_list
+      summary: List a scope's services
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {$ref: "#/components/responses/Services"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/services/{name}:
+    put:
+      operationId: service_put
+      summary: Run a command now and whenever the sandbox starts, and restart it when it ends
+      description: The same settings again change nothing. Other settings end the run and start another.
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [command]
+              properties:
+                command: {type: string, minLength: 1, maxLength: 131071}
+                port: {type: integer, minimum: 1, maximum: 65535, description: The service is `ready` once this port answers}
+                cwd: {type: string, minLength: 1, maxLength: 4095}
+                env: {$ref: "#/components/schemas/Env"}
+                user: {$ref: "#/components/schemas/Label"}
+                shell: {type: string, enum: [sh, bash, auto], description: As in a command}
+      responses:
+        "200": {$ref: "#/components/responses/Service"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: service_get
+      summary: Read a service; with `wait`, once it is no longer starting or restarting
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/wait"
+      responses:
+        "200": {$ref: "#/components/responses/Service"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: service_delete
+      summary: Remove a service, and end its run
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/scopes/{scope}/commands:
     post:
       operationId: command_create
@@ -1640,6 +1703,8 @@ components:
     Roles: {description: Roles, content: {application/json: {schema: {$ref: "#/components/schemas/Roles"}}}}
     Scope: {description: Scope, content: {application/json: {schema: {$ref: "#/components/schemas/Scope"}}}}
     Scopes: {description: Scopes, content: {application/json: {schema: {$ref: "#/components/schemas/Scopes"}}}}
+    Service: {description: Service, content: {application/json: {schema: {$ref: "#/components/schemas/Service"}}}}
+    Services: {description: Services, content: {application/json: {schema: {$ref: "#/components/schemas/Services"}}}}
     Skill: {description: Skill, content: {application/json: {schema: {$ref: "#/components/schemas/Skill"}}}}
     Skills: {description: Skills, content: {application/json: {schema: {$ref: "#/components/schemas/Skills"}}}}
     Snapshot: {description: Snapshot, content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}}
@@ -1994,7 +2059,8 @@ components:
           maxItems: 20
           description: The destinations that the proxy refused it or still held, each with its latest reason
           items: {$ref: "#/components/schemas/Refusal"}
-        timeout_seconds: {type: number}
+        timeout_seconds: {type: number, description: "0 for a service's run, which has no timeout"}
+        service: {type: [string, "null"], description: The service that it is a run of}
         started_at: {$ref: "#/components/schemas/Time"}
         finished_at: {type: [string, "null"], format: date-time}
         stdout: {type: [string, "null"]}
@@ -2003,6 +2069,21 @@ components:
         pty: {type: boolean}
         pid: {type: [integer, "null"], description: Null until it has been asked for}
         last_event_id: {type: string, description: As Last-Event-ID it skips the output so far}
+    Service:
+      type: object
+      required: [name, scope_id, command, port, cwd, user, shell, state, command_id, restarts, created_at]
+      properties:
+        name: {type: string}
+        scope_id: {$ref: "#/components/schemas/Id"}
+        command: {type: string}
+        port: {type: [integer, "null"]}
+        cwd: {type: [string, "null"]}
+        user: {type: [string, "null"]}
+        shell: {type: [string, "null"]}
+        state: {type: string, enum: [starting, running, ready, restarting, stopped]}
+        command_id: {type: [string, "null"], description: Its latest run}
+        restarts: {type: integer, description: How often a run ended and was replaced while the sandbox stayed up}
+        created_at: {$ref: "#/components/schemas/Time"}
     File:
       type: object
       required: [path, kind]
@@ -2208,6 +2289,9 @@ components:
     Commands:
       $ref: "#/components/schemas/Page"
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Command"}}}
+    Services:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Service"}}}
     Skills:
       $ref: "#/components/schemas/Page"
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Skill"}}}

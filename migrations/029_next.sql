@@ -164,6 +164,32 @@ create index on paddock.idempotency (tenant_id, scope_id, resource_id) where sco
 -- tended_at is when a server last said that it was still handing the command to its worker; it is null if that was quick.
 -- postponed_seconds is the time that its timeout does not count: it waited for its sandbox, or was frozen.
 alter table paddock.commands add column tended_at timestamptz, add column postponed_seconds double precision not null default 0;
+
+-- Services; server/sql/services.sql explains them. `spec` is what was asked for, but for the variables, which are sealed in `env`.
+create table paddock.services (
+    tenant_id uuid,
+    scope_id uuid,
+    name text,
+    seq bigint generated always as identity,
+    spec jsonb not null,
+    shown text not null, -- its command, with passwords in URLs masked
+    env jsonb not null,
+    owner_id uuid not null, -- its runs are recorded as this owner's and this key's
+    key_id uuid not null,
+    interactive boolean not null,
+    command_id uuid, -- its latest run
+    ready boolean not null default false,
+    restarts integer not null default 0,
+    failures integer not null default 0, -- in a row
+    due_at timestamptz default now(),
+    created_at timestamptz not null default now(),
+    primary key (tenant_id, scope_id, name)
+);
+create index on paddock.services (due_at) where due_at is not null;
+call paddock.isolate('paddock.services');
+alter table paddock.scopes add column has_services boolean not null default false;
+alter table paddock.commands add column service text;
+
 -- Stored output counts against quotas; server/sql/output.sql explains it. A tenant's total is the sum of its counters,
 -- of which it has as many as transactions have counted at once.
 create table paddock.output_counters (

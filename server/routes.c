@@ -8,6 +8,7 @@
 #include "server/api/metrics.h"
 #include "server/api/polls.h"
 #include "server/api/scopes.h"
+#include "server/api/services.h"
 #include "server/api/skills.h"
 #include "server/api/snapshots/snapshots.h"
 #include "server/pages.h"
@@ -51,6 +52,11 @@ const struct route routes[] = {
     {"DELETE", "/v1/scopes/{scope}/owners/{id}",   "owner_delete",       "scope:write", WRITE, NULL, NULL},
     {"PUT",    "/v1/scopes/{scope}/lease",         "lease_put",          EXECUTE, USE, scopes_lease, NULL},
     {"DELETE", "/v1/scopes/{scope}/lease",         "lease_delete",       EXECUTE, WRITE | ROUTE_OWNED, NULL, NULL},
+
+    {"GET",    "/v1/scopes/{scope}/services",        "service_list",     "scope:read", READ, NULL, NULL},
+    {"PUT",    "/v1/scopes/{scope}/services/{name}", "service_put",      EXECUTE, USE, services_put, NULL},
+    {"GET",    "/v1/scopes/{scope}/services/{name}", "service_get",      "scope:read", READ, services_get, NULL},
+    {"DELETE", "/v1/scopes/{scope}/services/{name}", "service_delete",   EXECUTE, WRITE | ROUTE_OWNED, services_delete, NULL},
 
     {"GET",    "/v1/scopes/{scope}/files",         "file_download",      EXECUTE, USE | PRIVATE, files_download, "sandbox_use"},
     {"PUT",    "/v1/scopes/{scope}/files",         "file_upload",        EXECUTE, USE | ROUTE_UPLOAD | PRIVATE, files_upload, "sandbox_use"},

@@ -17,7 +17,7 @@ static const char usage[] =
     "usage: paddock rotate operator-key | server-password | sealing-key\n\n"
     "  operator-key     prints a new line for operator.env, and revokes every other operator's key\n"
     "  server-password  prints a new line for server.env; the old password opens no more connections\n"
-    "  sealing-key      seals every scope's variables with the new key, all or none";
+    "  sealing-key      seals the variables of scopes and services with the new key, all or none";
 
 static const char *database_url, *old_key, *new_key;
 
@@ -65,7 +65,7 @@ static int reseal_variables(const char *tenant_id, json_t *env, struct error *er
     return (int)json_object_size(stale);
 }
 
-static int reseal_scope(PGconn *db, const PGresult *row, struct error *err)
+static int reseal_row(PGconn *db, const char *table, const PGresult *row, struct error *err)
 {
     const char *tenant_id = PQgetvalue(row, 0, 0), *id = PQgetvalue(row, 0, 1);
     json_auto_t *env = must(json_loads(PQgetvalue(row, 0, 2), 0, NULL));
@@ -73,10 +73,28 @@ static int reseal_scope(PGconn *db, const PGresult *row, struct error *err)
     if (count < 0)
         return fail(err, err->code, "nothing was changed: in the scope %s, %s", id, err->detail);
     AUTO_FREE char *text = json_print(env);
-    if (count && sql_run(db, "update paddock.scopes set env = $3 where tenant_id = $1 and id = $2",
-                         ARGV(tenant_id, id, text), err))
+    AUTO_FREE char *update = xprintf("update %s set env = $1 where current of sealed", table);
+    return count && sql_run(db, update, ARGV(text), err) ? -1 : count;
+}
+
+/* Adds the number of variables that it changed to `total`. */
+static int reseal_table(PGconn *db, const char *table, const char *scope_column, long *total,
+                        struct error *err)
+{
+    AUTO_FREE char *declare = xprintf(
+        "declare sealed cursor for select tenant_id, %s, env from %s where env <> '{}' for no key update",
+        scope_column, table);
+    if (sql_run(db, declare, NULL, err))
         return -1;
-    return count;
+    for (;;) {
+        AUTO_ROWS PGresult *row = sql_query(db, "fetch sealed", NULL, err);
+        if (row && !PQntuples(row))
+            return sql_run(db, "close sealed", NULL, err);
+        int count = row ? reseal_row(db, table, row, err) : -1;
+        if (count < 0)
+            return -1;
+        *total += count;
+    }
 }
 
 static int rotate_sealing_key(PGconn *db, struct error *err)
@@ -86,24 +104,12 @@ static int rotate_sealing_key(PGconn *db, struct error *err)
     if (secret_use_sealing_key(new_key, err) || !strcasecmp(old_key, new_key))
         return fail(err, "invalid_request",
                     "set " NEW_SEALING_KEY " to 64 new hex digits, as from `openssl rand -hex 32`");
-    if (sql_run(db,
-                "declare sealed cursor for select tenant_id, id, env from paddock.scopes where env <> '{}' "
-                "for no key update",
-                NULL, err))
+    long total = 0;
+    if (reseal_table(db, "paddock.scopes", "id", &total, err) ||
+        reseal_table(db, "paddock.services", "scope_id", &total, err) || sql_run(db, "commit", NULL, err))
         return -1;
-    for (long total = 0;;) {
-        AUTO_ROWS PGresult *row = sql_query(db, "fetch sealed", NULL, err);
-        if (row && !PQntuples(row)) {
-            if (sql_run(db, "commit", NULL, err))
-                return -1;
-            printf("Variables resealed: %ld. Give every server the new key as " KEYS_SEALING ".\n", total);
-            return 0;
-        }
-        int count = row ? reseal_scope(db, row, err) : -1;
-        if (count < 0)
-            return -1;
-        total += count;
-    }
+    printf("Variables resealed: %ld. Give every server the new key as " KEYS_SEALING ".\n", total);
+    return 0;
 }
 
 /* Each runs in a transaction, which it commits before it prints. */

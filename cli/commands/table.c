@@ -22,6 +22,7 @@ VERB(restore)
 NOUN(snapshot)
 NOUN(scope)
 NOUN(command)
+NOUN(service)
 NOUN(approvals)
 NOUN(grants)
 NOUN(owner)
@@ -46,6 +47,7 @@ const struct cli_command cli_api_commands[] = {
     {"grep", "search a sandbox's files", browse_grep_main},
     {"forward", "put a sandbox's port on this machine", forward_main},
     {"scope", "create, list, change, stop, pause, recover and delete scopes", scope_main},
+    {"service", "keep dev servers and databases running in a sandbox", service_main},
     {"snapshot", "take, list and delete snapshots of workspaces", snapshot_main},
     {"fork", "make a scope from a snapshot", fork_main},
     {"diff", "print what changed in a fork", diff_main},

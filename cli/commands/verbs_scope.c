@@ -82,6 +82,25 @@ const struct resource_verb verbs_lease[] = {
     {0},
 };
 
+const struct resource_verb verbs_service[] = {
+    {"put", "Run COMMAND now and whenever the sandbox starts, and restart it when it ends", "PUT",
+     "/v1/scopes/{scope}/services/{}",
+     FIELDS(FIELD_NAME, {NULL, "command", "COMMAND"},
+            {"port", "port", "PORT", "it is ready once this port answers", FIELD_JSON},
+            {"cwd", "cwd", "PATH", "its working directory"}, {"user", "user", "NAME", "who it runs as"},
+            {"shell", "shell", "NAME", "sh (default), bash, or auto for bash if the image has it"},
+            {"env", "env", "NAME[=VALUE]", "a variable; without a value, yours is sent; repeatable",
+             FIELD_VARIABLES})},
+    {"list", "List a scope's services", "GET", "/v1/scopes/{scope}/services",
+     .columns = "name state port restarts command_id command"},
+    {"get", "Show a service; `paddock command logs` takes its command_id", "GET",
+     "/v1/scopes/{scope}/services/{}",
+     FIELDS(FIELD_NAME, {"wait", "?wait", "SECONDS", "wait this long for it to be ready, up to 100"})},
+    {"delete", "Remove a service, and end its run", "DELETE", "/v1/scopes/{scope}/services/{}",
+     FIELDS(FIELD_NAME)},
+    {0},
+};
+
 const struct resource_verb verbs_command[] = {
     {"list", "List the tenant's commands, newest first", "GET", "/v1/commands",
      FIELDS(FIELD_OF_SUBJECT, COMMAND_STATE), COMMAND_COLUMNS, .limit = 100},

@@ -3,6 +3,7 @@
 #include "paddock/base/log.h"
 #include "paddock/protocol/frame.h"
 #include "paddock/protocol/version.h"
+#include "server/api/services.h"
 #include "server/call/key_cache.h"
 #include "server/database/pubsub.h"
 #include "server/store/packs.h"
@@ -92,6 +93,7 @@ static const struct endpoint endpoints[] = {
     {"/internal/sync", "worker_sync", answer_sync},
     {"/internal/ask", "worker_ask", call_reply_result},
     {"/internal/skill", "worker_skill", answer_skill},
+    {"/internal/services", "worker_services", services_answer_worker},
     {"/internal/snapshot", "worker_snapshot", packs_answer_worker},
 };
 

@@ -6,7 +6,7 @@ begin
         'id', m.id, 'scope_id', m.scope_id, 'subject', m.subject, 'owner_id', m.owner_id, 'command', m.command,
         'state', m.state, 'exit_code', m.exit_code, 'oom_killed', m.oom_killed, 'truncated', m.truncated,
         'error', m.error, 'approvals', m.approvals, 'timeout_seconds', m.timeout_seconds,
-        'refusals', m.refusals, 'pty', m.pty, 'pid', m.pid, 'last_event_id', m.last_event::text,
+        'refusals', m.refusals, 'service', m.service, 'pty', m.pty, 'pid', m.pid, 'last_event_id', m.last_event::text,
         'output_pruned', m.output_pruned, 'started_at', paddock.rfc3339(m.started_at),
         'finished_at', paddock.rfc3339(m.finished_at));
 end
@@ -62,8 +62,9 @@ begin
     where tenant_id = tenant and id = command_id and finished_at is null and (scope_id <> in_scope) is not true
     returning * into m;
     if found then
-        -- Its admission has started the idle time recently enough.
-        if m.finished_at - m.started_at > interval '50 milliseconds' then
+        if m.service is not null then
+            perform paddock.service_run_ended(m);
+        elsif m.finished_at - m.started_at > interval '50 milliseconds' then -- or else its admission has just done so
             perform paddock.sandbox_touch(tenant, m.scope_id);
         end if;
         ignored := paddock.emit(tenant, 'command.finished', m.scope_id, m.subject,
@@ -75,7 +76,7 @@ $$;
 
 create function paddock.running_commands(tenant uuid) returns bigint language plpgsql as $$
 begin
-    return (select count(*) from paddock.commands where tenant_id = tenant and state = 'running');
+    return (select count(*) from paddock.commands where tenant_id = tenant and state = 'running' and service is null);
 end
 $$;
 

@@ -183,7 +183,7 @@ begin
         where tenant_id = c.tenant_id and hash = first.hash;
     elsif reply.status is not null then
         update paddock.idempotency set status = reply.status, scope_id = (c.scope).id,
-                                       answer = jsonb_build_object('body', reply.body, 'more', reply.more - 'with_poke')
+                                       answer = jsonb_build_object('body', reply.body, 'more', reply.more - '{with_poke,sandbox}'::text[])
         where tenant_id = c.tenant_id and hash = first.hash;
     end if;
     return reply;

@@ -9,6 +9,7 @@ return paddock.reply(200, (select jsonb_agg(gauge) from (values
      (select coalesce(sum(capacity), 0) from paddock.workers w where paddock.is_up(w))),
     ('live_sandboxes', 'Sandboxes that are running or parked.', (select count(*) from paddock.sandboxes where state = 'live')),
     ('scopes', 'Scopes that are not deleted.', (select coalesce(sum(scopes), 0)::bigint from paddock.usage)),
-    ('running_commands', 'Commands that have not ended.', (select count(*) from paddock.commands where state = 'running')),
+    ('running_commands', 'Commands that have not ended, other than services.',
+     (select count(*) from paddock.commands where state = 'running' and service is null)),
     ('pending_approvals', 'Approvals that wait for a person.', (select count(*) from paddock.approvals where state = 'pending'))
 ) as gauge (name, help, value)));

@@ -26,7 +26,7 @@ begin
         return false;
     end if;
     for b in select * from paddock.sandboxes where scope_id = any (members) loop
-        if b.busy or b.moving or exists (select from paddock.commands where tenant_id = tenant and scope_id = b.scope_id and state = 'running')
+        if b.busy or b.moving or paddock.runs_command(tenant, b.scope_id)
            or exists (select from paddock.snapshot_jobs where tenant_id = tenant and b.scope_id in (scope_id, fork_id)
                                                         and tended_at > now() - interval '1 minute') then
             ready := false;

@@ -2,7 +2,7 @@
 --
 --   * The output of finished commands is pruned, oldest first.
 --   * Running commands that would fill the room by themselves are truncated. Their guests keep the tails, so what is
---     dropped is never written here.
+--     dropped is never written here. A service's run loses its oldest output instead.
 --   * A deleted row takes room until autovacuum's next round, so a tenant that stores output very fast is paused.
 
 -- A row's header and index entry count too, or output that comes a byte at a time would be nearly free.
@@ -85,6 +85,32 @@ begin
 end
 $$;
 
+-- Cuts a service's run down to its latest `kept` bytes, or to its cap.
+create function paddock.output_drop_oldest(tenant uuid, run uuid, kept bigint) returns void language plpgsql as $$
+declare
+    m paddock.commands;
+    e record;
+    doomed tid[] := '{}';
+    freed bigint := 0;
+    bytes bigint := 0;
+begin
+    select * into m from paddock.commands where tenant_id = tenant and id = run for no key update skip locked;
+    for e in select ctid, paddock.output_cost(data) as cost, case when kind in ('stdout', 'stderr') then length(data) else 0 end as size
+             from paddock.command_events where tenant_id = tenant and command_id = m.id order by seq loop
+        exit when m.stored_output - freed - e.cost < coalesce(kept, m.max_output_bytes);
+        doomed := doomed || e.ctid;
+        freed := freed + e.cost;
+        bytes := bytes + e.size;
+    end loop;
+    if freed > 0 then
+        delete from paddock.command_events where ctid = any (doomed);
+        update paddock.commands set truncated = true, stored_output = stored_output - freed, output_bytes = output_bytes - bytes
+        where tenant_id = tenant and id = run;
+        perform paddock.output_count(tenant, 0, freed);
+    end if;
+end
+$$;
+
 -- Prunes finished commands' output, oldest first, for a twentieth of a second at most: all that finished before `expiry`,
 -- and then as much as brings the tenant within its room, up to `most` bytes.
 create function paddock.output_make_room(t paddock.tenants, expiry timestamptz, most bigint default null) returns void
@@ -129,6 +155,8 @@ declare
     stored bigint := paddock.output_stored(tenant);
     t paddock.tenants;
     room bigint;
+    m record;
+    too_long jsonb[] := '{}';
 begin
     select * into t from paddock.tenants where id = tenant;
     room := paddock.output_room(t);
@@ -138,10 +166,16 @@ begin
         -- A larger excess comes from a lowered quota, and is the sweep's work.
         perform paddock.output_make_room(t, null, added + 1024 * 1024);
     end if;
-    return array(select jsonb_build_object('scope_id', scope_id, 'id', id) from (
-                     select scope_id, id, worker_id, stored_output, sum(stored_output) over () as together
-                     from paddock.commands where tenant_id = tenant and state = 'running') as running
-                 where together > paddock.output_running_room(room) and worker_id = worker and stored_output > 64 * 1024);
+    for m in select * from (select scope_id, id, worker_id, service, stored_output, sum(stored_output) over () as together
+                            from paddock.commands where tenant_id = tenant and state = 'running') as running
+             where together > paddock.output_running_room(room) and worker_id = worker and stored_output > 64 * 1024 loop
+        if m.service is null then
+            too_long := too_long || jsonb_build_object('scope_id', m.scope_id, 'id', m.id);
+        else
+            perform paddock.output_drop_oldest(tenant, m.id, 16 * 1024);
+        end if;
+    end loop;
+    return too_long;
 end
 $$;
 

@@ -51,7 +51,7 @@ create or replace view reporting.sandboxes with (security_barrier) as select
     b.worker_id,
     case when b.state <> 'live' then 'stopped'
          when b.busy or l.leases > 0 or exists (select from paddock.commands m
-             where m.tenant_id = b.tenant_id and m.scope_id = b.scope_id and m.state = 'running') then 'running'
+             where m.tenant_id = b.tenant_id and m.scope_id = b.scope_id and m.state = 'running' and m.service is null) then 'running'
          else 'parked' end as state,
     l.leases as leases,
     b.generation as starts,
@@ -92,7 +92,8 @@ create or replace view reporting.commands with (security_barrier) as select
     m.finished_at,
     extract(epoch from m.finished_at - m.started_at) as seconds,
     m.output_pruned,
-    m.stored_output as output_stored_bytes
+    m.stored_output as output_stored_bytes,
+    m.service
 from paddock.commands m;
 comment on view reporting.commands is 'One row for each command, without its output or environment';
 comment on column reporting.commands.tenant_id is 'The tenant';
@@ -109,12 +110,13 @@ comment on column reporting.commands.exit_code is 'Null while it runs, and if it
 comment on column reporting.commands.oom_killed is 'Whether it was killed for memory';
 comment on column reporting.commands.truncated is 'Whether output was dropped at its cap, or at the tenant''s quota';
 comment on column reporting.commands.output_bytes is 'Bytes of output that were kept';
-comment on column reporting.commands.timeout_seconds is 'Its time limit';
+comment on column reporting.commands.timeout_seconds is 'Its time limit; 0 for a service, which has none';
 comment on column reporting.commands.started_at is 'When it was recorded';
 comment on column reporting.commands.finished_at is 'When it reached its final state';
 comment on column reporting.commands.seconds is 'How long it took';
 comment on column reporting.commands.output_pruned is 'Whether its output has been removed';
 comment on column reporting.commands.output_stored_bytes is 'What its output counts for against the tenant''s quotas';
+comment on column reporting.commands.service is 'The name of the service that it is a run of, or null';
 
 create or replace view reporting.approvals with (security_barrier) as select
     a.tenant_id,

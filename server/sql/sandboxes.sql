@@ -6,13 +6,19 @@
 --   live, stopping -> stopped    the worker saw that generation end
 --   any -> deleting        with its scope; the row goes when the disk has
 
+-- A service's run does not count: it ends with its sandbox, and starts again with it.
+create function paddock.runs_command(tenant uuid, scope uuid) returns boolean language plpgsql as $$
+begin
+    return exists (select from paddock.commands where tenant_id = tenant and scope_id = scope and state = 'running' and service is null);
+end
+$$;
+
 create function paddock.in_use(b paddock.sandboxes) returns boolean language plpgsql as $$
 begin
     return b.busy
         or exists (select from paddock.leases
                    where tenant_id = b.tenant_id and scope_id = b.scope_id and expires_at > clock_timestamp())
-        or exists (select from paddock.commands
-                   where tenant_id = b.tenant_id and scope_id = b.scope_id and state = 'running');
+        or paddock.runs_command(b.tenant_id, b.scope_id);
 end
 $$;
 
@@ -93,6 +99,9 @@ begin
         end if;
     end if;
     perform paddock.make_room_on_worker(b.worker_id, s);
+    if s.has_services then
+        perform paddock.services_wake(s);
+    end if;
     update paddock.sandboxes set state = 'live', generation = generation + 1, started_at = now(), busy = false
     where tenant_id = b.tenant_id and scope_id = b.scope_id returning * into b;
     return b;
@@ -116,7 +125,7 @@ begin
         'scope_id', s.id, 'tenant_id', t.id, 'generation', b.generation, 'stale_generation', b.stale_generation,
         'has_disk', b.disk <> 'none', 'image', (select digest from paddock.images where id = s.image_id),
         'profile', s.profile, 'limits', s.limits, 'env', s.env, 'network', paddock.policy(t, s, b),
-        'skills', paddock.skills_of(s), 'memories', memories, 'base', s.base_tree);
+        'has_services', s.has_services, 'skills', paddock.skills_of(s), 'memories', memories, 'base', s.base_tree);
 end
 $$;
 
@@ -124,7 +133,7 @@ $$;
 -- a restore or a failover, hence the time of PostgreSQL's start.
 create function paddock.sandbox_stamp(t paddock.tenants, s paddock.scopes, b paddock.sandboxes) returns text
 language sql stable
-return concat_ws(' ', (s).id, (s).revision, (s).base_tree, (t).policy_revision, (t).skills_revision, (b).policy_revision,
+return concat_ws(' ', (s).id, (s).revision, (s).has_services, (s).base_tree, (t).policy_revision, (t).skills_revision, (b).policy_revision,
                  (b).generation, (b).stale_generation, (b).disk, (t).name, pg_postmaster_start_time());
 
 -- Lets the scope's sandbox run, and says where and how: {worker, as_of, stamp, sandbox}. It leaves out the last two if

@@ -244,7 +244,7 @@ begin
         return paddock.reply(200, paddock.show(s));
     end if;
     if (s.image_id, s.profile, s.limits) <> (old.image_id, old.profile, old.limits) then
-        if exists (select from paddock.commands where tenant_id = s.tenant_id and scope_id = s.id and state = 'running') then
+        if paddock.runs_command(s.tenant_id, s.id) then
             perform paddock.refuse('conflict', 'This change restarts the sandbox, and a command is running. Wait, or cancel it.');
         end if;
         perform paddock.sandbox_stop(s.tenant_id, s.id);
@@ -329,6 +329,7 @@ begin
         return;
     end if;
     delete from paddock.leases where tenant_id = s.tenant_id and scope_id = s.id;
+    delete from paddock.services where tenant_id = s.tenant_id and scope_id = s.id;
     perform paddock.approval_lapse(a, 'stale') from paddock.approvals a
     where tenant_id = s.tenant_id and scope_id = s.id and state = 'pending';
     perform paddock.grant_end(g, 'scope_deleted') from paddock.grants g

@@ -85,7 +85,7 @@ $$;
 -- The worker checks again, since a command may be admitted before the job gets there.
 create function paddock.stop_for_rewrite(s paddock.scopes) returns void language plpgsql as $$
 begin
-    if exists (select from paddock.commands where tenant_id = s.tenant_id and scope_id = s.id and state = 'running') then
+    if paddock.runs_command(s.tenant_id, s.id) then
         perform paddock.refuse('conflict', 'This stops the sandbox, and a command is running. Wait, or cancel it.');
     end if;
     perform paddock.sandbox_stop(s.tenant_id, s.id);

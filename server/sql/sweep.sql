@@ -61,13 +61,16 @@ begin
 end
 $$;
 
--- A worker ends its own commands. These are those of a worker that has not come back by their deadline.
+-- A worker ends its own commands. These are those of a worker that has not come back by their deadline or, for a
+-- service's run, by the time that its sandbox was told to stop.
 create function paddock.sweep_lost() returns void language plpgsql as $$
 begin
     perform paddock.attempt('select paddock.command_finish($1, $2, ''{"state": "lost"}'')', tenant_id, id) from (
         select m.tenant_id, m.id from paddock.commands m join paddock.workers w on w.id = m.worker_id
         where m.state = 'running' and w.seen_at < now() - interval '1 minute'
-          and (m.cancel or paddock.seconds_left(m) < -60) order by random() limit 200) as due;
+          and (m.cancel or coalesce(paddock.seconds_left(m) < -60,
+                                    (select state from paddock.sandboxes where scope_id = m.scope_id) is distinct from 'live'))
+        order by random() limit 200) as due;
 end
 $$;
 
@@ -235,6 +238,7 @@ begin
         perform paddock.attempt('select paddock.sweep_fleet($1)', settled);
         perform paddock.attempt('select paddock.sweep_expired()');
         perform paddock.attempt('select paddock.sweep_idle()');
+        perform paddock.attempt('select paddock.sweep_services()');
         perform paddock.attempt('select paddock.sweep_lost()') where settled;
         perform paddock.attempt('select paddock.sweep_removed($1)', deadline);
         perform paddock.attempt('select paddock.sweep_idempotency($1)', paddock.expiry(keep, 'idempotency'));

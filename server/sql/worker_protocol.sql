@@ -63,8 +63,9 @@ begin
 end
 $$;
 
+-- Null for a service's run.
 create function paddock.seconds_left(m paddock.commands) returns double precision language sql stable
-return (m).timeout_seconds + (m).postponed_seconds - extract(epoch from now() - (m).started_at);
+return case when (m).service is null then (m).timeout_seconds + (m).postponed_seconds - extract(epoch from now() - (m).started_at) end;
 
 -- The worker says how long these commands really have. It says so again for one that is skipped here.
 create function paddock.sync_postponed(worker uuid, seconds jsonb) returns void language plpgsql as $$
@@ -144,29 +145,36 @@ begin
                        || array(select jsonb_build_object('scope_id', scope_id, 'generation', stale_generation, 'force', true)
                                 from paddock.awake(worker) where stale_generation > stopped_generation),
         'delete', array(select scope_id from paddock.sandboxes where worker_id = worker and state = 'deleting' limit 200),
-        'commands', array(select jsonb_build_object('id', id, 'scope_id', scope_id, 'cancel', cancel, 'seconds_left', paddock.seconds_left(m))
+        'commands', array(select jsonb_strip_nulls(jsonb_build_object('id', id, 'scope_id', scope_id, 'cancel', cancel,
+                                                                      'seconds_left', paddock.seconds_left(m)))
                           from paddock.commands m where state = 'running' and worker_id = worker
-                            and (cancel or coalesce(tended_at, started_at) < now() - interval '10 seconds')),
+                            and (cancel or coalesce(tended_at, started_at) < now() - interval '10 seconds')
+                            -- There may be thousands of services, so the settled ones are checked only with the inventory.
+                            and (cancel or service is null or body ? 'sandboxes' or started_at > now() - interval '20 seconds')),
+        'services', paddock.sync_services(worker),
         'network', array(select paddock.policy(t, (select s from paddock.scopes s where s.tenant_id = t.id and s.id = b.scope_id), b)
                          from paddock.awake(worker) b join paddock.tenants t on t.id = b.tenant_id
                          where b.applied_policy < b.policy_revision + t.policy_revision or body @> '{"first": true}'))));
 end
 $$;
 
--- Returns what the chunk counts for, if it is new. The cap has room for the tail that is kept past it.
+-- Returns what the chunk counts for, if it is new. The cap has room for the tail that is kept past it. A service's run
+-- keeps its latest output instead, and is restarted before its events' numbers run out.
 create function paddock.report_output(b paddock.sandboxes, item jsonb, chunk bytea) returns integer language plpgsql as $$
 declare
     command_id uuid := item ->> 'id';
     event integer;
     so_far bigint;
+    overflows boolean;
     ignored text;
 begin
     update paddock.commands
     set last_event = last_event + 1, last_chunk = (item -> 'seq')::bigint, output_bytes = output_bytes + length(chunk),
-        stored_output = stored_output + paddock.output_cost(chunk), output_at = now()
+        stored_output = stored_output + paddock.output_cost(chunk), output_at = now(), truncated = truncated or item ? 'truncated',
+        cancel = cancel or last_event > 900000000
     where tenant_id = b.tenant_id and id = command_id and scope_id is not distinct from b.scope_id and finished_at is null
-      and last_chunk < (item -> 'seq')::bigint and output_bytes + length(chunk) <= max_output_bytes + 65536
-    returning last_event, stored_output into event, so_far;
+      and last_chunk < (item -> 'seq')::bigint and (output_bytes + length(chunk) <= max_output_bytes + 65536 or service is not null)
+    returning last_event, stored_output, service is not null and stored_output > max_output_bytes * 5 / 4 into event, so_far, overflows;
     if not found then
         return 0;
     elsif so_far > 16384 and paddock.output_is_too_fast(b.tenant_id) then
@@ -174,6 +182,9 @@ begin
     end if;
     insert into paddock.command_events values (b.tenant_id, command_id, event, item ->> 'stream', chunk);
     ignored := paddock.effect('command:' || command_id);
+    if overflows then
+        perform paddock.output_drop_oldest(b.tenant_id, command_id, null);
+    end if;
     return paddock.output_cost(chunk);
 end
 $$;
@@ -289,7 +300,7 @@ begin
             where id = (item ->> 'id')::uuid and worker_id is not distinct from worker and disk <> item ->> 'state';
         when item ->> 'kind' = 'memories_deleted' then
             delete from paddock.memories where id = (item ->> 'id')::uuid and (worker_id = worker and subject is null) is true;
-        when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'stopped', 'died', 'deleted', 'job_ended', 'disk', 'network', 'refusals') then
+        when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'ready', 'stopped', 'died', 'deleted', 'job_ended', 'disk', 'network', 'refusals') then
             continue; -- the scope has left this worker
         when item ->> 'kind' = 'output' then
             if b.tenant_id <> payer then
@@ -302,6 +313,8 @@ begin
             update paddock.commands set refusals = paddock.refusals_merge(tenant_id, refusals, item -> 'refusals')
             where tenant_id = b.tenant_id and id = (item ->> 'id')::uuid and scope_id is not distinct from b.scope_id
               and finished_at is null;
+        when item ->> 'kind' = 'ready' then
+            perform paddock.report_ready(b, (item ->> 'id')::uuid);
         when item ->> 'kind' in ('stopped', 'died') then
             perform paddock.report_ended(b, (item -> 'generation')::bigint, item ->> 'kind' = 'died');
         when item ->> 'kind' = 'deleted' then

@@ -55,6 +55,11 @@ def furnish(stack, tenant, subject):
            values (%s, %s, %s, %s, 'private.example', 443)""",
         *(tenant.id, grant, scope.id, approval),
     )
+    stack.sql(
+        """insert into paddock.services (tenant_id, scope_id, name, spec, shown, env, owner_id, key_id, interactive)
+           values (%s, %s, 'secret-service', '{"command": "true"}', 'true', '{}', %s, %s, false)""",
+        *(tenant.id, scope.id, scope.id, scope.id),
+    )
     expect(tenant.put("/v1/skills/secret-skill", params={"subject": subject}, content=empty_tar()))
     ids = {
         "scopes": scope.id,
@@ -65,6 +70,7 @@ def furnish(stack, tenant, subject):
         "snapshots": expect(scope.post("/snapshots"))["id"],
         "keys": tenant.with_key(role="viewer", subject=subject).key_id,
         "subjects": subject,
+        "services": "secret-service",
     }
     return SimpleNamespace(scope=scope, subject=subject, ids=ids)
 
@@ -255,6 +261,7 @@ def test_required_isolation_lets_only_a_named_owner_at_a_scopes_files(stack, ten
     # These use a scope's records or its life cycle. Any other route of a scope must ask for the owner.
     exempt = {f"scope_{verb}" for verb in ("get", "update", "delete", "stop", "pause", "resume")}
     exempt |= {"scope_command_list", "owner_create", "owner_list", "owner_delete", "grant_list"}
+    exempt |= {"service_list", "service_get"}
     guarded = [route for route in TENANT if "{scope}" in route["path"] and route["operation"] not in exempt]
     for route in guarded:
         problem(request(tenant, route, world), 403, "scope_required")
@@ -295,9 +302,8 @@ def test_a_repeat_of_any_change_gets_the_first_answer(stack, tenant):
         assert again.status_code == first.status_code, (route, again.text)
         if first.is_success:
             replayed.add(route["operation"])
-            assert expect(again) == expect(first) or route["operation"] in ("key_create", "command_create"), (
-                route
-            )
+            may_differ = ("key_create", "command_create", "service_put")  # a secret, or a state that moves on
+            assert expect(again) == expect(first) or route["operation"] in may_differ, route
     audit = expect(tenant.get("/v1/audit", params={"limit": 1000}))["items"]
     assert {row["operation"] for row in audit if row["reason"] == "repeats an earlier call"} == replayed
     assert replayed >= {*last, "scope_stop", "scope_restore", "key_delete", "role_put", "approval_decide"}

@@ -8,7 +8,7 @@ import subprocess
 import psycopg
 import pytest
 
-from harness import ROOT, Client, problem, run, sql
+from harness import ROOT, Client, expect, problem, run, sql
 from installation import Installation
 
 MANUAL = (ROOT / "docs/operations.md").read_text()
@@ -77,7 +77,7 @@ def rotate_sealing_key(site):
     for unfit in None, "abc", old.upper():
         assert "PADDOCK_NEW_SEALING_KEY" in attempt(old, unfit).stderr
     assert "nothing was changed" in attempt(secrets.token_hex(32), new).stderr
-    assert "resealed: 2." in attempt(old, new).stdout
+    assert "resealed: 3." in attempt(old, new).stdout
     assert "resealed: 0." in attempt(old, new).stdout
     site.change("server", PADDOCK_SEALING_KEY=new)
 
@@ -90,6 +90,13 @@ def test_rotating_every_secret_loses_nothing(postgres, tmp_path):
             site.await_worker()
             tenant = site.first_tenant(BUSYBOX)
             cold, warm = tenant.scope(thread_id="cold", env=variables), tenant.scope()
+            service = {
+                "command": "echo $WORD >/dev/shm/word; exec httpd -f -p 8000",
+                "env": {"WORD": "kept"},
+                "port": 8000,
+            }
+            expect(cold.put("/services/web", json=service))
+            expect(cold.post("/stop"))
             command = warm.run("until [ -e go ]; do sleep 0.05; done; echo done", background=True)
             old_key = rotate(site, "operator-key", "operator")
             problem(Client(site.url, old_key).get("/v1/workers"), 401, "unauthenticated")
@@ -99,6 +106,7 @@ def test_rotating_every_secret_loses_nothing(postgres, tmp_path):
         with site.server():
             site.await_worker()
             assert cold.sh('echo "$TOKEN,${EMPTY-unset}"') == "s3crét,\n"
+            assert cold.sh("cat /dev/shm/word") == "kept\n"
             assert tenant.scope(thread_id="cold", env=variables).id == cold.id
             warm.run("touch go")
             assert warm.wait(command)["stdout"] == "done\n"

@@ -123,6 +123,14 @@ def use_a_scope(session, model):
     call("grant_delete", id=call("grant_list", scope=model.id)["items"][0]["id"])
     call("lease_put", {"ttl_seconds": 1}, scope=model.id)
     call("lease_delete", scope=model.id)
+    call("service_put", {"command": "true", "shown": "true"}, scope=model.id, name="web")
+    [service] = session.worker("worker_services", scope_id=model.id, fresh=False)["runs"]
+    service = {"id": service["id"], "scope_id": model.id}
+    session.worker(
+        "worker_report", items=[service | {"kind": "ready"}, service | {"kind": "exit", "state": "lost"}]
+    )
+    call("service_list", scope=model.id)
+    call("service_delete", scope=model.id, name="web")
     call("scope_get", scope=model.id)
     call("lock_put", {"operation_id": "o", "ttl_seconds": 1}, name="job")
     session.worker("worker_sync", url="http://worker.test", capacity=9, images=[IMAGE], sandboxes=[])

@@ -12,6 +12,7 @@
 #include "worker/sandbox/channel.h"
 #include "worker/sandbox/command.h"
 #include "worker/sandbox/inherited.h"
+#include "worker/sandbox/services.h"
 #include "worker/sandbox/stream.h"
 
 #include <string.h>
@@ -65,6 +66,8 @@ static int handle_start(struct exchange *exchange, struct error *err)
     struct sandbox *sandbox = orders_want_described(json_get(exchange->frame.head, "sandbox"), err);
     if (!sandbox)
         return -1;
+    if (json_flag(exchange->frame.head, "services"))
+        services_note_due(sandbox);
     sandbox_wait(sandbox, &exchange->waiter, respond, exchange);
     return 0;
 }

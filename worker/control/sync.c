@@ -18,9 +18,11 @@
 #include "worker/runtime/record.h"
 #include "worker/sandbox/command.h"
 #include "worker/sandbox/inherited.h"
+#include "worker/sandbox/services.h"
 #include "worker/uplink/report.h"
 #include "worker/uplink/servers.h"
 
+#include <math.h>
 #include <string.h>
 
 #define PERIOD_SECONDS 1
@@ -137,12 +139,22 @@ static int obey_command(const json_t *order, struct error *err)
 {
     const char *scope_id, *id;
     int cancel;
-    double seconds_left;
-    if (json_parse(order, "it", err, "{s:s,s:s,s:b,s:F}", "scope_id", &scope_id, "id", &id, "cancel", &cancel,
+    double seconds_left = INFINITY;
+    if (json_parse(order, "it", err, "{s:s,s:s,s:b,s?F}", "scope_id", &scope_id, "id", &id, "cancel", &cancel,
                    "seconds_left", &seconds_left) ||
         check_id(scope_id, err) || check_id(id, err))
         return -1;
     command_reconcile(scope_id, id, cancel, seconds_left, postponed);
+    return 0;
+}
+
+static int obey_services(const json_t *order, struct error *err)
+{
+    if (check_id(json_string_value(order), err))
+        return -1;
+    struct sandbox *sandbox = sandbox_find(json_string_value(order));
+    if (sandbox)
+        services_note_due(sandbox);
     return 0;
 }
 
@@ -151,11 +163,8 @@ static void obey(const json_t *answer)
     static const struct {
         const char *member;
         int (*obey)(const json_t *order, struct error *err);
-    } lists[] = {{"network", orders_set_policy},
-                 {"stop", obey_stop},
-                 {"delete", obey_delete},
-                 {"discard", obey_discard},
-                 {"commands", obey_command}};
+    } lists[] = {{"network", orders_set_policy}, {"stop", obey_stop},        {"delete", obey_delete},
+                 {"discard", obey_discard},      {"commands", obey_command}, {"services", obey_services}};
     size_t i;
     json_t *order;
     struct error err;

@@ -8,6 +8,7 @@
 #include "worker/guest/input.h"
 #include "worker/guest/lineage.h"
 #include "worker/guest/outbox.h"
+#include "worker/guest/port_watch.h"
 #include "worker/guest/spawn.h"
 #include "worker/guest/uptime.h"
 
@@ -34,7 +35,8 @@ struct source {
 struct command {
     TAILQ_ENTRY(command) link;
     char id[ID_SIZE];
-    bool interactive;
+    bool interactive, service;
+    struct port_watch *port; /* until a service is ready */
     json_int_t cap;
     pid_t pid;
     rlim_t tag;
@@ -153,7 +155,7 @@ static void on_timer(void *arg)
 {
     struct command *command = arg;
     double left = command->deadline - uptime_now();
-    if (command->killed_as)
+    if (command->sweeping)
         sweep(command);
     else if (left > 0) /* the sandbox was frozen meanwhile */
         timer_set(command->timer, left);
@@ -178,6 +180,18 @@ static int start(struct command *command, const struct frame *order, struct erro
     return input_write(command->input, order->data, order->size, !stays_open, err);
 }
 
+static void on_port_open(void *arg)
+{
+    struct command *command = arg;
+    port_watch_free(TAKE(command->port));
+    outbox_ready(&command->outbox);
+}
+
+static void on_outbox_changed(void *arg)
+{
+    advance(arg);
+}
+
 void command_run(const struct frame *order)
 {
     struct error err;
@@ -186,10 +200,14 @@ void command_run(const struct frame *order)
         return;
     struct command *command = xcalloc(sizeof *command);
     *command = (struct command){.interactive = json_flag(order->head, "interactive"),
+                                .service = json_flag(order->head, "service"),
                                 .cap = json_int(order->head, "max_output_bytes"),
                                 .timer = timer_new(on_timer, command)};
     snprintf(command->id, sizeof command->id, "%s", json_str(order->head, "id"));
-    outbox_init(&command->outbox, command->id, command->cap);
+    if (command->service)
+        outbox_init_endless(&command->outbox, command->id, on_outbox_changed, command);
+    else
+        outbox_init(&command->outbox, command->id, command->cap);
     TAILQ_INSERT_TAIL(&commands, command, link);
     if (start(command, order, &err)) {
         command->reaped = true;
@@ -197,7 +215,10 @@ void command_run(const struct frame *order)
         return;
     }
     command->deadline = uptime_now() + seconds;
-    timer_set(command->timer, seconds);
+    if (!command->service)
+        timer_set(command->timer, seconds);
+    else if (json_get(order->head, "port"))
+        command->port = port_watch_new((int)json_int(order->head, "port"), on_port_open, command);
     advance(command);
 }
 
@@ -220,7 +241,14 @@ void command_reaped(pid_t pid, int status)
             detach(source);
     }
     input_free(TAKE(command->input));
-    advance(command);
+    port_watch_free(TAKE(command->port));
+    /* What a service leaves behind could hold its port against the next run. */
+    if (command->service && !command->killed_as) {
+        command->deadline = uptime_now();
+        sweep(command);
+    } else {
+        advance(command);
+    }
 }
 
 void command_cancel(const char *id)
@@ -304,9 +332,9 @@ json_t *command_list(void)
     json_t *list = json_array();
     const struct command *command;
     TAILQ_FOREACH (command, &commands, link)
-        json_array_append_new(list, json_pack("{s:s,s:b,s:I,s:I}", "id", command->id, "interactive",
-                                              command->interactive, "seconds_left",
-                                              (json_int_t)(command->deadline - uptime_now()),
+        json_array_append_new(list, json_pack("{s:s,s:b,s:b,s:I,s:I}", "id", command->id, "service",
+                                              command->service, "interactive", command->interactive,
+                                              "seconds_left", (json_int_t)(command->deadline - uptime_now()),
                                               "max_output_bytes", command->cap));
     return list;
 }

@@ -1,10 +1,13 @@
 #include "worker/guest/outbox.h"
 
 #include "paddock/base/json.h"
+#include "paddock/base/loop.h"
 #include "paddock/protocol/guest.h"
 #include "worker/guest/link.h"
 
 #include <string.h>
+
+#define ROOM_A_SECOND ((json_int_t)(512 * KIB))
 
 struct outbox_event {
     TAILQ_ENTRY(outbox_event) link;
@@ -28,10 +31,14 @@ void outbox_init(struct outbox *outbox, const char *id, json_int_t cap)
     TAILQ_INIT(&outbox->events);
 }
 
+static bool has_window(const struct outbox *outbox)
+{
+    return outbox->seq - outbox->acknowledged < GUEST_WINDOW_EVENTS && held_bytes < GUEST_WINDOW_BYTES;
+}
+
 bool outbox_is_open(const struct outbox *outbox)
 {
-    return !outbox->room ||
-           (outbox->seq - outbox->acknowledged < GUEST_WINDOW_EVENTS && held_bytes < GUEST_WINDOW_BYTES);
+    return !outbox->room || has_window(outbox);
 }
 
 /* Takes `head`. */
@@ -48,17 +55,21 @@ static void emit(struct outbox *outbox, json_t *head, const void *data, size_t s
     link_send(head, data, size);
 }
 
-static void emit_output(struct outbox *outbox, bool is_stderr, const void *data, size_t size)
+static void emit_output(struct outbox *outbox, bool is_stderr, bool after_gap, const void *data, size_t size)
 {
     if (size)
-        emit(outbox, json_pack("{s:s,s:s}", "type", "output", "stream", is_stderr ? "stderr" : "stdout"),
+        emit(outbox,
+             json_pack("{s:s,s:s,s:o*}", "type", "output", "stream", is_stderr ? "stderr" : "stdout",
+                       "truncated", after_gap ? json_true() : NULL),
              data, size);
 }
 
 void outbox_write(struct outbox *outbox, bool is_stderr, const unsigned char *data, size_t size)
 {
     size_t done = (json_int_t)size < outbox->room ? size : (size_t)outbox->room;
-    emit_output(outbox, is_stderr, data, done);
+    if (outbox->renewal)
+        timer_within(outbox->renewal, 1);
+    emit_output(outbox, is_stderr, false, data, done);
     outbox->room -= (json_int_t)done;
     while (done < size) {
         struct outbox_tail *tail = outbox->tail = outbox->tail ? outbox->tail : xcalloc(sizeof *tail);
@@ -79,20 +90,57 @@ static void emit_tail(struct outbox *outbox, const struct outbox_tail *tail, boo
          at++)
         if (tail->is_stderr[at % GUEST_TAIL_SIZE] == is_stderr)
             bytes[size++] = tail->bytes[at % GUEST_TAIL_SIZE];
-    emit_output(outbox, is_stderr, bytes, size);
+    emit_output(outbox, is_stderr, tail->total > GUEST_TAIL_SIZE, bytes, size);
+}
+
+/* Returns whether anything before the tail was dropped. */
+static bool flush_tail(struct outbox *outbox)
+{
+    AUTO_FREE struct outbox_tail *tail = TAKE(outbox->tail);
+    if (!tail)
+        return false;
+    emit_tail(outbox, tail, false);
+    emit_tail(outbox, tail, true);
+    return tail->total > GUEST_TAIL_SIZE;
+}
+
+/* While nothing is being stored, only the tail is kept, so that the service does not block on its output. */
+static void renew(void *arg)
+{
+    struct outbox *outbox = arg;
+    bool stalled = !has_window(outbox) && outbox->acknowledged == outbox->acknowledged_at_renewal;
+    outbox->acknowledged_at_renewal = outbox->acknowledged;
+    if (stalled || (outbox->tail && !has_window(outbox))) {
+        outbox->room = 0;
+    } else {
+        flush_tail(outbox);
+        outbox->room = ROOM_A_SECOND;
+    }
+    if (!outbox->room || !has_window(outbox))
+        timer_set(outbox->renewal, 1);
+    outbox->on_change(outbox->arg);
+}
+
+void outbox_init_endless(struct outbox *outbox, const char *id, void (*on_change)(void *arg), void *arg)
+{
+    outbox_init(outbox, id, ROOM_A_SECOND);
+    outbox->renewal = timer_new(renew, outbox);
+    outbox->on_change = on_change;
+    outbox->arg = arg;
+}
+
+void outbox_ready(struct outbox *outbox)
+{
+    emit(outbox, json_pack("{s:s}", "type", "ready"), "", 0);
 }
 
 void outbox_end(struct outbox *outbox, const char *state, int exit_code, const char *error)
 {
-    AUTO_FREE struct outbox_tail *tail = TAKE(outbox->tail);
-    if (tail) {
-        emit_tail(outbox, tail, false);
-        emit_tail(outbox, tail, true);
-    }
+    bool truncated = flush_tail(outbox);
+    timer_free(TAKE(outbox->renewal));
     emit(outbox,
          json_pack("{s:s,s:s,s:i,s:b,s:o*}", "type", "exit", "state", state, "exit_code", exit_code,
-                   "truncated", tail && tail->total > GUEST_TAIL_SIZE, "error",
-                   error ? json_from_bytes(error, strlen(error)) : NULL),
+                   "truncated", truncated, "error", error ? json_from_bytes(error, strlen(error)) : NULL),
          "", 0);
     outbox->ended = true;
 }

@@ -9,16 +9,23 @@
 struct outbox {
     const char *id;
     json_int_t room; /* bytes left under the cap */
-    json_int_t seq, acknowledged;
+    json_int_t seq, acknowledged, acknowledged_at_renewal;
     TAILQ_HEAD(, outbox_event) events;
     struct outbox_tail *tail;
+    struct timer *renewal; /* of a service's room */
     bool ended;
+    void (*on_change)(void *arg);
+    void *arg;
 };
 
 void outbox_init(struct outbox *outbox, const char *id, json_int_t cap);
+/* For a service, which has no end to wait for: the cap is for each second, and the tail is sent as each ends.
+ * `on_change` is then called, since outbox_is_open may have changed. */
+void outbox_init_endless(struct outbox *outbox, const char *id, void (*on_change)(void *arg), void *arg);
 /* Whether more output may be added now. */
 bool outbox_is_open(const struct outbox *outbox);
 void outbox_write(struct outbox *outbox, bool is_stderr, const unsigned char *data, size_t size);
+void outbox_ready(struct outbox *outbox);
 /* Sends the tail, then the exit. `error` may be NULL. */
 void outbox_end(struct outbox *outbox, const char *state, int exit_code, const char *error);
 /* Returns whether the exit was acknowledged, after which the outbox holds nothing. */

@@ -37,7 +37,8 @@ struct command {
     char id[ID_SIZE];
     char *server;
     bool interactive, adopted;
-    const char *ending; /* "cancelled" or "timed_out", once the guest has been told to end it */
+    bool service, awaits_port; /* a service's run has no timeout, and no cap on its output */
+    const char *ending;        /* "cancelled" or "timed_out", once the guest has been told to end it */
 
     /* Until the guest has it */
     struct waiter waiter;
@@ -89,7 +90,7 @@ static void destroy(struct command *command)
 {
     sandbox_unwait(&command->waiter);
     TAILQ_REMOVE(&command->sandbox->commands, command, link);
-    command->sandbox->command_count--;
+    command->sandbox->command_count -= !command->service;
     sandbox_nudge(command->sandbox);
     drop_request(command);
     deadline_stop(&command->backstop);
@@ -198,13 +199,20 @@ static struct command *create(struct sandbox *sandbox, const char *id, const cha
     return command;
 }
 
-static json_t *environment(const struct command *command)
+static void set_service(struct command *command, bool service)
+{
+    command->sandbox->command_count += command->service;
+    command->sandbox->command_count -= service;
+    command->service = service;
+}
+
+static json_t *environment(const struct sandbox *sandbox, const struct description *description, json_t *own)
 {
     json_t *env = json_object();
-    json_object_update(env, command->sandbox->image->env);
-    json_object_update_new(env, egress_variables(command->description->network));
-    json_object_update(env, command->description->env);
-    json_object_update(env, command->request.env);
+    json_object_update(env, sandbox->image->env);
+    json_object_update_new(env, egress_variables(description->network));
+    json_object_update(env, description->env);
+    json_object_update(env, own);
     return env;
 }
 
@@ -217,7 +225,7 @@ static void on_ready(void *arg, const struct error *why)
         return;
     }
     json_t *run = command->request.source;
-    json_object_set_new(run, "env", environment(command));
+    json_object_set_new(run, "env", environment(sandbox, command->description, command->request.env));
     json_object_set_new(run, "op", json_string("run"));
     json_object_del(run, "server");
     command->room = command->request.max_output_bytes + (json_int_t)GUEST_TAIL_SIZE;
@@ -272,6 +280,36 @@ int command_submit(struct sandbox *sandbox, struct description *description,
     return 0;
 }
 
+int command_start_service(struct sandbox *sandbox, const struct description *description, json_t *run,
+                          struct error *err)
+{
+    const char *id;
+    int interactive;
+    json_t *env;
+    if (json_parse(run, "a service's run", err, "{s:s,s:b,s:o}", "id", &id, "interactive", &interactive,
+                   "env", &env))
+        return -1;
+    if (!id_valid(id) || command_is_over(sandbox->scope_id, id))
+        return 0; /* it was given up while it waited */
+    struct command *command = create(sandbox, id, "", interactive);
+    set_service(command, true);
+    command->awaits_port = json_get(run, "port");
+    command->oom_kills = cgroup_oom_kills(sandbox->oom_counter);
+    json_object_update_new(run, json_pack("{s:s,s:b,s:o}", "op", "run", "service", true, "env",
+                                          environment(sandbox, description, env)));
+    channel_send(sandbox->channel, run, NULL, 0);
+    return 0;
+}
+
+bool command_awaits_port(const struct sandbox *sandbox)
+{
+    const struct command *command;
+    TAILQ_FOREACH (command, &sandbox->commands, link)
+        if (command->awaits_port)
+            return true;
+    return false;
+}
+
 static json_int_t clamp(json_int_t value, json_int_t most)
 {
     if (value < 0)
@@ -294,7 +332,9 @@ void command_adopt_all(struct sandbox *sandbox, const json_t *listed)
         command->room =
             clamp(json_int(fields, "max_output_bytes"), ADOPTED_OUTPUT_MAX) + (json_int_t)GUEST_TAIL_SIZE;
         command->oom_kills = cgroup_oom_kills(sandbox->oom_counter);
-        expect_end(command, (double)clamp(json_int(fields, "seconds_left"), ADOPTED_SECONDS_MAX));
+        set_service(command, json_flag(fields, "service"));
+        if (!command->service)
+            expect_end(command, (double)clamp(json_int(fields, "seconds_left"), ADOPTED_SECONDS_MAX));
     }
 }
 
@@ -316,8 +356,12 @@ static json_t *event_item(const struct command *command, const struct message *e
 {
     const struct sandbox *sandbox = command->sandbox;
     if (event->type == MESSAGE_OUTPUT)
-        return json_pack("{s:s,s:s,s:s,s:I,s:s}", "kind", "output", "scope_id", sandbox->scope_id, "id",
-                         command->id, "seq", event->seq, "stream", event->stream);
+        return json_pack("{s:s,s:s,s:s,s:I,s:s,s:o*}", "kind", "output", "scope_id", sandbox->scope_id, "id",
+                         command->id, "seq", event->seq, "stream", event->stream, "truncated",
+                         event->truncated ? json_true() : NULL);
+    if (event->type == MESSAGE_READY)
+        return json_pack("{s:s,s:s,s:s,s:I}", "kind", "ready", "scope_id", sandbox->scope_id, "id",
+                         command->id, "seq", event->seq);
     bool starved = event->exit_code == KILLED && !strcmp(event->state, "exited") &&
                    cgroup_oom_kills(sandbox->oom_counter) > command->oom_kills;
     const char *state =
@@ -337,7 +381,8 @@ int command_take_event(struct sandbox *sandbox, const struct message *event, con
         return fail(err, "invalid_request", "its guest spoke of a command that it does not have");
     if (event->seq != command->seq + 1 && (command->seq || !command->adopted))
         return fail(err, "invalid_request", "its guest sent events out of order");
-    if ((command->room -= (json_int_t)frame->size) < 0 || is_behind(sandbox, LIE_FACTOR))
+    if ((!command->service && (command->room -= (json_int_t)frame->size) < 0) ||
+        is_behind(sandbox, LIE_FACTOR))
         return fail(err, "invalid_request", "its guest sent more output than it may");
     command->seq = event->seq;
     sandbox->unreported_events++;
@@ -350,6 +395,10 @@ int command_take_event(struct sandbox *sandbox, const struct message *event, con
                          .linger = event->type == MESSAGE_OUTPUT && report_backlog() < 3 ? LINGER_SECONDS : 0,
                          .on_durable = on_durable,
                          .arg = sandbox});
+    if (event->type == MESSAGE_READY) {
+        command->awaits_port = false;
+        sandbox_nudge(sandbox);
+    }
     if (event->type == MESSAGE_EXIT)
         bury(command);
     return 0;
@@ -418,7 +467,14 @@ void command_reconcile(const char *scope_id, const char *id, bool cancelled, dou
         cancel(command);
         return;
     }
+    if (isinf(seconds_left))
+        return;
     /* What its guest claimed is believed only so far. */
+    if (command->service) {
+        set_service(command, false);
+        if (!command->ending)
+            expect_end(command, fmax(seconds_left, 0));
+    }
     if (command->adopted)
         command->backstop.left = fmin(command->backstop.left, fmax(seconds_left, 0) + 3 * POSTPONE_SECONDS);
     double left = command->waiter.sandbox ? command->request.timeout_seconds : command->backstop.left;

@@ -24,9 +24,14 @@ bool command_is_over(const char *scope_id, const char *id);
 MUST_CHECK int command_submit(struct sandbox *sandbox, struct description *description,
                               const struct command_request *request, struct frame *frame, size_t size,
                               struct error *err);
+/* Hands a service's run to the guest of a ready sandbox; see docs/protocols.md. */
+MUST_CHECK int command_start_service(struct sandbox *sandbox, const struct description *description,
+                                     json_t *run, struct error *err);
+/* Whether some service's port has not answered yet. */
+bool command_awaits_port(const struct sandbox *sandbox);
 /* Carries out an entry of a sync's `commands`: the database takes this command to be running. If it has much
  * longer than `seconds_left`, since it began late or was frozen, its seconds are put into `postponed` under
- * its id. */
+ * its id. A service has INFINITY. */
 void command_reconcile(const char *scope_id, const char *id, bool cancelled, double seconds_left,
                        json_t *postponed);
 /* Has the guest keep only the tail of what the command prints from here on. */

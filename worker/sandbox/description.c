@@ -64,6 +64,7 @@ static int parse(json_t *source, struct description *into, struct error *err)
                    &base, "skills", &skills, "env", &into->env, "network", &network))
         return -1;
     into->has_disk = has_disk;
+    into->has_services = json_flag(source, "has_services");
     into->strict = !strcmp(profile, "strict");
     into->base = json_string_value(base);
     if (!id_valid(into->scope_id) || !id_valid(into->tenant_id))

@@ -22,6 +22,7 @@ struct description {
     struct skill_list skills;
     json_t *env; /* an object of strings */
     struct policy *network;
+    bool has_services;
 };
 
 /* A missing or mistyped member is an error, and so is an id that would not be safe in a path. */

@@ -18,6 +18,7 @@
 #include "worker/sandbox/channel.h"
 #include "worker/sandbox/command.h"
 #include "worker/sandbox/room.h"
+#include "worker/sandbox/services.h"
 #include "worker/sandbox/stream.h"
 #include "worker/uplink/report.h"
 
@@ -69,6 +70,7 @@ static void start_job(struct sandbox *sandbox, struct job_spec spec)
 static void stop_watching(struct sandbox *sandbox)
 {
     room_unmounting(sandbox);
+    services_forget(sandbox);
     channel_close(TAKE(sandbox->channel));
     if (sandbox->death) {
         int pidfd = event_get_fd(sandbox->death);
@@ -437,7 +439,8 @@ static void serve_waiters(struct sandbox *sandbox)
 {
     if (!sandbox->description || skill_list_equal(&sandbox->description->skills, &sandbox->record->skills)) {
         room_wake(sandbox);
-        sandbox_release_waiters(sandbox, NULL);
+        if (!services_hold(sandbox))
+            sandbox_release_waiters(sandbox, NULL);
         return;
     }
     start_job(sandbox, (struct job_spec){.queue = &unpacks, .run = run_skills, .on_done = on_skills});

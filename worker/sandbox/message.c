@@ -41,6 +41,7 @@ static int parse_output(const struct frame *frame, struct message *message, stru
         return fail(err, "invalid_request", "its guest sent malformed output");
     message->type = MESSAGE_OUTPUT;
     message->stream = is_stdout ? "stdout" : "stderr";
+    message->truncated = json_flag(frame->head, "truncated");
     return 0;
 }
 
@@ -89,5 +90,9 @@ int message_parse(const struct frame *frame, struct message *message, struct err
         return parse_output(frame, message, err);
     if (json_is(head, "type", "exit") && !frame->size)
         return parse_exit(head, message, err);
+    if (json_is(head, "type", "ready") && !frame->size) {
+        message->type = MESSAGE_READY;
+        return 0;
+    }
     return fail(err, "invalid_request", "its guest sent an unknown message");
 }

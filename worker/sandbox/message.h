@@ -8,11 +8,11 @@
 
 #define MESSAGE_MAX (68 * KIB)
 
-enum message_type { MESSAGE_OUTPUT, MESSAGE_EXIT, MESSAGE_REPLY };
+enum message_type { MESSAGE_OUTPUT, MESSAGE_READY, MESSAGE_EXIT, MESSAGE_REPLY };
 
 struct message {
     enum message_type type;
-    /* output and exit */
+    /* output, a service's ready, and exit */
     char id[ID_SIZE];
     json_int_t seq;
     const char *stream, *state; /* static text */

@@ -46,6 +46,14 @@ struct sandbox {
     size_t command_count, stream_count, helper_count;
     size_t waiting_bytes;
     size_t unreported_events, unreported_bytes;
+    /* See services.h. A service's run is among `commands`, but `command_count` leaves it out. */
+    struct {
+        bool begun, due; /* this container has served a call; the database has a run to start */
+        struct services_ask *ask;
+        json_t *answer; /* its runs, while `waiter` waits */
+        struct waiter waiter;
+        struct deadline hold;
+    } services;
 
     /* Of the running container; instance.c writes these. */
     struct record *record;

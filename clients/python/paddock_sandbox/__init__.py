@@ -26,6 +26,7 @@ from .models import (
     Skill,
 )
 from .scope import Scope
+from .services import Service
 from .snapshots import Change, Snapshot, SnapshotEntry
 
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "Refusal",
     "Scope",
     "ScopeInfo",
+    "Service",
     "Skill",
     "Snapshot",
     "SnapshotEntry",

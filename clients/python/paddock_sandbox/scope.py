@@ -27,6 +27,7 @@ from .models import (
     ScopeChanges,
     ScopeInfo,
 )
+from .services import Services
 from .snapshots import JOB_SECONDS, Change, Snapshot
 
 
@@ -52,6 +53,7 @@ class Scope(Resource[Mode]):
         self.thread_id = thread_id
         self._path = f"/v1/scopes/{segment(id)}"
         self.files: Files[Mode] = Files(session, self._path)
+        self.services: Services[Mode] = Services(session, self._path)
 
     def __repr__(self) -> str:
         return f"Scope({self.id!r}, owner_id={self.owner_id!r}, thread_id={self.thread_id!r})"

@@ -1,8 +1,8 @@
 /* What the worker and the guest agree on. Every connection starts with a frame from the guest:
  *
- *     {token, type: "control", version, commands: [{id, interactive, seconds_left, max_output_bytes}]}
- *     {token, type: "stream", call}          the worker answers with the request, then only copies bytes
- *     {token, type: "proxy", command_id}
+ *     {token, type: "control", version, commands: [{id, interactive, seconds_left, max_output_bytes,
+ * service}]} {token, type: "stream", call}          the worker answers with the request, then only copies
+ * bytes {token, type: "proxy", command_id}
  *
  * On the control connection, which lasts as long as the worker's process:
  *
@@ -10,7 +10,7 @@
  *              {op: "truncate", id}, which version 1 lacks;
  *              {op: "stdin" | "signal" | "resize" | "pid", call, id, ...}; {op: "stream", call}
  *     guest    {type: "output", id, seq, stream} and bytes; {type: "exit", id, seq, state, ...};
- *              {type: "reply", call, pid | error}
+ *              {type: "ready", id, seq}, when a service's port answers; {type: "reply", call, pid | error}
  *
  * The guest keeps output and exits until they are acknowledged, and sends them again to the next worker. */
 #pragma once

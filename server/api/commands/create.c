@@ -6,6 +6,7 @@
 #include "server/api/commands/follow.h"
 #include "server/api/commands/follower.h"
 #include "server/api/commands/record.h"
+#include "server/api/commands/shell.h"
 #include "server/call/call_offload.h"
 #include "server/call/wait.h"
 #include "server/workers/admission_query.h"
@@ -16,7 +17,6 @@
 
 #define STDIN_MAX (8 * MIB)
 #define ARGUMENTS_MAX (4 * MIB) /* twice what Linux starts a program with, by default */
-#define ARGUMENT_MAX 131071     /* Linux's */
 #define TEND_SECONDS 2
 /* A worker remembers a command that it gave up for ten minutes, and sending one may take two. */
 #define DISPATCH_SECONDS 400
@@ -107,19 +107,15 @@ static json_t *describe(const struct call *call, const struct result *result, st
         json_parse(result->more, "a command's admission", err, "{s:b,s:I}", "interactive", &interactive,
                    "max_output_bytes", &cap))
         return NULL;
-    json_t *argv = json_incref(json_get(request, "argv"));
-    /* Only the guest knows where bash is. If it finds none, it runs argv as it stands. */
-    bool needs_bash = json_is(request, "shell", "bash");
-    bool prefer_bash = needs_bash || json_is(request, "shell", "auto");
-    if (!argv)
-        argv = json_pack("[s,s,O]", needs_bash ? "bash" : "/bin/sh",
-                         json_flag(request, "login") ? "-lc" : "-c", json_get(request, "command"));
-    json_t *env = json_get(request, "env");
-    return json_pack("{s:s,s:o,s:o,s:O*,s:O*,s:O*,s:O,s:I,s:b,s:b,s:s*,s:b}", "id", follower->id, "argv",
-                     argv, "env", env ? json_incref(env) : json_object(), "cwd", json_get(request, "cwd"),
-                     "user", json_get(request, "user"), "pty", json_get(request, "pty"), "timeout_seconds",
-                     timeout, "max_output_bytes", cap, "open_stdin", json_flag(request, "open_stdin"),
-                     "interactive", interactive, "server", server_url, "prefer_bash", prefer_bash);
+    json_t *argv = json_get(request, "argv"), *env = json_get(request, "env");
+    json_t *command =
+        json_pack("{s:s,s:o,s:O*,s:O*,s:O*,s:O,s:I,s:b,s:b,s:s*}", "id", follower->id, "env",
+                  env ? json_incref(env) : json_object(), "cwd", json_get(request, "cwd"), "user",
+                  json_get(request, "user"), "pty", json_get(request, "pty"), "timeout_seconds", timeout,
+                  "max_output_bytes", cap, "open_stdin", json_flag(request, "open_stdin"), "interactive",
+                  interactive, "server", server_url);
+    json_object_update_new(command, argv ? json_pack("{s:O}", "argv", argv) : shell_describe(request));
+    return command;
 }
 
 /* Keeps the record, and lets go of the request: it may be large, and the call may wait for hours. */
@@ -213,7 +209,7 @@ static int check_request(const json_t *request, struct error *err)
         return fail(err, "invalid_request", "\"login\" needs \"command\": \"argv\" runs without a shell.");
     if (argv && json_get(request, "shell"))
         return fail(err, "invalid_request", "\"shell\" needs \"command\": \"argv\" runs without a shell.");
-    if (json_string_length(command) > ARGUMENT_MAX)
+    if (json_string_length(command) > SHELL_TEXT_MAX)
         return fail(
             err, "too_large",
             "\"command\" is longer than 131,071 bytes. Send a long script as \"stdin\" or as a file.");
