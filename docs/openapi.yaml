@@ -1567,6 +1567,10 @@ paths:
         - $ref: "#/components/parameters/wait"
         - $ref: "#/components/parameters/subject"
         - {name: state, in: query, schema: {type: string, enum: [pending, decided, expired, stale]}}
+        - name: order
+          in: query
+          description: "`decided` lists only decided approvals, the latest decision first"
+          schema: {type: string, enum: [created, decided]}
         - {name: scope_id, in: query, schema: {$ref: "#/components/schemas/Id"}}
         - {name: If-None-Match, in: header, schema: {type: string, maxLength: 128}}
       responses:
@@ -1586,6 +1590,9 @@ paths:
     post:
       operationId: approval_decide
       summary: Decide an approval
+      description: >-
+        The first decision stands. A later one that agrees with it changes nothing and gives the record. Any other is
+        `already_decided`.
       parameters:
         - $ref: "#/components/parameters/id"
         - $ref: "#/components/parameters/idempotencyKey"
@@ -1601,6 +1608,7 @@ paths:
                 decision: {type: string, enum: [deny, allow_temporary, allow_sandbox]}
                 scope_id: {$ref: "#/components/schemas/Id"}
                 reason: {type: string, maxLength: 2000}
+                only_if_pending: {type: boolean, description: "Makes a later decision `already_decided` even if it agrees"}
       responses:
         "200": {$ref: "#/components/responses/Approval"}
         default: {$ref: "#/components/responses/Problem"}
@@ -2153,23 +2161,46 @@ components:
     Approval:
       type: object
       required: [id, scope_id, thread_id, subject, command_id, command, host, port, state, decision, decided_by,
-        decided_at, reason, temporary_seconds, held_until, created_at, expires_at]
+        decided_at, decided_key_id, decided_role, by_rule, grant, reason, temporary_seconds, waiting, other_commands,
+        held_until, created_at, expires_at]
       properties:
         id: {$ref: "#/components/schemas/Id"}
         scope_id: {$ref: "#/components/schemas/Id"}
         thread_id: {type: string}
         subject: {type: [string, "null"]}
         command_id: {type: [string, "null"], format: uuid}
-        command: {type: [string, "null"], description: "Its first 4,096 characters"}
+        command:
+          type: [string, "null"]
+          description: The first 4,096 characters of the command that has waited longest, or if none waits, that waited last
+        waiting: {type: integer, description: How many commands have a connection held now}
+        other_commands:
+          type: array
+          description: The next three commands that wait
+          items:
+            type: object
+            required: [command_id, command]
+            properties:
+              command_id: {type: [string, "null"], format: uuid}
+              command: {type: [string, "null"]}
         host: {type: string}
         port: {type: integer}
         state: {type: string, enum: [pending, decided, expired, stale]}
         decision: {type: [string, "null"]}
-        decided_by: {type: [string, "null"]}
+        decided_by: {type: [string, "null"], description: "The key's name, subject or id, or `policy` if no person decided"}
+        decided_key_id: {type: [string, "null"], format: uuid}
+        decided_role: {type: [string, "null"]}
+        by_rule: {type: boolean, description: "A change of rules settled it, and made no grant"}
+        grant:
+          type: [object, "null"]
+          required: [id, state, ends_at]
+          properties:
+            id: {$ref: "#/components/schemas/Id"}
+            state: {type: string, enum: [live, expired, revoked, scope_deleted]}
+            ends_at: {type: [string, "null"], format: date-time}
         decided_at: {type: [string, "null"], format: date-time}
         reason: {type: [string, "null"]}
         temporary_seconds: {type: integer, description: "How long `allow_temporary` would grant; once it has ended, as it was then"}
-        held_until: {$ref: "#/components/schemas/Time"}
+        held_until: {type: string, format: date-time, description: "When the last hold ends, or ended"}
         created_at: {$ref: "#/components/schemas/Time"}
         expires_at: {$ref: "#/components/schemas/Time"}
     Grant:

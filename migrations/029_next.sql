@@ -80,6 +80,13 @@ from paddock.approvals p
     left join paddock.events e on e.type in ('approval.decided', 'approval.expired', 'approval.stale') and e.data ->> 'id' = p.id::text
 where a.tenant_id = p.tenant_id and a.id = p.id and p.state <> 'pending';
 
+-- `waiting` has the commands whose connections are held, oldest first, with a null for an unknown one. Once `held_until`
+-- has passed, they are those that were held last. `by_rule` says that a change of rules settled it, and no person.
+alter table paddock.approvals add column waiting uuid[] not null default '{}', add column decided_role text,
+    add column by_rule boolean not null default false;
+update paddock.approvals a set decided_role = k.role from paddock.keys k where k.tenant_id = a.tenant_id and k.id = a.decided_key_id;
+create index on paddock.approvals (tenant_id, decided_at, seq) where decided_at is not null;
+
 -- Rows that exist to be locked; see paddock.take_turn.
 create table paddock.turns (
     tenant_id uuid, -- or a worker's id, or all zeros for the installation

@@ -119,7 +119,8 @@ const struct resource_verb verbs_command[] = {
 const struct resource_verb verbs_approvals[] = {
     {"list", "List approvals, newest first", "GET", "/v1/approvals",
      FIELDS(FIELD_OF_SUBJECT, FIELD_OF_SCOPE,
-            {"state", "?state", "STATE", "only pending, decided, expired or stale ones"}),
+            {"state", "?state", "STATE", "only pending, decided, expired or stale ones"},
+            {"order", "?order", "WORD", "decided: only decided ones, the latest decision first"}),
      "id state decision host port subject thread_id command", .limit = 100},
     {"watch", "Print pending approvals, then each new one; with --json, one object a line", "GET",
      "/v1/approvals?state=pending", FIELDS(FIELD_OF_SUBJECT, FIELD_OF_SCOPE), .run = watch_approvals},

@@ -29,6 +29,9 @@ static void end_prompt(struct ask *ask)
 
 static const char *outcome(const json_t *approval)
 {
+    if (json_flag(approval, "by_rule"))
+        return json_is(approval, "decision", "deny") ? "denied by a change of rules"
+                                                     : "allowed by a change of rules";
     for (size_t i = 0; i < COUNT(choices); i++)
         if (json_is(approval, "decision", choices[i].decision))
             return choices[i].outcome;

@@ -1,15 +1,42 @@
 -- Approvals: questions to a person about a destination. Whoever changes one holds its scope's row.
 
+-- A command as an approval names it. The id came from a sandbox, so it counts only in that sandbox's scope.
+create function paddock.approval_command(a paddock.approvals, command_id uuid) returns jsonb
+language plpgsql stable set plan_cache_mode = force_generic_plan as $$
+declare
+    named record;
+begin
+    select id, left(command, 4096) as command into named from paddock.commands
+    where tenant_id = a.tenant_id and id = command_id and scope_id is not distinct from a.scope_id;
+    return jsonb_build_object('command_id', named.id, 'command', named.command);
+end
+$$;
+
+create function paddock.approval_grant(a paddock.approvals) returns jsonb
+language plpgsql stable set plan_cache_mode = force_generic_plan as $$
+begin
+    return (select jsonb_build_object(
+                'id', id, 'state', coalesce(end_reason, case when expires_at <= now() then 'expired' else 'live' end),
+                'ends_at', paddock.rfc3339(coalesce(ended_at, expires_at)))
+            from paddock.grants where tenant_id = a.tenant_id and approval_id = a.id);
+end
+$$;
+
 create function paddock.show(a paddock.approvals, s paddock.scopes) returns jsonb language plpgsql stable as $$
 declare
-    shown text;
+    held boolean := a.state = 'pending' and least(a.held_until, a.expires_at) > now();
+    others jsonb := '[]';
 begin
-    select left(command, 4096) into shown from paddock.commands where tenant_id = a.tenant_id and id = a.command_id;
-    return jsonb_build_object(
-        'id', a.id, 'scope_id', a.scope_id, 'thread_id', s.thread_id, 'subject', a.subject, 'command_id', a.command_id,
-        'command', shown, 'host', a.host, 'port', a.port,
+    for i in 2 .. case when held then least(cardinality(a.waiting), 4) else 0 end loop
+        others := others || paddock.approval_command(a, a.waiting[i]);
+    end loop;
+    return paddock.approval_command(a, case when a.waiting = '{}' then a.command_id else a.waiting[1] end) || jsonb_build_object(
+        'id', a.id, 'scope_id', a.scope_id, 'thread_id', s.thread_id, 'subject', a.subject, 'host', a.host, 'port', a.port,
         'state', case when a.state = 'pending' and a.expires_at <= now() then 'expired' else a.state end,
+        'waiting', case when held then greatest(cardinality(a.waiting), 1) else 0 end, 'other_commands', others,
         'decision', a.decision, 'decided_by', a.decided_by, 'decided_at', paddock.rfc3339(a.decided_at),
+        'decided_key_id', a.decided_key_id, 'decided_role', a.decided_role, 'by_rule', a.by_rule,
+        'grant', case when a.decision <> 'deny' then paddock.approval_grant(a) end,
         'reason', a.reason, 'temporary_seconds', coalesce(a.temporary_seconds, (s.network -> 'temporary_seconds')::integer),
         'held_until', paddock.rfc3339(a.held_until), 'created_at', paddock.rfc3339(a.created_at),
         'expires_at', paddock.rfc3339(a.expires_at));
@@ -46,7 +73,7 @@ begin
     where tenant_id = a.tenant_id and scope_id = a.scope_id and state = 'running'
       and (id = a.command_id or a.id = any (approvals));
     perform paddock.emit(a.tenant_id, 'approval.' || replace(a.state, 'pending', 'created'), a.scope_id, a.subject,
-                         paddock.show(a) - 'command', 'approvals:' || a.tenant_id);
+                         paddock.show(a) - '{command,other_commands}'::text[], 'approvals:' || a.tenant_id);
     perform paddock.policy_changed(a.tenant_id, a.scope_id);
 end
 $$;
@@ -55,8 +82,9 @@ $$;
 create function paddock.approval_lapse(a paddock.approvals, new_state text) returns void language plpgsql as $$
 begin
     update paddock.approvals
-    set state = new_state, temporary_seconds = (select (network -> 'temporary_seconds')::integer from paddock.scopes
-                                                where tenant_id = a.tenant_id and id = a.scope_id)
+    set state = new_state, held_until = least(held_until, now()),
+        temporary_seconds = (select (network -> 'temporary_seconds')::integer from paddock.scopes
+                             where tenant_id = a.tenant_id and id = a.scope_id)
     where tenant_id = a.tenant_id and id = a.id and state is not distinct from 'pending'
     returning * into a;
     if found then
@@ -80,6 +108,45 @@ return (select count(*) from paddock.approvals
     or coalesce((select created_at from paddock.approvals where tenant_id = (s).tenant_id and scope_id = (s).id
                  order by seq desc offset 199 limit 1) > now() - interval '10 minutes', false);
 
+-- Records who waits for a pending approval, and until when. It wakes no reader for less than a second's difference.
+create function paddock.approval_hold(a paddock.approvals, commands uuid[], until timestamptz) returns paddock.approvals
+language plpgsql as $$
+begin
+    if commands is distinct from a.waiting or (until > now()) <> (a.held_until > now())
+       or until > now() and abs(extract(epoch from until - a.held_until)) > 1 then
+        update paddock.approvals set waiting = commands, held_until = until
+        where tenant_id = a.tenant_id and id = a.id and state is not distinct from 'pending';
+        perform paddock.effect('approvals:' || a.tenant_id);
+        a.waiting := commands;
+        a.held_until := until;
+    end if;
+    return a;
+end
+$$;
+
+-- A worker's list of all that it holds for a sandbox: [{approval_id, command_id, seconds_left}]. This alone changes an
+-- approval without its scope's row, since a report that has locked commands must not wait for their scope.
+create function paddock.report_holds(b paddock.sandboxes, holds jsonb) returns void language plpgsql as $$
+declare
+    a paddock.approvals;
+    held record;
+begin
+    for a in select * from paddock.approvals
+             where tenant_id = b.tenant_id and scope_id = b.scope_id and state = 'pending' for no key update
+    loop
+        select array_agg(command_id order by ordinality) as commands, now() + make_interval(secs => max(seconds_left)) as until
+        into held
+        from rows from (jsonb_to_recordset(holds) as (approval_id uuid, command_id uuid, seconds_left double precision)) with ordinality
+        where approval_id = a.id and seconds_left > 0;
+        perform paddock.approval_hold(a, coalesce(held.commands, a.waiting), coalesce(held.until, least(a.held_until, now())));
+    end loop;
+    if found then
+        perform paddock.approvals_settle(t, s, null) from paddock.tenants t, paddock.scopes s
+        where t.id = b.tenant_id and s.tenant_id = b.tenant_id and s.id = b.scope_id;
+    end if;
+end
+$$;
+
 -- Finds or raises the approval for a destination that nothing allows. `reason` is null while it is pending.
 create function paddock.approval_raise(s paddock.scopes, m paddock.commands, to_host text, to_port integer,
                                        interactive boolean, out a paddock.approvals, out reason text)
@@ -93,14 +160,15 @@ begin
     select * into a from (select * from paddock.approvals where tenant_id = s.tenant_id and scope_id = s.id
                           order by seq desc limit 2000) as recent
     where host = to_host and port = to_port
-      and (state = 'pending' and interactive or decision = 'deny' and decided_at > now() - interval '30 seconds'
+      and (state = 'pending' and interactive or decision = 'deny' and decided_at > now() - interval '30 seconds' and not by_rule
                                                 and (decided_key_id is not null or not interactive))
     order by seq desc limit 1;
     if found then
         reason := case when a.state = 'pending' then null when interactive then 'recently_denied' else 'not_interactive' end;
-        if a.state = 'pending' and a.held_until < hold - interval '1 second' then
-            update paddock.approvals set held_until = hold where tenant_id = a.tenant_id and id = a.id returning * into a;
-            perform paddock.effect('approvals:' || a.tenant_id);
+        if a.state = 'pending' then
+            a := paddock.approval_hold(a, case when a.held_until <= now() then array[m.id]
+                                               when array_position(a.waiting, m.id) is null then a.waiting || m.id
+                                               else a.waiting end, greatest(a.held_until, hold));
         end if;
         if not a.id = any (m.approvals) then
             perform paddock.approval_tell(a, m.id);
@@ -109,9 +177,9 @@ begin
         reason := 'too_many_approvals';
     else
         reason := case when not interactive then 'not_interactive' end;
-        insert into paddock.approvals (tenant_id, scope_id, subject, command_id, host, port, held_until, state, decision,
-                                       decided_by, decided_at, reason, temporary_seconds)
-        select s.tenant_id, s.id, s.subject, m.id, to_host, to_port, v.*
+        insert into paddock.approvals (tenant_id, scope_id, subject, command_id, waiting, host, port, held_until, state,
+                                       decision, decided_by, decided_at, reason, temporary_seconds)
+        select s.tenant_id, s.id, s.subject, m.id, array[m.id], to_host, to_port, v.*
         from (values (hold, 'pending', null, null, null, null, null),
                      (now(), 'decided', 'deny', 'policy', now(), 'The command may not prompt.',
                       (s.network -> 'temporary_seconds')::integer)) as v
@@ -130,19 +198,48 @@ begin
 end
 $$;
 
+-- The cursor is an approval's `seq` in either order.
 create function op.approval_list(c paddock.call) returns paddock.reply
 language plpgsql set plan_cache_mode = force_custom_plan as $$
 declare
-    page paddock.reply := paddock.page(c.params, array(
-        select (seq, paddock.show(a))::paddock.item from paddock.approvals a
-        where tenant_id = c.tenant_id and seq < paddock.page_cursor(c.params)
-          and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
-          and (c.params ->> 'state' is null or state = c.params ->> 'state')
-          and (subject is null or not paddock.awaits_erasure(tenant_id, scope_id))
-        order by seq desc limit paddock.page_size(c.params) + 1));
+    by_decision boolean := coalesce(c.params ->> 'order' = 'decided', false);
+    last_seq bigint := paddock.page_cursor(c.params);
+    last_decided timestamptz := 'infinity';
+    page paddock.reply;
 begin
+    if by_decision and c.params ->> 'after' <> '' then
+        select decided_at into last_decided from paddock.approvals where tenant_id = c.tenant_id and seq = last_seq;
+    end if;
+    page := paddock.page(c.params, array(
+        select (seq, paddock.show(a))::paddock.item from (
+            select seq, decided_at, a from paddock.approvals a
+            where tenant_id = c.tenant_id
+              and (by_decision or seq < last_seq)
+              and (not by_decision or decided_at is not null and (decided_at, seq) < (last_decided, last_seq))
+              and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
+              and (c.params ->> 'state' is null or state = c.params ->> 'state')
+              and (subject is null or not paddock.awaits_erasure(tenant_id, scope_id))
+            order by case when by_decision then decided_at end desc, seq desc limit paddock.page_size(c.params) + 1) as chosen
+        order by case when by_decision then decided_at end desc, seq desc));
     page.more := jsonb_build_object('etag', left(encode(sha256(convert_to(page.body::text, 'UTF8')), 'hex'), 32));
     return page;
+end
+$$;
+
+-- Whether a decision says what is so already, and may be answered as a repeat. A rule may have gone since it settled the
+-- approval, and it knows no difference between one yes and another.
+create function paddock.approval_agrees(c paddock.call, a paddock.approvals) returns boolean language plpgsql as $$
+declare
+    network jsonb := (c.scope).network;
+    reachable boolean;
+begin
+    if not a.by_rule then
+        return a.decision = c.body ->> 'decision';
+    end if;
+    reachable := case paddock.judge(network || jsonb_build_object('deny', (network -> 'deny') || ((c.tenant).network -> 'deny')),
+                                    a.host, a.port)
+                 when 'allowed' then true when 'denied_by_rule' then false when 'not_allowed' then network ->> 'mode' = 'open' end;
+    return coalesce(reachable = (a.decision <> 'deny') and reachable = (c.body ->> 'decision' <> 'deny'), false);
 end
 $$;
 
@@ -156,22 +253,26 @@ begin
         perform paddock.refuse('approval_stale', 'The approval belongs to another scope than the one named.');
     elsif (c.scope).deleted_at is not null then
         perform paddock.refuse('approval_stale', 'The approval''s scope was deleted.');
-    elsif a.decision <> c.body ->> 'decision' then
-        perform paddock.refuse('already_decided', format('The approval was already decided: %s.', a.decision));
+    elsif a.decision is not null and (c.body @> '{"only_if_pending": true}' or not paddock.approval_agrees(c, a)) then
+        perform paddock.refuse('already_decided', case when a.by_rule then 'A change of rules has settled the approval. ' || a.reason
+                                                       else format('The approval was already decided: %s.', a.decision) end);
     elsif a.decision is null and (a.state <> 'pending' or a.expires_at <= clock_timestamp()) then
         perform paddock.refuse('approval_stale', 'The approval has expired. Run the command again to raise another.');
     elsif a.decision is null then
         update paddock.approvals
         set state = 'decided', decision = c.body ->> 'decision', reason = c.body ->> 'reason', decided_at = now(),
             decided_key_id = (c.key).id, decided_by = coalesce((c.key).name, (c.key).subject, (c.key).id::text),
+            decided_role = (c.key).role, held_until = least(held_until, now()),
             temporary_seconds = ((c.scope).network -> 'temporary_seconds')::integer
         where tenant_id = c.tenant_id and id = c.id returning * into a;
-        perform paddock.approval_announce(a);
         if a.decision <> 'deny' then
             insert into paddock.grants (tenant_id, scope_id, approval_id, host, port, expires_at)
             values (a.tenant_id, a.scope_id, a.id, a.host, a.port, case when a.decision = 'allow_temporary' then
                     now() + make_interval(secs => a.temporary_seconds) end)
             returning * into g;
+        end if;
+        perform paddock.approval_announce(a);
+        if g.id is not null then
             perform paddock.emit(a.tenant_id, 'grant.created', a.scope_id, a.subject, paddock.show(g));
         end if;
     end if;

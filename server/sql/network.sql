@@ -78,11 +78,14 @@ end
 $$;
 
 -- Merges changes into the tenant's default. Its `deny` binds the scopes that exist, too.
-create function paddock.tenant_set_network(tenant uuid, changes jsonb) returns void language plpgsql as $$
+create function paddock.tenant_set_network(tenant uuid, changes jsonb, changer paddock.keys) returns void language plpgsql as $$
+declare
+    t paddock.tenants;
 begin
     update paddock.tenants set network = network || changes, policy_revision = policy_revision + 1
-    where id = tenant and changes is not null;
+    where id = tenant and changes is not null returning * into t;
     if changes ? 'deny' then
+        perform paddock.approvals_settle_tenant(t, changer);
         perform paddock.poke(worker_id)
         from (select distinct worker_id from paddock.sandboxes where tenant_id = tenant and state = 'live') as w;
     end if;

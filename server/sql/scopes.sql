@@ -258,7 +258,7 @@ begin
         update paddock.sandboxes set idle_seconds = s.idle_seconds where tenant_id = s.tenant_id and scope_id = s.id;
     end if;
     if s.network <> old.network then
-        perform paddock.policy_changed(s.tenant_id, s.id);
+        perform paddock.policy_changed(s.tenant_id, s.id), paddock.approvals_settle(c.tenant, s, c.key);
     end if;
     perform paddock.scope_announce(s, 'scope.updated');
     return paddock.reply(200, paddock.show(s));

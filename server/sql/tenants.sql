@@ -31,7 +31,7 @@ begin
         image_id = case when not c.body ? 'image' then image_id
                         when c.body ->> 'image' is not null then paddock.image_for(c.tenant, c.body ->> 'image') end
     where id = c.tenant_id;
-    perform paddock.tenant_set_network(c.tenant_id, c.body -> 'network');
+    perform paddock.tenant_set_network(c.tenant_id, c.body -> 'network', c.key);
     record := paddock.show(paddock.live_tenant(c.tenant_id));
     perform paddock.emit(c.tenant_id, 'tenant.updated', null, null, record);
     return paddock.reply(200, record);
@@ -57,7 +57,7 @@ begin
     perform paddock.live_tenant(c.id);
     update paddock.tenants set name = coalesce(c.body ->> 'name', name), quotas = quotas || coalesce(c.body -> 'quotas', '{}')
     where id = c.id;
-    perform paddock.tenant_set_network(c.id, c.body -> 'network');
+    perform paddock.tenant_set_network(c.id, c.body -> 'network', c.key);
     return op.tenant_get(c);
 exception when unique_violation then
     perform paddock.refuse('conflict', 'Another tenant has this name.');

@@ -300,7 +300,7 @@ begin
             where id = (item ->> 'id')::uuid and worker_id is not distinct from worker and disk <> item ->> 'state';
         when item ->> 'kind' = 'memories_deleted' then
             delete from paddock.memories where id = (item ->> 'id')::uuid and (worker_id = worker and subject is null) is true;
-        when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'ready', 'stopped', 'died', 'deleted', 'job_ended', 'disk', 'network', 'refusals') then
+        when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'ready', 'stopped', 'died', 'deleted', 'job_ended', 'disk', 'network', 'holds', 'refusals') then
             continue; -- the scope has left this worker
         when item ->> 'kind' = 'output' then
             if b.tenant_id <> payer then
@@ -324,6 +324,8 @@ begin
             where tenant_id = b.tenant_id and id = (item ->> 'id')::uuid and b.scope_id in (scope_id, fork_id);
         when item ->> 'kind' = 'disk' then
             update paddock.sandboxes set disk = item ->> 'state' where scope_id = b.scope_id;
+        when item ->> 'kind' = 'holds' then
+            perform paddock.report_holds(b, item -> 'holds');
         when item ->> 'kind' = 'network' then
             update paddock.sandboxes set applied_policy = (item -> 'revision')::bigint where scope_id = b.scope_id;
         else

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psycopg
 import pytest
@@ -201,6 +202,85 @@ def test_a_change_of_policy_settles_held_connections(tenant, scope):
         eventually(lambda: len(approvals(tenant)) == 2)
         expect(scope.patch(json={"network": {"allow": ["web.test"], "deny": ["web.test:81"]}}))
         assert (read_response(allowed).text, read_response(denied).refusal) == (HELLO, "denied_by_rule")
+
+
+def test_a_change_of_rules_settles_the_approvals_that_it_covers(operator, tenant):
+    scope = tenant.scope(network={"hold_seconds": 0})
+    for port in range(1, 7):
+        get(scope, f"web.test:{port}")
+    for change, network, port, decision in [
+        (scope.patch, {"allow": ["web.test:1"]}, 1, "allow_sandbox"),
+        (scope.patch, {"deny": ["web.test:2"]}, 2, "deny"),
+        # The tenant's `allow` is only the default of new scopes.
+        (partial(tenant.patch, "/v1/tenant"), {"deny": ["*.test:3"], "allow": ["web.test:4"]}, 3, "deny"),
+        (partial(operator.patch, f"/v1/tenants/{tenant.id}"), {"deny": ["web.test:5"]}, 5, "deny"),
+    ]:
+        expect(change(json={"network": network}))
+        last = approvals(tenant, order="decided")[0]
+        assert (last["port"], last["decision"], last["by_rule"], last["grant"]) == (
+            port,
+            decision,
+            True,
+            None,
+        )
+        problem(
+            decide(tenant, last, "allow_sandbox" if decision == "deny" else "deny"), 409, "already_decided"
+        )
+        assert expect(decide(tenant, last, "deny" if decision == "deny" else "allow_temporary")) == last
+    assert ([each["port"] for each in approvals(tenant, state="pending")], grants(scope)) == ([6, 4], [])
+    audit = [row for row in expect(tenant.get("/v1/audit"))["items"] if row["operation"] == "approval_settle"]
+    assert [row["role"] for row in audit] == ["operator", "admin", "admin", "admin"]
+    events = expect(tenant.get("/v1/events"))["items"]
+    assert [each["data"]["port"] for each in events if each["type"] == "approval.decided"] == [1, 2, 3, 5]
+
+    # Once the rules have gone, a yes must not seem to work, and a no is not remembered.
+    expect(scope.patch(json={"network": {"allow": [], "deny": []}}))
+    problem(decide(tenant, approvals(tenant)[-1], "allow_sandbox"), 409, "already_decided")
+    assert get(scope, "web.test:2").refusal == "approval_pending"
+
+    # One change settles three at the same moment, and pages must neither skip nor repeat them.
+    expect(scope.patch(json={"network": {"mode": "open"}}))
+    seen, after = [], ""
+    while after is not None:
+        page = expect(tenant.get("/v1/approvals", params={"order": "decided", "limit": 2, "after": after}))
+        seen, after = (
+            seen + [(each["port"], each["decision"] != "deny") for each in page["items"]],
+            page["next"],
+        )
+    assert seen == [(2, True), (6, True), (4, True), (5, False), (3, False), (2, False), (1, True)]
+
+
+def test_an_approval_that_a_change_of_rules_missed_is_settled_by_its_hold(stack, tenant, scope):
+    command = scope.run(FETCH, background=True)
+    pending(tenant)
+    stack.sql(
+        """update paddock.tenants set network = network || '{"deny": ["web.test"]}' where id = %s""",
+        tenant.id,
+    )
+    expect(tenant.post(f"/v1/commands/{command['id']}/cancel"))
+    eventually(lambda: approvals(tenant)[0]["by_rule"])
+
+
+def test_an_approval_says_who_waits_now(stack, tenant, scope):
+    def shows(count, *commands):
+        approval = pending(tenant)
+        shown = [each["command"] for each in [approval, *approval["other_commands"]]]
+        return (approval["waiting"], shown) == (count, list(commands))
+
+    first = scope.run(f"{FETCH}one", background=True)
+    eventually(lambda: shows(1, f"{FETCH}one"))
+    gives_up = f"{FETCH}two & read _; kill $!; sleep 600"
+    second = scope.run(gives_up, background=True, open_stdin=True)
+    eventually(lambda: shows(2, f"{FETCH}one", gives_up))
+    expect(tenant.post(f"/v1/commands/{first['id']}/cancel"))
+    eventually(lambda: shows(1, gives_up))
+    expect(tenant.post(f"/v1/commands/{second['id']}/stdin", content=b"\n"))
+    eventually(lambda: shows(0, gives_up))
+    for end in lambda: stack.kill("worker"), lambda: expect(scope.post("/stop")):
+        scope.run(FETCH, background=True)
+        eventually(lambda: shows(1, FETCH))
+        end()
+        eventually(lambda: shows(0, FETCH), 20)
 
 
 def test_a_sub_agent_or_a_batch_command_never_prompts(tenant, scope):

@@ -119,6 +119,8 @@ def use_a_scope(session, model):
     limits = {"interactive": True, "timeout_seconds": 1, "max_output_bytes": 9}
     call("command_create", {"id": command["id"], "command": "true"} | limits, scope=model.id)
     asked = session.worker("worker_ask", scope_id=model.id, command_id=command["id"], host="a.test", port=443)
+    hold = {"approval_id": asked["approval_id"], "command_id": None, "seconds_left": 5}
+    session.worker("worker_report", items=[{"kind": "holds", "scope_id": model.id, "holds": [hold]}])
     call("approval_decide", {"decision": "allow_sandbox"}, id=asked["approval_id"])
     call("grant_delete", id=call("grant_list", scope=model.id)["items"][0]["id"])
     call("lease_put", {"ttl_seconds": 1}, scope=model.id)
@@ -153,6 +155,7 @@ def use_a_scope(session, model):
         call(f"{kind}_list", limit=5, subject="nobody")
         if kind != "scope":
             call(f"{kind}_list", limit=5, scope_id=str(uuid.uuid4()))
+    call("approval_list", limit=5, order="decided")
     call("scope_list", limit=5, thread_id="first")
     for kind, state in (
         ("scope", "deleting"),

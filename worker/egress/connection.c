@@ -6,6 +6,7 @@
 #include "worker/egress/dial.h"
 #include "worker/egress/exchange.h"
 #include "worker/egress/hello.h"
+#include "worker/egress/holds.h"
 #include "worker/egress/ledger.h"
 #include "worker/egress/refusal.h"
 #include "worker/egress/resolver.h"
@@ -36,8 +37,15 @@ static double wall_clock(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
+static void leave_hold(const struct connection *connection)
+{
+    if (connection->state == CONNECTION_HELD)
+        holds_changed(connection->set->holds);
+}
+
 static void enter(struct connection *connection, enum connection_state state, double seconds)
 {
+    leave_hold(connection);
     connection->state = state;
     timer_set(connection->deadline, seconds);
 }
@@ -107,6 +115,7 @@ void connection_drop(struct connection *connection, const char *reason)
 {
     if (reason && connection->state != CONNECTION_HEAD)
         connection->reason = reason;
+    leave_hold(connection);
     conclude(connection);
     if (connection->client)
         bufferevent_free(connection->client);
@@ -304,6 +313,7 @@ static void on_client_event(struct bufferevent *client, short what, void *arg)
 {
     struct connection *connection = arg;
     connection->client_done = true;
+    leave_hold(connection);
     if (what != (BEV_EVENT_EOF | BEV_EVENT_READING))
         connection_drop(connection, connection->state < CONNECTION_OPEN ? "client_left" : NULL);
     else if (connection->state == CONNECTION_HEAD && connection->scanned == 0)

@@ -17,6 +17,7 @@ struct connection;
 struct connection_set {
     char scope_id[ID_SIZE];
     struct ledger *ledger;
+    struct holds *holds;
     TAILQ_HEAD(, connection) list; /* oldest first */
     size_t count;
     /* A connection's request has been read. This must call connection_dial, connection_wait or
@@ -54,8 +55,9 @@ struct connection {
     const char *reason; /* a static code: why it was allowed, or why it ended early */
     char approval_id[ID_SIZE], grant_id[ID_SIZE];
     json_int_t held_at_revision;
-    bool pinned;       /* it goes to the address of an operator's pin */
-    bool pin_withheld; /* its name has a pin, which the policy does not let it use */
+    double waits_until; /* while it is held, by the loop's clock */
+    bool pinned;        /* it goes to the address of an operator's pin */
+    bool pin_withheld;  /* its name has a pin, which the policy does not let it use */
     char address[ADDRESS_TEXT_SIZE];
     double started_at, opened_at; /* by the wall clock, and by the loop's */
     struct ledger_row *row;       /* from when its request has been read until it is recorded */

@@ -6,6 +6,7 @@
 #include "worker/base/settings.h"
 #include "worker/egress/dial.h"
 #include "worker/egress/enforcer.h"
+#include "worker/egress/holds.h"
 #include "worker/egress/ledger.h"
 #include "worker/egress/resolver.h"
 
@@ -87,6 +88,7 @@ struct egress *egress_new(const char *scope_id)
         .ledger = ledger_new(), .on_request = on_request, .arg = egress, .on_notice = notify};
     snprintf(egress->connections.scope_id, ID_SIZE, "%s", scope_id);
     TAILQ_INIT(&egress->connections.list);
+    egress->connections.holds = holds_new(&egress->connections);
     egress->enforcer = enforcer_new(&egress->connections, !server_is_silent);
     LIST_INSERT_HEAD(&proxies, egress, link);
     return egress;
@@ -99,6 +101,7 @@ void egress_free(struct egress *egress)
     TAILQ_FOREACH_SAFE (connection, &egress->connections.list, link)
         connection_drop(connection, connection->state < CONNECTION_OPEN ? "client_left" : NULL);
     enforcer_free(egress->enforcer);
+    holds_free(egress->connections.holds);
     ledger_release(egress->connections.ledger);
     LIST_REMOVE(egress, link);
     free(egress);

@@ -5,6 +5,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
+#include "worker/egress/holds.h"
 #include "worker/egress/refusal.h"
 #include "worker/uplink/servers.h"
 
@@ -51,6 +52,8 @@ static bool serves(const struct ask *ask, const struct connection *connection)
 static void hold(const struct enforcer *enforcer, struct connection *connection, json_int_t revision)
 {
     connection->held_at_revision = revision;
+    connection->waits_until = loop_now() + enforcer->policy->hold_seconds;
+    holds_changed(connection->set->holds);
     connection_wait(connection, CONNECTION_HELD, enforcer->policy->hold_seconds);
 }
 
@@ -76,6 +79,9 @@ static void on_answer(void *arg, const struct http_reply *reply)
     if (!enforcer)
         return;
     LIST_REMOVE(ask, link);
+    /* The server takes an ask for a hold, though the connection may have gone meanwhile. */
+    if (!reply->body || json_is(reply->body, "outcome", "pending"))
+        holds_changed(enforcer->connections->holds);
     AUTO_POLICY struct policy *policy = NULL;
     if (reply->body) {
         struct error err;
@@ -237,6 +243,9 @@ static void on_expiry(void *arg)
 
 void enforcer_set_policy(struct enforcer *enforcer, struct policy *policy)
 {
+    /* What an earlier worker held for these approvals ended with it. */
+    if (policy && !enforcer->policy && policy->pending.count > 0)
+        holds_changed(enforcer->connections->holds);
     if (policy && !policy_replace(&enforcer->policy, policy))
         return;
     enforcer->policy_is_void = !policy;

@@ -1,6 +1,7 @@
 """Requests to reach a host, the decisions on them, and the grants that follow."""
 
 from collections.abc import AsyncGenerator
+from typing import Literal
 
 from ._operation import Mode, Resource, iteration, operation
 from ._session import HOLD_SECONDS, Call, idempotent, present, segment
@@ -10,11 +11,16 @@ from .models import Approval, ApprovalState, Decision
 class Approvals(Resource[Mode]):
     @iteration
     async def list(
-        self, *, state: ApprovalState | None = None, scope_id: str | None = None, subject: str | None = None
+        self,
+        *,
+        state: ApprovalState | None = None,
+        scope_id: str | None = None,
+        subject: str | None = None,
+        order: Literal["created", "decided"] | None = None,
     ) -> AsyncGenerator[Approval, None]:
-        """Newest first."""
+        """Newest first. With `order="decided"`, only the decided ones, the latest decision first."""
         async for item in self._session.pages(
-            "/v1/approvals", state=state, scope_id=scope_id, subject=subject
+            "/v1/approvals", state=state, scope_id=scope_id, subject=subject, order=order
         ):
             yield Approval.parse(item)
 
@@ -50,10 +56,19 @@ class Approvals(Resource[Mode]):
 
     @operation
     async def decide(
-        self, id: str, decision: Decision, *, scope_id: str | None = None, reason: str | None = None
+        self,
+        id: str,
+        decision: Decision,
+        *,
+        scope_id: str | None = None,
+        reason: str | None = None,
+        only_if_pending: bool = False,
     ) -> Approval:
-        """With `scope_id`, an approval of any other scope is `ApprovalStale`."""
-        body = present(decision=decision, scope_id=scope_id, reason=reason)
+        """With `scope_id`, an approval of any other scope is `ApprovalStale`. With `only_if_pending`,
+        one that was decided before is `AlreadyDecided`, even if the two decisions agree."""
+        body = present(
+            decision=decision, scope_id=scope_id, reason=reason, only_if_pending=only_if_pending or None
+        )
         return Approval.parse(
             await self._session.json(
                 Call("POST", f"/v1/approvals/{segment(id)}/decision", json=body, headers=idempotent())

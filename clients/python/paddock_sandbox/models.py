@@ -298,9 +298,17 @@ class Approval(Record):
     state: ApprovalState
     decision: Decision | None
     decided_by: str | None
+    decided_key_id: str | None
+    decided_role: str | None
+    # A change of rules settled it, and made no grant.
+    by_rule: bool
+    grant: dict[str, Any] | None
     decided_at: datetime | None
     reason: str | None
     temporary_seconds: int
+    # How many commands have a connection held now. `command` is the first, and `other_commands` the next three.
+    waiting: int
+    other_commands: list[dict[str, str | None]]
     held_until: datetime
     created_at: datetime
     expires_at: datetime

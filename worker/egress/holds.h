@@ -1,0 +1,11 @@
+/* Tells the database which connections of a sandbox are waiting for a person, so that an approval can say so.
+ */
+#pragma once
+
+struct connection_set;
+
+struct holds *holds_new(const struct connection_set *connections);
+/* Call it once the connections have been dropped. */
+void holds_free(struct holds *holds);
+/* What is held may not be what the database last heard. It is looked at later in this turn of the loop. */
+void holds_changed(struct holds *holds);
