@@ -9,9 +9,8 @@ declare
     allow jsonb;
     a paddock.approvals;
 begin
-    for a in select * from paddock.approvals
-             where tenant_id = s.tenant_id and scope_id = s.id and state = 'pending' and expires_at > now()
-    loop
+    for a in select * from paddock.approvals where tenant_id = s.tenant_id and scope_id = s.id and state = 'pending' loop
+        continue when a.expires_at <= now();
         if allow is null then
             tenant_deny := paddock.rule_set(t.network -> 'deny');
             deny := paddock.rule_set(s.network -> 'deny');
