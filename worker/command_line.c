@@ -48,7 +48,7 @@ static const struct option_spec options[] = {
     {"reserve-disks", "PADDOCK_RESERVE_DISKS", NULL,
      "take each disk's whole size from the host, so that a full host harms no running sandbox",
      .flag = &settings.reserve_disks},
-    {"waive", "PADDOCK_WAIVE", "ITEM", "run without enforcing memory, swap, cpu, pids or seccomp; repeatable",
+    {"waive", "PADDOCK_WAIVE", "ITEM", "run without memory, swap, cpu, pids, seccomp or tproxy; repeatable",
      .list = &settings.waived},
     {"pin", "PADDOCK_PINS", "NAME=ADDRESS:PORT[@TENANT[+TENANT]...]",
      "send allowed connections for NAME to this address", .list = &settings.pins},
@@ -92,12 +92,12 @@ static int check_servers(struct error *err)
 
 static int check_waivers(struct error *err)
 {
-    json_auto_t *known = json_pack("[sssss]", "memory", "swap", "cpu", "pids", "seccomp");
+    json_auto_t *known = json_pack("[ssssss]", "memory", "swap", "cpu", "pids", "seccomp", "tproxy");
     for (size_t i = 0; i < json_array_size(settings.waived); i++) {
         const char *item = json_string_value(json_array_get(settings.waived, i));
         if (!json_lists(known, item))
             return fail(err, "invalid_request",
-                        "--waive takes memory, swap, cpu, pids or seccomp, not \"%s\"", item);
+                        "--waive takes memory, swap, cpu, pids, seccomp or tproxy, not \"%s\"", item);
     }
     return 0;
 }

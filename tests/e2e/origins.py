@@ -139,6 +139,14 @@ class Echo(Background, socketserver.TCPServer):
         self.present.discard(name)
 
 
+class Greeter(Echo):
+    """Speaks first, as the servers of SSH, SMTP and MySQL do."""
+
+    def finish_request(self, request, client_address):
+        request.sendall(b"220 ready\n")
+        super().finish_request(request, client_address)
+
+
 class _DnsOverTcp(Background, socketserver.TCPServer):
     allow_reuse_address = True
 

@@ -3,6 +3,7 @@
 
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
+#include "paddock/protocol/guest.h"
 #include "worker/base/settings.h"
 #include "worker/egress/dial.h"
 #include "worker/egress/enforcer.h"
@@ -15,7 +16,7 @@
 #include <unistd.h>
 
 #define PROXY_URL "http://127.0.0.1:3128"
-#define NO_PROXY "localhost,127.0.0.1,::1"
+#define NO_PROXY "localhost,127.0.0.1,::1,0.0.0.0," GUEST_HOSTNAME
 #define MAX_CONNECTIONS 512
 #define FEW_CONNECTIONS 16
 #define MAX_REFUSALS 128 /* connections past a cap that are being told so; any more are just closed */

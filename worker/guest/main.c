@@ -77,7 +77,7 @@ static int start(char *variable, struct error *err)
     if (lower_limits(err) || user_open(config, err) || shed_inheritance(err) || helper_open(err))
         return -1;
     loop_open();
-    if (watch_children(err) || proxy_relay_open(err))
+    if (watch_children(err) || proxy_relay_open(json_str(config, "capture"), err))
         return -1;
     orders_open(json_str(config, "token"));
     return 0;

@@ -1,58 +1,66 @@
-/* Accepts connections to the proxy's address, labels each with its command, and copies bytes. All judging is
- * the worker's. */
+/* Accepts connections to the proxy's address and to stand-ins, and labels each with its command. All judging
+ * is the worker's. */
 #include "worker/guest/relay.h"
 
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
-#include "paddock/net/relay.h"
+#include "paddock/protocol/guest.h"
+#include "worker/guest/dns.h"
 #include "worker/guest/link.h"
+#include "worker/guest/loopback.h"
+#include "worker/guest/relay_direct.h"
+#include "worker/guest/relay_local.h"
 #include "worker/guest/relay_owner.h"
+#include "worker/guest/stand_in.h"
 
 #include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define PROXY_PORT 3128
 #define MAX_CONNECTIONS 600 /* above the worker's cap, whose refusals are recorded */
-#define FAST_CONNECTIONS 8  /* further ones get small buffers, to fit the guest's spare memory */
 #define RETRY_SECONDS 0.1
-
-struct passage {
-    struct relay *relay;
-};
 
 static struct event *listener;
 static struct timer *retry;
-static size_t open_count, max_open;
+static size_t max_open;
 
 static void turn_away(int fd, const char *reason, const char *detail)
 {
-    dprintf(fd,
-            "HTTP/1.1 503 Refused by Paddock: %s\r\nPaddock-Reason: %s\r\nContent-Type: text/plain\r\n"
-            "Connection: close\r\n\r\nPaddock refused this request (%s): %s.\n",
-            reason, reason, reason, detail);
+    AUTO_FREE char *text = passage_unavailable(reason, detail);
+    dprintf(fd, "%s", text);
     shutdown(fd, SHUT_WR);
 }
 
-static void on_end(void *arg)
+static struct bufferevent *dial_proxy(int client_port, int port)
 {
-    struct passage *passage = arg;
-    relay_free(passage->relay);
-    free(passage);
-    open_count--;
+    char command_id[ID_SIZE];
+    bool known = relay_owner_find(client_port, port, command_id);
+    return link_dial(must(json_pack("{ss ss*}", "type", "proxy", "command_id", known ? command_id : NULL)));
 }
 
-static void pass(int fd, struct bufferevent *worker)
+static void take(int taken, int client_port)
 {
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    struct passage *passage = xcalloc(sizeof *passage);
-    passage->relay =
-        relay_new(must(bufferevent_socket_new(loop, fd, BEV_OPT_CLOSE_ON_FREE)), worker, on_end, passage);
-    if (++open_count > FAST_CONNECTIONS)
-        relay_limit(passage->relay, 4 * KIB);
+    AUTO_CLOSE int fd = taken;
+    struct sockaddr_in destination = loopback_destination(fd);
+    uint32_t address = ntohl(destination.sin_addr.s_addr);
+    int port = ntohs(destination.sin_port);
+    bool full = passage_count() >= max_open;
+    if (stand_in_is_in_range(address)) {
+        const char *host = stand_in_name(address);
+        if (host && !full)
+            relay_direct_start(passage_new(TAKE_FD(fd), dial_proxy(client_port, port)), host, port);
+        else
+            passage_arm_reset(fd);
+        return;
+    }
+    struct bufferevent *worker = full ? NULL : dial_proxy(client_port, port);
+    if (worker)
+        relay_local_start(passage_new(TAKE_FD(fd), worker));
+    else if (full)
+        turn_away(fd, "too_many_connections", "too many connections are open; close some");
+    else
+        turn_away(fd, PASSAGE_NO_WORKER);
 }
 
 /* One a turn, so that a flood of connections leaves time for commands. */
@@ -60,26 +68,13 @@ static void on_connection(int listening, short what, void *arg)
 {
     struct sockaddr_in peer = {0};
     socklen_t size = sizeof peer;
-    AUTO_CLOSE int fd = accept4(listening, (struct sockaddr *)&peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd < 0) {
-        if (errno != EAGAIN && errno != ECONNABORTED) {
-            event_del(listener);
-            timer_set(retry, RETRY_SECONDS);
-        }
-        return;
+    int fd = accept4(listening, (struct sockaddr *)&peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0) {
+        take(fd, ntohs(peer.sin_port));
+    } else if (errno != EAGAIN && errno != ECONNABORTED) {
+        event_del(listener);
+        timer_set(retry, RETRY_SECONDS);
     }
-    if (open_count >= max_open) {
-        turn_away(fd, "too_many_connections", "too many connections are open; close some");
-        return;
-    }
-    char command_id[ID_SIZE];
-    bool known = relay_owner_find(ntohs(peer.sin_port), PROXY_PORT, command_id);
-    struct bufferevent *worker =
-        link_dial(must(json_pack("{ss ss*}", "type", "proxy", "command_id", known ? command_id : NULL)));
-    if (worker)
-        pass(TAKE_FD(fd), worker);
-    else
-        turn_away(fd, "worker_unavailable", "the sandbox's worker is restarting or busy; try again shortly");
 }
 
 static void on_retry(void *arg)
@@ -87,13 +82,19 @@ static void on_retry(void *arg)
     event_add(listener, NULL);
 }
 
-int proxy_relay_open(struct error *err)
+int proxy_relay_open(const char *captured_by, struct error *err)
 {
-    struct sockaddr_in address = {
-        .sin_family = AF_INET, .sin_port = htons(PROXY_PORT), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    enum capture capture = !strcmp(captured_by, "tproxy")     ? CAPTURE_TPROXY
+                           : !strcmp(captured_by, "redirect") ? CAPTURE_REDIRECT
+                                                              : CAPTURE_NONE;
+    struct sockaddr_in address = {.sin_family = AF_INET,
+                                  .sin_port = htons(GUEST_PROXY_PORT),
+                                  .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
-        return fail_errno(err, "listen on 127.0.0.1:%d for the proxy", PROXY_PORT);
+        return fail_errno(err, "listen on 127.0.0.1:%d for the proxy", GUEST_PROXY_PORT);
+    if (loopback_open(capture, fd, err) || (capture != CAPTURE_NONE && dns_open(err)))
+        return -1;
     /* At two descriptors each, connections never take more than half of the guest's. */
     size_t affordable = (size_t)sysconf(_SC_OPEN_MAX) / 4;
     max_open = affordable < MAX_CONNECTIONS ? affordable : MAX_CONNECTIONS;

@@ -13,7 +13,7 @@
 #define MAX_STEPS 20000
 
 struct search {
-    int client_port, proxy_port;
+    int client_port, server_port;
     int steps;
     char link[40]; /* what /proc/PID/fd shows for the socket */
 };
@@ -57,7 +57,7 @@ static bool find_socket(struct search *search, const char *table)
     char line[256], local[48], remote[48], inode[24];
     while (!*search->link && search->steps++ < MAX_STEPS && fgets(line, sizeof line, file))
         if (sscanf(line, "%*s %47s %47s %*s %*s %*s %*s %*s %*s %23s", local, remote, inode) == 3 &&
-            port_of(local) == search->client_port && port_of(remote) == search->proxy_port &&
+            port_of(local) == search->client_port && port_of(remote) == search->server_port &&
             strcmp(inode, "0") != 0)
             snprintf(search->link, sizeof search->link, "socket:[%s]", inode);
     fclose(file);
@@ -93,12 +93,12 @@ static bool find_holder(DIR *processes, struct search *search, char command_id[I
     return false;
 }
 
-bool relay_owner_find(int client_port, int proxy_port, char command_id[ID_SIZE])
+bool relay_owner_find(int client_port, int server_port, char command_id[ID_SIZE])
 {
     DIR *processes = opendir("/proc");
     if (!processes)
         return false;
-    struct search search = {.client_port = client_port, .proxy_port = proxy_port};
+    struct search search = {.client_port = client_port, .server_port = server_port};
     bool found = find_only_command(processes, command_id) || find_holder(processes, &search, command_id);
     closedir(processes);
     return found;

@@ -3,5 +3,5 @@
 
 #include "paddock/base/id.h"
 
-/* Whether it could tell. The ports are the client's and the proxy's, both on loopback. */
-bool relay_owner_find(int client_port, int proxy_port, char command_id[ID_SIZE]);
+/* Whether it could tell. The ports are those of the client's socket. */
+bool relay_owner_find(int client_port, int server_port, char command_id[ID_SIZE]);

@@ -6,6 +6,7 @@
 #include "paddock/base/secret.h"
 #include "worker/base/job.h"
 #include "worker/disks/disk.h"
+#include "worker/runtime/capture.h"
 #include "worker/runtime/cgroup.h"
 #include "worker/runtime/mounts.h"
 #include "worker/runtime/oci.h"
@@ -60,6 +61,7 @@ static int run_runtime(const struct record *record, const char *const *arguments
         argv[count++] = "--network=none";
         argv[count++] = "--host-uds=open";
         argv[count++] = "--overlay2=none";
+        argv[count++] = "--net-raw"; /* the guest adds its rule through a raw socket */
     }
     while (*arguments)
         argv[count++] = *arguments++;
@@ -102,6 +104,8 @@ int container_launch(const struct plan *plan, json_t *result, struct error *err)
     AUTO_FREE char *digits = file_load(BUNDLE "/pid", err);
     pid_t pid = digits ? (pid_t)strtol(digits, NULL, 10) : 0;
     if (!digits || verify_confinement(pid, config, runtime_is(record, "runsc"), err))
+        return -1;
+    if (!runtime_is(record, "runsc") && !json_lists(settings.waived, "tproxy") && capture_install(pid, err))
         return -1;
     return json_object_update_new(result,
                                   json_pack("{s:i,s:o,s:[i,i]}", "pid", pid, "oom_file", cgroup_oom_file(pid),

@@ -25,10 +25,11 @@
 #define GVISOR_SPARE_PIDS 512
 #define GVISOR_SPARE_MB 128
 
-/* Commands get far fewer: see guest/user.c. SYS_PTRACE shows the guest which process owns a socket. */
+/* Commands get far fewer: see guest/user.c. SYS_PTRACE shows the guest which process owns a socket. The
+ * guest drops the last two before any command starts: see guest/loopback.c. */
 #define GUEST_CAPABILITIES                                                                                   \
     "CAP_CHOWN CAP_DAC_OVERRIDE CAP_FOWNER CAP_FSETID CAP_KILL CAP_SETGID CAP_SETUID CAP_SETPCAP "           \
-    "CAP_SYS_RESOURCE CAP_SYS_PTRACE"
+    "CAP_SYS_RESOURCE CAP_SYS_PTRACE CAP_NET_ADMIN CAP_NET_RAW"
 /* These tell of the host, or of other scopes' disks. */
 #define MASKED                                                                                               \
     "/proc/acpi /proc/asound /proc/cmdline /proc/diskstats /proc/fs /proc/interrupts /proc/kcore "           \
@@ -111,13 +112,15 @@ static json_t *resources_of(const struct limits *limits, bool gvisor)
     return resources;
 }
 
-static json_t *process_of(const struct plan *plan)
+static json_t *process_of(const struct plan *plan, bool gvisor)
 {
     const struct image_user *user = &plan->image->user;
     json_auto_t *capabilities = words(GUEST_CAPABILITIES);
     json_auto_t *guest = json_pack("{s:s,s:b,s:I,s:i,s:i,s:s,s:s}", "token", plan->record->token, "strict",
                                    plan->strict, "pids", plan->limits.pids, "uid", user->uid, "gid",
                                    user->gid, "user", user->name, "home", user->home);
+    if (is_enforced("tproxy"))
+        json_object_set_new(guest, "capture", json_string(gvisor ? "redirect" : "tproxy"));
     AUTO_FREE char *text = json_print(guest);
     return json_pack("{s:[s],s:s,s:[s,s+],s:{s:i,s:i},s:i,s:b,s:{s:O,s:O,s:O}}", "args", GUEST_PROGRAM, "cwd",
                      "/", "env", "HOME=/", GUEST_VARIABLE "=", text, "user", "uid", 0, "gid", 0,
@@ -151,7 +154,7 @@ static json_t *linux_of(const struct plan *plan, const char *name, unsigned firs
 
 json_t *oci_config(const struct plan *plan, const char *name, unsigned first_id, bool gvisor)
 {
-    return json_pack("{s:s,s:s,s:{s:s},s:o,s:o,s:o}", "ociVersion", "1.0.2", "hostname", "paddock", "root",
-                     "path", BUNDLE_ROOT, "process", process_of(plan), "mounts", mounts_of(plan), "linux",
-                     linux_of(plan, name, first_id, gvisor));
+    return json_pack("{s:s,s:s,s:{s:s},s:o,s:o,s:o}", "ociVersion", "1.0.2", "hostname", GUEST_HOSTNAME,
+                     "root", "path", BUNDLE_ROOT, "process", process_of(plan, gvisor), "mounts",
+                     mounts_of(plan), "linux", linux_of(plan, name, first_id, gvisor));
 }

@@ -148,6 +148,8 @@ int probe_host(struct error *err)
         if (json_lists(settings.waived, needs[i].item))
             log_fields("warning", NULL, "%s is waived: it is not enforced on sandboxes", needs[i].item);
     }
+    if (json_lists(settings.waived, "tproxy"))
+        log_fields("warning", NULL, "tproxy is waived: programs that ignore the HTTP proxy get no network");
     if (!try_sandbox(err))
         return 0;
     trial_is_due = host_room_is_short(host_room());

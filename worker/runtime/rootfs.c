@@ -14,7 +14,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define HOSTS "127.0.0.1\tlocalhost paddock\n::1\tlocalhost ip6-localhost ip6-loopback\n"
+#define LOCALHOST "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
+#define OWN_HOST "127.0.0.1\t" GUEST_HOSTNAME "\n"
+#define HOSTS_MAX MIB
+#define RESOLV_CONF "nameserver " GUEST_RESOLVER "\n"
+#define DRAFT ".paddock-draft"
 #define ACCOUNTS_MAX MIB
 #define ACCOUNT_LINE_MAX (32 * KIB)
 
@@ -69,15 +73,60 @@ static bool is_readable_table(int etc, const char *name)
     return size >= 0 && size < (ssize_t)ACCOUNTS_MAX && line < ACCOUNT_LINE_MAX;
 }
 
-/* A convenience: on a full disk, the sandbox starts without it. */
+/* The text of a plain file that is not too large, or NULL. */
+static char *read_text(int etc, const char *name)
+{
+    AUTO_CLOSE int fd = kind_of(etc, name) == S_IFREG ? open_beneath(etc, name, O_RDONLY | O_NONBLOCK) : -1;
+    AUTO_FREE char *text = must(malloc(HOSTS_MAX));
+    ssize_t size = fd < 0 ? -1 : file_read_all(fd, text, HOSTS_MAX);
+    if (size < 0 || size == (ssize_t)HOSTS_MAX)
+        return NULL;
+    text[size] = '\0';
+    return TAKE(text);
+}
+
+/* On a full disk the sandbox starts with the file as it was. */
+static void offer_file(int etc, const char *name, const char *text, struct owner root)
+{
+    unlinkat(etc, DRAFT, 0);
+    AUTO_CLOSE int fd = open_beneath(etc, DRAFT, O_WRONLY | O_CREAT | O_EXCL);
+    if (fd >= 0 && (fchown(fd, root.uid, root.gid) || fchmod(fd, 0644) ||
+                    file_write_all(fd, text, strlen(text)) || renameat(etc, DRAFT, etc, name)))
+        unlinkat(etc, DRAFT, 0);
+}
+
+static bool lists_host(const char *hosts, const char *name)
+{
+    AUTO_FREE char *copy = xstrdup(hosts);
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        line[strcspn(line, "#")] = '\0';
+        for (const char *word; (word = strsep(&line, " \t\r"));)
+            if (!strcasecmp(word, name))
+                return true;
+    }
+    return false;
+}
+
+/* What the image or a command has put in the file stays. The guest's DNS knows the sandbox's names too, so a
+ * file that cannot be read is left alone. */
 static void offer_hosts(int etc, struct owner root)
 {
-    struct stat status;
-    if (!fstatat(etc, "hosts", &status, AT_SYMLINK_NOFOLLOW) && !status.st_size)
-        unlinkat(etc, "hosts", 0);
-    AUTO_CLOSE int fd = open_beneath(etc, "hosts", O_WRONLY | O_CREAT | O_EXCL);
-    if (fd >= 0 && (fchown(fd, root.uid, root.gid) || file_write_all(fd, HOSTS, strlen(HOSTS))))
-        unlinkat(etc, "hosts", 0);
+    AUTO_FREE char *hosts = kind_of(etc, "hosts") ? read_text(etc, "hosts") : xstrdup("");
+    if (!hosts)
+        return;
+    bool has_localhost = lists_host(hosts, "localhost"), has_own = lists_host(hosts, GUEST_HOSTNAME);
+    AUTO_FREE char *text = xprintf("%s%s%s%s", hosts, *hosts && hosts[strlen(hosts) - 1] != '\n' ? "\n" : "",
+                                   has_localhost ? "" : LOCALHOST, has_own ? "" : OWN_HOST);
+    if (!has_localhost || !has_own)
+        offer_file(etc, "hosts", text, root);
+}
+
+/* No other name server can be reached, so the image's own file is of no use. */
+static void offer_resolver(int etc, struct owner root)
+{
+    AUTO_FREE char *text = read_text(etc, "resolv.conf");
+    if (!text || strcmp(text, RESOLV_CONF) != 0)
+        offer_file(etc, "resolv.conf", RESOLV_CONF, root);
 }
 
 static void offer_link(int folder, const char *name, const char *target, struct owner root)
@@ -97,6 +146,7 @@ static int prepare_etc(int top, struct owner root, struct error *err)
         if (kind_of(etc, tables[i]) && !is_readable_table(etc, tables[i]) && move_aside(etc, tables[i]))
             return fail_errno(err, "move a broken /etc/%s aside", tables[i]);
     offer_hosts(etc, root);
+    offer_resolver(etc, root);
     return 0;
 }
 

@@ -19,7 +19,7 @@
 
 /* Raise it whenever the guest changes, so that running sandboxes get the new one when they are next idle.
  * Until then the worker must go on serving theirs. A guest that names no version speaks 1. */
-#define GUEST_VERSION 2
+#define GUEST_VERSION 3
 
 #define GUEST_FOLDER "/.paddock"
 #define GUEST_PROGRAM GUEST_FOLDER "/guest"
@@ -29,8 +29,16 @@
  * each thaw, and is missing until the first. */
 #define GUEST_FROZEN_NAME "frozen"
 #define GUEST_FROZEN GUEST_FOLDER "/socket/" GUEST_FROZEN_NAME
-/* JSON: {token, strict, pids, uid, gid, user, home} */
+/* JSON: {token, capture, strict, pids, uid, gid, user, home} */
 #define GUEST_VARIABLE "PADDOCK_GUEST"
+
+#define GUEST_HOSTNAME "paddock"
+#define GUEST_PROXY_PORT 3128
+#define GUEST_RESOLVER "127.0.0.11"
+/* 127.128.0.0/9: the addresses that the guest gives to names. TCP to any of them arrives at the proxy's port.
+ */
+#define GUEST_STAND_INS 0x7f800000U
+#define GUEST_STAND_IN_MASK 0xff800000U
 
 #define GUEST_COMMANDS_MAX 256     /* at once */
 #define GUEST_HELPERS_MAX 64       /* streams being served at once */
