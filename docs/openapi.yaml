@@ -212,6 +212,79 @@ paths:
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/pins:
+    post:
+      operationId: pin_create
+      summary: Send a name to an address, which may be internal (operator)
+      description: >-
+        With `port`, every connection to the name goes to that port; without, to the one that was asked for.
+        `tenants`, by name or id, limits the pin to those. The name still needs a rule or a grant.
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [host, address]
+              properties:
+                host: {type: string, format: host-name}
+                address: {$ref: "#/components/schemas/IpAddress"}
+                port: {type: [integer, "null"], minimum: 1, maximum: 65535}
+                tenants: {type: [array, "null"], maxItems: 1000, items: {$ref: "#/components/schemas/Name"}}
+      responses:
+        "201": {$ref: "#/components/responses/Pin"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: pin_list
+      summary: List pins, but for those in workers' own settings (operator)
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - {name: host, in: query, schema: {type: string, format: host-name}}
+      responses:
+        "200": {$ref: "#/components/responses/Pins"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/pins/{id}:
+    get:
+      operationId: pin_get
+      summary: Read a pin (operator)
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {$ref: "#/components/responses/Pin"}
+        default: {$ref: "#/components/responses/Problem"}
+    patch:
+      operationId: pin_update
+      summary: Change a pin; connections that it no longer leads to are closed (operator)
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                address: {$ref: "#/components/schemas/IpAddress"}
+                port: {type: [integer, "null"], minimum: 1, maximum: 65535}
+                tenants: {type: [array, "null"], maxItems: 1000, items: {$ref: "#/components/schemas/Name"}}
+      responses:
+        "200": {$ref: "#/components/responses/Pin"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: pin_delete
+      summary: Remove a pin, and close the connections that used it (operator)
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/workers:
     get:
       operationId: worker_list
@@ -1707,6 +1780,8 @@ components:
     Matches: {description: Matches, content: {application/json: {schema: {$ref: "#/components/schemas/Matches"}}}}
     Owner: {description: Owner, content: {application/json: {schema: {$ref: "#/components/schemas/Owner"}}}}
     Owners: {description: Owners, content: {application/json: {schema: {$ref: "#/components/schemas/Owners"}}}}
+    Pin: {description: Pin, content: {application/json: {schema: {$ref: "#/components/schemas/Pin"}}}}
+    Pins: {description: Pins, content: {application/json: {schema: {$ref: "#/components/schemas/Pins"}}}}
     Role: {description: Role, content: {application/json: {schema: {$ref: "#/components/schemas/Role"}}}}
     Roles: {description: Roles, content: {application/json: {schema: {$ref: "#/components/schemas/Roles"}}}}
     Scope: {description: Scope, content: {application/json: {schema: {$ref: "#/components/schemas/Scope"}}}}
@@ -1872,6 +1947,17 @@ components:
         created_at: {$ref: "#/components/schemas/Time"}
         source: {type: string}
         tenants: {type: [array, "null"], items: {type: string}}
+    IpAddress: {type: string, format: ip-address, maxLength: 64, x-trim: true}
+    Pin:
+      type: object
+      required: [id, host, address, port, tenants, created_at]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        host: {type: string}
+        address: {type: string}
+        port: {type: [integer, "null"]}
+        tenants: {type: [array, "null"], items: {type: string}, description: Null for all}
+        created_at: {$ref: "#/components/schemas/Time"}
     Worker:
       type: object
       required: [id, name, state, url, runtime, capacity, sandboxes, images, seen_at]
@@ -2284,6 +2370,9 @@ components:
     Images:
       $ref: "#/components/schemas/Page"
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Image"}}}
+    Pins:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Pin"}}}
     Workers:
       $ref: "#/components/schemas/Page"
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Worker"}}}

@@ -290,3 +290,16 @@ create index on paddock.merge_bases (tenant_id, fork_id) where fork_id is not nu
 
 -- The blobs that each tree refers to. A "pin" is an operator's exception to DNS.
 alter table paddock.pins rename to blob_refs;
+create table paddock.host_pins (
+    id uuid primary key default gen_random_uuid(),
+    seq bigint generated always as identity unique,
+    host text not null,
+    address inet not null,
+    port integer check (port between 1 and 65535), -- null: the one that was asked for
+    tenants uuid[], -- null: all
+    created_at timestamptz not null default now()
+);
+alter table paddock.host_pins enable row level security, force row level security;
+create policy owner on paddock.host_pins to paddock_owner using (true);
+create policy tenant on paddock.host_pins to paddock_tenant using (tenants is null or paddock.current_tenant() = any (tenants));
+grant select on paddock.host_pins to paddock_tenant;

@@ -37,6 +37,7 @@ NOUN(lock)
 NOUN(tenant)
 NOUN(image)
 NOUN(worker)
+NOUN(pin)
 
 const struct cli_command cli_api_commands[] = {
     {"run", "run a command in a sandbox", run_main},
@@ -69,5 +70,6 @@ const struct cli_command cli_api_commands[] = {
     {"tenant", "manage tenants, and your own tenant's defaults", tenant_main},
     {"image", "add, list and delete images", image_main},
     {"worker", "enrol, list, drain and revoke workers", worker_main},
+    {"pin", "send a name to an internal address", pin_main},
     {0},
 };

@@ -61,6 +61,30 @@ const struct resource_verb verbs_image[] = {
     {0},
 };
 
+static const struct field pin_fields[] = {
+    {"port", "port", "N", "send every connection to this port; null for the one that was asked for",
+     FIELD_JSON},
+    {"tenant", "tenants", "NAME", "limit it to this tenant; repeatable", FIELD_LIST},
+    {0},
+};
+
+const struct resource_verb verbs_pin[] = {
+    {"add", "Send a name to an IP address, which may be internal (operator)", "POST", "/v1/pins",
+     FIELDS({NULL, "host", "NAME"}, {NULL, "address", "ADDRESS"}, {.kind = FIELD_MORE, .more = pin_fields}),
+     .key = SESSION_OPERATOR},
+    {"list", "List pins (operator)", "GET", "/v1/pins", FIELDS({"host", "?host", "NAME", "only this name's"}),
+     .columns = "id host address port tenants", .key = SESSION_OPERATOR},
+    {"get", "Show a pin (operator)", "GET", "/v1/pins/{}", FIELDS(FIELD_ID), .key = SESSION_OPERATOR},
+    {"update", "Change a pin (operator)", "PATCH", "/v1/pins/{}",
+     FIELDS(FIELD_ID, {"address", "address", "ADDRESS", "the IP address"},
+            {.kind = FIELD_MORE, .more = pin_fields},
+            {"all-tenants", "tenants", NULL, "make it every tenant's", FIELD_RESET}),
+     .key = SESSION_OPERATOR},
+    {"delete", "Remove a pin, and close the connections that used it (operator)", "DELETE", "/v1/pins/{}",
+     FIELDS(FIELD_ID), .key = SESSION_OPERATOR},
+    {0},
+};
+
 const struct resource_verb verbs_worker[] = {
     {"list", "List workers (operator)", "GET", "/v1/workers",
      .columns = "id name state draining runtime sandboxes capacity disks seen_at protocol protocol_mismatch",

@@ -6,6 +6,7 @@
 #include "paddock/base/options.h"
 #include "paddock/net/host.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <limits.h>
 #include <math.h>
@@ -115,6 +116,15 @@ static int check_format(const json_t *schema, json_t **value, const struct place
             return refuse(err, place, "is not a rule: %s", err->detail);
         replace(value, json_string(rule));
     }
+    if (json_is(schema, "format", "host-name")) {
+        char host[HOST_SIZE];
+        if (host_normalize(text, host, err))
+            return refuse(err, place, "is not a name: %s", err->detail);
+        replace(value, json_string(host));
+    }
+    if (json_is(schema, "format", "ip-address") &&
+        inet_pton(strchr(text, ':') ? AF_INET6 : AF_INET, text, &(struct in6_addr){0}) != 1)
+        return refuse(err, place, "must be one IP address with no port, such as 10.0.0.5 or fd00::5");
     if (json_get(schema, "enum") && !json_lists(json_get(schema, "enum"), text)) {
         AUTO_FREE char *words = json_print(json_get(schema, "enum"));
         return refuse(err, place, "must be one of %s", words);

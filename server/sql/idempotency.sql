@@ -16,6 +16,7 @@ begin
         when 'tenant_create' then return (op.tenant_get(c)).body;
         when 'worker_create', 'worker_key_create' then return (op.worker_get(c)).body;
         when 'image_create' then return (op.image_get(c)).body;
+        when 'pin_create' then return (op.pin_get(c)).body;
         when 'key_create' then return (op.key_get(c)).body;
         when 'settings_update' then return (op.settings_get(c)).body;
         when 'scope_update', 'scope_resume' then return paddock.show(c.scope);

@@ -54,7 +54,7 @@ language plpgsql as $$
 begin
     return s.network || jsonb_build_object(
         'scope_id', s.id, 'tenant', t.name, 'tenant_id', t.id, 'revision', b.policy_revision + t.policy_revision,
-        'deny', (s.network -> 'deny') || (t.network -> 'deny'),
+        'deny', (s.network -> 'deny') || (t.network -> 'deny'), 'pins', paddock.pins_of(t.id),
         'grants', array(select jsonb_build_object('id', id, 'host', host, 'port', port, 'seconds_left',
                                                   extract(epoch from expires_at - clock_timestamp()))
                         from paddock.grants

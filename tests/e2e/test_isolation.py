@@ -78,7 +78,7 @@ def furnish(stack, tenant, subject):
 def example(name, schema, world):
     while "$ref" in schema:
         schema = SPEC["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
-    known = {"role": "viewer", "signal": 15}
+    known = {"role": "viewer", "signal": 15, "address": "127.0.0.1"}
     known |= {"from_scope": world.scope.id, "snapshot_id": world.ids.get("snapshots", str(uuid.uuid4()))}
     return (
         known.get(name) or schema.get("enum", [schema.get("minimum", schema["type"] == "boolean" or "x")])[0]

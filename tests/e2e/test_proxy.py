@@ -9,6 +9,7 @@ import ssl
 
 import pytest
 
+from command_line import Cli
 from harness import eventually, expect, free_port, problem
 from origins import Dns, Echo, Web, make_tls
 from proxy_client import (
@@ -60,6 +61,48 @@ def stack(module_stack, web, echo, dns):
 
 def allowing(tenant, *rules, **network):
     return tenant.scope(network={"mode": "allowlist", "allow": rules, "approval": "deny"} | network)
+
+
+def test_the_operator_manages_pins_while_sandboxes_run(stack, new_tenant, echo, web):
+    chosen, other = new_tenant(), new_tenant()
+    cli = Cli(stack.url, chosen.key, stack.operator_key)
+    mine, theirs = (allowing(each, "new.test", f"new.test:{echo.port}") for each in (chosen, other))
+    assert get(mine, "new.test").refusal == get(theirs, "new.test").refusal == "name_not_found"
+
+    own = cli.json("pin", "add", " New.Test. ", "127.0.0.1", "--tenant", chosen.id)
+    assert (own["host"], own["port"], len(own["tenants"])) == ("new.test", None, 1)
+    assert get(theirs, "new.test").refusal == "name_not_found"
+    common = cli.json("pin", "add", "new.test", "127.0.0.1", "--port", web.port)
+    assert get(theirs, "new.test").text == "hello from new.test\n"
+    assert cli.json("pin", "get", own["id"]) == own
+    listed = cli.text("pin", "list", "--host", "NEW.test")
+    assert own["id"] in listed and common["id"] in listed
+
+    with tunnel(mine, f"new.test:{echo.port}") as channel:
+        cli.run("pin", "delete", common["id"])
+        assert get(theirs, "new.test").refusal == "name_not_found" and echoes(channel)
+        cli.run("pin", "update", own["id"], "--port", web.port)
+        assert read_rest(channel) == b""
+    assert get(mine, "new.test").status == 200
+    assert [row["reason"] for row in rows(stack, mine, 3)] == ["name_not_found", "pin_changed", "rule"]
+    cli.run("pin", "delete", own["id"])
+    assert get(mine, "new.test").refusal == "name_not_found"
+
+
+def test_a_pin_is_made_once_and_only_by_the_operator(tenant, operator, web):
+    pin, once = {"host": "echo.test", "address": " 127.0.0.1 ", "port": web.port}, {"Idempotency-Key": "pin"}
+    pin["tenants"] = [tenant.id]
+    problem(tenant.post("/v1/pins", json=pin), 403, "forbidden")
+    made = expect(operator.post("/v1/pins", json=pin, headers=once), 201)
+    assert expect(operator.post("/v1/pins", json=pin, headers=once)) == made
+    assert get(allowing(tenant, "echo.test"), "echo.test").text == "hello from echo.test\n"  # it beats a flag
+    problem(operator.post("/v1/pins", json=pin), 409, "conflict")
+    bad = [{"address": text} for text in ("127.0.0.1:80", "127.0.0.0/8", "0127.0.0.1", "web.test")]
+    for change in [*bad, {"host": "*.web.test"}, {"host": "127.0.0.1"}, {"port": 0}, {"tenants": ["nobody"]}]:
+        problem(operator.post("/v1/pins", json=pin | {"host": "fresh.test"} | change), 400, "invalid_request")
+    expect(operator.delete(f"/v1/pins/{made['id']}"), 204)
+    problem(operator.get(f"/v1/pins/{made['id']}"), 404, "not_found")
+    assert expect(operator.get("/v1/pins"))["items"] == []
 
 
 def test_rules_and_requests_share_one_form_of_a_name(tenant, dns):

@@ -1,5 +1,5 @@
 /* A policy either fails to parse, or can judge; and one whose mode is "none" allows nothing. */
-/* Links: worker/egress/policy.c */
+/* Links: worker/egress/policy.c worker/egress/address.c */
 #include "worker/egress/policy.h"
 
 #include <assert.h>

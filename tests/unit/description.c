@@ -1,5 +1,6 @@
 /* A sandbox's description is taken whole, or not at all. */
-/* Links: worker/sandbox/description.c worker/runtime/skill_list.c worker/egress/policy.c */
+/* Links: worker/sandbox/description.c worker/runtime/skill_list.c worker/egress/policy.c
+ * worker/egress/address.c */
 #include "worker/sandbox/description.h"
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"

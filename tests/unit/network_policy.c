@@ -1,5 +1,5 @@
 /* The parser, verdicts, and how grants age on the worker's clock. */
-/* Links: worker/egress/policy.c */
+/* Links: worker/egress/policy.c worker/egress/address.c */
 #include "paddock/base/memory.h"
 #include "tests/unit/tap.h"
 #include "worker/egress/policy.h"

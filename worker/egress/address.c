@@ -124,6 +124,13 @@ bool address_in_ranges(const struct address *address, const struct address_range
     return false;
 }
 
+bool endpoint_equal(const struct endpoint *a, const struct endpoint *b)
+{
+    size_t size = a->address.family == AF_INET ? 4 : sizeof a->address.bytes;
+    return a->port == b->port && a->address.family == b->address.family &&
+           !memcmp(a->address.bytes, b->address.bytes, size);
+}
+
 bool address_is_public(const struct address *address)
 {
     bool routed = address->family == AF_INET || within(address, &global_unicast) || within(address, &nat64);

@@ -14,6 +14,12 @@ struct address {
     uint8_t bytes[16];
 };
 
+/* Where a pin leads. */
+struct endpoint {
+    struct address address;
+    int port; /* 0 for the one that was asked for */
+};
+
 struct address_range {
     struct address base;
     int bits;
@@ -26,6 +32,8 @@ MUST_CHECK bool address_parse_endpoint(const char *text, struct address *address
 MUST_CHECK bool address_parse_range(const char *text, struct address_range *range);
 void address_print(const struct address *address, char text[ADDRESS_TEXT_SIZE]);
 socklen_t address_to_socket(const struct address *address, int port, struct sockaddr_storage *socket);
+
+bool endpoint_equal(const struct endpoint *a, const struct endpoint *b);
 
 bool address_is_public(const struct address *address);
 /* Whether the address, or an IPv4 address that it embeds, lies in one of the ranges. */

@@ -245,7 +245,7 @@ static size_t count_dials(const struct connection_set *set)
     return count;
 }
 
-void connection_dial(struct connection *connection, const struct route_pin *pin, bool may_use_pin)
+void connection_dial(struct connection *connection, const struct endpoint *pin, bool may_use_pin)
 {
     if (resolver_is_crowded() && count_dials(connection->set) >= FEW_DIALS) {
         connection_refuse(connection, "too_many_connections");
@@ -253,6 +253,8 @@ void connection_dial(struct connection *connection, const struct route_pin *pin,
     }
     tell_command(connection, NULL);
     connection->pinned = pin && may_use_pin;
+    if (pin)
+        connection->pin = *pin;
     connection->pin_withheld = pin && !may_use_pin;
     enter(connection, CONNECTION_DIALING, DIAL_SECONDS);
     connection->dial = dial_start(connection->head.host, connection->head.port, may_use_pin ? pin : NULL,

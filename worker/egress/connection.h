@@ -57,7 +57,8 @@ struct connection {
     json_int_t held_at_revision;
     double waits_until; /* while it is held, by the loop's clock */
     bool pinned;        /* it goes to the address of an operator's pin */
-    bool pin_withheld;  /* its name has a pin, which the policy does not let it use */
+    struct endpoint pin;
+    bool pin_withheld; /* its name has a pin, which the policy does not let it use */
     char address[ADDRESS_TEXT_SIZE];
     double started_at, opened_at; /* by the wall clock, and by the loop's */
     struct ledger_row *row;       /* from when its request has been read until it is recorded */
@@ -77,7 +78,7 @@ void connection_start(struct connection *connection);
 /* Moves it to ASKING or HELD. */
 void connection_wait(struct connection *connection, enum connection_state state, double seconds);
 /* `pin` is the operator's pin for its name, or NULL. */
-void connection_dial(struct connection *connection, const struct route_pin *pin, bool may_use_pin);
+void connection_dial(struct connection *connection, const struct endpoint *pin, bool may_use_pin);
 /* Records it, and tells the client why if that is still possible. It may be freed. */
 void connection_refuse(struct connection *connection, const char *reason);
 /* Records it and frees it. `reason` may be NULL, to keep the one that it has. */

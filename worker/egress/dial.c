@@ -128,11 +128,12 @@ static void resolve(struct dial *dial, const char *host)
         dial->lookup = resolver_lookup(host, on_answer, dial);
 }
 
-struct dial *dial_start(const char *host, int port, const struct route_pin *pin,
+struct dial *dial_start(const char *host, int port, const struct endpoint *pin,
                         void (*done)(void *arg, const struct dial_result *result), void *arg)
 {
     struct dial *dial = xcalloc(sizeof *dial);
-    *dial = (struct dial){.done = done, .arg = arg, .port = pin ? pin->port : port, .result.fd = -1};
+    *dial =
+        (struct dial){.done = done, .arg = arg, .port = pin && pin->port ? pin->port : port, .result.fd = -1};
     dial->start = timer_new(try_next, dial);
     LIST_INSERT_HEAD(&dials, dial, link);
     if (pin)

@@ -15,7 +15,7 @@ void dial_close(void);
 
 /* A pin, if not NULL, replaces the lookup and the check. `done` is called once, on a later turn of the loop,
  * and the dial is then gone. */
-struct dial *dial_start(const char *host, int port, const struct route_pin *pin,
+struct dial *dial_start(const char *host, int port, const struct endpoint *pin,
                         void (*done)(void *arg, const struct dial_result *result), void *arg);
 /* Takes NULL. */
 void dial_cancel(struct dial *dial);

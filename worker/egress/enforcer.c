@@ -170,16 +170,26 @@ static struct verdict judge(const struct enforcer *enforcer, const struct connec
                         connection->head.port, loop_now(), enforcer->trusts_grants);
 }
 
+/* One that was made through the API beats the worker's own. */
+static const struct endpoint *find_pin(const struct policy *policy, const char *host)
+{
+    const struct endpoint *pin = policy_find_pin(policy, host);
+    return pin ? pin : route_find_pin(host, policy->tenant, policy->tenant_id);
+}
+
+static bool has_lost_its_pin(const struct policy *policy, const struct connection *connection)
+{
+    const struct endpoint *pin = connection->pinned ? find_pin(policy, connection->head.host) : NULL;
+    return connection->pinned && (!pin || !endpoint_equal(pin, &connection->pin));
+}
+
 static void allow(const struct enforcer *enforcer, struct connection *connection,
                   const struct verdict *verdict)
 {
     connection->reason = verdict->reason;
     snprintf(connection->grant_id, ID_SIZE, "%s", verdict->grant_id ? verdict->grant_id : "");
     if (connection->state < CONNECTION_DIALING)
-        connection_dial(
-            connection,
-            route_find_pin(connection->head.host, enforcer->policy->tenant, enforcer->policy->tenant_id),
-            verdict->may_use_pin);
+        connection_dial(connection, find_pin(enforcer->policy, connection->head.host), verdict->may_use_pin);
 }
 
 void enforcer_decide(struct enforcer *enforcer, struct connection *connection)
@@ -213,6 +223,8 @@ static void review(const struct enforcer *enforcer, struct connection *connectio
     bool unlisted = strcmp(verdict.reason, "not_allowed") == 0;
     if (verdict.kind == VERDICT_ALLOW && connection->pinned && !verdict.may_use_pin)
         connection_refuse(connection, "pin_needs_rule");
+    else if (verdict.kind == VERDICT_ALLOW && has_lost_its_pin(enforcer->policy, connection))
+        connection_refuse(connection, "pin_changed");
     else if (verdict.kind == VERDICT_ALLOW)
         allow(enforcer, connection, &verdict);
     else if (connection->state >= CONNECTION_DIALING)

@@ -52,6 +52,26 @@ static int parse_grants(const json_t *array, double now, struct policy *policy, 
     return 0;
 }
 
+static int parse_pins(const json_t *array, struct policy *policy, struct error *err)
+{
+    if (array && !json_is_array(array))
+        return fail(err, "internal", MALFORMED "pins is not a list");
+    policy->pin_count = json_array_size(array);
+    policy->pins = xcalloc((policy->pin_count + 1) * sizeof *policy->pins);
+    for (size_t i = 0; i < policy->pin_count; i++) {
+        struct policy_pin *pin = &policy->pins[i];
+        const char *address;
+        json_int_t port;
+        if (json_parse(json_array_get(array, i), "a pin", err, "{ss ss sI}", "host", &pin->host, "address",
+                       &address, "port", &port))
+            return -1;
+        if (!address_parse(address, &pin->to.address) || port < 0 || port > 65535)
+            return fail(err, "internal", MALFORMED "a pin has a bad address or port");
+        pin->to.port = (int)port;
+    }
+    return 0;
+}
+
 static int parse_members(struct policy *policy, double now, struct error *err)
 {
     const char *mode, *approval;
@@ -75,7 +95,8 @@ static int parse_members(struct policy *policy, double now, struct error *err)
     if (!policy->prompts && strcmp(approval, "deny") != 0)
         return fail(err, "internal", MALFORMED "approval must be prompt or deny");
     if (parse_texts(allow, "allow", &policy->allow, err) || parse_texts(deny, "deny", &policy->deny, err) ||
-        parse_texts(pending, "pending", &policy->pending, err))
+        parse_texts(pending, "pending", &policy->pending, err) ||
+        parse_pins(json_get(policy->source, "pins"), policy, err))
         return -1;
     return parse_grants(grants, now, policy, err);
 }
@@ -96,6 +117,7 @@ void policy_free(struct policy *policy)
     free(policy->deny.items);
     free(policy->pending.items);
     free(policy->grants);
+    free(policy->pins);
     json_decref(policy->source);
     free(policy);
 }
@@ -165,6 +187,14 @@ struct verdict policy_judge(const struct policy *policy, const char *host, int p
         return (struct verdict){.kind = VERDICT_ALLOW, .reason = "open"};
     return (struct verdict){.kind = policy->prompts ? VERDICT_ASK : VERDICT_REFUSE,
                             .reason = grant ? "server_unreachable" : "not_allowed"};
+}
+
+const struct endpoint *policy_find_pin(const struct policy *policy, const char *host)
+{
+    for (size_t i = 0; i < policy->pin_count; i++)
+        if (!strcmp(policy->pins[i].host, host))
+            return &policy->pins[i].to;
+    return NULL;
 }
 
 bool policy_is_pending(const struct policy *policy, const char *approval_id)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "paddock/base/error.h"
+#include "worker/egress/address.h"
 
 #include <stdbool.h>
 
@@ -18,6 +19,11 @@ struct grant {
     double ends_at; /* on the caller's clock; INFINITY for a lasting grant */
 };
 
+struct policy_pin {
+    const char *host;
+    struct endpoint to;
+};
+
 /* Read-only outside policy.c. */
 struct policy {
     const char *scope_id, *tenant_id;
@@ -30,6 +36,8 @@ struct policy {
     struct policy_texts pending;     /* ids of the approvals that await a decision */
     struct grant *grants;
     size_t grant_count;
+    struct policy_pin *pins; /* those made through the API that serve this tenant */
+    size_t pin_count;
 
     json_t *source; /* owns the texts */
     size_t references;
@@ -57,6 +65,8 @@ bool policy_replace(struct policy **current, struct policy *next);
  * worker could not have heard of a revocation. */
 struct verdict policy_judge(const struct policy *policy, const char *host, int port, double now,
                             bool trust_grants);
+/* NULL if it has none for the name. */
+const struct endpoint *policy_find_pin(const struct policy *policy, const char *host);
 bool policy_is_pending(const struct policy *policy, const char *approval_id);
 /* When the next grant ends, or INFINITY. */
 double policy_next_expiry(const struct policy *policy, double now);

@@ -24,6 +24,7 @@ static const struct reason {
     {"private_address", 403, "the name leads to an address that is not public; only an operator's pin may"},
     {"blocked_address", 403, "the name leads to an address that the operator has blocked"},
     {"pin_needs_rule", 403, "the mode \"open\" reaches public hosts only; add a rule for this pinned name"},
+    {"pin_changed", 403, "the operator changed or removed its pin; try again"},
     {"host_mismatch", 403, "the Host header names another host"},
     {"bad_request", 400, "the body's chunked framing is malformed"},
     {"request_timeout", 408, "the request did not arrive within 30 seconds"},

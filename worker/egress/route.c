@@ -14,6 +14,12 @@
 
 #define OWN_SECONDS 1
 
+struct route_pin {
+    char host[HOST_SIZE];
+    struct endpoint to;
+    json_t *tenants; /* names or ids; empty for all */
+};
+
 static struct route_pin *pins;
 static size_t pin_count;
 static struct address_range *blocks;
@@ -29,7 +35,7 @@ static int parse_pin(const char *setting, struct route_pin *pin, struct error *e
     const char *name = strsep(&rest, "=");
     char *endpoint = strsep(&rest, "@");
     pin->tenants = json_array();
-    if (!endpoint || !address_parse_endpoint(options_trim(endpoint), &pin->address, &pin->port))
+    if (!endpoint || !address_parse_endpoint(options_trim(endpoint), &pin->to.address, &pin->to.port))
         return fail(
             err, "invalid_request",
             "--pin %s: write NAME=ADDRESS:PORT with an IP address, such as mirror.internal=10.0.0.5:443",
@@ -92,16 +98,16 @@ void route_close(void)
     pin_count = block_count = 0;
 }
 
-const struct route_pin *route_find_pin(const char *host, const char *tenant, const char *tenant_id)
+const struct endpoint *route_find_pin(const char *host, const char *tenant, const char *tenant_id)
 {
-    const struct route_pin *for_all = NULL;
+    const struct endpoint *for_all = NULL;
     for (size_t i = 0; i < pin_count; i++) {
         if (strcmp(pins[i].host, host) != 0)
             continue;
         if (json_lists(pins[i].tenants, tenant) || json_lists(pins[i].tenants, tenant_id))
-            return &pins[i];
+            return &pins[i].to;
         if (json_array_size(pins[i].tenants) == 0)
-            for_all = &pins[i];
+            for_all = &pins[i].to;
     }
     return for_all;
 }

@@ -1,21 +1,14 @@
-/* The operator's exceptions to DNS and to the address guard: pins and blocked ranges. */
+/* The exceptions to DNS and to the address guard in the worker's own settings: pins and blocked ranges. */
 #pragma once
 
 #include "paddock/net/host.h"
 #include "worker/egress/address.h"
-
-struct route_pin {
-    char host[HOST_SIZE];
-    struct address address;
-    int port;
-    json_t *tenants; /* names or ids; empty for all */
-};
 
 /* Both are arrays of settings as typed, or NULL. */
 MUST_CHECK int route_open(const json_t *pin_settings, const json_t *block_settings, struct error *err);
 void route_close(void);
 
 /* The pin that names this tenant, else the one for all, else NULL. */
-const struct route_pin *route_find_pin(const char *host, const char *tenant, const char *tenant_id);
+const struct endpoint *route_find_pin(const char *host, const char *tenant, const char *tenant_id);
 /* NULL if a name may lead to this address, else the reason why not. */
 const char *route_check(const struct address *address);
