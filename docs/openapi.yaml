@@ -767,13 +767,26 @@ paths:
   /v1/scopes/{scope}/pause:
     post:
       operationId: scope_pause
-      summary: Stop the sandbox, and keep it stopped
+      summary: Stop or freeze the sandbox, and keep it so
       description: Until it is resumed the scope does not expire, and a call that needs its sandbox is 409 `scope_paused`.
       parameters:
         - $ref: "#/components/parameters/scope"
         - $ref: "#/components/parameters/owner"
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                keep_processes:
+                  type: boolean
+                  description: >-
+                    Put the sandbox to sleep, with its running commands, in place of stopping it. It is still stopped
+                    when room is needed, or after a day
       responses:
         "200": {$ref: "#/components/responses/Scope"}
         default: {$ref: "#/components/responses/Problem"}
@@ -2076,9 +2089,10 @@ components:
         digest: {type: string}
     Sandbox:
       type: object
-      required: [state]
+      required: [state, asleep]
       properties:
         state: {type: string, enum: [stopped, running, parked]}
+        asleep: {type: boolean, description: "It is parked with its processes frozen, and the next call wakes them"}
     Scope:
       type: object
       required: [id, thread_id, subject, shared, state, revision, primary_owner_id, primary_thread_id, image,
@@ -2145,6 +2159,7 @@ components:
         state: {type: string, enum: [running, exited, timed_out, cancelled, failed, lost]}
         exit_code: {type: [integer, "null"]}
         oom_killed: {type: boolean}
+        restarted: {type: boolean, description: "The sandbox lost processes since the scope's last command"}
         truncated: {type: boolean}
         error: {type: [string, "null"]}
         approvals: {type: array, items: {type: string}}

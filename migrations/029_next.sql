@@ -148,6 +148,17 @@ call paddock.isolate('paddock.offboardings');
 -- out not to unpack, it is 0, `error` says why, and no sandbox is given the skill.
 alter table paddock.skills add column unpacked_size bigint check (unpacked_size >= 0), add column error text;
 create index on paddock.skills (seq) where unpacked_size is null;
+-- What calls leave running; server/sql/sleep.sql explains these.
+alter table paddock.sandboxes
+    add column processes text not null default 'none' check (processes in ('none', 'quiet', 'working', 'asleep')),
+    add column worked_at timestamptz, -- when they last stopped working
+    add column sleep_order text check (sleep_order in ('idle', 'pause', 'wake')),
+    add column ordered_at timestamptz,
+    add column lost_processes boolean not null default false; -- and no command has told of that yet
+create index on paddock.sandboxes (worker_id)
+    where state = 'live' and sleep_order is not null and processes <> 'asleep';
+alter table paddock.commands add column restarted boolean not null default false;
+
 -- What a worker had at its last sync: the most memory that one sandbox could have there, and what was free.
 alter table paddock.workers add column most_memory_mb bigint, add column free_memory_mb bigint, add column free_disk_mb bigint;
 

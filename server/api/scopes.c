@@ -10,6 +10,7 @@
 
 struct stop {
     json_int_t generation; /* of the sandbox that must end */
+    bool may_sleep;        /* or else fall asleep */
 };
 
 struct lease {
@@ -53,6 +54,11 @@ static int parse_stopped(const struct result *result, json_int_t *generation, st
     return json_is_null(value) ? 0 : json_parse(value, what, err, "I", generation);
 }
 
+static bool is_done_pausing(const json_t *scope)
+{
+    return json_flag(json_get(scope, "sandbox"), "asleep") || !json_flag(scope, "paused");
+}
+
 static void on_looked(struct call *call, const struct result *result)
 {
     const struct stop *stop = CALL_CONTEXT(call, struct stop);
@@ -60,13 +66,14 @@ static void on_looked(struct call *call, const struct result *result)
     struct error err;
     if (parse_stopped(result, &stopped, &err))
         call_fail(call, &err);
-    else if (stopped >= stop->generation)
+    else if (stopped >= stop->generation || (stop->may_sleep && is_done_pausing(result->body)))
         reply_scope(call, result);
     else if (wait_left(call, STOP_SECONDS) > 0)
         wait_for(call, wait_left(call, STOP_SECONDS), look_for_stop);
     else
         call_refuse(call, "worker_unavailable",
-                    "The scope's worker has not answered. It will stop the sandbox when it is back.");
+                    "The scope's worker has not answered. It will %s the sandbox when it is back.",
+                    stop->may_sleep ? "freeze" : "stop");
 }
 
 static void look_for_stop(struct call *call, json_t *news)
@@ -84,6 +91,7 @@ static void on_stop_ordered(struct call *call, const struct result *result)
         call_fail(call, &err);
         return;
     }
+    stop->may_sleep = json_flag(call->body, "keep_processes");
     wait_listen(call, "scope", scope_id);
     look_for_stop(call, NULL);
 }

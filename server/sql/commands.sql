@@ -5,7 +5,7 @@ begin
     return jsonb_build_object(
         'id', m.id, 'scope_id', m.scope_id, 'subject', m.subject, 'owner_id', m.owner_id, 'command', m.command,
         'state', m.state, 'exit_code', m.exit_code, 'oom_killed', m.oom_killed, 'truncated', m.truncated,
-        'error', m.error, 'approvals', m.approvals, 'timeout_seconds', m.timeout_seconds,
+        'restarted', m.restarted, 'error', m.error, 'approvals', m.approvals, 'timeout_seconds', m.timeout_seconds,
         'refusals', m.refusals, 'service', m.service, 'pty', m.pty, 'pid', m.pid, 'last_event_id', m.last_event::text,
         'output_pruned', m.output_pruned, 'started_at', paddock.rfc3339(m.started_at),
         'finished_at', paddock.rfc3339(m.finished_at));
@@ -64,12 +64,25 @@ begin
     if found then
         if m.service is not null then
             perform paddock.service_run_ended(m);
+        elsif ending = 'lost' then
+            update paddock.sandboxes set used_at = clock_timestamp(), lost_processes = true where tenant_id = tenant and scope_id = m.scope_id;
         elsif m.finished_at - m.started_at > interval '50 milliseconds' then -- or else its admission has just done so
             perform paddock.sandbox_touch(tenant, m.scope_id);
         end if;
         ignored := paddock.emit(tenant, 'command.finished', m.scope_id, m.subject,
             jsonb_build_object('id', command_id, 'state', ending, 'exit_code', m.exit_code), 'command:' || command_id);
     end if;
+    return m;
+end
+$$;
+
+-- Makes this the command that tells of its sandbox's lost processes.
+create function paddock.command_note_restart(tenant uuid, command_id uuid) returns paddock.commands language plpgsql as $$
+declare
+    m paddock.commands;
+begin
+    update paddock.commands set restarted = true where tenant_id = tenant and id = command_id returning * into m;
+    update paddock.sandboxes set lost_processes = false where tenant_id = tenant and scope_id = m.scope_id;
     return m;
 end
 $$;
@@ -102,14 +115,16 @@ declare
     cap bigint := least((c.body -> 'max_output_bytes')::bigint, paddock.output_running_room(paddock.output_room(c.tenant)));
 begin
     if (c.tenant).quotas -> 'max_running_commands' <> 'null' then
-        perform paddock.take_turn(c.tenant_id, 'commands');
-        perform paddock.check_quota((c.tenant).quotas, 'max_running_commands', paddock.running_commands(c.tenant_id) + 1);
+        perform paddock.check_command_quota(c.tenant, 1);
     end if;
     admitted := paddock.sandbox_admit(c.tenant, c.scope, c.stamp);
     insert into paddock.commands (tenant_id, id, scope_id, subject, owner_id, key_id, worker_id, command, interactive,
                                   timeout_seconds, max_output_bytes, pty)
     values (c.tenant_id, (c.body ->> 'id')::uuid, (c.scope).id, (c.scope).subject, (c.owner).id, (c.key).id,
             (admitted #>> '{worker,id}')::uuid, c.body ->> 'command', prompts, seconds, cap, c.body ? 'pty');
+    if admitted -> 'lost_processes' = 'true' then
+        perform paddock.command_note_restart(c.tenant_id, (c.body ->> 'id')::uuid);
+    end if;
     admitted := admitted || jsonb_build_object('interactive', prompts, 'max_output_bytes', cap);
     if c.body ? 'background' then
         c.id := c.body ->> 'id';
@@ -166,6 +181,8 @@ declare
 begin
     if m.state <> 'running' and not c.params @> '{"repeat": true}' then
         perform paddock.refuse('conflict', format('The command has ended: its state is %s.', m.state));
+    elsif m.state = 'running' and (c.scope).paused then
+        perform paddock.refuse('scope_paused', 'The scope is paused. Resume it first.');
     end if;
     return paddock.reply(204, null, jsonb_build_object('worker', paddock.worker_address(m.worker_id), 'scope_id', m.scope_id));
 end

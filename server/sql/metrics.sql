@@ -8,6 +8,8 @@ return paddock.reply(200, (select jsonb_agg(gauge) from (values
     ('sandbox_capacity', 'Sandboxes that the workers which are up can run.',
      (select coalesce(sum(capacity), 0) from paddock.workers w where paddock.is_up(w))),
     ('live_sandboxes', 'Sandboxes that are running or parked.', (select count(*) from paddock.sandboxes where state = 'live')),
+    ('sleeping_sandboxes', 'Parked sandboxes whose processes are frozen.',
+     (select count(*) from paddock.sandboxes where state = 'live' and processes = 'asleep')),
     ('scopes', 'Scopes that are not deleted.', (select coalesce(sum(scopes), 0)::bigint from paddock.usage)),
     ('running_commands', 'Commands that have not ended, other than services.',
      (select count(*) from paddock.commands where state = 'running' and service is null)),

@@ -51,7 +51,7 @@ $$;
 --
 -- While other tenants exist, a quarter of the worker's places is kept for those that have less than an equal share of
 -- it. A place is still within their reach if it is free, or has a parked sandbox of someone else. A tenant that has its
--- share stops only its own parked sandboxes, or those of a tenant that has more.
+-- share stops only its own parked sandboxes, those of a tenant that has more, or sleepers, which would otherwise stay for a day.
 create function paddock.make_room_on_worker(worker uuid, s paddock.scopes) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
@@ -70,7 +70,7 @@ begin
         return;
     end if;
 
-    live := array(select b from paddock.sandboxes b where worker_id = worker and state = 'live' order by used_at);
+    live := array(select b from paddock.sandboxes b where worker_id = worker and state = 'live' order by processes <> 'none', used_at);
     select count(*) filter (where tenant_id = s.tenant_id),
            count(*) filter (where tenant_id = s.tenant_id) >= greatest(
                1, w.capacity / 32, w.capacity / (1 + greatest(1, count(distinct tenant_id) filter (where tenant_id <> s.tenant_id))))
@@ -85,16 +85,18 @@ begin
         end if;
     end if;
 
-    -- The tenant that has the most gives way first, and its oldest sandbox.
+    -- The tenant that has the most gives way first: with a sandbox that has no processes to lose, or else its oldest.
     if total >= w.capacity and not paddock.stop_some_parked(array(
            select b from (select b, count(*) over (partition by tenant_id) as held from unnest(live) b) as ranked
-           where not has_share or held > own or (b).tenant_id = s.tenant_id order by held desc, (b).used_at), total + 1 - w.capacity) then
+           where not has_share or held > own or (b).tenant_id = s.tenant_id or (b).processes = 'asleep'
+           order by held desc, (b).processes <> 'none', (b).used_at), total + 1 - w.capacity) then
         perform paddock.refuse('no_capacity', 'Every sandbox on the scope''s worker is in use. Try again shortly.');
     end if;
 end
 $$;
 
--- Takes `memory` of a worker's sync. If the worker is short, its largest parked sandboxes are stopped.
+-- Takes `memory` of a worker's sync. If the worker is short, parked sandboxes are stopped: each time the largest of the
+-- tenant whose parked sandboxes hold the most.
 create function paddock.relieve_memory(worker uuid, memory jsonb) returns void language plpgsql as $$
 declare
     short_mb bigint := memory -> 'short_mb';
@@ -102,7 +104,7 @@ declare
 begin
     for candidate in select b, mb from jsonb_to_recordset(memory -> 'parked') as p (scope_id uuid, mb bigint)
                      join paddock.sandboxes b using (scope_id) where b.worker_id = worker
-                     order by b.state = 'live', mb desc loop
+                     order by b.state = 'live', sum(mb) over (partition by b.tenant_id order by mb, b.used_at desc) desc loop
         exit when short_mb <= 0;
         if (candidate.b).state <> 'live' or paddock.sandbox_stop_parked(candidate.b) then
             short_mb := short_mb - candidate.mb;

@@ -50,13 +50,17 @@ create or replace view reporting.sandboxes with (security_barrier) as select
     (select subject from paddock.scopes s where s.tenant_id = b.tenant_id and s.id = b.scope_id) as subject,
     b.worker_id,
     case when b.state <> 'live' then 'stopped'
+         when b.processes = 'asleep' then 'parked'
+         when b.processes = 'working' and b.used_at > now() - (select make_interval(secs => (quotas -> 'max_command_seconds')::integer)
+                                                               from paddock.tenants t where t.id = b.tenant_id) then 'running'
          when b.busy or l.leases > 0 or exists (select from paddock.commands m
              where m.tenant_id = b.tenant_id and m.scope_id = b.scope_id and m.state = 'running' and m.service is null) then 'running'
          else 'parked' end as state,
     l.leases as leases,
     b.generation as starts,
     b.started_at,
-    b.used_at
+    b.used_at,
+    case b.state when 'live' then b.processes else 'none' end as processes
 from paddock.sandboxes b,
      lateral (select count(*) as leases from paddock.leases
               where tenant_id = b.tenant_id and scope_id = b.scope_id and expires_at > now()) as l;
@@ -71,6 +75,7 @@ comment on column reporting.sandboxes.leases is 'Live leases';
 comment on column reporting.sandboxes.starts is 'How often it was started';
 comment on column reporting.sandboxes.started_at is 'When it was last started';
 comment on column reporting.sandboxes.used_at is 'When it was last used';
+comment on column reporting.sandboxes.processes is 'What calls have left running in it: none, quiet, working, or asleep';
 
 create or replace view reporting.commands with (security_barrier) as select
     m.tenant_id,
@@ -93,7 +98,8 @@ create or replace view reporting.commands with (security_barrier) as select
     extract(epoch from m.finished_at - m.started_at) as seconds,
     m.output_pruned,
     m.stored_output as output_stored_bytes,
-    m.service
+    m.service,
+    m.restarted
 from paddock.commands m;
 comment on view reporting.commands is 'One row for each command, without its output or environment';
 comment on column reporting.commands.tenant_id is 'The tenant';
@@ -108,6 +114,7 @@ comment on column reporting.commands.command is 'Its text, with passwords in URL
 comment on column reporting.commands.state is 'running, exited, timed_out, cancelled, failed or lost';
 comment on column reporting.commands.exit_code is 'Null while it runs, and if it was lost';
 comment on column reporting.commands.oom_killed is 'Whether it was killed for memory';
+comment on column reporting.commands.restarted is 'Whether its sandbox had lost processes since the scope''s last command';
 comment on column reporting.commands.truncated is 'Whether output was dropped at its cap, or at the tenant''s quota';
 comment on column reporting.commands.output_bytes is 'Bytes of output that were kept';
 comment on column reporting.commands.timeout_seconds is 'Its time limit; 0 for a service, which has none';

@@ -5,6 +5,16 @@
 --   stopping -> live       used again, in a new generation
 --   live, stopping -> stopped    the worker saw that generation end
 --   any -> deleting        with its scope; the row goes when the disk has
+--
+-- A live one may be asleep; see sleep.sql.
+
+-- Processes that calls left at work count as a use for as long as a command could run.
+create function paddock.may_work(b paddock.sandboxes) returns boolean language plpgsql as $$
+begin
+    return b.used_at > clock_timestamp() - (select make_interval(secs => (quotas -> 'max_command_seconds')::integer)
+                                            from paddock.tenants where id = b.tenant_id);
+end
+$$;
 
 -- A service's run does not count: it ends with its sandbox, and starts again with it.
 create function paddock.runs_command(tenant uuid, scope uuid) returns boolean language plpgsql as $$
@@ -15,6 +25,11 @@ $$;
 
 create function paddock.in_use(b paddock.sandboxes) returns boolean language plpgsql as $$
 begin
+    if b.processes = 'asleep' then
+        return false; -- not even by commands that a pause has frozen
+    elsif b.processes = 'working' and paddock.may_work(b) then
+        return true;
+    end if;
     return b.busy
         or exists (select from paddock.leases
                    where tenant_id = b.tenant_id and scope_id = b.scope_id and expires_at > clock_timestamp())
@@ -25,6 +40,13 @@ $$;
 create function paddock.sandbox_state(b paddock.sandboxes) returns text language sql
 return case when (b).state is distinct from 'live' then 'stopped' when paddock.in_use(b) then 'running'
             else 'parked' end;
+
+-- `sandbox` in a scope's record. A scope that was never used has no row.
+create function paddock.sandbox_show(b paddock.sandboxes) returns jsonb language plpgsql as $$
+begin
+    return jsonb_build_object('state', paddock.sandbox_state(b), 'asleep', (b.state = 'live' and b.processes = 'asleep') is true);
+end
+$$;
 
 -- Starts the idle time afresh.
 create function paddock.sandbox_touch(tenant uuid, scope uuid) returns void language plpgsql as $$
@@ -93,7 +115,7 @@ declare
 begin
     if room is not null then
         perform paddock.take_turn(t.id, 'sandboxes');
-        live := array(select l from paddock.sandboxes l where tenant_id = t.id and state = 'live' order by used_at);
+        live := array(select l from paddock.sandboxes l where tenant_id = t.id and state = 'live' order by processes <> 'none', used_at);
         if not paddock.stop_some_parked(live, cardinality(live) + 1 - room) then
             perform paddock.check_quota(t.quotas, 'max_running_sandboxes', room + 1);
         end if;
@@ -102,7 +124,10 @@ begin
     if s.has_services then
         perform paddock.services_wake(s);
     end if;
-    update paddock.sandboxes set state = 'live', generation = generation + 1, started_at = now(), busy = false
+    update paddock.sandboxes set state = 'live', generation = generation + 1, started_at = now(), busy = false, sleep_order = null,
+                                 -- Processes that the worker never reported as ended went with it.
+                                 lost_processes = lost_processes or state = 'stopped' and processes <> 'none',
+                                 processes = case state when 'stopped' then 'none' else processes end
     where tenant_id = b.tenant_id and scope_id = b.scope_id returning * into b;
     return b;
 end
@@ -136,8 +161,8 @@ language sql stable
 return concat_ws(' ', (s).id, (s).revision, (s).has_services, (s).base_tree, (t).policy_revision, (t).skills_revision, (b).policy_revision,
                  (b).generation, (b).stale_generation, (b).disk, (t).name, pg_postmaster_start_time());
 
--- Lets the scope's sandbox run, and says where and how: {worker, as_of, stamp, sandbox}. It leaves out the last two if
--- the server has kept them (server/workers/description_cache.c). The caller holds the scope's row.
+-- Lets the scope's sandbox run, and says where and how: {worker, as_of, lost_processes, stamp, sandbox}. It leaves out
+-- the last two if the server has kept them (server/workers/description_cache.c). The caller holds the scope's row.
 create function paddock.sandbox_admit(t paddock.tenants, s paddock.scopes, kept_stamp text) returns jsonb
 language plpgsql as $$
 declare
@@ -145,7 +170,9 @@ declare
     admitted jsonb;
     mismatch text;
 begin
-    update paddock.sandboxes set used_at = clock_timestamp(), admissions = admissions + 1
+    update paddock.sandboxes set used_at = clock_timestamp(), admissions = admissions + 1,
+                                 sleep_order = case sleep_order when 'wake' then sleep_order end,
+                                 processes = case processes when 'asleep' then 'quiet' else processes end
     where tenant_id = t.id and scope_id = s.id returning * into b;
     if s.paused or b.state is distinct from 'live' or b.moving or b.must_move then
         if s.paused then
@@ -157,7 +184,7 @@ begin
         b := paddock.sandbox_wake(t, s, b);
     end if;
     -- `t` is from before the lock, and the newest `as_of` must go with the newest skills.
-    select jsonb_build_object('worker', address, 'as_of', b.admissions), protocol_mismatch,
+    select jsonb_build_object('worker', address, 'as_of', b.admissions, 'lost_processes', b.lost_processes), protocol_mismatch,
            (select skills_revision from paddock.tenants where id = t.id)
     into admitted, mismatch, t.skills_revision from paddock.worker_addresses where id = b.worker_id;
     if mismatch is not null then

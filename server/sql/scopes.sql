@@ -12,8 +12,7 @@ begin
         'from_snapshot', s.from_snapshot,
         'paused', s.paused,
         'expires_at', paddock.rfc3339(s.expires_at), 'created_at', paddock.rfc3339(s.created_at),
-        'sandbox', jsonb_build_object('state', paddock.sandbox_state(
-            (select b from paddock.sandboxes b where tenant_id = s.tenant_id and scope_id = s.id))));
+        'sandbox', paddock.sandbox_show((select b from paddock.sandboxes b where tenant_id = s.tenant_id and scope_id = s.id)));
 end
 $$;
 
@@ -283,6 +282,9 @@ begin
     update paddock.scopes set paused = true, expires_at = null, revision = revision + 1
     where tenant_id = c.tenant_id and id = (c.scope).id returning * into s;
     perform paddock.scope_announce(s, 'scope.updated');
+    if c.body @> '{"keep_processes": true}' then
+        return paddock.sandbox_pause(s);
+    end if;
     return op.scope_stop(c);
 end
 $$;
@@ -294,6 +296,9 @@ declare
     seconds integer := coalesce((c.body ->> 'ttl_seconds')::integer, case when s.paused then s.ttl_seconds end);
     ends timestamptz := case when s.ttl_seconds is not null then now() + make_interval(secs => seconds) end;
 begin
+    if s.paused then
+        perform paddock.sandbox_resume(c.tenant, s);
+    end if;
     if s.paused or ends > s.expires_at then
         update paddock.scopes set paused = false, expires_at = ends, revision = revision + 1
         where tenant_id = s.tenant_id and id = s.id returning * into s;

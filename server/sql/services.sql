@@ -155,7 +155,7 @@ create function paddock.sync_services(worker uuid) returns uuid[] language plpgs
 begin
     return array(select distinct v.scope_id from paddock.services v,
                      lateral (select * from paddock.sandboxes where scope_id = v.scope_id offset 0) as b
-                 where v.due_at <= now() and b.worker_id = worker and b.state = 'live');
+                 where v.due_at <= now() and b.worker_id = worker and b.state = 'live' and b.processes <> 'asleep');
 end
 $$;
 

@@ -52,12 +52,14 @@ create function paddock.sweep_idle() returns void language plpgsql as $$
 begin
     perform paddock.attempt('select paddock.lease_lapse($1)', ctid) from (
         select ctid from paddock.leases where expires_at <= now() order by random() limit 1000 for update skip locked) as due;
-    perform paddock.attempt('select paddock.sandbox_stop_parked($1)', b) from (
-        select l as b from paddock.sandboxes l where state = 'live' and used_at < now() - make_interval(secs => idle_seconds)
+    perform paddock.attempt('select paddock.sandbox_rest($1)', b) from (
+        select l as b from paddock.sandboxes l
+        where state = 'live' and case when sleep_order is null then used_at < now() - make_interval(secs => idle_seconds)
+                                      else ordered_at < now() - interval '1 day' end
           -- A sandbox that nobody can reach is not idle.
           and worker_id <> all (array(select id from paddock.workers where protocol_mismatch is not null))
-        offset 0) as idle -- or the planner asks in_use first, of every live sandbox
-    where not paddock.in_use(b);
+        offset 0) as idle -- or the planner asks is_due first, of every live sandbox
+    where paddock.rest_is_due(b);
 end
 $$;
 

@@ -144,13 +144,15 @@ begin
                                 from paddock.sandboxes where worker_id = worker and state = 'stopping' and stale_generation < generation)
                        || array(select jsonb_build_object('scope_id', scope_id, 'generation', stale_generation, 'force', true)
                                 from paddock.awake(worker) where stale_generation > stopped_generation),
+        'sleep', paddock.sync_sleep(worker),
         'delete', array(select scope_id from paddock.sandboxes where worker_id = worker and state = 'deleting' limit 200),
         'commands', array(select jsonb_strip_nulls(jsonb_build_object('id', id, 'scope_id', scope_id, 'cancel', cancel,
                                                                       'seconds_left', paddock.seconds_left(m)))
                           from paddock.commands m where state = 'running' and worker_id = worker
                             and (cancel or coalesce(tended_at, started_at) < now() - interval '10 seconds')
                             -- There may be thousands of services, so the settled ones are checked only with the inventory.
-                            and (cancel or service is null or body ? 'sandboxes' or started_at > now() - interval '20 seconds')),
+                            and (cancel or service is null or body ? 'sandboxes' or started_at > now() - interval '20 seconds')
+                            and (cancel or (select processes <> 'asleep' from paddock.sandboxes where scope_id = m.scope_id) is not false)),
         'services', paddock.sync_services(worker),
         'network', array(select paddock.policy(t, (select s from paddock.scopes s where s.tenant_id = t.id and s.id = b.scope_id), b)
                          from paddock.awake(worker) b join paddock.tenants t on t.id = b.tenant_id
@@ -194,6 +196,10 @@ create function paddock.report_exit(b paddock.sandboxes, item jsonb) returns jso
 declare
     m paddock.commands := paddock.command_finish(b.tenant_id, (item ->> 'id')::uuid, item, b.scope_id);
 begin
+    -- The loss was reported after this command's admission, and before a guest reported its end.
+    if b.lost_processes and item ? 'seq' and m.id is not null and m.service is null then
+        m := paddock.command_note_restart(m.tenant_id, m.id);
+    end if;
     return case when m.output_bytes <= 16384 then jsonb_build_object('record', paddock.show(m), 'output', paddock.command_output(m)) end;
 end
 $$;
@@ -300,7 +306,8 @@ begin
             where id = (item ->> 'id')::uuid and worker_id is not distinct from worker and disk <> item ->> 'state';
         when item ->> 'kind' = 'memories_deleted' then
             delete from paddock.memories where id = (item ->> 'id')::uuid and (worker_id = worker and subject is null) is true;
-        when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'ready', 'stopped', 'died', 'deleted', 'job_ended', 'disk', 'network', 'holds', 'refusals') then
+        when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'ready', 'stopped', 'died', 'deleted', 'job_ended', 'disk', 'network',
+                                                        'holds', 'refusals', 'processes') then
             continue; -- the scope has left this worker
         when item ->> 'kind' = 'output' then
             if b.tenant_id <> payer then
@@ -317,6 +324,8 @@ begin
             perform paddock.report_ready(b, (item ->> 'id')::uuid);
         when item ->> 'kind' in ('stopped', 'died') then
             perform paddock.report_ended(b, (item -> 'generation')::bigint, item ->> 'kind' = 'died');
+        when item ->> 'kind' = 'processes' then
+            perform paddock.report_processes(b.scope_id, item ->> 'state', (item ->> 'as_of')::bigint);
         when item ->> 'kind' = 'deleted' then
             perform paddock.scope_finish_deleting(b.tenant_id, b.scope_id);
         when item ->> 'kind' = 'job_ended' then

@@ -52,12 +52,14 @@ def lifecycle():
     assert first.get_info().end_at == later > info.end_at
 
     first.files.write("kept.txt", "kept")
+    daemon = first.commands.run("sleep 900 >/dev/null 2>&1 & echo $!").stdout.strip()
     first.pause()
     assert not first.is_running()
     assert listed(metadata=mark, state=[e2b.SandboxState.PAUSED]) == [first.sandbox_id]
     with raises(e2b.SandboxException):
         first.commands.run("true")
     assert e2b.Sandbox.connect(first.sandbox_id).files.read("kept.txt") == "kept"
+    first.commands.run(f"kill {daemon}")
 
     sleeper = first.commands.run("sleep 100", background=True)
     assert first.is_running() and first.kill() and second.kill()

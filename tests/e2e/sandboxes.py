@@ -13,6 +13,17 @@ def record(stack, scope):
     return json.loads((folder(stack, scope) / "record.json").read_text())
 
 
+def blanks(stack):
+    """The pids of the guests that are started and belong to no scope."""
+    found = set()
+    for path in stack.dir.glob("worker/run/*-*-b*-*-*/record.json"):
+        try:
+            found.add(json.loads(path.read_text()).get("pid"))
+        except FileNotFoundError:
+            continue
+    return found - {None}
+
+
 def proc(stack, scope):
     return Path(f"/proc/{record(stack, scope)['pid']}")
 

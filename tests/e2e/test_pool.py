@@ -5,17 +5,7 @@ import json
 import pytest
 
 from harness import eventually, expect
-
-
-def blanks(stack):
-    """The pids of the guests that are started and belong to no scope."""
-    found = set()
-    for path in stack.dir.glob("worker/run/*-*-b*-*-*/record.json"):
-        try:
-            found.add(json.loads(path.read_text()).get("pid"))
-        except FileNotFoundError:
-            continue
-    return found - {None}
+from sandboxes import blanks
 
 
 def guest(stack, scope):

@@ -37,19 +37,15 @@ static long long used_mb(const struct sandbox *sandbox)
     return sandbox->state == SANDBOX_READY ? host_memory_used_mb(sandbox->record) : 0;
 }
 
-static bool has_work(const struct sandbox *sandbox)
-{
-    return sandbox->command_count || sandbox->stream_count;
-}
-
 /* Only the database knows of leases, so it chooses among these. */
 static json_t *list_parked(void)
 {
     json_t *list = json_array();
     const struct sandbox *sandbox;
     TAILQ_FOREACH (sandbox, &sandboxes, link) {
-        long long mb = has_work(sandbox) ? 0 : used_mb(sandbox);
-        if (mb >= WORTH_STOPPING_MB)
+        long long mb = sandbox_in_use(sandbox) ? 0 : used_mb(sandbox);
+        /* Small ones soon stop as idle, but sleepers stay for a day, and add up. */
+        if (mb >= (sandbox->asleep ? 1 : WORTH_STOPPING_MB))
             json_array_append_new(list, json_pack("{s:s,s:I}", "scope_id", sandbox->scope_id, "mb", mb));
     }
     return list;
@@ -93,11 +89,44 @@ static struct sandbox *choose_victim(long long least_mb)
     return most->mb >= least_mb ? most->largest : NULL;
 }
 
+struct sleeper {
+    struct sandbox *sandbox;
+    long long mb;
+};
+
+static int larger_first(const void *a, const void *b)
+{
+    long long first = ((const struct sleeper *)a)->mb, second = ((const struct sleeper *)b)->mb;
+    return (first < second) - (first > second);
+}
+
+/* Nobody's work is ended while a sleeper holds memory, even if the database is slow to stop it. Gives how
+ * much this frees. */
+static long long end_sleepers(long long wanted_mb)
+{
+    AUTO_FREE struct sleeper *sleepers = xcalloc((sandbox_count() + 1) * sizeof *sleepers);
+    struct sandbox *sandbox;
+    size_t count = 0;
+    long long freed_mb = 0;
+    TAILQ_FOREACH (sandbox, &sandboxes, link)
+        if (sandbox->asleep && !sandbox_in_use(sandbox))
+            sleepers[count++] = (struct sleeper){sandbox, used_mb(sandbox)};
+    qsort(sleepers, count, sizeof *sleepers, larger_first);
+    for (size_t i = 0; i < count && freed_mb < wanted_mb && sleepers[i].mb; i++) {
+        log_fields("warning", json_pack("{s:s}", "scope_id", sleepers[i].sandbox->scope_id),
+                   "almost no memory is free: ending a sandbox that is asleep");
+        instance_end_for_memory(sleepers[i].sandbox);
+        freed_mb += sleepers[i].mb;
+    }
+    return freed_mb;
+}
+
 static void on_look(void *arg)
 {
     struct host_memory memory = host_memory_read();
     long long spare_mb = memory.free_mb - reserve_mb(&memory);
-    struct sandbox *victim = spare_mb < 0 ? choose_victim(reserve_mb(&memory)) : NULL;
+    bool too_little = spare_mb < 0 && end_sleepers(reserve_mb(&memory) - spare_mb) < -spare_mb;
+    struct sandbox *victim = too_little ? choose_victim(reserve_mb(&memory)) : NULL;
     if (victim) {
         log_fields("warning", json_pack("{s:s}", "scope_id", victim->scope_id),
                    "%lld MiB of memory are free: ending the largest sandbox of the tenant that uses the most",

@@ -1,6 +1,6 @@
 /* Keeps the host from running out of memory, since the kernel would kill the largest process, whoever's it
  * is. When little is free, the database is asked to stop parked sandboxes. When almost none is, the worker
- * ends a sandbox of the tenant that uses the most. */
+ * ends those that sleep, and then a sandbox of the tenant that uses the most. */
 #pragma once
 
 #include <jansson.h>

@@ -19,6 +19,7 @@
 #include "worker/sandbox/command.h"
 #include "worker/sandbox/inherited.h"
 #include "worker/sandbox/services.h"
+#include "worker/sandbox/sleep.h"
 #include "worker/uplink/report.h"
 #include "worker/uplink/servers.h"
 
@@ -164,7 +165,8 @@ static void obey(const json_t *answer)
         const char *member;
         int (*obey)(const json_t *order, struct error *err);
     } lists[] = {{"network", orders_set_policy}, {"stop", obey_stop},        {"delete", obey_delete},
-                 {"discard", obey_discard},      {"commands", obey_command}, {"services", obey_services}};
+                 {"discard", obey_discard},      {"commands", obey_command}, {"services", obey_services},
+                 {"sleep", sleep_obey}};
     size_t i;
     json_t *order;
     struct error err;

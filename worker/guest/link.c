@@ -15,6 +15,7 @@
 static char token[SECRET_HEX_SIZE];
 static struct bufferevent *control;
 static struct timer *redial;
+static double dialled_at;
 static struct link_handlers handlers;
 
 static int connect_worker(int flags)
@@ -55,7 +56,8 @@ void link_send(const json_t *head, const void *data, size_t size)
 static void on_closed(struct bufferevent *connection, short what, void *arg)
 {
     bufferevent_free(TAKE(control));
-    timer_set(redial, REDIAL_SECONDS);
+    /* If the worker was replaced while the sandbox slept, a call is waiting already. */
+    timer_set(redial, loop_now() > dialled_at + REDIAL_SECONDS ? 0 : REDIAL_SECONDS);
 }
 
 static void on_read(struct bufferevent *connection, void *arg)
@@ -73,6 +75,7 @@ static void on_read(struct bufferevent *connection, void *arg)
 
 static void dial(void *arg)
 {
+    dialled_at = loop_now();
     control = link_dial(handlers.make_hello());
     if (!control) {
         timer_set(redial, REDIAL_SECONDS);

@@ -7,11 +7,24 @@
 #include "worker/guest/helper.h"
 #include "worker/guest/link.h"
 
+#include <errno.h>
+#include <sys/wait.h>
+
 static void reply(const json_t *request, json_t *answer, const struct error *err)
 {
     json_auto_t *head = answer ? answer : error_to_json(err);
     json_object_update_new(head, json_pack("{s:s,s:I}", "type", "reply", "call", json_int(request, "call")));
     link_send(head, NULL, 0);
+}
+
+/* The guest is the ancestor of every other process. A reply must name a process. */
+static json_t *check_alone(struct error *err)
+{
+    siginfo_t child;
+    if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) && errno == ECHILD)
+        return json_pack("{s:i}", "pid", 1);
+    fail(err, "conflict", "the sandbox has other processes");
+    return NULL;
 }
 
 static void obey(const struct frame *frame)
@@ -26,6 +39,8 @@ static void obey(const struct frame *frame)
         command_cancel(json_str(head, "id"));
     } else if (json_is(head, "op", "truncate")) {
         command_truncate(json_str(head, "id"));
+    } else if (json_is(head, "op", "alone")) {
+        reply(head, check_alone(&err), &err);
     } else if (!json_is(head, "op", "stream")) {
         reply(head, command_control(frame, &err), &err);
     } else if (helper_start(json_int(head, "call"), &err)) {

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define THREADS_LOOKED_AT 256
+
 static const struct {
     const char *item, *controller, *member, *v1_file, *v2_file;
 } limits[] = {
@@ -107,6 +109,37 @@ long cgroup_oom_kills(int fd)
     const char *count =
         fd >= 0 && pread(fd, text, sizeof text - 1, 0) > 0 ? strstr(text, "\noom_kill ") : NULL;
     return count ? strtol(count + strlen("\noom_kill "), NULL, 10) : 0;
+}
+
+double cgroup_cpu_seconds(pid_t pid)
+{
+    struct error err;
+    bool v2 = cgroup_is_v2();
+    const char *label = v2 ? "usage_usec " : "";
+    AUTO_FREE char *path = locate(pid, "cpuacct", v2 ? "cpu.stat" : "cpuacct.usage");
+    AUTO_FREE char *text = file_load(path, &err);
+    const char *found = text ? strstr(text, label) : NULL;
+    return found ? strtod(found + strlen(label), NULL) / (v2 ? 1e6 : 1e9) : -1;
+}
+
+bool cgroup_thread_is_runnable(pid_t thread)
+{
+    struct error ignored;
+    AUTO_FREE char *status = file_load(PATH("/proc/%d/task/%d/stat", thread, thread), &ignored);
+    const char *name_end = status ? strrchr(status, ')') : NULL;
+    return name_end && (!strncmp(name_end, ") R", 3) || !strncmp(name_end, ") D", 3));
+}
+
+bool cgroup_has_runnable(pid_t pid)
+{
+    struct error err;
+    AUTO_FREE char *path = locate(pid, "freezer", cgroup_is_v2() ? "cgroup.threads" : "tasks");
+    AUTO_FREE char *threads = file_load(path, &err);
+    char *next = threads;
+    for (long count = 0, id; next && count < THREADS_LOOKED_AT && (id = strtol(next, &next, 10)); count++)
+        if (cgroup_thread_is_runnable((pid_t)id))
+            return true;
+    return false;
 }
 
 int cgroup_open_freezer(pid_t pid)

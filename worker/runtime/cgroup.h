@@ -22,6 +22,12 @@ char *cgroup_processes(pid_t pid, struct error *err);
 json_t *cgroup_oom_file(pid_t pid);
 /* That count, from the open file; 0 if it cannot be read. */
 long cgroup_oom_kills(int fd);
+/* The CPU time that the process's cgroup has used, or -1. */
+double cgroup_cpu_seconds(pid_t pid);
+/* Whether it is using a processor or a disk, or waiting for one. */
+bool cgroup_thread_is_runnable(pid_t thread);
+/* Whether that holds for any of the first 256 threads of the process's cgroup. */
+bool cgroup_has_runnable(pid_t pid);
 
 /* The file that freezes the process's cgroup, or -1. */
 int cgroup_open_freezer(pid_t pid);

@@ -121,24 +121,26 @@ int container_watch(const struct record *record)
     return pidfd >= 0 && cgroup_holds(pid, name_of(record, name)) ? TAKE_FD(pidfd) : -1;
 }
 
+bool container_hides_processes(const struct record *record)
+{
+    return runtime_is(record, "runsc");
+}
+
 bool container_has_processes(const struct record *record)
 {
     char digit;
-    /* The guest is the ancestor of them all. The host cannot see those under gVisor. */
+    /* The guest is the ancestor of them all. */
     AUTO_CLOSE int children =
         open(PATH("/proc/%d/task/%d/children", record->pid, record->pid), O_RDONLY | O_CLOEXEC);
-    return runtime_is(record, "runsc") || read(children, &digit, 1) != 0;
+    return container_hides_processes(record) || read(children, &digit, 1) != 0;
 }
 
 bool container_waits_for_host(const struct record *record)
 {
-    struct error ignored;
-    AUTO_FREE char *status = file_load(PATH("/proc/%d/stat", record->pid), &ignored);
-    const char *name_end = status ? strrchr(status, ')') : NULL;
-    return name_end && (!strncmp(name_end, ") R", 3) || !strncmp(name_end, ") D", 3));
+    return cgroup_thread_is_runnable(record->pid);
 }
 
-void container_thaw(const struct record *record)
+static void thaw(const struct record *record)
 {
     AUTO_CLOSE int pidfd = container_watch(record);
     AUTO_CLOSE int control = pidfd < 0 ? -1 : cgroup_open_freezer(record->pid);
@@ -151,7 +153,22 @@ void container_kill(const struct record *record)
     AUTO_CLOSE int pidfd = container_watch(record);
     if (pidfd >= 0)
         syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
-    container_thaw(record); /* on cgroup v1, a frozen process does not die */
+    thaw(record); /* on cgroup v1, a frozen process does not die */
+}
+
+/* runsc remembers the folder in which it started a container, and a blank's has been renamed since. So this
+ * covers all the records' folders, in the job's namespace, and shows that one under both names. */
+static int show_as_started(const struct record *record, struct error *err)
+{
+    const char *names[] = {record->scope_id, record->started_as};
+    AUTO_CLOSE int folder = open(RECORD_PATH(record->scope_id, ""), O_PATH | O_CLOEXEC);
+    if (folder < 0 || mount("tmpfs", PATH("%s/run", settings.state_dir), "tmpfs", 0, "mode=700"))
+        return fail_errno(err, "cover the sandboxes' folders");
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (mkdir(RECORD_PATH(names[i], ""), 0700) ||
+            mount(PATH("/proc/self/fd/%d", folder), RECORD_PATH(names[i], ""), NULL, MS_BIND, NULL))
+            return fail_errno(err, "show the sandbox's folder to its runtime");
+    return 0;
 }
 
 static int delete_container(const struct record *record, struct error *err)
@@ -165,9 +182,13 @@ static int delete_container(const struct record *record, struct error *err)
     const char *state = RECORD_PATH(record->scope_id, "runtime");
     if (!rmdir(state) || errno == ENOENT) /* the runtime never got as far as a container */
         return 0;
-    return enter_namespace(record, err)
-               ? -1
-               : run_runtime(record, ARGV("delete", "--force", name_of(record, name)), NULL, err);
+    bool renamed = runtime_is(record, "runsc") && strcmp(record->scope_id, record->started_as) != 0;
+    if (enter_namespace(record, err) || (renamed && show_as_started(record, err)) ||
+        run_runtime(record, ARGV("delete", "--force", name_of(record, name)), NULL, err))
+        return -1;
+    return renamed && umount2(PATH("%s/run", settings.state_dir), MNT_DETACH)
+               ? fail_errno(err, "uncover the sandboxes' folders")
+               : 0;
 }
 
 int container_remove(const struct record *record, bool erase, struct error *err)

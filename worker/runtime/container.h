@@ -15,9 +15,9 @@ MUST_CHECK int container_remove(const struct record *record, bool erase, struct 
 int container_watch(const struct record *record);
 /* Ends all its processes. Does not block. */
 void container_kill(const struct record *record);
+/* Whether only its guest can tell what it runs, as under gVisor. */
+bool container_hides_processes(const struct record *record);
 /* False only if it certainly runs nothing but its guest. Does not block. */
 bool container_has_processes(const struct record *record);
 /* Whether its guest is waiting for a processor or a disk, or using one. */
 bool container_waits_for_host(const struct record *record);
-/* For one that a snapshot froze, if the worker's processes all died meanwhile. Does not block. */
-void container_thaw(const struct record *record);

@@ -15,6 +15,14 @@
 
 #define FREEZE_SECONDS 30
 #define POLL_MICROSECONDS 200
+/* A link whose text is the time at which it fell asleep. It is made and removed only under the freezer's
+ * lock. */
+#define ASLEEP(scope_id) RECORD_PATH(scope_id, "asleep")
+
+static bool is_asleep(const char *scope_id)
+{
+    return !faccessat(AT_FDCWD, ASLEEP(scope_id), F_OK, AT_SYMLINK_NOFOLLOW);
+}
 
 /* If this fails, the time counts against the guest's commands. That is no reason to leave them frozen. */
 static void tell_guest(const char *scope_id, double seconds)
@@ -37,6 +45,8 @@ static _Noreturn void watch(const char *scope_id, int lifeline, int control)
         _exit(1);
     while (read(STDIN_FILENO, &byte, 1) < 0 && errno == EINTR)
         continue;
+    if (is_asleep(scope_id))
+        _exit(0);
     tell_guest(scope_id, loop_now() - frozen_at);
     _exit(cgroup_set_frozen(STDOUT_FILENO, false) ? 1 : 0);
 }
@@ -88,4 +98,47 @@ void freezer_thaw(struct freezer *freezer)
     close(freezer->lifeline);
     waitpid(freezer->watchdog, NULL, 0);
     *freezer = (struct freezer){0};
+}
+
+/* -1 with EWOULDBLOCK while a job's watchdog has the lock. */
+static int take_control(const struct record *record)
+{
+    AUTO_CLOSE int pidfd = container_watch(record);
+    AUTO_CLOSE int control = pidfd < 0 ? -1 : cgroup_open_freezer(record->pid);
+    if (pidfd < 0)
+        errno = ESRCH;
+    return control < 0 || flock(control, LOCK_EX | LOCK_NB) ? -1 : TAKE_FD(control);
+}
+
+int freezer_sleep(const struct record *record, struct error *err)
+{
+    AUTO_CLOSE int control = take_control(record);
+    if (control < 0)
+        return errno == EWOULDBLOCK ? 0 : fail_errno(err, "open the sandbox's cgroup freezer");
+    /* A link this short needs no block, so a full disk does not stand in its way. */
+    if (symlink(PATH("%.6f", loop_now()), ASLEEP(record->scope_id)) || cgroup_set_frozen(control, true))
+        return fail_errno(err, "put the sandbox to sleep");
+    return 1;
+}
+
+bool freezer_wake(const struct record *record)
+{
+    char since[32] = "";
+    AUTO_CLOSE int control = take_control(record);
+    if (control < 0)
+        return false;
+    if (readlink(ASLEEP(record->scope_id), since, sizeof since - 1) > 0) {
+        if (unlink(ASLEEP(record->scope_id)))
+            return false;
+        tell_guest(record->scope_id, loop_now() - strtod(since, NULL));
+    }
+    return !cgroup_set_frozen(control, false);
+}
+
+bool freezer_adopt(const struct record *record)
+{
+    AUTO_CLOSE int pidfd = container_watch(record);
+    AUTO_CLOSE int control = pidfd < 0 ? -1 : cgroup_open_freezer(record->pid);
+    bool asleep = is_asleep(record->scope_id);
+    return control >= 0 && !cgroup_set_frozen(control, asleep) && asleep;
 }

@@ -2,6 +2,7 @@
  *
  *     record.json   the members of struct record
  *     socket/       holds the socket that the guest dials, and the time for which it was frozen
+ *     asleep        is there while it sleeps (freezer.h)
  *     skills/       is the sandbox's /skills
  *     held/         has a link for each skill, which keeps its copy (skill_cache.h)
  *

@@ -9,6 +9,7 @@
 #include "worker/sandbox/channel.h"
 #include "worker/sandbox/inherited.h"
 #include "worker/sandbox/refusals.h"
+#include "worker/sandbox/sleep.h"
 #include "worker/sandbox/tombstone.h"
 #include "worker/uplink/report.h"
 
@@ -428,7 +429,8 @@ void command_note_egress(const struct egress_notice *notice)
 
 bool command_may_run(const struct sandbox *sandbox, const char *id)
 {
-    return sandbox && (find(sandbox, id) || (sandbox->adopted && sandbox->state == SANDBOX_STARTING));
+    return sandbox && (find(sandbox, id) ||
+                       (sandbox->adopted && sandbox->channel && !channel_is_connected(sandbox->channel)));
 }
 
 static void cancel(struct command *command)
@@ -458,6 +460,8 @@ void command_reconcile(const char *scope_id, const char *id, bool cancelled, dou
 {
     struct sandbox *sandbox = sandbox_find(scope_id);
     struct command *command = sandbox ? find(sandbox, id) : NULL;
+    if (cancelled && command_may_run(sandbox, id))
+        sleep_rouse(sandbox);
     if (!command) {
         if (!command_may_run(sandbox, id) && !command_is_over(scope_id, id))
             give_up(scope_id, id, cancelled);

@@ -17,6 +17,8 @@ static void on_tick(void *arg)
 {
     struct deadline_clock *clock = arg;
     struct deadline *deadline;
+    if (clock->held)
+        return;
     double passed = clock->pace(clock->arg, first_within(clock, NEARLY_DUE_SECONDS + 1));
     TAILQ_FOREACH (deadline, &clock->running, link)
         deadline->left -= passed;
@@ -37,6 +39,13 @@ void deadline_clock_open(struct deadline_clock *clock, double (*pace)(void *arg,
 void deadline_clock_close(struct deadline_clock *clock)
 {
     timer_free(TAKE(clock->tick));
+}
+
+void deadline_clock_hold(struct deadline_clock *clock, bool held)
+{
+    clock->held = held;
+    if (!TAILQ_EMPTY(&clock->running))
+        timer_within(clock->tick, 1);
 }
 
 void deadline_set(struct deadline *deadline, struct deadline_clock *clock, double seconds,

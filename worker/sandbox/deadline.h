@@ -10,6 +10,7 @@
 struct deadline_clock {
     TAILQ_HEAD(, deadline) running;
     struct timer *tick;
+    bool held;
     /* How much of the last second counts, from 0 to 1. `nearly_due` says that a deadline is close. */
     double (*pace)(void *arg, bool nearly_due);
     void *arg;
@@ -27,6 +28,8 @@ struct deadline {
 void deadline_clock_open(struct deadline_clock *clock, double (*pace)(void *arg, bool nearly_due), void *arg);
 /* Its deadlines must have been stopped, and it must not be called from one of them. */
 void deadline_clock_close(struct deadline_clock *clock);
+/* While it is held, no time passes, and it does not tick. */
+void deadline_clock_hold(struct deadline_clock *clock, bool held);
 
 /* Starts it, or starts it afresh. It fires once, up to a second late. */
 void deadline_set(struct deadline *deadline, struct deadline_clock *clock, double seconds,

@@ -19,6 +19,7 @@
 #include "worker/sandbox/command.h"
 #include "worker/sandbox/room.h"
 #include "worker/sandbox/services.h"
+#include "worker/sandbox/sleep.h"
 #include "worker/sandbox/stream.h"
 #include "worker/uplink/report.h"
 
@@ -83,6 +84,7 @@ static void stop_watching(struct sandbox *sandbox)
 
 void instance_release(struct sandbox *sandbox)
 {
+    sleep_release(sandbox);
     stop_watching(sandbox);
     room_leave(sandbox);
     image_release(TAKE(sandbox->image));
@@ -95,8 +97,9 @@ void instance_end(struct sandbox *sandbox, const char *state)
 {
     if (sandbox->state != SANDBOX_STARTING && sandbox->state != SANDBOX_READY)
         return;
-    sandbox_set_state(sandbox, SANDBOX_STOPPING);
     command_end_all(sandbox, state, false);
+    sleep_end(sandbox, !strcmp(state, "lost"));
+    sandbox_set_state(sandbox, SANDBOX_STOPPING);
     stream_end_all(sandbox);
     stop_watching(sandbox);
 }
@@ -140,9 +143,9 @@ void instance_fail(struct sandbox *sandbox, const char *why)
 
 void instance_end_for_memory(struct sandbox *sandbox)
 {
-    container_kill(sandbox->record); /* the job that removes it may have to wait for its turn */
     command_end_for_memory(sandbox);
     instance_end(sandbox, "cancelled");
+    container_kill(sandbox->record); /* the job that removes it may have to wait for its turn */
     /* Only calls about a command come with no description, and no command is left. */
     if (!sandbox->description)
         sandbox_release_waiters(sandbox, &(struct error){"conflict", "The command is not running."});
@@ -237,12 +240,14 @@ void instance_adopt(struct sandbox *sandbox)
     sandbox->generation = sandbox->record->generation;
     sandbox->adopted = true;
     room_join(sandbox);
-    container_thaw(sandbox->record);
+    sleep_adopt(sandbox);
     sandbox_set_state(sandbox, SANDBOX_STARTING);
     if (prepare(sandbox, &err))
         instance_fail(sandbox, err.detail);
     else
         watch(sandbox);
+    if (sandbox->sleep.frozen) /* its guest cannot call until it wakes */
+        sandbox_set_state(sandbox, SANDBOX_READY);
 }
 
 static void report_disk(const struct sandbox *sandbox, const char *state)
@@ -435,8 +440,22 @@ static void on_skills(void *arg, const json_t *result, const struct error *err)
         sandbox_release_waiters(sandbox, err ? err : &malformed);
 }
 
+/* False if its waiters must wait on. */
+static bool wake(struct sandbox *sandbox)
+{
+    if (!sleep_wake(sandbox))
+        return false;
+    if (channel_is_connected(sandbox->channel))
+        return true;
+    sandbox_set_state(sandbox, SANDBOX_STARTING);
+    deadline_set(&sandbox->hello_deadline, &sandbox->clock, HELLO_SECONDS, on_no_hello, sandbox);
+    return false;
+}
+
 static void serve_waiters(struct sandbox *sandbox)
 {
+    if (!wake(sandbox))
+        return;
     if (!sandbox->description || skill_list_equal(&sandbox->description->skills, &sandbox->record->skills)) {
         room_wake(sandbox);
         if (!services_hold(sandbox))
@@ -467,6 +486,8 @@ void instance_advance(struct sandbox *sandbox)
     case SANDBOX_READY:
         if (wanted)
             serve_waiters(sandbox);
+        else
+            sleep_tend(sandbox);
         break;
     case SANDBOX_STOPPING:
         remove_container(sandbox);

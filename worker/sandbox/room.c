@@ -1,7 +1,6 @@
 #include "worker/sandbox/room.h"
 
 #include "worker/disks/disk.h"
-#include "worker/runtime/container.h"
 
 #include <unistd.h>
 
@@ -19,8 +18,8 @@ int room_check(const struct description *wanted, struct error *err)
 static bool is_busy(void *arg)
 {
     const struct sandbox *sandbox = arg;
-    return sandbox->command_count || sandbox->stream_count || sandbox->state == SANDBOX_STARTING ||
-           container_has_processes(sandbox->record);
+    return sandbox_in_use(sandbox) || sandbox->state == SANDBOX_STARTING ||
+           (!sandbox->asleep && sandbox_has_processes(sandbox));
 }
 
 static void on_called_in(void *arg, const char *why)

@@ -65,6 +65,18 @@ static double pace(void *arg, bool nearly_due)
     return nearly_due && sandbox->record && container_waits_for_host(sandbox->record) ? STARVED_PACE : 1;
 }
 
+bool sandbox_in_use(const struct sandbox *sandbox)
+{
+    return !TAILQ_EMPTY(&sandbox->waiters) || sandbox->stream_count ||
+           (sandbox->command_count && !sandbox->sleep.frozen);
+}
+
+bool sandbox_has_processes(const struct sandbox *sandbox)
+{
+    return sandbox->record && !(sandbox->state == SANDBOX_READY && sandbox->sleep.bare) &&
+           container_has_processes(sandbox->record);
+}
+
 const char *sandbox_tenant(const struct sandbox *sandbox)
 {
     if (sandbox->description && sandbox->description->tenant_id)
@@ -122,7 +134,8 @@ void sandbox_set_state(struct sandbox *sandbox, enum sandbox_state state)
     static const bool allowed[4][4] = {
         [SANDBOX_STOPPED] = {[SANDBOX_STARTING] = true, [SANDBOX_STOPPING] = true},
         [SANDBOX_STARTING] = {[SANDBOX_READY] = true, [SANDBOX_STOPPING] = true},
-        [SANDBOX_READY] = {[SANDBOX_STOPPING] = true},
+        /* One that was adopted in its sleep waits for its guest when it wakes. */
+        [SANDBOX_READY] = {[SANDBOX_STARTING] = true, [SANDBOX_STOPPING] = true},
         [SANDBOX_STOPPING] = {[SANDBOX_STOPPED] = true},
     };
     if (!allowed[sandbox->state][state])
@@ -143,6 +156,7 @@ void sandbox_take_back(struct sandbox *sandbox)
 {
     sandbox->job = NULL;
     sandbox->had_job = true;
+    sandbox->jobs_done++;
     sandbox_nudge(sandbox);
 }
 

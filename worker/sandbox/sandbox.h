@@ -7,6 +7,8 @@
 #include "paddock/base/memory.h"
 #include "worker/base/job.h"
 #include "worker/disks/loan.h"
+#include "worker/runtime/activity.h"
+#include "worker/sandbox/channel.h"
 #include "worker/sandbox/deadline.h"
 #include "worker/sandbox/description.h"
 
@@ -30,6 +32,23 @@ struct claim {
     bool needs_stop;         /* the container must be gone first */
     void (*on_turn)(void *arg, const struct error *err);
     void *arg;
+};
+
+enum processes { PROCESSES_NONE, PROCESSES_QUIET, PROCESSES_WORKING, PROCESSES_ASLEEP, PROCESSES_UNKNOWN };
+
+/* Only sleep.c writes this. */
+struct sleep {
+    enum processes told; /* what the database has been told */
+    bool watched;        /* no call has been served since the watch began */
+    bool bare;           /* and it was found to run nothing but its guest */
+    bool frozen;         /* or being frozen */
+    json_int_t as_of;    /* of the order that froze it */
+    double frozen_at, served_at, roused_at;
+    unsigned jobs_seen;
+    struct activity activity;
+    struct timer *timer;
+    struct channel_call question;
+    struct waiter alarm;
 };
 
 struct sandbox {
@@ -64,6 +83,8 @@ struct sandbox {
     int oom_counter;
     bool adopted;        /* an earlier worker started it */
     bool guest_outdated; /* its guest speaks another version of the protocol */
+    bool asleep;         /* it is ready, and all of it is frozen until a waiter is served */
+    struct sleep sleep;
     struct {
         struct description *description;
         struct skill_list shown;
@@ -76,6 +97,7 @@ struct sandbox {
 
     struct job *job; /* the one that has it to itself; only sandbox.c sets it */
     bool had_job;    /* since the clock's last tick */
+    unsigned jobs_done;
     struct job_spec job_spec;
     struct timer *turn;
     /* It stops while a job has the sandbox. Close to a deadline it also stops while the guest waits for its
@@ -116,6 +138,10 @@ void sandbox_start_job(struct sandbox *sandbox, const struct job_spec *spec);
 /* The same for a job that its caller runs, which may give the sandbox back before it ends. */
 void sandbox_lend(struct sandbox *sandbox, struct job *job);
 void sandbox_take_back(struct sandbox *sandbox);
+/* Whether a call is using it, or waiting to. Commands that a pause has frozen do not count. */
+bool sandbox_in_use(const struct sandbox *sandbox);
+/* False only if it certainly runs nothing but its guest. Does not block. */
+bool sandbox_has_processes(const struct sandbox *sandbox);
 /* Empty for a blank, and while it is not known. */
 const char *sandbox_tenant(const struct sandbox *sandbox);
 

@@ -97,7 +97,8 @@ bool services_hold(struct sandbox *sandbox)
 void services_note_due(struct sandbox *sandbox)
 {
     sandbox->services.due = true;
-    if (sandbox->state == SANDBOX_READY && (sandbox->services.begun || sandbox->adopted))
+    if (sandbox->state == SANDBOX_READY && !sandbox->sleep.frozen &&
+        (sandbox->services.begun || sandbox->adopted))
         ask_if_due(sandbox, false);
 }
 

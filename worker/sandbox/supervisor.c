@@ -41,7 +41,7 @@ static void on_turn(struct sandbox *sandbox)
         serve_claim(sandbox, TAILQ_FIRST(&sandbox->claims));
         return;
     }
-    bool idle = TAILQ_EMPTY(&sandbox->waiters) && !sandbox->command_count && !sandbox->stream_count;
+    bool idle = !sandbox_in_use(sandbox);
     if (idle && sandbox->state == SANDBOX_STOPPED && !sandbox->unreported_events && !sandbox->erase) {
         destroy(sandbox);
         return;

@@ -140,6 +140,11 @@ class ScopeInfo(Record):
         """`stopped`, `running` or `parked`."""
         return str(self.raw["sandbox"]["state"])
 
+    @property
+    def asleep(self) -> bool:
+        """Whether the sandbox's processes are frozen. The next call wakes them."""
+        return bool(self.raw["sandbox"]["asleep"])
+
 
 @dataclass(frozen=True)
 class Owner(Record):
@@ -172,6 +177,7 @@ class CommandInfo(Record):
     state: CommandState
     exit_code: int | None
     oom_killed: bool
+    restarted: bool
     truncated: bool
     error: str | None
     approvals: list[str]

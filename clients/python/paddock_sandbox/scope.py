@@ -77,11 +77,13 @@ class Scope(Resource[Mode]):
         )
 
     @operation
-    async def pause(self) -> ScopeInfo:
-        """Stops the sandbox. Until `resume`, the scope does not expire, and using it is `ScopePaused`."""
-        return ScopeInfo.parse(
-            await self._session.json(Call("POST", f"{self._path}/pause", headers=idempotent()))
-        )
+    async def pause(self, *, keep_processes: bool = False) -> ScopeInfo:
+        """Stops the sandbox, or with `keep_processes` freezes it.
+
+        Until `resume`, the scope does not expire, and using it is `ScopePaused`."""
+        body = {"keep_processes": keep_processes}
+        call = Call("POST", f"{self._path}/pause", json=body, headers=idempotent())
+        return ScopeInfo.parse(await self._session.json(call))
 
     @operation
     async def resume(self, *, ttl_seconds: int | None = None) -> ScopeInfo:

@@ -8,7 +8,8 @@
  *
  *     worker   {op: "run", id, argv, env, ...} and standard input; {op: "cancel", id}; {op: "ack", id, seq};
  *              {op: "truncate", id}, which version 1 lacks;
- *              {op: "stdin" | "signal" | "resize" | "pid", call, id, ...}; {op: "stream", call}
+ *              {op: "stdin" | "signal" | "resize" | "pid", call, id, ...}; {op: "stream", call};
+ *              {op: "alone", call}, whose reply is an error unless the guest is the only process
  *     guest    {type: "output", id, seq, stream} and bytes; {type: "exit", id, seq, state, ...};
  *              {type: "ready", id, seq}, when a service's port answers; {type: "reply", call, pid | error}
  *

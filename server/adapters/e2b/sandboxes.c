@@ -199,7 +199,8 @@ void e2b_timeout(struct call *call)
 
 void e2b_pause(struct call *call)
 {
-    e2b_sub(call, "scope_pause", NULL, NULL, on_done);
+    bool keep = !json_is_false(json_get(call->body, "memory"));
+    e2b_sub(call, "scope_pause", NULL, json_pack("{s:b}", "keep_processes", keep), on_done);
 }
 
 static void on_health(struct call *call, const struct error *err, json_t *scope)
