@@ -63,7 +63,7 @@ $(BUILD)/obj/schema.o: $(BUILD)/obj/schema.c
 	@$(COMPILE) -c -o $@ $<
 
 $(BUILD)/obj/server-files.c: docs/openapi.yaml server/adapters/mcp/tools.json $(wildcard server/console/*.* server/console/*/*.*)
-$(BUILD)/obj/worker-files.c: worker/runtime/seccomp.json
+$(BUILD)/obj/worker-files.c: worker/runtime/seccomp.json worker/runtime/login_path.sh
 $(BUILD)/obj/cli-files.c: $(MIGRATIONS) $(ROUTINES) server/sql/order.txt $(BUILD)/obj/schema.c \
 	$(wildcard cli/admin/*.sql) deploy/images/busybox.sh deploy/images/layout.sh
 $(BUILD)/obj/%-files.c:

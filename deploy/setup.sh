@@ -17,7 +17,7 @@ BUILD_PACKAGES="build-essential pkg-config libevent-dev libmicrohttpd-dev libcur
     libjansson-dev libsodium-dev libssl-dev libpcre2-dev libarchive-dev libidn2-dev libyaml-dev
     libunistring-dev zlib1g-dev libgit2-dev libc-ares-dev"
 RUN_PACKAGES="runc skopeo umoci busybox-static e2fsprogs util-linux mount ca-certificates curl jq"
-TEST_PACKAGES="perl python3-venv clang clang-tidy libclang-rt-dev shellcheck crun runsc mmdebstrap docker-registry
+TEST_PACKAGES="perl python3-venv clang clang-tidy libclang-rt-dev shellcheck crun runsc mmdebstrap docker-registry zstd
     iproute2 nftables git openssl procps pgbouncer"
 BENCH_PACKAGES="python3-venv crun podman bubblewrap tinyproxy-bin nginx-light ripgrep"
 IMAGE_PROGRAMS="default-jdk-headless maven nodejs golang-go gcc libc6-dev chromium python3-aiohttp python3-numpy

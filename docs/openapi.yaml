@@ -143,10 +143,11 @@ paths:
   /v1/images:
     post:
       operationId: image_create
-      summary: Add an image by digest (operator)
+      summary: Add an image, or move its name to another digest (operator)
       description: >-
-        `source` is a registry reference or `oci:PATH`, ending in `@sha256:` and 64 hex digits. `tenants`, by
-        name or id, limits who may use it. The record shows progress until `state` is `ready` or `failed`.
+        `source` is a registry reference or `oci:PATH`, ending in `@sha256:` and 64 hex digits, or with `resolve` in a
+        tag. `tenants`, by name or id, limits who may use it. The record shows progress until `state` is `ready` or
+        `failed`. If the name has another image, new scopes get this one once it is ready; others keep theirs.
       parameters:
         - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
@@ -160,6 +161,7 @@ paths:
               properties:
                 name: {$ref: "#/components/schemas/Name"}
                 source: {type: string, maxLength: 4096, x-trim: true}
+                resolve: {type: boolean, description: Look the source's tag up once and pin its digest}
                 default: {type: boolean}
                 tenants: {type: [array, "null"], maxItems: 1000, items: {$ref: "#/components/schemas/Name"}}
       responses:
@@ -383,7 +385,7 @@ paths:
       summary: Change the isolation mode and the defaults of new scopes
       description: >-
         Null returns `image` or `profile` to the installation's default. `network` is merged; its `deny` binds
-        every scope at once.
+        every scope at once. `defaults` is merged, as are its `limits` and `env`, and null resets any of them.
       parameters:
         - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
@@ -397,6 +399,25 @@ paths:
                 isolation: {type: string, enum: [legacy, optional, required]}
                 image: {type: [string, "null"], maxLength: 128, x-trim: true, x-lower: true}
                 profile: {type: [string, "null"], enum: [standard, strict, null]}
+                defaults:
+                  type: object
+                  additionalProperties: false
+                  properties:
+                    limits:
+                      type: [object, "null"]
+                      additionalProperties: false
+                      properties:
+                        cpus: {type: [number, "null"], minimum: 0.01, maximum: 1024}
+                        memory_mb: {type: [integer, "null"], minimum: 16, maximum: 4194304}
+                        pids: {type: [integer, "null"], minimum: 4, maximum: 1000000}
+                        disk_mb: {type: [integer, "null"], minimum: 16, maximum: 4194304}
+                    env:
+                      type: [object, "null"]
+                      maxProperties: 1000
+                      propertyNames: {$ref: "#/components/schemas/Variable"}
+                      additionalProperties: {type: [string, "null"], maxLength: 130000}
+                    idle_seconds: {type: [integer, "null"], minimum: 0, maximum: 604800}
+                    ttl_seconds: {type: [integer, "null"], minimum: 1, maximum: 31536000}
                 network: {$ref: "#/components/schemas/Network"}
       responses:
         "200": {$ref: "#/components/responses/Tenant"}
@@ -650,7 +671,7 @@ paths:
                 memories: {type: boolean}
                 from_snapshot: {$ref: "#/components/schemas/Id"}
                 private: {type: boolean, description: Refuse rather than give the shared scope}
-                ttl_seconds: {type: integer, minimum: 1, maximum: 31536000}
+                ttl_seconds: {type: [integer, "null"], minimum: 1, maximum: 31536000, description: Null sets the tenant's default aside}
       responses:
         "200": {$ref: "#/components/responses/Scope"}
         "201": {$ref: "#/components/responses/Scope"}
@@ -1942,6 +1963,15 @@ components:
         profile: {type: string, enum: [standard, strict]}
         named_profile: {type: [string, "null"], description: Null while `profile` follows from `isolation`}
         network: {$ref: "#/components/schemas/Network"}
+        defaults:
+          type: object
+          description: What a new scope gets now, within the quotas. The values of variables are never shown
+          required: [limits, env_names, idle_seconds, ttl_seconds]
+          properties:
+            limits: {type: object, additionalProperties: {type: number}}
+            env_names: {type: array, items: {type: string}}
+            idle_seconds: {type: integer}
+            ttl_seconds: {type: [integer, "null"]}
         quotas: {$ref: "#/components/schemas/Quotas"}
         created_at: {$ref: "#/components/schemas/Time"}
         key: {type: string}
@@ -1951,8 +1981,10 @@ components:
       properties:
         id: {$ref: "#/components/schemas/Id"}
         name: {type: string}
-        digest: {type: string}
+        digest: {type: [string, "null"], description: Null until a tag has been looked up}
         state: {type: string, enum: [pulling, ready, failed]}
+        warnings: {type: array, items: {type: string}, description: What of its configuration Paddock does not use}
+        replaced_at: {type: [string, "null"], format: date-time, description: When its name moved to a newer image}
         default: {type: boolean}
         done_bytes: {type: integer}
         total_bytes: {type: integer}
@@ -2160,6 +2192,11 @@ components:
         exit_code: {type: [integer, "null"]}
         oom_killed: {type: boolean}
         restarted: {type: boolean, description: "The sandbox lost processes since the scope's last command"}
+        limits_hit:
+          type: array
+          description: The limits that the sandbox ran into while the command ran, whatever its exit code
+          items: {type: string, enum: [memory, pids, disk, output]}
+        notice: {type: [string, "null"], description: "One line for a model about `refusals`, `limits_hit` and `restarted`"}
         truncated: {type: boolean}
         error: {type: [string, "null"]}
         approvals: {type: array, items: {type: string}}

@@ -87,6 +87,24 @@ alter table paddock.approvals add column waiting uuid[] not null default '{}', a
 update paddock.approvals a set decided_role = k.role from paddock.keys k where k.tenant_id = a.tenant_id and k.id = a.decided_key_id;
 create index on paddock.approvals (tenant_id, decided_at, seq) where decided_at is not null;
 
+-- An image has no digest until its tag has been looked up. When a newer one of its name is ready it is replaced, and stays
+-- for the scopes that have it. If the tag gave the digest that the name had already, the row is removed, and its id stands
+-- for `same_as`.
+alter table paddock.images alter digest drop not null, add check (digest is not null or state <> 'ready'),
+    add column warnings text[] not null default '{}', add column replaced_at timestamptz, add column same_as uuid;
+drop index paddock.images_name_idx;
+create unique index on paddock.images (name, state) where state <> 'failed' and removed_at is null and replaced_at is null;
+
+-- What a tenant's new scopes start with. It is apart from the tenant's row, which every call reads.
+create table paddock.tenant_defaults (
+    tenant_id uuid primary key references paddock.tenants on delete cascade,
+    limits jsonb not null default '{}',
+    env jsonb not null default '{}', -- sealed, as a scope's is
+    idle_seconds integer,
+    ttl_seconds integer
+);
+call paddock.isolate('paddock.tenant_defaults', 'select, insert, update');
+
 -- Rows that exist to be locked; see paddock.take_turn.
 create table paddock.turns (
     tenant_id uuid, -- or a worker's id, or all zeros for the installation
@@ -182,6 +200,8 @@ create index on paddock.idempotency (tenant_id, scope_id, resource_id) where sco
 -- tended_at is when a server last said that it was still handing the command to its worker; it is null if that was quick.
 -- postponed_seconds is the time that its timeout does not count: it waited for its sandbox, or was frozen.
 alter table paddock.commands add column tended_at timestamptz, add column postponed_seconds double precision not null default 0;
+-- The limits that its worker saw it run into, or null; see paddock.limits_hit.
+alter table paddock.commands add column limits_hit text[];
 
 -- Services; server/sql/services.sql explains them. `spec` is what was asked for, but for the variables, which are sealed in `env`.
 create table paddock.services (

@@ -97,7 +97,7 @@ const struct route routes[] = {
 
     {"GET",    "/v1/whoami",                       "whoami",             "self:read", READ, NULL, NULL},
     {"GET",    "/v1/tenant",                       "settings_get",       "tenant:read", READ, NULL, NULL},
-    {"PATCH",  "/v1/tenant",                       "settings_update",    "tenant:write", WRITE, NULL, NULL},
+    {"PATCH",  "/v1/tenant",                       "settings_update",    "tenant:write", WRITE, scopes_write_defaults, NULL},
     {"POST",   "/v1/keys",                         "key_create",         "key:write", WRITE, keys_create, NULL},
     {"GET",    "/v1/keys",                         "key_list",           "key:read", READ, NULL, NULL},
     {"GET",    "/v1/keys/{id}",                    "key_get",            "key:read", READ, NULL, NULL},

@@ -17,7 +17,7 @@ static const char usage[] =
     "usage: paddock rotate operator-key | server-password | sealing-key\n\n"
     "  operator-key     prints a new line for operator.env, and revokes every other operator's key\n"
     "  server-password  prints a new line for server.env; the old password opens no more connections\n"
-    "  sealing-key      seals the variables of scopes and services with the new key, all or none";
+    "  sealing-key      seals all stored variables with the new key, all or none";
 
 static const char *database_url, *old_key, *new_key;
 
@@ -71,19 +71,18 @@ static int reseal_row(PGconn *db, const char *table, const PGresult *row, struct
     json_auto_t *env = must(json_loads(PQgetvalue(row, 0, 2), 0, NULL));
     int count = reseal_variables(tenant_id, env, err);
     if (count < 0)
-        return fail(err, err->code, "nothing was changed: in the scope %s, %s", id, err->detail);
+        return fail(err, err->code, "nothing was changed: in %s, for %s, %s", table, id, err->detail);
     AUTO_FREE char *text = json_print(env);
     AUTO_FREE char *update = xprintf("update %s set env = $1 where current of sealed", table);
     return count && sql_run(db, update, ARGV(text), err) ? -1 : count;
 }
 
 /* Adds the number of variables that it changed to `total`. */
-static int reseal_table(PGconn *db, const char *table, const char *scope_column, long *total,
-                        struct error *err)
+static int reseal_table(PGconn *db, const char *table, const char *id_column, long *total, struct error *err)
 {
     AUTO_FREE char *declare = xprintf(
         "declare sealed cursor for select tenant_id, %s, env from %s where env <> '{}' for no key update",
-        scope_column, table);
+        id_column, table);
     if (sql_run(db, declare, NULL, err))
         return -1;
     for (;;) {
@@ -105,7 +104,9 @@ static int rotate_sealing_key(PGconn *db, struct error *err)
         return fail(err, "invalid_request",
                     "set " NEW_SEALING_KEY " to 64 new hex digits, as from `openssl rand -hex 32`");
     long total = 0;
-    if (reseal_table(db, "paddock.scopes", "id", &total, err) ||
+    /* Defaults first, since a scope that is made meanwhile copies them. */
+    if (reseal_table(db, "paddock.tenant_defaults", "tenant_id", &total, err) ||
+        reseal_table(db, "paddock.scopes", "id", &total, err) ||
         reseal_table(db, "paddock.services", "scope_id", &total, err) || sql_run(db, "commit", NULL, err))
         return -1;
     printf("Variables resealed: %ld. Give every server the new key as " KEYS_SEALING ".\n", total);

@@ -248,15 +248,17 @@ static int follow_raw(struct attachment *self, struct client *client, struct err
 
 static int explain(const json_t *record)
 {
-    if (json_flag(record, "truncated"))
-        output_line(
-            stderr,
-            "paddock: the middle of the output was dropped; raise --max-output, or the tenant's quota");
+    const json_t *hit = json_get(record, "limits_hit");
+    bool cut = json_lists(hit, "output");
+    if (json_text(record, "notice"))
+        output_line(stderr, "paddock: %s%s%s", json_str(record, "notice"),
+                    cut ? " Raise --max-output, or the tenant's quota." : "",
+                    json_lists(hit, "memory") || json_lists(hit, "pids")
+                        ? " `paddock scope update` takes --memory-mb and --pids."
+                        : "");
     if (json_flag(record, "output_pruned"))
         output_line(stderr,
                     "paddock: the output was pruned, for its age or to keep within the tenant's quota");
-    if (json_flag(record, "oom_killed"))
-        output_line(stderr, "paddock: the sandbox ran out of memory; see `paddock scope update --memory-mb`");
     if (json_is(record, "state", "timed_out"))
         output_line(stderr, "paddock: timed out after %g s; raise --timeout",
                     json_number_value(json_get(record, "timeout_seconds")));

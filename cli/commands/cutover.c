@@ -194,9 +194,10 @@ static int check_goal(struct cutover *self, struct error *err)
     if (!self->image_name)
         return 0;
     json_auto_t *images =
-        client_list(&self->session.client, PATH("/v1/images?name=%s", ESCAPED(self->image_name)), 1, err);
-    self->image = json_incref(json_array_get(images, 0));
-    if (images && !json_is(self->image, "state", "ready"))
+        client_list(&self->session.client, PATH("/v1/images?name=%s", ESCAPED(self->image_name)), 2, err);
+    /* A newer one of that name may be on its way. */
+    self->image = json_incref(json_array_get(images, json_is(json_array_get(images, 0), "state", "pulling")));
+    if (images && (!json_is(self->image, "state", "ready") || json_get(self->image, "replaced_at")))
         return fail(err, "not_found", "this tenant has no ready image \"%s\"; see `paddock image list`",
                     self->image_name);
     return images ? 0 : -1;

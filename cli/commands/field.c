@@ -130,9 +130,11 @@ static json_t *parse_value(const struct field *field, const char *text, const js
 /* Merges, so that several flags can fill one object. */
 static void place(json_t *object, const char *member, json_t *value)
 {
-    const char *dot = strchr(member, '.');
-    json_auto_t *change = dot ? json_pack("{s%:{s:O}}", member, (size_t)(dot - member), dot + 1, value)
-                              : json_pack("{s:O}", member, value);
+    AUTO_FREE char *path = xstrdup(member);
+    json_t *inner = json_incref(value);
+    for (char *dot; (dot = strrchr(path, '.')); *dot = '\0')
+        inner = json_pack("{s:o}", dot + 1, inner);
+    json_auto_t *change = json_pack("{s:o}", path, inner);
     json_object_update_recursive(object, change);
 }
 

@@ -38,6 +38,8 @@ static void warn_without_worker(struct client *client)
 int watch_image(struct resource_call *call, struct error *err)
 {
     struct client *client = &call->session.client;
+    if (!strcasestr(json_str(call->form.body, "source"), "@sha256:"))
+        json_object_set_new(call->form.body, "resolve", json_true());
     json_auto_t *image = client_call(client, "POST", call->path, json_incref(call->form.body), err);
     if (json_is(image, "state", "pulling"))
         warn_without_worker(client);
@@ -54,6 +56,11 @@ int watch_image(struct resource_call *call, struct error *err)
     if (!image)
         return -1;
     bool ready = json_is(image, "state", "ready");
+    const json_t *warnings = json_get(image, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        output_line(stderr, "paddock: warning: %s", json_string_value(json_array_get(warnings, i)));
+    if (!call->session.json)
+        json_object_del(image, "warnings");
     if (ready || call->session.json)
         resource_print(call, image);
     return ready ? 0 : fail(err, "invalid_request", "%s", json_str(image, "error"));

@@ -37,8 +37,6 @@ set -eu
 chroot "$1" useradd --create-home --uid 1000 --shell /bin/bash user
 cd "$1"
 printf '[global]\nbreak-system-packages = true\nroot-user-action = ignore\n' >etc/pip.conf
-# Debian's profile would replace the image's PATH in a login shell.
-sed -i '/^if \[ .*id -u.* -eq 0 \]; then$/,/^fi$/d' etc/profile
 # Nothing of the build machine stays.
 rm -f etc/apt/apt.conf.d/99mmdebstrap etc/apt/sources.list.d/* etc/resolv.conf etc/hostname
 cp "$(dirname "$0")/public.list" etc/apt/sources.list

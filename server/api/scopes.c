@@ -36,6 +36,12 @@ void scopes_write(struct call *call)
     call_query(call, reply_scope);
 }
 
+void scopes_write_defaults(struct call *call)
+{
+    variables_seal(call->tenant_id, json_get(json_get(call->body, "defaults"), "env"));
+    call_query(call, call_reply_result);
+}
+
 void scopes_get(struct call *call)
 {
     call_query(call, reply_scope);

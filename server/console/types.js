@@ -63,7 +63,8 @@
  *   quotas: Record<string, number | null>, created_at: string}} Tenant
  *
  * @typedef {{id: string, name: string, digest: string, state: string, default: boolean, done_bytes: number,
- *   total_bytes: number, error: string | null, tenants?: string[] | null, created_at: string}} Image
+ *   total_bytes: number, error: string | null, tenants?: string[] | null, warnings: string[],
+ *   replaced_at: string | null, created_at: string}} Image
  */
 
 export {};

@@ -1,14 +1,19 @@
 -- Commands and their output.
 
+create function paddock.limits_hit(m paddock.commands) returns text[] language sql immutable
+return coalesce((m).limits_hit, case when (m).oom_killed then '{memory}'::text[] else '{}' end)
+    || case when (m).truncated then '{output}'::text[] else '{}' end;
+
 create function paddock.show(m paddock.commands) returns jsonb language plpgsql stable as $$
 begin
-    return jsonb_build_object(
+    return paddock.with_notice(jsonb_build_object(
         'id', m.id, 'scope_id', m.scope_id, 'subject', m.subject, 'owner_id', m.owner_id, 'command', m.command,
         'state', m.state, 'exit_code', m.exit_code, 'oom_killed', m.oom_killed, 'truncated', m.truncated,
         'restarted', m.restarted, 'error', m.error, 'approvals', m.approvals, 'timeout_seconds', m.timeout_seconds,
+        'limits_hit', paddock.limits_hit(m),
         'refusals', m.refusals, 'service', m.service, 'pty', m.pty, 'pid', m.pid, 'last_event_id', m.last_event::text,
         'output_pruned', m.output_pruned, 'started_at', paddock.rfc3339(m.started_at),
-        'finished_at', paddock.rfc3339(m.finished_at));
+        'finished_at', paddock.rfc3339(m.finished_at)));
 end
 $$;
 
@@ -58,6 +63,7 @@ begin
         refusals = case when outcome ? 'refusals' then paddock.refusals_merge(tenant, refusals, outcome -> 'refusals') else refusals end,
         exit_code = case ending when 'exited' then (outcome ->> 'exit_code')::integer
                          when 'timed_out' then 124 when 'failed' then 125 when 'cancelled' then 137 end,
+        limits_hit = case when outcome ? 'limits_hit' then paddock.texts(outcome -> 'limits_hit') end,
         truncated = truncated or outcome @> '{"truncated": true}', oom_killed = outcome @> '{"oom_killed": true}'
     where tenant_id = tenant and id = command_id and finished_at is null and (scope_id <> in_scope) is not true
     returning * into m;

@@ -99,7 +99,9 @@ create or replace view reporting.commands with (security_barrier) as select
     m.output_pruned,
     m.stored_output as output_stored_bytes,
     m.service,
-    m.restarted
+    m.restarted,
+    coalesce(m.limits_hit, case when m.oom_killed then '{memory}'::text[] else '{}' end)
+        || case when m.truncated then '{output}'::text[] else '{}' end as limits_hit
 from paddock.commands m;
 comment on view reporting.commands is 'One row for each command, without its output or environment';
 comment on column reporting.commands.tenant_id is 'The tenant';
@@ -113,6 +115,7 @@ comment on column reporting.commands.worker_id is 'Where it ran';
 comment on column reporting.commands.command is 'Its text, with passwords in URLs masked, or empty once its subject is offboarded';
 comment on column reporting.commands.state is 'running, exited, timed_out, cancelled, failed or lost';
 comment on column reporting.commands.exit_code is 'Null while it runs, and if it was lost';
+comment on column reporting.commands.limits_hit is 'Which of memory, pids, disk and output ran out while it ran';
 comment on column reporting.commands.oom_killed is 'Whether it was killed for memory';
 comment on column reporting.commands.restarted is 'Whether its sandbox had lost processes since the scope''s last command';
 comment on column reporting.commands.truncated is 'Whether output was dropped at its cap, or at the tenant''s quota';

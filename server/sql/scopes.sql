@@ -73,15 +73,19 @@ $$;
 create function paddock.scope_defaults(t paddock.tenants) returns paddock.scopes language plpgsql stable as $$
 declare
     s paddock.scopes;
+    own paddock.tenant_defaults;
 begin
+    select * into own from paddock.tenant_defaults where tenant_id = t.id;
     s.profile := paddock.default_profile(t);
     s.limits := (select jsonb_object_agg(key, least(value::numeric, (t.quotas ->> ('max_' || key))::numeric))
-                 from jsonb_each('{"cpus": 1, "memory_mb": 1024, "pids": 128, "disk_mb": 4096}'));
+                 from jsonb_each('{"cpus": 1, "memory_mb": 1024, "pids": 1024, "disk_mb": 4096}' || coalesce(own.limits, '{}')));
     s.network := t.network || '{"deny": []}'; -- the tenant's own deny binds every scope anyway
-    s.env := '{}';
+    s.env := coalesce(own.env, '{}');
     s.metadata := '{}';
     s.memories := false;
-    s.idle_seconds := 600;
+    s.idle_seconds := coalesce(own.idle_seconds, 600);
+    s.ttl_seconds := own.ttl_seconds;
+    s.expires_at := now() + make_interval(secs => s.ttl_seconds);
     return s;
 end
 $$;
@@ -93,6 +97,11 @@ declare
     defaults paddock.scopes := paddock.scope_defaults(c.tenant);
     s paddock.scopes := paddock.scope_apply(c.tenant, defaults, body);
 begin
+    -- Every thread's work is in the shared scope, so it does not expire unasked.
+    if is_shared and not body ? 'ttl_seconds' then
+        s.ttl_seconds := null;
+        s.expires_at := null;
+    end if;
     if s.profile = 'strict' and body #> '{network,mode}' is null then
         s.network := s.network || '{"mode": "none"}';
     end if;
@@ -130,7 +139,9 @@ $$;
 create function paddock.scope_difference(t paddock.tenants, s paddock.scopes, body jsonb) returns text
 language plpgsql as $$
 declare
-    asked paddock.scopes := paddock.scope_apply(t, s, body);
+    -- The name may have moved to another digest since the scope was made.
+    asked paddock.scopes := paddock.scope_apply(t, s,
+        case when body ->> 'image' = paddock.image_reference(s.image_id) ->> 'name' then body - 'image' else body end);
 begin
     -- Sealing is random, so variables are compared by their keyed hashes.
     if exists (select from jsonb_each_text(body -> 'env')

@@ -1,10 +1,41 @@
 -- Tenants and their settings.
 
+-- Variables are never shown, here as in a scope.
+create function paddock.show_defaults(t paddock.tenants) returns jsonb language plpgsql stable as $$
+declare
+    s paddock.scopes := paddock.scope_defaults(t);
+begin
+    return jsonb_build_object('limits', s.limits, 'env_names', array(select jsonb_object_keys(s.env) order by 1),
+                              'idle_seconds', s.idle_seconds, 'ttl_seconds', s.ttl_seconds);
+end
+$$;
+
+-- `limits` and `env` are merged. Null gives any of them, or any of their members, back to the installation.
+create function paddock.tenant_set_defaults(t paddock.tenants, given jsonb) returns void language plpgsql as $$
+declare
+    own paddock.tenant_defaults;
+begin
+    perform paddock.check_quota(t.quotas, 'max_' || key, value::numeric)
+    from jsonb_each(jsonb_strip_nulls(given) -> 'limits');
+    insert into paddock.tenant_defaults (tenant_id) values (t.id) on conflict do nothing;
+    update paddock.tenant_defaults
+    set limits = case when given -> 'limits' = 'null' then '{}' else jsonb_strip_nulls(limits || coalesce(given -> 'limits', '{}')) end,
+        env = case when given -> 'env' = 'null' then '{}' else jsonb_strip_nulls(env || coalesce(given -> 'env', '{}')) end,
+        idle_seconds = case when given ? 'idle_seconds' then (given ->> 'idle_seconds')::integer else idle_seconds end,
+        ttl_seconds = case when given ? 'ttl_seconds' then (given ->> 'ttl_seconds')::integer else ttl_seconds end
+    where tenant_id = t.id returning * into own;
+    -- Half of what a scope may have is left for its own.
+    if octet_length(own.env::text) > 524288 or (select count(*) from jsonb_object_keys(own.env)) > 1000 then
+        perform paddock.refuse('too_large', 'The default "env" has more than 1,000 variables, or 512 KiB once sealed. Put large values in files.');
+    end if;
+end
+$$;
+
 create function paddock.show(t paddock.tenants) returns jsonb language sql stable
 return jsonb_build_object('id', (t).id, 'name', (t).name, 'isolation', (t).isolation,
     'image', (paddock.default_image(t)).name, 'profile', paddock.default_profile(t),
     'named_profile', (t).profile, 'network', (t).network,
-    'quotas', (t).quotas, 'created_at', paddock.rfc3339((t).created_at));
+    'defaults', paddock.show_defaults(t), 'quotas', (t).quotas, 'created_at', paddock.rfc3339((t).created_at));
 
 create function paddock.live_tenant(tenant uuid) returns paddock.tenants language plpgsql as $$
 declare
@@ -32,6 +63,7 @@ begin
                         when c.body ->> 'image' is not null then paddock.image_for(c.tenant, c.body ->> 'image') end
     where id = c.tenant_id;
     perform paddock.tenant_set_network(c.tenant_id, c.body -> 'network', c.key);
+    perform paddock.tenant_set_defaults(c.tenant, c.body -> 'defaults') where c.body ? 'defaults';
     record := paddock.show(paddock.live_tenant(c.tenant_id));
     perform paddock.emit(c.tenant_id, 'tenant.updated', null, null, record);
     return paddock.reply(200, record);

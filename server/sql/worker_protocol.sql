@@ -26,18 +26,6 @@ begin atomic
     select * from paddock.sandboxes where worker_id = worker and state = 'stopping';
 end;
 
-create function paddock.sync_images(worker uuid, has text[]) returns jsonb language plpgsql as $$
-begin
-    update paddock.images set state = 'ready', done_bytes = total_bytes where state = 'pulling' and digest = any (has);
-    return jsonb_build_object(
-        'keep_images', array(select distinct digest from paddock.images where state <> 'failed' and removed_at is null),
-        'images', array(select jsonb_build_object('id', id, 'source', source, 'digest', digest) from paddock.images i
-                        where state <> 'failed' and removed_at is null and digest <> all (has)
-                          and not exists (select from paddock.image_failures where image_id = i.id and worker_id = worker
-                                                                               and failed_at > now() - interval '1 minute')));
-end
-$$;
-
 -- Brings the database and the worker's list of sandboxes together. Returns stop orders for those that must not run.
 create function paddock.sync_inventory(worker uuid, inventory jsonb) returns jsonb[] language plpgsql as $$
 begin
@@ -231,24 +219,6 @@ begin
 end
 $$;
 
-create function paddock.report_image(worker uuid, item jsonb) returns void language plpgsql as $$
-declare
-    i paddock.images;
-begin
-    update paddock.images
-    set state = item ->> 'state', error = case item ->> 'state' when 'failed' then coalesce(item ->> 'error', '') end,
-        done_bytes = coalesce((item ->> 'done_bytes')::bigint, done_bytes),
-        total_bytes = coalesce((item ->> 'total_bytes')::bigint, total_bytes)
-    where id = (item ->> 'id')::uuid and state = 'pulling';
-    select * into i from paddock.images where id = (item ->> 'id')::uuid;
-    if item ->> 'state' = 'ready' then
-        update paddock.workers set images = images || i.digest where id = worker and i.digest <> all (images);
-    elsif item ->> 'state' = 'failed' and found then
-        insert into paddock.image_failures values (i.id, worker) on conflict (image_id, worker_id) do update set failed_at = now();
-    end if;
-end
-$$;
-
 -- Records all of a report's connections in one statement, since there may be hundreds. A later item about a connection
 -- replaces the row, until its true end is known. A worker that a scope has left may still tell what it did there.
 create function paddock.report_egress(worker uuid, items jsonb) returns void language plpgsql as $$
@@ -299,6 +269,8 @@ begin
             perform paddock.report_copied(worker, item);
         when item ->> 'kind' = 'image' then
             perform paddock.report_image(worker, item);
+        when item ->> 'kind' = 'image_tag' then
+            perform paddock.report_image_tag(item);
         when item ->> 'kind' = 'writes_lost' then
             perform paddock.report_writes_lost(worker, (item ->> 'id')::uuid);
         when item ->> 'kind' = 'memories_disk' then

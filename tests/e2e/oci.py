@@ -74,13 +74,18 @@ class Layout:
         self.parts.append(descriptor)
         return descriptor
 
-    def image(self, *layers, architecture=ARCHITECTURE, **config):
+    def layer(self, data, zstd):
+        if zstd:
+            return self.blob("layer.v1.tar+zstd", subprocess.check_output(["zstd", "-c"], input=data))
+        return self.blob("layer.v1.tar+gzip", gzip.compress(data, 0))
+
+    def image(self, *layers, architecture=ARCHITECTURE, zstd=False, **config):
         tars = [tar(files) for files in layers]
         system = {"os": "linux", "architecture": architecture}
         rootfs = {"type": "layers", "diff_ids": [sha256(data) for data in tars]}
         manifest = {
             "schemaVersion": 2,
-            "layers": [self.blob("layer.v1.tar+gzip", gzip.compress(data, 0)) for data in tars],
+            "layers": [self.layer(data, zstd) for data in tars],
             "config": self.blob("config.v1+json", {**system, "config": config, "rootfs": rootfs}),
         }
         return {**self.blob("manifest.v1+json", manifest), "platform": system}
@@ -90,6 +95,12 @@ class Layout:
             "index.v1+json", {"schemaVersion": 2, "mediaType": TYPE + "index.v1+json", "manifests": images}
         )
 
+    def tag(self, tag):
+        """Gives the last part this tag, and gives its reference."""
+        entry = self.parts[-1] | {"annotations": {"org.opencontainers.image.ref.name": tag}}
+        (self.folder / "index.json").write_text(json.dumps({"schemaVersion": 2, "manifests": [entry]}))
+        return f"oci:{self.folder}:{tag}"
+
     def source(self, descriptor):
         return f"oci:{self.folder}@{descriptor['digest']}"
 
@@ -98,14 +109,14 @@ class Registry:
     def __init__(self, process, folder, address):
         self.process, self.folder, self.address = process, folder, address
 
-    def push(self, layout, name, auth=None):
+    def push(self, layout, name, auth=None, tag=None):
         """Sends every part, and gives the reference of the last."""
         with httpx.Client(base_url=f"http://{self.address}/v2/{name}", auth=auth, trust_env=False) as client:
             for part in layout.parts:
                 data = layout.path(part).read_bytes()
                 if re.search("manifest|index", part["mediaType"]):
                     sent = client.put(
-                        f"/manifests/{part['digest']}",
+                        f"/manifests/{tag if tag and part is layout.parts[-1] else part['digest']}",
                         content=data,
                         headers={"Content-Type": part["mediaType"]},
                     )
@@ -113,7 +124,7 @@ class Registry:
                     place = client.post("/blobs/uploads/").headers["Location"]
                     sent = client.put(f"{place}&digest={part['digest']}", content=data)
                 assert sent.status_code == 201, sent.text
-        return f"{self.address}/{name}@{layout.parts[-1]['digest']}"
+        return f"{self.address}/{name}" + (f":{tag}" if tag else f"@{layout.parts[-1]['digest']}")
 
     def path(self, descriptor):
         digits = descriptor["digest"].removeprefix("sha256:")

@@ -103,7 +103,16 @@ def test_environment_is_layered_and_lasts_one_command(tenant):
     env = dict(line.split("=", 1) for line in scope.sh(["env"]).splitlines())
     assert env["BOTH"] == "scope"
     names = {name for name in env if "proxy" not in name.lower() and "TIMEOUT" not in name}
-    assert names == {"PATH", "HOME", "USER", "KEPT", "BOTH"}
+    assert names == {
+        "PATH",
+        "HOME",
+        "USER",
+        "KEPT",
+        "BOTH",
+        "OMP_NUM_THREADS",
+        "GOMAXPROCS",
+        "PYTHON_CPU_COUNT",
+    }
 
 
 def test_a_change_through_another_server_reaches_the_next_command(stack, tenant):

@@ -1,7 +1,5 @@
-"""Images come by digest only, whole or not at all; and the starter recipes hold what they promise."""
+"""Images are pinned by digest, and come whole or not at all; and the starter recipes hold what they promise."""
 
-import base64
-import json
 import os
 import re
 import signal
@@ -13,7 +11,7 @@ import psycopg
 import pytest
 
 from command_line import Cli
-from harness import ROOT, eventually, problem
+from harness import ROOT, eventually, expect, problem
 from oci import Layout, base, serve_registry
 
 RECIPES = ROOT / "deploy/images"
@@ -116,6 +114,117 @@ def test_a_tag_may_stand_beside_the_digest(layout, origin, add):
     assert add(origin()[0].replace("@", ":no-such-tag@"))["state"] == "ready"
 
 
+@pytest.fixture(params=["layout", "registry"])
+def tag(request, layout, registry):
+    """Gives the layout's last part a tag, and gives its source."""
+    if request.param == "layout":
+        return layout.tag
+    name = f"team/{uuid.uuid4().hex}"
+    return lambda word: registry.push(layout, name, tag=word)
+
+
+def test_a_tag_is_looked_up_once(stack, operator, tenant, layout, tag):
+    name = uuid.uuid4().hex
+    digest = layout.index(layout.image({**base(), "version": "one"}))["digest"]
+    source = tag("v1")
+    first = stack.add_image(name, source, resolve=True)
+    assert (first["state"], first["digest"], first["source"]) == ("ready", digest, f"{source}@{digest}")
+    assert stack.add_image(name, source, resolve=True) == first
+    assert expect(operator.get("/v1/images", params={"name": name}))["items"] == [first]
+
+    moved = layout.image({**base(), "version": "two"})["digest"]
+    tag("v1")
+    assert tenant.scope(image=name).sh("cat /version") == "one"
+    missing = stack.add_image(name, source + "0", resolve=True)
+    assert (missing["state"], missing["digest"]) == ("failed", None) and "tag" in missing["error"]
+    assert stack.add_image(name, source, resolve=True)["digest"] == moved
+    assert tenant.scope(image=name).sh("cat /version") == "two"
+
+
+def test_a_name_moves_once_its_new_image_is_ready(stack, operator, tenant, new_tenant, layout):
+    name = uuid.uuid4().hex
+    old = stack.add_image(name, layout.source(layout.image({**base(), "v": "old"})), tenants=[tenant.name])
+    expect(tenant.patch("/v1/tenant", json={"image": name}))
+    kept = tenant.scope(thread_id="kept", image=name)
+
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        source = f"127.0.0.1:{silent.getsockname()[1]}/app:latest"
+        slow = expect(operator.post("/v1/images", json={"name": name, "source": source, "resolve": True}))
+        other = {"name": name, "source": old["source"]}
+        problem(operator.post("/v1/images", json=other), 409, "conflict")
+        assert tenant.scope().sh("cat /v") == "old"
+    eventually(lambda: expect(operator.get(f"/v1/images/{slow['id']}"))["state"] == "failed")
+    assert expect(tenant.scope(image=name).get())["image"]["id"] == old["id"]
+
+    new = stack.add_image(name, layout.source(layout.image({**base(), "v": "new"})))
+    assert (new["tenants"], new["replaced_at"]) == ([tenant.name], None)
+    assert expect(operator.get(f"/v1/images/{old['id']}"))["replaced_at"]
+    assert tenant.scope().sh("cat /v") == tenant.scope(image=name).sh("cat /v") == "new"
+    assert tenant.scope(thread_id="kept", image=name).id == kept.id
+    assert kept.sh("cat /v") == "old"
+    problem(new_tenant().post("/v1/scopes", json={"thread_id": "t", "image": name}), 400, "invalid_request")
+
+    problem(operator.delete(f"/v1/images/{old['id']}"), 409, "conflict")
+    Cli(stack.url, tenant.key).run("cutover", "--image", name)
+    assert kept.sh("cat /v") == "new"
+    expect(operator.delete(f"/v1/images/{old['id']}"), 204)
+    assert tenant.scope().sh("cat /v") == "new"
+
+
+def test_zstd_layers(tenant, layout, origin, add):
+    layout.image({**base(), "gone": "x"}, {".wh.gone": "", "file": "packed"}, zstd=True)
+    image = add(origin()[0])
+    assert (image["error"], image["digest"]) == (None, layout.parts[-1]["digest"])
+    assert tenant.scope(image=image["name"]).sh("cat /file; ! ls /gone") == "packed"
+
+
+def test_what_is_not_used_is_named(stack, tenant, layout, add):
+    unused = {"Entrypoint": ["/start\x1b[2J"], "WorkingDir": "/app", "Volumes": {"/data": {}}}
+    layout.image({"high/": 70000, "unique": str(uuid.uuid4())}, **unused)
+    source = layout.tag("latest").removesuffix(":latest")
+    cli = Cli(stack.url, tenant.key, stack.operator_key)
+    said = cli.refusal("image", "add", uuid.uuid4().hex, source, code=0)
+    warnings = add(layout.source(layout.parts[-1]))["warnings"]  # the worker has it by now
+    for warning, about in zip(warnings, ["Entrypoint", "WorkingDir /app", "/data", "/high"], strict=True):
+        assert about in warning and warning in said
+    assert "\x1b" not in said
+    assert add(layout.source(layout.image(base(), WorkingDir="/workspace", Cmd=["sh"])))["warnings"] == []
+
+
+def test_a_new_scope_starts_with_the_images_workspace(tenant, layout, add):
+    files = {"workspace/src/main": "code", "workspace/.hidden": "x", "workspace/link": ("/etc/passwd",)}
+    large = {"workspace/large": b"x" * (20 << 20), "bin/rm": ("busybox",)}
+    name = add(layout.source(layout.image(base() | files | large, User="app")))["name"]
+    scope = tenant.scope(image=name)
+    seen = scope.sh("ls -A; echo ' changed' >>src/main; cat src/main; rm .hidden large")
+    assert seen == ".hidden\nlarge\nlink\nsrc\ncode changed\n"
+    expect(scope.post("/stop"))
+    fork = tenant.scope(from_snapshot=expect(scope.post("/snapshots", json={}))["id"])
+    assert scope.sh("ls -A") == fork.sh("ls -A") == "link\nsrc\n"
+    assert tenant.scope(image=name, profile="strict").sh("cat src/main; ! touch /etc/passwd") == "code"
+
+    unused = tenant.scope(image=name)
+    fork = tenant.scope(from_snapshot=expect(unused.post("/snapshots", json={}))["id"])
+    assert unused.sh("cat src/main") == fork.sh("cat src/main") == "code"
+
+    record = tenant.scope(image=name, limits={"disk_mb": 16}).run("true")
+    assert record["state"] == "failed" and "larger disk_mb" in record["error"]
+
+
+STOCK_PROFILE = """export PATH=/usr/local/bin:/usr/bin:/bin:/usr/games:/added
+for script in /etc/profile.d/*.sh; do . $script; done"""
+
+
+@pytest.mark.parametrize("profile", ["standard", "strict"])
+def test_a_login_shell_keeps_its_path(tenant, layout, add, profile):
+    files = {"etc/profile": STOCK_PROFILE, "bin/tr": ("busybox",), "bin/sed": ("busybox",)}
+    image = add(layout.source(layout.image(base() | files, Env=["PATH=/opt/my tools:/bin"])))
+    scope = tenant.scope(image=image["name"], profile=profile)
+    assert scope.sh("echo $PATH", login=True) == "/added:/opt/my tools:/bin\n"
+    assert scope.sh("PATH=/venv:$PATH sh -lc 'echo $PATH'") == "/added:/venv:/opt/my tools:/bin\n"
+    assert scope.sh("echo $PATH", login=True, env={"PATH": "/only"}).startswith("/only:/usr/local/bin:")
+
+
 def test_a_wrong_digest_is_refused(layout, origin, refused):
     layout.image({"file": "x"})
     assert "digest" in refused(origin()[0][:-64] + os.urandom(32).hex())
@@ -210,19 +319,18 @@ def test_an_image_is_not_ready_while_a_sync_that_lacks_it_is_on_its_way(new_stac
 
 
 def test_a_private_registry_and_a_worker_killed_while_fetching(new_stack, layout, tmp_path):
-    auth_file, passwords = tmp_path / "auth.json", tmp_path / "htpasswd"
+    passwords = tmp_path / "htpasswd"
     bcrypt = subprocess.check_output(["perl", "-e", "print crypt('secret', '$2b$04$' . '.' x 22)"], text=True)
     passwords.write_text(f"robot:{bcrypt}\n")
-    stack = new_stack(env={"REGISTRY_AUTH_FILE": auth_file})
+    # As under systemd, the worker is not in the session that logs in.
+    stack = new_stack(env={"XDG_RUNTIME_DIR": tmp_path, "HOME": tmp_path})
     store = stack.dir / "worker/images"
     with serve_registry(tmp_path, auth={"htpasswd": {"realm": "test", "path": str(passwords)}}) as private:
         layout.image(base())
         source = private.push(layout, "app", auth=("robot", "secret"))
-        auth_file.write_text("{}")
-        assert "skopeo login" in stack.add_image("anonymous", source)["error"]
-        auth_file.write_text(
-            json.dumps({"auths": {private.address: {"auth": base64.b64encode(b"robot:secret").decode()}}})
-        )
+        cure = re.search("`sudo (skopeo login .*?)`", stack.add_image("anonymous", source)["error"])[1]
+        login = [*cure.split(), "--tls-verify=false", "-urobot", "--password-stdin", private.address]
+        subprocess.run(login, input=b"secret", check=True)
         private.process.send_signal(signal.SIGSTOP)
         image = stack.operator.post("/v1/images", json={"name": "app", "source": source}).json()
         [draft] = eventually(lambda: list(store.glob("draft-*")))

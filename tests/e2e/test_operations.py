@@ -77,7 +77,7 @@ def rotate_sealing_key(site):
     for unfit in None, "abc", old.upper():
         assert "PADDOCK_NEW_SEALING_KEY" in attempt(old, unfit).stderr
     assert "nothing was changed" in attempt(secrets.token_hex(32), new).stderr
-    assert "resealed: 3." in attempt(old, new).stdout
+    assert "resealed: 4." in attempt(old, new).stdout
     assert "resealed: 0." in attempt(old, new).stdout
     site.change("server", PADDOCK_SEALING_KEY=new)
 
@@ -97,6 +97,7 @@ def test_rotating_every_secret_loses_nothing(postgres, tmp_path):
             }
             expect(cold.put("/services/web", json=service))
             expect(cold.post("/stop"))
+            expect(tenant.patch("/v1/tenant", json={"defaults": {"env": {"USUAL": "kept"}}}))
             command = warm.run("until [ -e go ]; do sleep 0.05; done; echo done", background=True)
             old_key = rotate(site, "operator-key", "operator")
             problem(Client(site.url, old_key).get("/v1/workers"), 401, "unauthenticated")
@@ -108,6 +109,7 @@ def test_rotating_every_secret_loses_nothing(postgres, tmp_path):
             assert cold.sh('echo "$TOKEN,${EMPTY-unset}"') == "s3crét,\n"
             assert cold.sh("cat /dev/shm/word") == "kept\n"
             assert tenant.scope(thread_id="cold", env=variables).id == cold.id
+            assert tenant.scope().sh("echo $USUAL") == "kept\n"
             warm.run("touch go")
             assert warm.wait(command)["stdout"] == "done\n"
     assert "operator-key" in site.attempt("rotate", "everything").stderr

@@ -27,6 +27,7 @@ def test_a_blank_serves_one_scope_and_becomes_its_own(new_stack, runtime):
     assert first.sh("ls -A /workspace /tmp | wc -l; echo $WHO > file") == "3\n"
     adopted = guest(stack, first)
     assert adopted in ready
+    assert first.sh("df -m /dev/shm").split()[-5] == "512"
 
     eventually(lambda: len(blanks(stack)) == 2)
     for settings in {"profile": "strict"}, {"limits": {"pids": 50}}, {"subject": "a", "memories": True}:

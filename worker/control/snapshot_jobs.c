@@ -32,6 +32,7 @@ struct task {
     struct tree_order order; /* parsed from `message` */
     uid_t uid;               /* the image's user */
     gid_t gid;
+    off_t workspace_bytes; /* the image's, which a new disk gets */
 };
 
 static TAILQ_HEAD(, task) tasks = TAILQ_HEAD_INITIALIZER(tasks);
@@ -170,7 +171,7 @@ static void on_turn(void *arg, const struct error *err)
     task->stage = HOLDING;
     task->room = (struct borrower){.on_called_in = on_called_in, .arg = task};
     loan_join(&task->room, DISK_PATH("disks", task->order.scope_id), task->order.tenant_id);
-    loan_prepare(&task->room, CACHE_BYTES);
+    loan_prepare(&task->room, CACHE_BYTES + task->workspace_bytes);
     sandbox_lend(task->claim.sandbox, task->job);
     job_proceed(task->job);
 }
@@ -222,6 +223,7 @@ static int enqueue(struct task *task, struct error *err)
                     "Too many snapshots, comparisons and merges are waiting. Try again shortly.");
     task->uid = image->user.uid;
     task->gid = image->user.gid;
+    task->workspace_bytes = image->workspace_bytes;
     task->stage = WAITING;
     TAILQ_INSERT_TAIL(&tasks, task, link);
     start_first_of(task->order.scope_id);

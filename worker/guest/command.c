@@ -5,6 +5,7 @@
 #include "paddock/base/loop.h"
 #include "paddock/protocol/guest.h"
 #include "worker/guest/files/receipts.h"
+#include "worker/guest/fullness.h"
 #include "worker/guest/input.h"
 #include "worker/guest/lineage.h"
 #include "worker/guest/outbox.h"
@@ -45,6 +46,7 @@ struct command {
 
     const char *killed_as; /* "timed_out" or "cancelled" */
     bool sweeping, reaped;
+    bool began_full; /* a disk had no room when it started */
     int exit_code;
 
     struct input *input;
@@ -72,6 +74,13 @@ static void detach(struct source *source)
     event_add(source->readable, NULL);
 }
 
+/* A disk that was full already is news only to a command that complains or fails. */
+static void look_for_room(struct command *command, bool in_trouble)
+{
+    if (!command->outbox.disk_full && (in_trouble || !command->began_full))
+        command->outbox.disk_full = fullness_any();
+}
+
 static void take_output(struct source *source)
 {
     static unsigned char chunk[GUEST_CHUNK_MAX];
@@ -79,6 +88,9 @@ static void take_output(struct source *source)
     bool last = command && command->reaped;
     int fd = event_get_fd(source->readable);
     ssize_t got = read(fd, chunk, last && source->left < sizeof chunk ? source->left : sizeof chunk);
+    /* Many programs delete what they have written before they exit. */
+    if (got > 0 && command && source->is_stderr)
+        look_for_room(command, true);
     if (got > 0 && command)
         outbox_write(&command->outbox, source->is_stderr, chunk, got);
     if (!got || (got < 0 && errno != EAGAIN)) {
@@ -169,6 +181,7 @@ static int start(struct command *command, const struct frame *order, struct erro
     bool stays_open = json_flag(order->head, "open_stdin");
     if (lineage_knows(command->id))
         return fail(err, "conflict", "this command has been run already");
+    command->began_full = fullness_any();
     command->tag = lineage_new(command->id);
     if (spawn_command(order->head, command->tag, stays_open || order->size, &spawned, err))
         return -1;
@@ -232,6 +245,7 @@ void command_reaped(pid_t pid, int status)
         return;
     command->reaped = true;
     command->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    look_for_room(command, command->exit_code);
     for (size_t i = 0; i < COUNT(command->sources); i++) {
         int waiting = TERMINAL_HOLDS;
         struct source *source = command->sources[i];

@@ -139,8 +139,9 @@ void outbox_end(struct outbox *outbox, const char *state, int exit_code, const c
     bool truncated = flush_tail(outbox);
     timer_free(TAKE(outbox->renewal));
     emit(outbox,
-         json_pack("{s:s,s:s,s:i,s:b,s:o*}", "type", "exit", "state", state, "exit_code", exit_code,
-                   "truncated", truncated, "error", error ? json_from_bytes(error, strlen(error)) : NULL),
+         json_pack("{s:s,s:s,s:i,s:b,s:b,s:o*}", "type", "exit", "state", state, "exit_code", exit_code,
+                   "truncated", truncated, "disk_full", outbox->disk_full, "error",
+                   error ? json_from_bytes(error, strlen(error)) : NULL),
          "", 0);
     outbox->ended = true;
 }

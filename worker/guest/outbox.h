@@ -13,6 +13,7 @@ struct outbox {
     TAILQ_HEAD(, outbox_event) events;
     struct outbox_tail *tail;
     struct timer *renewal; /* of a service's room */
+    bool disk_full;        /* for the exit to tell */
     bool ended;
     void (*on_change)(void *arg);
     void *arg;

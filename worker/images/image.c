@@ -11,6 +11,8 @@
 #include "paddock/base/process.h"
 #include "worker/base/job.h"
 #include "worker/images/image_fetch.h"
+#include "worker/images/image_source.h"
+#include "worker/images/image_workspace.h"
 #include "worker/uplink/report.h"
 
 #include <dirent.h>
@@ -50,11 +52,16 @@ static bool list_in_flight; /* a sync has taken image_list(), and its answer has
 static TAILQ_HEAD(, stored) images = TAILQ_HEAD_INITIALIZER(images);
 static TAILQ_HEAD(, order) orders = TAILQ_HEAD_INITIALIZER(orders);
 static TAILQ_HEAD(, removal) removals = TAILQ_HEAD_INITIALIZER(removals);
-static struct job_queue fetch_queue = {.width = 3}, removal_queue = {.width = 1};
+static struct job_queue fetch_queue = {.width = 3}, lookup_queue = {.width = 3}, removal_queue = {.width = 1};
 
 static bool is_hex(const char *text)
 {
     return strlen(text) == 64 && strspn(text, "0123456789abcdef") == 64;
+}
+
+bool image_is_digest(const char *text)
+{
+    return !strncmp(text, PREFIX, strlen(PREFIX)) && is_hex(HEX(text));
 }
 
 static struct stored *lookup(const char *digest)
@@ -76,6 +83,8 @@ static int load(const char *hex, struct error *err)
         return -1;
     snprintf(image.digest, sizeof image.digest, PREFIX "%s", hex);
     image.rootfs = xprintf("%s/%s/rootfs", folder, hex);
+    image.workspace_bytes = json_get(config, "workspace_bytes") ? json_int(config, "workspace_bytes")
+                                                                : image_workspace_size(image.rootfs);
     image.config = json_incref(config);
     struct stored *stored = xcalloc(sizeof *stored);
     stored->image = image;
@@ -136,10 +145,13 @@ static void remove_image(struct stored *stored)
 
 static void report(struct order *order, const char *state, const char *error)
 {
+    const struct stored *stored = lookup(json_str(order->wanted, "digest"));
     order->reported_at = loop_now();
-    report_item(json_pack("{s:s,s:s,s:s,s:I,s:I,s:o?}", "kind", "image", "id", json_str(order->wanted, "id"),
-                          "state", state, "done_bytes", order->done_bytes, "total_bytes", order->total_bytes,
-                          "error", error ? json_from_bytes(error, strlen(error)) : NULL));
+    report_item(json_pack("{s:s,s:s,s:s,s:I,s:I,s:o?,s:O*}", "kind", "image", "id",
+                          json_str(order->wanted, "id"), "state", state, "done_bytes", order->done_bytes,
+                          "total_bytes", order->total_bytes, "error",
+                          error ? json_from_bytes(error, strlen(error)) : NULL, "warnings",
+                          stored ? json_get(stored->image.config, "warnings") : NULL));
 }
 
 static int order_run(void *arg, json_t *result, struct error *err)
@@ -173,6 +185,14 @@ static void order_progress(void *arg, const json_t *progress)
         report(order, "pulling", NULL);
 }
 
+static void order_free(struct order *order)
+{
+    TAILQ_REMOVE(&orders, order, link);
+    json_decref(order->wanted);
+    free(order->draft);
+    free(order);
+}
+
 static void order_done(void *arg, const json_t *result, const struct error *err)
 {
     struct order *order = arg;
@@ -185,18 +205,41 @@ static void order_done(void *arg, const json_t *result, const struct error *err)
         log_error("fetch the image %s: %s", digest, err->detail);
     if (!access(order->draft, F_OK))
         discard(order->draft);
-    /* A report could overtake a sync whose list lacks the image, and be undone by it. The next sync's list
-     * makes the image ready instead. */
+    /* A report could overtake a sync whose list lacks the image, and be undone by it. That sync's answer
+     * repeats the order, which is then reported as new. */
     if (err || !list_in_flight)
         report(order, err ? "failed" : "ready", err ? err->detail : NULL);
+    else
+        order_free(order);
 }
 
-static void order_free(struct order *order)
+static int lookup_run(void *arg, json_t *result, struct error *err)
 {
-    TAILQ_REMOVE(&orders, order, link);
-    json_decref(order->wanted);
-    free(order->draft);
-    free(order);
+    const struct order *order = arg;
+    struct image_source source;
+    char digest[IMAGE_DIGEST_SIZE];
+    struct error ignored; /* lookup_done tries again */
+    if (mkdir(order->draft, 0700) || chdir(order->draft))
+        return fail_errno(err, "make %s", order->draft);
+    bool failed = image_source_open(json_str(order->wanted, "source"), &source, err) ||
+                  image_source_resolve(&source, digest, err);
+    (void)!process_remove_tree(order->draft, &ignored);
+    return failed ? -1 : json_object_set_new(result, "digest", json_string(digest));
+}
+
+/* The database pins the first digest that any worker reports, and then orders that from all of them. */
+static void lookup_done(void *arg, const json_t *result, const struct error *err)
+{
+    struct order *order = arg;
+    order->job = NULL;
+    order->reported_at = loop_now();
+    if (!access(order->draft, F_OK))
+        discard(order->draft);
+    if (err)
+        log_error("look up an image's tag: %s", err->detail);
+    report_item(json_pack("{s:s,s:s,s:s*,s:o*}", "kind", "image_tag", "id", json_str(order->wanted, "id"),
+                          "digest", err ? NULL : json_str(result, "digest"), "error",
+                          err ? json_from_bytes(err->detail, strlen(err->detail)) : NULL));
 }
 
 static void order_start(json_t *wanted)
@@ -205,13 +248,17 @@ static void order_start(json_t *wanted)
     struct order *order;
     /* If another order is fetching the same digest, wait: the image will be here afterwards. */
     TAILQ_FOREACH (order, &orders, link)
-        if (json_equal(order->wanted, wanted) || (order->job && json_is(order->wanted, "digest", digest)))
+        if (json_equal(order->wanted, wanted) ||
+            (order->job && *digest && json_is(order->wanted, "digest", digest)))
             return;
     order = xcalloc(sizeof *order);
     order->wanted = json_incref(wanted);
     order->draft = new_draft_path();
     TAILQ_INSERT_TAIL(&orders, order, link);
-    if (strncmp(digest, PREFIX, strlen(PREFIX)) != 0 || !is_hex(HEX(digest)))
+    if (!*digest)
+        order->job = job_start(&(struct job_spec){
+            .queue = &lookup_queue, .run = lookup_run, .on_done = lookup_done, .arg = order});
+    else if (!image_is_digest(digest))
         report(order, "failed", "the digest must be sha256: and 64 lower-case hex digits");
     else if (lookup(digest))
         report(order, "ready", NULL);

@@ -3,6 +3,8 @@
 
 #include "paddock/base/error.h"
 
+#include <stdbool.h>
+
 #define IMAGE_DIGEST_SIZE 72 /* "sha256:", 64 hex digits and a NUL */
 
 /* Whom an image's commands run as. */
@@ -17,8 +19,11 @@ struct image {
     char *rootfs; /* its files, with ids as a sandbox sees them; only root can reach it */
     json_t *env;  /* the image's own, which may lack PATH and HOME */
     struct image_user user;
-    json_t *config; /* holds those two, as config.json does */
+    json_int_t workspace_bytes; /* see image_workspace.h */
+    json_t *config;             /* holds those three and any `warnings`, as config.json does */
 };
+
+bool image_is_digest(const char *text);
 
 /* Loads what is in STATE_DIR/images, and clears what a crash left half made. Blocks. */
 MUST_CHECK int image_open(const char *state_dir, struct error *err);

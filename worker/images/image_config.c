@@ -4,6 +4,7 @@
 #include "paddock/base/file.h"
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
+#include "worker/images/image_workspace.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -13,8 +14,6 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#define ID_MAX 65535
 
 struct account {
     long uid, gid; /* -1 while unknown */
@@ -112,11 +111,11 @@ static int find_account(int root, const char *spec, struct account *account, str
             err, "invalid_request",
             "the image's User is \"%s\", which its /etc/%s does not list; rebuild it with a User that exists",
             spec, account->uid < 0 ? "passwd" : "group");
-    if (account->uid > ID_MAX || account->gid > ID_MAX)
+    if (account->uid > IMAGE_ID_MAX || account->gid > IMAGE_ID_MAX)
         return fail(
             err, "invalid_request",
             "the image's User \"%s\" has an id above %d, which a sandbox lacks; rebuild it with a lower one",
-            spec, ID_MAX);
+            spec, IMAGE_ID_MAX);
     return 0;
 }
 
@@ -134,7 +133,8 @@ json_t *image_config(const json_t *settings, const char *rootfs, struct error *e
     const char *home = json_text(env, "HOME") ? json_str(env, "HOME") : account.home;
     if (!home_usable(root, home, &account))
         home = "/workspace";
-    return json_pack("{s:o,s:i,s:i,s:o,s:o}", "env", env, "uid", (int)account.uid, "gid", (int)account.gid,
-                     "user", json_from_bytes(account.name, strlen(account.name)), "home",
-                     json_from_bytes(home, strlen(home)));
+    return json_pack("{s:o,s:i,s:i,s:o,s:o,s:I,s:o}", "env", env, "uid", (int)account.uid, "gid",
+                     (int)account.gid, "user", json_from_bytes(account.name, strlen(account.name)), "home",
+                     json_from_bytes(home, strlen(home)), "workspace_bytes", image_workspace_size(rootfs),
+                     "warnings", image_warnings(settings, rootfs));
 }

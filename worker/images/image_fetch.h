@@ -3,6 +3,8 @@
 
 #include "paddock/base/error.h"
 
+#define IMAGE_ID_MAX 65535 /* the highest user or group that a sandbox has */
+
 struct image_fetch {
     const char *source, *digest;
     const char *draft; /* an empty folder */
@@ -14,3 +16,5 @@ MUST_CHECK int image_fetch(const struct image_fetch *fetch, struct error *err);
 /* What struct image calls `config`, from the `config` member of an OCI configuration and the image's files.
  */
 json_t *image_config(const json_t *settings, const char *rootfs, struct error *err);
+/* Its member `warnings`, from the same. */
+json_t *image_warnings(const json_t *settings, const char *rootfs);

@@ -103,12 +103,10 @@ json_t *cgroup_oom_file(pid_t pid)
     return json_from_bytes(path, strlen(path));
 }
 
-long cgroup_oom_kills(int fd)
+int cgroup_open_pids(pid_t pid, const char *name)
 {
-    char text[512] = "";
-    const char *count =
-        fd >= 0 && pread(fd, text, sizeof text - 1, 0) > 0 ? strstr(text, "\noom_kill ") : NULL;
-    return count ? strtol(count + strlen("\noom_kill "), NULL, 10) : 0;
+    AUTO_FREE char *path = locate(pid, "pids", "");
+    return strstr(path, name) ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
 }
 
 double cgroup_cpu_seconds(pid_t pid)

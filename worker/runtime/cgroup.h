@@ -20,8 +20,8 @@ MUST_CHECK int cgroup_verify(pid_t pid, const json_t *resources, struct error *e
 char *cgroup_processes(pid_t pid, struct error *err);
 /* The file that counts the cgroup's OOM kills, as a new string. */
 json_t *cgroup_oom_file(pid_t pid);
-/* That count, from the open file; 0 if it cannot be read. */
-long cgroup_oom_kills(int fd);
+/* The folder of the process's pids cgroup, if the name is part of its path; else -1. */
+int cgroup_open_pids(pid_t pid, const char *name);
 /* The CPU time that the process's cgroup has used, or -1. */
 double cgroup_cpu_seconds(pid_t pid);
 /* Whether it is using a processor or a disk, or waiting for one. */

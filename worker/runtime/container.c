@@ -39,6 +39,11 @@ static bool runtime_is(const struct record *record, const char *kind)
     return strstr(basename(record->runtime), kind);
 }
 
+bool container_is_gvisor(const struct record *record)
+{
+    return runtime_is(record, "runsc");
+}
+
 static int enter_namespace(const struct record *record, struct error *err)
 {
     /* The runtime would hand these to the container. */
@@ -62,6 +67,7 @@ static int run_runtime(const struct record *record, const char *const *arguments
         argv[count++] = "--host-uds=open";
         argv[count++] = "--overlay2=none";
         argv[count++] = "--net-raw"; /* the guest adds its rule through a raw socket */
+        argv[count++] = "--cpu-num-from-quota";
     }
     while (*arguments)
         argv[count++] = *arguments++;

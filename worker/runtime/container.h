@@ -13,6 +13,7 @@ MUST_CHECK int container_launch(const struct plan *plan, json_t *result, struct 
 MUST_CHECK int container_remove(const struct record *record, bool erase, struct error *err);
 /* A pidfd of the container's first process, or -1 if that is gone. */
 int container_watch(const struct record *record);
+bool container_is_gvisor(const struct record *record);
 /* Ends all its processes. Does not block. */
 void container_kill(const struct record *record);
 /* Whether only its guest can tell what it runs, as under gVisor. */

@@ -4,6 +4,9 @@
 #include "paddock/base/process.h"
 #include "paddock/protocol/guest.h"
 #include "worker/disks/disk.h"
+#include "worker/images/image_workspace.h"
+#include "worker/runtime/own_layer.h"
+#include "worker/runtime/processors.h"
 #include "worker/runtime/record.h"
 #include "worker/runtime/rootfs.h"
 #include "worker/trees/base.h"
@@ -29,6 +32,7 @@
 #define RAW_DISK BUNDLE "/private/disk"
 #define RAW_MEMORIES BUNDLE "/private/memories"
 #define LOWER BUNDLE "/private/image"
+#define OWN_LAYER BUNDLE "/private/own"
 #define UPPER BUNDLE "/private/upper"
 #define BASE BUNDLE "/private/base"
 #define FORK BUNDLE "/private/fork"
@@ -132,28 +136,32 @@ static int hand_over_workspace(uid_t uid, gid_t gid, struct error *err)
 }
 
 /* No sandbox sees the top of its disk, so the names there are the worker's own. */
-static int lay_out_disk(const char *root, uid_t uid, gid_t gid, struct error *err)
+static int lay_out_disk(const struct plan *plan, const char *root, struct error *err)
 {
+    uid_t uid = plan->image->user.uid, gid = plan->image->user.gid;
     if (file_make_folder(RAW_DISK "/roots", 0700, err) || remove_other_roots(root, err) ||
         file_make_folder(PATH(RAW_DISK "/roots/%s/upper", root), 0755, err) ||
         file_make_folder(PATH(RAW_DISK "/roots/%s/work", root), 0700, err) ||
         make_owned(RAW_DISK "/tmp", 01777, 0, 0, err) ||
-        make_owned(RAW_DISK "/workspace", 0755, uid, gid, err) ||
+        (plan->base ? make_owned(RAW_DISK "/workspace", 0755, uid, gid, err)
+                    : image_workspace_make(plan->image, RAW_DISK "/workspace", err)) ||
         (!access(RAW_DISK "/" VIEW_DRAFT_NAME, F_OK) &&
          process_remove_tree(RAW_DISK "/" VIEW_DRAFT_NAME, err)))
         return -1;
     return hand_over_workspace(uid, gid, err);
 }
 
-static int mount_root(const struct plan *plan, const char *root, int map, int upper_map, struct error *err)
+static int mount_root(const struct plan *plan, const char *root, unsigned first_id, int map, int upper_map,
+                      struct error *err)
 {
     struct statvfs status;
     if (bind_to(plan->image->rootfs, LOWER, map, false, err) ||
+        own_layer_make(OWN_LAYER, LOWER, first_id, err) ||
         bind_to(PATH(RAW_DISK "/roots/%s", root), UPPER, upper_map, true, err) ||
         file_make_folder(BUNDLE_ROOT, 0755, err))
         return -1;
     if (mount("overlay", BUNDLE_ROOT, "overlay", MS_NOSUID | MS_NODEV,
-              "lowerdir=" LOWER ",upperdir=" UPPER "/upper,workdir=" UPPER
+              "lowerdir=" OWN_LAYER ":" LOWER ",upperdir=" UPPER "/upper,workdir=" UPPER
               "/work,index=off,metacopy=off,redirect_dir=on"))
         return fail_errno(err, "mount an overlay of idmapped layers");
     if (statvfs(BUNDLE_ROOT, &status) || status.f_flag & ST_RDONLY)
@@ -208,6 +216,12 @@ static int mount_own_files(const char *scope_id, unsigned first_id, struct error
     return bind_to(RECORD_PATH(scope_id, "skills"), BUNDLE_SKILLS, -1, false, err);
 }
 
+static int list_processors(double cpus, struct error *err)
+{
+    int last = processors_count(cpus) - 1;
+    return file_save(BUNDLE_PROCESSORS, last ? PATH("0-%d\n", last) : "0\n", 0644, err);
+}
+
 static int make_bundle(struct error *err)
 {
     if (file_make_folder(BUNDLE, 0755, err))
@@ -234,7 +248,7 @@ int mounts_build(const struct plan *plan, unsigned *first_id, struct devices *de
     int device = make_bundle(err)
                      ? -1
                      : disk_mount(DISK_PATH("disks", scope_id), plan->limits.disk_mb, false, RAW_DISK, err);
-    if (device < 0 || lay_out_disk(root, uid, gid, err))
+    if (device < 0 || lay_out_disk(plan, root, err))
         return -1;
     if (device >= RANGES)
         return fail(err, "no_capacity", "this host has more than %d loop devices in use", RANGES);
@@ -245,7 +259,7 @@ int mounts_build(const struct plan *plan, unsigned *first_id, struct devices *de
     /* An overlay keeps its own files as the host's root, and is silently read-only if it cannot. */
     AUTO_CLOSE int upper_map = map < 0 ? -1 : make_map(*first_id, true, err);
     if (upper_map < 0 || keep_namespace(map, err) || bind_to(RAW_DISK, BUNDLE_DISK, map, true, err) ||
-        mount_root(plan, root, map, upper_map, err) ||
+        list_processors(plan->limits.cpus, err) || mount_root(plan, root, *first_id, map, upper_map, err) ||
         (plan->base && mount_fork(plan, map, upper_map, err)) || mount_own_files(scope_id, *first_id, err) ||
         (plan->memories.id && (devices->memories = mount_memories(&plan->memories, uid, gid, map, err)) < 0))
         return -1;

@@ -6,19 +6,19 @@
 #include "paddock/protocol/guest.h"
 #include "worker/base/settings.h"
 #include "worker/runtime/cgroup.h"
+#include "worker/runtime/meter.h"
 #include "worker/runtime/mounts.h"
 
 #include <stdint.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define CPU_PERIOD 100000
 #define KERNEL_PIDS_MAX 4194304
-#define TMPFS_KB 65536
+#define STRICT_TMP_KB 65536
 /* If the kernel must kill, a sandbox goes before the host's own programs. Commands have a higher score yet.
  */
 #define GUEST_OOM_SCORE 200
-/* Room for the guest, its helpers, and a command that ends what used up the rest. */
-#define SPARE_PIDS (GUEST_HELPERS_MAX + 16)
 #define SPARE_MB 32
 /* gVisor's kernel runs inside the cgroup, with many host threads for each of its processes. */
 #define GVISOR_PIDS_FACTOR 32
@@ -57,28 +57,33 @@ static void add_mount(json_t *mounts, const char *target, const char *type, cons
                                             "source", source, "options", words(options)));
 }
 
-/* No kill frees files in memory, so they may take only a share of it, or no later command could run. */
-static void add_tmpfs(json_t *mounts, const char *target, json_int_t share_kb)
+static void add_tmpfs(json_t *mounts, const char *target, json_int_t size_kb)
 {
-    add_mount(mounts, target, "tmpfs", "tmpfs",
-              PATH("nosuid nodev noexec mode=1777 size=%lldk", share_kb < TMPFS_KB ? share_kb : TMPFS_KB));
+    add_mount(mounts, target, "tmpfs", "tmpfs", PATH("nosuid nodev noexec mode=1777 size=%lldk", size_kb));
 }
 
-static json_t *mounts_of(const struct plan *plan)
+static json_t *mounts_of(const struct plan *plan, bool gvisor)
 {
     json_int_t memory_kb = plan->limits.memory_mb * 1024;
+    /* No kill frees files in memory, so together they must leave a quarter of it for later commands. */
+    json_int_t tmp_kb = plan->strict ? MIN(memory_kb / 2, STRICT_TMP_KB) : 0;
+    json_int_t shm_kb = MIN(memory_kb / 2, memory_kb * 3 / 4 - tmp_kb);
     json_t *mounts = json_array();
     add_mount(mounts, "/proc", "proc", "proc", "nosuid nodev noexec");
     add_mount(mounts, "/dev", "tmpfs", "tmpfs", "nosuid noexec mode=755 size=64k");
     add_mount(mounts, "/dev/pts", "devpts", "devpts",
               "nosuid noexec newinstance ptmxmode=0666 mode=0620 gid=5 max=256");
-    add_tmpfs(mounts, "/dev/shm", memory_kb / 4);
+    add_tmpfs(mounts, "/dev/shm", shm_kb);
     add_mount(mounts, "/sys", "sysfs", "sysfs", "nosuid nodev noexec ro");
+    /* glibc counts processors here, for Python's os.cpu_count among others. gVisor has a /sys of its own. */
+    if (!gvisor)
+        add_mount(mounts, "/sys/devices/system/cpu/online", "bind", BUNDLE_PROCESSORS,
+                  "bind ro nosuid nodev");
     /* Language runtimes size their heaps and thread pools from it. */
     add_mount(mounts, CGROUP_MOUNT, "cgroup", "cgroup", "nosuid nodev noexec ro");
     add_mount(mounts, "/workspace", "bind", BUNDLE_DISK "/workspace", "bind nosuid nodev");
     if (plan->strict)
-        add_tmpfs(mounts, "/tmp", memory_kb / 2);
+        add_tmpfs(mounts, "/tmp", tmp_kb);
     else
         add_mount(mounts, "/tmp", "bind", BUNDLE_DISK "/tmp", "bind nosuid nodev");
     if (plan->memories.id)
@@ -94,7 +99,7 @@ static json_t *resources_of(const struct limits *limits, bool gvisor)
 {
     json_int_t bytes = (limits->memory_mb + (gvisor ? GVISOR_SPARE_MB : SPARE_MB)) * (json_int_t)MIB;
     json_int_t pids = limits->pids;
-    pids = gvisor ? pids * GVISOR_PIDS_FACTOR + GVISOR_SPARE_PIDS : pids + SPARE_PIDS;
+    pids = gvisor ? pids * GVISOR_PIDS_FACTOR + GVISOR_SPARE_PIDS : pids + METER_SPARE_PIDS;
     json_int_t quota = (json_int_t)(limits->cpus * CPU_PERIOD);
     json_t *resources = json_pack("{s:[{s:b,s:s}]}", "devices", "allow", false, "access", "rwm");
     if (is_enforced("memory"))
@@ -117,8 +122,8 @@ static json_t *process_of(const struct plan *plan, bool gvisor)
     const struct image_user *user = &plan->image->user;
     json_auto_t *capabilities = words(GUEST_CAPABILITIES);
     json_auto_t *guest = json_pack("{s:s,s:b,s:I,s:i,s:i,s:s,s:s}", "token", plan->record->token, "strict",
-                                   plan->strict, "pids", plan->limits.pids, "uid", user->uid, "gid",
-                                   user->gid, "user", user->name, "home", user->home);
+                                   plan->strict, "pids", plan->limits.pids + METER_USER_SPARE_PIDS, "uid",
+                                   user->uid, "gid", user->gid, "user", user->name, "home", user->home);
     if (is_enforced("tproxy"))
         json_object_set_new(guest, "capture", json_string(gvisor ? "redirect" : "tproxy"));
     AUTO_FREE char *text = json_print(guest);
@@ -156,5 +161,5 @@ json_t *oci_config(const struct plan *plan, const char *name, unsigned first_id,
 {
     return json_pack("{s:s,s:s,s:{s:s},s:o,s:o,s:o}", "ociVersion", "1.0.2", "hostname", GUEST_HOSTNAME,
                      "root", "path", BUNDLE_ROOT, "process", process_of(plan, gvisor), "mounts",
-                     mounts_of(plan), "linux", linux_of(plan, name, first_id, gvisor));
+                     mounts_of(plan, gvisor), "linux", linux_of(plan, name, first_id, gvisor));
 }

@@ -5,7 +5,8 @@
 #include "paddock/protocol/guest.h"
 #include "worker/egress/egress.h"
 #include "worker/images/image.h"
-#include "worker/runtime/cgroup.h"
+#include "worker/runtime/meter.h"
+#include "worker/runtime/processors.h"
 #include "worker/sandbox/channel.h"
 #include "worker/sandbox/inherited.h"
 #include "worker/sandbox/refusals.h"
@@ -48,7 +49,7 @@ struct command {
     struct frame frame;
 
     json_int_t seq, room;
-    long oom_kills;
+    struct meter_counts counts; /* when it started */
     struct deadline backstop;
     struct refusals refusals;
 };
@@ -209,7 +210,7 @@ static void set_service(struct command *command, bool service)
 
 static json_t *environment(const struct sandbox *sandbox, const struct description *description, json_t *own)
 {
-    json_t *env = json_object();
+    json_t *env = processors_variables(description->limits.cpus);
     json_object_update(env, sandbox->image->env);
     json_object_update_new(env, egress_variables(description->network));
     json_object_update(env, description->env);
@@ -230,7 +231,7 @@ static void on_ready(void *arg, const struct error *why)
     json_object_set_new(run, "op", json_string("run"));
     json_object_del(run, "server");
     command->room = command->request.max_output_bytes + (json_int_t)GUEST_TAIL_SIZE;
-    command->oom_kills = cgroup_oom_kills(sandbox->oom_counter);
+    command->counts = meter_read(sandbox->meter);
     expect_end(command, command->request.timeout_seconds);
     channel_send(sandbox->channel, run, command->frame.data, command->frame.size);
     drop_request(command);
@@ -295,7 +296,7 @@ int command_start_service(struct sandbox *sandbox, const struct description *des
     struct command *command = create(sandbox, id, "", interactive);
     set_service(command, true);
     command->awaits_port = json_get(run, "port");
-    command->oom_kills = cgroup_oom_kills(sandbox->oom_counter);
+    command->counts = meter_read(sandbox->meter);
     json_object_update_new(run, json_pack("{s:s,s:b,s:o}", "op", "run", "service", true, "env",
                                           environment(sandbox, description, env)));
     channel_send(sandbox->channel, run, NULL, 0);
@@ -332,7 +333,7 @@ void command_adopt_all(struct sandbox *sandbox, const json_t *listed)
         command->adopted = true;
         command->room =
             clamp(json_int(fields, "max_output_bytes"), ADOPTED_OUTPUT_MAX) + (json_int_t)GUEST_TAIL_SIZE;
-        command->oom_kills = cgroup_oom_kills(sandbox->oom_counter);
+        command->counts = meter_read(sandbox->meter);
         set_service(command, json_flag(fields, "service"));
         if (!command->service)
             expect_end(command, (double)clamp(json_int(fields, "seconds_left"), ADOPTED_SECONDS_MAX));
@@ -353,6 +354,21 @@ static void on_durable(void *arg, const json_t *item)
     channel_send(sandbox->channel, ack, NULL, 0);
 }
 
+/* The counts are the sandbox's, so every command that was running is told. */
+static json_t *limits_hit(const struct command *command, const struct message *event)
+{
+    const struct meter *meter = command->sandbox->meter;
+    struct meter_counts now = meter_read(meter);
+    json_t *hit = json_array();
+    if (now.oom_kills > command->counts.oom_kills)
+        json_array_append_new(hit, json_string("memory"));
+    if (now.refused_forks > command->counts.refused_forks || (event->exit_code && meter_is_crowded(meter)))
+        json_array_append_new(hit, json_string("pids"));
+    if (event->disk_full)
+        json_array_append_new(hit, json_string("disk"));
+    return hit;
+}
+
 static json_t *event_item(const struct command *command, const struct message *event)
 {
     const struct sandbox *sandbox = command->sandbox;
@@ -363,14 +379,16 @@ static json_t *event_item(const struct command *command, const struct message *e
     if (event->type == MESSAGE_READY)
         return json_pack("{s:s,s:s,s:s,s:I}", "kind", "ready", "scope_id", sandbox->scope_id, "id",
                          command->id, "seq", event->seq);
-    bool starved = event->exit_code == KILLED && !strcmp(event->state, "exited") &&
-                   cgroup_oom_kills(sandbox->oom_counter) > command->oom_kills;
+    json_auto_t *hit = limits_hit(command, event);
+    bool starved = event->exit_code == KILLED && !strcmp(event->state, "exited") && json_lists(hit, "memory");
     const char *state =
         command->ending && !strcmp(event->state, "cancelled") ? command->ending : event->state;
     json_t *item = exit_item(sandbox->scope_id, command->id, state, event->exit_code,
                              event->failed ? &event->error : NULL);
     json_object_update_new(item, json_pack("{s:I,s:b,s:b}", "seq", event->seq, "truncated", event->truncated,
                                            "oom_killed", starved));
+    if (json_array_size(hit))
+        json_object_set(item, "limits_hit", hit);
     return with_refusals(command, item);
 }
 

@@ -11,6 +11,7 @@
 #include "worker/images/image.h"
 #include "worker/runtime/container.h"
 #include "worker/runtime/host_memory.h"
+#include "worker/runtime/meter.h"
 #include "worker/runtime/probe.h"
 #include "worker/runtime/record.h"
 #include "worker/runtime/skill_cache.h"
@@ -78,8 +79,7 @@ static void stop_watching(struct sandbox *sandbox)
         event_free(TAKE(sandbox->death));
         close(pidfd);
     }
-    if (sandbox->oom_counter >= 0)
-        close(TAKE_FD(sandbox->oom_counter));
+    meter_close(TAKE(sandbox->meter));
 }
 
 void instance_release(struct sandbox *sandbox)
@@ -215,7 +215,7 @@ static void watch(struct sandbox *sandbox)
     }
     sandbox->death = must(event_new(loop, TAKE_FD(pidfd), EV_READ, on_death, sandbox));
     event_add(sandbox->death, NULL);
-    sandbox->oom_counter = open(sandbox->record->oom_file, O_RDONLY | O_CLOEXEC);
+    sandbox->meter = meter_open(sandbox->record);
     deadline_set(&sandbox->hello_deadline, &sandbox->clock, HELLO_SECONDS, on_no_hello, sandbox);
 }
 
@@ -458,6 +458,9 @@ static void serve_waiters(struct sandbox *sandbox)
         return;
     if (!sandbox->description || skill_list_equal(&sandbox->description->skills, &sandbox->record->skills)) {
         room_wake(sandbox);
+        if (sandbox->description)
+            meter_make_room(sandbox->meter, sandbox->description->limits.pids,
+                            sandbox->command_count + sandbox->stream_count);
         if (!services_hold(sandbox))
             sandbox_release_waiters(sandbox, NULL);
         return;

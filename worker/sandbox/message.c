@@ -57,6 +57,7 @@ static int parse_exit(const json_t *head, struct message *message, struct error 
     message->exit_code =
         endings[i].exit_code == OWN_CODE ? (int)json_int(head, "exit_code") : endings[i].exit_code;
     message->truncated = json_flag(head, "truncated");
+    message->disk_full = json_flag(head, "disk_full");
     if (!strcmp(message->state, "failed"))
         set_failure(message, "", json_str(head, "error"));
     return 0;

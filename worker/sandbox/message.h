@@ -17,7 +17,7 @@ struct message {
     json_int_t seq;
     const char *stream, *state; /* static text */
     int exit_code;
-    bool truncated;
+    bool truncated, disk_full;
     /* reply */
     json_int_t call, pid;
     /* A command that never started, or a call that was refused. The detail has no NUL and no control

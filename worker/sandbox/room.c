@@ -44,7 +44,9 @@ void room_join(struct sandbox *sandbox)
 
 void room_prepare(struct sandbox *sandbox)
 {
-    loan_prepare(&sandbox->disk_room, LAUNCH_BYTES);
+    struct error ignored; /* the launch tells of a missing image */
+    const struct image *image = image_find(sandbox->record->image, &ignored);
+    loan_prepare(&sandbox->disk_room, LAUNCH_BYTES + (image ? image->workspace_bytes : 0));
     loan_prepare(&sandbox->memories_room, LAUNCH_BYTES);
 }
 

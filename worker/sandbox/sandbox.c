@@ -100,8 +100,7 @@ static void unname(struct sandbox *sandbox)
 struct sandbox *sandbox_new(const char *scope_id)
 {
     struct sandbox *sandbox = xcalloc(sizeof *sandbox);
-    *sandbox = (struct sandbox){
-        .oom_counter = -1, .stop_when_idle = -1, .stopped = -1, .turn = timer_new(take_turn, sandbox)};
+    *sandbox = (struct sandbox){.stop_when_idle = -1, .stopped = -1, .turn = timer_new(take_turn, sandbox)};
     deadline_clock_open(&sandbox->clock, pace, sandbox);
     name(sandbox, scope_id);
     TAILQ_INIT(&sandbox->waiters);

@@ -80,7 +80,7 @@ struct sandbox {
     struct channel *channel;
     struct borrower disk_room, memories_room; /* see room.h */
     struct event *death;
-    int oom_counter;
+    struct meter *meter;
     bool adopted;        /* an earlier worker started it */
     bool guest_outdated; /* its guest speaks another version of the protocol */
     bool asleep;         /* it is ready, and all of it is frozen until a waiter is served */

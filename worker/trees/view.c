@@ -3,6 +3,7 @@
 #include "paddock/base/process.h"
 #include "worker/base/job.h"
 #include "worker/disks/disk.h"
+#include "worker/images/image_workspace.h"
 #include "worker/trees/base.h"
 #include "worker/trees/beneath.h"
 
@@ -33,6 +34,15 @@ static int make_workspace(const struct view *view, const char *path, struct erro
     if (mkdir(path, 0755) ? errno != EEXIST : chown(path, view->job->uid, view->job->gid))
         return fail_errno(err, "make the workspace");
     return 0;
+}
+
+/* A scope that has not run yet has the workspace that its first command would find. */
+static int make_first_workspace(const struct view *view, struct error *err)
+{
+    if (*view->base)
+        return make_workspace(view, CURRENT, err);
+    const struct image *image = image_find(view->order->image, err);
+    return image ? image_workspace_make(image, CURRENT, err) : -1;
 }
 
 static int open_shown(struct view *view, struct error *err)
@@ -83,7 +93,7 @@ int view_mount(struct view *view, struct error *err)
         return -1;
     if (alone)
         view->guard->on_rewriting(device);
-    if (make_workspace(view, CURRENT, err) || (alone && remove_draft(err)))
+    if (make_first_workspace(view, err) || (alone && remove_draft(err)))
         return -1;
     return show_current(view, err);
 }

@@ -12,8 +12,6 @@ def remark(command: CommandInfo) -> str | None:
         return f"Command could not start: {command.error}"
     if command.state == "lost":
         return "The sandbox died while the command ran; it may or may not have finished"
-    if command.oom_killed:
-        return "Command was killed: the sandbox ran out of memory"
     return None
 
 

@@ -224,7 +224,7 @@ class PaddockSandbox(protocol.SandboxBackendProtocol):
         except KeyboardInterrupt:
             running.cancel()
             raise
-        output = _outcome.join(result.stdout, result.stderr, _outcome.remark(result))
+        output = _outcome.join(result.stdout, result.stderr, result.notice, _outcome.remark(result))
         return protocol.ExecuteResponse(output, result.exit_code, result.truncated or result.output_pruned)
 
     def _upload(self, path: str, content: bytes) -> protocol.FileUploadResponse:

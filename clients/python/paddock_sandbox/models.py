@@ -111,6 +111,11 @@ class Tenant(Record):
     network: Network
     quotas: dict[str, float | None]
 
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """The `limits`, `env_names`, `idle_seconds` and `ttl_seconds` of new scopes."""
+        return dict(self.raw["defaults"])
+
 
 @dataclass(frozen=True)
 class ScopeInfo(Record):
@@ -184,6 +189,16 @@ class CommandInfo(Record):
     timeout_seconds: float
     started_at: datetime
     finished_at: datetime | None
+
+    @property
+    def limits_hit(self) -> list[Literal["memory", "pids", "disk", "output"]]:
+        """The limits that the sandbox ran into while the command ran, whatever its exit code."""
+        return list(self.raw.get("limits_hit", ()))
+
+    @property
+    def notice(self) -> str | None:
+        """One line for a model about refused connections, limits that were hit, and lost processes."""
+        return self.raw.get("notice")
 
     @property
     def output_pruned(self) -> bool:

@@ -106,6 +106,8 @@ static void finish_command(struct call *call, const struct error *err, json_t *r
     json_auto_t *brief = json_pack("{s:s}", "command_id", json_str(record, "id"));
     for (size_t i = 0; i < COUNT(kept); i++)
         json_object_set(brief, kept[i], json_object_get(record, kept[i]));
+    if (json_text(record, "notice"))
+        json_object_set(brief, "notice", json_get(record, "notice"));
     if (json_flag(record, "output_pruned"))
         json_object_set_new(brief, "output_pruned", json_true());
     finish(call, err, brief);

@@ -10,8 +10,9 @@ import { badge, empty, heading } from "../widgets.js";
 /** @import {Image, View} from "../types.js" */
 
 /** @param {Image} image */
-function progress({ state, error, done_bytes, total_bytes }) {
-  if (state === "ready") return badge(state, "good");
+function progress({ state, error, done_bytes, total_bytes, replaced_at, warnings }) {
+  if (replaced_at) return badge("replaced");
+  if (state === "ready") return [badge(state, "good"), ...warnings.map((warning) => h("small", {}, label(warning)))];
   if (state === "failed") return [badge(state, "bad"), h("small", {}, label(error))];
   return badge(total_bytes ? `${state}, ${Math.floor((100 * done_bytes) / total_bytes)}%` : state, "busy");
 }
@@ -26,11 +27,11 @@ export default {
     heading("Images"),
     listing(signal, {
       path: "images",
-      none: empty("No images yet", "A sandbox needs one. Add it by digest with ", h("code", {}, "paddock image add")),
+      none: empty("No images yet", "A sandbox needs one. Add it with ", h("code", {}, "paddock image add")),
       columns: {
         Name: (/** @type {Image} */ image) => [`${image.name} `, image.default && badge("default")],
         State: progress,
-        Digest: ({ digest }) => h("code", { title: digest }, `${digest.slice(0, 19)}…`),
+        Digest: ({ digest }) => digest && h("code", { title: digest }, `${digest.slice(0, 19)}…`),
         Tenants: (image) => (image.tenants ? image.tenants.join(", ") || "none" : "all"),
         Added: (image) => ago(image.created_at),
       },

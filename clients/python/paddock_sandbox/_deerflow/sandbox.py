@@ -55,9 +55,11 @@ class Sandbox:
         remark = _outcome.remark(result) or (
             f"Command exited with code {result.exit_code}" if result.exit_code else None
         )
-        cut = "(the middle of the output was dropped)" if result.truncated else None
-        cut = "(the output was pruned)" if result.output_pruned else cut
-        return _outcome.join(output.replace(self.skills_root, SKILLS), cut, remark) or "(no output)"
+        cut = "(the output was pruned)" if result.output_pruned else None
+        return (
+            _outcome.join(output.replace(self.skills_root, SKILLS), cut, result.notice, remark)
+            or "(no output)"
+        )
 
     def read_file(self, path: str, start_line: int | None = None, end_line: int | None = None) -> str:
         with self._watched():

@@ -1,0 +1,40 @@
+-- A command's `notice`: one line that tells a model what its output does not. Every client shows this same line.
+
+create function paddock.refusal_notice(r jsonb) returns text language sql immutable
+return format('The connection to %s:%s ', r ->> 'host', r ->> 'port') || case
+    when r ->> 'reason' = 'approval_pending' then 'is waiting for a person''s approval: nobody has decided yet, so try again later'
+    when r ->> 'reason' in ('denied', 'recently_denied') then 'was denied by a person'
+        || coalesce(', who said: ' || to_json(nullif(btrim(regexp_replace(r ->> 'note', '[[:space:][:cntrl:]\u0080-\u009f\u2028\u2029]+', ' ', 'g')), ''))::text, '')
+    when r ->> 'reason' = 'denied_by_rule' then 'is forbidden by a network rule'
+    when r ->> 'reason' = 'network_off' then 'was refused, since this sandbox has no network'
+    when r ->> 'reason' = 'not_allowed' then 'is not allowed by the network rules'
+    when r ->> 'reason' = 'not_interactive' then 'is not allowed by the network rules, and this command may not ask a person'
+    else format('was not made (%s)', replace(r ->> 'reason', '_', ' ')) end || '.';
+
+create function paddock.limit_notice(hit text) returns text language sql immutable
+return case hit
+    when 'memory' then 'The sandbox ran out of memory, and a process was killed.'
+    when 'pids' then 'The sandbox reached its limit of processes and threads (pids), so one could not start.'
+    when 'disk' then 'The sandbox ran out of disk space.'
+    when 'output' then 'The output was too long, and its middle was dropped.' end;
+
+-- Adds `notice` to a command's record. It is null if there is nothing to tell.
+create function paddock.with_notice(record jsonb) returns jsonb language plpgsql stable as $$
+declare
+    shown constant integer := 5;
+    refused integer := coalesce(jsonb_array_length(record -> 'refusals'), 0);
+begin
+    if refused = 0 and record -> 'limits_hit' = '[]' and not record @> '{"restarted": true}' then
+        return record || '{"notice": null}';
+    end if;
+    return record || jsonb_build_object('notice', concat_ws(' ',
+        case when record @> '{"restarted": true}' then
+            'The sandbox was restarted since the last command: its files are kept, but its processes are gone.' end,
+        (select string_agg(paddock.limit_notice(hit), ' ') from jsonb_array_elements_text(record -> 'limits_hit') as hit),
+        -- What a person said, or has yet to say, comes first.
+        (select string_agg(paddock.refusal_notice(r), ' ') from (
+            select r from jsonb_array_elements(record -> 'refusals') with ordinality as each_one (r, place)
+            order by r ->> 'approval_id' is null, place limit shown) as first_few),
+        case when refused > shown then format('%s more failed too.', refused - shown) end));
+end
+$$;
