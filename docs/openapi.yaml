@@ -577,7 +577,10 @@ paths:
         - $ref: "#/components/parameters/after"
         - $ref: "#/components/parameters/subject"
         - {name: scope_id, in: query, schema: {$ref: "#/components/schemas/Id"}}
+        - {name: scope_id_prefix, in: query, schema: {$ref: "#/components/schemas/IdPrefix"}}
+        - $ref: "#/components/parameters/ofThread"
         - {name: key_id, in: query, schema: {$ref: "#/components/schemas/Id"}}
+        - {name: key_id_prefix, in: query, schema: {$ref: "#/components/schemas/IdPrefix"}}
         - {name: action, in: query, schema: {type: string, maxLength: 64, x-trim: true, x-lower: true}}
         - {name: decision, in: query, schema: {type: string, enum: [allow, deny]}}
       responses:
@@ -685,6 +688,7 @@ paths:
         - $ref: "#/components/parameters/subject"
         - {name: thread_id, in: query, schema: {$ref: "#/components/schemas/Label"}}
         - {name: state, in: query, schema: {type: string, enum: [provisioning, active, deleting, deleted]}}
+        - {name: scope_id, in: query, description: "Only this one, even if it was deleted", schema: {$ref: "#/components/schemas/Id"}}
         - {name: thread_prefix, in: query, schema: {$ref: "#/components/schemas/Label"}}
         - {name: paused, in: query, schema: {type: boolean}}
         - {name: image, in: query, schema: {$ref: "#/components/schemas/Name"}}
@@ -1013,6 +1017,9 @@ paths:
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/after"
         - {name: state, in: query, schema: {type: string, enum: [running, exited, timed_out, cancelled, failed, lost]}}
+        - $ref: "#/components/parameters/startedSince"
+        - $ref: "#/components/parameters/startedBefore"
+        - $ref: "#/components/parameters/nonzeroExit"
         - {name: pid, in: query, schema: {type: integer, minimum: 1, maximum: 2147483647}}
       responses:
         "200": {$ref: "#/components/responses/Commands"}
@@ -1025,7 +1032,12 @@ paths:
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/after"
         - $ref: "#/components/parameters/subject"
+        - $ref: "#/components/parameters/ofThread"
+        - {name: scope_id, in: query, description: It may be a deleted one, schema: {$ref: "#/components/schemas/Id"}}
         - {name: state, in: query, schema: {type: string, enum: [running, exited, timed_out, cancelled, failed, lost]}}
+        - $ref: "#/components/parameters/startedSince"
+        - $ref: "#/components/parameters/startedBefore"
+        - $ref: "#/components/parameters/nonzeroExit"
       responses:
         "200": {$ref: "#/components/responses/Commands"}
         default: {$ref: "#/components/responses/Problem"}
@@ -1048,8 +1060,8 @@ paths:
       summary: Stream a command's events
       description: >-
         `start` (the record), `stdout` and `stderr` (`data`, in base64), `approval` (the approval, when it is
-        raised and when it ends), and last `exit` (the record without output). A stream that cannot go on ends
-        with `error` (`code`, `detail`).
+        raised and when it ends), `capped` (where the output passed its cap, or a service's has a gap), and last `exit` (the record
+        without output). A stream that cannot go on ends with `error` (`code`, `detail`).
       parameters:
         - $ref: "#/components/parameters/id"
         - $ref: "#/components/parameters/owner"
@@ -1057,6 +1069,21 @@ paths:
         - $ref: "#/components/parameters/lastEventId"
       responses:
         "200": {$ref: "#/components/responses/Stream"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/commands/{id}/output:
+    get:
+      operationId: command_output
+      summary: Download a command's output so far, as bytes
+      description: >-
+        Both streams, in the order in which they were read. Where a part is missing, a line that starts with
+        `[paddock:` says so. Output that was pruned is 404.
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - {name: only, in: query, schema: {type: string, enum: [stdout, stderr]}}
+      responses:
+        "200": {$ref: "#/components/responses/Bytes"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/commands/{id}/stdin:
     post:
@@ -1609,6 +1636,15 @@ paths:
         - $ref: "#/components/parameters/lockOperation"
         - {name: against, in: query, description: A snapshot, schema: {$ref: "#/components/schemas/Id"}}
         - {name: path, in: query, description: Keep to this file or folder of the snapshot's root, schema: {type: string, maxLength: 4095}}
+        - {name: path_base64, in: query, description: "In place of `path`, for a name that is not UTF-8", schema: {$ref: "#/components/schemas/PathBytes"}}
+        - name: exclude
+          in: query
+          description: Leave out what matches, as a line of a .gitignore in the root would. Repeat it for each pattern
+          schema: {type: array, maxItems: 64, items: {$ref: "#/components/schemas/Label"}}
+        - {name: gitignore, in: query, description: "Leave out what the workspace's .gitignore files name, unless Git tracked it in the snapshot", schema: {type: boolean}}
+        - {name: fold, in: query, description: "In the list, one item stands for a folder that would take more than this many", schema: {type: integer, minimum: 1, maximum: 1000000}}
+        - {name: limit, in: query, description: "Items in a page of the list; by default as many as fit in 12 MiB", schema: {type: integer, minimum: 1, maximum: 1000000}}
+        - {name: after, in: query, description: The `next` of the page before, schema: {$ref: "#/components/schemas/PathBytes"}}
       responses:
         "200": {$ref: "#/components/responses/Changes"}
         "414": {$ref: "#/components/responses/TooLong"}
@@ -1761,6 +1797,10 @@ components:
       in: query
       description: Left out, it means the whole tenant. An empty one is refused, unlike other empty parameters
       schema: {$ref: "#/components/schemas/Label"}
+    ofThread: {name: thread_id, in: query, description: "Only of this thread's scopes, deleted ones too", schema: {$ref: "#/components/schemas/Label"}}
+    startedSince: {name: started_since, in: query, schema: {$ref: "#/components/schemas/Time"}}
+    startedBefore: {name: started_before, in: query, schema: {$ref: "#/components/schemas/Time"}}
+    nonzeroExit: {name: nonzero_exit, in: query, description: "Whether `exit_code` is other than 0. A command with none matches neither way", schema: {type: boolean}}
     wait: {name: wait, in: query, description: Seconds to wait, schema: {type: number, minimum: 0, maximum: 3600}}
     owner: {name: Paddock-Owner, in: header, description: Goes with Paddock-Thread, schema: {$ref: "#/components/schemas/Id"}}
     thread: {name: Paddock-Thread, in: header, description: Goes with Paddock-Owner, schema: {$ref: "#/components/schemas/Label"}}
@@ -1841,6 +1881,8 @@ components:
     Workers: {description: Workers, content: {application/json: {schema: {$ref: "#/components/schemas/Workers"}}}}
   schemas:
     Id: {type: string, format: uuid}
+    IdPrefix: {type: string, description: "The start of an id, at least eight digits", pattern: "^[0-9a-f]{8}(-?[0-9a-f]){0,24}-?$", maxLength: 36, x-trim: true, x-lower: true}
+    PathBytes: {type: string, maxLength: 5336, pattern: "^[A-Za-z0-9+/]+={0,2}$"}
     Time: {type: string, format: date-time}
     Name: {type: string, pattern: "^[a-z0-9][a-z0-9._-]*$", maxLength: 128, x-trim: true, x-lower: true}
     Label: {type: string, minLength: 1, maxLength: 256, pattern: "^[^\\x00-\\x1f\\x7f]*$", x-trim: true}
@@ -2086,6 +2128,7 @@ components:
         role: {type: [string, "null"]}
         subject: {type: [string, "null"]}
         scope_id: {type: [string, "null"], format: uuid}
+        thread_id: {type: [string, "null"], description: The scope's thread}
         owner_id: {type: [string, "null"], format: uuid}
         action: {type: string}
         operation: {type: string}
@@ -2148,6 +2191,7 @@ components:
         metadata: {type: object}
         idle_seconds: {type: integer}
         paused: {type: boolean}
+        worker_down: {type: boolean, description: The worker that has its disk has been silent for 15 seconds or was revoked}
         expires_at: {type: [string, "null"], format: date-time}
         from_snapshot: {type: [string, "null"], format: uuid}
         sandbox: {$ref: "#/components/schemas/Sandbox"}
@@ -2211,6 +2255,8 @@ components:
         finished_at: {type: [string, "null"], format: date-time}
         stdout: {type: [string, "null"]}
         stderr: {type: [string, "null"]}
+        thread_id: {type: [string, "null"], description: "Only in lists: its scope's thread. Null once its subject is offboarded"}
+        output_capped: {type: boolean, description: "Its output passed the cap. No more is stored until it ends, and then the last 64 KiB"}
         output_pruned: {type: boolean, description: "Its output was removed, for its age or to keep within the tenant's quotas"}
         pty: {type: boolean}
         pid: {type: [integer, "null"], description: Null until it has been asked for}
@@ -2396,12 +2442,23 @@ components:
         path_base64: {type: string}
         change: {type: string, enum: [added, modified, deleted]}
         kind: {type: string, enum: [directory, regular, symlink]}
+        mode: {type: integer, description: "Its permission bits; if it was deleted, those that it had. A link has none"}
+        symlink_target: {type: string}
+        symlink_target_base64: {type: string}
+        old_kind: {type: string, enum: [directory, regular, symlink], description: "Like each `old_` member, only if it was modified and this differs"}
+        old_mode: {type: integer}
+        old_symlink_target: {type: string}
+        old_symlink_target_base64: {type: string}
+        folded: {type: integer, description: The item stands for this many changes in the folder}
     Changes:
       type: object
       required: [items, truncated]
       properties:
         items: {type: array, items: {$ref: "#/components/schemas/Change"}}
-        truncated: {type: boolean}
+        truncated: {type: boolean, description: There is a further page}
+        next: {type: [string, "null"]}
+        total: {type: integer, description: "The changes on all pages, folded or not"}
+        excluded: {type: integer, description: The changes that `exclude` and `gitignore` left out}
     Merged:
       type: object
       required: [items, truncated, dry_run]

@@ -251,6 +251,10 @@ create index on paddock.commands (tenant_id, finished_at) where holds_output;
 insert into paddock.output_counters (tenant_id, bytes)
 select tenant_id, sum(stored_output) from paddock.commands where holds_output or state = 'running' group by tenant_id;
 
+-- Whether its events have the empty one that marks where the output passed its cap.
+alter table paddock.commands add column output_capped boolean not null default false;
+create index on paddock.commands (tenant_id, seq) where exit_code <> 0;
+
 -- Pruned output is vacuumed at the next round, and at full speed, however large the table is.
 alter table paddock.command_events set (
     autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_cost_delay = 0,

@@ -32,6 +32,7 @@ const struct route routes[] = {
     {"GET",    "/v1/commands",                     "command_list",       "scope:read", READ, NULL, NULL},
     {"GET",    "/v1/commands/{id}",                "command_get",        "scope:read", READ, commands_get, NULL},
     {"GET",    "/v1/commands/{id}/events",         "command_events",     EXECUTE, READ, commands_events, NULL},
+    {"GET",    "/v1/commands/{id}/output",         "command_output",     EXECUTE, READ, commands_output, "command_events"},
     {"POST",   "/v1/commands/{id}/stdin",          "command_stdin",      EXECUTE, USE | ROUTE_RAW | PRIVATE, commands_stdin, "command_control"},
     {"POST",   "/v1/commands/{id}/signal",         "command_signal",     EXECUTE, WRITE | PRIVATE, commands_signal, "command_control"},
     {"GET",    "/v1/commands/{id}/pid",            "command_pid",        EXECUTE, READ | PRIVATE, commands_pid, "command_control"},

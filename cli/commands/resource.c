@@ -73,15 +73,24 @@ static char *find_id(struct client *client, const char *list, const char *word, 
     return NULL;
 }
 
-static char *with_query(const char *path, json_t *query)
+/* Takes `url`. */
+static char *with_parameter(char *url, const char *name, const json_t *value)
+{
+    AUTO_FREE char *before = url;
+    AUTO_FREE char *text = json_is_string(value) ? xstrdup(json_string_value(value)) : json_print(value);
+    return xprintf("%s%c%s=%s", before, strchr(before, '?') ? '&' : '?', name, ESCAPED(text));
+}
+
+char *resource_with_query(const char *path, json_t *query)
 {
     char *url = xstrdup(path);
     const char *name;
     json_t *value;
     json_object_foreach (query, name, value) {
-        AUTO_FREE char *before = url;
-        AUTO_FREE char *text = json_is_string(value) ? xstrdup(json_string_value(value)) : json_print(value);
-        url = xprintf("%s%c%s=%s", before, strchr(before, '?') ? '&' : '?', name, ESCAPED(text));
+        if (!json_is_array(value))
+            url = with_parameter(url, name, value);
+        for (size_t i = 0; i < json_array_size(value); i++)
+            url = with_parameter(url, name, json_array_get(value, i));
     }
     return url;
 }
@@ -107,7 +116,7 @@ static int make_path(const struct resource_verb *verb, struct resource_call *cal
         return -1;
     AUTO_FREE char *path =
         hole ? xprintf("%s/%s%s", before, ESCAPED(id ? id : word), hole + 3) : xstrdup(before);
-    call->path = with_query(path, call->form.query);
+    call->path = resource_with_query(path, call->form.query);
     return 0;
 }
 

@@ -35,3 +35,5 @@ int resource_run_verb(const char *noun, const struct resource_verb *verb, int ar
                       struct error *err);
 /* Prints a record as the user asked for it. */
 void resource_print(const struct resource_call *call, json_t *record);
+/* The path with these parameters added; a list is repeated. To be freed. */
+char *resource_with_query(const char *path, json_t *query);

@@ -73,14 +73,52 @@ static int run_job(struct resource_call *call, struct error *err)
     return 0;
 }
 
+/* What the path and the word for its change do not tell. To be freed. */
+static char *detail_of(const json_t *change)
+{
+    const char *target = json_text(change, "symlink_target"), *old = json_text(change, "old_symlink_target");
+    if (json_get(change, "folded"))
+        return xprintf("%lld changes in this folder", json_int(change, "folded"));
+    if (target)
+        return xprintf("link to %s%s%s", target, old ? ", was to " : "", old ? old : "");
+    if (old)
+        return xprintf("was a link to %s", old);
+    if (json_get(change, "old_kind"))
+        return xprintf("was a %s", json_is(change, "old_kind", "directory") ? "folder" : "file");
+    if (json_get(change, "old_mode"))
+        return xprintf("mode %03llo, was %03llo", json_int(change, "mode"), json_int(change, "old_mode"));
+    return xstrdup(json_is(change, "kind", "directory") ? "empty folder" : "");
+}
+
+/* The table escapes the bytes that are not UTF-8. */
+static void prepare_row(json_t *change)
+{
+    size_t size;
+    AUTO_FREE char *exact = json_unbase64(json_get(change, "path_base64"), &size);
+    AUTO_FREE char *detail = detail_of(change);
+    if (exact)
+        json_object_set_new(change, "path", json_stringn_nocheck(exact, size));
+    json_object_set_new(change, "detail", json_string(detail));
+}
+
 static void print_changes(const struct resource_call *call, json_t *changes)
 {
-    if (call->session.json)
+    json_t *items = json_get(changes, "items");
+    if (call->session.json) {
         output_json(changes, false);
-    else
-        output_table(json_get(changes, "items"), "change path");
-    if (!call->session.json && json_flag(changes, "truncated") && !fflush(stdout))
-        output_line(stderr, "paddock: there are more changes than can be listed");
+        return;
+    }
+    bool detailed = false;
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        prepare_row(json_array_get(items, i));
+        detailed |= *json_str(json_array_get(items, i), "detail") != '\0';
+    }
+    output_table(items, detailed ? "change path detail" : "change path");
+    fflush(stdout);
+    if (json_int(changes, "excluded"))
+        output_line(stderr, "paddock: changes left out: %lld", json_int(changes, "excluded"));
+    if (json_flag(changes, "truncated"))
+        output_line(stderr, "paddock: there are more changes than are listed");
 }
 
 /* A thread's name stands for its scope, among those of the same subject. */
@@ -125,20 +163,40 @@ static void print_patch(const char *patch, size_t size)
     }
 }
 
+/* Reads every page, unless a limit was given. */
+static int list_changes(struct resource_call *call, struct error *err)
+{
+    json_auto_t *items = json_array(), *page = NULL;
+    do {
+        json_auto_t *query = json_pack("{s:O*}", "after", json_get(page, "next"));
+        AUTO_FREE char *path = resource_with_query(call->path, query);
+        struct client_transfer transfer = {.method = "GET", .path = path, .quiet_seconds = JOB_SECONDS};
+        int failed = client_transfer(&call->session.client, &transfer, err);
+        json_decref(page);
+        page = transfer.answer;
+        if (failed)
+            return -1;
+        json_array_extend(items, json_get(page, "items"));
+    } while (json_get(page, "next") && !json_get(call->form.query, "limit"));
+    json_object_set(page, "items", items);
+    print_changes(call, page);
+    return 0;
+}
+
 static int run_diff(struct resource_call *call, struct error *err)
 {
-    bool names = json_flag(call->form.body, "names") || call->session.json;
+    if (json_flag(call->form.body, "names") || call->session.json || json_get(call->form.query, "fold") ||
+        json_get(call->form.query, "limit"))
+        return list_changes(call, err);
     struct evbuffer *patch = must(evbuffer_new());
     struct client_transfer transfer = {.method = "GET",
                                        .path = call->path,
-                                       .headers = {names ? NULL : "Accept: text/x-diff"},
-                                       .sink = names ? NULL : keep,
+                                       .headers = {"Accept: text/x-diff"},
+                                       .sink = keep,
                                        .arg = patch,
                                        .quiet_seconds = JOB_SECONDS};
     int result = client_transfer(&call->session.client, &transfer, err);
-    if (!result && names)
-        print_changes(call, transfer.answer);
-    else if (evbuffer_get_length(patch) && !result)
+    if (evbuffer_get_length(patch) && !result)
         print_patch((char *)evbuffer_pullup(patch, -1), evbuffer_get_length(patch));
     json_decref(transfer.answer);
     evbuffer_free(patch);
@@ -172,9 +230,15 @@ const struct resource_verb verb_diff = {
     "Print what changed in a fork since its snapshot, as a patch for `git apply`",
     "GET",
     "/v1/scopes/{scope}/changes",
-    FIELDS({"against", "?against", "SNAPSHOT", "compare with this snapshot; any scope will do"},
-           {"path", "?path", "PATH", "only this file or folder"},
-           {"names", "names", NULL, "list the paths alone", FIELD_FLAG}),
+    FIELDS(
+        {"against", "?against", "SNAPSHOT", "compare with this snapshot; any scope will do"},
+        {"path", "?path", "PATH", "only this file or folder"},
+        {"exclude", "?exclude", "PATTERN", "leave out what matches, as in a .gitignore; repeatable",
+         FIELD_LIST},
+        {"gitignore", "?gitignore", NULL, "leave out what the workspace's .gitignore files name", FIELD_FLAG},
+        {"names", "names", NULL, "list the paths alone", FIELD_FLAG},
+        {"fold", "?fold", "N", "list the paths, with one line for a folder that would take more than N"},
+        {"limit", "?limit", "N", "list the first N paths"}),
     .run = run_diff};
 
 const struct resource_verb verb_merge = {

@@ -18,6 +18,10 @@
     {                                                                                                        \
         "subject", "?subject", "NAME", "only this end user's"                                                \
     }
+#define FIELD_OF_THREAD                                                                                      \
+    {                                                                                                        \
+        "thread", "?thread_id", "NAME", "only this thread's"                                                 \
+    }
 #define FIELD_OF_SCOPE                                                                                       \
     {                                                                                                        \
         "scope", "?scope_id", "ID", "only this scope's"                                                      \

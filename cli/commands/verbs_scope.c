@@ -7,11 +7,14 @@
         .kind = FIELD_MORE, .more = verbs_network_fields                                                     \
     }
 #define HOLDER_HELP "which run holds it"
-#define COMMAND_STATE                                                                                        \
-    {                                                                                                        \
-        "state", "?state", "STATE", "only running, exited, timed_out, cancelled, failed or lost ones"        \
-    }
-#define COMMAND_COLUMNS "id state exit_code started_at command"
+
+static const struct field command_filters[] = {
+    {"state", "?state", "STATE", "only running, exited, timed_out, cancelled, failed or lost ones"},
+    {"nonzero", "?nonzero_exit", NULL, "only those whose exit code is not 0", FIELD_FLAG},
+    {"since", "?started_since", "TIME", "only those started since, as 2030-01-31T12:00:00Z"},
+    {"before", "?started_before", "TIME", "only those started before"},
+    {0},
+};
 
 const struct field verbs_network_fields[] = {
     {"network", "network.mode", "MODE", "none, allowlist or open"},
@@ -45,7 +48,7 @@ const struct resource_verb verbs_scope[] = {
             {"subject", "subject", "NAME", "its end user"},
             {"memories", "memories", NULL, "mount the end user's /memories", FIELD_FLAG}, SCOPE_FIELDS)},
     {"list", "List scopes, newest first", "GET", "/v1/scopes",
-     FIELDS(FIELD_OF_SUBJECT, {"thread", "?thread_id", "NAME", "only this thread's"},
+     FIELDS(FIELD_OF_SUBJECT, FIELD_OF_THREAD,
             {"state", "?state", "STATE", "only provisioning, active, deleting or deleted ones"}),
      "id thread_id subject state sandbox.state sandbox.asleep paused image.name profile created_at"},
     {"get", "Show a scope", "GET", "/v1/scopes/{scope}"},
@@ -105,9 +108,10 @@ const struct resource_verb verbs_service[] = {
 
 const struct resource_verb verbs_command[] = {
     {"list", "List the tenant's commands, newest first", "GET", "/v1/commands",
-     FIELDS(FIELD_OF_SUBJECT, COMMAND_STATE), COMMAND_COLUMNS, .limit = 100},
+     FIELDS(FIELD_OF_SUBJECT, FIELD_OF_THREAD, FIELD_OF_SCOPE, {.kind = FIELD_MORE, .more = command_filters}),
+     "id thread_id state exit_code started_at command", .limit = 100},
     {"history", "List one scope's commands, newest first", "GET", "/v1/scopes/{scope}/commands",
-     FIELDS(COMMAND_STATE), COMMAND_COLUMNS, .limit = 100},
+     command_filters, "id state exit_code started_at command", .limit = 100},
     {"get", "Show a command", "GET", "/v1/commands/{}",
      FIELDS(FIELD_ID, {"wait", "?wait", "SECONDS", "wait this long for its end, up to 100"})},
     {"logs", "Stream a command's output from its start, and exit with its code", "GET",

@@ -163,7 +163,7 @@ const struct resource_verb verbs_lock[] = {
 
 const struct resource_verb verbs_audit[] = {
     {"list", "List authorization decisions, newest first", "GET", "/v1/audit",
-     FIELDS(FIELD_OF_SUBJECT, FIELD_OF_SCOPE, {"key", "?key_id", "ID", "only this key's"},
+     FIELDS(FIELD_OF_SUBJECT, FIELD_OF_THREAD, FIELD_OF_SCOPE, {"key", "?key_id", "ID", "only this key's"},
             {"action", "?action", "ACTION", "only this action, such as sandbox:execute"},
             {"decision", "?decision", "WORD", "only allow, or only deny"}),
      "created_at role subject action resource decision reason", .limit = 100},

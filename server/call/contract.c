@@ -145,7 +145,8 @@ static int gather_query(void *arg, const char *name, const char *encoded)
         return fail(to->err, "invalid_request",
                     "The query parameter \"%.64s\" is not known here; check its spelling in /openapi.yaml.",
                     name);
-    if (json_get(to->params, name))
+    bool repeatable = json_is(json_get(parameter, "schema"), "type", "array");
+    if (json_get(to->params, name) && !repeatable)
         return fail(to->err, "invalid_request", "The query parameter \"%s\" is given twice.", name);
     /* Forms and clients send an unset parameter as an empty one. An unset subject would mean everyone. */
     if (!*encoded && !strcmp(name, "subject"))
@@ -155,6 +156,11 @@ static int gather_query(void *arg, const char *name, const char *encoded)
     if (!*encoded && !json_flag(parameter, "required"))
         return 0;
     json_auto_t *value = route_decode(encoded, strlen(encoded));
+    if (repeatable) {
+        if (!json_get(to->params, name))
+            json_object_set_new(to->params, name, json_array());
+        return json_array_append(json_get(to->params, name), value);
+    }
     const char *bytes = json_string_value(value);
     size_t size = json_string_length(value);
     /* A file's name is bytes. */

@@ -12,7 +12,7 @@ begin
         'restarted', m.restarted, 'error', m.error, 'approvals', m.approvals, 'timeout_seconds', m.timeout_seconds,
         'limits_hit', paddock.limits_hit(m),
         'refusals', m.refusals, 'service', m.service, 'pty', m.pty, 'pid', m.pid, 'last_event_id', m.last_event::text,
-        'output_pruned', m.output_pruned, 'started_at', paddock.rfc3339(m.started_at),
+        'output_capped', m.output_capped, 'output_pruned', m.output_pruned, 'started_at', paddock.rfc3339(m.started_at),
         'finished_at', paddock.rfc3339(m.finished_at)));
 end
 $$;
@@ -207,20 +207,53 @@ begin
 end
 $$;
 
+-- Neighbouring values of `seq`, between which the tenant's commands come to start at this moment. It bisects, which spares
+-- every command an entry in an index by time.
+create function paddock.commands_around(tenant uuid, moment timestamptz, out earlier bigint, out later bigint)
+language plpgsql stable set plan_cache_mode = force_generic_plan as $$
+declare
+    middle bigint;
+begin
+    earlier := 0;
+    later := 1 + coalesce((select seq from paddock.commands where tenant_id = tenant and seq > 0 order by seq desc limit 1), 0);
+    while later - earlier > 1 loop
+        middle := (earlier + later) / 2;
+        if (select started_at from paddock.commands where tenant_id = tenant and seq >= middle order by seq limit 1) < moment then
+            earlier := middle;
+        else
+            later := middle;
+        end if;
+    end loop;
+end
+$$;
+
 create function op.command_list(c paddock.call) returns paddock.reply
 language plpgsql set plan_cache_mode = force_custom_plan as $$
+declare
+    -- A command that waits for a lock gets its `seq` some time after its `started_at`.
+    slack constant interval := '1 minute';
+    since timestamptz := c.params ->> 'started_since';
+    before timestamptz := c.params ->> 'started_before';
+    above bigint := case when since is not null then (paddock.commands_around(c.tenant_id, since - slack)).earlier end;
+    below bigint := least(paddock.page_cursor(c.params),
+                          case when before is not null then (paddock.commands_around(c.tenant_id, before + slack)).later end);
+    threads uuid[] := paddock.thread_scopes(c);
 begin
     return paddock.page(c.params, array(
-        select (seq, paddock.show(m) || case when subject is not null and paddock.awaits_erasure(tenant_id, scope_id)
-                                             then '{"command": "", "error": null, "refusals": [], "output_pruned": true}'::jsonb else '{}' end)::paddock.item
+        select (seq, paddock.show(m) || jsonb_build_object('thread_id', paddock.thread_of(tenant_id, scope_id))
+                     || case when subject is not null and paddock.awaits_erasure(tenant_id, scope_id)
+                             then '{"command": "", "error": null, "refusals": [], "output_pruned": true}'::jsonb else '{}' end)::paddock.item
         from paddock.commands m
         where tenant_id = c.tenant_id
           -- The indexes on `seq` are kept from a list of the few that are running, which commands_running has.
-          and case when c.params ->> 'state' = 'running' then (seq < paddock.page_cursor(c.params)) is true
-                   else seq < paddock.page_cursor(c.params) end
+          and case when c.params ->> 'state' = 'running' then (seq < below) is true
+                   else seq < below and (above is null or seq > above) end
           and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
+          and (threads is null or case when cardinality(threads) > 1 then scope_id = any (threads) else scope_id = threads[1] end)
           and (c.params ->> 'state' is null or state = c.params ->> 'state')
           and (c.params ->> 'pid' is null or pid = (c.params ->> 'pid')::integer)
+          and (since is null or started_at >= since) and (before is null or started_at < before)
+          and case c.params ->> 'nonzero_exit' when 'true' then exit_code <> 0 when 'false' then exit_code = 0 else true end
         order by seq desc limit paddock.page_size(c.params) + 1));
 end
 $$;

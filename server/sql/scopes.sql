@@ -11,8 +11,31 @@ begin
         'skills', s.skills, 'memories', s.memories, 'metadata', s.metadata, 'idle_seconds', s.idle_seconds,
         'from_snapshot', s.from_snapshot,
         'paused', s.paused,
+        'worker_down', coalesce((select (select address @> '{"up": false}' from paddock.worker_addresses where id = b.worker_id)
+                                 from paddock.sandboxes b where tenant_id = s.tenant_id and scope_id = s.id), false),
         'expires_at', paddock.rfc3339(s.expires_at), 'created_at', paddock.rfc3339(s.created_at),
         'sandbox', paddock.sandbox_show((select b from paddock.sandboxes b where tenant_id = s.tenant_id and scope_id = s.id)));
+end
+$$;
+
+-- A scope's thread, for the lists of what happened in it. Null once its subject is offboarded.
+create function paddock.thread_of(tenant uuid, scope uuid) returns text
+language plpgsql stable set plan_cache_mode = force_generic_plan as $$
+begin
+    return (select case when not (erasing or subject is not null and paddock.is_offboarded(s)) then thread_id end
+            from paddock.scopes s where tenant_id = tenant and id = scope);
+end
+$$;
+
+-- The scopes, deleted ones too, that a list's filter `thread_id` stands for. Null without that filter.
+create function paddock.thread_scopes(c paddock.call) returns uuid[] language plpgsql stable as $$
+begin
+    if not c.params ? 'thread_id' then
+        return null;
+    end if;
+    return array(select id from paddock.scopes s where tenant_id = c.tenant_id and thread_id = c.params ->> 'thread_id'
+                   and (c.only_scope is null or id = c.only_scope) and (c.only_subject is null or subject is not distinct from c.only_subject)
+                   and not (erasing or subject is not null and paddock.is_offboarded(s)));
 end
 $$;
 
@@ -227,7 +250,7 @@ begin
         where tenant_id = c.tenant_id and case when oldest_first then seq > edge else seq < edge end
           and (c.only_scope is null or id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
           and (c.params ->> 'thread_id' is null or thread_id = c.params ->> 'thread_id')
-          and case when c.params ? 'state' then state = c.params ->> 'state' else deleted_at is null end
+          and case when c.params ? 'state' then state = c.params ->> 'state' else c.params ? 'scope_id' or deleted_at is null end
           and (c.params ->> 'thread_prefix' is null or starts_with(thread_id, c.params ->> 'thread_prefix'))
           and (c.params ->> 'paused' is null or paused = (c.params ->> 'paused')::boolean)
           and (c.params ->> 'image' is null or paddock.image_reference(image_id) ->> 'name' = c.params ->> 'image')

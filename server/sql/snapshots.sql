@@ -108,13 +108,16 @@ create function op.scope_changes(c paddock.call) returns paddock.reply language 
 declare
     tree uuid := paddock.fork_origin(c.scope);
 begin
-    if c.params ? 'against' then
+    if c.params ?& '{path,path_base64}' then
+        perform paddock.refuse('invalid_request', 'Give "path" or "path_base64", not both.');
+    elsif c.params ? 'against' then
         tree := (paddock.snapshot_use(c, (c.params ->> 'against')::uuid)).tree_id;
     elsif tree is null then
         perform paddock.refuse('invalid_request', 'The scope is not a fork, so it has no base. Name a snapshot in "against".');
     end if;
-    return paddock.job_begin(c, jsonb_build_object('kind', 'changes', 'tree', tree, 'patch', c.params -> 'patch',
-                                                   'path', c.params -> 'path'));
+    return paddock.job_begin(c, jsonb_build_object('kind', 'changes', 'tree', tree) || (
+        select jsonb_object_agg(key, value) from jsonb_each(c.params)
+        where key in ('patch', 'path', 'path_base64', 'exclude', 'gitignore', 'fold', 'limit', 'after')));
 end
 $$;
 

@@ -150,6 +150,7 @@ $$;
 
 -- Returns what the chunk counts for, if it is new. The cap has room for the tail that is kept past it. A service's run
 -- keeps its latest output instead, and is restarted before its events' numbers run out.
+-- An empty chunk marks where a command's output passed the cap, or a gap in a service's.
 create function paddock.report_output(b paddock.sandboxes, item jsonb, chunk bytea) returns integer language plpgsql as $$
 declare
     command_id uuid := item ->> 'id';
@@ -161,9 +162,10 @@ begin
     update paddock.commands
     set last_event = last_event + 1, last_chunk = (item -> 'seq')::bigint, output_bytes = output_bytes + length(chunk),
         stored_output = stored_output + paddock.output_cost(chunk), output_at = now(), truncated = truncated or item ? 'truncated',
-        cancel = cancel or last_event > 900000000
+        cancel = cancel or last_event > 900000000, output_capped = output_capped or chunk = '' and service is null
     where tenant_id = b.tenant_id and id = command_id and scope_id is not distinct from b.scope_id and finished_at is null
       and last_chunk < (item -> 'seq')::bigint and (output_bytes + length(chunk) <= max_output_bytes + 65536 or service is not null)
+      and not (output_capped and chunk = '')
     returning last_event, stored_output, service is not null and stored_output > max_output_bytes * 5 / 4 into event, so_far, overflows;
     if not found then
         return 0;
@@ -287,7 +289,8 @@ begin
                 added := 0;
             end if;
             payer := b.tenant_id;
-            added := added + paddock.report_output(b, item, substring(input from (item -> 'offset')::integer + 1 for (item -> 'size')::integer));
+            added := added + paddock.report_output(b, item, coalesce(
+                substring(input from (item -> 'offset')::integer + 1 for (item -> 'size')::integer), ''));
         when item ->> 'kind' = 'refusals' then
             update paddock.commands set refusals = paddock.refusals_merge(tenant_id, refusals, item -> 'refusals')
             where tenant_id = b.tenant_id and id = (item ->> 'id')::uuid and scope_id is not distinct from b.scope_id

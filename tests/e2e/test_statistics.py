@@ -156,7 +156,15 @@ def use_a_scope(session, model):
         if kind != "scope":
             call(f"{kind}_list", limit=5, scope_id=str(uuid.uuid4()))
     call("approval_list", limit=5, order="decided")
-    call("scope_list", limit=5, thread_id="first")
+    for kind in "scope", "command", "audit":
+        call(f"{kind}_list", limit=5, thread_id="first")
+    call("scope_list", limit=5, scope_id=model.id)
+    call("audit_list", limit=5, scope_id_prefix=model.id[:8])
+    call("audit_list", limit=5, key_id_prefix=key["id"][:8])
+    call("command_list", limit=5, thread_id="nobody's")
+    call("command_list", limit=5, nonzero_exit=True)
+    call("command_list", limit=5, started_since="2999-01-01T00:00:00Z")
+    call("command_list", limit=5, started_before="2000-01-01T00:00:00Z")
     for kind, state in (
         ("scope", "deleting"),
         ("command", "running"),

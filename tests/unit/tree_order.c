@@ -19,7 +19,7 @@ static const struct {
     {"\"kind\":\"snapshot\",\"strict\":true,\"config_revision\":\"c\",\"grant_revision\":\"g\"",
      TREE_SNAPSHOT, false},
     {"\"kind\":\"capture\"", TREE_CAPTURE, false},
-    {"\"kind\":\"changes\",\"tree\":\"t\",\"path\":null,\"patch\":false", TREE_CHANGES, false},
+    {"\"kind\":\"changes\",\"tree\":\"t\",\"patch\":false", TREE_CHANGES, false},
     {"\"kind\":\"restore\",\"tree\":\"t\",\"snapshot_id\":\"s\"", TREE_RESTORE, true},
     {"\"kind\":\"merge\",\"dry_run\":true", TREE_MERGE, false},
     {"\"kind\":\"merge\",\"dry_run\":false", TREE_MERGE, true},

@@ -64,6 +64,12 @@ static void emit_output(struct outbox *outbox, bool is_stderr, bool after_gap, c
              data, size);
 }
 
+/* An empty chunk marks where output may be missing: at a command's cap, and at each gap in a service's. */
+static void emit_cut(struct outbox *outbox)
+{
+    emit(outbox, json_pack("{s:s,s:s}", "type", "output", "stream", "stdout"), "", 0);
+}
+
 void outbox_write(struct outbox *outbox, bool is_stderr, const unsigned char *data, size_t size)
 {
     size_t done = (json_int_t)size < outbox->room ? size : (size_t)outbox->room;
@@ -71,8 +77,13 @@ void outbox_write(struct outbox *outbox, bool is_stderr, const unsigned char *da
         timer_within(outbox->renewal, 1);
     emit_output(outbox, is_stderr, false, data, done);
     outbox->room -= (json_int_t)done;
+    if (done < size && !outbox->tail) {
+        outbox->tail = xcalloc(sizeof *outbox->tail);
+        if (!outbox->renewal)
+            emit_cut(outbox);
+    }
     while (done < size) {
-        struct outbox_tail *tail = outbox->tail = outbox->tail ? outbox->tail : xcalloc(sizeof *tail);
+        struct outbox_tail *tail = outbox->tail;
         size_t at = tail->total % GUEST_TAIL_SIZE;
         size_t part = size - done < GUEST_TAIL_SIZE - at ? size - done : GUEST_TAIL_SIZE - at;
         memcpy(tail->bytes + at, data + done, part);
@@ -99,6 +110,8 @@ static bool flush_tail(struct outbox *outbox)
     AUTO_FREE struct outbox_tail *tail = TAKE(outbox->tail);
     if (!tail)
         return false;
+    if (outbox->renewal && tail->total > GUEST_TAIL_SIZE)
+        emit_cut(outbox);
     emit_tail(outbox, tail, false);
     emit_tail(outbox, tail, true);
     return tail->total > GUEST_TAIL_SIZE;

@@ -36,8 +36,7 @@ static void set_failure(struct message *message, const char *code, const char *d
 static int parse_output(const struct frame *frame, struct message *message, struct error *err)
 {
     bool is_stdout = json_is(frame->head, "stream", "stdout");
-    if (!frame->size || frame->size > GUEST_CHUNK_MAX ||
-        (!is_stdout && !json_is(frame->head, "stream", "stderr")))
+    if (frame->size > GUEST_CHUNK_MAX || (!is_stdout && !json_is(frame->head, "stream", "stderr")))
         return fail(err, "invalid_request", "its guest sent malformed output");
     message->type = MESSAGE_OUTPUT;
     message->stream = is_stdout ? "stdout" : "stderr";

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define LIST_BYTES_MAX (12 * MIB) /* a job's answer is one message */
-
 bool changes_step(struct lockstep *step)
 {
     step->path = NULL;
@@ -66,17 +64,39 @@ bool changes_next(struct lockstep *step, const char *below, bool empty_folders)
     return false;
 }
 
-void changes_list(const struct manifest *old, const struct manifest *new, const char *below, json_t *result)
+static void describe_entry(json_t *item, const char *mode, const char *target,
+                           const struct manifest_entry *entry)
+{
+    if (entry->kind == ENTRY_SYMLINK)
+        manifest_set_name(item, target, entry->target);
+    else
+        json_object_set_new(item, mode, json_integer(entry->mode));
+}
+
+json_t *changes_describe(const struct change *change)
+{
+    const struct manifest_entry *old = change->old, *new = change->new, *shown = change_entry(change);
+    json_t *item = json_object();
+    manifest_set_name(item, "path", shown->path);
+    json_object_set_new(item, "change", json_string(!old ? "added" : !new ? "deleted" : "modified"));
+    json_object_set_new(item, "kind", json_string(manifest_kind_name(shown)));
+    describe_entry(item, "mode", "symlink_target", shown);
+    if (!old || !new)
+        return item;
+    if (old->kind != new->kind)
+        json_object_set_new(item, "old_kind", json_string(manifest_kind_name(old)));
+    if (old->kind != new->kind || old->mode != new->mode || old->kind == ENTRY_SYMLINK)
+        describe_entry(item, "old_mode", "old_symlink_target", old);
+    return item;
+}
+
+void changes_list(const struct manifest *old, const struct manifest *new, json_t *result)
 {
     struct lockstep step = {.trees = {old, new}, .count = 2};
     json_t *items = json_array();
     size_t bytes = 0;
-    while (changes_next(&step, below, true) && bytes < LIST_BYTES_MAX) {
-        const struct manifest_entry *before = step.entries[0], *after = step.entries[1];
-        json_t *item = json_object();
-        manifest_set_name(item, "path", step.path);
-        json_object_set_new(item, "change", json_string(!before ? "added" : !after ? "deleted" : "modified"));
-        json_object_set_new(item, "kind", json_string(manifest_kind_name(after ? after : before)));
+    while (changes_next(&step, "", true) && bytes < CHANGES_LIST_MAX) {
+        json_t *item = changes_describe(&(struct change){step.entries[0], step.entries[1]});
         bytes += json_dumpb(item, NULL, 0, JSON_COMPACT) + 1;
         json_array_append_new(items, item);
     }

@@ -4,6 +4,17 @@
 #include "worker/trees/capture.h"
 
 #define CHANGES_FILE_MAX (16 * MIB) /* for a patch, and for a merge by lines */
+#define CHANGES_LIST_MAX (12 * MIB) /* a job's answer is one message */
+
+/* A path that differs. One side is NULL if it was added or deleted. */
+struct change {
+    const struct manifest_entry *old, *new;
+};
+
+static inline const struct manifest_entry *change_entry(const struct change *change)
+{
+    return change->new ? change->new : change->old;
+}
 
 /* Walks sorted manifests side by side. Zero it, and set the first two members. */
 struct lockstep {
@@ -16,5 +27,7 @@ struct lockstep {
 bool changes_step(struct lockstep *step);
 /* Steps two trees to the next path that differs. An entry that does not count becomes NULL. */
 bool changes_next(struct lockstep *step, const char *below, bool empty_folders);
-/* Sets `items` and `truncated`. `below` is a path to keep to, or "". */
-void changes_list(const struct manifest *old, const struct manifest *new, const char *below, json_t *result);
+/* As the API has it. */
+json_t *changes_describe(const struct change *change);
+/* Sets `items` and `truncated`. */
+void changes_list(const struct manifest *old, const struct manifest *new, json_t *result);

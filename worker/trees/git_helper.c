@@ -2,6 +2,7 @@
 
 #include "paddock/base/json.h"
 #include "paddock/manifest/manifest.h"
+#include "worker/trees/git_ignore.h"
 
 #include <git2.h>
 #include <string.h>
@@ -172,9 +173,11 @@ static int answer_merge(const struct frame *request, json_t *head, struct evbuff
 
 void git_helper_answer(const struct frame *request, json_t *head, struct evbuffer *data)
 {
-    if (!(json_is(request->head, "op", "status") ? answer_status
-          : json_is(request->head, "op", "diff") ? answer_diff
-                                                 : answer_merge)(request, head, data))
+    if (!(json_is(request->head, "op", "status")    ? answer_status
+          : json_is(request->head, "op", "diff")    ? answer_diff
+          : json_is(request->head, "op", "rules")   ? git_ignore_answer_rules
+          : json_is(request->head, "op", "ignored") ? git_ignore_answer_path
+                                                    : answer_merge)(request, head, data))
         return;
     const char *why = git_error_last() ? git_error_last()->message : "libgit2 gave no reason";
     evbuffer_drain(data, SIZE_MAX);

@@ -4,11 +4,11 @@
 #include "worker/trees/cache.h"
 #include "worker/trees/changes.h"
 #include "worker/trees/checkout.h"
+#include "worker/trees/comparison.h"
 #include "worker/trees/download.h"
 #include "worker/trees/facts.h"
 #include "worker/trees/git_state.h"
 #include "worker/trees/merge.h"
-#include "worker/trees/patch.h"
 #include "worker/trees/upload.h"
 
 #include <string.h>
@@ -45,33 +45,14 @@ static int capture_fork(struct view *view, struct error *err)
     return answer ? 0 : -1;
 }
 
-/* A path as people write it, made relative to the root. */
-static char *relative_path(const struct tree_order *order, char path[PATH_MAX])
-{
-    const char *given = order->path, *root = order->root;
-    size_t length = strlen(root);
-    if (!strncmp(given, root, length) && (!given[length] || given[length] == '/'))
-        given += length;
-    while (*given == '/' || (*given == '.' && (!given[1] || given[1] == '/')))
-        given++;
-    for (length = strlen(given); length && given[length - 1] == '/';)
-        length--;
-    return file_path(path, "%.*s", (int)length, given);
-}
-
 static int compare(struct view *view, json_t *result, struct error *err)
 {
-    struct tree_job *job = view->job;
-    const char *tree = view->order->tree, *below = relative_path(view->order, (char[PATH_MAX]){0});
     AUTO_CAPTURE struct capture capture = CAPTURE_EMPTY;
     AUTO_MANIFEST struct manifest base = {0};
-    if (download_manifest(job, tree, &base, NULL, err) || view_mount(view, err) ||
+    if (download_manifest(view->job, view->order->tree, &base, NULL, err) || view_mount(view, err) ||
         capture_take(view, false, &capture, err))
         return -1;
-    if (view->order->patch)
-        return patch_write(job, tree, &base, &capture, below, result, err);
-    changes_list(&base, &capture.manifest, below, result);
-    return 0;
+    return comparison_answer(view->job, view->order, &base, &capture, result, err);
 }
 
 static int fill_draft(struct view *view, struct checkout checkout, struct error *err)
@@ -162,7 +143,7 @@ static int merge(struct view *view, json_t *result, struct error *err)
         return 0;
     }
     close_root(&ours);
-    changes_list(&ours.manifest, &merged.result, "", result);
+    changes_list(&ours.manifest, &merged.result, result);
     json_object_set_new(result, "dry_run", json_boolean(view->order->dry_run));
     if (view->order->dry_run)
         return 0;

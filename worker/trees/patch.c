@@ -1,6 +1,5 @@
 #include "worker/trees/patch.h"
 
-#include "worker/trees/changes.h"
 #include "worker/trees/content.h"
 #include "worker/trees/download.h"
 #include "worker/trees/jail.h"
@@ -104,7 +103,7 @@ static int add_file(const struct patch *patch, const struct manifest_entry *old,
     }
     if ((size_t)old_size > CHANGES_FILE_MAX || (size_t)new_size > CHANGES_FILE_MAX)
         return fail(err, "too_large",
-                    "%.300s is over %zu MiB, too large for a patch. Leave it out with \"path\".", path,
+                    "%.300s is over %zu MiB, too large for a patch. Leave it out with \"exclude\".", path,
                     CHANGES_FILE_MAX / MIB);
     AUTO_FREE char *both = xcalloc(old_size + new_size + 1);
     AUTO_FRAME struct frame diff = {0};
@@ -119,10 +118,10 @@ static int add_file(const struct patch *patch, const struct manifest_entry *old,
     return 0;
 }
 
-static int add_files(const struct patch *patch, struct lockstep *step, const char *below, struct error *err)
+static int add_files(const struct patch *patch, const struct change *changes, size_t count, struct error *err)
 {
-    while (changes_next(step, below, false)) {
-        const struct manifest_entry *old = step->entries[0], *new = step->entries[1];
+    for (size_t i = 0; i < count; i++) {
+        const struct manifest_entry *old = changes[i].old, *new = changes[i].new;
         /* To Git, a file that becomes a link is a deletion and an addition. */
         if (old && new && old->kind != new->kind
                 ? add_file(patch, old, NULL, err) || add_file(patch, NULL, new, err)
@@ -130,19 +129,18 @@ static int add_files(const struct patch *patch, struct lockstep *step, const cha
             return -1;
         if (evbuffer_get_length(patch->out) > PATCH_MAX)
             return fail(err, "too_large",
-                        "The patch is over %zu MiB. Ask for one folder at a time, with \"path\".",
+                        "The patch is over %zu MiB. Ask for less, with \"path\" or \"exclude\".",
                         PATCH_MAX / MIB);
     }
     return 0;
 }
 
-int patch_write(struct tree_job *job, const char *tree, const struct manifest *old, const struct capture *new,
-                const char *below, json_t *result, struct error *err)
+int patch_write(struct tree_job *job, const char *tree, int root, const struct change *changes, size_t count,
+                json_t *result, struct error *err)
 {
     AUTO_JAIL struct jail jail = {.job = job, .folder = VIEW_EMPTY};
-    struct patch patch = {job, tree, new->root, &jail, must(evbuffer_new())};
-    int failed =
-        add_files(&patch, &(struct lockstep){.trees = {old, &new->manifest}, .count = 2}, below, err);
+    struct patch patch = {job, tree, root, &jail, must(evbuffer_new())};
+    int failed = add_files(&patch, changes, count, err);
     size_t size = evbuffer_get_length(patch.out);
     if (!failed)
         json_object_set_new(result, "patch",

@@ -22,6 +22,17 @@ static int parse_flag(const json_t *message, const char *name, bool *flag, struc
     return failed;
 }
 
+static int parse_comparison(const json_t *message, struct comparison_order *order, struct error *err)
+{
+    int gitignore = 0;
+    order->path = "";
+    int failed = json_parse(message, WHAT, err, "{s?s,s?o,s?o,s?b,s?I,s?I,s?o}", "path", &order->path,
+                            "path_base64", &order->path_base64, "exclude", &order->exclude, "gitignore",
+                            &gitignore, "fold", &order->fold, "limit", &order->limit, "after", &order->after);
+    order->gitignore = gitignore;
+    return failed ? -1 : parse_flag(message, "patch", &order->patch, err);
+}
+
 static int parse_kind(const json_t *message, const char *kind, struct tree_order *order, struct error *err)
 {
     bool failed = false;
@@ -34,10 +45,8 @@ static int parse_kind(const json_t *message, const char *kind, struct tree_order
         order->kind = TREE_CAPTURE;
     } else if (!strcmp(kind, "changes")) {
         order->kind = TREE_CHANGES;
-        order->path = "";
         failed = json_parse(message, WHAT, err, "{s:s}", "tree", &order->tree) ||
-                 parse_nullable(message, "path", &order->path, err) ||
-                 parse_flag(message, "patch", &order->patch, err);
+                 parse_comparison(message, &order->comparison, err);
     } else if (!strcmp(kind, "restore")) {
         order->kind = TREE_RESTORE;
         failed = json_parse(message, WHAT, err, "{s:s,s:s}", "tree", &order->tree, "snapshot_id",

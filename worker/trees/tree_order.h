@@ -7,6 +7,15 @@
 
 enum tree_order_kind { TREE_SNAPSHOT, TREE_CAPTURE, TREE_CHANGES, TREE_RESTORE, TREE_MERGE };
 
+/* Which changes are wanted, and in what form. What was not given is NULL, 0 or false. */
+struct comparison_order {
+    const char *path; /* "" for the whole tree */
+    json_t *path_base64, *after;
+    json_t *exclude; /* patterns */
+    bool gitignore, patch;
+    json_int_t fold, limit;
+};
+
 /* The strings are borrowed from the message. What its kind does not use is NULL or false. */
 struct tree_order {
     enum tree_order_kind kind;
@@ -20,8 +29,7 @@ struct tree_order {
     bool strict;                                  /* snapshot */
     const char *config_revision, *grant_revision; /* snapshot */
     const char *tree;                             /* changes, restore */
-    const char *path;                             /* changes; "" for the whole tree */
-    bool patch;                                   /* changes */
+    struct comparison_order comparison;           /* changes */
     const char *snapshot_id;                      /* restore */
     bool dry_run;                                 /* merge */
 };

@@ -235,7 +235,7 @@ class Session:
             if query.get(name) == "":
                 raise errors.InvalidRequest(f"{name} is empty; give a name, or None")
         # A file name that is not UTF-8 is held as os.fsdecode would hold it.
-        encoded = urlencode(query, quote_via=quote, errors="surrogateescape")
+        encoded = urlencode(query, doseq=True, quote_via=quote, errors="surrogateescape")
         headers = {**self.headers, **call.headers}
         content: Any = self.transport.body(call.content) if call.streamed else call.content
         if call.json is not None:

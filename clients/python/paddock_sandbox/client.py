@@ -13,7 +13,8 @@ from ._operation import Mode, Resource, iteration, operation
 from ._session import HOLD_SECONDS, Call, Session, header, idempotent, present
 from ._transport import Async, Sync, Transport
 from .approvals import Approvals
-from .models import Caller, Event, ScopeInfo, ScopeSettings, ScopeState, Tenant
+from .commands import filter_query
+from .models import Caller, CommandFilters, CommandInfo, Event, ScopeInfo, ScopeSettings, ScopeState, Tenant
 from .scope import Scope
 from .skills import Skills
 from .snapshots import Snapshots
@@ -115,6 +116,21 @@ class _Client(Resource[Mode], Generic[Mode, Http], ABC):
             "/v1/scopes", subject=subject, thread_id=thread_id, state=state
         ):
             yield ScopeInfo.parse(item)
+
+    @iteration
+    async def commands(
+        self,
+        *,
+        subject: str | None = None,
+        thread_id: str | None = None,
+        scope_id: str | None = None,
+        **filters: Unpack[CommandFilters],
+    ) -> AsyncGenerator[CommandInfo, None]:
+        """Newest first, and of deleted scopes too."""
+        async for item in self._session.pages(
+            "/v1/commands", subject=subject, thread_id=thread_id, scope_id=scope_id, **filter_query(filters)
+        ):
+            yield CommandInfo.parse(item)
 
     @iteration
     async def events(

@@ -5,15 +5,24 @@ import codecs
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Literal
+from datetime import datetime
+from typing import Any, Literal
 
 from . import _sse, errors
 from ._operation import Mode, Resource, iteration, operation
 from ._session import HOLD_SECONDS, Call, Retries, Session, idempotent, passing, segment
-from .models import Approval, CommandInfo, CommandResult, Output
+from .models import Approval, CommandFilters, CommandInfo, CommandResult, Output
 
 _STDIN_BYTES = 1024 * 1024
 _LASTING_SECONDS = 5
+
+
+def filter_query(filters: CommandFilters) -> dict[str, Any]:
+    """A time with no zone is local, as elsewhere in Python."""
+    return {
+        name: value.astimezone().isoformat() if isinstance(value, datetime) else value
+        for name, value in filters.items()
+    }
 
 
 class Command(Resource[Mode]):

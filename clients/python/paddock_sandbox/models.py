@@ -52,6 +52,13 @@ class ScopeChanges(_Settings, total=False):
     env: dict[str, str | None]
 
 
+class CommandFilters(TypedDict, total=False):
+    state: CommandState | None
+    nonzero_exit: bool | None
+    started_since: datetime | None
+    started_before: datetime | None
+
+
 class Terminal(TypedDict):
     cols: int
     rows: int
@@ -141,6 +148,10 @@ class ScopeInfo(Record):
     created_at: datetime
 
     @property
+    def worker_down(self) -> bool:
+        return bool(self.raw.get("worker_down"))
+
+    @property
     def sandbox_state(self) -> str:
         """`stopped`, `running` or `parked`."""
         return str(self.raw["sandbox"]["state"])
@@ -199,6 +210,16 @@ class CommandInfo(Record):
     def notice(self) -> str | None:
         """One line for a model about refused connections, limits that were hit, and lost processes."""
         return self.raw.get("notice")
+
+    @property
+    def thread_id(self) -> str | None:
+        """Its scope's thread, if it came from a list."""
+        return self.raw.get("thread_id")
+
+    @property
+    def output_capped(self) -> bool:
+        """Whether its output passed the cap, so that no more arrives until it ends."""
+        return bool(self.raw.get("output_capped"))
 
     @property
     def output_pruned(self) -> bool:

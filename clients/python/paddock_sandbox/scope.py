@@ -12,14 +12,14 @@ from typing import Any, Unpack
 from . import errors
 from ._operation import Mode, Resource, iteration, operation
 from ._session import Call, Session, header, idempotent, present, segment
-from .commands import Command
+from .commands import Command, filter_query
 from .files import Files
 from .lease import Lease
 from .models import (
+    CommandFilters,
     CommandInfo,
     CommandOptions,
     CommandResult,
-    CommandState,
     Found,
     Grant,
     Owner,
@@ -28,11 +28,19 @@ from .models import (
     ScopeInfo,
 )
 from .services import Services
-from .snapshots import JOB_SECONDS, Change, Snapshot
+from .snapshots import JOB_SECONDS, Change, ChangeSelection, Snapshot
 
 
 def _changes(answer: dict[str, Any]) -> Found[Change]:
     return Found([Change.parse(item) for item in answer["items"]], answer["truncated"], 0)
+
+
+def _change_query(selection: ChangeSelection) -> dict[str, Any]:
+    query: dict[str, Any] = dict(selection)
+    path = selection.get("path")
+    if path and not path.isascii():
+        query["path_base64"] = base64.b64encode(query.pop("path").encode(errors="surrogateescape")).decode()
+    return query
 
 
 class Scope(Resource[Mode]):
@@ -145,8 +153,9 @@ class Scope(Resource[Mode]):
         return Command(self._session, id)
 
     @iteration
-    async def commands(self, *, state: CommandState | None = None) -> AsyncGenerator[CommandInfo, None]:
-        async for item in self._session.pages(f"{self._path}/commands", state=state):
+    async def commands(self, **filters: Unpack[CommandFilters]) -> AsyncGenerator[CommandInfo, None]:
+        """Newest first."""
+        async for item in self._session.pages(f"{self._path}/commands", **filter_query(filters)):
             yield CommandInfo.parse(item)
 
     @iteration
@@ -162,15 +171,26 @@ class Scope(Resource[Mode]):
         return Snapshot.parse(await self._session.json(call))
 
     @operation
-    async def changes(self, *, against: str | None = None, path: str | None = None) -> Found[Change]:
-        """Since this fork's snapshot, or since the snapshot `against`."""
-        call = Call("GET", f"{self._path}/changes", {"against": against, "path": path}, held=JOB_SECONDS)
-        return _changes(await self._session.json(call))
+    async def changes(
+        self, *, fold: int | None = None, **selection: Unpack[ChangeSelection]
+    ) -> Found[Change]:
+        """Since this fork's snapshot, or since the snapshot `against`.
+
+        With `fold`, one item stands for each folder that would take more than that many.
+        """
+        query = _change_query(selection) | {"fold": fold}
+        items: list[Change] = []
+        while True:
+            page = await self._session.json(Call("GET", f"{self._path}/changes", query, held=JOB_SECONDS))
+            items += [Change.parse(item) for item in page["items"]]
+            if not page.get("next"):
+                return Found(items, page["truncated"], 0)
+            query["after"] = page["next"]
 
     @operation
-    async def diff(self, *, against: str | None = None, path: str | None = None) -> bytes:
+    async def diff(self, **selection: Unpack[ChangeSelection]) -> bytes:
         """The same changes, as a patch for `git apply`."""
-        query, headers = {"against": against, "path": path}, header("Accept", "text/x-diff")
+        query, headers = _change_query(selection), header("Accept", "text/x-diff")
         _, patch = await self._session.fetch(
             Call("GET", f"{self._path}/changes", query, headers=headers, held=JOB_SECONDS)
         )

@@ -1,9 +1,9 @@
 """Snapshots of workspaces. `Scope` takes, compares, merges and restores them; this reads and deletes them."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, TypedDict
 
 from ._operation import Mode, Resource, iteration, operation
 from ._session import Call, idempotent, segment
@@ -49,6 +49,22 @@ class Change(Record):
     path: str
     change: Literal["added", "modified", "deleted"]
     kind: Literal["directory", "regular", "symlink"]
+    mode: int | None = None
+    symlink_target: str | None = None
+    # What a modified path had, where that differs.
+    old_kind: Literal["directory", "regular", "symlink"] | None = None
+    old_mode: int | None = None
+    old_symlink_target: str | None = None
+    # How many changes in this folder the item stands for.
+    folded: int | None = None
+
+
+class ChangeSelection(TypedDict, total=False):
+    against: str | None
+    path: str | None
+    # Patterns, as in a .gitignore.
+    exclude: str | Sequence[str] | None
+    gitignore: bool | None
 
 
 class Snapshots(Resource[Mode]):

@@ -9,6 +9,7 @@ void commands_use_url(const char *own_url);
 void commands_create(struct call *call);
 void commands_get(struct call *call);
 void commands_events(struct call *call);
+void commands_output(struct call *call);
 void commands_cancel(struct call *call);
 void commands_stdin(struct call *call);
 void commands_signal(struct call *call);

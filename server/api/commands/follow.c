@@ -66,6 +66,13 @@ static void on_drain(struct call *call)
     follow_events(call, NULL);
 }
 
+static json_t *event_data(const struct record_event *event)
+{
+    if (!strcmp(event->kind, "approval"))
+        return json_loadb((const char *)event->data, event->size, 0, NULL);
+    return event->size ? json_pack("{s:o}", "data", json_base64(event->data, event->size)) : json_object();
+}
+
 static int send_page(struct call *call, const struct record_page *page, const struct result *result,
                      struct error *err)
 {
@@ -75,10 +82,7 @@ static int send_page(struct call *call, const struct record_page *page, const st
         struct record_event event;
         if (record_parse_event(value, result, &offset, &event, err))
             return -1;
-        send_event(call, event.number, event.kind,
-                   !strcmp(event.kind, "approval")
-                       ? json_loadb((const char *)event.data, event.size, 0, NULL)
-                       : json_pack("{s:o}", "data", json_base64(event.data, event.size)));
+        send_event(call, event.number, event.kind, event_data(&event));
     }
     return 0;
 }

@@ -32,6 +32,8 @@ int record_parse_event(const json_t *value, const struct result *result, size_t 
         return -1;
     if (size < 0 || (size_t)size > result->size - *offset)
         return fail(err, "internal", "a command's event is larger than the data that came with it");
+    if (!size)
+        event->kind = "capped";
     event->data = result->data + *offset;
     event->size = size;
     *offset += size;

@@ -18,7 +18,7 @@ struct record_page {
 
 struct record_event {
     json_int_t number;
-    const char *kind;
+    const char *kind; /* "capped" for the empty one that marks where the output passed its cap */
     const unsigned char *data;
     size_t size;
 };
