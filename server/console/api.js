@@ -1,6 +1,7 @@
 // Calls the public API with the signed-in key, and tells the page when the server or the key stops working.
 
 import { setClock } from "./time.js";
+import { plainWords } from "./words.js";
 
 /** @import {Caller} from "./types.js" */
 
@@ -16,10 +17,12 @@ export class Problem extends Error {
   /**
    * @param {number} status
    * @param {string} detail
+   * @param {string} [code] The API's.
    */
-  constructor(status, detail) {
+  constructor(status, detail, code = "") {
     super(detail);
     this.status = status;
+    this.code = code;
   }
 }
 
@@ -30,7 +33,8 @@ export function mayPass(error) {
 
 /** @param {unknown} error */
 export function explain(error) {
-  const text = error instanceof Error ? error.message : String(error);
+  const said = error instanceof Error ? error.message : String(error);
+  const text = error instanceof Problem ? plainWords(error.code, said) : said;
   return text.charAt(0).toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
 }
 
@@ -62,7 +66,7 @@ function report(type, problem) {
 async function refusal(response) {
   // A proxy in front of the server answers with a page of its own.
   const body = await response.json().catch(() => null);
-  const problem = new Problem(response.status, body?.detail ?? `The server answered ${response.status}.`);
+  const problem = new Problem(response.status, body?.detail ?? `The server answered ${response.status}.`, body?.code);
   if (response.status === 401) return report("rejected", problem);
   if (body?.code === "database_unavailable" || (!body && response.status >= 500)) return report("unreachable", problem);
   return problem;
@@ -71,7 +75,7 @@ async function refusal(response) {
 /**
  * @typedef {object} Options
  * @property {string} [method]
- * @property {Record<string, string | number | null | undefined>} [query] Empty values are left out.
+ * @property {Record<string, string | string[] | number | null | undefined>} [query] Empty values are left out.
  * @property {Record<string, string>} [headers]
  * @property {object} [body]
  * @property {AbortSignal} [signal]
@@ -85,7 +89,8 @@ async function refusal(response) {
  */
 export async function request(path, { method, query = {}, headers, body, signal, stream } = {}) {
   const url = new URL(`v1/${path}`, document.baseURI);
-  for (const [name, value] of Object.entries(query)) if (value) url.searchParams.set(name, String(value));
+  for (const [name, value] of Object.entries(query))
+    for (const each of [value].flat()) if (each) url.searchParams.append(name, String(each));
   const signals = signal ? [signal] : [];
   if (!stream) signals.push(AbortSignal.timeout((ANSWER_SECONDS + Number(query.wait ?? 0)) * 1000));
   const response = await fetch(url, {

@@ -1,11 +1,12 @@
-// A table over one of the API's lists: current, paged and filtered, with its empty and error states.
+// A table over one of the API's lists: current and paged, with its empty and error states.
 
+import { addressQuery, keepPage } from "./address.js";
 import { call, mayPass } from "./api.js";
 import { fill, h, keyed } from "./dom.js";
 import { poll } from "./live.js";
 import { empty, failure, loading } from "./widgets.js";
 
-/** @import {Child, Page, Visit} from "./types.js" */
+/** @import {Child, Page} from "./types.js" */
 
 /**
  * @template T
@@ -15,6 +16,8 @@ import { empty, failure, loading } from "./widgets.js";
  * @property {Record<string, (record: T) => Child>} columns By heading.
  * @property {HTMLElement} none Stands in for a table with no rows.
  * @property {number} [limit]
+ * @property {string} [name] Of the address's parameter that keeps its page, if the view has several lists.
+ * @property {boolean} [fillsPage] Turning a page scrolls to the top of the view, and not just of the list.
  */
 
 /**
@@ -43,25 +46,51 @@ function table(columns) {
 }
 
 /**
- * @template T
- * @param {AbortSignal} signal
- * @param {List<T>} list
- * @returns {{element: HTMLElement, reload: (query?: Record<string, string>) => void}}
+ * Previous and Next. A page is known by the cursor of each page after the first, up to itself.
+ * @param {(cursors: string[]) => void} turn
  */
-export function listing(signal, { path, query = {}, columns, none, limit = 50 }) {
-  const rows = table(columns);
-  const content = h("div", {}, loading());
-  const back = h("button", { type: "button", class: "small", click: () => turn(cursors.slice(0, -1)) }, "Previous");
-  const forward = h(
-    "button",
-    { type: "button", class: "small", click: () => next && turn([...cursors, next]) },
-    "Next",
-  );
-  const pager = h("div", { class: "pager", hidden: true }, back, forward);
+export function pager(turn) {
   /** @type {string[]} */
   let cursors = [];
   /** @type {string | null} */
   let next = null;
+  const place = h("span", { class: "muted" });
+  const back = h("button", { type: "button", class: "small", click: () => turn(cursors.slice(0, -1)) }, "Previous");
+  const forward = h("button", { type: "button", class: "small", click: () => next && turn([...cursors, next]) }, "Next");
+  const element = h("div", { class: "pager", hidden: true }, place, back, forward);
+
+  /**
+   * @param {string[]} page
+   * @param {string | null} following
+   */
+  function show(page, following) {
+    [cursors, next] = [page, following];
+    place.textContent = `Page ${cursors.length + 1}`;
+    back.disabled = !cursors.length;
+    forward.disabled = !next;
+    element.hidden = back.disabled && forward.disabled;
+  }
+
+  return { element, show };
+}
+
+/**
+ * `reload` goes to the first page, and `refresh` reads the same page again.
+ * @template T
+ * @param {AbortSignal} signal
+ * @param {List<T>} list
+ * @returns {{element: HTMLElement, reload: () => void, refresh: () => void}}
+ */
+export function listing(signal, { path, query = {}, columns, none, limit = 50, name = "page", fillsPage }) {
+  const rows = table(columns);
+  const content = h("div", {}, loading());
+  const pages = pager((wanted) => {
+    turn(wanted, "pushState");
+    if (fillsPage) scrollTo(0, 0);
+    else element.scrollIntoView();
+  });
+  const element = h("div", {}, content, pages.element);
+  let cursors = addressQuery().getAll(name);
   let current = new AbortController();
   let loaded = false;
 
@@ -70,20 +99,13 @@ export function listing(signal, { path, query = {}, columns, none, limit = 50 })
     /** @type {Page<T>} */
     const page = await call(path, { query: { ...query, limit, after: cursors.at(-1) }, signal });
     rows.show(page.items);
-    const wanted = page.items.length ? rows.element : none;
+    const wanted = page.items.length ? rows.element : cursors.length ? empty("Nothing is left on this page") : none;
     if (content.firstChild !== wanted) fill(content, wanted);
-    next = page.next;
+    pages.show(cursors, page.next);
     loaded = true;
-    back.disabled = !cursors.length;
-    forward.disabled = !next;
-    pager.hidden = back.disabled && forward.disabled;
   }
 
-  /** @param {string[]} wanted The cursor of each page after the first, up to the one to show. */
-  function turn(wanted) {
-    cursors = wanted;
-    next = null;
-    loaded = false;
+  function refresh() {
     current.abort();
     current = new AbortController();
     // Rows that are merely old stay, under the banner that says that the server is away.
@@ -92,69 +114,20 @@ export function listing(signal, { path, query = {}, columns, none, limit = 50 })
     });
   }
 
-  turn([]);
-  return {
-    element: h("div", {}, content, pager),
-    reload(wanted = query) {
-      query = wanted;
-      turn([]);
-    },
-  };
-}
-
-/** @typedef {{name: string, title: string, choices?: string[], example?: string}} Filter A query parameter. */
-
-/**
- * @param {Filter} filter
- * @param {string} value
- */
-function control({ name, title, choices, example }, value) {
-  const option = (/** @type {string} */ choice) =>
-    h("option", { value: choice, selected: choice === value }, choice.replace("_", " ") || "any");
-  const input = choices
-    ? h("select", { name, "aria-label": title }, ["", ...choices].map(option))
-    : h("input", {
-        name,
-        value,
-        type: "search",
-        placeholder: example ?? "any",
-        autocapitalize: "off",
-        spellcheck: "false",
-      });
-  return h("label", {}, title, input);
-}
-
-/**
- * A listing under a row of filters. They are kept in the address, so that a link shows the same rows.
- * @template T
- * @param {Visit} visit
- * @param {Filter[]} filters
- * @param {List<T>} list
- */
-export function filteredListing({ query, signal }, filters, list) {
-  const controls = filters.map((filter) => control(filter, query.get(filter.name) ?? ""));
-  const clear = h("a", { href: location.hash.split("?")[0] }, "Clear filters");
-  const form = h("form", { class: "filters", role: "search", change: apply, submit: apply }, controls, clear);
-  const none = h("div");
-
-  function read() {
-    const values = [...new FormData(form)].map(([name, value]) => [name, String(value).trim()]);
-    const chosen = values.filter(([, value]) => value);
-    clear.hidden = !chosen.length;
-    fill(none, chosen.length ? empty("Nothing matches", "Filters match whole values, not parts.") : list.none);
-    return Object.fromEntries(chosen);
-  }
-
-  /** @param {Event} event */
-  function apply(event) {
-    event.preventDefault();
+  /**
+   * @param {string[]} wanted
+   * @param {"pushState" | "replaceState"} how
+   */
+  function turn(wanted, how) {
     if (signal.aborted) return;
-    const chosen = read();
-    const search = String(new URLSearchParams(chosen));
-    history.replaceState(null, "", clear.hash + (search && `?${search}`));
-    rows.reload(chosen);
+    cursors = wanted;
+    loaded = false;
+    keepPage(name, cursors, how);
+    pages.show(cursors, null);
+    refresh();
   }
 
-  const rows = listing(signal, { ...list, query: read(), none });
-  return [form, rows.element];
+  pages.show(cursors, null);
+  refresh();
+  return { element, reload: () => turn([], "replaceState"), refresh };
 }

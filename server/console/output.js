@@ -1,97 +1,124 @@
-// A command's output, as text, following its end until the reader scrolls away.
+// A command's output, as text. It is kept in parts: the pane follows the last two, and can turn to any other.
 
-import { h } from "./dom.js";
+import { fill, h } from "./dom.js";
+import { streamDecoder } from "./terminal.js";
 import { visible } from "./text.js";
 
-// The most that the page holds. Older output gives way.
-const MAX_CHARACTERS = 200_000;
-const MAX_PIECES = 4000;
-
-/* eslint-disable no-control-regex -- terminal sequences are what these match */
-const SEQUENCE = /\x1b\[[0-?]{0,32}[ -/]?[@-~]/g;
-const UNFINISHED = /(\r|\x1b(\[[0-?]{0,32}[ -/]?)?)$/;
-/* eslint-enable no-control-regex */
-
-/**
- * Gives a function that turns one stream's chunks into text. Colours and cursor movements are dropped, and a
- * carriage return starts a new line, so nothing that was printed can be erased. A character or a sequence may
- * be split between chunks; null marks the end.
- */
-function streamDecoder() {
-  const decoder = new TextDecoder();
-  let held = "";
-  return (/** @type {string | null} */ base64) => {
-    const binary = atob(base64 ?? "");
-    const bytes = new Uint8Array(binary.length);
-    for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
-    const text = held + decoder.decode(bytes, { stream: base64 !== null });
-    held = (base64 !== null && UNFINISHED.exec(text)?.[0]) || "";
-    return text
-      .slice(0, text.length - held.length)
-      .replace(SEQUENCE, "")
-      .replace(/\r\n?/g, "\n");
-  };
-}
-
-/**
- * Cuts pieces, in place, to the limits.
- * @param {{text: string}[]} pieces
- * @returns {boolean} Whether anything was cut.
- */
-function trim(pieces) {
-  let excess = pieces.reduce((sum, piece) => sum + piece.text.length, 0) - MAX_CHARACTERS;
-  const over = excess > 0 || pieces.length > MAX_PIECES;
-  while (pieces.length > MAX_PIECES || (pieces.length && excess >= pieces[0].text.length))
-    excess -= pieces.shift()?.text.length ?? 0;
-  if (excess > 0) pieces[0] = { ...pieces[0], text: pieces[0].text.slice(excess) };
-  return over;
-}
+// What it takes to draw a part, counted in characters. One that is spelled out takes more, and so does an element.
+const PART_COST = 100_000;
+const SPELLING_COST = 8;
+const PIECE_COST = 50;
+const PIECE_LENGTH = 4000;
+const STREAMS = /** @type {const} */ (["stdout", "stderr"]);
+const HELD = "The output passed its limit here. Its end will follow when the command ends.";
+const DROPPED = "The output passed its limit, and a part of it was dropped here.";
 
 /** @typedef {"stdout" | "stderr"} Stream */
+/** @typedef {{stream: Stream | "cut", text: string}} Piece */
+
+/**
+ * Yields pieces that end where a line does, if they can.
+ * @param {string} text
+ */
+function* chop(text) {
+  for (let at = 0; at < text.length;) {
+    let piece = text.slice(at, at + PIECE_LENGTH);
+    if (at + piece.length < text.length)
+      piece = piece.slice(0, piece.lastIndexOf("\n") + 1) || piece.replace(/[\ud800-\udbff]$/, "");
+    at += piece.length;
+    yield piece;
+  }
+}
+
+/** @param {string} text */
+function costOf(text) {
+  // eslint-disable-next-line no-control-regex -- most of what gets spelled out, found quickly
+  const spelled = text.length - text.replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e]+/g, "").length;
+  return PIECE_COST + text.length + spelled * SPELLING_COST;
+}
+
+/** All of the output. Earlier parts are blobs, which a browser keeps on disk if they are many. */
+class Parts {
+  /** @type {Blob[]} */
+  earlier = [];
+  /** @type {Piece[]} */
+  previous = [];
+  /** @type {Piece[]} */
+  latest = [];
+  cost = 0;
+
+  /** @param {Piece} piece */
+  add(piece) {
+    if (this.cost >= PART_COST * (this.latest.at(-1)?.text.endsWith("\n") ? 1 : 1.2)) {
+      if (this.previous.length) this.earlier.push(new Blob([JSON.stringify(this.previous)]));
+      [this.previous, this.latest, this.cost] = [this.latest, [], 0];
+    }
+    this.latest.push(piece);
+    this.cost += costOf(piece.text);
+  }
+}
 
 export function outputPane() {
   const decoders = { stdout: streamDecoder(), stderr: streamDecoder() };
-  const pane = h("pre", {
-    class: "output",
-    tabindex: "0",
-    role: "log",
-    "aria-label": "Output",
-    "data-empty": "No output yet.",
-  });
-  const cut = h(
-    "p",
-    { class: "muted", hidden: true },
-    "Only the end is shown here. The API gives all that was stored.",
-  );
-  /** @type {{stream: Stream, text: string}[]} */
-  const pieces = [];
-  /** @type {typeof pieces} */
-  const arrived = [];
-  /** @type {WeakMap<object, HTMLElement>} */
+  const parts = new Parts();
+  const pane = h("pre", { class: "output", tabindex: "0", role: "log", "aria-label": "Output", "data-empty": "No output yet." });
+  const place = h("span", { class: "muted" });
+  const turner = (/** @type {string} */ name, /** @type {() => number} */ to) =>
+    h("button", { type: "button", class: "small", click: () => turn(to()) }, name);
+  const backward = [turner("Start", () => 0), turner("Earlier", () => Math.min(part, parts.earlier.length) - 1)];
+  const forward = [turner("Later", () => part + 1), turner("End", () => Infinity)];
+  const pager = h("div", { class: "pager above", hidden: true }, place, backward, forward);
+  /** @type {WeakMap<Piece, HTMLElement>} */
   const spans = new WeakMap();
+  // Which of the earlier parts is shown. Infinity stands for the end.
+  let part = Infinity;
+  /** @type {Piece | null} */
+  let held = null;
   let timer = 0;
   let rest = 0;
 
+  /** @param {Piece} piece */
+  function spanOf(piece) {
+    // A stored part has a copy of the mark, from before its words were settled.
+    const text = piece.stream === "cut" ? (held ?? piece).text : piece.text;
+    const span = spans.get(piece) ?? h("span", { class: piece.stream }, visible(text));
+    spans.set(piece, span);
+    return span;
+  }
+
+  function drawEnd() {
+    const following = pane.scrollHeight - pane.scrollTop - pane.clientHeight < 40;
+    // What stays is left in place, which keeps a selection.
+    const wanted = new Set([...parts.previous, ...parts.latest].map(spanOf));
+    for (const span of [...pane.querySelectorAll("span")]) if (!wanted.has(span)) span.remove();
+    for (const span of wanted) if (!span.parentNode) pane.append(span);
+    if (following) pane.scrollTop = pane.scrollHeight;
+  }
+
   function draw() {
     const started = performance.now();
+    const count = parts.earlier.length + 1;
+    clearTimeout(timer);
     timer = 0;
-    const following = pane.scrollHeight - pane.scrollTop - pane.clientHeight < 40;
-    // Spelling out is slow and makes text longer, so a flood is cut both before and after.
-    const flooded = trim(arrived);
-    pieces.push(...arrived.splice(0).map(({ stream, text }) => ({ stream, text: visible(text) })));
-    if (trim(pieces) || flooded) cut.hidden = false;
-    const wanted = pieces.map((piece) => {
-      const span = spans.get(piece) ?? h("span", { class: piece.stream }, piece.text);
-      spans.set(piece, span);
-      return span;
-    });
-    // What stays is left in place, which keeps a selection. Only the first piece can have been shortened.
-    const kept = new Set(wanted);
-    for (const span of [...pane.querySelectorAll("span")]) if (!kept.has(span)) span.remove();
-    wanted.forEach((span, at) => span.parentNode || (at ? pane.append(span) : pane.prepend(span)));
-    if (following) pane.scrollTop = pane.scrollHeight;
+    pager.hidden = count === 1;
+    place.textContent = `Part ${Math.min(part + 1, count)} of ${count}`;
+    for (const button of backward) button.disabled = part === 0;
+    for (const button of forward) button.disabled = part === Infinity;
+    if (part === Infinity) drawEnd();
     // However much is printed, drawing takes only a share of the time, and the buttons keep working.
     rest = 3 * (performance.now() - started);
+  }
+
+  /** @param {number} to */
+  async function turn(to) {
+    const onward = to === part + 1 || to === 0;
+    const wanted = (part = to < parts.earlier.length ? to : Infinity);
+    /** @type {Piece[]} */
+    const pieces = wanted === Infinity ? [] : JSON.parse(await parts.earlier[wanted].text());
+    if (part !== wanted) return;
+    fill(pane, pieces.map(spanOf));
+    draw();
+    pane.scrollTop = onward ? 0 : pane.scrollHeight;
   }
 
   /**
@@ -99,16 +126,28 @@ export function outputPane() {
    * @param {string | null} base64
    */
   function write(stream, base64) {
-    const text = decoders[stream](base64);
-    if (text) arrived.push({ stream, text });
+    for (const text of chop(decoders[stream](base64))) parts.add({ stream, text });
     timer ||= setTimeout(draw, rest);
   }
 
-  function end() {
-    write("stdout", null);
-    write("stderr", null);
+  /**
+   * Marks where the output passed its cap.
+   * @param {boolean} dropped Whether something is known to be missing. If not, the command's end tells.
+   */
+  function capped(dropped) {
+    for (const stream of STREAMS) write(stream, null);
+    /** @type {Piece} */
+    const cut = { stream: "cut", text: dropped ? DROPPED : HELD };
+    parts.add(cut);
+    if (!dropped) held = cut;
+  }
+
+  /** @param {boolean} truncated Whether anything was dropped at the cap. */
+  function end(truncated) {
+    for (const stream of STREAMS) write(stream, null);
+    if (held) spanOf(held).textContent = held.text = truncated ? DROPPED : "";
     pane.dataset.empty = "No output.";
   }
 
-  return { element: h("div", {}, cut, pane), write, end };
+  return { element: h("div", {}, pager, pane), write, capped, end };
 }

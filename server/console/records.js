@@ -1,15 +1,36 @@
 // How scopes, commands and network policies look, wherever they appear.
 
+import { Problem, call } from "./api.js";
 import { h } from "./dom.js";
 import { commandLine, label } from "./text.js";
 import { ago, duration, relative } from "./time.js";
-import { badge, link } from "./widgets.js";
+import { badge, link, shortId } from "./widgets.js";
 
 /** @import {Command, Network, Scope} from "./types.js" */
 
+/**
+ * Reads a scope from the list, which unlike its own route also has a deleted one.
+ * @param {string} id
+ * @param {AbortSignal} signal
+ * @returns {Promise<Scope>}
+ */
+export async function findScope(id, signal) {
+  const [scope] = (await call("scopes", { query: { scope_id: id }, signal })).items;
+  if (!scope) throw new Problem(404, "There is no such scope, or this key may not see it.");
+  return scope;
+}
+
+/**
+ * A link to a scope, by its thread's name where that is known.
+ * @param {string} id
+ * @param {string | null | undefined} thread
+ */
+export const scopeLink = (id, thread) => link(`scopes/${id}`, thread ? label(thread) : shortId(id));
+
 /** @param {Scope} scope */
-export function scopeBadge({ state, paused, sandbox }) {
+export function scopeBadge({ state, paused, worker_down, sandbox }) {
   if (state !== "active") return badge(state, state === "provisioning" ? "busy" : "bad");
+  if (worker_down) return badge("worker down", "bad");
   if (paused) return badge("paused", "plain");
   return badge(sandbox.state, sandbox.state === "running" ? "good" : sandbox.state === "parked" ? "busy" : "plain");
 }

@@ -2,8 +2,11 @@
 
 import { h } from "./dom.js";
 
-// Controls (but tab and newline), direction overrides, and whatever else is drawn as nothing.
-const INVISIBLE = /((?![\t\n])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/gu;
+// Controls (but tab and the end of a line), direction overrides, and whatever else is drawn as nothing.
+const INVISIBLE = /(?![\t\n]|\r\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
+// The joiners, selectors and tags in a standard emoji are part of a picture, and hide nothing.
+const IN_EMOJI = /[\u200d\ufe0e\ufe0f\u{e007f}]/u; // eslint-disable-line no-misleading-character-class
+const EMOJI = new RegExp("(\\p{RGI_Emoji}\\ufe0f?|\\p{Extended_Pictographic}[\\ufe0e\\ufe0f])", "v");
 
 /** @param {string} character */
 export function codePoint(character) {
@@ -15,7 +18,30 @@ export function codePoint(character) {
  * @param {string} text
  */
 export function visible(text) {
-  return text.replace(INVISIBLE, (character) => `‹${codePoint(character)}›`);
+  const spell = (/** @type {string} */ part) => part.replace(INVISIBLE, (character) => `‹${codePoint(character)}›`);
+  if (!IN_EMOJI.test(text)) return spell(text);
+  return text
+    .split(EMOJI)
+    .map((part, at) => (at % 2 ? part : spell(part)))
+    .join("");
+}
+
+/**
+ * A file's name on one line, with each byte that is not UTF-8 spelled out, so that two such names look different.
+ * @param {string} name
+ * @param {string} [base64] Its bytes, if they are not UTF-8.
+ */
+export function exactName(name, base64) {
+  const strict = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
+  const decode = (/** @type {string} */ bytes) => {
+    try {
+      return strict.decode(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0)));
+    } catch {
+      return [...bytes].map((byte) => `‹0x${byte.charCodeAt(0).toString(16).toUpperCase()}›`).join("");
+    }
+  };
+  const character = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|[\x80-\xff]/g;
+  return (base64 ? atob(base64).replace(character, decode) : name).replaceAll("\n", "↵");
 }
 
 /**

@@ -17,6 +17,15 @@
  * @property {AbortSignal} signal Fires on leaving, and ends every request and listener of the view.
  */
 
+/**
+ * @typedef {object} ScopeStay What the parts of a scope's page get, besides the visit.
+ * @property {Scope} scope The latest record.
+ * @property {boolean} deleted The parts are made anew when this changes.
+ * @property {(watcher: (scope: Scope) => void) => void} watch Calls it with each record that is read.
+ * @property {() => void} refresh Reads the record now.
+ */
+/** @typedef {Visit & ScopeStay} ScopeVisit */
+
 /** @typedef {Node | string | null | undefined | false} Item */
 /** @typedef {Item | Item[]} Child */
 
@@ -41,23 +50,29 @@
  * @typedef {{id: string, thread_id: string, subject: string | null, state: string, profile: string,
  *   primary_owner_id: string, primary_thread_id: string, image: {name: string, digest: string},
  *   limits: {cpus: number, memory_mb: number, pids: number, disk_mb: number}, network: Network,
- *   sandbox: {state: string}, paused: boolean, from_snapshot: string | null, created_at: string,
- *   expires_at: string | null}} Scope
+ *   sandbox: {state: string}, paused: boolean, worker_down: boolean, revision: number,
+ *   from_snapshot: string | null, created_at: string, expires_at: string | null}} Scope
  *
  * @typedef {{id: string, root: string, entries: number, git_revision: string | null, created_at: string}} Snapshot
  *
- * @typedef {{path: string, change: "added" | "modified" | "deleted", kind: string}} Change
+ * @typedef {{path: string, path_base64?: string, change: "added" | "modified" | "deleted", kind: string,
+ *   mode?: number, symlink_target?: string, symlink_target_base64?: string, old_kind?: string, old_mode?: number,
+ *   old_symlink_target?: string, old_symlink_target_base64?: string, folded?: number}} Change
+ *
+ * @typedef {Page<Change> & {total: number, excluded: number}} Changes
  *
  * @typedef {{id: string, scope_id: string, subject: string | null, command: string, state: string,
  *   exit_code: number | null, oom_killed: boolean, truncated: boolean, error: string | null,
- *   output_pruned?: boolean, started_at: string, finished_at: string | null}} Command
+ *   thread_id?: string | null, service: string | null, output_capped: boolean, output_pruned?: boolean,
+ *   started_at: string, finished_at: string | null}} Command
  *
  * @typedef {{id: number, created_at: string, key_id: string | null, key_name: string | null, role: string | null,
  *   subject: string | null, scope_id: string | null, action: string, operation: string, resource: string,
- *   decision: string, reason: string}} Decision
+ *   thread_id: string | null, decision: string, reason: string}} Decision
  *
  * @typedef {{id: string, name: string, state: string, url: string | null, runtime: string | null,
- *   capacity: number, sandboxes: number, images: string[], seen_at: string | null}} Worker
+ *   capacity: number, sandboxes: number, images: string[], draining: boolean, disks: number,
+ *   free_memory_mb: number | null, free_disk_mb: number | null, protocol_mismatch: string | null, seen_at: string | null}} Worker
  *
  * @typedef {{id: string, name: string, isolation: string, profile: string, network: Network,
  *   quotas: Record<string, number | null>, created_at: string}} Tenant

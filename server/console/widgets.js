@@ -46,10 +46,19 @@ export const shortId = (id) => h("code", { title: id, class: "id" }, id.slice(0,
 export const heading = (title, ...beside) => h("div", { class: "heading" }, h("h1", {}, title), ...beside);
 
 /**
- * @param {string} title
+ * @param {string | [string, Child]} head A title, perhaps with a button beside it.
  * @param {Child[]} content
  */
-export const section = (title, ...content) => h("section", { "aria-label": title }, h("h2", {}, title), ...content);
+export function section(head, ...content) {
+  const [title, beside] = typeof head === "string" ? [head] : head;
+  return h("section", { "aria-label": title }, h("div", { class: "section-head" }, h("h2", {}, title), beside), ...content);
+}
+
+/**
+ * @param {Tone} tone
+ * @param {Child[]} content
+ */
+export const notice = (tone, ...content) => h("p", { class: `notice ${tone}` }, ...content);
 
 /**
  * @param {string} title
@@ -80,23 +89,51 @@ export function facts(entries) {
   );
 }
 
+/** @typedef {() => Promise<string | [Tone, string]>} Work Gives the words for its success, or for another outcome. */
+
 /**
- * A button for what cannot be undone: it asks, does the work, and reports how that went.
+ * A button that does some work, and reports how that went.
  * @param {string} name
- * @param {string} question
- * @param {() => Promise<string>} work Gives the words for its success.
+ * @param {Work} work
+ * @param {string} [question] To ask first.
  */
-export function dangerButton(name, question, work) {
+export function actionButton(name, work, question) {
   const click = async () => {
-    if (!confirm(question)) return;
+    if (question && !confirm(question)) return;
     button.disabled = true;
     try {
-      toast("good", await work());
+      const outcome = await work();
+      if (typeof outcome === "string") toast("good", outcome);
+      else toast(...outcome);
     } catch (error) {
       toast("bad", explain(error));
-      button.disabled = false;
     }
+    button.disabled = false;
   };
-  const button = h("button", { type: "button", class: "danger small", click }, name);
+  const button = h("button", { type: "button", class: "small", click }, name);
   return button;
+}
+
+/**
+ * The same, for what cannot be undone.
+ * @param {string} name
+ * @param {string} question
+ * @param {Work} work
+ */
+export function dangerButton(name, question, work) {
+  const button = actionButton(name, work, question);
+  button.classList.add("danger");
+  return button;
+}
+
+/**
+ * Hands a file to the browser's downloads.
+ * @param {string} name
+ * @param {Blob} content
+ */
+export function saveFile(name, content) {
+  // A type that the browser would never show as a page of this origin.
+  const href = URL.createObjectURL(content.slice(0, content.size, "application/octet-stream"));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

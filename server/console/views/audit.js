@@ -2,19 +2,22 @@
 
 import { may } from "../api.js";
 import { h } from "../dom.js";
-import { filteredListing } from "../listing.js";
+import { choicesOf, filteredListing } from "../filters.js";
+import { scopeLink } from "../records.js";
 import { label, visible } from "../text.js";
 import { exact } from "../time.js";
 import { badge, empty, heading, link, shortId } from "../widgets.js";
 
-/** @import {Decision, View} from "../types.js" */
+/** @import {Child, Decision, View} from "../types.js" */
 
+/** @type {import("../filters.js").Filter[]} */
 const FILTERS = [
-  { name: "decision", title: "Decision", choices: ["allow", "deny"] },
+  { name: "decision", title: "Decision", choices: choicesOf("allow", "deny") },
   { name: "action", title: "Action", example: "scope:write" },
   { name: "subject", title: "Subject" },
-  { name: "scope_id", title: "Scope id" },
-  { name: "key_id", title: "Key id" },
+  { name: "thread_id", title: "Thread" },
+  { name: "scope_id", title: "Scope id", kind: "id" },
+  { name: "key_id", title: "Key id", kind: "id" },
 ];
 
 /** @param {Decision} row */
@@ -39,10 +42,19 @@ function shortPath(path) {
 }
 
 /** @param {Decision} row */
-function resource({ resource, scope_id, subject }) {
-  const scope = scope_id && !resource.includes(scope_id) && [" in ", link(`scopes/${scope_id}`, shortId(scope_id))];
-  return [shortPath(resource), h("small", {}, subject && ["for ", label(subject)], scope)];
+function resource({ resource, scope_id, thread_id, subject }) {
+  const scope = scope_id && (thread_id || !resource.includes(scope_id)) && ["in ", scopeLink(scope_id, thread_id)];
+  return [shortPath(resource), h("small", {}, subject && ["for ", label(subject), " "], scope)];
 }
+
+/** @type {Record<string, (row: Decision) => Child>} */
+export const auditColumns = {
+  When: (row) => exact(row.created_at),
+  Key: who,
+  Action: (row) => [h("code", { class: "id" }, row.action), h("small", {}, row.operation)],
+  Resource: resource,
+  Decision: (row) => [badge(row.decision, row.decision === "allow" ? "good" : "bad"), h("small", {}, label(row.reason))],
+};
 
 /** @type {View} */
 export default {
@@ -55,16 +67,7 @@ export default {
     ...filteredListing(visit, FILTERS, {
       path: "audit",
       none: empty("Nothing is recorded yet", "Each refusal, and each action that changes something, gets a row."),
-      columns: {
-        When: (/** @type {Decision} */ row) => exact(row.created_at),
-        Key: who,
-        Action: (row) => [h("code", { class: "id" }, row.action), h("small", {}, row.operation)],
-        Resource: resource,
-        Decision: (row) => [
-          badge(row.decision, row.decision === "allow" ? "good" : "bad"),
-          h("small", {}, label(row.reason)),
-        ],
-      },
+      columns: auditColumns,
     }),
   ],
 };

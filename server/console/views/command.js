@@ -1,47 +1,64 @@
 // One command, with its output as it is written and the approvals that hold it up.
 
-import { call, may, mayPass } from "../api.js";
+import { call, may, mayPass, request } from "../api.js";
 import { approvalCards } from "../approval-card.js";
 import { fill, h, keyed } from "../dom.js";
 import { follow, poll } from "../live.js";
 import { outputPane } from "../output.js";
-import { commandBadge, commandTime } from "../records.js";
+import { commandBadge, commandTime, findScope, scopeLink } from "../records.js";
 import { commandBlock, label } from "../text.js";
 import { exact } from "../time.js";
-import { dangerButton, empty, facts, failure, heading, link, loading, section, shortId } from "../widgets.js";
+import { actionButton, dangerButton, empty, facts, failure, heading, loading, notice, saveFile, section } from "../widgets.js";
 
-/** @import {Caller, Command, View} from "../types.js" */
+/** @import {Caller, Command, Scope, View} from "../types.js" */
 
 /** @param {Command} command */
 function cancelButton({ id }) {
   return dangerButton("Cancel command", "Kill this command and everything that it started?", async () => {
-    await call(`commands/${id}/cancel`, { method: "POST" });
-    return "Cancelled the command.";
+    /** @type {Command} */
+    const command = await call(`commands/${id}/cancel`, { method: "POST", stream: true });
+    if (command.state === "cancelled") return "Cancelled the command.";
+    if (command.state === "running")
+      return ["warn", "Not cancelled yet: its worker has not answered. It will cancel the command when it is back."];
+    return ["warn", `Nothing was cancelled. The command had already ended: ${commandBadge(command).textContent}.`];
   });
 }
 
+/** @param {string} id */
+function downloadButton(id) {
+  return actionButton("Download", async () => {
+    const response = await request(`commands/${id}/output`, { stream: true });
+    const output = await response.blob().catch(() => Promise.reject(new Error("The download broke off. Try again.")));
+    saveFile(`command-${id.slice(0, 8)}.log`, output);
+    return "Downloaded the output.";
+  });
+}
+
+/** @typedef {{command: Command, thread?: string, workerDown?: boolean}} Shown */
+
 /**
- * @param {Command} command
+ * @param {Shown} shown
  * @param {Caller} caller
  */
-function summary(command, caller) {
+function summary({ command, thread, workerDown }, caller) {
   const running = command.state === "running";
-  const warning = (/** @type {string} */ text) => h("p", { class: "notice warn" }, text);
   return h(
     "div",
     { class: "stack" },
     heading("Command", commandBadge(command), running && may(caller, "sandbox:execute") && cancelButton(command)),
     commandBlock(command.command),
     facts({
+      Thread: scopeLink(command.scope_id, thread),
       Subject: label(command.subject),
-      Scope: link(`scopes/${command.scope_id}`, shortId(command.scope_id)),
       Started: exact(command.started_at),
       [running ? "Running for" : "Took"]: commandTime(command),
     }),
-    command.error && h("p", { class: "notice bad" }, label(command.error)),
-    command.state === "lost" && warning("Its sandbox died, so the outcome is unknown."),
-    command.truncated && warning("The output passed its limit, and the middle was dropped."),
-    command.output_pruned && warning("The output was removed, for its age or to keep within the tenant's quota."),
+    command.error && notice("bad", label(command.error)),
+    running && workerDown && notice("bad", "Its worker is down, so nothing more is heard of it until that is back."),
+    running && command.output_capped && notice("warn", "It is still running, but its output has passed the limit. The last of it will be shown when it ends."),
+    command.state === "lost" && notice("warn", "Its sandbox died, so the outcome is unknown."),
+    command.truncated && notice("warn", command.service ? "A service keeps its latest output, and some was dropped." : "The output passed its limit, and the middle was dropped."),
+    command.output_pruned && notice("warn", "The output was removed, for its age or to keep within the tenant's quota."),
   );
 }
 
@@ -54,15 +71,33 @@ export default {
     const { id, caller, signal } = visit;
     const page = h("div", {}, loading());
     const top = h("div");
-    const showSummary = keyed(top, (/** @type {Command} */ command) => summary(command, caller));
+    const showSummary = keyed(top, (/** @type {Shown} */ shown) => summary(shown, caller));
     const asking = approvalCards(visit, (approval) => approval.command_id === id);
     const output = may(caller, "sandbox:execute") ? outputPane() : null;
     const withheld = empty("This key may not read output", "That needs the action ", h("code", {}, "sandbox:execute"));
 
+    const download = downloadButton(id);
+    /** @type {Command} */
+    let latest;
+    /** @type {Scope | undefined} */
+    let scope;
+
+    /** @param {AbortSignal} turn */
+    async function loadScope(turn) {
+      if (scope && latest.state !== "running") return;
+      scope = await findScope(latest.scope_id, turn);
+      show(latest);
+    }
+
     /** @param {Command} command */
     function show(command) {
-      showSummary([command]);
-      if (!top.isConnected) fill(page, top, asking, section("Output", output?.element ?? withheld));
+      const first = !latest;
+      latest = command;
+      showSummary([{ command, thread: scope?.thread_id, workerDown: scope?.worker_down }]);
+      download.hidden = !output || !!command.output_pruned;
+      if (!top.isConnected) fill(page, top, asking, section(["Output", download], output?.element ?? withheld));
+      // Without its scope the page lacks only the thread's name.
+      if (first) poll(signal, loadScope, () => {});
     }
 
     /** @param {unknown} error */
@@ -74,7 +109,11 @@ export default {
     const deliver = (type, data) => {
       if (type === "start" || type === "exit") show(data);
       if (type === "stdout" || type === "stderr") output?.write(type, data.data);
-      if (type === "exit") output?.end();
+      if (type === "capped") {
+        output?.capped(!!latest.service);
+        show({ ...latest, output_capped: !latest.service });
+      }
+      if (type === "exit") output?.end(data.truncated);
     };
 
     if (output) follow(`commands/${id}/events`, signal, deliver, failed);

@@ -2,16 +2,21 @@
 
 import { may } from "../api.js";
 import { h } from "../dom.js";
-import { filteredListing } from "../listing.js";
-import { commandColumns } from "../records.js";
+import { choicesOf, filteredListing } from "../filters.js";
+import { commandColumns, scopeLink } from "../records.js";
 import { label } from "../text.js";
-import { empty, heading, link, shortId } from "../widgets.js";
+import { empty, heading } from "../widgets.js";
 
 /** @import {Command, View} from "../types.js" */
 
+/** @type {import("../filters.js").Filter[]} */
 const FILTERS = [
+  { name: "thread_id", title: "Thread" },
   { name: "subject", title: "Subject" },
-  { name: "state", title: "State", choices: ["running", "exited", "timed_out", "cancelled", "failed", "lost"] },
+  { name: "state", title: "State", choices: choicesOf("running", "exited", "timed_out", "cancelled", "failed", "lost") },
+  { name: "nonzero_exit", title: "Exit code", choices: { true: "not 0", false: "0" } },
+  { name: "started_since", title: "Started since", kind: "time" },
+  { name: "started_before", title: "Started before", kind: "time" },
 ];
 
 /** @type {View} */
@@ -27,8 +32,8 @@ export default {
       none: empty("No commands yet", "Try ", h("code", {}, "paddock run -- echo hello")),
       columns: {
         ...commandColumns,
-        Subject: (/** @type {Command} */ command) => label(command.subject),
-        Scope: (command) => link(`scopes/${command.scope_id}`, shortId(command.scope_id)),
+        Thread: (/** @type {Command} */ command) => scopeLink(command.scope_id, command.thread_id),
+        Subject: (command) => label(command.subject),
       },
     }),
   ],

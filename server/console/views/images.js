@@ -27,6 +27,7 @@ export default {
     heading("Images"),
     listing(signal, {
       path: "images",
+      fillsPage: true,
       none: empty("No images yet", "A sandbox needs one. Add it with ", h("code", {}, "paddock image add")),
       columns: {
         Name: (/** @type {Image} */ image) => [`${image.name} `, image.default && badge("default")],

@@ -1,92 +1,82 @@
-// One scope: its settings, what it is asking for, its grants and its commands.
+// One scope, as a row of parts that each have a file. A deleted scope keeps those that tell its history.
 
-import { call, may, mayPass } from "../api.js";
+import { may, mayPass } from "../api.js";
 import { approvalCards } from "../approval-card.js";
-import { fill, h, keyed } from "../dom.js";
-import { hostCell } from "../host.js";
-import { listing } from "../listing.js";
+import { fill, h } from "../dom.js";
 import { poll } from "../live.js";
-import { commandColumns, networkSummary, scopeBadge } from "../records.js";
-import { label } from "../text.js";
-import { ago, until } from "../time.js";
-import { dangerButton, empty, facts, failure, heading, link, loading, section, shortId } from "../widgets.js";
+import { findScope } from "../records.js";
+import { failure, heading, loading, shortId } from "../widgets.js";
+import { commands, history, requests } from "./scope-history.js";
+import { grants, rules } from "./scope-network.js";
+import { snapshots } from "./scope-snapshots.js";
+import { summary } from "./scope-summary.js";
 
-/** @import {Caller, Grant, Scope, Snapshot, View, Visit} from "../types.js" */
+/** @import {Child, Scope, ScopeVisit, View, Visit} from "../types.js" */
 
-/** @param {string[] | undefined} list */
-const rules = (list) => !!list?.length && h("code", {}, list.join(", "));
+/** @param {Visit} visit */
+const asking = (visit) => approvalCards(visit, (approval) => approval.scope_id === visit.id);
 
 /**
- * @param {Scope} scope
- * @param {Caller} caller
+ * In the order of the page. `needs` is an action of the key's, and `only` keeps a part to live or deleted scopes.
+ * @type {{render: (visit: ScopeVisit) => Child, needs?: string, only?: "live" | "deleted"}[]}
  */
-function summary(scope, caller) {
-  const { cpus, memory_mb, disk_mb, pids } = scope.limits;
-  const audit = may(caller, "audit:read") && link(`audit?scope_id=${scope.id}`, "Audit log of this scope");
-  const details = facts({
-    Subject: label(scope.subject),
-    Image: h("span", { title: scope.image.digest }, `${scope.image.name}, ${scope.profile} profile`),
-    Limits: [`${cpus} CPU, ${memory_mb} MiB memory`, h("br"), `${disk_mb} MiB disk, ${pids} processes`],
-    "Fork of": scope.from_snapshot && [shortId(scope.from_snapshot), " ", may(caller, "sandbox:execute") && link(`changes/${scope.id}`, "Changes")],
-    Created: ago(scope.created_at),
-    Expires: scope.expires_at && until(scope.expires_at),
-    Network: networkSummary(scope.network),
-    Allowed: rules(scope.network.allow),
-    Denied: rules(scope.network.deny),
-    Id: h("code", {}, scope.id),
-  });
-  return h("div", {}, heading(label(scope.thread_id), scopeBadge(scope), audit), details);
-}
+const PARTS = [
+  { render: summary },
+  { render: asking, only: "live" },
+  { render: commands },
+  { render: rules, only: "live" },
+  { render: grants, needs: "approval:read", only: "live" },
+  { render: requests, needs: "approval:read" },
+  { render: snapshots },
+  { render: history, needs: "audit:read", only: "deleted" },
+];
 
 /** @param {Visit} visit */
-function grants({ id, caller, signal }) {
-  /** @param {Grant} grant */
-  const revoke = (grant) =>
-    dangerButton("Revoke", `Revoke ${grant.host}:${grant.port} and close its connections?`, async () => {
-      await call(`grants/${grant.id}`, { method: "DELETE" });
-      rows.reload();
-      return `Revoked ${grant.host}.`;
+function scopePage(visit) {
+  const page = h("div", {}, loading());
+  /** @type {((scope: Scope) => void)[]} */
+  let watchers = [];
+  /** @type {ScopeVisit | null} */
+  let shown = null;
+  let parts = new AbortController();
+  let polling = new AbortController();
+
+  /**
+   * @param {Scope} scope
+   * @param {boolean} deleted
+   */
+  function build(scope, deleted) {
+    parts.abort();
+    parts = new AbortController();
+    watchers = [];
+    const signal = AbortSignal.any([visit.signal, parts.signal]);
+    /** @type {ScopeVisit} */
+    const stay = { ...visit, signal, scope, deleted, refresh, watch: (watcher) => watchers.push(watcher) };
+    const wanted = PARTS.filter(({ needs, only }) => (!needs || may(visit.caller, needs)) && only !== (deleted ? "live" : "deleted"));
+    fill(page, ...wanted.map((part) => part.render(stay)));
+    return stay;
+  }
+
+  /** @param {AbortSignal} signal */
+  async function load(signal) {
+    const scope = await findScope(visit.id, signal);
+    const deleted = scope.state === "deleting" || scope.state === "deleted";
+    if (shown?.deleted !== deleted) shown = build(scope, deleted);
+    shown.scope = scope;
+    for (const watcher of watchers) watcher(scope);
+  }
+
+  // Starting afresh drops an answer that is on its way, which could be from before a change.
+  function refresh() {
+    polling.abort();
+    polling = new AbortController();
+    poll(AbortSignal.any([visit.signal, polling.signal]), load, (error) => {
+      if (!shown || !mayPass(error)) fill(page, heading("Scope"), failure(error));
     });
-  const rows = listing(signal, {
-    path: `scopes/${id}/grants`,
-    none: empty("No grants", "This sandbox reaches only what its rules allow."),
-    columns: {
-      Host: (/** @type {Grant} */ grant) => hostCell(grant),
-      Granted: (grant) => ago(grant.created_at),
-      Ends: (grant) => (grant.expires_at ? until(grant.expires_at) : "with the scope"),
-      ...(may(caller, "grant:revoke") && { Action: revoke }),
-    },
-  });
-  return section("Grants", rows.element);
-}
+  }
 
-/** @param {Visit} visit */
-function commands({ id, signal }) {
-  const none = empty("No commands yet", "The sandbox starts with the first one.");
-  return section(
-    "Commands",
-    listing(signal, { path: `scopes/${id}/commands`, limit: 25, none, columns: commandColumns }).element,
-  );
-}
-
-/** @param {Visit} visit */
-function snapshots({ id, caller, signal }) {
-  const compare = (/** @type {Snapshot} */ snapshot) => link(`changes/${id}?against=${snapshot.id}`, "Changes since");
-  const rows = listing(signal, {
-    path: "snapshots",
-    query: { scope_id: id },
-    limit: 10,
-    none: empty("No snapshots", "Take one with ", h("code", {}, "paddock snapshot create"), "."),
-    columns: {
-      Snapshot: (/** @type {Snapshot} */ snapshot) => shortId(snapshot.id),
-      Folder: (snapshot) => label(snapshot.root),
-      Entries: (snapshot) => String(snapshot.entries),
-      Commit: (snapshot) => label(snapshot.git_revision?.slice(0, 8) ?? null),
-      Taken: (snapshot) => ago(snapshot.created_at),
-      ...(may(caller, "sandbox:execute") && { Action: compare }),
-    },
-  });
-  return section("Snapshots", rows.element);
+  refresh();
+  return page;
 }
 
 /** @type {View} */
@@ -94,21 +84,7 @@ export default {
   path: "scopes/:id",
   title: "Scope",
   allowed: (caller) => may(caller, "scope:read") || may(caller, "approval:read"),
-  render(visit) {
-    const asking = approvalCards(visit, (approval) => approval.scope_id === visit.id);
-    // An approver may not read the scope, but must be able to take a grant back.
-    if (!may(visit.caller, "scope:read")) return [heading("Scope", shortId(visit.id)), asking, grants(visit)];
-    const page = h("div", {}, loading());
-    const top = h("div");
-    const show = keyed(top, (/** @type {Scope} */ scope) => summary(scope, visit.caller));
-    const load = async (/** @type {AbortSignal} */ signal) => {
-      show([await call(`scopes/${visit.id}`, { signal })]);
-      if (top.isConnected) return;
-      fill(page, top, asking, may(visit.caller, "approval:read") && grants(visit), commands(visit), snapshots(visit));
-    };
-    poll(visit.signal, load, (error) => {
-      if (!top.isConnected || !mayPass(error)) fill(page, heading("Scope"), failure(error));
-    });
-    return page;
-  },
+  // An approver may not read the scope, but must be able to take a grant back.
+  render: (visit) =>
+    may(visit.caller, "scope:read") ? scopePage(visit) : [heading("Scope", shortId(visit.id)), asking(visit), grants(visit)],
 };

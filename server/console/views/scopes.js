@@ -2,7 +2,7 @@
 
 import { may } from "../api.js";
 import { h } from "../dom.js";
-import { filteredListing } from "../listing.js";
+import { choicesOf, filteredListing } from "../filters.js";
 import { networkSummary, scopeBadge } from "../records.js";
 import { label } from "../text.js";
 import { ago } from "../time.js";
@@ -10,10 +10,11 @@ import { empty, heading, link } from "../widgets.js";
 
 /** @import {Scope, View} from "../types.js" */
 
+/** @type {import("../filters.js").Filter[]} */
 const FILTERS = [
   { name: "thread_id", title: "Thread" },
   { name: "subject", title: "Subject" },
-  { name: "state", title: "State", choices: ["provisioning", "active", "deleting", "deleted"] },
+  { name: "state", title: "State", choices: choicesOf("provisioning", "active", "deleting", "deleted") },
 ];
 
 /** @type {View} */

@@ -2,7 +2,7 @@
 
 import { isOperator } from "../api.js";
 import { h } from "../dom.js";
-import { filteredListing } from "../listing.js";
+import { filteredListing } from "../filters.js";
 import { networkSummary } from "../records.js";
 import { ago } from "../time.js";
 import { empty, heading } from "../widgets.js";

@@ -15,6 +15,25 @@ function load({ sandboxes, capacity }) {
   return [meter, `${sandboxes} of ${capacity}`];
 }
 
+/** @param {Worker} worker */
+function condition({ state, draining, disks, protocol_mismatch }) {
+  return [
+    h("div", { class: "buttons" }, badge(state, state === "up" ? "good" : "bad"), draining && badge(disks ? "draining" : "drained", "warn")),
+    protocol_mismatch && h("small", {}, label(protocol_mismatch)),
+  ];
+}
+
+/**
+ * A worker that is not up has reported nothing lately, so its figures would mislead.
+ * @param {Worker} worker
+ * @param {number | null} megabytes
+ */
+function free({ state }, megabytes) {
+  if (state !== "up" || megabytes === null) return label(null);
+  if (megabytes <= 0) return badge("none", "bad");
+  return megabytes < 1024 ? `${megabytes} MiB` : `${(megabytes / 1024).toFixed(1)} GiB`;
+}
+
 /** @type {View} */
 export default {
   path: "workers",
@@ -25,13 +44,16 @@ export default {
     heading("Workers"),
     listing(signal, {
       path: "workers",
+      fillsPage: true,
       none: empty("No workers", "No sandbox can start until a ", h("code", {}, "paddock-worker"), " has joined."),
       columns: {
         Name: (/** @type {Worker} */ worker) => [label(worker.name), h("small", {}, label(worker.url))],
-        State: (worker) => badge(worker.state, worker.state === "up" ? "good" : "bad"),
+        State: condition,
         Sandboxes: load,
-        Runtime: (worker) => label(worker.runtime),
-        Images: (worker) => String(worker.images.length),
+        Disks: (worker) => String(worker.disks),
+        "Free memory": (worker) => free(worker, worker.free_memory_mb),
+        "Free room": (worker) => free(worker, worker.free_disk_mb),
+        Runtime: (worker) => [label(worker.runtime), h("small", {}, `${worker.images.length} ${worker.images.length === 1 ? "image" : "images"}`)],
         "Last seen": (worker) => (worker.seen_at ? ago(worker.seen_at) : "never"),
       },
     }).element,
