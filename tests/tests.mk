@@ -36,7 +36,7 @@ E2E_SLOW := $(filter tests/e2e/slow/%,$(E2E_FILES))
 E2E_CORE := $(patsubst %,tests/e2e/test_%.py,files sandbox commands)
 # prove gives the next job to whichever slot is free. The longest files go first, so that the short jobs fill the end.
 E2E_LONGEST := $(wildcard tests/e2e/console/test_*.py $(patsubst %,tests/e2e/test_%.py,approvals sdk versions migrate dev forks tls \
-	operations proxy_tools disk_room deepagents fleet store plans snapshots records isolation images))
+	sleep operations proxy_tools disk_room deepagents fleet store plans snapshots records isolation images))
 E2E_JOBS := $(addprefix build/asan/,$(E2E_LONGEST) $(filter-out $(E2E_LONGEST) $(E2E_SLOW),$(E2E_FILES))) \
 	$(addprefix build/,$(E2E_CORE))
 # More than there are processors, since a test often waits for one of the product's timers.

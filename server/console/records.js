@@ -32,6 +32,7 @@ export function scopeBadge({ state, paused, worker_down, sandbox }) {
   if (state !== "active") return badge(state, state === "provisioning" ? "busy" : "bad");
   if (worker_down) return badge("worker down", "bad");
   if (paused) return badge("paused", "plain");
+  if (sandbox.asleep) return badge("asleep", "plain");
   return badge(sandbox.state, sandbox.state === "running" ? "good" : sandbox.state === "parked" ? "busy" : "plain");
 }
 

@@ -50,7 +50,7 @@
  * @typedef {{id: string, thread_id: string, subject: string | null, state: string, profile: string,
  *   primary_owner_id: string, primary_thread_id: string, image: {name: string, digest: string},
  *   limits: {cpus: number, memory_mb: number, pids: number, disk_mb: number}, network: Network,
- *   sandbox: {state: string}, paused: boolean, worker_down: boolean, revision: number,
+ *   sandbox: {state: string, asleep: boolean}, paused: boolean, worker_down: boolean, revision: number,
  *   from_snapshot: string | null, created_at: string, expires_at: string | null}} Scope
  *
  * @typedef {{id: string, root: string, entries: number, git_revision: string | null, created_at: string}} Snapshot

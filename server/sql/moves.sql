@@ -26,8 +26,7 @@ begin
         return false;
     end if;
     for b in select * from paddock.sandboxes where scope_id = any (members) loop
-        if b.busy or b.moving or b.processes = 'working' and b.state = 'live' and paddock.may_work(b)
-           or b.processes <> 'asleep' and paddock.runs_command(tenant, b.scope_id)
+        if b.moving or paddock.holds_up_drain(b)
            or exists (select from paddock.snapshot_jobs where tenant_id = tenant and b.scope_id in (scope_id, fork_id)
                                                         and tended_at > now() - interval '1 minute') then
             ready := false;

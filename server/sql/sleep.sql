@@ -40,6 +40,15 @@ begin
 end
 $$;
 
+-- A lease does not. Nor does work in a scope that has services, since it may be theirs.
+create function paddock.holds_up_drain(b paddock.sandboxes) returns boolean language plpgsql as $$
+begin
+    return b.processes <> 'asleep' and (b.busy or paddock.runs_command(b.tenant_id, b.scope_id))
+        or b.processes = 'working' and b.state = 'live' and paddock.may_work(b)
+           and not (select has_services from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id);
+end
+$$;
+
 -- Only the worker can tell whether it has processes at this moment, so it is asked even if it had none.
 create function paddock.sandbox_rest(candidate paddock.sandboxes) returns void language plpgsql as $$
 declare

@@ -72,6 +72,8 @@ begin
         where m.state = 'running' and w.seen_at < now() - interval '1 minute'
           and (m.cancel or coalesce(paddock.seconds_left(m) < -60,
                                     (select state from paddock.sandboxes where scope_id = m.scope_id) is distinct from 'live'))
+          -- A pause has stopped its clock.
+          and (m.cancel or (select state = 'live' and processes = 'asleep' from paddock.sandboxes where scope_id = m.scope_id) is not true)
         order by random() limit 200) as due;
 end
 $$;

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import results
 from results import row
-from rig import Rig, expect, load, warm_scopes
+from rig import Rig, eventually, expect, load, warm_scopes
 
 IDLE_SECONDS = 30  # the longest period of the worker's chores
 
@@ -79,6 +79,35 @@ def sandboxes(rig):
     ]
 
 
+def sleepers(rig):
+    count, seconds = rig.scaled(1000), rig.scaled(IDLE_SECONDS)
+    stack = rig.start_stack("stack", f"--capacity={2 * count}")
+    tenant = stack.tenant()
+    scopes = [tenant.scope(idle_seconds=3600) for _ in range(count)]
+    for scope in scopes:
+        scope.sh("sleep 9999 >/dev/null 2>&1 &")
+    paddock = list(map(stack.pid, ("server", "worker", "postgres")))
+
+    def command_ms(scope):
+        began = time.perf_counter()
+        scope.sh("true")
+        return (time.perf_counter() - began) * 1000
+
+    bare_kernel = idle_percent([], seconds)
+    watched = idle_percent(paddock, seconds) - bare_kernel
+    for scope in scopes:
+        expect(scope.patch(json={"idle_seconds": 0}))
+    eventually(lambda: not stack.sql("select 1 from reporting.sandboxes where processes <> 'asleep'"))
+    asleep = idle_percent(paddock, seconds) - bare_kernel
+    waking, warm = zip(*((command_ms(scope), command_ms(scope)) for scope in scopes[:100]), strict=True)
+    return [
+        row("1,000 sandboxes with a quiet process: idle CPU, % of a core", watched),
+        row("1,000 sleepers: idle CPU, % of a core", asleep, "at most", 2),
+        row("a command that wakes a sleeper, ms", statistics.median(waking)),
+        row("that / a warm command", statistics.median(waking) / statistics.median(warm), "at most", 2),
+    ]
+
+
 def parked(rig):
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     stack = rig.start_stack("stack")
@@ -130,7 +159,7 @@ def growth(rig):
 
 
 def main():
-    parts = {part.__name__: part for part in (sandboxes, parked, growth)}
+    parts = {part.__name__: part for part in (sandboxes, sleepers, parked, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all if none is named")
     parser.add_argument(

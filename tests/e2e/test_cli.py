@@ -183,7 +183,9 @@ def test_scope_verbs(cli):
 def test_only_a_verb_that_discards_work_needs_its_scope_named(cli):
     cli.run("run", "echo kept >note")
     snapshot = cli.json("snapshot", "create")["id"]
-    assert cli.json("scope", "pause")["paused"]
+    cli.text("run", "--", "sh", "-c", "sleep 900 >/dev/null 2>&1 &")
+    paused = cli.json("scope", "pause", "--keep-processes")
+    assert paused["paused"] and paused["sandbox"]["asleep"]
     assert "paused" in cli.refusal("run", "true", code=125)
     assert not cli.json("scope", "resume")["paused"]
     for words in (["scope", "delete"], ["scope", "recover"], ["restore", snapshot]):

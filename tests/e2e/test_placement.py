@@ -2,11 +2,14 @@
 
 import contextlib
 import fcntl
+import os
+import signal
 import uuid
 from pathlib import Path
 
 import pytest
 
+import sandboxes
 from harness import eventually, expect, problem
 
 SLEEP = {"command": "sleep 900", "background": True}
@@ -90,6 +93,36 @@ def test_the_tenant_with_the_most_gives_way(new_tenant):
     for scope in scopes(new_tenant(), 2):
         scope.sh("true")
     assert state(oldest) == "parked" and state(many[2]) == "stopped"
+
+
+def put_to_sleep(*sleepers):
+    for scope in sleepers:
+        expect(scope.post("/pause", json={"keep_processes": True}))
+
+
+def test_sleepers_give_way_to_a_tenant_that_has_more(new_tenant):
+    sleepers, busy = scopes(new_tenant(), 4), scopes(new_tenant(), 5)
+    for scope in *sleepers, *busy[:4]:
+        scope.run(**SLEEP)
+    put_to_sleep(*sleepers)
+    busy[4].sh("true")
+    assert [state(scope) for scope in sleepers] == ["stopped"] + ["parked"] * 3
+
+
+def test_a_sleepers_memory_is_taken_before_anyones_work_though_no_server_answers(stack, new_tenant):
+    (sleeper,), (working,) = scopes(new_tenant(), 1, 400), scopes(new_tenant(), 1, 500)
+    hold_parked(sleeper, 300)
+    put_to_sleep(sleeper)
+    grow = f"sleep 1; for i in $(seq 30); do ({hold(10)}) & sleep 0.05; done; wait"
+    guest, command = sandboxes.proc(stack, sleeper), working.run(grow, background=True)
+    os.kill(stack.pid("server"), signal.SIGSTOP)
+    try:
+        eventually(lambda: not guest.exists())
+    finally:
+        os.kill(stack.pid("server"), signal.SIGCONT)
+    assert expect(working.client.get(f"/v1/commands/{command['id']}"))["state"] == "running"
+    expect(sleeper.post("/resume"))
+    assert sleeper.run("true")["restarted"]
 
 
 def test_a_tenant_that_deletes_many_scopes_does_not_fill_the_worker(stack, new_tenant):

@@ -391,6 +391,8 @@ def test_a_pause_refuses_use_and_ends_a_watch(do, box):
         do(box.run("true"))
     info = do(box.resume(ttl_seconds=7200))
     assert not info.paused and (info.expires_at - info.created_at).total_seconds() >= 7200
+    do(box.run("sleep 900 >/dev/null 2>&1 &"))
+    assert do(box.pause(keep_processes=True)).asleep and not do(box.resume()).asleep
     assert do(box.run("cat note")).stdout == "kept"
 
 

@@ -8,27 +8,29 @@
 
 #define TICKING_SHARE 0.05 /* of a processor */
 #define BURST_SECONDS 0.15 /* less than this at once, such as a garbage collection, is not work */
-#define COMMIT_SECONDS 7   /* a small write shows on the device when ext4 commits its journal, every 5 s */
+#define COMMIT_SECONDS 8 /* a small write shows on the device when ext4 commits its journal, every 5 or 6 s  \
+                          */
 #define STILL_SECONDS 2
 
-/* Read and written. */
-static long long sectors_of(int device)
+static void add_device(struct activity_sample *sample, int device)
 {
+    enum { SECTORS_READ = 2, SECTORS_WRITTEN = 6, IN_FLIGHT = 8 };
     struct error ignored;
     AUTO_FREE char *text = device < 0 ? NULL : file_load(PATH("/sys/block/loop%d/stat", device), &ignored);
-    long long fields[7] = {0};
+    long long fields[IN_FLIGHT + 1] = {0};
     char *next = text;
     for (size_t i = 0; text && i < COUNT(fields); i++)
         fields[i] = strtoll(next, &next, 10);
-    return fields[2] + fields[6];
+    sample->sectors += fields[SECTORS_READ] + fields[SECTORS_WRITTEN];
+    sample->disk_is_busy |= fields[IN_FLIGHT] > 0;
 }
 
 struct activity_sample activity_read(const struct record *record)
 {
-    return (struct activity_sample){.at = loop_now(),
-                                    .cpu_seconds = cgroup_cpu_seconds(record->pid),
-                                    .sectors = sectors_of(record->devices.disk) +
-                                               sectors_of(record->devices.memories)};
+    struct activity_sample sample = {.at = loop_now(), .cpu_seconds = cgroup_cpu_seconds(record->pid)};
+    add_device(&sample, record->devices.disk);
+    add_device(&sample, record->devices.memories);
+    return sample;
 }
 
 void activity_start(struct activity *activity, struct activity_sample sample)
@@ -46,7 +48,8 @@ void activity_add(struct activity *activity, struct activity_sample sample)
     if (used > 0 && sample.at > activity->since + 0.5)
         activity->ran_at = sample.at;
     /* If nothing has run, the disk is only writing out what a call left. */
-    if (sample.sectors != activity->last.sectors && activity->ran_at > activity->last.at - COMMIT_SECONDS)
+    bool disk_used = sample.disk_is_busy || sample.sectors != activity->last.sectors;
+    if (disk_used && activity->ran_at > activity->last.at - COMMIT_SECONDS)
         activity->disk_at = sample.at;
     activity->excess = fmax(0, fmin(BURST_SECONDS, activity->excess + used - TICKING_SHARE * passed));
     activity->computing = activity->excess >= BURST_SECONDS || (activity->computing && activity->excess > 0);

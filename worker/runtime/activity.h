@@ -4,11 +4,11 @@
 
 #include "worker/runtime/record.h"
 
-/* Counters that only rise. */
 struct activity_sample {
     double at;
     double cpu_seconds; /* negative if the host does not count them */
-    long long sectors;
+    long long sectors;  /* read and written */
+    bool disk_is_busy;
 };
 
 /* A zeroed one has seen nothing. */

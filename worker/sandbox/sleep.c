@@ -86,8 +86,10 @@ static void measure(struct sandbox *sandbox)
     struct sleep *sleep = &sandbox->sleep;
     struct activity_sample sample = activity_read(sandbox->record);
     /* What a job reads and writes is not the sandbox's work. */
-    if (sandbox->job || sleep->jobs_seen != sandbox->jobs_done)
+    if (sandbox->job || sleep->jobs_seen != sandbox->jobs_done) {
         sleep->activity.last.sectors = sample.sectors;
+        sample.disk_is_busy = false;
+    }
     sleep->jobs_seen = sandbox->jobs_done;
     activity_add(&sleep->activity, sample);
 }
