@@ -94,6 +94,15 @@ static void show_approval(struct attachment *self, json_t *approval)
     set_line_starts(self, false);
 }
 
+/* A person would take the silence that follows for a hang. A program reads the record instead. */
+static void show_cap(struct attachment *self)
+{
+    set_line_starts(self, true);
+    fputc('\n', stderr);
+    output_line(stderr, "paddock: the output passed its limit here; the last of it will follow");
+    set_line_starts(self, false);
+}
+
 static int on_event(void *arg, const char *name, json_t *data, struct error *err)
 {
     struct attachment *self = arg;
@@ -104,6 +113,8 @@ static int on_event(void *arg, const char *name, json_t *data, struct error *err
         return write_output(self, strcmp(name, "stdout") ? STDERR_FILENO : STDOUT_FILENO, data, err);
     if (!strcmp(name, "approval"))
         show_approval(self, data);
+    else if (!strcmp(name, "capped") && isatty(STDERR_FILENO))
+        show_cap(self);
     else if (!strcmp(name, "exit") && !self->exit)
         self->exit = json_incref(data);
     return 0;

@@ -31,7 +31,7 @@ const parseTime = (value) => (TIME.test(value) && !Number.isNaN(Date.parse(value
  * @param {Date | null} time
  */
 const localTime = (time) =>
-  time ? new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 19) : "";
+  time ? new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 16) : "";
 
 /**
  * @param {Filter} filter
@@ -39,7 +39,7 @@ const localTime = (time) =>
  */
 function control({ name, title, choices, kind, example }, value) {
   if (kind === "time")
-    return h("input", { name, type: "datetime-local", step: "1", max: "9999-12-31T00:00", value: localTime(parseTime(value)) });
+    return h("input", { name, type: "datetime-local", max: "9999-12-31T00:00", value: localTime(parseTime(value)) });
   if (!choices)
     return h("input", { name, value, type: "search", placeholder: example ?? "any", autocapitalize: "off", spellcheck: "false" });
   const chosen = value.toLowerCase();

@@ -2,7 +2,7 @@
 
 import { fill, h } from "./dom.js";
 import { streamDecoder } from "./terminal.js";
-import { visible } from "./text.js";
+import { invisibleLength, visible } from "./text.js";
 
 // What it takes to draw a part, counted in characters. One that is spelled out takes more, and so does an element.
 const PART_COST = 100_000;
@@ -31,11 +31,7 @@ function* chop(text) {
 }
 
 /** @param {string} text */
-function costOf(text) {
-  // eslint-disable-next-line no-control-regex -- most of what gets spelled out, found quickly
-  const spelled = text.length - text.replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e]+/g, "").length;
-  return PIECE_COST + text.length + spelled * SPELLING_COST;
-}
+const costOf = (text) => PIECE_COST + text.length + invisibleLength(text) * SPELLING_COST;
 
 /** All of the output. Earlier parts are blobs, which a browser keeps on disk if they are many. */
 class Parts {

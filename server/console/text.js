@@ -4,9 +4,10 @@ import { h } from "./dom.js";
 
 // Controls (but tab and the end of a line), direction overrides, and whatever else is drawn as nothing.
 const INVISIBLE = /(?![\t\n]|\r\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
+const INVISIBLE_RUN = new RegExp(`(?:${INVISIBLE.source})+`, "gu");
 // The joiners, selectors and tags in a standard emoji are part of a picture, and hide nothing.
 const IN_EMOJI = /[\u200d\ufe0e\ufe0f\u{e007f}]/u; // eslint-disable-line no-misleading-character-class
-const EMOJI = new RegExp("(\\p{RGI_Emoji}\\ufe0f?|\\p{Extended_Pictographic}[\\ufe0e\\ufe0f])", "v");
+const EMOJI = new RegExp("(?=\\p{Extended_Pictographic}|[#*0-9]\\ufe0f)(\\p{RGI_Emoji}\\ufe0f?|\\p{Extended_Pictographic}[\\ufe0e\\ufe0f])", "v");
 
 /** @param {string} character */
 export function codePoint(character) {
@@ -25,6 +26,12 @@ export function visible(text) {
     .map((part, at) => (at % 2 ? part : spell(part)))
     .join("");
 }
+
+/**
+ * About how much of a text `visible` would spell out, found much sooner than it could.
+ * @param {string} text
+ */
+export const invisibleLength = (text) => text.length - text.replace(INVISIBLE_RUN, "").length;
 
 /**
  * A file's name on one line, with each byte that is not UTF-8 spelled out, so that two such names look different.

@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+from command_line import Cli
 from harness import events, eventually, expect, problem
 from paddock_sandbox import Client
 
@@ -107,12 +108,14 @@ def test_output_is_downloaded_whole(stack, tenant, scope):
     assert "was removed" in problem(tenant.get(path), 404, "not_found")["detail"]
 
 
-def test_the_place_where_output_passed_its_cap_is_marked(tenant, scope):
+def test_the_place_where_output_passed_its_cap_is_marked(stack, tenant, scope):
     whole = "".join(f"{n}\n" for n in range(1, 30001)).encode()
     command = scope.run("seq 30000; read _", max_output_bytes=10, background=True, open_stdin=True)
     path = f"/v1/commands/{command['id']}"
     eventually(lambda: expect(tenant.get(path))["output_capped"])
     assert download(tenant, command).startswith(whole[:10] + b"\n[paddock: the output passed its limit here;")
+    with Cli(stack.url, tenant.key).terminal("command", "logs", command["id"]) as screen:
+        screen.expect(r"5\s+paddock: the output passed its limit here")
     expect(tenant.post(f"{path}/stdin", content=b"\n"))
     with tenant.stream("GET", f"{path}/events") as response:
         assert [event.event for event in events(response)] == ["start", "stdout", "capped", "stdout", "exit"]
@@ -122,3 +125,11 @@ def test_the_place_where_output_passed_its_cap_is_marked(tenant, scope):
     # The tail has all that came past the cap, so nothing is missing.
     assert download(tenant, scope.run("seq 9", max_output_bytes=10)) == whole[:18]
     assert not scope.run("seq 5", max_output_bytes=10)["output_capped"]
+
+
+def test_a_gap_in_a_services_output_is_marked(tenant, scope):
+    flood = "head -c 50000000 /dev/zero; echo last; exec sleep 600"
+    run = {"id": expect(scope.put("/services/loud", json={"command": flood}))["command_id"]}
+    eventually(lambda: download(tenant, run).endswith(b"last\n"))
+    assert b"a part of it was dropped here]" in download(tenant, run)
+    assert not expect(tenant.get(f"/v1/commands/{run['id']}"))["output_capped"]

@@ -74,10 +74,11 @@ function patchLines(lines) {
 }
 
 /**
- * @param {string} patch
+ * @param {Blob} file
  * @param {Change} change
  */
-function patchBlock(patch, { change, old_mode, old_kind }) {
+async function patchBlock(file, { change, old_mode, old_kind }) {
+  const patch = await file.text();
   // A file that took a link's place has two patches, and one that took a folder's is followed by the folder's files.
   const own = patch.split(/^(?=diff --git )/m).find((part) => !/^.*\n\w+ file mode 120000/.test(part)) ?? "";
   const lines = own.split("\n").slice(0, -1);
@@ -87,7 +88,7 @@ function patchBlock(patch, { change, old_mode, old_kind }) {
   if (start < 0) return note(old_mode === undefined ? "It is as it was, by now." : "Only its mode changed.");
   const shown = lines.slice(start, start + LINES_SHOWN);
   const rest = lines.length - start - shown.length;
-  const save = () => saveFile("change.patch", new Blob([patch]));
+  const save = () => saveFile("change.patch", file);
   return [
     h("pre", { tabindex: "0" }, patchLines(shown)),
     rest > 0 && h("p", { class: "muted" }, `${rest.toLocaleString("en")} more lines. `, h("button", { type: "button", class: "small", click: save }, "Download the patch")),
@@ -132,7 +133,7 @@ function changeRow(ask, change) {
   if (!folded && kind !== "regular") return h("div", { class: "change" }, h("div", { class: "line" }, line));
   const where = path_base64 ? { path_base64 } : { path };
   const body = h("div", { class: folded ? "folder" : null });
-  const content = async () => (folded ? folderRows(ask, where) : patchBlock(await (await ask(where, "text/x-diff")).text(), change));
+  const content = async () => (folded ? folderRows(ask, where) : patchBlock(await (await ask(where, "text/x-diff")).blob(), change));
   const toggle = () => details.open && load(body, content);
   const details = h("details", { class: "change", toggle }, h("summary", { class: "line" }, line), body);
   return details;

@@ -102,7 +102,8 @@ export default {
 
     /** @param {unknown} error */
     function failed(error) {
-      if (!top.isConnected || !mayPass(error)) fill(page, heading("Command"), failure(error));
+      if (!top.isConnected) fill(page, heading("Command"), failure(error));
+      else if (!mayPass(error)) page.prepend(failure(error));
     }
 
     /** @type {(type: string, data: any) => void} */

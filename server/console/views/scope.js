@@ -18,11 +18,12 @@ const asking = (visit) => approvalCards(visit, (approval) => approval.scope_id =
 
 /**
  * In the order of the page. `needs` is an action of the key's, and `only` keeps a part to live or deleted scopes.
- * @type {{render: (visit: ScopeVisit) => Child, needs?: string, only?: "live" | "deleted"}[]}
+ * The parts are made anew when the scope is deleted, but for a `lasting` one, which may hold what someone is typing.
+ * @type {{render: (visit: ScopeVisit) => Child, needs?: string, only?: "live" | "deleted", lasting?: boolean}[]}
  */
 const PARTS = [
   { render: summary },
-  { render: asking, only: "live" },
+  { render: asking, lasting: true },
   { render: commands },
   { render: rules, only: "live" },
   { render: grants, needs: "approval:read", only: "live" },
@@ -33,7 +34,8 @@ const PARTS = [
 
 /** @param {Visit} visit */
 function scopePage(visit) {
-  const page = h("div", {}, loading());
+  const status = h("div", {}, loading());
+  const slots = PARTS.map(() => h("div", { class: "part" }));
   /** @type {((scope: Scope) => void)[]} */
   let watchers = [];
   /** @type {ScopeVisit | null} */
@@ -52,8 +54,11 @@ function scopePage(visit) {
     const signal = AbortSignal.any([visit.signal, parts.signal]);
     /** @type {ScopeVisit} */
     const stay = { ...visit, signal, scope, deleted, refresh, watch: (watcher) => watchers.push(watcher) };
-    const wanted = PARTS.filter(({ needs, only }) => (!needs || may(visit.caller, needs)) && only !== (deleted ? "live" : "deleted"));
-    fill(page, ...wanted.map((part) => part.render(stay)));
+    PARTS.forEach(({ render, needs, only, lasting }, at) => {
+      const wanted = (!needs || may(visit.caller, needs)) && only !== (deleted ? "live" : "deleted");
+      if (!lasting) fill(slots[at], wanted && render(stay));
+      else if (!shown) fill(slots[at], wanted && render({ ...stay, signal: visit.signal }));
+    });
     return stay;
   }
 
@@ -63,6 +68,7 @@ function scopePage(visit) {
     const deleted = scope.state === "deleting" || scope.state === "deleted";
     if (shown?.deleted !== deleted) shown = build(scope, deleted);
     shown.scope = scope;
+    fill(status);
     for (const watcher of watchers) watcher(scope);
   }
 
@@ -71,12 +77,12 @@ function scopePage(visit) {
     polling.abort();
     polling = new AbortController();
     poll(AbortSignal.any([visit.signal, polling.signal]), load, (error) => {
-      if (!shown || !mayPass(error)) fill(page, heading("Scope"), failure(error));
+      if (!shown || !mayPass(error)) fill(status, !shown && heading("Scope"), failure(error));
     });
   }
 
   refresh();
-  return page;
+  return [status, ...slots];
 }
 
 /** @type {View} */
