@@ -32,7 +32,7 @@ SQL_JOBS := $(wildcard tests/sql/*.sql)
 # Each end-to-end file is a job, BUILD/FILE, with a stack of its own. A file is in `make test` unless it is in
 # tests/e2e/slow/. All run on the sanitized build, and the core, which also measures memory, again on the one that ships.
 E2E_FILES := $(sort $(shell find tests/e2e -name 'test_*.py'))
-E2E_SLOW := $(filter tests/e2e/slow/%,$(E2E_FILES))
+E2E_SLOW := $(filter tests/e2e/slow/% tests/e2e/console/slow/%,$(E2E_FILES))
 E2E_CORE := $(patsubst %,tests/e2e/test_%.py,files sandbox commands)
 # prove gives the next job to whichever slot is free. The longest files go first, so that the short jobs fill the end.
 E2E_LONGEST := $(wildcard tests/e2e/console/test_*.py $(patsubst %,tests/e2e/test_%.py,approvals sdk versions migrate dev forks tls \
