@@ -139,12 +139,16 @@ e2b_sdks() {
     cat tests/e2b/package.json tests/e2b/*.txt >build/e2b/installed
 }
 
-# The tests' sandboxes use it. tests/e2e/harness/stack.py looks for it here.
+# The tests' sandboxes use it. tests/e2e/harness/stack.py looks for it here. It is made again when its recipe changes.
 debian_image() {
     layout=/var/cache/paddock/images/debian
-    [ ! -f $layout/index.json ] || return 0
+    recipe=$(cat deploy/images/debian.sh deploy/images/layout.sh | sha256sum | cut -c-16)
+    [ ! -f "$layout/recipe-$recipe" ] || return 0
     say "making the Debian starter image in $layout, as root"
-    as_root deploy/images/debian.sh $layout >/dev/null
+    as_root deploy/images/debian.sh "$layout.$recipe" >/dev/null
+    as_root touch "$layout.$recipe/recipe-$recipe"
+    as_root rm -rf $layout
+    as_root mv -T "$layout.$recipe" $layout
 }
 
 # The slow tests run real programs in it.

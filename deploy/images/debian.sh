@@ -7,6 +7,7 @@ set -eu
 . "$(dirname "$(realpath "$0")")/layout.sh"
 
 PACKAGES=bash,coreutils,python3,python-is-python3,python3-venv,python3-pip,git,curl,wget,ca-certificates,procps,netbase
+PACKAGES=$PACKAGES,openssh-client,less,unzip,jq,ripgrep
 
 # The distribution's own archives, wherever this machine gets them, and no third party's.
 host_sources() {
