@@ -672,6 +672,7 @@ paths:
                 metadata: {$ref: "#/components/schemas/Metadata"}
                 idle_seconds: {type: integer, minimum: 0, maximum: 604800}
                 memories: {type: boolean}
+                sudo: {type: boolean, description: "Whether commands may use `sudo`. If absent, true unless the profile is `strict`"}
                 from_snapshot: {$ref: "#/components/schemas/Id"}
                 private: {type: boolean, description: Refuse rather than give the shared scope}
                 ttl_seconds: {type: [integer, "null"], minimum: 1, maximum: 31536000, description: Null sets the tenant's default aside}
@@ -741,6 +742,7 @@ paths:
                 metadata: {$ref: "#/components/schemas/Metadata"}
                 idle_seconds: {type: integer, minimum: 0, maximum: 604800}
                 ttl_seconds: {type: [integer, "null"], minimum: 1, maximum: 31536000}
+                sudo: {type: boolean, description: "Turning it on needs `scope:widen`. Turning it off restarts the sandbox, as a new profile does"}
       responses:
         "200": {$ref: "#/components/responses/Scope"}
         default: {$ref: "#/components/responses/Problem"}
@@ -2188,6 +2190,7 @@ components:
         network: {$ref: "#/components/schemas/Network"}
         skills: {type: [array, "null"], items: {type: string}}
         memories: {type: boolean}
+        sudo: {type: boolean}
         metadata: {type: object}
         idle_seconds: {type: integer}
         paused: {type: boolean}
@@ -2340,6 +2343,7 @@ components:
         digest: {type: string}
         size: {type: integer, description: Of the tar}
         unpacked_size: {type: [integer, "null"], description: What it takes of a worker's disk. Null just after an upgrade}
+        folder: {type: [string, "null"], description: "The tar's one top folder, if sandboxes see its contents as the skill"}
         error: {type: [string, "null"], description: Why it does not unpack. No scope sees such a skill}
         created_at: {$ref: "#/components/schemas/Time"}
     Approval:

@@ -162,6 +162,11 @@ create table paddock.offboardings (
 );
 call paddock.isolate('paddock.offboardings');
 
+-- Scopes that were made before there was sudo keep it off.
+alter table paddock.scopes add column sudo boolean not null default false, add check (not sudo or profile = 'standard');
+
+-- The one folder in a skill's tar that holds the skill, if it was packed so. Those stored earlier keep their paths.
+alter table paddock.skills add column folder text;
 -- What a skill takes of a worker's disk. It is null until a server has measured it (api.skill_survey). If the tar turns
 -- out not to unpack, it is 0, `error` says why, and no sandbox is given the skill.
 alter table paddock.skills add column unpacked_size bigint check (unpacked_size >= 0), add column error text;

@@ -30,6 +30,7 @@ const struct field verbs_network_fields[] = {
 const struct field verbs_scope_fields[] = {
     {"image", "image", "NAME", "its image"},
     {"profile", "profile", "NAME", "standard or strict"},
+    {"sudo", "sudo", "BOOLEAN", "whether its commands may use sudo", FIELD_JSON},
     {"cpus", "limits.cpus", "N", "its processors", FIELD_JSON},
     {"memory-mb", "limits.memory_mb", "N", "its memory", FIELD_JSON},
     {"pids", "limits.pids", "N", "its most processes and threads", FIELD_JSON},

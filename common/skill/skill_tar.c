@@ -157,12 +157,24 @@ static int read_into(struct skill_tree *tree, const void *tar, size_t size, doub
     return result;
 }
 
-int skill_tar_measure(const void *tar, size_t size, off_t *room, struct error *err)
+int skill_tar_inspect(const void *tar, size_t size, const char *name, struct skill_tar_facts *facts,
+                      struct error *err)
 {
     AUTO_SKILL_TREE struct skill_tree tree = {.folder = -1};
     if (read_into(&tree, tar, size, MEASURE_SECONDS, err))
         return -1;
-    *room = TOP_BYTES + tree.room;
+    const char *folder = skill_tree_folder(&tree, name);
+    facts->room = TOP_BYTES + tree.room;
+    snprintf(facts->folder, sizeof facts->folder, "%s", folder ? folder : "");
+    return 0;
+}
+
+int skill_tar_measure(const void *tar, size_t size, off_t *room, struct error *err)
+{
+    struct skill_tar_facts facts;
+    if (skill_tar_inspect(tar, size, "", &facts, err))
+        return -1;
+    *room = facts.room;
     return 0;
 }
 

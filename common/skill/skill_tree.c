@@ -191,6 +191,18 @@ static int place(struct skill_tree *tree, const struct skill_entry *entry, int *
     return 0;
 }
 
+/* What macOS's tar and Finder add to a folder. The path is in normal form. */
+static bool is_litter(const char *path)
+{
+    for (size_t length; *path; path += length + !!path[length]) {
+        length = strcspn(path, "/");
+        if (!strncmp(path, "._", 2) || (length == 8 && !strncmp(path, "__MACOSX", length)) ||
+            (length == 9 && !strncmp(path, ".DS_Store", length)))
+            return true;
+    }
+    return false;
+}
+
 int skill_tree_add(struct skill_tree *tree, const struct skill_entry *entry, int *file, struct error *err)
 {
     char path[PATH_MAX], target[PATH_MAX];
@@ -200,6 +212,10 @@ int skill_tree_add(struct skill_tree *tree, const struct skill_entry *entry, int
     normal.path = path;
     if (fault)
         return refuse(entry, fault, err);
+    if (is_litter(path))
+        return 0;
+    tree->lists_top |= !*path;
+    tree->lists_child |= *path && !strchr(path, '/');
     if (!*path)
         return entry->kind == SKILL_FOLDER ? 0 : refuse(entry, "has no name", err);
     if (entry->kind == SKILL_SYMLINK && (!*entry->target || strlen(entry->target) > TARGET_MAX))
@@ -214,6 +230,26 @@ int skill_tree_add(struct skill_tree *tree, const struct skill_entry *entry, int
         normal.target = target;
     }
     return place(tree, &normal, file, err);
+}
+
+/* Its one folder is the skill if that holds SKILL.md, and either has the skill's name or is what tar was
+ * asked to pack. Otherwise this may be a collection that has only one skill so far. */
+const char *skill_tree_folder(const struct skill_tree *tree, const char *skill_name)
+{
+    const struct skill_node *only = NULL, *node;
+    SLIST_FOREACH(node, &tree->nodes, link)
+    {
+        if (strncmp(node->key, "0/", 2) != 0)
+            continue;
+        if (only)
+            return NULL;
+        only = node;
+    }
+    if (!only || only->kind != SKILL_FOLDER)
+        return NULL;
+    const char *name = only->key + 2;
+    bool meant = !strcasecmp(name, skill_name) || (tree->lists_child && !tree->lists_top);
+    return meant && (find_child(tree, only, "SKILL.md") || find_child(tree, only, "skill.md")) ? name : NULL;
 }
 
 void skill_tree_clear(struct skill_tree *tree)

@@ -23,14 +23,18 @@ struct skill_entry {
 
 /* Set `folder`, and zero the rest. */
 struct skill_tree {
-    int folder; /* -1 to write nothing */
-    off_t room; /* what its entries take of a disk, at most */
+    int folder;                  /* -1 to write nothing */
+    off_t room;                  /* what its entries take of a disk, at most */
+    bool lists_top, lists_child; /* whether it has an entry for ".", and one for something directly in it */
     struct map by_key;
     SLIST_HEAD(, skill_node) nodes;
 };
 
 /* Makes the entry, and the folders that lead to it. It replaces an earlier one of its name, unless that is a
- * folder that holds something. If a file was made, `file` is open for its contents; otherwise it is -1. */
+ * folder that holds something. If a file was made, `file` is open for its contents; otherwise it is -1.
+ * What macOS leaves in folders is skipped. */
 MUST_CHECK int skill_tree_add(struct skill_tree *tree, const struct skill_entry *entry, int *file,
                               struct error *err);
+/* The name of the folder that wraps the whole skill, or NULL. It lasts as long as the tree. */
+const char *skill_tree_folder(const struct skill_tree *tree, const char *skill_name);
 void skill_tree_clear(struct skill_tree *tree);

@@ -1,5 +1,6 @@
 #include "server/api/skills.h"
 
+#include "paddock/base/json.h"
 #include "paddock/skill/skill_tar.h"
 #include "server/call/call_offload.h"
 #include "server/call/call_query.h"
@@ -7,24 +8,29 @@
 struct upload {
     const void *tar;
     size_t size;
-    off_t room;
+    const char *name;
+    struct skill_tar_facts facts;
 };
 
 static int measure(void *context, struct error *err)
 {
     struct upload *upload = context;
-    return skill_tar_measure(upload->tar, upload->size, &upload->room, err);
+    return skill_tar_inspect(upload->tar, upload->size, upload->name, &upload->facts, err);
 }
 
 static void on_measured(struct call *call)
 {
-    json_object_set_new(call->body, "unpacked_size", json_integer(CALL_CONTEXT(call, struct upload)->room));
+    const struct skill_tar_facts *facts = &CALL_CONTEXT(call, struct upload)->facts;
+    json_object_set_new(call->body, "unpacked_size", json_integer(facts->room));
+    /* A name that is not UTF-8 gives no string, and that folder stays. */
+    json_object_set_new(call->body, "folder", *facts->folder ? json_string(facts->folder) : NULL);
     call_query(call, call_reply_result);
 }
 
 static void on_allowed(struct call *call, const struct result *result)
 {
     struct upload *upload = CALL_CONTEXT_NEW(call, struct upload, NULL);
+    upload->name = json_str(call->params, "name");
     upload->size = evbuffer_get_length(call->data);
     upload->tar = evbuffer_pullup(call->data, -1);
     call_offload(call, OFFLOAD_COMPUTE, measure, on_measured);

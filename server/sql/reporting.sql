@@ -22,7 +22,8 @@ create or replace view reporting.scopes with (security_barrier) as select
     s.metadata,
     s.created_at,
     s.expires_at,
-    s.deleted_at
+    s.deleted_at,
+    s.sudo
 from paddock.scopes s join paddock.images i on i.id = s.image_id;
 comment on view reporting.scopes is 'One row for each scope, deleted ones too';
 comment on column reporting.scopes.tenant_id is 'The tenant';
@@ -36,6 +37,7 @@ comment on column reporting.scopes.primary_owner_id is 'The owner who may change
 comment on column reporting.scopes.image is 'The image''s name';
 comment on column reporting.scopes.image_digest is 'The digest that the image is pinned to';
 comment on column reporting.scopes.profile is 'standard or strict';
+comment on column reporting.scopes.sudo is 'Whether its commands may use sudo';
 comment on column reporting.scopes.limits is 'cpus, memory_mb, pids and disk_mb';
 comment on column reporting.scopes.network is 'Its network settings';
 comment on column reporting.scopes.metadata is 'What its maker attached';

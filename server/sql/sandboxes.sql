@@ -150,7 +150,8 @@ begin
         'scope_id', s.id, 'tenant_id', t.id, 'generation', b.generation, 'stale_generation', b.stale_generation,
         'has_disk', b.disk <> 'none', 'image', (select digest from paddock.images where id = s.image_id),
         'profile', s.profile, 'limits', s.limits, 'env', s.env, 'network', paddock.policy(t, s, b),
-        'has_services', s.has_services, 'skills', paddock.skills_of(s), 'memories', memories, 'base', s.base_tree);
+        'has_services', s.has_services, 'skills', paddock.skills_of(s), 'memories', memories, 'base', s.base_tree,
+        'sudo', s.sudo);
 end
 $$;
 

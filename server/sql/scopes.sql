@@ -9,7 +9,7 @@ begin
         'primary_thread_id', (select thread_id from paddock.owners where tenant_id = s.tenant_id and id = s.primary_owner_id),
         'image', paddock.image_reference(s.image_id), 'profile', s.profile, 'limits', s.limits, 'network', s.network,
         'skills', s.skills, 'memories', s.memories, 'metadata', s.metadata, 'idle_seconds', s.idle_seconds,
-        'from_snapshot', s.from_snapshot,
+        'from_snapshot', s.from_snapshot, 'sudo', s.sudo,
         'paused', s.paused,
         'worker_down', coalesce((select (select address @> '{"up": false}' from paddock.worker_addresses where id = b.worker_id)
                                  from paddock.sandboxes b where tenant_id = s.tenant_id and scope_id = s.id), false),
@@ -62,6 +62,10 @@ begin
         s.expires_at := case when s.paused then null else now() + make_interval(secs => s.ttl_seconds) end;
     end if;
     s.profile := coalesce(body ->> 'profile', s.profile);
+    if s.profile = 'strict' and body @> '{"sudo": true}' then
+        perform paddock.refuse('invalid_request', '"sudo" needs the standard profile, and this scope''s is strict.');
+    end if;
+    s.sudo := s.profile = 'standard' and coalesce((body -> 'sudo')::boolean, s.sudo, true);
     s.limits := s.limits || coalesce(body -> 'limits', '{}');
     s.network := s.network || coalesce(body -> 'network', '{}');
     s.env := jsonb_strip_nulls(s.env || coalesce(body -> 'env', '{}'));
@@ -83,6 +87,7 @@ create function paddock.scope_check(c paddock.call, old paddock.scopes, new padd
 language plpgsql as $$
 declare
     wider text := coalesce(case when old.profile = 'strict' and new.profile = 'standard' then 'The standard profile' end,
+                           case when new.sudo and not old.sudo then '"sudo"' end,
                            paddock.widening(old.network, new.network));
 begin
     if wider is not null then
@@ -135,9 +140,9 @@ begin
         perform paddock.refuse('invalid_request', '"memories" belong to a subject: give "subject" too.');
     end if;
     insert into paddock.scopes (tenant_id, thread_id, subject, shared, image_id, profile, limits, env, network, skills,
-                                memories, metadata, idle_seconds, ttl_seconds, expires_at)
+                                memories, metadata, idle_seconds, ttl_seconds, expires_at, sudo)
     values (c.tenant_id, thread, whose, is_shared, s.image_id, s.profile, s.limits, s.env, s.network, s.skills,
-            s.memories, s.metadata, s.idle_seconds, s.ttl_seconds, s.expires_at)
+            s.memories, s.metadata, s.idle_seconds, s.ttl_seconds, s.expires_at, s.sudo)
     on conflict do nothing returning * into s;
     if found then
         insert into paddock.owners (tenant_id, id, scope_id, thread_id, kind)
@@ -276,16 +281,17 @@ begin
     if s is not distinct from old then
         return paddock.reply(200, paddock.show(s));
     end if;
-    if (s.image_id, s.profile, s.limits) <> (old.image_id, old.profile, old.limits) then
+    -- Without a restart, what was started through sudo would go on as root.
+    if (s.image_id, s.profile, s.limits) <> (old.image_id, old.profile, old.limits) or old.sudo and not s.sudo then
         if paddock.runs_command(s.tenant_id, s.id) then
             perform paddock.refuse('conflict', 'This change restarts the sandbox, and a command is running. Wait, or cancel it.');
         end if;
         perform paddock.sandbox_stop(s.tenant_id, s.id);
     end if;
     update paddock.scopes
-    set (image_id, profile, limits, env, network, skills, metadata, idle_seconds, ttl_seconds, expires_at, revision)
+    set (image_id, profile, limits, env, network, skills, metadata, idle_seconds, ttl_seconds, expires_at, sudo, revision)
         = (s.image_id, s.profile, s.limits, s.env, s.network, s.skills, s.metadata, s.idle_seconds, s.ttl_seconds,
-           s.expires_at, revision + 1)
+           s.expires_at, s.sudo, revision + 1)
     where tenant_id = s.tenant_id and id = s.id returning * into s;
     if s.idle_seconds <> old.idle_seconds then
         update paddock.sandboxes set idle_seconds = s.idle_seconds where tenant_id = s.tenant_id and scope_id = s.id;

@@ -4,8 +4,8 @@
 create function paddock.skills_of(s paddock.scopes) returns jsonb language plpgsql stable as $$
 begin
     return to_jsonb(array(
-        select jsonb_build_object('name', name, 'digest', digest)
-        from (select distinct on (name) name, digest, enabled, error from paddock.skills
+        select jsonb_strip_nulls(jsonb_build_object('name', name, 'digest', digest, 'folder', folder))
+        from (select distinct on (name) name, digest, folder, enabled, error from paddock.skills
               where tenant_id = s.tenant_id and subject in ('', s.subject) order by name, subject <> '' desc) as k
         where enabled and error is null and (s.skills is null or s.skills ? name)));
 end
@@ -14,7 +14,7 @@ $$;
 create function paddock.show(k paddock.skills) returns jsonb language sql stable
 return jsonb_build_object('name', (k).name, 'subject', nullif((k).subject, ''), 'enabled', (k).enabled,
     'digest', (k).digest, 'size', (k).size, 'unpacked_size', (k).unpacked_size, 'error', (k).error,
-    'created_at', paddock.rfc3339((k).created_at));
+    'folder', (k).folder, 'created_at', paddock.rfc3339((k).created_at));
 
 -- What a skill counts towards `max_stored_bytes`. Until it is measured, that is the size of its tar.
 create function paddock.skill_charge(size integer, unpacked_size bigint) returns bigint language sql immutable
@@ -70,9 +70,10 @@ begin
     if (select count(*) from paddock.skills where tenant_id = c.tenant_id and subject = whose) >= 500 then
         perform paddock.refuse('quota_exceeded', 'A tenant, and each subject, has at most 500 skills. Remove one.');
     end if;
-    insert into paddock.skills (tenant_id, subject, name, enabled, digest, size, unpacked_size, tar)
+    insert into paddock.skills (tenant_id, subject, name, enabled, digest, size, unpacked_size, folder, tar)
     values (c.tenant_id, whose, c.params ->> 'name', (c.params -> 'enabled')::boolean,
-            'sha256:' || encode(sha256(c.data), 'hex'), length(c.data), unpacked, c.data) returning * into k;
+            'sha256:' || encode(sha256(c.data), 'hex'), length(c.data), unpacked, c.body ->> 'folder', c.data)
+    returning * into k;
     perform paddock.skill_announce(k, 'skill.updated');
     return paddock.reply(200, paddock.show(k));
 end

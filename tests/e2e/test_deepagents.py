@@ -178,6 +178,11 @@ def test_execute(backend, client):
     eventually(lambda: list(client.scope(backend.id).commands(state="cancelled")))
 
 
+def test_execute_uses_bash_if_the_image_has_it(client, debian):
+    backend = PaddockSandbox(client.create_scope("thread", image=debian))
+    assert backend.execute("set -o pipefail; false | true").exit_code == 1
+
+
 def test_read_and_write(backend):
     def read(content, name="/workspace/f.txt", **window):
         backend.upload_files([(name, content)])

@@ -15,6 +15,7 @@ from urllib.parse import quote, urlsplit
 import pytest
 
 from harness import events, eventually, problem
+from test_file_identity import check_links_stay
 
 MIB = 1 << 20
 
@@ -425,4 +426,5 @@ def test_what_gvisor_does_differently(new_stack):
     scope = tenant.scope()
     test_bad_archives_are_refused(scope)
     test_bytes_round_trip_and_belong_to_the_user(scope)
+    check_links_stay(tenant.scope())
     test_a_slow_search_blocks_nothing_and_stops_with_its_client(stack, tenant, scope)

@@ -26,7 +26,7 @@ def test_a_blank_serves_one_scope_and_becomes_its_own(new_stack, runtime):
     first = tenant.scope(env={"WHO": "first"})
     assert first.sh("ls -A /workspace /tmp | wc -l; echo $WHO > file") == "3\n"
     adopted = guest(stack, first)
-    assert adopted in ready
+    assert adopted in ready and first.sh("sudo id -u") == "0\n"
     assert first.sh("df -m /dev/shm").split()[-5] == "512"
 
     eventually(lambda: len(blanks(stack)) == 2)

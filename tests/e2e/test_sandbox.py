@@ -127,7 +127,7 @@ server = socket.create_server(("localhost", 80))
 threading.Thread(target=print, args=["threads and low ports work"]).start()
 """
     said = tenant.scope(image=debian).sh(["python3", "-c", script], user="root")
-    assert said.splitlines() == ["-1 ENOSYS", "ENOSYS", "EPERM", "threads and low ports work"]
+    assert said.splitlines() == ["-1 ENOSYS", "EPERM", "EPERM", "threads and low ports work"]
 
 
 @pytest.mark.parametrize("profile", PROFILES)

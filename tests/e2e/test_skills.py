@@ -28,6 +28,30 @@ def test_a_skill_is_readable_runnable_and_read_only(tenant, scope):
     assert "Read-only" in scope.run("echo x >/skills/pdf/SKILL.md", user="root")["stderr"]
 
 
+def test_a_skill_lands_as_it_was_meant(tenant, scope):
+    def wrapped(top):
+        return [entry(f"{top}/SKILL.md", b"text"), hard_link(f"{top}/twin", f"{top}/SKILL.md")]
+
+    litter = [
+        entry(name) for name in ("._pdf-main", ".DS_Store", "__MACOSX/pdf-main/._SKILL.md", "pdf-main/._twin")
+    ]
+    lifted, kept = ["SKILL.md", "twin"], ["one/SKILL.md", "one/twin"]
+    cases = {
+        "packed": ([*litter, folder("pdf-main"), *wrapped("pdf-main")], lifted),
+        "named": ([folder("."), *wrapped("./Named")], lifted),
+        "flat": ([entry("SKILL.md"), entry("._SKILL.md"), entry("sub/.DS_Store")], ["SKILL.md"]),
+        "collection": (wrapped("one"), kept),
+        "dotted": ([folder("."), folder("./one"), *wrapped("./one")], kept),
+        "two": ([folder("one"), *wrapped("one"), entry("README")], ["README", *kept]),
+        "scripts": ([folder("scripts"), entry("scripts/run")], ["scripts/run"]),
+        "link": ([symlink("link", "/etc")], ["link"]),
+    }
+    records = {name: expect(put_skill(tenant, name, *entries)) for name, (entries, _) in cases.items()}
+    found = scope.sh("cd /skills; find * ! -type d").split()
+    assert sorted(found) == sorted(f"{name}/{file}" for name, (_, files) in cases.items() for file in files)
+    assert (records["packed"]["folder"], records["flat"]["folder"]) == ("pdf-main", None)
+
+
 def test_an_empty_subject_does_not_mean_the_tenant(tenant):
     simple_skill(tenant, "a", "the tenant's")
     for refused in tenant.delete("/v1/skills/a?subject="), tenant.get("/v1/scopes?subject="):

@@ -1,6 +1,6 @@
 /* A sandbox's description is taken whole, or not at all. */
-/* Links: worker/sandbox/description.c worker/runtime/skill_list.c worker/egress/policy.c
- * worker/egress/address.c */
+/* Links: worker/sandbox/description.c worker/runtime/skill_list.c */
+/* Links: worker/egress/policy.c worker/egress/address.c */
 #include "worker/sandbox/description.h"
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
@@ -64,7 +64,7 @@ static void test_whole(void)
        "its limits");
     is_int(parsed->memories.size_mb, 16, "its memories");
     is_str(parsed->base, "tree", "its base");
-    is_str(skill_list_find(&parsed->skills, "pdf"), "abc", "its skills");
+    is_str(skill_list_find(&parsed->skills, "pdf")->digest, "abc", "its skills");
 
     AUTO_DESCRIPTION struct description *blank = description_of_blank(parsed);
     AUTO_DESCRIPTION struct description *other = parse_with("profile", json_string("standard"), &err);

@@ -25,6 +25,12 @@ def test_every_record_says_what_it_said(upgrade, kind):
     assert [old for old in before if not any(inventory.holds(new, old) for new in after)] == []
 
 
+def test_a_scope_from_before_has_sudo_off(stored):
+    assert expect(stored.bobs.get())["sudo"] is False
+    expect(stored.bobs.post("/stop"))
+    assert "turned off" in stored.bobs.run("sudo id")["stderr"]
+
+
 def test_tenants_see_nothing_of_each_other(stored):
     problem(stored.globex.get(stored.anns.path), 404, "not_found")
     problem(stored.globex.get(f"/v1/snapshots/{stored.snapshot['id']}"), 404, "not_found")

@@ -7,6 +7,7 @@
 #include "worker/guest/helper.h"
 #include "worker/guest/orders.h"
 #include "worker/guest/relay.h"
+#include "worker/guest/sudo.h"
 #include "worker/guest/user.h"
 
 #include <fcntl.h>
@@ -79,12 +80,18 @@ static int start(char *variable, struct error *err)
     loop_open();
     if (watch_children(err) || proxy_relay_open(json_str(config, "capture"), err))
         return -1;
+    if (!json_flag(config, "strict") && sudo_listener_open(err))
+        return -1;
     orders_open(json_str(config, "token"));
     return 0;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc && !strcmp(basename(argv[0]), "sudo"))
+        return sudo_client_main(argc, argv);
+    if (argc == 2 && !strcmp(argv[1], SUDO_MONITOR_FLAG))
+        return sudo_monitor_main();
     struct error err = {.detail =
                             "this program is started by paddock-worker, as the first process of a sandbox"};
     char *variable = getenv(GUEST_VARIABLE);

@@ -6,6 +6,7 @@
 #include "worker/guest/command.h"
 #include "worker/guest/helper.h"
 #include "worker/guest/link.h"
+#include "worker/guest/sudo.h"
 
 #include <errno.h>
 #include <sys/wait.h>
@@ -32,6 +33,7 @@ static void obey(const struct frame *frame)
     struct error err;
     const json_t *head = frame->head;
     if (json_is(head, "op", "run")) {
+        sudo_listener_allow(json_flag(head, "sudo"));
         command_run(frame);
     } else if (json_is(head, "op", "ack")) {
         command_acknowledge(json_str(head, "id"), json_int(head, "seq"));

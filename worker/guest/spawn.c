@@ -4,6 +4,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
 #include "worker/guest/lineage.h"
+#include "worker/guest/terminal.h"
 #include "worker/guest/user.h"
 
 #include <errno.h>
@@ -14,8 +15,6 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
-
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /* The child shares the guest's memory until it execs, so all that it needs is made beforehand. */
 struct plan {
@@ -123,13 +122,8 @@ int spawn_resize(int terminal, const json_t *size, struct error *err)
 
 static int open_terminal(struct plan *plan, const json_t *size, struct spawned *spawned, struct error *err)
 {
-    unsigned number;
-    int locked = 0;
-    spawned->out = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
-    if (spawned->out < 0 || ioctl(spawned->out, TIOCSPTLCK, &locked) ||
-        ioctl(spawned->out, TIOCGPTN, &number))
+    if ((spawned->out = terminal_open(&plan->stdio[0])) < 0)
         return fail_errno(err, "open a terminal");
-    plan->stdio[0] = open(PATH("/dev/pts/%u", number), O_RDWR | O_NOCTTY | O_CLOEXEC);
     plan->stdio[1] = fcntl(plan->stdio[0], F_DUPFD_CLOEXEC, 0);
     plan->stdio[2] = fcntl(plan->stdio[0], F_DUPFD_CLOEXEC, 0);
     spawned->in = fcntl(spawned->out, F_DUPFD_CLOEXEC, 0);
@@ -161,15 +155,35 @@ static int open_pipes(struct plan *plan, bool has_input, struct spawned *spawned
     return failed ? -1 : 0;
 }
 
+static void add_login_variables(json_t *env, const struct user *user)
+{
+    struct user listed;
+    struct error err;
+    const char *shell = user_look_up(PATH("%u", user->uid), &listed, &err) ? user->shell : listed.shell;
+    json_object_update_new(env, json_pack("{s:s,s:s,s:o,s:o}", "TERM", "xterm-256color", "LANG", "C.UTF-8",
+                                          "LOGNAME", json_string_nocheck(user->name), "SHELL",
+                                          json_string_nocheck(shell)));
+}
+
+/* Git refuses another user's repository, even as root, unless SUDO_UID names that user. This works in every
+ * version that makes the check, and needs no file in the sandbox. */
+static void add_workspace_owner(json_t *env)
+{
+    json_object_set_new(env, "SUDO_UID", json_sprintf("%u", user_own()->uid));
+    json_object_set_new(env, "SUDO_GID", json_sprintf("%u", user_own()->gid));
+}
+
 static void make_environment(struct plan *plan, json_t *given)
 {
     json_auto_t *env =
-        json_pack("{s:s,s:o,s:o}", "PATH", DEFAULT_PATH, "HOME", json_string_nocheck(plan->user.home), "USER",
-                  json_string_nocheck(plan->user.name));
+        json_pack("{s:s,s:o,s:o}", "PATH", SPAWN_DEFAULT_PATH, "HOME", json_string_nocheck(plan->user.home),
+                  "USER", json_string_nocheck(plan->user.name));
     if (plan->terminal)
-        json_object_set_new(env, "TERM", json_string("xterm-256color"));
+        add_login_variables(env, &plan->user);
+    if (!plan->user.uid && user_own()->uid)
+        add_workspace_owner(env);
     json_object_update(env, given);
-    plan->path = json_text(given, "PATH") ? json_text(given, "PATH") : DEFAULT_PATH;
+    plan->path = json_text(given, "PATH") ? json_text(given, "PATH") : SPAWN_DEFAULT_PATH;
     plan->envp = (char **)xcalloc((json_object_size(env) + 1) * sizeof *plan->envp);
     size_t count = 0;
     for (void *at = json_object_iter(env); at; at = json_object_iter_next(env, at))
@@ -226,4 +240,13 @@ int spawn_command(const json_t *request, rlim_t tag, bool has_input, struct spaw
     memory_close_local(&spawned->out);
     memory_close_local(&spawned->err);
     return -1;
+}
+
+int spawn_detached(const json_t *request, rlim_t tag, int input, struct error *err)
+{
+    pid_t pid;
+    struct plan plan = {.tag = tag, .stdio = {input, -1, -1}};
+    bool failed = user_find(json_text(request, "user"), &plan.user, err) || start(&plan, request, &pid, err);
+    prctl(PR_SET_DUMPABLE, 0);
+    return failed ? -1 : 0;
 }

@@ -55,7 +55,7 @@ static void load_groups(struct user *user)
 
 static void fill(struct user *user, const char *name, uid_t uid, gid_t gid, const char *home)
 {
-    *user = (struct user){.uid = uid, .gid = gid};
+    *user = (struct user){.uid = uid, .gid = gid, .shell = "/bin/sh"};
     snprintf(user->name, sizeof user->name, "%s", name);
     snprintf(user->home, sizeof user->home, "%s", home);
     load_groups(user);
@@ -93,22 +93,53 @@ static bool look_up(const char *name, long uid, struct user *user)
         continue;
     if (entry)
         fill(user, entry->pw_name, entry->pw_uid, entry->pw_gid, entry->pw_dir ? entry->pw_dir : "/");
+    if (entry && entry->pw_shell && *entry->pw_shell)
+        snprintf(user->shell, sizeof user->shell, "%s", entry->pw_shell);
     fclose(file);
     return entry;
 }
 
+/* -1 if it is a name. */
+static long id_of(const char *name)
+{
+    if (!strcmp(name, "root"))
+        return 0;
+    return *name && !name[strspn(name, "0123456789")] ? strtol(name, NULL, 10) : -1;
+}
+
+bool user_group_id(const char *name, gid_t *gid)
+{
+    long id = id_of(name);
+    FILE *file = id < 0 ? open_accounts("/etc/group") : NULL;
+    for (const struct group *group; file && id < 0 && (group = fgetgrent(file));)
+        if (!strcmp(group->gr_name, name))
+            id = group->gr_gid;
+    if (file)
+        fclose(file);
+    *gid = id;
+    return id >= 0 && id <= LAST_ID;
+}
+
+const struct user *user_own(void)
+{
+    return &own;
+}
+
 int user_find(const char *name, struct user *user, struct error *err)
 {
-    long uid = name && *name && !name[strspn(name, "0123456789")] ? strtol(name, NULL, 10) : -1;
-    if (name && !strcmp(name, "root"))
-        uid = 0;
-    if (!name || !strcmp(name, own.name) || uid == own.uid) {
+    if (!name || !strcmp(name, own.name) || id_of(name) == own.uid) {
         *user = own;
         return 0;
     }
     if (strict)
         return fail(err, "forbidden", "a strict sandbox acts only as its own user, %s; leave out `user`",
                     own.name);
+    return user_look_up(name, user, err);
+}
+
+int user_look_up(const char *name, struct user *user, struct error *err)
+{
+    long uid = id_of(name);
     if (uid <= LAST_ID && look_up(name, uid, user))
         return 0;
     if (uid < 0 || uid > LAST_ID)

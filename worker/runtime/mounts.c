@@ -156,7 +156,7 @@ static int mount_root(const struct plan *plan, const char *root, unsigned first_
 {
     struct statvfs status;
     if (bind_to(plan->image->rootfs, LOWER, map, false, err) ||
-        own_layer_make(OWN_LAYER, LOWER, first_id, err) ||
+        own_layer_make(OWN_LAYER, LOWER, first_id, !plan->strict, err) ||
         bind_to(PATH(RAW_DISK "/roots/%s", root), UPPER, upper_map, true, err) ||
         file_make_folder(BUNDLE_ROOT, 0755, err))
         return -1;

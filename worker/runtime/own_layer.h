@@ -4,5 +4,8 @@
 
 #include "paddock/base/error.h"
 
+#include <stdbool.h>
+
 /* Makes the layer at `path`. `image` is the image's root, with the sandbox's ids. */
-MUST_CHECK int own_layer_make(const char *path, const char *image, unsigned first_id, struct error *err);
+MUST_CHECK int own_layer_make(const char *path, const char *image, unsigned first_id, bool with_sudo,
+                              struct error *err);

@@ -13,8 +13,12 @@ static struct skill_list make(json_t *source)
 
 static int parse_skill(const json_t *source, struct skill *skill, struct error *err)
 {
-    if (json_parse(source, "a skill", err, "{s:s,s:s}", "name", &skill->name, "digest", &skill->digest))
+    skill->folder = "";
+    if (json_parse(source, "a skill", err, "{s:s,s:s,s?s}", "name", &skill->name, "digest", &skill->digest,
+                   "folder", &skill->folder))
         return -1;
+    if (strchr(skill->folder, '/') || !strcmp(skill->folder, ".."))
+        return fail(err, "internal", "a skill's folder is not a file name");
     if (!*skill->name || strchr(skill->name, '/') || !strcmp(skill->name, ".") || !strcmp(skill->name, ".."))
         return fail(err, "internal", "a skill's name is not a file name");
     if (strchr(skill->digest, '/'))
@@ -55,10 +59,10 @@ bool skill_list_equal(const struct skill_list *a, const struct skill_list *b)
     return json_equal(a->source, b->source);
 }
 
-const char *skill_list_find(const struct skill_list *list, const char *name)
+const struct skill *skill_list_find(const struct skill_list *list, const char *name)
 {
     for (size_t i = 0; i < list->count; i++)
         if (!strcmp(list->items[i].name, name))
-            return list->items[i].digest;
+            return &list->items[i];
     return NULL;
 }

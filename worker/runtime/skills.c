@@ -69,7 +69,9 @@ static int run_mounts(void *arg, json_t *result, struct error *err)
     if (view < 0)
         return -1;
     json_object_foreach (mounting->sources, name, source) {
-        *tree = open_tree(AT_FDCWD, json_string_value(source), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+        /* The last name may be one from the tenant's tar. */
+        *tree = open_tree(AT_FDCWD, json_string_value(source),
+                          OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
         if (*tree < 0 || mount_setattr(*tree++, "", AT_EMPTY_PATH, &attributes, sizeof attributes) ||
             mkdir(RECORD_PATH(mounting->record->scope_id, PATH("skills/%s", name)), 0755))
             return fail_errno(err, "prepare the skill %s", name);
@@ -96,7 +98,9 @@ static int prepare(const struct skills_change *change, const struct skill *skill
                                     .hold = RECORD_PATH(scope_id, PATH("held/%s", skill->name))};
     char files[PATH_MAX];
     if (!skill_cache_hold(&request, files, err))
-        return json_object_set_new(sources, skill->name, json_string_nocheck(files));
+        return json_object_set_new(
+            sources, skill->name,
+            json_string_nocheck(*skill->folder ? PATH("%s/%s", files, skill->folder) : files));
     if (!skill_tar_is_at_fault(err))
         return fail(
             err, err->code, "The skill %s could not be put in /skills: %s%s", skill->name, err->detail,
@@ -108,8 +112,9 @@ static int prepare(const struct skills_change *change, const struct skill *skill
 
 static bool stays(const struct skills_change *change, const char *name)
 {
-    const char *has = skill_list_find(change->shown, name), *needs = skill_list_find(change->wanted, name);
-    return has && needs && !strcmp(has, needs);
+    const struct skill *has = skill_list_find(change->shown, name),
+                       *needs = skill_list_find(change->wanted, name);
+    return has && needs && !strcmp(has->digest, needs->digest) && !strcmp(has->folder, needs->folder);
 }
 
 /* Moves what does not stay from a folder of the sandbox's to spare/. A mount goes with its mount point, and

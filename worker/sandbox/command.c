@@ -229,6 +229,7 @@ static void on_ready(void *arg, const struct error *why)
     json_t *run = command->request.source;
     json_object_set_new(run, "env", environment(sandbox, command->description, command->request.env));
     json_object_set_new(run, "op", json_string("run"));
+    json_object_set_new(run, "sudo", json_boolean(command->description->sudo));
     json_object_del(run, "server");
     command->room = command->request.max_output_bytes + (json_int_t)GUEST_TAIL_SIZE;
     command->counts = meter_read(sandbox->meter);

@@ -66,6 +66,7 @@ static int parse(json_t *source, struct description *into, struct error *err)
     into->has_disk = has_disk;
     into->has_services = json_flag(source, "has_services");
     into->strict = !strcmp(profile, "strict");
+    into->sudo = json_flag(source, "sudo");
     into->base = json_string_value(base);
     if (!id_valid(into->scope_id) || !id_valid(into->tenant_id))
         return malformed("an id", err);

@@ -20,6 +20,7 @@ struct description {
     struct memories memories;
     const char *base; /* NULL unless the scope is a fork */
     struct skill_list skills;
+    bool sudo;
     json_t *env; /* an object of strings */
     struct policy *network;
     bool has_services;

@@ -34,6 +34,7 @@ class Network(TypedDict, total=False):
 class _Settings(TypedDict, total=False):
     image: str
     profile: Literal["standard", "strict"]
+    sudo: bool
     limits: Limits
     network: Network
     skills: Sequence[str] | None
@@ -136,6 +137,7 @@ class ScopeInfo(Record):
     primary_thread_id: str
     image: dict[str, str]
     profile: str
+    sudo: bool
     limits: Limits
     network: Network
     skills: list[str] | None

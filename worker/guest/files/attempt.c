@@ -2,6 +2,7 @@
  * Locks on that file's bytes guard the table and each call. The kernel releases them when a helper dies. */
 #include "worker/guest/files/attempt.h"
 
+#include "worker/guest/files/readers.h"
 #include "worker/guest/files/receipts.h"
 #include "worker/guest/files/wire.h"
 
@@ -34,6 +35,7 @@ int attempt_open(struct error *err)
     if (file < 0 || ftruncate(file, sizeof *receipts) ||
         (receipts = mmap(NULL, sizeof *receipts, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) == MAP_FAILED)
         return fail_errno(err, "make the table of receipts");
+    readers_open(file);
     return file;
 }
 

@@ -20,6 +20,8 @@ void draft_new_name(char name[DRAFT_NAME_SIZE])
 
 bool draft_is_name(const char *name)
 {
+    if (name[0] == '.' && !strcmp(strrchr(name, '.'), DRAFT_BACKUP_SUFFIX))
+        return true;
     return !strncmp(name, PREFIX, strlen(PREFIX)) && id_valid(name + strlen(PREFIX));
 }
 

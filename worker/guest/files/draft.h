@@ -13,6 +13,7 @@
         .fd = -1                                                                                             \
     }
 #define DRAFT_NAME_SIZE 64
+#define DRAFT_BACKUP_SUFFIX ".paddock-old" /* see overwrite.c */
 
 struct draft {
     int fd;
@@ -27,4 +28,5 @@ MUST_CHECK int draft_publish(struct draft *draft, int folder, const char *name);
 void draft_close(struct draft *draft);
 
 void draft_new_name(char name[DRAFT_NAME_SIZE]);
+/* Also true of a backup's. */
 bool draft_is_name(const char *name);

@@ -61,5 +61,5 @@ void files_serve(int fd, const json_t *request)
         wire_send("end", result);
     else
         wire_send_error(&err);
-    wire_flush();
+    wire_close();
 }

@@ -1,5 +1,7 @@
 #include "worker/guest/files/path.h"
 
+#include "worker/guest/files/readers.h"
+
 #include "paddock/base/file.h"
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
@@ -117,6 +119,8 @@ int path_open_file(const char *path, struct stat *status, struct error *err)
     if (path_require_file(status->st_mode, "read", path, err))
         return -1;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd >= 0)
+        readers_join(fd);
     if (fd < 0 || fstat(fd, status))
         return path_fail(err, "read", path);
     return path_require_file(status->st_mode, "read", path, err) ? -1 : TAKE_FD(fd);

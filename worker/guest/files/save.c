@@ -1,6 +1,7 @@
 #include "worker/guest/files/save.h"
 
 #include "worker/guest/files/attempt.h"
+#include "worker/guest/files/overwrite.h"
 #include "worker/guest/files/path.h"
 
 #include "paddock/base/file.h"
@@ -54,7 +55,7 @@ int save_open(struct save *save, const char *path, struct error *err)
     if (!stat(path, &old)) {
         if (path_require_file(old.st_mode, "write", path, err))
             return -1;
-        /* The file is replaced by a rename, which ignores its permissions, so they are checked here. */
+        /* The file may be replaced by a rename, which ignores its permissions, so they are checked here. */
         if (access(path, W_OK))
             return path_fail(err, "write", path);
     } else if (errno != ENOENT) {
@@ -80,7 +81,7 @@ int save_lock(struct save *save, struct error *err)
     save->folder = path_open_folder(folder, err);
     if (save->folder < 0)
         return -1;
-    /* The folder and not the file, which may not exist yet and is about to be replaced. */
+    /* The folder and not the file, which may not exist yet and may be replaced. */
     for (int waited = 0; flock(save->folder, LOCK_EX | LOCK_NB); waited++) {
         if (errno != EWOULDBLOCK)
             return path_fail(err, "lock", folder);
@@ -106,19 +107,31 @@ static int take_attributes(const struct save *save, int mode)
     return fchmod(save->draft.fd, mode < 0 ? old.st_mode & 07777 : (mode_t)mode);
 }
 
-int save_replace(struct save *save, int mode, struct error *err)
+static int publish(struct save *save, const char *name, bool synced)
 {
-    const char *name = strrchr(save->path, '/') + 1;
-    if (take_attributes(save, mode) || fsync(save->draft.fd))
-        return path_fail(err, "write", save->path);
-    if (save_lock(save, err))
+    if ((!synced && fsync(save->draft.fd)) || draft_publish(&save->draft, save->folder, name))
         return -1;
-    if (draft_publish(&save->draft, save->folder, name))
-        return path_fail(err, "write", save->path);
-    attempt_note_change();
     /* The data was written under another name, so watchers saw no write. inotify reports a change of only the
      * modification time as one. */
     utimensat(save->folder, name, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}}, 0);
+    return 0;
+}
+
+int save_replace(struct save *save, int mode, struct error *err)
+{
+    const char *name = strrchr(save->path, '/') + 1;
+    /* A new file is synced before the lock is taken, so that uploads to one folder overlap. */
+    bool is_new = access(save->path, F_OK);
+    if (take_attributes(save, mode) || (is_new && fsync(save->draft.fd)))
+        return path_fail(err, "write", save->path);
+    if (save_lock(save, err))
+        return -1;
+    enum overwrite_result result = overwrite_file(&save->draft, save->folder, name);
+    if (result == OVERWRITE_DECLINED && publish(save, name, is_new))
+        return path_fail(err, "write", save->path);
+    attempt_note_change();
+    if (result == OVERWRITE_FAILED)
+        return path_fail(err, "write", save->path);
     flock(save->folder, LOCK_UN);
     return fsync(save->folder) ? path_fail(err, "sync", save->path) : 0;
 }

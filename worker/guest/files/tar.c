@@ -2,6 +2,7 @@
  * users through the C library, which a static program cannot do. */
 #include "worker/guest/files/operations.h"
 #include "worker/guest/files/path.h"
+#include "worker/guest/files/readers.h"
 #include "worker/guest/files/tree_writer.h"
 #include "worker/guest/files/walk.h"
 #include "worker/guest/files/wire.h"
@@ -75,6 +76,8 @@ static enum walk_step pack_node(void *arg, const struct walk_node *node, struct 
     AUTO_CLOSE int fd =
         openat(node->folder, node->name,
                O_CLOEXEC | O_NOFOLLOW | (S_ISREG(node->type) ? O_RDONLY | O_NONBLOCK : O_PATH));
+    if (fd >= 0 && S_ISREG(node->type))
+        readers_join(fd);
     if (fd < 0 || fstat(fd, &status) ||
         (S_ISLNK(status.st_mode) && readlinkat(node->folder, node->name, target, sizeof target - 1) < 0))
         return errno == ENOENT ? WALK_PRUNE : path_fail(err, "read", node->path);

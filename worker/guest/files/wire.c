@@ -7,19 +7,22 @@
 #include "paddock/protocol/frame.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <unistd.h>
 
 #define QUEUE_SIZE (64 * KIB)
+#define LINGER_MILLISECONDS 50
 #define TICKS_A_SECOND 10
 
 static int peer = -1;
 static struct evbuffer *queue;
 static json_int_t bytes_due; /* of the last "bytes" frame received */
-static bool begun, received_all;
+static bool lent_pages, begun, received_all;
 static json_int_t stamp;
 
 static volatile sig_atomic_t stopped, ticks_left;
@@ -77,10 +80,23 @@ void wire_send_bytes(const void *data, size_t size)
     write_out(data, size);
 }
 
+/* sendfile puts a file's own pages in the socket, so the helper remains a reader until they are taken. */
+void wire_close(void)
+{
+    int unread;
+    wire_flush();
+    if (!lent_pages || shutdown(peer, SHUT_WR))
+        return;
+    while (!ioctl(peer, TIOCOUTQ, &unread) && unread &&
+           poll(&(struct pollfd){.fd = peer, .events = POLLIN}, 1, LINGER_MILLISECONDS) < 1)
+        continue;
+}
+
 int wire_send_file(int file, off_t first, off_t count)
 {
     wire_send("bytes", json_integer(count));
     wire_flush();
+    lent_pages = true;
     for (off_t end = first + count; first < end;) {
         ssize_t sent = sendfile(peer, file, &first, end - first);
         if (sent == 0 || (sent < 0 && errno != EINTR)) {
