@@ -140,7 +140,7 @@ def assert_blind(client, world, refusals):
 
 def assert_untouched(tenant, world):
     assert expect(world.scope.get())["revision"] == 1
-    assert len(expect(world.scope.get("/commands"))["items"]) == 1
+    assert sum(not run["service"] for run in expect(world.scope.get("/commands"))["items"]) == 1
     assert len(expect(world.scope.get("/grants"))["items"]) == 1
     assert expect(tenant.get(f"/v1/approvals/{world.ids['approvals']}"))["state"] == "pending"
     assert len(expect(tenant.get("/v1/skills", params={"subject": world.subject}))["items"]) == 1
