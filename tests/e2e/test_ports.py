@@ -83,4 +83,4 @@ def test_an_open_tunnel_holds_the_sandbox_up(stack, tenant):
         eventually(lambda: idle.get("").json()["sandbox"]["state"] == "stopped")
         connection.sendall(b"x")
         assert connection.recv(1) == b"x"
-    eventually(lambda: held.get("").json()["sandbox"]["state"] == "stopped")
+    eventually(lambda: held.get("").json()["sandbox"]["asleep"])
