@@ -5,7 +5,7 @@ CFLAGS ?= -O2 -g
 JOBS := $(shell nproc)
 SANITIZE ?=
 
-PACKAGES := libevent libevent_openssl libmicrohttpd libcurl libpq jansson libsodium openssl libpcre2-8 yaml-0.1 libidn2 libarchive libgit2 zlib libcares
+PACKAGES := libevent libevent_openssl libmicrohttpd libcurl libpq jansson libsodium openssl libpcre2-8 yaml-0.1 libidn2 libarchive libgit2 zlib libzstd libcares
 HARDENING := -fstack-protector-strong -fstack-clash-protection -fPIE $(if $(SANITIZE),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 CPPFLAGS_ALL = -std=gnu11 -D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8 -Iinclude -I. \
 	$(eval INCLUDES ?= $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(PACKAGES))))$(INCLUDES)

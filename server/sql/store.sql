@@ -70,6 +70,34 @@ begin
 end
 $$;
 
+-- Makes a tree refer to all that an earlier one does, so that a small change costs little. False if that one is gone.
+create function paddock.tree_inherit(tenant uuid, tree uuid, parent uuid) returns boolean language plpgsql as $$
+begin
+    perform from paddock.trees where tenant_id = tenant and id = parent and pages is not null for key share;
+    if not found then
+        return false;
+    end if;
+    insert into paddock.blob_refs select tenant, tree, pack_id, array_agg(distinct start)
+    from paddock.blob_refs, unnest(starts) as start where tenant_id = tenant and tree_id = parent group by pack_id;
+    return true;
+end
+$$;
+
+-- Ends a tree's references to these blobs.
+create function paddock.blobs_drop(tenant uuid, tree uuid, list bytea) returns void language plpgsql as $$
+declare
+    dropped record;
+begin
+    for dropped in select b.pack_id, array_agg(b.start) as starts from paddock.digests(list) d, paddock.blob_copies(tenant, d.digest) b
+                   group by b.pack_id order by b.pack_id loop
+        with before as (delete from paddock.blob_refs where tenant_id = tenant and tree_id = tree and pack_id = dropped.pack_id returning starts),
+             kept as (select unnest(starts) as start from before except select unnest(dropped.starts))
+        insert into paddock.blob_refs select tenant, tree, dropped.pack_id, array_agg(start) from kept having count(*) > 0;
+        perform paddock.pack_suspect(tenant, dropped.pack_id);
+    end loop;
+end
+$$;
+
 -- Records a pack before it is written, so that no object is ever unknown to the collector.
 create function paddock.pack_reserve(tenant uuid, tree uuid, list bytea, sizes integer[]) returns uuid language plpgsql as $$
 declare

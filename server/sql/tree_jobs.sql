@@ -159,6 +159,11 @@ begin
         return paddock.blobs_locate(b.tenant_id, (paddock.tree_job_tree(b, body)).id, list);
     when 'claim' then
         return jsonb_build_object('lacking', paddock.blobs_claim(b.tenant_id, paddock.tree_job_draft(j), list));
+    when 'inherit' then
+        return jsonb_build_object('inherited', paddock.tree_inherit(b.tenant_id, paddock.tree_job_draft(j), (body ->> 'tree')::uuid));
+    when 'drop' then
+        perform paddock.blobs_drop(b.tenant_id, paddock.tree_job_draft(j), list);
+        return '{}';
     when 'reserve' then
         return jsonb_build_object('upload', format('%s/%s', b.tenant_id, paddock.pack_reserve(
             b.tenant_id, paddock.tree_job_draft(j), list, paddock.texts(body -> 'sizes')::integer[])));

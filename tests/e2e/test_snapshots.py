@@ -310,9 +310,9 @@ def test_snapshots_are_invisible_across_tenants_subjects_and_scopes(tenant, new_
 
 
 def test_the_names_of_a_large_file_count_towards_the_limit(scope):
-    """Each carries 248 KiB of chunks and the 4 KB of the first name. Only the two together pass 256 MiB."""
-    first = "/".join(["a" * 250] * 15)
-    scope.sh(f"mkdir -p {first}; truncate -s 31G z; ln z {first}; for n in $(seq 1050); do ln z z$n; done")
+    """Each lists the file's 512 chunks, at 48 bytes each."""
+    scope.sh("for n in $(seq 0 511); do printf x | dd of=z bs=512k seek=$n 2>/dev/null; done; mkdir d")
+    scope.sh("ln z d/; for n in $(seq 14); do cp -al d e; mv e d/$n; done")
     problem(scope.post("/snapshots"), 413, "too_large")
 
 

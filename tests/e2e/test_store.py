@@ -26,7 +26,7 @@ def test_contents_are_stored_once_in_a_tenant_and_never_shared_with_another(stac
 
 
 def test_damage_is_noticed_and_nothing_changes(stack, tenant, scope):
-    put(scope, "f", b"precious" * 100)
+    put(scope, "f", b"precious" + os.urandom(800))
     snapshot = snap(scope)
     scope.sh("echo newer > f")
     [pack] = packs(stack, tenant)

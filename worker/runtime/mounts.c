@@ -33,9 +33,9 @@
 #define RAW_MEMORIES BUNDLE "/private/memories"
 #define LOWER BUNDLE "/private/image"
 #define OWN_LAYER BUNDLE "/private/own"
+#define BENEATH OWN_LAYER ":" LOWER /* a root's lower layers, but for a template's */
 #define UPPER BUNDLE "/private/upper"
 #define BASE BUNDLE "/private/base"
-#define FORK BUNDLE "/private/fork"
 
 static int hold_namespace(void *arg)
 {
@@ -141,7 +141,6 @@ static int lay_out_disk(const struct plan *plan, const char *root, struct error 
     uid_t uid = plan->image->user.uid, gid = plan->image->user.gid;
     if (file_make_folder(RAW_DISK "/roots", 0700, err) || remove_other_roots(root, err) ||
         file_make_folder(PATH(RAW_DISK "/roots/%s/upper", root), 0755, err) ||
-        file_make_folder(PATH(RAW_DISK "/roots/%s/work", root), 0700, err) ||
         make_owned(RAW_DISK "/tmp", 01777, 0, 0, err) ||
         (plan->base ? make_owned(RAW_DISK "/workspace", 0755, uid, gid, err)
                     : image_workspace_make(plan->image, RAW_DISK "/workspace", err)) ||
@@ -151,27 +150,22 @@ static int lay_out_disk(const struct plan *plan, const char *root, struct error 
     return hand_over_workspace(uid, gid, err);
 }
 
-static int mount_root(const struct plan *plan, const char *root, unsigned first_id, int map, int upper_map,
-                      struct error *err)
+/* `lower` lists the layers, topmost first. The other two are paths on the disk. */
+static int mount_overlay(const char *target, const char *lower, const char *upper, const char *work,
+                         const char *options, struct error *err)
 {
     struct statvfs status;
-    if (bind_to(plan->image->rootfs, LOWER, map, false, err) ||
-        own_layer_make(OWN_LAYER, LOWER, first_id, !plan->strict, err) ||
-        bind_to(PATH(RAW_DISK "/roots/%s", root), UPPER, upper_map, true, err) ||
-        file_make_folder(BUNDLE_ROOT, 0755, err))
+    if (file_make_folder(PATH(RAW_DISK "/%s", work), 0700, err))
         return -1;
-    if (mount("overlay", BUNDLE_ROOT, "overlay", MS_NOSUID | MS_NODEV,
-              "lowerdir=" OWN_LAYER ":" LOWER ",upperdir=" UPPER "/upper,workdir=" UPPER
-              "/work,index=off,metacopy=off,redirect_dir=on"))
+    if (mount("overlay", target, "overlay", MS_NOSUID | MS_NODEV,
+              PATH("lowerdir=%s,upperdir=" UPPER "/%s,workdir=" UPPER "/%s,%s", lower, upper, work, options)))
         return fail_errno(err, "mount an overlay of idmapped layers");
-    if (statvfs(BUNDLE_ROOT, &status) || status.f_flag & ST_RDONLY)
-        return fail(err, "disk_full",
-                    "the root overlay is read-only; the scope's disk may be full or damaged");
+    if (statvfs(target, &status) || status.f_flag & ST_RDONLY)
+        return fail(err, "disk_full", "an overlay is read-only; the scope's disk may be full or damaged");
     return 0;
 }
 
-/* A fork's workspace/ holds only its changes, so the overlay is mounted in its place. */
-static int mount_fork(const struct plan *plan, int map, int upper_map, struct error *err)
+static int mount_base(const struct plan *plan, int map, struct error *err)
 {
     const struct image_user *user = &plan->image->user;
     AUTO_TREE_JOB struct tree_job job = {.tenant_id = plan->record->tenant_id,
@@ -179,20 +173,27 @@ static int mount_fork(const struct plan *plan, int map, int upper_map, struct er
                                          .uid = user->uid,
                                          .gid = user->gid};
     char base[PATH_MAX];
-    struct statvfs status;
-    if (base_fetch(&job, plan->base, base, err) ||
-        bind_to(PATH("%s/" BASE_FILES, base), BASE, map, false, err) ||
-        file_make_folder(RAW_DISK "/" VIEW_OVERLAY_WORK_NAME, 0700, err) ||
-        bind_to(RAW_DISK, FORK, upper_map, true, err))
+    return base_fetch(&job, plan->base, base, err)
+               ? -1
+               : bind_to(PATH("%s/" BASE_LAYERS, base), BASE, map, false, err);
+}
+
+/* The disk holds only the changes to each part that the base has, so an overlay is mounted in its place. */
+static int mount_layers(const struct plan *plan, const char *root, unsigned first_id, int map, int upper_map, struct error *err)
+{
+    const char *upper = PATH("roots/%s/upper", root), *prepared = PATH(BASE "/%s", upper);
+    if (bind_to(plan->image->rootfs, LOWER, map, false, err) || own_layer_make(OWN_LAYER, LOWER, first_id, !plan->strict, err) ||
+        bind_to(RAW_DISK, UPPER, upper_map, true, err) || file_make_folder(BUNDLE_ROOT, 0755, err) ||
+        (plan->base && mount_base(plan, map, err)) ||
+        mount_overlay(BUNDLE_ROOT, access(prepared, F_OK) ? BENEATH : PATH("%s:" BENEATH, prepared), upper,
+                      PATH("roots/%s/work", root), "index=off,metacopy=off,redirect_dir=on", err))
         return -1;
-    if (mount("overlay", BUNDLE_DISK "/workspace", "overlay", MS_NOSUID | MS_NODEV,
-              "lowerdir=" BASE ",upperdir=" FORK "/workspace,workdir=" FORK "/" VIEW_OVERLAY_WORK_NAME
-              "," BASE_OVERLAY_OPTIONS))
-        return fail_errno(err, "mount a fork's workspace");
-    if (statvfs(BUNDLE_DISK "/workspace", &status) || status.f_flag & ST_RDONLY)
-        return fail(err, "disk_full",
-                    "the fork's workspace is read-only; the scope's disk may be full or damaged");
-    return 0;
+    if (plan->base && mount_overlay(BUNDLE_DISK "/workspace", BASE "/workspace", "workspace",
+                                    VIEW_OVERLAY_WORK_NAME, BASE_OVERLAY_OPTIONS, err))
+        return -1;
+    return access(BASE "/tmp", F_OK)
+               ? 0
+               : mount_overlay(BUNDLE_DISK "/tmp", BASE "/tmp", "tmp", "tmp-work", BASE_OVERLAY_OPTIONS, err);
 }
 
 /* Gives the number of its device, or -1. */
@@ -259,8 +260,7 @@ int mounts_build(const struct plan *plan, unsigned *first_id, struct devices *de
     /* An overlay keeps its own files as the host's root, and is silently read-only if it cannot. */
     AUTO_CLOSE int upper_map = map < 0 ? -1 : make_map(*first_id, true, err);
     if (upper_map < 0 || keep_namespace(map, err) || bind_to(RAW_DISK, BUNDLE_DISK, map, true, err) ||
-        list_processors(plan->limits.cpus, err) || mount_root(plan, root, *first_id, map, upper_map, err) ||
-        (plan->base && mount_fork(plan, map, upper_map, err)) || mount_own_files(scope_id, *first_id, err) ||
+        list_processors(plan->limits.cpus, err) || mount_layers(plan, root, *first_id, map, upper_map, err) || mount_own_files(scope_id, *first_id, err) ||
         (plan->memories.id && (devices->memories = mount_memories(&plan->memories, uid, gid, map, err)) < 0))
         return -1;
     return rootfs_prepare(BUNDLE_ROOT, plan, *first_id, err);

@@ -13,6 +13,8 @@
 #include "worker/trees/cache.h"
 #include "worker/trees/checkout.h"
 #include "worker/trees/download.h"
+#include "worker/trees/layers.h"
+#include "worker/trees/layout.h"
 #include "worker/uplink/servers.h"
 
 #include <dirent.h>
@@ -33,38 +35,34 @@ static struct timer *timer; /* NULL once closed */
 static json_t *needs;       /* {asked, stale, used, alive}, while a tidying is under way */
 static struct job_queue removals = {.width = 1};
 
-/* At most: each entry takes an inode and whole blocks, and chunks of zeros take none. */
+/* At most: each entry takes an inode and whole blocks. */
 static off_t room_needed(const struct manifest *manifest)
 {
-    off_t bytes = 0;
-    for (size_t i = 0; i < manifest->count; i++) {
-        const struct manifest_entry *entry = &manifest->entries[i];
-        bytes += ENTRY_BYTES;
-        for (size_t chunk = 0;
-             entry->kind == ENTRY_REGULAR && !entry->target && chunk < manifest_chunk_count(entry); chunk++) {
-            const struct digest *digest;
-            size_t size = manifest_chunk(entry, chunk, &digest);
-            bytes += digest ? (off_t)size : 0;
-        }
-    }
-    return bytes;
+    return (off_t)(manifest->count * ENTRY_BYTES + manifest_data_bytes(manifest));
 }
 
-static int fill(struct tree_job *job, const char *tree, const char *folder, const char *draft,
+static int fill(struct tree_job *job, const char *id, const char *folder, const char *draft,
                 struct error *err)
 {
-    AUTO_MANIFEST struct manifest manifest = {0};
-    AUTO_FREE char *root = NULL;
-    if (download_manifest(job, tree, &manifest, &root, err) ||
-        loan_claim(folder, job->tenant_id, room_needed(&manifest), err) || file_make_folder(draft, 0755, err))
+    AUTO_STORED_TREE struct stored_tree tree = {0};
+    AUTO_MANIFEST struct manifest narrowed = {0};
+    if (download_tree(job, id, &tree, err) ||
+        loan_claim(folder, job->tenant_id, room_needed(&tree.manifest), err))
         return -1;
-    AUTO_CLOSE int workspace = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO_CLOSE int top = beneath_root(job, workspace, root, true, err);
-    if (top < 0 ||
-        checkout_apply(&(struct checkout){job, top, &(struct manifest){0}, &manifest, tree, NULL}, err))
+    bool is_disk = !strcmp(tree.root, LAYOUT_TREE_ROOT);
+    const char *root = is_disk ? WORKSPACE : tree.root;
+    if (file_make_folder(is_disk ? draft : PATH("%s" WORKSPACE, draft), 0755, err))
         return -1;
-    cache_seed(job, PATH("%s/" BASE_CACHE, folder), root, top, &manifest);
-    return holdings_label(folder, job->tenant_id, room_needed(&manifest), true, err);
+    AUTO_CLOSE int layers = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct checkout checkout = {job, layers, &(struct manifest){0}, &tree.manifest, id, NULL, is_disk};
+    if (is_disk && (checkout_apply(&checkout, err) || layers_workspace(&tree.manifest, &narrowed, err)))
+        return -1;
+    AUTO_CLOSE int workspace = beneath_open(layers, LAYOUT_WORKSPACE, O_RDONLY | O_DIRECTORY);
+    AUTO_CLOSE int top = checkout.root = beneath_root(job, workspace, root, true, err);
+    if (top < 0 || (!is_disk && checkout_apply(&checkout, err)))
+        return -1;
+    cache_seed(job, PATH("%s/" BASE_CACHE, folder), root, top, is_disk ? &narrowed : &tree.manifest, NULL);
+    return holdings_label(folder, job->tenant_id, room_needed(&tree.manifest), true, err);
 }
 
 static int unpack(struct tree_job *job, const char *tree, const char *folder, struct error *err)
@@ -74,7 +72,7 @@ static int unpack(struct tree_job *job, const char *tree, const char *folder, st
     if (!access(draft, F_OK) && process_remove_tree(draft, err))
         return -1;
     if (!fill(job, tree, folder, draft, err))
-        return rename(draft, PATH("%s/" BASE_FILES, folder)) ? fail_errno(err, "name a fork's base") : 0;
+        return rename(draft, PATH("%s/" BASE_LAYERS, folder)) ? fail_errno(err, "name a fork's base") : 0;
     /* The half-written tree may be what filled the host's disk, and nothing else removes it while the fork
      * exists. */
     (void)!process_remove_tree(draft, &ignored);
@@ -92,7 +90,7 @@ int base_fetch(struct tree_job *job, const char *tree, char folder[PATH_MAX], st
     AUTO_CLOSE int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (lock < 0 || flock(lock, LOCK_EX) || futimens(lock, NULL))
         return fail_errno(err, "lock a fork's base");
-    return access(PATH("%s/" BASE_FILES, folder), F_OK) ? unpack(job, tree, folder, err) : 0;
+    return access(PATH("%s/" BASE_LAYERS, folder), F_OK) ? unpack(job, tree, folder, err) : 0;
 }
 
 static json_t *list_bases(void)

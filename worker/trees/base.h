@@ -1,11 +1,12 @@
-/* The bases of forks: each a tree unpacked once on this worker, in STATE_DIR/bases, and never changed. */
+/* The bases of forks, and of scopes that start from a template: each a tree unpacked once on this worker, in
+ * STATE_DIR/bases, and never changed. */
 #pragma once
 
 #include "paddock/base/file.h"
 #include "worker/uplink/tree_job.h"
 
 /* In a base's folder. */
-#define BASE_FILES "files" /* stands for /workspace */
+#define BASE_LAYERS "layers" /* laid out as a disk is. A snapshot's has only the workspace */
 #define BASE_CACHE "cache"
 /* No index or metacopy: they would tie a fork's disk to this copy of its base. */
 #define BASE_OVERLAY_OPTIONS "index=off,metacopy=off,redirect_dir=on,xino=on"

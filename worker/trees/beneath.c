@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -20,7 +21,23 @@ static int open_with(int folder, const char *path, int flags, uint64_t resolve)
 
 int beneath_open(int folder, const char *path, int flags)
 {
+    AUTO_CLOSE int reached = -1;
+    /* The kernel takes only so much of a path at a time. */
+    while (strnlen(path, PATH_MAX) == PATH_MAX) {
+        const char *slash = memrchr(path, '/', PATH_MAX - 1);
+        AUTO_FREE char *part = must(strndup(path, slash ? (size_t)(slash - path) : PATH_MAX));
+        AUTO_CLOSE int before = TAKE_FD(reached);
+        if ((folder = reached = open_with(folder, part, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS)) < 0)
+            return -1;
+        path += strlen(part) + 1;
+    }
     return open_with(folder, path, flags, RESOLVE_NO_SYMLINKS);
+}
+
+int beneath_parent(int folder, const char *path)
+{
+    AUTO_FREE char *parent = must(strndup(path, basename(path) - path));
+    return beneath_open(folder, parent, O_PATH | O_DIRECTORY);
 }
 
 bool beneath_resolves(int folder, const char *path)

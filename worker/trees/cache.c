@@ -2,13 +2,17 @@
 
 #include "paddock/base/file.h"
 #include "worker/trees/content.h"
-#include "worker/trees/scan.h"
+#include "worker/trees/layout.h"
+#include "worker/trees/survey.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
 #define FRAME_MAX (1024 * MIB)
+#define ENTRY_BYTES 96 /* about, without its names */
 
 /* The file is not synced, so each part carries its digest. */
 static int put(int fd, const json_t *about, const void *data, size_t size)
@@ -42,61 +46,62 @@ bool cache_load(struct cache *cache, const char *path, const char *root)
         cache_clear(cache);
         return false;
     }
-    take(fd, &cache->git);
+    take(fd, &cache->extra);
     return true;
 }
 
 void cache_clear(struct cache *cache)
 {
     manifest_clear(&cache->manifest);
-    frame_clear(&cache->git);
+    frame_clear(&cache->extra);
 }
 
-int64_t cache_now(void)
+/* The old one stays if the disk has no room for the new: it knows less, but nothing false. */
+void cache_save(const char *path, const char *root, const struct manifest *manifest,
+                const struct frame *extra)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-void cache_save(const char *path, const char *root, const struct manifest *manifest, int64_t scanned_at,
-                const struct frame *git)
-{
+    const char *draft = PATH("%s.new", path);
     struct evbuffer *entries = must(evbuffer_new());
-    for (size_t i = 0; i < manifest->count; i++) {
-        struct manifest_entry entry = manifest->entries[i];
-        if (entry.changed >= scanned_at)
-            entry.changed = 0;
-        manifest_encode(entries, &entry, true);
-    }
+    evbuffer_expand(entries, manifest->count * ENTRY_BYTES + manifest->name_bytes);
+    for (size_t i = 0; i < manifest->count; i++)
+        manifest_encode(entries, &manifest->entries[i], true);
     json_auto_t *about = json_pack("{s:s}", "root", root);
-    unlink(path);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd >= 0 && (put(fd, about, evbuffer_pullup(entries, -1), evbuffer_get_length(entries)) ||
-                    (git && git->head && put(fd, git->head, git->data, git->size))))
-        unlink(path);
+    AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    /* Without the unlink, ext4 would write the new file out before it renamed it. */
+    if (fd < 0 || put(fd, about, evbuffer_pullup(entries, -1), evbuffer_get_length(entries)) ||
+        (extra && extra->head && put(fd, extra->head, extra->data, extra->size)) ||
+        (unlink(path) && errno != ENOENT) || rename(draft, path))
+        unlink(draft);
     evbuffer_free(entries);
 }
 
 void cache_seed(struct tree_job *job, const char *path, const char *root, int folder,
-                const struct manifest *known)
+                const struct manifest *known, const struct frame *extra)
 {
     AUTO_MANIFEST struct manifest found = {0};
     struct timespec tick;
     struct error err;
+    bool disk = !strcmp(root, LAYOUT_TREE_ROOT);
+    int64_t made_at = survey_now();
     clock_getres(CLOCK_REALTIME_COARSE, &tick);
-    usleep(2 * tick.tv_nsec / 1000); /* so that every file's time is before the scan's */
-    int64_t scanned_at = cache_now();
-    if (scan_tree(job, folder, &found, &err))
+    if (scan_tree(job, folder, disk ? SCAN_DISK : SCAN_FOLDER, &found, &err))
         return;
-    for (size_t i = 0; i < found.count; i++) {
+    /* A write in the tick in which a file was made could keep its stamp. */
+    for (int ticks = 0; ticks < 3 && survey_now() <= made_at + tick.tv_nsec; ticks++)
+        usleep(tick.tv_nsec / 1000);
+    int64_t since = survey_now();
+    for (size_t i = 0, k = 0; i < found.count; i++) {
         struct manifest_entry *entry = &found.entries[i];
-        const struct manifest_entry *source = manifest_find(known, entry->path);
-        if (entry->kind != ENTRY_REGULAR)
-            continue;
-        if (!source || source->kind != ENTRY_REGULAR || source->size != entry->size)
-            return;
-        content_adopt(entry, source);
+        int order = 1;
+        while (k < known->count && (order = strcmp(known->entries[k].path, entry->path)) < 0)
+            k++;
+        if (order || known->entries[k].kind != entry->kind || known->entries[k].size != entry->size ||
+            entry->changed >= since)
+            entry->changed = 0;
+        else
+            content_adopt(entry, &known->entries[k]);
+        /* Without its digests, a large file's entry would not be well formed. */
+        entry->chunked |= !entry->changed && entry->kind == ENTRY_REGULAR;
     }
-    cache_save(path, root, &found, scanned_at, NULL);
+    cache_save(path, root, &found, extra);
 }

@@ -9,17 +9,17 @@
 
 struct cache {
     struct manifest manifest;
-    struct frame git; /* what git_state_read gave for this very tree; its head may be NULL */
+    /* What else its user keeps; the head may be NULL. For a folder, what git_state_read gave for this very
+     * tree. */
+    struct frame extra;
 };
 
 /* Leaves it empty unless the file is whole and is of this root. */
 bool cache_load(struct cache *cache, const char *path, const char *root);
 void cache_clear(struct cache *cache);
-/* The time by the clock that stamps files. Take it before the scan. */
-int64_t cache_now(void);
-/* A file changed since `scanned_at` could change again and keep its stamp, so it is not remembered. */
-void cache_save(const char *path, const char *root, const struct manifest *manifest, int64_t scanned_at,
-                const struct frame *git);
+/* `extra` may be NULL. */
+void cache_save(const char *path, const char *root, const struct manifest *manifest,
+                const struct frame *extra);
 /* Saves one for a tree that was just made from `known`, and that nothing else can have changed. */
 void cache_seed(struct tree_job *job, const char *path, const char *root, int folder,
-                const struct manifest *known);
+                const struct manifest *known, const struct frame *extra);

@@ -5,10 +5,9 @@
 #include "worker/trees/cache.h"
 #include "worker/trees/content.h"
 #include "worker/trees/git_state.h"
-#include "worker/trees/scan.h"
+#include "worker/trees/survey.h"
+#include "worker/trees/upload.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -17,68 +16,19 @@ const char *capture_cache_path(const char *root)
     return !strcmp(root, WORKSPACE) ? VIEW_DISK "/workspace-cache" : VIEW_DISK "/folder-cache";
 }
 
-/* Nothing in a sandbox can set a ctime, so it shows a change that keeps the size and the mtime. */
-static bool is_unchanged(const struct manifest_entry *entry, const struct manifest_entry *known)
-{
-    return known && known->kind == ENTRY_REGULAR && known->changed && known->changed == entry->changed &&
-           known->inode == entry->inode && known->size == entry->size && known->modified == entry->modified;
-}
-
-/* Lists the files that must be hashed, and gives their bytes. */
-static uint64_t recall(struct manifest *manifest, const struct manifest *known, size_t *due, size_t *count)
-{
-    uint64_t bytes = 0;
-    for (size_t i = 0, k = 0; i < manifest->count; i++) {
-        struct manifest_entry *entry = &manifest->entries[i];
-        int order = 1;
-        if (entry->kind != ENTRY_REGULAR)
-            continue;
-        while (k < known->count && (order = strcmp(known->entries[k].path, entry->path)) < 0)
-            k++;
-        if (!order && is_unchanged(entry, &known->entries[k])) {
-            content_adopt(entry, &known->entries[k]);
-        } else {
-            due[(*count)++] = i;
-            bytes += entry->target ? 0 : entry->size;
-        }
-    }
-    return bytes;
-}
-
-/* A write through mmap updates the file's times only if the page was clean. After a sync, the next such write
- * is noticed. */
-static int clean_pages(struct error *err)
-{
-    AUTO_CLOSE int disk = open(VIEW_DISK, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return disk < 0 || syncfs(disk)
-               ? fail(err, "worker_unavailable", "The scope's disk could not be written out: %s. Try again.",
-                      strerror(errno))
-               : 0;
-}
-
 /* Gives the number of files that it had to hash, or -1. */
 static ssize_t hash_files(struct tree_job *job, struct capture *capture, const struct manifest *known,
-                          struct error *err)
+                          int64_t since, struct error *err)
 {
-    struct manifest *manifest = &capture->manifest;
-    AUTO_FREE size_t *due = xcalloc(manifest->count * sizeof *due);
-    size_t count = 0;
-    uint64_t total = recall(manifest, known, due, &count), done = 0;
-    if (count && clean_pages(err))
-        return -1;
-    for (size_t i = 0; i < count; i++) {
-        struct manifest_entry *entry = &manifest->entries[due[i]];
-        if (entry->target) {
-            content_adopt(entry, manifest_find(manifest, entry->target));
-            continue;
-        }
-        tree_job_progress(job, "hashing", done, total);
-        AUTO_CLOSE int fd = beneath_open(capture->root, entry->path, O_RDONLY);
-        if (content_hash(fd, entry, err))
-            return -1;
-        done += entry->size;
-    }
-    return (ssize_t)count;
+    AUTO_SURVEY struct survey survey = {.job = job,
+                                        .root = capture->root,
+                                        .kind = SCAN_FOLDER,
+                                        .manifest = &capture->manifest,
+                                        .whole = "",
+                                        .since = since,
+                                        .allowed = INT64_MAX};
+    survey_recall(&survey, known);
+    return (survey.due_count && view_sync(err)) || survey_read(&survey, err) ? -1 : (ssize_t)survey.due_count;
 }
 
 static bool is_same_tree(const struct manifest *a, const struct manifest *b)
@@ -96,29 +46,65 @@ int capture_take(struct view *view, bool with_git, struct capture *capture, stru
     struct tree_job *job = view->job;
     const char *root = view->order->root, *path = capture->cache_path = capture_cache_path(root);
     AUTO_CACHE struct cache cache = {0};
-    int64_t scanned_at = cache_now();
+    int64_t scanned_at = survey_now();
     if ((capture->root = beneath_root(job, view->workspace, root, false, err)) < 0)
         return strcmp(err->code, "file_not_found") ? -1 : 0;
-    if (scan_tree(job, capture->root, &capture->manifest, err))
+    if (scan_tree(job, capture->root, SCAN_FOLDER, &capture->manifest, err))
         return -1;
     if (!cache_load(&cache, path, root) && *view->base)
         cache_load(&cache, PATH("%s/" BASE_CACHE, view->base), root);
-    ssize_t hashed = hash_files(job, capture, &cache.manifest, err);
+    ssize_t hashed = hash_files(job, capture, &cache.manifest, scanned_at, err);
     if (hashed < 0)
         return -1;
 
     /* The Git state of a folder depends on what is around it, too. A failure to read it may pass. */
     bool same = is_same_tree(&capture->manifest, &cache.manifest);
-    bool git_holds = same && cache.git.head && !json_get(cache.git.head, "fault") && !strcmp(root, WORKSPACE);
+    bool git_holds =
+        same && cache.extra.head && !json_get(cache.extra.head, "fault") && !strcmp(root, WORKSPACE);
     if (git_holds) {
-        capture->git = cache.git;
-        cache.git = (struct frame){0};
+        capture->git = cache.extra;
+        cache.extra = (struct frame){0};
     } else if (with_git && git_state_read(job, root, &capture->manifest, &capture->git, err)) {
         return -1;
     }
     if (hashed || !same || (with_git && !git_holds))
-        cache_save(path, root, &capture->manifest, scanned_at, &capture->git);
+        cache_save(path, root, &capture->manifest, &capture->git);
     return 0;
+}
+
+/* Without room for a copy, packs are sent from the frozen workspace until the rest fits. */
+static int send_lacking(struct view *view, struct capture *capture, struct upload *upload,
+                        struct blobs *blobs, struct error *err)
+{
+    size_t first = 0;
+    int spooled;
+    if (upload_claim(upload, blobs, err))
+        return -1;
+    for (size_t end; !(spooled = upload_spool(upload, blobs, first, err)) && first < blobs->count;
+         first = end)
+        if (upload_send(upload, blobs, first, end = upload_pack_end(blobs, first), err))
+            return -1;
+    if (spooled < 0)
+        return -1;
+    close(TAKE_FD(capture->root));
+    view_release(view);
+    return upload_send(upload, blobs, first, blobs->count, err);
+}
+
+json_t *capture_store(struct view *view, struct capture *capture, json_t *facts, struct error *err)
+{
+    AUTO_UPLOAD struct upload upload = UPLOAD_OF(view->job, capture->root);
+    AUTO_BLOBS struct blobs blobs = {0};
+    blobs_add_pages(&blobs, &capture->manifest, &upload.held);
+    json_auto_t *answer = upload_reuse(&upload, &blobs, facts, err);
+    if (!json_flag(answer, "unknown"))
+        return TAKE(answer);
+    blobs_add_chunks(&blobs, &capture->manifest, &upload.held);
+    if (!send_lacking(view, capture, &upload, &blobs, err))
+        return upload_commit(&upload, &blobs, facts, err);
+    if (upload.mismatched)
+        unlink(capture->cache_path);
+    return NULL;
 }
 
 void capture_clear(struct capture *capture)

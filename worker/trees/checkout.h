@@ -11,6 +11,7 @@ struct checkout {
     const struct manifest *current, *wanted;
     const char *tree;       /* has the contents of what differs, but for those in `made` */
     const struct map *made; /* contents by path; may be NULL */
+    bool is_disk;           /* `wanted` is of a whole disk, so every entry has a time */
 };
 
 /* Whether there is anything to do. It needs only the manifests. */

@@ -95,7 +95,7 @@ json_t *facts_of(const struct tree_order *order, const struct capture *capture)
     for (size_t i = 0; i < capture->manifest.count; i++) {
         const struct manifest_entry *entry = &capture->manifest.entries[i];
         entries += manifest_is_listed(entry);
-        bytes += entry->target ? 0 : (json_int_t)entry->size;
+        bytes += entry->kind == ENTRY_REGULAR && !entry->first ? (json_int_t)entry->size : 0;
         if (entry->kind == ENTRY_SPECIAL && specials++ < SKIPPED_MAX)
             json_array_append_new(skipped, json_from_bytes(entry->path, strlen(entry->path)));
     }

@@ -15,7 +15,7 @@
  * after a rule that ignores everything, and after one that ignores nothing. */
 static struct {
     git_repository *after_all, *after_none;
-} files[MANIFEST_DEPTH_MAX + 1];
+} files[MANIFEST_SNAPSHOT_DEPTH_MAX + 1];
 
 /* A repository that exists only in memory. */
 static int load(git_repository **repository, const char *first, const char *rules)

@@ -1,10 +1,10 @@
 #include "worker/trees/merge.h"
 
-#include "worker/trees/cache.h"
 #include "worker/trees/changes.h"
 #include "worker/trees/content.h"
 #include "worker/trees/download.h"
 #include "worker/trees/jail.h"
+#include "worker/trees/survey.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -42,6 +42,8 @@ static int take_made(struct merging *merging, struct manifest_entry entry, struc
                      struct error *err)
 {
     AUTO_CLOSE int fd = memfd_create("merged", MFD_CLOEXEC);
+    AUTO_FREE void *buffer = must(malloc(MANIFEST_BLOB_MAX));
+    struct hashing hashing = {.buffer = buffer, .whole = true};
     struct manifest *result = &merging->merge->result;
     if ((merging->made_bytes += made->size) > MADE_BYTES_MAX)
         return fail(err, "too_large", "One merge may join %zu MiB of files line by line.",
@@ -49,9 +51,8 @@ static int take_made(struct merging *merging, struct manifest_entry entry, struc
     if (fd < 0 || file_write_all(fd, made->data, made->size))
         return fail_errno(err, "hold a merged file");
     entry.size = made->size;
-    entry.target = NULL;
-    entry.chunks = NULL;
-    if (take(merging, entry, err) || content_hash(fd, &result->entries[result->count - 1], err))
+    entry.first = NULL;
+    if (take(merging, entry, err) || content_hash(fd, &result->entries[result->count - 1], &hashing, err))
         return -1;
     if (made->size)
         map_put(&merging->merge->made, result->entries[result->count - 1].path, TAKE(made->data));
@@ -180,9 +181,9 @@ int merge_trees(struct tree_job *job, const char *base, const struct capture *ou
                               .names = {base, NULL, theirs},
                               .root = ours->root,
                               .jail = &jail,
-                              .now = cache_now()};
+                              .now = survey_now()};
     merge->conflicts = json_object();
-    if (download_manifest(job, base, &old, NULL, err) || download_manifest(job, theirs, &new, NULL, err))
+    if (download_manifest(job, base, &old, err) || download_manifest(job, theirs, &new, err))
         return -1;
     while (changes_step(&merging.step)) {
         tree_job_progress(job, "merging", merging.step.at[THEIRS], new.count);

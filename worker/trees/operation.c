@@ -9,7 +9,6 @@
 #include "worker/trees/facts.h"
 #include "worker/trees/git_state.h"
 #include "worker/trees/merge.h"
-#include "worker/trees/upload.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -30,7 +29,7 @@ static int snapshot(struct view *view, json_t *result, struct error *err)
         (view->order->strict && facts_check_strict(view->order, &capture, err)) ||
         git_state_apply(&capture.git, &capture.manifest, err))
         return -1;
-    json_auto_t *facts = facts_of(view->order, &capture), *record = upload_tree(view, &capture, facts, err);
+    json_auto_t *facts = facts_of(view->order, &capture), *record = capture_store(view, &capture, facts, err);
     return record ? json_object_update(result, record) : -1;
 }
 
@@ -41,7 +40,7 @@ static int capture_fork(struct view *view, struct error *err)
     if (view_mount(view, err) || capture_take(view, false, &capture, err) ||
         require_root(view, &capture, err))
         return -1;
-    json_auto_t *answer = upload_tree(view, &capture, NULL, err);
+    json_auto_t *answer = capture_store(view, &capture, NULL, err);
     return answer ? 0 : -1;
 }
 
@@ -49,7 +48,7 @@ static int compare(struct view *view, json_t *result, struct error *err)
 {
     AUTO_CAPTURE struct capture capture = CAPTURE_EMPTY;
     AUTO_MANIFEST struct manifest base = {0};
-    if (download_manifest(view->job, view->order->tree, &base, NULL, err) || view_mount(view, err) ||
+    if (download_manifest(view->job, view->order->tree, &base, err) || view_mount(view, err) ||
         capture_take(view, false, &capture, err))
         return -1;
     return comparison_answer(view->job, view->order, &base, &capture, result, err);
@@ -95,7 +94,7 @@ static int rewrite(struct view *view, const struct checkout *checkout, bool draf
     if (needed && !view_settle(view, &ignored) && !failed) {
         AUTO_CLOSE int folder = beneath_root(job, view->workspace, root, false, &ignored);
         if (folder >= 0)
-            cache_seed(job, capture_cache_path(root), root, folder, checkout->wanted);
+            cache_seed(job, capture_cache_path(root), root, folder, checkout->wanted, NULL);
     }
     return noted ? 0 : -1;
 }
@@ -111,7 +110,7 @@ static int restore(struct view *view, json_t *result, struct error *err)
     const struct tree_order *order = view->order;
     AUTO_CAPTURE struct capture current = CAPTURE_EMPTY;
     AUTO_MANIFEST struct manifest wanted = {0};
-    if (download_manifest(view->job, order->tree, &wanted, NULL, err) || view_mount(view, err))
+    if (download_manifest(view->job, order->tree, &wanted, err) || view_mount(view, err))
         return -1;
     /* A workspace that is too large to capture is replaced whole, starting from a blank draft. */
     bool unread = capture_take(view, false, &current, err);
@@ -124,7 +123,8 @@ static int restore(struct view *view, json_t *result, struct error *err)
     close_root(&current);
     json_object_set_new(result, "scope_id", json_string(order->scope_id));
     json_object_set_new(result, "snapshot_id", json_string(order->snapshot_id));
-    return rewrite(view, &(struct checkout){view->job, -1, &current.manifest, &wanted, order->tree, NULL},
+    return rewrite(view,
+                   &(struct checkout){view->job, -1, &current.manifest, &wanted, order->tree, NULL, false},
                    unread, result, err);
 }
 
@@ -147,7 +147,8 @@ static int merge(struct view *view, json_t *result, struct error *err)
     json_object_set_new(result, "dry_run", json_boolean(view->order->dry_run));
     if (view->order->dry_run)
         return 0;
-    return rewrite(view, &(struct checkout){job, -1, &ours.manifest, &merged.result, theirs, &merged.made},
+    return rewrite(view,
+                   &(struct checkout){job, -1, &ours.manifest, &merged.result, theirs, &merged.made, false},
                    false, result, err);
 }
 

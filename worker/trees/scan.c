@@ -1,28 +1,38 @@
+/* It goes level by level, so depth costs neither stack nor descriptors, and threads share each level. */
 #include "worker/trees/scan.h"
 
 #include "worker/trees/beneath.h"
+#include "worker/trees/content.h"
+#include "worker/trees/layout.h"
+#include "worker/trees/parallel.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define NANOSECONDS 1000000000U
-
-/* A file with several names. */
-struct twin {
-    dev_t device;
-    ino_t inode;
-    const char *path;
-};
+#define FOLDER_BYTES_MAX (32 * KIB * (uint64_t)MIB)
+#define FOLDERS_GRAIN 8
+#define BATCH_ENTRIES 256
 
 struct scan {
     struct tree_job *job;
+    int root;
+    enum scan_kind kind;
+    int depth; /* of the entries being added */
+    const char **folders;
+
+    pthread_mutex_t lock; /* for the rest */
     struct manifest *manifest;
-    struct twin *twins;
-    size_t twin_count, twin_room;
+    struct evbuffer *names; /* an array of struct file_name */
+};
+
+/* A thread's buffer. */
+struct place {
     char path[MANIFEST_PATH_MAX + 1], target[PATH_MAX];
 };
 
@@ -31,109 +41,157 @@ static int64_t nanoseconds(struct timespec moment)
     return (int64_t)((uint64_t)moment.tv_sec * NANOSECONDS + moment.tv_nsec);
 }
 
-static void note_twin(struct scan *scan, const struct stat *status)
+static bool is_under_roots(const char *path)
 {
-    if (scan->twin_count == scan->twin_room) {
-        scan->twin_room = scan->twin_room * 2 + 64;
-        scan->twins = must(reallocarray(scan->twins, scan->twin_room, sizeof *scan->twins));
-    }
-    scan->twins[scan->twin_count++] = (struct twin){status->st_dev, status->st_ino,
-                                                    scan->manifest->entries[scan->manifest->count - 1].path};
+    return !strncmp(path, LAYOUT_ROOTS, strlen(LAYOUT_ROOTS));
 }
 
-static int add(struct scan *scan, int folder, const char *name, const struct stat *status, struct error *err)
+static bool is_workers_own(const struct scan *scan, const char *path)
 {
-    struct manifest_entry entry = {.path = scan->path,
-                                   .kind = S_ISDIR(status->st_mode) ? ENTRY_DIRECTORY : ENTRY_SPECIAL,
-                                   .mode = status->st_mode & 07777,
-                                   .uid = status->st_uid == scan->job->uid ? MANIFEST_USER : status->st_uid,
-                                   .gid = status->st_gid == scan->job->gid ? MANIFEST_USER : status->st_gid};
-    if (S_ISREG(status->st_mode)) {
-        entry.kind = ENTRY_REGULAR;
-        entry.size = status->st_size;
+    static const char *const saved[] = {LAYOUT_WORKSPACE, LAYOUT_TMP, LAYOUT_ROOTS, LAYOUT_OWNER,
+                                        LAYOUT_MEMORIES};
+    if (scan->kind == SCAN_FOLDER)
+        return false;
+    if (scan->depth != 1)
+        return scan->depth == 3 && is_under_roots(path) && strcmp(basename(path), LAYOUT_UPPER) != 0;
+    for (size_t i = 0; i < COUNT(saved); i++)
+        if (!strcmp(path, saved[i]))
+            return false;
+    return true;
+}
+
+static struct manifest_entry describe(const struct scan *scan, char *path, const struct stat *status)
+{
+    mode_t mode = status->st_mode;
+    struct manifest_entry entry = {
+        .path = path,
+        .kind = S_ISREG(mode)   ? ENTRY_REGULAR
+                : S_ISDIR(mode) ? ENTRY_DIRECTORY
+                : S_ISLNK(mode) ? ENTRY_SYMLINK
+                                : ENTRY_SPECIAL,
+        .mode = mode & 07777,
+        .uid = status->st_uid,
+        .gid = status->st_gid,
+        .size = S_ISREG(mode) ? status->st_size : 0,
+    };
+    /* The worker's own files move the times of the folders above a tenant's. */
+    if (scan->kind == SCAN_FOLDER ? S_ISREG(mode) : scan->depth >= (is_under_roots(path) ? 3 : 1)) {
         entry.modified = nanoseconds(status->st_mtim);
         entry.changed = nanoseconds(status->st_ctim);
         entry.inode = (uint32_t)status->st_ino; /* an overlay puts its layer in the high bits */
-    } else if (S_ISLNK(status->st_mode)) {
-        ssize_t length = readlinkat(folder, name, scan->target, sizeof scan->target - 1);
-        if (length < 0)
-            return fail_errno(err, "read the link %s", scan->path);
-        scan->target[length] = '\0';
-        entry.kind = ENTRY_SYMLINK;
-        entry.target = scan->target;
-        entry.size = length;
-        entry.digest = digest_of(scan->target, length);
     }
-    if (manifest_add(scan->manifest, &entry, err))
+    if (scan->kind == SCAN_FOLDER) {
+        entry.uid = entry.uid == scan->job->uid ? MANIFEST_USER : entry.uid;
+        entry.gid = entry.gid == scan->job->gid ? MANIFEST_USER : entry.gid;
+    } else if (entry.kind == ENTRY_SPECIAL) {
+        entry.type = IFTODT(mode);
+        entry.size = status->st_rdev;
+    }
+    return entry;
+}
+
+static int add(struct scan *scan, struct manifest *batch, int folder, struct place *place, struct error *err)
+{
+    struct stat status;
+    const char *name = basename(place->path);
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH))
+        return content_fail("look at", place->path, err);
+    struct manifest_entry entry = describe(scan, place->path, &status);
+    if (entry.kind == ENTRY_SYMLINK) {
+        ssize_t length = readlinkat(folder, name, place->target, sizeof place->target - 1);
+        if (length < 0)
+            return content_fail("read the link", place->path, err);
+        place->target[length] = '\0';
+        entry.target = place->target;
+        entry.size = length;
+        entry.digest = digest_of(place->target, length);
+    }
+    if (manifest_add(batch, &entry, err))
         return -1;
-    if (entry.kind == ENTRY_REGULAR && status->st_nlink > 1)
-        note_twin(scan, status);
+    if (status.st_nlink > 1 &&
+        (scan->kind == SCAN_FOLDER ? entry.kind == ENTRY_REGULAR : entry.kind != ENTRY_DIRECTORY)) {
+        struct file_name twin = {status.st_dev, status.st_ino, batch->entries[batch->count - 1].path};
+        pthread_mutex_lock(&scan->lock);
+        evbuffer_add(scan->names, &twin, sizeof twin);
+        pthread_mutex_unlock(&scan->lock);
+    }
     return 0;
 }
 
-static int walk(struct scan *scan, int parent, const char *name, size_t length, int depth, struct error *err);
-
-// NOLINTNEXTLINE(misc-no-recursion): MANIFEST_DEPTH_MAX deep at most
-static int visit(struct scan *scan, int folder, const char *name, size_t length, int depth, struct error *err)
+static int hand_in(struct scan *scan, struct tree_job *job, struct manifest *batch, struct error *err)
 {
-    struct stat status;
-    size_t end = length + (length > 0) + strlen(name);
-    if (end > MANIFEST_PATH_MAX || depth > MANIFEST_DEPTH_MAX)
-        return fail(err, "too_large",
-                    "A path may have %d bytes and %d parts. Remove the one that starts %.200s",
-                    MANIFEST_PATH_MAX, MANIFEST_DEPTH_MAX, scan->path);
-    if (length)
-        scan->path[length++] = '/';
-    memcpy(scan->path + length, name, end - length + 1);
-    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW))
-        return fail_errno(err, "look at %s", scan->path);
-    if (add(scan, folder, name, &status, err))
-        return -1;
-    return S_ISDIR(status.st_mode) ? walk(scan, folder, name, end, depth, err) : 0;
+    pthread_mutex_lock(&scan->lock);
+    int result = manifest_append(scan->manifest, batch, err);
+    size_t count = scan->manifest->count;
+    pthread_mutex_unlock(&scan->lock);
+    tree_job_progress(job, "listing", count, 0);
+    return result;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
-static int walk(struct scan *scan, int parent, const char *name, size_t length, int depth, struct error *err)
+static int forgive(const struct scan *scan, int result, const struct error *err)
 {
-    int fd = beneath_open(parent, name, O_RDONLY | O_DIRECTORY), result = 0;
+    return result && scan->kind == SCAN_LIVE_DISK && !strcmp(err->code, "conflict") ? 0 : result;
+}
+
+static int name_child(const struct scan *scan, const char *folder, const char *name, struct place *place,
+                      struct error *err)
+{
+    size_t length = strlen(folder) + (*folder != '\0') + strlen(name);
+    if (scan->kind == SCAN_FOLDER && (length > MANIFEST_SNAPSHOT_PATH_MAX || scan->depth > MANIFEST_SNAPSHOT_DEPTH_MAX))
+        return fail(err, "too_large",
+                    "A path may have %d bytes and %d parts. Remove the one that starts %.200s",
+                    MANIFEST_SNAPSHOT_PATH_MAX, MANIFEST_SNAPSHOT_DEPTH_MAX, folder);
+    if (length > MANIFEST_PATH_MAX)
+        return fail(err, "too_large", "A path may have %d bytes. Remove the one that starts %.200s",
+                    MANIFEST_PATH_MAX, folder);
+    stpcpy(*folder ? stpcpy(stpcpy(place->path, folder), "/") : place->path, name);
+    return 0;
+}
+
+static int list_folder(void *arg, const struct thread *thread, size_t index, struct error *err)
+{
+    struct scan *scan = arg;
+    struct place *place = (struct place *)thread->buffer;
+    const char *path = scan->folders[index];
+    AUTO_MANIFEST struct manifest batch = {0};
+    int fd = beneath_open(scan->root, path, O_RDONLY | O_DIRECTORY), result = 0;
     if (fd < 0)
-        return fail_errno(err, "open the folder %s", scan->path);
+        return forgive(scan, content_fail("open the folder", path, err), err);
     DIR *folder = must(fdopendir(fd));
-    tree_job_progress(scan->job, "listing", scan->manifest->count, 0);
     while (!result) {
         errno = 0;
         const struct dirent *child = readdir(folder);
         if (!child) {
-            result = errno ? fail_errno(err, "list the folder %.*s", (int)length, scan->path) : 0;
+            result = errno ? forgive(scan, content_fail("list the folder", path, err), err) : 0;
             break;
         }
-        if (strcmp(child->d_name, ".") != 0 && strcmp(child->d_name, "..") != 0)
-            result = visit(scan, fd, child->d_name, length, depth + 1, err);
+        if (!strcmp(child->d_name, ".") || !strcmp(child->d_name, ".."))
+            continue;
+        result = name_child(scan, path, child->d_name, place, err);
+        if (!result && !is_workers_own(scan, place->path))
+            result = forgive(scan, add(scan, &batch, fd, place, err), err);
+        if (!result && batch.count == BATCH_ENTRIES)
+            result = hand_in(scan, thread->job, &batch, err);
     }
     closedir(folder);
-    return result;
+    return result ? -1 : hand_in(scan, thread->job, &batch, err);
 }
 
-static int by_file(const void *first, const void *second)
+static int walk(struct scan *scan, struct error *err)
 {
-    const struct twin *a = first, *b = second;
-    if (a->device != b->device)
-        return a->device < b->device ? -1 : 1;
-    if (a->inode != b->inode)
-        return a->inode < b->inode ? -1 : 1;
-    return strcmp(a->path, b->path);
-}
-
-static int join_twins(struct scan *scan, struct error *err)
-{
-    if (!scan->twins)
-        return 0;
-    qsort(scan->twins, scan->twin_count, sizeof *scan->twins, by_file);
-    const struct twin *first = scan->twins;
-    for (const struct twin *twin = first + 1; twin < scan->twins + scan->twin_count; twin++) {
-        if (twin->device != first->device || twin->inode != first->inode)
-            first = twin;
-        else if (manifest_link(scan->manifest, twin->path, first->path, err))
+    struct manifest *manifest = scan->manifest;
+    AUTO_FREE struct place *top = xcalloc(sizeof *top);
+    if (add(scan, manifest, scan->root, top, err))
+        return -1;
+    for (size_t next = 0; next < manifest->count;) {
+        AUTO_FREE const char **folders = xcalloc((manifest->count - next) * sizeof *folders);
+        struct parallel level = {scan->job, 0, FOLDERS_GRAIN, sizeof *top, list_folder, scan};
+        for (; next < manifest->count; next++)
+            if (manifest->entries[next].kind == ENTRY_DIRECTORY)
+                folders[level.count++] = manifest->entries[next].path;
+        scan->folders = folders;
+        scan->depth++;
+        if (parallel_run(&level, err))
             return -1;
     }
     return 0;
@@ -142,25 +200,26 @@ static int join_twins(struct scan *scan, struct error *err)
 static int check_size(const struct manifest *manifest, struct error *err)
 {
     uint64_t bytes = 0;
-    for (size_t i = 0; i < manifest->count; i++)
-        if (!manifest->entries[i].target && (bytes += manifest->entries[i].size) > MANIFEST_BYTES_MAX)
+    for (size_t i = 0; i < manifest->count; i++) {
+        const struct manifest_entry *entry = &manifest->entries[i];
+        if (entry->kind == ENTRY_REGULAR && !entry->first && (bytes += entry->size) > FOLDER_BYTES_MAX)
             return fail(err, "too_large",
                         "A tree may have %d GiB of files, holes included. This one passes that at %.300s",
-                        (int)(MANIFEST_BYTES_MAX / MIB / KIB), manifest->entries[i].path);
+                        (int)(FOLDER_BYTES_MAX / MIB / KIB), entry->path);
+    }
     return 0;
 }
 
-int scan_tree(struct tree_job *job, int root, struct manifest *manifest, struct error *err)
+int scan_tree(struct tree_job *job, int root, enum scan_kind kind, struct manifest *manifest,
+              struct error *err)
 {
-    struct scan scan = {.job = job, .manifest = manifest};
-    struct stat status;
-    if (fstat(root, &status))
-        return fail_errno(err, "look at the root");
-    bool failed = add(&scan, root, "", &status, err) || walk(&scan, root, "", 0, 0, err);
+    struct scan scan = {job, root, kind, 0, NULL, PTHREAD_MUTEX_INITIALIZER, manifest, must(evbuffer_new())};
+    bool failed = walk(&scan, err);
     if (!failed) {
         manifest_sort(manifest);
-        failed = join_twins(&scan, err);
+        failed = manifest_link(manifest, (struct file_name *)evbuffer_pullup(scan.names, -1),
+                               evbuffer_get_length(scan.names) / sizeof(struct file_name), err);
     }
-    free(scan.twins);
-    return failed ? -1 : check_size(manifest, err);
+    evbuffer_free(scan.names);
+    return failed || (kind == SCAN_FOLDER && check_size(manifest, err)) ? -1 : 0;
 }

@@ -1,258 +1,240 @@
 #include "worker/trees/upload.h"
 
+#include "paddock/base/file.h"
+#include "paddock/manifest/blob.h"
 #include "worker/trees/content.h"
+#include "worker/trees/parallel.h"
 #include "worker/trees/spool.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
-#define CLAIM_BATCH 8192
+#define ASK_BATCH 8192
 #define PACK_BLOBS_MAX 4096
-#define PAGE_ENTRIES_MIN 64
-#define PAGE_BYTES_MAX (256 * KIB)
+#define COPY_GRAIN 16
 
-struct blob {
-    struct digest digest;
-    const char *path; /* NULL for a page */
-    uint64_t offset;  /* in the file, or in the pages */
-    size_t size, rank;
+struct transfer {
+    struct upload *upload;
+    struct blobs *blobs;
+    size_t *bounds; /* pack n has the items from bounds[n] to bounds[n + 1] */
+    int spool;      /* while it is being filled */
+    atomic_bool spool_failed;
+    _Atomic uint64_t done;
+    uint64_t total;
 };
 
-struct upload {
-    struct tree_job *job;
-    struct view *view;
-    struct capture *capture;
-    int spool; /* once it is open, the blobs that are left are read from it, in order */
-    struct evbuffer *pages, *page_digests, *blobs; /* the last two are arrays */
-    json_t *counts;
-};
-
-static size_t length_of(const struct evbuffer *array, size_t item_size)
+int upload_inherit(struct upload *upload, const char *tree, struct error *err)
 {
-    return evbuffer_get_length(array) / item_size;
+    json_auto_t *answer =
+        tree_job_ask(upload->job, "inherit", json_pack("{s:s}", "tree", tree), NULL, 0, err);
+    if (!json_flag(answer, "inherited"))
+        digest_set_clear(&upload->held);
+    return answer ? 0 : -1;
 }
 
-static void add_blob(struct upload *upload, struct blob blob)
+int upload_claim(struct upload *upload, struct blobs *blobs, struct error *err)
 {
-    blob.rank = length_of(upload->blobs, sizeof blob);
-    evbuffer_add(upload->blobs, &blob, sizeof blob);
-}
-
-/* Where a page ends depends on the path alone, so trees that differ a little share most of their pages. */
-static bool ends_page(const char *path)
-{
-    uint32_t hash = 0;
-    for (; *path; path++)
-        hash = (uint32_t)(((uint64_t)hash + (unsigned char)*path) * 2654435761U);
-    return !(hash >> 24);
-}
-
-static void end_page(struct upload *upload, struct evbuffer *page, size_t listed)
-{
-    size_t size = evbuffer_get_length(page);
-    struct digest digest = digest_of(evbuffer_pullup(page, -1), size);
-    add_blob(upload,
-             (struct blob){.digest = digest, .offset = evbuffer_get_length(upload->pages), .size = size});
-    evbuffer_add(upload->page_digests, &digest, sizeof digest);
-    evbuffer_add_buffer(upload->pages, page);
-    json_array_append_new(upload->counts, json_integer((json_int_t)listed));
-}
-
-static void write_pages(struct upload *upload, const struct manifest *manifest)
-{
-    struct evbuffer *page = must(evbuffer_new());
-    size_t entries = 0, listed = 0;
-    for (size_t i = 0; i < manifest->count; i++) {
-        const struct manifest_entry *entry = &manifest->entries[i];
-        if (entry->kind == ENTRY_SPECIAL)
-            continue;
-        manifest_encode(page, entry, false);
-        listed += manifest_is_listed(entry);
-        if ((++entries >= PAGE_ENTRIES_MIN && ends_page(entry->path)) ||
-            evbuffer_get_length(page) >= PAGE_BYTES_MAX) {
-            end_page(upload, page, listed);
-            entries = listed = 0;
-        }
-    }
-    if (entries)
-        end_page(upload, page, listed);
-    evbuffer_free(page);
-}
-
-static void list_chunks(struct upload *upload, const struct manifest *manifest)
-{
-    for (size_t i = 0; i < manifest->count; i++) {
-        const struct manifest_entry *entry = &manifest->entries[i];
-        for (size_t chunk = 0; !entry->target && chunk < manifest_chunk_count(entry); chunk++) {
-            const struct digest *digest;
-            size_t size = manifest_chunk(entry, chunk, &digest);
-            if (digest)
-                add_blob(upload, (struct blob){*digest, entry->path, chunk * MANIFEST_CHUNK_SIZE, size, 0});
-        }
-    }
-}
-
-static int by_digest(const void *a, const void *b)
-{
-    return memcmp(&((const struct blob *)a)->digest, &((const struct blob *)b)->digest,
-                  sizeof(struct digest));
-}
-
-static int by_rank(const void *first, const void *second)
-{
-    const struct blob *a = first, *b = second;
-    return (a->rank > b->rank) - (a->rank < b->rank);
-}
-
-static json_t *ask_about(struct tree_job *job, const char *op, json_t *members, const struct blob *blobs,
-                         size_t count, struct error *err)
-{
-    AUTO_FREE struct digest *digests = xcalloc(count * sizeof *digests);
-    for (size_t i = 0; i < count; i++)
-        digests[i] = blobs[i].digest;
-    return tree_job_ask(job, op, members, digests, count, err);
-}
-
-/* Leaves one of each blob that the store lacks, in the tree's order, and gives their number or -1. */
-static ssize_t keep_lacking(struct tree_job *job, struct blob *blobs, size_t count, struct error *err)
-{
-    size_t distinct = 0, lacking = 0;
-    qsort(blobs, count, sizeof *blobs, by_digest);
-    for (size_t i = 0; i < count; i++)
-        if (!distinct || by_digest(&blobs[distinct - 1], &blobs[i]))
-            blobs[distinct++] = blobs[i];
-    for (size_t first = 0; first < distinct; first += CLAIM_BATCH) {
-        size_t batch = distinct - first < CLAIM_BATCH ? distinct - first : CLAIM_BATCH, i;
-        json_auto_t *answer = ask_about(job, "claim", NULL, blobs + first, batch, err);
-        const json_t *place;
-        if (!answer)
+    AUTO_FREE struct digest *digests = xcalloc(MIN(blobs->count + 1, ASK_BATCH) * sizeof *digests);
+    size_t kept = 0;
+    for (size_t first = 0; first < blobs->count; first += ASK_BATCH) {
+        size_t count = MIN(blobs->count - first, ASK_BATCH), next = 0;
+        for (size_t i = 0; i < count; i++)
+            digests[i] = blobs->items[first + i].chunk.digest;
+        json_auto_t *answer = tree_job_ask(upload->job, "claim", NULL, digests, count, err);
+        json_t *lacking;
+        if (!answer ||
+            json_parse(answer, "the answer to a claim", err, "{s:[],s:o}", "lacking", "lacking", &lacking))
             return -1;
-        json_array_foreach (json_get(answer, "lacking"), i, place)
-            if (i < batch && (size_t)json_integer_value(place) < batch)
-                blobs[lacking++] = blobs[first + json_integer_value(place)];
-    }
-    qsort(blobs, lacking, sizeof *blobs, by_rank);
-    return (ssize_t)lacking;
-}
-
-/* Checked again, because the whole tenant will trust these bytes by their digest. */
-static int read_blob(const struct upload *upload, const struct blob *blob, unsigned char *data,
-                     struct error *err)
-{
-    if (!blob->path)
-        memcpy(data, evbuffer_pullup(upload->pages, -1) + blob->offset, blob->size);
-    else if (content_read(upload->capture->root, blob->path, blob->offset, data, blob->size, err))
-        return -1;
-    struct digest found = digest_of(data, blob->size);
-    if (digest_equal(&found, &blob->digest))
-        return 0;
-    unlink(upload->capture->cache_path);
-    return fail(err, "conflict", "A file changed while it was read. Try again.");
-}
-
-static unsigned char pack[MANIFEST_PACK_MAX];
-
-/* If the host has room for a copy of these blobs, it makes one and lets the sandbox go on. */
-static int spool_blobs(struct upload *upload, const struct blob *blobs, size_t count, uint64_t bytes,
-                       struct error *err)
-{
-    AUTO_CLOSE int spool = spool_open(upload->job, bytes);
-    if (spool < 0)
-        return 0;
-    for (size_t i = 0; i < count; i++) {
-        if (read_blob(upload, &blobs[i], pack, err))
-            return -1;
-        if (file_write_all(spool, pack, blobs[i].size)) {
-            spool_remove(upload->job->scope_id);
-            return 0;
+        for (size_t i = 0; i < count; i++) {
+            if (next < json_array_size(lacking) &&
+                (size_t)json_integer_value(json_array_get(lacking, next)) == i) {
+                blobs->items[kept++] = blobs->items[first + i];
+                next++;
+            } else {
+                digest_set_add(&upload->held, &digests[i]);
+            }
         }
     }
-    spool_filled(upload->job, bytes);
-    lseek(spool, 0, SEEK_SET);
-    upload->spool = TAKE_FD(spool);
-    close(TAKE_FD(upload->capture->root));
-    view_release(upload->view);
+    blobs->count = kept;
+    digest_set_settle(&upload->held);
     return 0;
 }
 
-static int next_blob(const struct upload *upload, const struct blob *blob, unsigned char *data,
-                     struct error *err)
+/* Checked again, because the whole tenant will trust these bytes by their digest. */
+static int read_chunk(struct upload *upload, const struct blob *blob, void *data, struct error *err)
 {
-    if (upload->spool < 0)
-        return read_blob(upload, blob, data, err);
-    return file_read_all(upload->spool, data, blob->size) == (ssize_t)blob->size
-               ? 0
-               : fail_errno(err, "read the copy of the changed files");
+    if (!content_read(upload->root, blob->path, blob->chunk.offset, data, blob->chunk.size, err)) {
+        struct digest found = digest_of(data, blob->chunk.size);
+        if (digest_equal(&found, &blob->chunk.digest))
+            return 0;
+        fail(err, "conflict", "A file changed while it was read. Try again.");
+    }
+    if (!strcmp(err->code, "conflict"))
+        upload->mismatched = true;
+    return -1;
 }
 
-static int store_pack(const struct upload *upload, const struct blob *blobs, size_t count, struct error *err)
+static int copy_chunk(void *arg, const struct thread *thread, size_t index, struct error *err)
 {
-    struct http_fetch fetch = {.method = "PUT", .body = pack};
-    json_auto_t *sizes = json_array();
-    for (size_t i = 0; i < count; fetch.size += blobs[i++].size) {
-        json_array_append_new(sizes, json_integer((json_int_t)blobs[i].size));
-        if (next_blob(upload, &blobs[i], pack + fetch.size, err))
-            return -1;
+    struct transfer *transfer = arg;
+    const struct blob *blob = &transfer->blobs->items[*transfer->bounds + index];
+    if (!blob->path)
+        return 0;
+    if (read_chunk(transfer->upload, blob, thread->buffer, err))
+        return -1;
+    if (pwrite(transfer->spool, thread->buffer, blob->chunk.size, (off_t)blob->spooled) == blob->chunk.size)
+        return 0;
+    transfer->spool_failed = true;
+    return fail_errno(err, "copy the changed files");
+}
+
+int upload_spool(struct upload *upload, struct blobs *blobs, size_t first, struct error *err)
+{
+    uint64_t bytes = 0;
+    for (size_t i = first; i < blobs->count; i++) {
+        blobs->items[i].spooled = bytes;
+        bytes += blobs->items[i].path ? blobs->items[i].chunk.size : 0;
     }
-    json_auto_t *place =
-        ask_about(upload->job, "reserve", json_pack("{s:O}", "sizes", sizes), blobs, count, err);
-    bool failed = !place || tree_job_transfer(upload->job, json_str(place, "url"), &fetch, err);
-    free(fetch.reply);
+    AUTO_CLOSE int spool = spool_open(upload->job, bytes);
+    struct transfer transfer = {.upload = upload, .blobs = blobs, .bounds = &first, .spool = spool};
+    if (spool < 0)
+        return 0;
+    if (parallel_run(&(struct parallel){upload->job, blobs->count - first, COPY_GRAIN, MANIFEST_BLOB_MAX,
+                                        copy_chunk, &transfer},
+                     err)) {
+        spool_remove(upload->job->scope_id);
+        return transfer.spool_failed ? 0 : -1;
+    }
+    spool_filled(upload->job, bytes);
+    upload->spool = TAKE_FD(spool);
+    return 1;
+}
+
+/* Gives the blob's bytes, which may be in `buffer`, or NULL. */
+static const void *read_blob(const struct transfer *transfer, const struct blob *blob, void *buffer,
+                             struct error *err)
+{
+    struct upload *upload = transfer->upload;
+    if (!blob->path)
+        return transfer->blobs->pages + blob->chunk.offset;
+    if (upload->spool < 0)
+        return read_chunk(upload, blob, buffer, err) ? NULL : buffer;
+    if (pread(upload->spool, buffer, blob->chunk.size, (off_t)blob->spooled) == blob->chunk.size)
+        return buffer;
+    fail_errno(err, "read the copy of the changed files");
+    return NULL;
+}
+
+static int put_pack(struct tree_job *job, struct http_fetch *fetch, json_t *sizes,
+                    const struct digest *digests, struct error *err)
+{
+    json_auto_t *place = tree_job_ask(job, "reserve", json_pack("{s:O}", "sizes", sizes), digests,
+                                      json_array_size(sizes), err);
+    bool failed = !place || tree_job_transfer(job, json_str(place, "url"), fetch, err);
+    free(TAKE(fetch->reply));
     json_auto_t *noted =
-        failed ? NULL
-               : tree_job_ask(upload->job, "stored", json_pack("{s:s}", "key", json_str(place, "upload")),
-                              NULL, 0, err);
+        failed
+            ? NULL
+            : tree_job_ask(job, "stored", json_pack("{s:s}", "key", json_str(place, "upload")), NULL, 0, err);
     return noted ? 0 : -1;
 }
 
-static int store_blobs(struct upload *upload, struct error *err)
+static int send_pack(void *arg, const struct thread *thread, size_t index, struct error *err)
 {
-    size_t all = length_of(upload->blobs, sizeof(struct blob));
-    AUTO_FREE struct blob *blobs = xcalloc(all * sizeof *blobs);
-    evbuffer_remove(upload->blobs, blobs, all * sizeof *blobs);
-    ssize_t count = keep_lacking(upload->job, blobs, all, err);
-    uint64_t done = 0, total = 0;
-    for (ssize_t i = 0; i < count; i++)
-        total += blobs[i].size;
-    for (ssize_t first = 0, end = 0; first < count; first = end) {
-        size_t size = 0;
-        while (end < count && end - first < PACK_BLOBS_MAX && size + blobs[end].size <= MANIFEST_PACK_MAX)
-            size += blobs[end++].size;
-        tree_job_progress(upload->job, "storing", done, total);
-        /* Without room for a copy, packs are sent from the frozen workspace until the rest fits. */
-        if (upload->spool < 0 && spool_blobs(upload, blobs + first, count - first, total - done, err))
+    struct transfer *transfer = arg;
+    struct upload *upload = transfer->upload;
+    size_t first = transfer->bounds[index], end = transfer->bounds[index + 1];
+    unsigned char *pack = thread->buffer + MANIFEST_BLOB_MAX;
+    struct http_fetch fetch = {.method = "PUT", .body = pack};
+    AUTO_CODEC struct blob_codec codec = {0};
+    AUTO_FREE struct digest *digests = xcalloc((end - first) * sizeof *digests);
+    json_auto_t *sizes = json_array();
+    tree_job_progress(thread->job, "storing", transfer->done, transfer->total);
+    for (struct blob *blob = transfer->blobs->items + first; blob < transfer->blobs->items + end; blob++) {
+        const void *data = read_blob(transfer, blob, thread->buffer, err);
+        transfer->done += blob->chunk.size;
+        if (!data && upload->live && !strcmp(err->code, "conflict"))
+            continue;
+        if (!data)
             return -1;
-        if (store_pack(upload, blobs + first, end - first, err))
-            return -1;
-        done += size;
+        size_t size = blob_compress(&codec, data, blob->chunk.size, pack + fetch.size);
+        digests[json_array_size(sizes)] = blob->chunk.digest;
+        json_array_append_new(sizes, json_integer((json_int_t)size));
+        fetch.size += size;
+        blob->sent = true;
     }
-    return count < 0 ? -1 : 0;
+    upload->sent_bytes += fetch.size;
+    return fetch.size ? put_pack(thread->job, &fetch, sizes, digests, err) : 0;
 }
 
-static json_t *commit(const struct upload *upload, json_t *facts, json_t *counts, struct error *err)
+size_t upload_pack_end(const struct blobs *blobs, size_t first)
 {
-    return tree_job_ask(upload->job, "commit", json_pack("{s:O*,s:O*}", "facts", facts, "counts", counts),
-                        (const struct digest *)evbuffer_pullup(upload->page_digests, -1),
-                        length_of(upload->page_digests, sizeof(struct digest)), err);
+    size_t end = first, size = 0;
+    while (end < blobs->count && end - first < PACK_BLOBS_MAX &&
+           (size += blobs->items[end].chunk.size) <= MANIFEST_PACK_MAX)
+        end++;
+    return end;
 }
 
-json_t *upload_tree(struct view *view, struct capture *capture, json_t *facts, struct error *err)
+int upload_send(struct upload *upload, struct blobs *blobs, size_t first, size_t end, struct error *err)
 {
-    struct upload upload = {
-        view->job,   view, capture, -1, must(evbuffer_new()), must(evbuffer_new()), must(evbuffer_new()),
-        json_array()};
-    write_pages(&upload, &capture->manifest);
-    json_t *answer = commit(&upload, facts, NULL, err);
-    if (json_flag(answer, "unknown")) {
-        json_decref(answer);
-        list_chunks(&upload, &capture->manifest);
-        answer = store_blobs(&upload, err) ? NULL : commit(&upload, facts, upload.counts, err);
+    AUTO_FREE size_t *bounds = xcalloc((end - first + 1) * sizeof *bounds);
+    struct transfer transfer = {.upload = upload, .blobs = blobs, .bounds = bounds};
+    struct parallel packs = {upload->job, 0, 1, MANIFEST_BLOB_MAX + MANIFEST_PACK_MAX, send_pack, &transfer};
+    for (size_t i = 0; i < blobs->count; i++) {
+        transfer.total += blobs->items[i].chunk.size;
+        transfer.done += i < first ? blobs->items[i].chunk.size : 0;
     }
-    spool_remove(view->job->scope_id);
-    memory_close_local(&upload.spool);
-    evbuffer_free(upload.pages);
-    evbuffer_free(upload.page_digests);
-    evbuffer_free(upload.blobs);
-    json_decref(upload.counts);
-    return answer;
+    for (*bounds = first; bounds[packs.count] < end; packs.count++)
+        bounds[packs.count + 1] = MIN(upload_pack_end(blobs, bounds[packs.count]), end);
+    if (parallel_run(&packs, err))
+        return -1;
+    for (size_t i = first; i < end; i++)
+        if (blobs->items[i].sent)
+            digest_set_add(&upload->held, &blobs->items[i].chunk.digest);
+    digest_set_settle(&upload->held);
+    return 0;
+}
+
+int upload_trim(struct upload *upload, const struct blobs *blobs, const struct manifest *manifest,
+                struct error *err)
+{
+    AUTO_DIGEST_SET struct digest_set before = upload->held, spare = {0};
+    upload->held = (struct digest_set){0};
+    blobs_of_tree(blobs, manifest, &upload->held);
+    for (size_t i = 0; i < before.count; i++)
+        if (!digest_set_has(&upload->held, &before.items[i]))
+            digest_set_add(&spare, &before.items[i]);
+    if (before.count - spare.count != upload->held.count)
+        return fail(err, "internal", "a part of the tree was not stored");
+    for (size_t first = 0; first < spare.count; first += ASK_BATCH) {
+        json_auto_t *answer = tree_job_ask(upload->job, "drop", NULL, spare.items + first,
+                                           MIN(spare.count - first, ASK_BATCH), err);
+        if (!answer)
+            return -1;
+    }
+    return 0;
+}
+
+json_t *upload_reuse(struct upload *upload, const struct blobs *blobs, json_t *facts, struct error *err)
+{
+    return tree_job_ask(upload->job, "commit", json_pack("{s:O*}", "facts", facts), blobs->page_digests,
+                        blobs->page_count, err);
+}
+
+json_t *upload_commit(struct upload *upload, const struct blobs *blobs, json_t *facts, struct error *err)
+{
+    return tree_job_ask(upload->job, "commit",
+                        json_pack("{s:O*,s:O}", "facts", facts, "counts", blobs->counts), blobs->page_digests,
+                        blobs->page_count, err);
+}
+
+void upload_close(struct upload *upload)
+{
+    if (upload->spool >= 0) {
+        spool_remove(upload->job->scope_id);
+        close(TAKE_FD(upload->spool));
+    }
+    digest_set_clear(&upload->held);
 }

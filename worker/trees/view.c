@@ -74,23 +74,39 @@ static int remove_draft(struct error *err)
     return access(DRAFT, F_OK) ? 0 : process_remove_tree(DRAFT, err);
 }
 
+int view_mount_disk(const char *path, json_int_t size_mb, bool shared, struct error *err)
+{
+    if (job_isolate_mounts(err) || file_make_folder(VIEW, 0700, err))
+        return -1;
+    if (mount("tmpfs", VIEW, "tmpfs", HARMLESS, "mode=700,size=64k"))
+        return fail_errno(err, "mount " VIEW);
+    return disk_mount(path, size_mb, shared, VIEW_DISK, err);
+}
+
+int view_sync(struct error *err)
+{
+    AUTO_CLOSE int disk = open(VIEW_DISK, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (disk >= 0 && !syncfs(disk))
+        return 0;
+    return fail(err, errno == ENOSPC ? "disk_full" : "worker_unavailable",
+                "The scope's disk could not be written out: %s. Try again.", strerror(errno));
+}
+
 int view_mount(struct view *view, struct error *err)
 {
     const struct tree_order *order = view->order;
     bool alone = tree_order_rewrites(order);
     /* The guard goes first: a process that it starts must not share the namespace that holds the disk. */
-    if (view->guard->hold(view->guard->arg, err) || job_isolate_mounts(err) ||
-        file_make_folder(VIEW, 0700, err))
+    if (view->guard->hold(view->guard->arg, err))
         return -1;
-    if (mount("tmpfs", VIEW, "tmpfs", HARMLESS, "mode=700,size=64k") || mkdir(VIEW_JAIL, 0555) ||
-        mkdir(SHOWN, 0555) || mkdir(VIEW_EMPTY, 0555) || mkdir(LOWER, 0700) ||
-        (*view->base && mount(PATH("%s/" BASE_FILES, view->base), LOWER, NULL, MS_BIND, NULL)))
-        return fail_errno(err, "mount " VIEW);
     if (order->has_disk && disk_check_present(order->scope_id, err))
         return -1;
-    int device = disk_mount(DISK_PATH("disks", order->scope_id), order->disk_mb, !alone, VIEW_DISK, err);
+    int device = view_mount_disk(DISK_PATH("disks", order->scope_id), order->disk_mb, !alone, err);
     if (device < 0)
         return -1;
+    if (mkdir(VIEW_JAIL, 0555) || mkdir(SHOWN, 0555) || mkdir(VIEW_EMPTY, 0555) || mkdir(LOWER, 0700) ||
+        (*view->base && mount(PATH("%s/" BASE_LAYERS WORKSPACE, view->base), LOWER, NULL, MS_BIND, NULL)))
+        return fail_errno(err, "mount " VIEW);
     if (alone)
         view->guard->on_rewriting(device);
     if (make_first_workspace(view, err) || (alone && remove_draft(err)))

@@ -33,11 +33,16 @@ struct view {
     char base[PATH_MAX]; /* as base_fetch gives it; empty unless the scope is a fork */
 };
 
+/* Enters a mount namespace, and mounts a disk there at VIEW_DISK. Gives its device, as disk_mount does. */
+MUST_CHECK int view_mount_disk(const char *path, json_int_t size_mb, bool shared, struct error *err);
+
 /* Fetches the base, if there is one. Nothing is mounted yet. */
 MUST_CHECK int view_prepare(struct view *view, struct tree_job *job, const struct tree_order *order,
                             const struct view_guard *guard, struct error *err);
 /* Holds the sandbox. For an order that rewrites the workspace, it waits until nothing else has the disk. */
 MUST_CHECK int view_mount(struct view *view, struct error *err);
+/* Writes out all that is dirty on the disk at VIEW_DISK. */
+MUST_CHECK int view_sync(struct error *err);
 /* Begins a draft that equals the workspace or, if `blank`, the scope's first state. A file in it must be
  * replaced, never changed: it is the workspace's file too. */
 MUST_CHECK int view_draft(struct view *view, bool blank, struct error *err);

@@ -71,8 +71,10 @@ int tree_job_transfer(struct tree_job *job, const char *url, struct http_fetch *
 json_t *tree_job_ask(struct tree_job *job, const char *op, json_t *members, const struct digest *digests,
                      size_t count, struct error *err)
 {
-    json_auto_t *head = json_pack("{s:s,s:s*,s:s,s:s*}", "op", op, "tenant_id", job->tenant_id, "scope_id",
+    json_auto_t *head = json_pack("{s:s,s:s*,s:s*,s:s*}", "op", op, "tenant_id", job->tenant_id, "scope_id",
                                   job->scope_id, "job_id", job->id);
+    if (job->about)
+        json_object_update_new(head, json_deep_copy(job->about));
     if (members)
         json_object_update_new(head, members);
     struct evbuffer *body = must(evbuffer_new());
@@ -92,7 +94,7 @@ json_t *tree_job_ask(struct tree_job *job, const char *op, json_t *members, cons
 
 void tree_job_progress(struct tree_job *job, const char *phase, uint64_t done, uint64_t total)
 {
-    if (phase == job->phase && loop_now() < job->phase_at + PROGRESS_SECONDS)
+    if (job->silent || (phase == job->phase && loop_now() < job->phase_at + PROGRESS_SECONDS))
         return;
     job->phase = phase;
     job->phase_at = loop_now();

@@ -10,12 +10,14 @@
 
 #define AUTO_TREE_JOB __attribute__((cleanup(tree_job_close)))
 
-/* Set the first five members, and zero the rest. */
+/* Set what applies of the first group, and zero the rest. */
 struct tree_job {
     const char *tenant_id, *scope_id;
     const char *id; /* the job's in the database; NULL when a launch fetches its base */
     uid_t uid;      /* the image's user */
     gid_t gid;
+    json_t *about; /* more members for every request to a server, or NULL */
+    bool silent;   /* it reports no progress */
 
     size_t server;
     struct http_session session;

@@ -1,5 +1,5 @@
 /* Lists a snapshot's entries, from the pages of its manifest. No worker is needed. */
-#include "paddock/manifest/manifest.h"
+#include "paddock/manifest/blob.h"
 #include "server/api/snapshots/snapshots.h"
 #include "server/call/call_offload.h"
 #include "server/call/call_query.h"
@@ -49,10 +49,12 @@ static int read_page(const struct listing *listing, size_t index, struct manifes
     AUTO_FREE void *page = store_read(key, start, size, err);
     if (!page)
         return -1;
-    struct digest digest = digest_of(page, size);
-    if (!digest_equal(&digest, &listing->pages[index]))
+    AUTO_CODEC struct blob_codec codec = {0};
+    size_t length = size;
+    const void *plain = blob_expand(&codec, &listing->pages[index], page, &length);
+    if (!plain)
         return fail(err, "store_unavailable", "The pack %s is damaged. Tell the operator.", key);
-    return manifest_decode(manifest, page, size, false, err);
+    return manifest_decode(manifest, plain, length, false, err);
 }
 
 /* Returns false if the answer has no room for the entry, which then begins the next page. */

@@ -1,0 +1,327 @@
+/* A save reads and uploads while the sandbox runs. If nothing was written to the disk meanwhile, that was one
+ * moment. Otherwise it goes round again for what changed, and in the end holds the sandbox still while it
+ * copies the last changes aside. */
+#include "worker/trees/checkpoint.h"
+
+#include "paddock/base/loop.h"
+#include "worker/disks/disk.h"
+#include "worker/trees/cache.h"
+#include "worker/trees/checkout.h"
+#include "worker/trees/download.h"
+#include "worker/trees/layers.h"
+#include "worker/trees/layout.h"
+#include "worker/trees/survey.h"
+#include "worker/trees/upload.h"
+#include "worker/trees/view.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+/* Its extra part is {tree}, with the digests of that tree's blobs: the last that was stored of this disk. */
+#define CACHE VIEW_DISK "/checkpoint-cache"
+#define LIVE_ROUNDS 3
+#define SHORT_ROUND_SECONDS 0.25 /* little can change during one, so the next may as well hold the sandbox   \
+                                  */
+#define HASHED_MIN ((int64_t)(64 * KIB * MIB))
+#define HASHED_FACTOR 4 /* times the disk's size; only sparse files can need more */
+#define ERASE_SECONDS 30
+
+struct save {
+    struct tree_job *job;
+    const struct checkpoint_disk *disk;
+    const struct checkpoint_guard *guard;
+    bool for_template;
+    int device;
+
+    struct cache known; /* its manifest is what the last round found */
+    bool learned;       /* which the file does not know yet */
+    struct upload upload;
+    struct blobs blobs; /* of the last round */
+    bool has_draft;
+    double held_seconds;
+    json_t *answer;
+};
+
+/* Writes out what is dirty, and gives how much the disk has ever taken, or -1. */
+static long long sync_and_count(const struct save *save, struct error *err)
+{
+    AUTO_FREE char *text =
+        view_sync(err) ? NULL
+                       : file_load(PATH("/sys/fs/ext4/loop%d/session_write_kbytes", save->device), err);
+    return text ? strtoll(text, NULL, 10) : -1;
+}
+
+/* Replaces the known manifest, and lists the chunks that are new. Gives 1 if that is incomplete. */
+static int look(struct save *save, enum scan_kind kind, int64_t since, struct error *err)
+{
+    AUTO_MANIFEST struct manifest found = {0};
+    AUTO_SURVEY struct survey survey = {
+        .job = save->job,
+        .root = save->upload.root,
+        .kind = kind,
+        .manifest = &found,
+        .whole = save->for_template ? LAYOUT_WORKSPACE "/" : NULL, /* comparisons and merges go by them */
+        .since = since,
+        .allowed = MAX(HASHED_MIN, HASHED_FACTOR * save->disk->size_mb * (int64_t)MIB)};
+    if (scan_tree(save->job, survey.root, kind, &found, err))
+        return -1;
+    survey_recall(&survey, &save->known.manifest);
+    if (survey_read(&survey, err))
+        return -1;
+    struct manifest before = save->known.manifest;
+    save->learned |= survey.due_count > 0;
+    save->known.manifest = found;
+    found = before;
+    blobs_clear(&save->blobs);
+    blobs_add_chunks(&save->blobs, &save->known.manifest, &save->upload.held);
+    return survey.incomplete;
+}
+
+static json_t *facts_of(const struct manifest *manifest)
+{
+    return json_pack("{s:I,s:I}", "size_bytes", (json_int_t)manifest_data_bytes(manifest), "entries",
+                     (json_int_t)manifest->count);
+}
+
+/* If the last tree has been collected, everything is new. */
+static int begin_draft(struct save *save, struct error *err)
+{
+    const char *last = json_text(save->known.extra.head, "tree");
+    save->has_draft = true;
+    if (!last)
+        return 0;
+    if (upload_inherit(&save->upload, last, err))
+        return -1;
+    if (!save->upload.held.count) {
+        blobs_clear(&save->blobs);
+        blobs_add_chunks(&save->blobs, &save->known.manifest, &save->upload.held);
+    }
+    return 0;
+}
+
+static int send_blobs(struct save *save, struct error *err)
+{
+    return upload_claim(&save->upload, &save->blobs, err) ||
+                   upload_send(&save->upload, &save->blobs, 0, save->blobs.count, err)
+               ? -1
+               : 0;
+}
+
+static void add_pages(struct save *save)
+{
+    if (!save->for_template && !save->blobs.page_count)
+        blobs_add_pages(&save->blobs, &save->known.manifest, &save->upload.held);
+}
+
+/* Sets the answer if the disk is just as it was last stored. */
+static int try_unchanged(struct save *save, long long written, struct error *err)
+{
+    if (save->for_template || save->blobs.count)
+        return 0;
+    add_pages(save);
+    long long now = save->blobs.count ? 0 : sync_and_count(save, err);
+    if (save->blobs.count || now != written)
+        return now < 0 ? -1 : 0;
+    json_auto_t *facts = facts_of(&save->known.manifest);
+    json_auto_t *answer = upload_reuse(&save->upload, &save->blobs, facts, err);
+    if (answer && !json_flag(answer, "unknown"))
+        save->answer = json_incref(answer);
+    return answer ? 0 : -1;
+}
+
+static int hold(struct save *save, struct error *err)
+{
+    save->held_seconds -= loop_now();
+    return save->guard->hold(save->guard->arg, err);
+}
+
+static void release(struct save *save)
+{
+    save->guard->release(save->guard->arg);
+    save->held_seconds += loop_now();
+}
+
+/* Gives 1 if it saw one moment, and has stored that. */
+static int live_round(struct save *save, struct error *err)
+{
+    /* For survey.h: this waits for the writes that are under way. */
+    if (hold(save, err))
+        return -1;
+    int64_t since = survey_now();
+    release(save);
+    long long written = sync_and_count(save, err);
+    int incomplete = written < 0 ? -1 : look(save, SCAN_LIVE_DISK, since, err);
+    if (incomplete < 0 || (!save->has_draft && !incomplete && try_unchanged(save, written, err)))
+        return -1;
+    if (save->answer)
+        return 1;
+    if (!save->has_draft && begin_draft(save, err))
+        return -1;
+    /* It is checked before the upload, so that a write during that does not spoil the moment. Each chunk is
+     * checked against its digest as it goes. */
+    long long now = sync_and_count(save, err);
+    bool still = !incomplete && now == written;
+    if (still)
+        add_pages(save);
+    save->upload.live = true;
+    save->upload.mismatched = false;
+    if (now < 0 || send_blobs(save, err))
+        return -1;
+    return still && !save->upload.mismatched;
+}
+
+static int held_round(struct save *save, struct error *err)
+{
+    save->upload.live = false;
+    save->upload.mismatched = false;
+    if (hold(save, err))
+        return -1;
+    /* The disk is not synced, to keep this short. So what is read now must be read again next time. */
+    int spooled = look(save, SCAN_DISK, 0, err) ? -1 : upload_spool(&save->upload, &save->blobs, 0, err);
+    release(save);
+    if (!spooled)
+        return fail(err, "disk_full",
+                    "The worker has no room for a copy of the latest changes. Tell the operator.");
+    if (spooled < 0)
+        return -1;
+    add_pages(save);
+    return send_blobs(save, err);
+}
+
+static int store_moment(struct save *save, struct error *err)
+{
+    for (int round = 0; round < LIVE_ROUNDS; round++) {
+        double start = loop_now();
+        int done = live_round(save, err);
+        if (done)
+            return done < 0 ? -1 : 0;
+        if (loop_now() - start < SHORT_ROUND_SECONDS)
+            break;
+    }
+    return held_round(save, err);
+}
+
+/* The base's chunks are in the store already, and only have to be claimed. */
+static int store_template(struct save *save, struct manifest *template, struct error *err)
+{
+    const struct checkpoint_disk *disk = save->disk;
+    AUTO_STORED_TREE struct stored_tree base = {0};
+    if ((disk->base && download_tree(save->job, disk->base, &base, err)) ||
+        layers_flatten(&save->known.manifest, &base.manifest, base.root, disk->image, template, err))
+        return -1;
+    blobs_clear(&save->blobs);
+    blobs_add_chunks(&save->blobs, template, &save->upload.held);
+    if (upload_claim(&save->upload, &save->blobs, err))
+        return -1;
+    if (save->blobs.count)
+        return fail(err, "store_unavailable", "The store has lost %.300s. Tell the operator.",
+                    save->blobs.items->path);
+    blobs_add_pages(&save->blobs, template, &save->upload.held);
+    return send_blobs(save, err);
+}
+
+/* The frame borrows the digests. */
+static struct frame last_stored(json_t *head, const struct digest_set *blobs)
+{
+    return (struct frame){
+        .head = head, .data = (void *)blobs->items, .size = blobs->count * sizeof *blobs->items};
+}
+
+static int store(struct save *save, json_t *result, struct error *err)
+{
+    AUTO_MANIFEST struct manifest template = {0};
+    const struct manifest *manifest = save->for_template ? &template : &save->known.manifest;
+    if (store_moment(save, err) || (save->for_template && store_template(save, &template, err)))
+        return -1;
+    json_auto_t *facts = facts_of(manifest);
+    if (!save->answer && (upload_trim(&save->upload, &save->blobs, manifest, err) ||
+                          !(save->answer = upload_commit(&save->upload, &save->blobs, facts, err))))
+        return -1;
+    json_object_update(result, save->answer);
+    json_object_update_new(result, json_pack("{s:O,s:I,s:I}", "size_bytes", json_get(facts, "size_bytes"),
+                                             "uploaded_bytes", (json_int_t)save->upload.sent_bytes, "held_ms",
+                                             (json_int_t)(save->held_seconds * 1000)));
+    return 0;
+}
+
+static void recall(struct save *save)
+{
+    cache_load(&save->known, CACHE, LAYOUT_TREE_ROOT);
+    const struct frame *last = &save->known.extra;
+    struct digest_set *held = &save->upload.held;
+    for (size_t i = 0; json_text(last->head, "tree") && i < last->size / sizeof(struct digest); i++)
+        digest_set_add(held, (const struct digest *)last->data + i);
+    held->sorted = held->count;
+}
+
+/* Also after a failure, so that the next try need not read everything again. */
+static void remember(const struct save *save)
+{
+    json_auto_t *head = json_pack("{s:s}", "tree", json_str(save->answer, "tree"));
+    struct frame stored = last_stored(head, &save->upload.held);
+    bool is_new = save->answer && save->has_draft && !save->for_template;
+    if (save->upload.mismatched && !save->upload.live)
+        unlink(CACHE);
+    else if (is_new || save->learned)
+        cache_save(CACHE, LAYOUT_TREE_ROOT, &save->known.manifest, is_new ? &stored : &save->known.extra);
+}
+
+int checkpoint_save(struct tree_job *job, const struct checkpoint_disk *disk, bool for_template,
+                    const struct checkpoint_guard *guard, json_t *result, struct error *err)
+{
+    /* Mounting would make a blank one, and that must not be saved in its place. */
+    if (access(disk->path, F_OK))
+        return fail(err, "worker_unavailable", "The worker has lost the disk.");
+    int device = view_mount_disk(disk->path, disk->size_mb, true, err);
+    AUTO_CLOSE int top = device < 0 ? -1 : open(VIEW_DISK, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (top < 0)
+        return device < 0 ? -1 : fail_errno(err, "open the disk");
+    struct save save = {job, disk, guard, for_template, device, .upload = UPLOAD_OF(job, top)};
+    recall(&save);
+    int failed = store(&save, result, err);
+    remember(&save);
+    json_decref(save.answer);
+    blobs_clear(&save.blobs);
+    upload_close(&save.upload);
+    cache_clear(&save.known);
+    return failed;
+}
+
+static int fill(struct tree_job *job, const char *id, const struct stored_tree *tree, struct error *err)
+{
+    AUTO_CLOSE int top = open(VIEW_DISK, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_DIGEST_SET struct digest_set blobs = {0};
+    if (top < 0)
+        return fail_errno(err, "open the disk");
+    if (checkout_apply(&(struct checkout){job, top, &(struct manifest){0}, &tree->manifest, id, NULL, true},
+                       err))
+        return -1;
+    blobs_of_tree(&(struct blobs){.page_digests = tree->pages, .page_count = tree->page_count},
+                  &tree->manifest, &blobs);
+    json_auto_t *head = json_pack("{s:s}", "tree", id);
+    struct frame stored = last_stored(head, &blobs);
+    cache_seed(job, CACHE, LAYOUT_TREE_ROOT, top, &tree->manifest, &stored);
+    return syncfs(top) ? fail_errno(err, "write the disk out") : 0;
+}
+
+int checkpoint_lay_out(struct tree_job *job, const char *tree, const struct checkpoint_disk *disk,
+                       void (*on_mounted)(int device), struct error *err)
+{
+    AUTO_STORED_TREE struct stored_tree stored = {0};
+    if (disk_erase(disk->path, ERASE_SECONDS, err) || download_tree(job, tree, &stored, err))
+        return -1;
+    if (strcmp(stored.root, LAYOUT_TREE_ROOT) != 0)
+        return fail(err, "internal", "the tree %s is not of a disk", tree);
+    int device = view_mount_disk(disk->path, disk->size_mb, false, err);
+    if (device >= 0 && on_mounted)
+        on_mounted(device);
+    bool failed = device < 0 || fill(job, tree, &stored, err);
+    umount2(VIEW_DISK, MNT_DETACH);
+    if (failed)
+        unlink(disk->path);
+    return failed ? -1 : 0;
+}
