@@ -3,8 +3,8 @@
 create function paddock.refusal_notice(r jsonb) returns text language sql immutable
 return format('The connection to %s:%s ', r ->> 'host', r ->> 'port') || case
     when r ->> 'reason' = 'approval_pending' then 'is waiting for a person''s approval: nobody has decided yet, so try again later'
-    when r ->> 'reason' in ('denied', 'recently_denied') then 'was denied by a person'
-        || coalesce(', who said: ' || to_json(nullif(btrim(regexp_replace(r ->> 'note', '[[:space:][:cntrl:]\u0080-\u009f\u2028\u2029]+', ' ', 'g')), ''))::text, '')
+    when r ->> 'reason' in ('denied', 'recently_denied') then 'was denied'
+        || coalesce(', with the reason ' || to_json(nullif(btrim(regexp_replace(r ->> 'note', '[[:space:][:cntrl:]\u0080-\u009f\u2028\u2029]+', ' ', 'g')), ''))::text, '')
     when r ->> 'reason' = 'denied_by_rule' then 'is forbidden by a network rule'
     when r ->> 'reason' = 'network_off' then 'was refused, since this sandbox has no network'
     when r ->> 'reason' = 'not_allowed' then 'is not allowed by the network rules'

@@ -225,6 +225,13 @@ def test_a_login_shell_keeps_its_path(tenant, layout, add, profile):
     assert scope.sh("echo $PATH", login=True, env={"PATH": "/only"}).startswith("/only:/usr/local/bin:")
 
 
+def test_a_login_shell_keeps_its_path_under_debians_own_profile(tenant, debian):
+    scope = tenant.scope(image=debian, env={"PATH": "/opt/venv/bin:/usr/bin:/bin"})
+    scope.sh("cp /usr/share/base-files/profile /etc/profile", user="root")
+    for shell, user in ("sh", "user"), ("bash", "user"), ("bash", "root"):
+        assert scope.sh("echo $PATH", login=True, shell=shell, user=user) == "/opt/venv/bin:/usr/bin:/bin\n"
+
+
 def test_a_wrong_digest_is_refused(layout, origin, refused):
     layout.image({"file": "x"})
     assert "digest" in refused(origin()[0][:-64] + os.urandom(32).hex())

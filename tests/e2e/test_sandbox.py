@@ -235,6 +235,9 @@ def test_other_runtimes(new_stack, runtime):
     assert scope.sh("stty size", pty={"cols": 90, "rows": 20}, open_stdin=True) == "20 90\r\n"
     assert scope.run("(setsid sleep 600 &); sleep 600", timeout_seconds=0.5)["state"] == "timed_out"
     assert "sleep" not in scope.sh(["ps"])
+    assert scope.run("false")["limits_hit"] == []
+    assert strict.run("cat /dev/zero >/tmp/big")["limits_hit"] == ["disk"]
+    assert tenant.scope(limits={"disk_mb": 16}).run("cat /dev/zero >big")["limits_hit"] == ["disk"]
     strict.sh("! touch /var/tmp/x && touch ~/x && test ! -e file")
     for text in "first", "second":
         simple_skill(tenant, "s", text)

@@ -103,11 +103,12 @@ static void finish_command(struct call *call, const struct error *err, json_t *r
 {
     static const char *const kept[] = {"state",     "exit_code",  "stdout", "stderr",
                                        "truncated", "oom_killed", "error",  "approvals"};
+    static const char *const news[] = {"notice", "refusals", "limits_hit", "restarted"};
     json_auto_t *brief = json_pack("{s:s}", "command_id", json_str(record, "id"));
     for (size_t i = 0; i < COUNT(kept); i++)
         json_object_set(brief, kept[i], json_object_get(record, kept[i]));
-    if (json_text(record, "notice"))
-        json_object_set(brief, "notice", json_get(record, "notice"));
+    for (size_t i = 0; json_text(record, "notice") && i < COUNT(news); i++)
+        json_object_set(brief, news[i], json_get(record, news[i]));
     if (json_flag(record, "output_pruned"))
         json_object_set_new(brief, "output_pruned", json_true());
     finish(call, err, brief);
