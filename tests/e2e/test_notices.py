@@ -11,7 +11,7 @@ from paddock_sandbox.deepagents import PaddockSandbox
 from test_deerflow import projection
 from test_mcp import tool
 
-WORK = "wget -q http://refused.test/ 2>/dev/null; wget -q http://open.test/ 2>/dev/null; (tail /dev/zero | tail -1) 2>/dev/null"
+WORK = "wget -q http://refused.test/; wget -q http://open.test/; tail /dev/zero | tail -1"
 TOLD = (
     "The sandbox was restarted since the last command: its files are kept, but its processes are gone. "
     "The sandbox ran out of memory, and a process was killed. "

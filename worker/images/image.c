@@ -59,11 +59,6 @@ static bool is_hex(const char *text)
     return strlen(text) == 64 && strspn(text, "0123456789abcdef") == 64;
 }
 
-bool image_is_digest(const char *text)
-{
-    return !strncmp(text, PREFIX, strlen(PREFIX)) && is_hex(HEX(text));
-}
-
 static struct stored *lookup(const char *digest)
 {
     struct stored *stored;
@@ -258,7 +253,7 @@ static void order_start(json_t *wanted)
     if (!*digest)
         order->job = job_start(&(struct job_spec){
             .queue = &lookup_queue, .run = lookup_run, .on_done = lookup_done, .arg = order});
-    else if (!image_is_digest(digest))
+    else if (strncmp(digest, PREFIX, strlen(PREFIX)) != 0 || !is_hex(HEX(digest)))
         report(order, "failed", "the digest must be sha256: and 64 lower-case hex digits");
     else if (lookup(digest))
         report(order, "ready", NULL);

@@ -3,8 +3,6 @@
 
 #include "paddock/base/error.h"
 
-#include <stdbool.h>
-
 #define IMAGE_DIGEST_SIZE 72 /* "sha256:", 64 hex digits and a NUL */
 
 /* Whom an image's commands run as. */
@@ -22,8 +20,6 @@ struct image {
     json_int_t workspace_bytes; /* see image_workspace.h */
     json_t *config;             /* holds those three and any `warnings`, as config.json does */
 };
-
-bool image_is_digest(const char *text);
 
 /* Loads what is in STATE_DIR/images, and clears what a crash left half made. Blocks. */
 MUST_CHECK int image_open(const char *state_dir, struct error *err);

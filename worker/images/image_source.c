@@ -120,7 +120,8 @@ int image_source_resolve(const struct image_source *source, char digest[IMAGE_DI
     if (!found)
         return -1;
     const char *text = options_trim(found);
-    if (!image_is_digest(text))
+    if (strncmp(text, "sha256:", 7) != 0 || strspn(text + 7, "0123456789abcdef") != 64 ||
+        strlen(text) != IMAGE_DIGEST_SIZE - 1)
         return fail(err, "invalid_request", "the tag \"%s\" of %s has no SHA-256 digest", tag, source->name);
     memcpy(digest, text, IMAGE_DIGEST_SIZE);
     return 0;
