@@ -1,174 +1,252 @@
-// Pending approvals as cards, with the buttons and keys that decide them.
+// One approval as a card, with the buttons and keys that decide it. The card is changed in place, so it keeps its focus
+// and the reason that is being typed, whatever happens to the approval.
 
 import { Problem, call, explain, may } from "./api.js";
-import { h, keyed } from "./dom.js";
+import { choices, ending, verdict } from "./decisions.js";
+import { fill, h, keyed } from "./dom.js";
 import { hostName, hostWarning } from "./host.js";
-import { dropFromInbox, inbox, onInbox } from "./inbox.js";
+import { dropFromInbox, inbox } from "./inbox.js";
 import { isShortcut } from "./keyboard.js";
+import { inSight, pressedSteady } from "./steady.js";
 import { commandBlock, label } from "./text.js";
 import { ago, duration, secondsUntil, ticking } from "./time.js";
 import { link, toast } from "./widgets.js";
 
-/** @import {Approval, Caller, Visit} from "./types.js" */
+/** @import {Approval, Asker, Caller} from "./types.js" */
+/** @import {Choice} from "./decisions.js" */
 
-// How long buttons ignore the pointer after they slid under it.
-const SETTLE_MILLISECONDS = 500;
 // An approval carries only this much of its command.
 const COMMAND_CHARACTERS = 4096;
-
-/** @param {number} seconds */
-export function period(seconds) {
-  if (seconds % 60) return `${seconds} seconds`;
-  return seconds === 60 ? "1 minute" : `${seconds / 60} minutes`;
-}
-
-/** @param {Approval} approval */
-function choices({ host, temporary_seconds }) {
-  const time = period(temporary_seconds);
-  return [
-    { decision: "deny", key: "d", style: "danger", name: "Deny", done: `Denied ${host}.` },
-    {
-      decision: "allow_temporary",
-      key: "a",
-      style: "primary",
-      name: `Allow for ${time}`,
-      done: `Allowed ${host} for ${time}.`,
-    },
-    {
-      decision: "allow_sandbox",
-      key: "s",
-      style: "",
-      name: "Allow for this sandbox",
-      done: `Allowed ${host} for this sandbox.`,
-    },
-  ];
-}
+// For this long after a card came to name another command, a yes was meant for the old one.
+const READING_MILLISECONDS = 1000;
 
 /**
- * @param {HTMLElement} card
- * @param {Approval} approval
- * @param {{decision: string, done: string}} choice
- */
-async function decide(card, approval, { decision, done }) {
-  if (card.ariaBusy === "true") return;
-  card.ariaBusy = "true";
-  const reason = card.querySelector("input")?.value.trim() || undefined;
-  try {
-    const body = { decision, scope_id: approval.scope_id, reason };
-    await call(`approvals/${approval.id}/decision`, { method: "POST", body });
-    toast(decision === "deny" ? "plain" : "good", done);
-    dropFromInbox(approval.id);
-  } catch (error) {
-    const unanswered = error instanceof Problem && error.status === 0;
-    toast(
-      "bad",
-      `${explain(error)} Your decision on ${approval.host} ${unanswered ? "may not have been" : "was not"} recorded.`,
-    );
-    card.ariaBusy = "false";
-  }
-}
-
-/**
- * @param {HTMLElement} card
+ * The words and the tone of a card's badge.
  * @param {Approval} approval
  */
-function actions(card, approval) {
-  const buttons = choices(approval).map((choice) => {
-    // The second half of a double click, or a key held down, would decide the next request unread.
-    const click = (/** @type {MouseEvent} */ event) => {
-      if (event.detail < 2 && button.ariaDisabled !== "true") decide(card, approval, choice);
-    };
-    card.addEventListener("keydown", (event) => {
-      if (isShortcut(event) && !event.repeat && event.key.toLowerCase() === choice.key) decide(card, approval, choice);
-    });
-    const hint = h("kbd", { "aria-hidden": "true" }, choice.key);
-    const button = h(
-      "button",
-      { type: "button", class: choice.style, "aria-keyshortcuts": choice.key, click },
-      choice.name,
-      hint,
-    );
-    return button;
-  });
-  const reason = h("input", { placeholder: "Reason (optional)", "aria-label": "Reason", maxlength: "500" });
-  return h("div", { class: "actions" }, reason, buttons);
-}
-
-/**
- * Counts down the hold, and after it the time in which a yes still serves a retry.
- * @param {Approval} approval
- */
-function timeLeft(approval) {
-  return ticking(h("p"), (element) => {
-    // A retry is held anew, under the same approval.
-    const { held_until, expires_at } = inbox.pending?.find(({ id }) => id === approval.id) ?? approval;
-    const held = secondsUntil(held_until);
-    element.className = `badge ${held > 0 ? "warn" : "plain"}`;
-    element.textContent =
-      held > 0
-        ? `Connection held · ${duration(Math.ceil(held))} left`
-        : `Hold over · a yes serves a retry for ${duration(secondsUntil(expires_at))}`;
-  });
+function status({ state, waiting, held_until, expires_at }) {
+  if (state !== "pending") return ["No longer pending", "plain"];
+  if (inbox.error) return ["May be out of date", "bad"];
+  const held = waiting ? secondsUntil(held_until) : 0;
+  if (held > 0) return [`Connection held · ${duration(Math.ceil(held))} left`, "warn"];
+  return [`Hold over · a yes serves a retry for ${duration(secondsUntil(expires_at))}`, "plain"];
 }
 
 /**
  * @param {Approval} approval
  * @param {Caller} caller
  */
-function approvalCard(approval, caller) {
-  const card = h(
-    "article",
-    { class: "panel approval", tabindex: "0", "data-row": true, "aria-label": `${approval.host}:${approval.port}` },
-    h("header", {}, h("h2", {}, hostName(approval)), timeLeft(approval)),
-    h(
-      "p",
-      { class: "muted who" },
-      approval.subject ? ["For ", h("strong", {}, label(approval.subject)), " in "] : "In ",
-      link(`scopes/${approval.scope_id}`, label(approval.thread_id)),
-      " · asked ",
-      ago(approval.created_at),
-      may(caller, "scope:read") && approval.command_id && [" · ", link(`commands/${approval.command_id}`, "output")],
-    ),
-    hostWarning(approval.host),
-    approval.command
-      ? commandBlock(approval.command, COMMAND_CHARACTERS)
-      : h("p", { class: "muted" }, "The command that asked is not known."),
+function origin({ subject, scope_id, thread_id, created_at, command_id }, caller) {
+  return h(
+    "p",
+    { class: "muted who" },
+    subject ? ["For ", h("strong", {}, label(subject)), " in "] : "In ",
+    link(`scopes/${scope_id}`, label(thread_id)),
+    " · asked ",
+    ago(created_at),
+    may(caller, "scope:read") && command_id && [" · ", link(`commands/${command_id}`, "output")],
   );
-  card.append(
-    may(caller, "approval:decide") ? actions(card, approval) : h("p", { class: "muted" }, "This key may not decide."),
-  );
-  return card;
 }
 
-/** @param {Element} card */
-function settle(card) {
-  const buttons = card.querySelectorAll("button");
-  buttons.forEach((button) => (button.ariaDisabled = "true"));
-  setTimeout(() => buttons.forEach((button) => (button.ariaDisabled = null)), SETTLE_MILLISECONDS);
+/** @param {Asker} asker */
+function commandOf({ command }) {
+  if (command) return commandBlock(command, COMMAND_CHARACTERS);
+  return h("p", { class: "muted" }, "The command that asked is not known.");
 }
 
-/**
- * The cards of the pending approvals that pass a test, kept current.
- * @param {Visit} visit
- * @param {(approval: Approval) => boolean} wanted
- */
-export function approvalCards({ caller, signal }, wanted) {
-  const list = h("div", { class: "approvals" });
-  const show = keyed(
-    list,
-    (/** @type {Approval} */ approval) => approvalCard(approval, caller),
-    (approval) => `${approval.id} ${approval.temporary_seconds}`,
+/** @param {Approval} approval */
+function company({ waiting, other_commands }) {
+  if (waiting < 2) return "";
+  const unshown = waiting - 1 - other_commands.length;
+  return `${waiting} commands wait for this host${unshown ? `, ${unshown} of them not shown` : ""}. A yes lets all through.`;
+}
+
+export class Card {
+  #caller;
+  #leave;
+  #changedAt = -Infinity;
+  #badge = h("p");
+  #origin = h("div");
+  #commands = h("div", { class: "commands" });
+  #company = h("p", { class: "caution", hidden: true });
+  #reason = h("input", { placeholder: "Reason (optional)", "aria-label": "Reason", maxlength: "500" });
+  #choices = h("div", { class: "choices" });
+  #outcome = h("div", { class: "outcome", "aria-live": "polite" });
+  #showOrigin = keyed(
+    this.#origin,
+    (/** @type {Approval} */ approval) => origin(approval, this.#caller),
+    (approval) => String(approval.command_id),
   );
-  onInbox(signal, () => {
-    const before = [...list.children];
-    const selected = before.findIndex((card) => card.contains(document.activeElement));
-    show(inbox.pending?.filter(wanted) ?? []);
-    const after = /** @type {HTMLElement[]} */ ([...list.children]);
-    after.filter((card, at) => before[at] && before[at] !== card).forEach(settle);
-    // The selection moves on only after one's own decision. After another person's, a key press that was
-    // meant for the card that left must not land on its neighbour.
-    if (before[selected]?.ariaBusy === "true" && !before[selected].isConnected)
-      (after[selected] ?? after.at(-1))?.focus({ preventScroll: true });
-  });
-  return list;
+  #showCommands = keyed(this.#commands, commandOf, (asker) => String(asker.command_id));
+  #showChoices = keyed(this.#choices, (/** @type {Choice} */ choice) =>
+    this.#button(choice.name, choice.key, choice.style, () => this.#decide(choice)),
+  );
+
+  /**
+   * @param {Approval} approval
+   * @param {Caller} caller
+   * @param {() => void} leave Takes the card off the page.
+   */
+  constructor(approval, caller, leave) {
+    this.#caller = caller;
+    this.#leave = leave;
+    this.approval = approval;
+    this.heading = h("h2", {}, hostName(approval));
+    this.element = h(
+      "article",
+      {
+        class: "panel approval",
+        tabindex: "0",
+        "data-row": true,
+        "aria-label": `${approval.host}:${approval.port}`,
+        keydown: (event) => this.#press(event),
+      },
+      h("header", {}, this.heading, this.#badge),
+      this.#origin,
+      hostWarning(approval.host),
+      this.#commands,
+      this.#company,
+      h("div", { class: "actions" }, this.#mayDecide && this.#reason, this.#choices, this.#outcome),
+    );
+    if (!this.#mayDecide) fill(this.#choices, h("p", { class: "muted" }, "This key may not decide."));
+    ticking(this.#badge, () => this.#showStatus());
+    this.show(approval);
+  }
+
+  get #mayDecide() {
+    return may(this.#caller, "approval:decide");
+  }
+
+  get ended() {
+    return this.element.classList.contains("ended");
+  }
+
+  /** Whether its decision is on the way to the server. */
+  get busy() {
+    return this.element.ariaBusy === "true";
+  }
+
+  get inUse() {
+    return this.element.contains(document.activeElement) || this.#reason.value !== "";
+  }
+
+  /** @param {Approval} approval The same approval, as it is now. */
+  show(approval) {
+    if (this.ended) return;
+    if (approval.state !== "pending") {
+      this.approval = approval;
+      const tone = approval.decision && approval.decision !== "deny" ? "warn" : "plain";
+      this.#end(ending(approval), tone, approval.reason);
+      return;
+    }
+    const known = [this.approval, ...this.approval.other_commands].map((asker) => asker.command_id);
+    const askers = [approval, ...approval.other_commands];
+    if (askers.some((asker) => !known.includes(asker.command_id))) this.#changedAt = performance.now();
+    this.approval = approval;
+    // It grows but never shrinks, or a sandbox could keep the cards below on the move.
+    if (this.element.isConnected) this.#commands.style.minHeight = `${this.#commands.offsetHeight}px`;
+    this.#keepingFocus(() => {
+      this.#showOrigin([approval]);
+      this.#showCommands(askers);
+      if (this.#mayDecide) this.#showChoices(choices(approval));
+    });
+    this.#company.textContent = company(approval);
+    if (approval.waiting > 1) this.#company.hidden = false;
+    this.#showStatus();
+  }
+
+  /**
+   * Puts an outcome where the choices were.
+   * @param {string} sentence
+   * @param {string} tone
+   * @param {string | null} [note]
+   */
+  #end(sentence, tone, note) {
+    const words = h("p", { class: tone }, h("strong", {}, label(sentence)), note && [" ", label(note)]);
+    if (this.#choices.contains(document.activeElement)) this.element.focus({ preventScroll: true });
+    this.element.classList.add("ended");
+    this.#company.textContent = "";
+    fill(this.#outcome, words, this.#button("Dismiss", "x", "", this.#leave));
+    this.#showStatus();
+  }
+
+  /** Reads the approval again. If that fails, the card stays as it is. */
+  async check() {
+    try {
+      this.show(await call(`approvals/${this.approval.id}`));
+    } catch (error) {
+      if (error instanceof Problem && error.status === 404) this.#end("Its records were erased.", "plain");
+    }
+  }
+
+  /** @param {() => void} change */
+  #keepingFocus(change) {
+    const focused = this.element.contains(document.activeElement);
+    change();
+    if (focused && !this.element.contains(document.activeElement)) this.element.focus({ preventScroll: true });
+  }
+
+  #showStatus() {
+    const [words, tone] = status(this.ended ? { ...this.approval, state: "stale" } : this.approval);
+    this.#badge.className = `badge ${tone}`;
+    if (this.#badge.textContent !== words) this.#badge.textContent = words;
+  }
+
+  /**
+   * @param {string} name
+   * @param {string} key
+   * @param {string} style
+   * @param {() => void} act
+   */
+  #button(name, key, style, act) {
+    const click = (/** @type {MouseEvent} */ { detail: clicks }) => {
+      // Enter and Space give no clicks. The second of a double click was meant for a card that has gone.
+      if (clicks === 0 ? inSight(button) : clicks === 1 && pressedSteady(button)) act();
+      else if (clicks === 0) toast("warn", "Nothing was done: that button is out of sight.");
+      else if (clicks === 1) toast("warn", "Nothing was done: that button had only just come there.");
+    };
+    const button = h(
+      "button",
+      { type: "button", class: style, "aria-keyshortcuts": key, "data-steady": true, click },
+      name,
+      h("kbd", { "aria-hidden": "true" }, key),
+    );
+    return button;
+  }
+
+  /** @param {KeyboardEvent} event */
+  #press(event) {
+    if (!isShortcut(event) || event.repeat) return;
+    const key = event.key.toLowerCase();
+    const choice = this.#mayDecide && !this.ended && choices(this.approval).find((choice) => choice.key === key);
+    if (this.ended && key === "x") this.#leave();
+    else if (choice && inSight(this.heading)) this.#decide(choice);
+    else if (choice) toast("warn", "Nothing was decided: the selected request is out of sight.");
+  }
+
+  /** @param {Choice} choice */
+  async #decide({ decision }) {
+    const { id, host, scope_id } = this.approval;
+    if (this.busy || this.ended) return;
+    if (decision !== "deny" && performance.now() - this.#changedAt < READING_MILLISECONDS) {
+      toast("warn", `Nothing was decided: another command has just asked for ${host}. Read it first.`);
+      return;
+    }
+    this.element.ariaBusy = "true";
+    try {
+      const body = { decision, scope_id, reason: this.#reason.value.trim() || undefined, only_if_pending: true };
+      const decided = await call(`approvals/${id}/decision`, { method: "POST", body });
+      toast(decision === "deny" ? "plain" : "good", `${host} is ${verdict(decided)}.`);
+      this.#leave();
+      dropFromInbox(id);
+    } catch (error) {
+      const answered = error instanceof Problem && error.status > 0 && error.status < 500;
+      if (answered) await this.check();
+      if (answered) this.#outcome.querySelector("strong")?.after(" Your decision was not recorded.");
+      const why = this.approval.state === "pending" ? explain(error) : ending(this.approval);
+      toast("bad", `Your decision on ${host} ${answered ? "was not" : "may not have been"} recorded. ${why}`);
+      this.element.ariaBusy = "false";
+      if (!answered) this.check();
+    }
+  }
 }

@@ -9,6 +9,8 @@ const LIMIT = 200;
 const WAIT_SECONDS = 25;
 const HIDDEN_REST_SECONDS = 3;
 
+/** @type {Set<string>} Decided here. An answer that was already on its way may still list them. */
+const decided = new Set();
 const changes = new EventTarget();
 
 export const inbox = {
@@ -41,6 +43,7 @@ export function onInbox(signal, listener) {
  * @param {string} id
  */
 export function dropFromInbox(id) {
+  decided.add(id);
   update({ pending: inbox.pending?.filter((approval) => approval.id !== id) });
 }
 
@@ -59,14 +62,17 @@ export function watchInbox(signal) {
       /** @type {Page<Approval>} */
       const page = await response.json();
       etag = response.headers.get("ETag") ?? "";
-      update({ pending: page.items.reverse(), more: page.next !== null, error: null });
+      const pending = page.items.filter(({ id, state }) => state === "pending" && !decided.has(id)).reverse();
+      update({ pending, more: page.next !== null, error: null });
     }
     return document.hidden || !etag ? HIDDEN_REST_SECONDS : 0.1;
   };
   signal.addEventListener("abort", () => update({ pending: null, more: false, error: null }));
-  repeat(signal, step, (error) => {
+  const failed = (/** @type {unknown} */ error) => {
     // The next call must answer at once, to show that the server is back.
     etag = "";
     update({ error });
-  });
+  };
+  // Even a refusal may pass: an admin may give the role its action back.
+  repeat(signal, step, failed, () => true);
 }

@@ -1,8 +1,22 @@
 // Keyboard shortcuts, and the dialog that lists them.
 
 import { h } from "./dom.js";
+import { toast } from "./widgets.js";
 
 /** @import {View} from "./types.js" */
+
+const SHORTCUTS = [
+  ["j", "Next request or row"],
+  ["k", "Previous request or row"],
+  ["d", "Deny the selected request"],
+  ["a", "Allow it for a while"],
+  ["s", "Allow it for this sandbox"],
+  ["x", "Dismiss it, once it has ended"],
+  ["/", "Filter"],
+  ["?", "Show this list"],
+];
+// After a key that is no shortcut, the person is taken to be typing until they pause for this long.
+const TYPING_MILLISECONDS = 1500;
 
 /**
  * Whether a key press is a shortcut, and not typing or one of the browser's own.
@@ -14,31 +28,25 @@ export function isShortcut(event) {
 }
 
 /**
- * Moves the focus among the cards and rows. In a row it goes to the first link, which Enter then opens.
+ * Moves the focus among the cards and rows. In a row it goes to the first link, which Enter then opens. With none
+ * selected, it starts at the first that begins on the screen.
  * @param {number} step
  */
 function move(step) {
   const rows = [...document.querySelectorAll("[data-row]")];
   const at = rows.findIndex((row) => row.contains(document.activeElement));
-  const row = rows[at < 0 ? 0 : at + step];
+  const top = document.querySelector(".top")?.getBoundingClientRect().bottom ?? 0;
+  const row = at < 0 ? (rows.find((row) => row.getBoundingClientRect().top >= top) ?? rows.at(-1)) : rows[at + step];
   if (!(row instanceof HTMLElement)) return;
   const target = (row.matches("tr") && row.querySelector("a")) || row;
   if (target.tabIndex < 0) target.tabIndex = -1;
-  target.focus();
+  target.focus({ preventScroll: true });
+  row.scrollIntoView({ block: row.offsetHeight > innerHeight / 2 ? "start" : "nearest" });
 }
 
 /** @param {View[]} tabs */
 export function shortcutsDialog(tabs) {
-  const shortcuts = [
-    ["j", "Next request or row"],
-    ["k", "Previous request or row"],
-    ["d", "Deny the selected request"],
-    ["a", "Allow it for a while"],
-    ["s", "Allow it for this sandbox"],
-    ["/", "Filter"],
-    ...tabs.map((tab) => [`g ${tab.key}`, `Go to ${tab.title}`]),
-    ["?", "Show this list"],
-  ];
+  const shortcuts = [...SHORTCUTS, ...tabs.map((tab) => [`g ${tab.key}`, `Go to ${tab.title}`])];
   const entry = (/** @type {string[]} */ [keys, meaning]) => [
     h(
       "dt",
@@ -70,9 +78,20 @@ export function listenForShortcuts(tabs, dialog, signal) {
     "?": () => dialog.showModal(),
   };
   let going = false;
+  let typingUntil = 0;
   const press = (/** @type {KeyboardEvent} */ event) => {
     if (!isShortcut(event)) return;
     const key = event.key.toLowerCase();
+    const known = key === "g" || SHORTCUTS.some(([shortcut]) => shortcut === key);
+    const typing = event.timeStamp < typingUntil;
+    // Words that miss their field must not run as shortcuts: "looks" would select a request and allow it.
+    if (key.length === 1 && (typing || !(known || going || key === " "))) {
+      typingUntil = event.timeStamp + TYPING_MILLISECONDS;
+      if (!known) return;
+      event.preventDefault();
+      toast("warn", "That looks like typing, so shortcuts wait until you pause.");
+      return;
+    }
     if (going) {
       const tab = tabs.find((tab) => tab.key === key);
       if (tab) location.hash = `#/${tab.path}`;

@@ -34,8 +34,9 @@ export function pause(seconds, signal) {
  * @param {(signal: AbortSignal) => Promise<number | null>} step Gives the seconds to rest. Its signal also fires
  *   when the tab is shown or hidden, and it then starts over.
  * @param {(error: unknown) => void} failed
+ * @param {(error: unknown) => boolean} [willPass]
  */
-export async function repeat(signal, step, failed) {
+export async function repeat(signal, step, failed, willPass = mayPass) {
   for (let failures = 0; !signal.aborted;) {
     const turn = new AbortController();
     const interrupt = () => turn.abort();
@@ -48,7 +49,7 @@ export async function repeat(signal, step, failed) {
     } catch (error) {
       if (signal.aborted || turn.signal.aborted) continue;
       failed(error);
-      if (!mayPass(error)) return;
+      if (!willPass(error)) return;
       await pause(Math.min(0.5 * 2 ** failures++, MAX_RETRY_SECONDS), signal);
     } finally {
       document.removeEventListener("visibilitychange", interrupt);

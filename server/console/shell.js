@@ -1,6 +1,6 @@
 // The frame around a signed-in session: tabs, the state of the connection, and the view that the address names.
 
-import { connection, may } from "./api.js";
+import { connection, explain, may } from "./api.js";
 import { fill, h } from "./dom.js";
 import { inbox, onInbox, watchInbox } from "./inbox.js";
 import { listenForShortcuts, shortcutsDialog } from "./keyboard.js";
@@ -17,16 +17,23 @@ const ADDRESS = /^#\/([a-z-]+)(?:\/([0-9a-f-]{36}))?\/?(?:\?(.*))?$/i;
 function connectionState(signal) {
   const light = h("span", { class: "light" }, "Live");
   const banner = h("p", { class: "notice bad banner", role: "alert", hidden: true });
-  const show = (/** @type {Event} */ event) => {
-    const away = event instanceof CustomEvent;
-    if (banner.hidden === !away) return;
-    banner.hidden = !away;
-    banner.textContent = away ? `${event.detail} What you see may be out of date. Trying again…` : "";
-    light.textContent = away ? "Offline" : "Live";
-    light.classList.toggle("away", away);
+  let outage = "";
+  const show = () => {
+    const trouble = outage || (inbox.error ? `Requests are not arriving. ${explain(inbox.error)}` : "");
+    const words = trouble && `${trouble} What you see may be out of date. Trying again…`;
+    if (banner.textContent === words) return;
+    banner.hidden = !words;
+    banner.textContent = words;
+    light.textContent = outage ? "Offline" : trouble ? "Stalled" : "Live";
+    light.classList.toggle("away", !!trouble);
   };
-  connection.addEventListener("reachable", show, { signal });
-  connection.addEventListener("unreachable", show, { signal });
+  const note = (/** @type {Event} */ event) => {
+    outage = event instanceof CustomEvent ? event.detail : "";
+    show();
+  };
+  connection.addEventListener("reachable", note, { signal });
+  connection.addEventListener("unreachable", note, { signal });
+  onInbox(signal, show);
   return { light, banner };
 }
 
@@ -98,7 +105,7 @@ export function showShell(caller, signal, signOut) {
   }
 
   fill(toasts);
-  fill(document.body, h("div", { class: "top" }, bar, banner), main, toasts, dialog);
+  fill(document.body, h("div", { class: "top" }, bar), main, h("div", { class: "messages" }, toasts, banner), dialog);
   if (may(caller, "approval:read")) watchInbox(signal);
   onInbox(signal, showCount);
   listenForShortcuts(tabs, dialog, signal);

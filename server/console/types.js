@@ -38,9 +38,12 @@
  * @typedef {{name: string | null, role: string, tenant: string | null, subject: string | null,
  *   scope_id: string | null, owner_id: string | null, actions: string[]}} Caller
  *
- * @typedef {{id: string, scope_id: string, thread_id: string, subject: string | null, command_id: string | null,
- *   command: string | null, host: string, port: number, state: string, decision: string | null,
- *   decided_by: string | null, decided_at: string | null, reason: string | null, temporary_seconds: number,
+ * @typedef {{command_id: string | null, command: string | null}} Asker
+ *
+ * @typedef {Asker & {id: string, scope_id: string, thread_id: string, subject: string | null, host: string,
+ *   port: number, state: string, waiting: number, other_commands: Asker[], decision: string | null,
+ *   decided_by: string | null, decided_key_id: string | null, decided_role: string | null, by_rule: boolean,
+ *   decided_at: string | null, reason: string | null, grant: {state: string} | null, temporary_seconds: number,
  *   held_until: string, created_at: string, expires_at: string}} Approval
  *
  * @typedef {{id: string, host: string, port: number, created_at: string, expires_at: string | null}} Grant

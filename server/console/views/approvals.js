@@ -1,7 +1,8 @@
 // The inbox: what sandboxes are asking to reach, and what was decided lately.
 
 import { may } from "../api.js";
-import { approvalCards, period } from "../approval-card.js";
+import { approvalCards } from "../approval-list.js";
+import { decider, verdict } from "../decisions.js";
 import { fill, h } from "../dom.js";
 import { hostCell } from "../host.js";
 import { inbox, onInbox } from "../inbox.js";
@@ -13,19 +14,18 @@ import { badge, empty, failure, heading, link, loading, section } from "../widge
 /** @import {Approval, View, Visit} from "../types.js" */
 
 /** @param {Approval} approval */
-function outcome({ decision, temporary_seconds }) {
-  if (decision === "deny") return badge("denied", "bad");
-  return badge(
-    decision === "allow_sandbox" ? "allowed for the sandbox" : `allowed for ${period(temporary_seconds)}`,
-    "good",
-  );
+function outcome(approval) {
+  const { decision, grant } = approval;
+  if (grant?.state === "revoked") return [badge("revoked", "bad"), h("small", {}, `was ${verdict(approval)}`)];
+  if (grant && grant.state !== "live") return badge(`${verdict(approval)}, now over`, "plain");
+  return badge(verdict(approval), decision === "deny" ? "bad" : "good");
 }
 
 /** @param {Visit} visit */
 function decided({ signal }) {
   return listing(signal, {
     path: "approvals",
-    query: { state: "decided" },
+    query: { order: "decided" },
     limit: 10,
     none: h("p", { class: "muted" }, "Nothing has been decided yet."),
     columns: {
@@ -34,8 +34,8 @@ function decided({ signal }) {
         link(`scopes/${approval.scope_id}`, label(approval.thread_id)),
         approval.subject && h("small", {}, label(approval.subject)),
       ],
-      Decision: (approval) => [outcome(approval), approval.reason && h("small", {}, label(approval.reason))],
-      By: (approval) => label(approval.decided_by),
+      Decision: (approval) => h("div", {}, outcome(approval), approval.reason && h("small", {}, label(approval.reason))),
+      By: (approval) => label(decider(approval)),
       When: (approval) => approval.decided_at && ago(approval.decided_at),
     },
   });
@@ -65,7 +65,7 @@ export default {
       fill(state, status());
       const before = count;
       count = inbox.pending?.length ?? 0;
-      if (count < before && !visit.signal.aborted) history.reload();
+      if (count < before && !visit.signal.aborted) history.refresh();
     });
     const hint = h("p", { class: "muted hint" }, h("kbd", {}, "j"), h("kbd", {}, "k"), " select a request");
     return [heading("Approvals", hint), approvalCards(visit, () => true), state, section("Decided", history.element)];

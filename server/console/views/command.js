@@ -1,7 +1,7 @@
 // One command, with its output as it is written and the approvals that hold it up.
 
 import { call, may, mayPass, request } from "../api.js";
-import { approvalCards } from "../approval-card.js";
+import { approvalCards } from "../approval-list.js";
 import { fill, h, keyed } from "../dom.js";
 import { follow, poll } from "../live.js";
 import { outputPane } from "../output.js";
@@ -72,7 +72,9 @@ export default {
     const page = h("div", {}, loading());
     const top = h("div");
     const showSummary = keyed(top, (/** @type {Shown} */ shown) => summary(shown, caller));
-    const asking = approvalCards(visit, (approval) => approval.command_id === id);
+    const asking = approvalCards(visit, (approval) =>
+      [approval, ...approval.other_commands].some((asker) => asker.command_id === id),
+    );
     const output = may(caller, "sandbox:execute") ? outputPane() : null;
     const withheld = empty("This key may not read output", "That needs the action ", h("code", {}, "sandbox:execute"));
 

@@ -1,7 +1,7 @@
 // One scope, as a row of parts that each have a file. A deleted scope keeps those that tell its history.
 
 import { may, mayPass } from "../api.js";
-import { approvalCards } from "../approval-card.js";
+import { approvalCards } from "../approval-list.js";
 import { fill, h } from "../dom.js";
 import { poll } from "../live.js";
 import { findScope } from "../records.js";

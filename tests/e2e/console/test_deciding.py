@@ -81,34 +81,53 @@ def test_a_click_lets_the_held_command_go_on(page, tenant):
     see(page.get_by_text("No grants")).to_be_visible()
 
 
+def decide(client, host, decision, **fields):
+    pending = expect(client.get("/v1/approvals", params={"state": "pending"}))["items"]
+    [approval] = [each for each in pending if each["host"] == host]
+    return expect(client.post(f"/v1/approvals/{approval['id']}/decision", json={"decision": decision} | fields))
+
+
+def centre(element):
+    see(element).to_be_enabled()
+    box = element.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
 def test_deciding_by_keyboard(page, tenant, scope):
     sign_in(page, tenant.key)
     allowed, denied, *_ = ask(page, scope, "files.test", "tracker.test", "mirror.test", INTERNATIONAL)
     page.keyboard.type("ajjk")  # nothing is selected yet, so the `a` does nothing
     see(card(page, "files.test")).to_be_focused()
     page.keyboard.type("ga")  # goes to a view, and allows nothing
-    page.keyboard.down("s")
+    page.keyboard.press("s")
+    see(card(page, "files.test")).to_have_count(0)
+    page.keyboard.type("ssj")  # the selection has not moved on by itself
     see(card(page, "tracker.test")).to_be_focused()
-    page.keyboard.down("s")  # held down, it repeats
-    page.keyboard.up("s")
-    page.keyboard.press("d")
-    see(card(page, "mirror.test")).to_be_focused()
+    page.keyboard.down("d")
+    see(card(page, "tracker.test")).to_have_count(0)
+    card(page, "mirror.test").focus()
+    page.keyboard.down("d")  # held down, it repeats
+    page.keyboard.up("d")
     assert scope.wait(allowed)["stdout"] == "fetched\n"
     assert "403" in scope.wait(denied)["stderr"]
 
-    # Someone else decides the selected request: the selection must not pass to the next.
-    pending = expect(tenant.get("/v1/approvals", params={"state": "pending"}))["items"]
-    expect(tenant.post(f"/v1/approvals/{pending[-1]['id']}/decision", json={"decision": "deny"}))
-    see(card(page, "mirror.test")).to_have_count(0)
-    page.keyboard.type("sja")
-    see(page.get_by_text("Nothing is waiting")).to_be_visible()
+    for size, refusal in (300, True), (700, False):
+        page.set_viewport_size({"width": 1000, "height": size})
+        page.evaluate("scrollTo(0, 1000)" if refusal else "scrollTo(0, 0)")
+        page.keyboard.press("a")
+        see(page.get_by_role("status")).to_contain_text("out of sight" if refusal else "mirror.test is allowed")
+    page.keyboard.type("this looks suspicious")  # it has a `k`, and then an `s`
+    see(page.get_by_role("status")).to_contain_text("looks like typing")
+    see(card(page, INTERNATIONAL)).not_to_be_focused()
     assert decisions(tenant) == {
         "files.test": "allow_sandbox",
         "tracker.test": "deny",
-        "mirror.test": "deny",
-        INTERNATIONAL: "allow_temporary",
+        "mirror.test": "allow_temporary",
+        INTERNATIONAL: None,
     }
 
+    page.reload()
+    see(card(page, INTERNATIONAL)).to_be_visible()
     page.keyboard.press("?")
     see(page.get_by_role("dialog")).to_contain_text("Go to Audit log")
     page.keyboard.press("Escape")
@@ -116,6 +135,155 @@ def test_deciding_by_keyboard(page, tenant, scope):
     see(rows(page)).to_contain_text([scope.record["thread_id"]])
     page.keyboard.type("j\n")
     see(page.get_by_role("heading", level=1)).to_have_text(scope.record["thread_id"])
+
+
+def test_a_card_that_ends_keeps_its_place_its_focus_and_its_text(page, stack, tenant, scope):
+    doomed = tenant.scope()
+    sign_in(page, tenant.key)
+    ask(page, scope, "files.test", "tracker.test", "mirror.test")
+    ask(page, doomed, INTERNATIONAL)
+    cards, reason = page.get_by_role("article"), card(page, "files.test").get_by_label("Reason")
+    reason.press_sequentially("this loo")
+    places = [each.bounding_box() for each in cards.all()]
+    decide(tenant.with_key(role="approver", name="dana"), "files.test", "allow_sandbox", reason="ours")
+    see(card(page, "files.test")).to_contain_text("Already allowed for the sandbox by dana. ours")
+    page.keyboard.type("ks suspicious")
+    see(reason).to_have_value("this looks suspicious")
+
+    stack.sql("update paddock.approvals set expires_at = now() where scope_id = %s and host = 'mirror.test'", scope.id)
+    expect(doomed.delete())
+    see(card(page, "mirror.test")).to_contain_text("It expired")
+    see(card(page, INTERNATIONAL)).to_contain_text("Its scope was deleted")
+    see(reason).to_be_focused()
+    see(page).to_have_title("(1) Approvals · Paddock")
+    assert [each.bounding_box() for each in cards.all()] == places
+
+    card(page, "files.test").focus()
+    page.keyboard.type("dsx")
+    see(cards).to_have_count(3)
+    button(page, "Dismiss all that have ended").click()
+    see(cards).to_have_count(1)
+    assert decisions(tenant)["tracker.test"] is None
+
+
+def test_losing_a_race_is_no_success(page, tenant, scope):
+    """The other decision is made while this one is on its way. It is the same key's, as two people may share one."""
+    sign_in(page, tenant.key)
+    ask(page, scope, "files.test", "tracker.test")
+    held = []
+    for host, theirs, words in ("files.test", "allow_temporary", "allowed"), ("tracker.test", "deny", "denied"):
+        page.route("**/decision", lambda route: held.append(route), times=1)
+        with page.expect_request("**/decision"):
+            button(card(page, host), "Deny").click()
+        decide(tenant, host, theirs)
+        see(rows(page, "Decided").first).to_contain_text(host)
+        held.pop().continue_()
+        see(card(page, host)).to_contain_text(re.compile(f"Already {words} .* Your decision was not recorded"))
+        see(page.get_by_role("status")).to_contain_text(f"Your decision on {host} was not recorded")
+
+
+def test_nothing_moves_or_hides_under_a_finger(page, stack, tenant, scope):
+    page.set_viewport_size({"width": 360, "height": 740})
+    sign_in(page, tenant.key)
+    ask(page, scope, "files.test", "tracker.test", "mirror.test")
+    deny, status = button(card(page, "files.test"), "Deny"), page.get_by_role("status")
+    place = centre(deny)
+    with server_away(stack):
+        see(page.get_by_role("alert")).to_be_visible()
+        assert centre(deny) == place
+    see(page.get_by_role("alert")).to_have_count(0)
+    assert centre(deny) == place
+
+    # A finger comes down the moment that the next card has slid under it, and stays until the card has settled.
+    allow = button(card(page, "tracker.test"), "Allow for this sandbox")
+    allow.evaluate("""(button) => new MutationObserver((_, observer) => {
+        observer.disconnect();
+        queueMicrotask(() => button.dispatchEvent(new PointerEvent("pointerdown", { bubbles: true })));
+    }).observe(document.querySelector(".approvals"), { childList: true })""")
+    deny.click()
+    see(card(page, "files.test")).to_have_count(0)
+    see(allow).to_be_enabled()
+    allow.dispatch_event("click", {"detail": 1})
+    see(status).to_contain_text("only just come there")
+
+    # A message takes the tap, and the button that it leaves behind is not ready at once.
+    _, y = centre(status.locator("p"))
+    page.set_viewport_size({"width": 360, "height": round(centre(allow)[1] + 740 - y)})
+    page.mouse.click(*centre(allow))
+    assert page.evaluate("([x, y]) => !!document.elementFromPoint(x, y).closest('.toasts')", centre(allow))
+    uncovered = """async (button) => {
+        document.querySelector(".toasts").replaceChildren();
+        await null;
+        return button.ariaDisabled;
+    }"""
+    assert allow.evaluate(uncovered) == "true"
+    assert decisions(tenant) == {"files.test": "deny", "tracker.test": None, "mirror.test": None}
+
+
+def test_a_card_names_what_waits_now(page, tenant, scope):
+    sign_in(page, tenant.key)
+    (download,) = ask(page, scope, "files.test")
+    request = card(page, "files.test")
+    expect(tenant.post(f"/v1/commands/{download['id']}/cancel"))
+    see(request).to_contain_text("Hold over")
+    upload = "wget -qO- --post-data=secret http://files.test/"
+    scope.run(upload, background=True)
+    see(request.locator("pre")).to_have_text([upload])
+    see(request).to_contain_text("Connection held")
+    fetch(scope, "files.test")
+    see(request.locator("pre")).to_have_text([upload, download["command"]])
+    see(request).to_contain_text("2 commands wait for this host")
+
+    expect(scope.patch(json={"network": {"allow": ["files.test"]}}))
+    see(request).to_contain_text("Already allowed by a change of rules. A rule of the scope allows it.")
+    see(request.get_by_role("button")).to_have_text(["Dismissx"])
+
+
+def test_a_yes_is_not_taken_for_a_command_that_has_just_come(page, tenant, scope):
+    sign_in(page, tenant.key)
+    ask(page, scope, "files.test")
+    card(page, "files.test").evaluate("""(card) => new MutationObserver((_, observer) => {
+        observer.disconnect();
+        card.dispatchEvent(new KeyboardEvent("keydown", { key: "s", bubbles: true }));
+    }).observe(card.querySelector(".commands"), { childList: true })""")
+    fetch(scope, "files.test")
+    see(page.get_by_role("status")).to_contain_text("another command has just asked")
+    assert decisions(tenant) == {"files.test": None}
+
+
+def test_a_refused_inbox_says_so_and_goes_on(page, tenant, scope):
+    def allow(action):
+        expect(tenant.put("/v1/roles/watcher", json={"allow": [action]}))
+
+    allow("approval:read")
+    sign_in(page, tenant.with_key(role="watcher").key)
+    see(page.get_by_text("Nothing is waiting")).to_be_visible()
+    allow("scope:read")
+    fetch(scope, "files.test")
+    see(page.locator(".banner")).to_contain_text("Requests are not arriving")
+    see(page.locator(".light")).to_have_text("Stalled")
+    allow("approval:read")
+    see(card(page, "files.test")).to_be_visible()
+    see(page.locator(".light")).to_have_text("Live")
+
+
+def test_past_decisions(page, tenant):
+    scope, nameless = tenant.scope(network={"hold_seconds": 0}), tenant.with_key(role="approver")
+    scope.run("for n in $(seq 12); do wget -q http://h$n.test/; done")
+    for n in range(12, 1, -1):
+        last = decide(nameless, f"h{n}.test", "allow_sandbox")
+    expect(tenant.delete(f"/v1/grants/{last['grant']['id']}"))
+    sign_in(page, tenant.key)
+    past = rows(page, "Decided")
+    see(past.locator(".host")).to_have_text([f"h{n}.test:80" for n in range(2, 12)])
+    see(past.locator(".badge")).to_have_text(["revoked"] + ["allowed for the sandbox"] * 9)
+    see(past.first).to_contain_text(f"unnamed approver key {nameless.key_id[:8]}")
+    button(page, "Next").click()
+    see(past.locator(".host")).to_have_text(["h12.test:80"])
+    with page.expect_response(re.compile("order=decided")):
+        decide(tenant, "h1.test", "deny")
+    see(card(page, "h1.test")).to_contain_text("Already denied")
+    see(past.locator(".host")).to_have_text(["h12.test:80"])
 
 
 def test_a_card_follows_its_hold_and_its_policy(page, tenant):

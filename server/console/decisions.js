@@ -1,0 +1,60 @@
+// What a person may decide about an approval, and the words for how one ended.
+
+/** @import {Approval} from "./types.js" */
+
+/**
+ * @typedef {object} Choice A button of a card.
+ * @property {string} decision As the API names it.
+ * @property {string} key Its shortcut. keyboard.js lists them too.
+ * @property {string} style
+ * @property {string} name
+ */
+
+/** @param {number} seconds */
+function period(seconds) {
+  if (seconds % 60) return `${seconds} seconds`;
+  return seconds === 60 ? "1 minute" : `${seconds / 60} minutes`;
+}
+
+/**
+ * @param {Approval} approval
+ * @returns {Choice[]}
+ */
+export function choices({ temporary_seconds }) {
+  return [
+    { decision: "deny", key: "d", style: "danger", name: "Deny" },
+    { decision: "allow_temporary", key: "a", style: "primary", name: `Allow for ${period(temporary_seconds)}` },
+    { decision: "allow_sandbox", key: "s", style: "", name: "Allow for this sandbox" },
+  ];
+}
+
+/**
+ * What was decided, such as "allowed for 5 minutes".
+ * @param {Approval} approval
+ */
+export function verdict({ decision, by_rule, temporary_seconds }) {
+  if (decision === "deny") return "denied";
+  if (by_rule) return "allowed";
+  return `allowed for ${decision === "allow_sandbox" ? "the sandbox" : period(temporary_seconds)}`;
+}
+
+/**
+ * Who decided. A key with neither a name nor a subject is known by its role and the start of its id.
+ * @param {Approval} approval
+ */
+export function decider({ by_rule, decided_by, decided_key_id, decided_role }) {
+  if (by_rule) return "a change of rules";
+  if (!decided_key_id) return "policy";
+  if (decided_by && decided_by !== decided_key_id) return decided_by;
+  return ["unnamed", decided_role, "key", decided_key_id.slice(0, 8)].filter(Boolean).join(" ");
+}
+
+/**
+ * How an approval that is no longer pending ended, as a sentence.
+ * @param {Approval} approval
+ */
+export function ending(approval) {
+  if (approval.state === "expired") return "It expired before anybody decided.";
+  if (approval.state === "stale") return "Its scope was deleted before anybody decided.";
+  return `Already ${verdict(approval)} by ${decider(approval)}.`;
+}
