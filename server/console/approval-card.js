@@ -136,7 +136,7 @@ export class Card {
     if (approval.state !== "pending") {
       this.approval = approval;
       const tone = approval.decision && approval.decision !== "deny" ? "warn" : "plain";
-      this.#end(ending(approval), tone, approval.reason);
+      this.#end(ending(approval), tone, approval.by_rule ? null : approval.reason);
       return;
     }
     const known = [this.approval, ...this.approval.other_commands].map((asker) => asker.command_id);
@@ -162,10 +162,10 @@ export class Card {
    * @param {string | null} [note]
    */
   #end(sentence, tone, note) {
-    const words = h("p", { class: tone }, h("strong", {}, label(sentence)), note && [" ", label(note)]);
+    const words = h("p", { class: tone }, h("strong", {}, label(sentence)), note && [" “", label(note), "”"]);
     if (this.#choices.contains(document.activeElement)) this.element.focus({ preventScroll: true });
     this.element.classList.add("ended");
-    this.#company.textContent = "";
+    this.#reason.placeholder = "";
     fill(this.#outcome, words, this.#button("Dismiss", "x", "", this.#leave));
     this.#showStatus();
   }

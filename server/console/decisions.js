@@ -56,5 +56,6 @@ export function decider({ by_rule, decided_by, decided_key_id, decided_role }) {
 export function ending(approval) {
   if (approval.state === "expired") return "It expired before anybody decided.";
   if (approval.state === "stale") return "Its scope was deleted before anybody decided.";
+  if (approval.by_rule) return `Already ${verdict(approval)}. ${approval.reason}`;
   return `Already ${verdict(approval)} by ${decider(approval)}.`;
 }

@@ -146,7 +146,7 @@ def test_a_card_that_ends_keeps_its_place_its_focus_and_its_text(page, stack, te
     reason.press_sequentially("this loo")
     places = [each.bounding_box() for each in cards.all()]
     decide(tenant.with_key(role="approver", name="dana"), "files.test", "allow_sandbox", reason="ours")
-    see(card(page, "files.test")).to_contain_text("Already allowed for the sandbox by dana. ours")
+    see(card(page, "files.test")).to_contain_text("Already allowed for the sandbox by dana. “ours”")
     page.keyboard.type("ks suspicious")
     see(reason).to_have_value("this looks suspicious")
 
@@ -235,7 +235,7 @@ def test_a_card_names_what_waits_now(page, tenant, scope):
     see(request).to_contain_text("2 commands wait for this host")
 
     expect(scope.patch(json={"network": {"allow": ["files.test"]}}))
-    see(request).to_contain_text("Already allowed by a change of rules. A rule of the scope allows it.")
+    see(request).to_contain_text("Already allowed. A rule of the scope allows it.")
     see(request.get_by_role("button")).to_have_text(["Dismissx"])
 
 
