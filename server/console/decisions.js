@@ -1,5 +1,8 @@
 // What a person may decide about an approval, and the words for how one ended.
 
+import { h } from "./dom.js";
+import { badge } from "./widgets.js";
+
 /** @import {Approval} from "./types.js" */
 
 /**
@@ -36,6 +39,18 @@ export function verdict({ decision, by_rule, temporary_seconds }) {
   if (decision === "deny") return "denied";
   if (by_rule) return "allowed";
   return `allowed for ${decision === "allow_sandbox" ? "the sandbox" : period(temporary_seconds)}`;
+}
+
+/**
+ * An approval's state for a table, with what became of its grant.
+ * @param {Approval} approval
+ */
+export function outcome(approval) {
+  const { state, decision, grant } = approval;
+  if (!decision) return state === "pending" ? badge("waiting", "warn") : badge("not decided");
+  if (grant?.state === "revoked") return [badge("revoked", "bad"), h("small", {}, `was ${verdict(approval)}`)];
+  if (grant && grant.state !== "live") return [badge("over", "plain"), h("small", {}, `was ${verdict(approval)}`)];
+  return badge(verdict(approval), decision === "deny" ? "bad" : "good");
 }
 
 /**

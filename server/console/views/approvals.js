@@ -2,24 +2,16 @@
 
 import { may } from "../api.js";
 import { approvalCards } from "../approval-list.js";
-import { decider, verdict } from "../decisions.js";
+import { decider, outcome } from "../decisions.js";
 import { fill, h } from "../dom.js";
 import { hostCell } from "../host.js";
 import { inbox, onInbox } from "../inbox.js";
 import { listing } from "../listing.js";
 import { label } from "../text.js";
 import { ago } from "../time.js";
-import { badge, empty, failure, heading, link, loading, section } from "../widgets.js";
+import { empty, failure, heading, link, loading, section } from "../widgets.js";
 
 /** @import {Approval, View, Visit} from "../types.js" */
-
-/** @param {Approval} approval */
-function outcome(approval) {
-  const { decision, grant } = approval;
-  if (grant?.state === "revoked") return [badge("revoked", "bad"), h("small", {}, `was ${verdict(approval)}`)];
-  if (grant && grant.state !== "live") return badge(`${verdict(approval)}, now over`, "plain");
-  return badge(verdict(approval), decision === "deny" ? "bad" : "good");
-}
 
 /** @param {Visit} visit */
 function decided({ signal }) {

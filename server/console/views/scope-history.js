@@ -1,11 +1,12 @@
 // What has happened in a scope. These lists are the tenant's, so they outlast it.
 
+import { decider, outcome } from "../decisions.js";
 import { hostCell } from "../host.js";
 import { listing } from "../listing.js";
 import { commandColumns } from "../records.js";
 import { label } from "../text.js";
 import { ago } from "../time.js";
-import { badge, empty, section } from "../widgets.js";
+import { empty, section } from "../widgets.js";
 import { auditColumns } from "./audit.js";
 
 /** @import {Approval, ScopeVisit} from "../types.js" */
@@ -15,12 +16,6 @@ export function commands({ id, deleted, signal }) {
   const none = deleted ? empty("No commands") : empty("No commands yet", "The sandbox starts with the first one.");
   const list = { path: "commands", name: "commands", query: { scope_id: id }, limit: 10, none, columns: commandColumns };
   return section("Commands", listing(signal, list).element);
-}
-
-/** @param {Approval} approval */
-function outcome({ state, decision }) {
-  if (decision) return decision === "deny" ? badge("denied", "bad") : badge("allowed", "good");
-  return state === "pending" ? badge("waiting", "warn") : badge("not decided");
 }
 
 /** @param {ScopeVisit} visit */
@@ -34,7 +29,7 @@ export function requests({ id, signal }) {
     columns: {
       Host: (/** @type {Approval} */ approval) => hostCell(approval),
       Outcome: outcome,
-      By: (approval) => label(approval.decided_by),
+      By: (approval) => label(approval.decision && decider(approval)),
       Asked: (approval) => ago(approval.created_at),
     },
   });

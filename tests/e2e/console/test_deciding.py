@@ -84,7 +84,9 @@ def test_a_click_lets_the_held_command_go_on(page, tenant):
 def decide(client, host, decision, **fields):
     pending = expect(client.get("/v1/approvals", params={"state": "pending"}))["items"]
     [approval] = [each for each in pending if each["host"] == host]
-    return expect(client.post(f"/v1/approvals/{approval['id']}/decision", json={"decision": decision} | fields))
+    return expect(
+        client.post(f"/v1/approvals/{approval['id']}/decision", json={"decision": decision} | fields)
+    )
 
 
 def centre(element):
@@ -115,7 +117,9 @@ def test_deciding_by_keyboard(page, tenant, scope):
         page.set_viewport_size({"width": 1000, "height": size})
         page.evaluate("scrollTo(0, 1000)" if refusal else "scrollTo(0, 0)")
         page.keyboard.press("a")
-        see(page.get_by_role("status")).to_contain_text("out of sight" if refusal else "mirror.test is allowed")
+        see(page.get_by_role("status")).to_contain_text(
+            "out of sight" if refusal else "mirror.test is allowed"
+        )
     page.keyboard.type("this looks suspicious")  # it has a `k`, and then an `s`
     see(page.get_by_role("status")).to_contain_text("looks like typing")
     see(card(page, INTERNATIONAL)).not_to_be_focused()
@@ -150,7 +154,10 @@ def test_a_card_that_ends_keeps_its_place_its_focus_and_its_text(page, stack, te
     page.keyboard.type("ks suspicious")
     see(reason).to_have_value("this looks suspicious")
 
-    stack.sql("update paddock.approvals set expires_at = now() where scope_id = %s and host = 'mirror.test'", scope.id)
+    stack.sql(
+        "update paddock.approvals set expires_at = now() where scope_id = %s and host = 'mirror.test'",
+        scope.id,
+    )
     expect(doomed.delete())
     see(card(page, "mirror.test")).to_contain_text("It expired")
     see(card(page, INTERNATIONAL)).to_contain_text("Its scope was deleted")
@@ -166,19 +173,36 @@ def test_a_card_that_ends_keeps_its_place_its_focus_and_its_text(page, stack, te
     assert decisions(tenant)["tracker.test"] is None
 
 
+def test_a_card_outlives_its_scope_on_the_scopes_page(page, tenant, scope):
+    sign_in(page, tenant.key, f"scopes/{scope.id}")
+    ask(page, scope, "files.test")
+    reason = card(page, "files.test").get_by_label("Reason")
+    reason.fill("not this")
+    expect(scope.delete())
+    see(rows(page, "History").first).to_be_visible()
+    see(card(page, "files.test")).to_contain_text("Its scope was deleted")
+    see(reason).to_be_focused()
+    see(reason).to_have_value("not this")
+
+
 def test_losing_a_race_is_no_success(page, tenant, scope):
     """The other decision is made while this one is on its way. It is the same key's, as two people may share one."""
     sign_in(page, tenant.key)
     ask(page, scope, "files.test", "tracker.test")
     held = []
-    for host, theirs, words in ("files.test", "allow_temporary", "allowed"), ("tracker.test", "deny", "denied"):
+    for host, theirs, words in (
+        ("files.test", "allow_temporary", "allowed"),
+        ("tracker.test", "deny", "denied"),
+    ):
         page.route("**/decision", lambda route: held.append(route), times=1)
         with page.expect_request("**/decision"):
             button(card(page, host), "Deny").click()
         decide(tenant, host, theirs)
         see(rows(page, "Decided").first).to_contain_text(host)
         held.pop().continue_()
-        see(card(page, host)).to_contain_text(re.compile(f"Already {words} .* Your decision was not recorded"))
+        see(card(page, host)).to_contain_text(
+            re.compile(f"Already {words} .* Your decision was not recorded")
+        )
         see(page.get_by_role("status")).to_contain_text(f"Your decision on {host} was not recorded")
 
 
