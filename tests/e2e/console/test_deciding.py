@@ -95,6 +95,14 @@ def centre(element):
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
+def tap(page, element):
+    x, y = centre(element)
+    screen = page.context.new_cdp_session(page)
+    screen.send("Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": [{"x": x, "y": y}]})
+    screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    screen.detach()
+
+
 def test_deciding_by_keyboard(page, tenant, scope):
     sign_in(page, tenant.key)
     allowed, denied, *_ = ask(page, scope, "files.test", "tracker.test", "mirror.test", INTERNATIONAL)
@@ -224,7 +232,7 @@ def test_nothing_moves_or_hides_under_a_finger(page, stack, tenant, scope):
         observer.disconnect();
         queueMicrotask(() => button.dispatchEvent(new PointerEvent("pointerdown", { bubbles: true })));
     }).observe(document.querySelector(".approvals"), { childList: true })""")
-    deny.click()
+    tap(page, deny)
     see(card(page, "files.test")).to_have_count(0)
     see(allow).to_be_enabled()
     allow.dispatch_event("click", {"detail": 1})
@@ -233,7 +241,7 @@ def test_nothing_moves_or_hides_under_a_finger(page, stack, tenant, scope):
     # A message takes the tap, and the button that it leaves behind is not ready at once.
     _, y = centre(status.locator("p"))
     page.set_viewport_size({"width": 360, "height": round(centre(allow)[1] + 740 - y)})
-    page.mouse.click(*centre(allow))
+    tap(page, allow)
     assert page.evaluate("([x, y]) => !!document.elementFromPoint(x, y).closest('.toasts')", centre(allow))
     uncovered = """async (button) => {
         document.querySelector(".toasts").replaceChildren();
