@@ -156,6 +156,32 @@ print(len(addresses) > 8192, talk(kept, 25), talk(dropped, 80, b"GET / HTTP/1.0\
     assert scope.sh(python(script)) == "True 220 ready reset\n"
 
 
+def test_connections_past_the_cap_are_reset_and_give_their_places_back(scope):
+    script = """
+def greeted(channel):
+    try:
+        return channel.recv(99) == b"220 ready\\n"
+    except ConnectionResetError:
+        return False
+def connect():
+    channel = socket.socket()
+    channel.connect_ex((address, 25))
+    return channel
+address = socket.gethostbyname("mail.test")
+held = [connect() for _ in range(650)]
+print(sum(map(greeted, held)))
+"""
+    assert scope.sh(python(script)) == "512\n"
+    eventually(lambda: scope.sh('awk \'$4 != "06" && $4 != "0A" && NR > 1\' /proc/net/tcp') == "")
+    assert scope.sh(python('print(talk("mail.test", 25))')) == "220 ready\n"
+
+
+def test_a_host_without_tproxy_still_has_the_proxy(start):
+    scope = start("--worker-flag=--waive=tproxy").tenant().scope(network={"allow": ["web.test"]})
+    assert scope.sh("wget -qO- http://web.test/") == HELLO
+    assert "bad address" in scope.run("wget -Y off http://web.test/")["stderr"]
+
+
 def test_the_sandboxs_own_names_and_addresses_are_local(scope):
     scope.sh("echo mine >page")
     scope.run("python3 -m http.server 80 --bind ::", background=True)

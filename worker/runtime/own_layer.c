@@ -57,7 +57,7 @@ static int add_link(const struct layer *layer, const char *file, const char *tar
 int own_layer_make(const char *path, const char *image, unsigned first_id, bool with_sudo, struct error *err)
 {
     struct layer layer = {path, image, first_id};
-    if (file_make_folder(path, 0755, err) ||
+    if (file_make_folder(path, 0755, err) || add_text(&layer, "/etc/resolv.conf", GUEST_RESOLV_CONF, err) ||
         add_text(&layer, "/etc/profile.d/00-paddock-path.sh",
                  embedded_find("worker/runtime/login_path.sh")->data, err))
         return -1;

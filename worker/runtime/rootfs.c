@@ -17,7 +17,6 @@
 #define LOCALHOST "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
 #define OWN_HOST "127.0.0.1\t" GUEST_HOSTNAME "\n"
 #define HOSTS_MAX MIB
-#define RESOLV_CONF "nameserver " GUEST_RESOLVER "\n"
 #define DRAFT ".paddock-draft"
 #define ACCOUNTS_MAX MIB
 #define ACCOUNT_LINE_MAX (32 * KIB)
@@ -121,12 +120,13 @@ static void offer_hosts(int etc, struct owner root)
         offer_file(etc, "hosts", text, root);
 }
 
-/* No other name server can be reached, so the image's own file is of no use. */
+/* The worker's own layer has this file, but a command may have changed it. No other name server can be
+ * reached. */
 static void offer_resolver(int etc, struct owner root)
 {
     AUTO_FREE char *text = read_text(etc, "resolv.conf");
-    if (!text || strcmp(text, RESOLV_CONF) != 0)
-        offer_file(etc, "resolv.conf", RESOLV_CONF, root);
+    if (!text || strcmp(text, GUEST_RESOLV_CONF) != 0)
+        offer_file(etc, "resolv.conf", GUEST_RESOLV_CONF, root);
 }
 
 static void offer_link(int folder, const char *name, const char *target, struct owner root)

@@ -36,6 +36,7 @@
 #define GUEST_HOSTNAME "paddock"
 #define GUEST_PROXY_PORT 3128
 #define GUEST_RESOLVER "127.0.0.11"
+#define GUEST_RESOLV_CONF "nameserver " GUEST_RESOLVER "\n"
 /* 127.128.0.0/9: the addresses that the guest gives to names. TCP to any of them arrives at the proxy's port.
  */
 #define GUEST_STAND_INS 0x7f800000U

@@ -29,12 +29,16 @@ def ssh(tmp_path_factory):
     script = "git init -q; echo cloned >file; git add .; git -c user.name=a -c user.email=a@b commit -qm one"
     subprocess.run(["sh", "-ec", script], cwd=repository, check=True)
 
+    async def copy(source, target):
+        while data := await source.read(1 << 16):
+            target.write(data)
+
     async def upload_pack(session):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         git = await asyncio.create_subprocess_exec("git", "upload-pack", repository, **pipes)
-        await session.redirect(stdin=git.stdin)
-        while data := await git.stdout.read(1 << 16):
-            session.stdout.write(data)
+        feeding = asyncio.create_task(copy(session.stdin, git.stdin))
+        await copy(git.stdout, session.stdout)
+        feeding.cancel()
         session.exit(await git.wait())
 
     async def listen():
@@ -93,7 +97,10 @@ class Get {
     }
 }
 """
-    scope.sh("cat >Get.java; keytool -importcert -noprompt -file ca.pem -keystore trust -storepass secret", stdin=source)
+    scope.sh(
+        "cat >Get.java; keytool -importcert -noprompt -file ca.pem -keystore trust -storepass secret",
+        stdin=source,
+    )
     trust = "-Djavax.net.ssl.trustStore=trust -Djavax.net.ssl.trustStorePassword=secret"
     printed = scope.sh(f"java {trust} Get.java http://web.test/ https://web.test/ http://other.test/")
     assert printed.startswith(f"paddock/127.0.0.1\n{HELLO}{HELLO}Paddock refused other.test:80 (not_allowed)")
@@ -104,11 +111,14 @@ def test_maven(scope, web):
         return f"<project><modelVersion>4.0.0</modelVersion>{members}</project>"
 
     parent = "<groupId>farm</groupId><artifactId>parent</artifactId><version>1</version>"
-    web.sites["maven.test"] = {"/farm/parent/1/parent-1.pom": project(f"{parent}<packaging>pom</packaging>").encode()}
+    web.sites["maven.test"] = {
+        "/farm/parent/1/parent-1.pom": project(f"{parent}<packaging>pom</packaging>").encode()
+    }
     mirror = "<mirror><id>own</id><mirrorOf>*</mirrorOf><url>http://maven.test/</url></mirror>"
     scope.sh("cat >settings.xml", stdin=f"<settings><mirrors>{mirror}</mirrors></settings>")
     scope.sh("cat >pom.xml", stdin=project(f"<parent>{parent}</parent><artifactId>pony</artifactId>"))
-    assert "BUILD SUCCESS" in scope.sh("mvn -B -s settings.xml validate")
+    # To follow the link in /usr/bin it would run `ls -l`, which fails under Debian 12's gVisor.
+    assert "BUILD SUCCESS" in scope.sh("/usr/share/maven/bin/mvn -B -s settings.xml validate")
     assert "/farm/parent/1/parent-1.pom" in web.paths("maven.test")
 
 
@@ -150,7 +160,9 @@ async def main():
         print((await get("http://other.test/"))[0])
 asyncio.run(main())
 """
-    assert scope.sh(["python3", "-c", script], env={"SSL_CERT_FILE": "ca.pem"}) == f"{ {(200, HELLO)} }\n403\n"
+    assert (
+        scope.sh(["python3", "-c", script], env={"SSL_CERT_FILE": "ca.pem"}) == f"{ {(200, HELLO)} }\n403\n"
+    )
 
 
 def test_psql(scope, postgres):
