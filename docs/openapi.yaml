@@ -349,7 +349,7 @@ paths:
       operationId: worker_drain
       summary: Move a worker's disks to others, and give it no more (operator)
       description: >-
-        Each scope moves when it has no command running. The drain is done when `disks` is 0.
+        Each scope is saved to the store, and leaves, when it has no command running. The drain is done when `disks` is 0.
       parameters:
         - $ref: "#/components/parameters/id"
         - $ref: "#/components/parameters/idempotencyKey"
@@ -365,6 +365,27 @@ paths:
         - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "200": {$ref: "#/components/responses/Worker"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/workers/{id}/recover:
+    post:
+      operationId: worker_recover
+      summary: Recover all that a dead worker held, and say how far back each goes (operator)
+      description: One call takes up to 500 scopes and memories. Repeat it while `more` is true.
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                dry_run: {type: boolean, description: Only say what would happen}
+                empty: {type: boolean, description: Accept empty scopes where there is nothing to go back to}
+      responses:
+        "200": {$ref: "#/components/responses/WorkerRecovery"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/whoami:
     get:
@@ -399,6 +420,11 @@ paths:
                 isolation: {type: string, enum: [legacy, optional, required]}
                 image: {type: [string, "null"], maxLength: 128, x-trim: true, x-lower: true}
                 profile: {type: [string, "null"], enum: [standard, strict, null]}
+                auto_recover_seconds:
+                  type: [integer, "null"]
+                  minimum: 0
+                  maximum: 31536000
+                  description: Recover scopes this long after their worker fell silent, giving up their unsaved changes. Null waits for `recover`
                 defaults:
                   type: object
                   additionalProperties: false
@@ -772,7 +798,7 @@ paths:
   /v1/scopes/{scope}/recover:
     post:
       operationId: scope_recover
-      summary: Bring a scope whose disk is out of reach up on another worker, from its last snapshot
+      summary: Bring a scope whose disk is out of reach up on another worker, from its newest checkpoint or snapshot
       parameters:
         - $ref: "#/components/parameters/scope"
         - $ref: "#/components/parameters/owner"
@@ -787,7 +813,7 @@ paths:
               type: object
               additionalProperties: false
               properties:
-                empty: {type: boolean, description: Accept an empty workspace if there is no snapshot}
+                empty: {type: boolean, description: Accept an empty scope if there is no checkpoint or snapshot}
       responses:
         "200": {$ref: "#/components/responses/Recovery"}
         default: {$ref: "#/components/responses/Problem"}
@@ -1626,6 +1652,53 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/SnapshotEntries"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/checkpoints:
+    post:
+      operationId: checkpoint_create
+      summary: Save all of the scope's own files, and keep that until it is deleted
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: false}
+      responses:
+        "201": {$ref: "#/components/responses/Checkpoint"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: checkpoint_list
+      summary: List a scope's checkpoints, newest first
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {$ref: "#/components/responses/Checkpoints"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/checkpoints/{id}:
+    get:
+      operationId: checkpoint_get
+      summary: Read a checkpoint's record
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {$ref: "#/components/responses/Checkpoint"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: checkpoint_delete
+      summary: Delete a checkpoint, but not an automatic one that its scope rests on
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/scopes/{scope}/changes:
     get:
       operationId: scope_changes
@@ -1679,7 +1752,7 @@ paths:
   /v1/scopes/{scope}/restore:
     post:
       operationId: scope_restore
-      summary: Make the snapshot's root what it was, all or nothing
+      summary: Put a snapshot's root, or with a checkpoint the whole sandbox, back as it was, all or nothing
       description: "With `Accept: text/event-stream` the answer is `progress` events, then `result` or `error`."
       parameters:
         - $ref: "#/components/parameters/scope"
@@ -1694,9 +1767,10 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              required: [snapshot_id]
+              description: One of the two
               properties:
                 snapshot_id: {$ref: "#/components/schemas/Id"}
+                checkpoint_id: {$ref: "#/components/schemas/Id"}
       responses:
         "200": {$ref: "#/components/responses/Restored"}
         default: {$ref: "#/components/responses/Problem"}
@@ -1878,6 +1952,9 @@ components:
     Tenant: {description: Tenant, content: {application/json: {schema: {$ref: "#/components/schemas/Tenant"}}}}
     Tenants: {description: Tenants, content: {application/json: {schema: {$ref: "#/components/schemas/Tenants"}}}}
     Unpacked: {description: Unpacked, content: {application/json: {schema: {$ref: "#/components/schemas/Unpacked"}}}}
+    Checkpoint: {description: Checkpoint, content: {application/json: {schema: {$ref: "#/components/schemas/Checkpoint"}}}}
+    Checkpoints: {description: Checkpoints, content: {application/json: {schema: {$ref: "#/components/schemas/Checkpoints"}}}}
+    WorkerRecovery: {description: WorkerRecovery, content: {application/json: {schema: {$ref: "#/components/schemas/WorkerRecovery"}}}}
     Recovery: {description: Recovery, content: {application/json: {schema: {$ref: "#/components/schemas/Recovery"}}}}
     Worker: {description: Worker, content: {application/json: {schema: {$ref: "#/components/schemas/Worker"}}}}
     Workers: {description: Workers, content: {application/json: {schema: {$ref: "#/components/schemas/Workers"}}}}
@@ -2006,6 +2083,7 @@ components:
         image: {type: [string, "null"]}
         profile: {type: string, enum: [standard, strict]}
         named_profile: {type: [string, "null"], description: Null while `profile` follows from `isolation`}
+        auto_recover_seconds: {type: [integer, "null"]}
         network: {$ref: "#/components/schemas/Network"}
         defaults:
           type: object
@@ -2055,7 +2133,8 @@ components:
         name: {type: string}
         state: {type: string, enum: [up, down, revoked]}
         draining: {type: boolean}
-        disks: {type: integer, description: Scopes and memories that are placed on it}
+        disks: {type: integer, description: Scopes and memories whose files it has}
+        unsaved_disks: {type: integer, description: Those of them with changes that its death would lose}
         key: {type: string}
         url: {type: [string, "null"]}
         runtime: {type: [string, "null"]}
@@ -2068,7 +2147,34 @@ components:
         protocol: {type: [integer, "null"], description: The version of the private protocol that it spoke when last heard}
         protocol_mismatch: {type: [string, "null"], description: "Null unless the servers speak another version. Then it is given no work, and this says which side to upgrade"}
         seen_at: {type: [string, "null"], format: date-time}
+    Setback:
+      type: object
+      description: How far back a recovery goes
+      properties:
+        checkpoint_id: {type: [string, "null"], format: uuid}
+        checkpoint_taken_at: {type: [string, "null"], format: date-time}
+        checkpoint_age_seconds: {type: [integer, "null"]}
+        lost_since: {type: [string, "null"], format: date-time, description: What was written from then on may be lost. Null if nothing is}
+    WorkerRecovery:
+      type: object
+      required: [items, dry_run, more]
+      properties:
+        dry_run: {type: boolean}
+        more: {type: boolean}
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/Setback"
+            description: One that is a recovered scope has the members of a Recovery too
+            required: [tenant_id, scope_id, subject, recovered]
+            properties:
+              tenant_id: {$ref: "#/components/schemas/Id"}
+              scope_id: {type: [string, "null"], format: uuid, description: Null for a subject's memories}
+              subject: {type: [string, "null"]}
+              recovered: {type: boolean}
+              error: {type: string, description: Why not}
     Recovery:
+      $ref: "#/components/schemas/Setback"
       type: object
       required: [scope_id, snapshot_id, snapshot_created_at, snapshot_age_seconds, memories_lost]
       properties:
@@ -2076,7 +2182,8 @@ components:
         snapshot_id: {type: [string, "null"], format: uuid}
         snapshot_created_at: {type: [string, "null"], format: date-time}
         snapshot_age_seconds: {type: [integer, "null"]}
-        memories_lost: {type: boolean, description: The subject's memories were on that worker too and start empty}
+        memories_lost: {type: boolean, description: The subject's memories had unsaved changes on that worker too}
+        memories: {type: [object, "null"], description: "If so, how far back they went, as a Setback"}
     Caller:
       type: object
       required: [key_id, name, role, tenant_id, tenant, subject, scope_id, owner_id, actions]
@@ -2197,6 +2304,22 @@ components:
         worker_down: {type: boolean, description: The worker that has its disk has been silent for 15 seconds or was revoked}
         expires_at: {type: [string, "null"], format: date-time}
         from_snapshot: {type: [string, "null"], format: uuid}
+        checkpoint:
+          type: [object, "null"]
+          description: What the scope would wake from on another worker
+          required: [id, taken_at, current]
+          properties:
+            id: {$ref: "#/components/schemas/Id"}
+            taken_at: {$ref: "#/components/schemas/Time"}
+            current: {type: boolean, description: "Nothing has changed since, in its memories either, and no process is awake that could change it"}
+        save_error:
+          type: [object, "null"]
+          description: Why the scope, or its memories, are not being saved
+          required: [code, detail, since]
+          properties:
+            code: {type: string}
+            detail: {type: string}
+            since: {$ref: "#/components/schemas/Time"}
         sandbox: {$ref: "#/components/schemas/Sandbox"}
         created_at: {$ref: "#/components/schemas/Time"}
     Owner:
@@ -2472,10 +2595,20 @@ components:
         dry_run: {type: boolean}
     Restored:
       type: object
-      required: [scope_id, snapshot_id]
+      required: [scope_id]
       properties:
         scope_id: {$ref: "#/components/schemas/Id"}
         snapshot_id: {$ref: "#/components/schemas/Id"}
+        checkpoint_id: {$ref: "#/components/schemas/Id"}
+    Checkpoint:
+      type: object
+      required: [id, scope_id, automatic, taken_at, size_bytes]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        scope_id: {$ref: "#/components/schemas/Id"}
+        automatic: {type: boolean, description: Only the newest three of these are kept}
+        taken_at: {$ref: "#/components/schemas/Time"}
+        size_bytes: {type: integer, description: "Of its files, before compression and sharing"}
     Page: {type: object, required: [items, next], properties: {next: {type: [string, "null"]}}}
     Tenants:
       $ref: "#/components/schemas/Page"
@@ -2510,6 +2643,9 @@ components:
     Snapshots:
       $ref: "#/components/schemas/Page"
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}}
+    Checkpoints:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Checkpoint"}}}
     SnapshotEntries:
       $ref: "#/components/schemas/Page"
       properties: {items: {type: array, items: {$ref: "#/components/schemas/SnapshotEntry"}}}

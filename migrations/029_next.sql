@@ -185,13 +185,101 @@ alter table paddock.commands add column restarted boolean not null default false
 -- What a worker had at its last sync: the most memory that one sandbox could have there, and what was free.
 alter table paddock.workers add column most_memory_mb bigint, add column free_memory_mb bigint, add column free_disk_mb bigint;
 
--- As sandboxes.disk. Memories that were placed were also made, unless no sandbox has started with them there.
-alter table paddock.memories add column disk paddock.disk_state not null default 'none';
-update paddock.memories m set disk = 'made'
-where worker_id is not null
-  and coalesce((select bool_or(b.disk <> 'none' and b.worker_id = m.worker_id)
-                from paddock.scopes s join paddock.sandboxes b on b.scope_id = s.id
-                where s.tenant_id = m.tenant_id and s.subject = m.subject and s.memories), true);
+-- When it was heard again after a silence.
+alter table paddock.workers add column back_at timestamptz;
+alter table paddock.tenants add column auto_recover_seconds integer;
+grant update (auto_recover_seconds) on paddock.tenants to paddock_tenant;
+
+-- Where the files of a scope, or of a subject's memories, are. server/sql/disks.sql explains it.
+alter domain paddock.disk_state drop constraint disk_state_check;
+alter domain paddock.disk_state add check (value in ('none', 'made', 'missing', 'stored'));
+create table paddock.disks (
+    tenant_id uuid,
+    id uuid unique, -- the scope's, or the memories'
+    kind text not null check (kind in ('disks', 'memories')), -- its folder on a worker
+    subject text,
+    worker_id uuid references paddock.workers,
+    state paddock.disk_state not null default 'none',
+    revision bigint not null default 0, -- rises when it is opened for writing, and when it leaves a worker
+    checkpoint_id uuid, -- what it was last saved as, or put back to
+    changed_at timestamptz, -- since when it may differ from that; null if it does not
+    due_at timestamptz not null default now(), -- when its worker is next reminded to save it
+    used_at timestamptz not null default now(),
+    save_error jsonb, -- {code, detail, since}
+    unavailable_at timestamptz, -- when it was announced that its changes are out of reach
+    primary key (tenant_id, id),
+    check (changed_at is null or state in ('made', 'missing'))
+);
+create index on paddock.disks (worker_id, due_at) where worker_id is not null and changed_at is not null;
+create index on paddock.disks (worker_id, used_at) where worker_id is not null and changed_at is null and state <> 'stored';
+create index on paddock.disks (unavailable_at) where unavailable_at is not null;
+create index on paddock.disks (worker_id) where worker_id is not null and state = 'missing';
+create index on paddock.disks (tenant_id) where save_error is not null;
+call paddock.isolate('paddock.disks');
+
+create table paddock.checkpoints (
+    tenant_id uuid,
+    id uuid default gen_random_uuid(),
+    seq bigint generated always as identity,
+    disk_id uuid not null,
+    automatic boolean not null,
+    ordered_at timestamptz not null default now(),
+    job_id uuid, -- the save that will fill an order
+    error jsonb, -- why it did not
+    taken_at timestamptz, -- null while it is only an order
+    tree_id uuid, -- null for a blank disk
+    base_tree uuid, -- what that lies over
+    without_workspace boolean not null default false, -- the base is a later snapshot, which takes the workspace's place
+    config jsonb not null default '{}', -- {image, from_snapshot}
+    size_bytes bigint not null default 0,
+    primary key (tenant_id, id),
+    foreign key (tenant_id, disk_id) references paddock.disks
+);
+create index on paddock.checkpoints (tenant_id, disk_id, seq) where disk_id is not null;
+create index on paddock.checkpoints (ordered_at) where taken_at is null;
+call paddock.isolate('paddock.checkpoints');
+
+do $$
+declare
+    rule text := (select pg_get_expr(polqual, polrelid) from pg_policy
+                  where polrelid = 'paddock.sandboxes'::regclass and polname = 'dashboard');
+begin
+    execute format('create policy dashboard on paddock.disks for select to paddock_reporting using (%s)', rule);
+    execute format('create policy dashboard on paddock.checkpoints for select to paddock_reporting using (%s)', rule);
+end
+$$;
+grant select on paddock.disks, paddock.checkpoints to paddock_reporting;
+
+-- None of the released disks has been saved. Tenants take turns at that. Memories that were placed were also made, unless
+-- no sandbox has started with them there.
+insert into paddock.disks (tenant_id, id, kind, subject, worker_id, state, changed_at, due_at)
+select tenant_id, id, kind, subject, worker_id, state, case when state <> 'none' then made_at end,
+       now() - interval '1 day' + row_number() over (partition by tenant_id order by used_at desc) * interval '1 millisecond'
+from (select s.tenant_id, s.id, 'disks' as kind, s.subject, b.worker_id, b.disk::text as state, s.created_at as made_at, b.used_at
+      from paddock.sandboxes b join paddock.scopes s on s.tenant_id = b.tenant_id and s.id = b.scope_id where s.deleted_at is null
+      union all
+      select m.tenant_id, m.id, 'memories', m.subject, m.worker_id, case when coalesce(made, true) then 'made' else 'none' end,
+             coalesce((select created_at from paddock.subjects where tenant_id = m.tenant_id and name = m.subject), now()), now()
+      from paddock.memories m,
+          lateral (select bool_or(b.disk <> 'none' and b.worker_id = m.worker_id) as made
+                   from paddock.scopes s join paddock.sandboxes b on b.scope_id = s.id
+                   where s.tenant_id = m.tenant_id and s.subject = m.subject and s.memories) as scopes
+      where m.worker_id is not null and m.subject is not null) as released;
+
+-- A move that is under way is given up, and a drain starts it again as a save.
+insert into paddock.leftovers (worker_id, disk_id, kind, generation)
+select target_id, disk_id, kind, 0 from paddock.moves
+union all
+select worker_id, id, 'memories', 0 from paddock.memories where subject is null and worker_id is not null
+on conflict do nothing;
+drop table paddock.moves;
+delete from paddock.memories where subject is null;
+alter table paddock.memories drop column worker_id, drop column moving, alter subject set not null;
+-- Without `has_disk`, a sandbox may be a blank of the pool.
+alter table paddock.sandboxes add column has_disk boolean not null default false;
+update paddock.sandboxes set has_disk = disk <> 'none';
+alter table paddock.sandboxes drop column disk, drop column moving, drop column must_move;
+
 -- What a repeat under an Idempotency-Key needs where the first call made no resource; see server/sql/idempotency.sql.
 alter table paddock.idempotency
     add column scope_id uuid, -- the row is erased with that scope
@@ -281,6 +369,11 @@ where t.id = each_one.id;
 
 -- What the proxy refused a command or still held, as its record shows it.
 alter table paddock.commands add column refusals jsonb not null default '[]';
+
+-- A disk counts as stored by what its checkpoints take, and no longer by its full size.
+update paddock.usage u set stored_bytes = greatest(0, stored_bytes - 1048576 * (
+    coalesce((select sum((limits -> 'disk_mb')::bigint) from paddock.scopes where tenant_id = u.tenant_id and deleted_at is null), 0)
+    + coalesce((select sum(size_mb) from paddock.memories where tenant_id = u.tenant_id), 0)));
 
 -- While a connection is open, its `ended_at` is when its worker last said so.
 alter table paddock.egress add column open boolean not null default false;

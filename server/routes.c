@@ -81,6 +81,10 @@ const struct route routes[] = {
     {"GET",    "/v1/snapshots/{id}",               "snapshot_get",       "scope:read", READ, NULL, NULL},
     {"DELETE", "/v1/snapshots/{id}",               "snapshot_delete",    "snapshot:write", WRITE | ROUTE_GATED, NULL, NULL},
     {"GET",    "/v1/snapshots/{id}/entries",       "snapshot_entries",   "scope:read", READ, snapshots_entries, NULL},
+    {"POST",   "/v1/scopes/{scope}/checkpoints",   "checkpoint_create",  "snapshot:write", USE, snapshots_checkpoint, NULL},
+    {"GET",    "/v1/scopes/{scope}/checkpoints",   "checkpoint_list",    "scope:read", READ, NULL, NULL},
+    {"GET",    "/v1/checkpoints/{id}",             "checkpoint_get",     "scope:read", READ, NULL, NULL},
+    {"DELETE", "/v1/checkpoints/{id}",             "checkpoint_delete",  "snapshot:write", WRITE | ROUTE_GATED, NULL, NULL},
     {"GET",    "/v1/scopes/{scope}/changes",       "scope_changes",      EXECUTE, USE, snapshots_changes, NULL},
     {"POST",   "/v1/scopes/{scope}/merge",         "scope_merge",        EXECUTE, USE | PRIMARY, snapshots_run, NULL},
     {"POST",   "/v1/scopes/{scope}/restore",       "scope_restore",      EXECUTE, USE | PRIMARY, snapshots_run, NULL},
@@ -140,6 +144,7 @@ const struct route routes[] = {
     {"POST",   "/v1/workers/{id}/keys",            "worker_key_create",  OPERATOR, WRITE, keys_create, NULL},
     {"POST",   "/v1/workers/{id}/drain",           "worker_drain",       OPERATOR, WRITE, NULL, NULL},
     {"POST",   "/v1/workers/{id}/resume",          "worker_resume",      OPERATOR, WRITE, NULL, NULL},
+    {"POST",   "/v1/workers/{id}/recover",         "worker_recover",     OPERATOR, WRITE, NULL, NULL},
     {"GET",    "/metrics",                         "metrics",            OPERATOR, ROUTE_DURING_OUTAGE, metrics_serve, NULL},
 
     {"POST",   "/sandboxes",                              "e2b_create",         "scope:write", E2B, e2b_create, NULL},

@@ -6,9 +6,10 @@
 #include "worker/base/job.h"
 #include "worker/command_line.h"
 #include "worker/control/api.h"
-#include "worker/control/move.h"
+#include "worker/control/discards.h"
 #include "worker/control/orders.h"
 #include "worker/control/pressure.h"
+#include "worker/control/saves.h"
 #include "worker/control/snapshot_jobs.h"
 #include "worker/control/sync.h"
 #include "worker/disks/loan.h"
@@ -103,6 +104,7 @@ static int serve(struct error *err)
     base_open();
     skill_cache_open();
     loan_open();
+    saves_open(sync_now);
     int result = supervisor_open(err);
     if (!result) {
         ledger_open();
@@ -116,7 +118,8 @@ static int serve(struct error *err)
     }
     pressure_close();
     pool_close();
-    move_close();
+    discards_close();
+    saves_close();
     snapshot_jobs_close();
     loan_close();
     job_close();

@@ -7,6 +7,7 @@
 #include "server/call/key_cache.h"
 #include "server/database/pubsub.h"
 #include "server/store/packs.h"
+#include "server/store/store.h"
 #include "server/workers/worker_call.h"
 #include "server/workers/worker_version.h"
 
@@ -135,9 +136,10 @@ static void on_body(void *arg, struct evbuffer *body)
     AUTO_FREE char *lane = id_valid(tenant_id) && strcmp(function, "worker_report") != 0
                                ? xstrdup(tenant_id)
                                : xprintf("%s %.*s", function, ID_SIZE - 1, tenant_id);
+    int64_t free_bytes = json_is(frame.head, "op", "reserve") ? store_free_bytes() : -1;
     database_call(lane, function,
-                  json_pack("{s:s,s:i,s:O}", "key_hash", call->key_hash, "protocol", PROTOCOL_VERSION, "body",
-                            frame.head),
+                  json_pack("{s:s,s:i,s:O,s:o*}", "key_hash", call->key_hash, "protocol", PROTOCOL_VERSION, "body",
+                            frame.head, "store_free_bytes", free_bytes < 0 ? NULL : json_integer(free_bytes)),
                   frame.data, frame.size, on_done, call);
 }
 

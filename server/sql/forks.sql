@@ -26,22 +26,28 @@ create function paddock.fork_origin(s paddock.scopes) returns uuid language sql 
 return coalesce((select tree_id from paddock.holds where tenant_id = (s).tenant_id and holder = (s).id and tree_id <> (s).base_tree),
                 (s).base_tree);
 
--- Lays a scope's workspace over the snapshot, if one is given, on whichever worker it is placed next. It must have no
--- disk there. The caller holds the snapshot's row.
-create function paddock.scope_rebase(s paddock.scopes, snapshot uuid) returns paddock.scopes language plpgsql as $$
+-- Lays a scope's disk over this tree, which is the snapshot's, or over none. The disk must be made afresh.
+create function paddock.scope_set_base(s paddock.scopes, tree uuid, snapshot uuid) returns paddock.scopes language plpgsql as $$
 declare
-    tree uuid;
     origin uuid;
 begin
-    if snapshot is not null then
-        origin := paddock.fork_origin(s);
-        select tree_id into strict tree from paddock.snapshots where tenant_id = s.tenant_id and id = snapshot;
+    if tree is distinct from s.base_tree then
+        origin := case when tree is not null then paddock.fork_origin(s) end;
         perform paddock.tree_release(s.tenant_id, s.id), paddock.tree_hold(s.tenant_id, tree, s.id),
                 paddock.tree_hold(s.tenant_id, origin, s.id);
-        update paddock.scopes set from_snapshot = snapshot, base_tree = tree
-        where tenant_id = s.tenant_id and id = s.id returning * into s;
     end if;
+    update paddock.scopes set from_snapshot = snapshot, base_tree = tree where tenant_id = s.tenant_id and id = s.id returning * into s;
     return s;
+end
+$$;
+
+-- The same for a snapshot, if one is given. The caller holds its row.
+create function paddock.scope_rebase(s paddock.scopes, snapshot uuid) returns paddock.scopes language plpgsql as $$
+begin
+    if snapshot is null then
+        return s;
+    end if;
+    return paddock.scope_set_base(s, (select tree_id from paddock.snapshots where tenant_id = s.tenant_id and id = snapshot), snapshot);
 end
 $$;
 

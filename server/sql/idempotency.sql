@@ -23,6 +23,8 @@ begin
         when 'command_create' then return paddock.show(paddock.command_of(c));
         when 'snapshot_create' then
             return (select paddock.show(n) from paddock.snapshots n where tenant_id = c.tenant_id and id = resource);
+        when 'checkpoint_create' then
+            return (select paddock.show(k) from paddock.checkpoints k where tenant_id = c.tenant_id and id = resource and error is null);
         when 'tenant_key_create' then
             c.tenant_id := c.params ->> 'id';
             return (op.key_get(c)).body;

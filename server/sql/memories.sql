@@ -1,25 +1,59 @@
--- Memories: a disk that a subject's scopes share.
+-- Memories: a disk that a subject's scopes share. They all run on its worker.
 
 create function paddock.memories_reserve(t paddock.tenants, whose text) returns void language plpgsql as $$
 begin
     insert into paddock.memories (tenant_id, subject, size_mb) values (t.id, whose, (t.quotas -> 'memories_mb')::integer)
     on conflict do nothing;
-    if found then
-        perform paddock.charge(t.id, 0, (t.quotas -> 'memories_mb')::bigint * 1048576);
-    end if;
 end
 $$;
 
--- Lets a blank disk take the place of the scope's memories, if their worker has found them missing. Says whether it did.
-create function paddock.memories_give_up(s paddock.scopes) returns boolean language plpgsql as $$
+-- Null until one of the subject's scopes has been used.
+create function paddock.memories_disk(s paddock.scopes) returns paddock.disks language plpgsql as $$
 begin
-    update paddock.memories set disk = 'none' where tenant_id = s.tenant_id and subject = s.subject and s.memories and disk = 'missing';
+    return (select d from paddock.disks d where s.memories and tenant_id = s.tenant_id
+                and id = (select id from paddock.memories where tenant_id = s.tenant_id and subject = s.subject));
+end
+$$;
+
+create function paddock.memories_lock(s paddock.scopes) returns paddock.disks language plpgsql as $$
+declare
+    its_id uuid;
+begin
+    select id into its_id from paddock.memories where tenant_id = s.tenant_id and subject = s.subject for key share;
     if not found then
-        return false;
+        perform paddock.refuse('scope_deleted', 'The scope''s subject was offboarded meanwhile.');
     end if;
-    -- Servers may have kept descriptions that demand the old disk. A new generation changes their stamp.
-    perform paddock.sandbox_stop(s.tenant_id, id) from paddock.scopes
-    where tenant_id = s.tenant_id and subject = s.subject and memories and deleted_at is null;
-    return true;
+    return paddock.disk_lock(s.tenant_id, its_id, 'memories', s.subject);
+end
+$$;
+
+-- The sandboxes that may have them mounted. A subject may have any number of scopes, so this starts from the worker's.
+create function paddock.memories_users(m paddock.disks) returns setof paddock.sandboxes language plpgsql as $$
+begin
+    return query select * from paddock.awake(m.worker_id) b where case when b.tenant_id = m.tenant_id then (
+        select memories and subject = m.subject from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id) end;
+end
+$$;
+
+create function paddock.memories_may_leave(m paddock.disks) returns boolean language plpgsql as $$
+begin
+    return not exists (select from paddock.memories_users(m) where state = 'live');
+end
+$$;
+
+-- A sandbox that is locked here is being admitted, and finds for itself that its memories have left.
+create function paddock.memories_release(m paddock.disks, target uuid) returns void language plpgsql as $$
+begin
+    perform paddock.sandbox_stop(tenant_id, scope_id) from (
+        select tenant_id, scope_id from paddock.sandboxes
+        where scope_id = any (array(select scope_id from paddock.memories_users(m))) for no key update skip locked) as users;
+    perform paddock.disk_release(m, target);
+end
+$$;
+
+create function paddock.memories_erase(m paddock.memories) returns void language plpgsql as $$
+begin
+    delete from paddock.memories where tenant_id = m.tenant_id and id = m.id;
+    perform paddock.disk_forget(m.tenant_id, m.id);
 end
 $$;

@@ -112,3 +112,84 @@ begin
     end loop;
 end
 $$;
+
+-- Whether the scope's sandbox, or a job, is using its disk.
+create function paddock.is_at_work(b paddock.sandboxes) returns boolean language plpgsql as $$
+begin
+    return paddock.holds_up_drain(b)
+        or exists (select from paddock.snapshot_jobs where tenant_id = b.tenant_id and b.scope_id in (scope_id, fork_id)
+                       and plan ->> 'kind' <> 'checkpoint' and tended_at > now() - interval '1 minute');
+end
+$$;
+
+-- Where a scope could go. One that has outgrown every worker must not hold up a drain.
+create function paddock.other_worker(s paddock.scopes) returns uuid language sql
+return paddock.roomiest_worker(array[(s).image_id], least(((s).limits -> 'memory_mb')::bigint,
+    (select max(most_memory_mb) from paddock.workers where key_hash is not null and not draining)));
+
+create function paddock.refuse_unsaved(d paddock.disks, gone boolean) returns void language sql
+return paddock.refuse('worker_unavailable', case
+    when gone then format('%s changes that only a worker has which is down or revoked. Wait for it, or go back to the last '
+                          'checkpoint with `paddock scope recover`.',
+                          case (d).kind when 'disks' then 'The scope has' else 'The subject''s memories have' end)
+    when (d).save_error is not null then 'The scope must follow its memories to another worker, and cannot be saved. '
+                                         || ((d).save_error ->> 'detail')
+    else 'The scope is moving to another worker. Try again shortly.' end);
+
+-- The worker on which a disk should be used next, by this scope. `idle` says that nothing is using it where it is.
+create function paddock.next_worker(d paddock.disks, s paddock.scopes, idle boolean) returns uuid language plpgsql as $$
+declare
+    w paddock.workers := (select r from paddock.workers r where id = d.worker_id);
+    other uuid;
+begin
+    if d.worker_id is null then
+        return paddock.choose_worker(s);
+    elsif paddock.is_gone(w) then
+        perform paddock.refuse_unsaved(d, true) where d.changed_at is not null;
+        return paddock.choose_worker(s);
+    elsif idle and (d.state = 'stored' or w.draining and d.state <> 'missing' and d.save_error is null) then
+        other := paddock.other_worker(s);
+        -- It is being saved for a drain, which would never end if it could start again meanwhile.
+        perform paddock.refuse_unsaved(d, false) where d.changed_at is not null and other is not null;
+    end if;
+    return coalesce(other, d.worker_id);
+end
+$$;
+
+-- Gives the scope a worker, or another one if its files are in the store and that is better. A subject's scopes with
+-- memories follow those. The caller holds the scope's row. It looks at all workers, so it runs as the owner.
+create function paddock.sandbox_place(s paddock.scopes) returns paddock.sandboxes
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    b paddock.sandboxes;
+    d paddock.disks;
+    m paddock.disks;
+    target uuid;
+begin
+    select * into b from paddock.sandboxes where scope_id = s.id for no key update;
+    d := paddock.disk_lock(s.tenant_id, s.id, 'disks', s.subject);
+    if s.memories then
+        m := paddock.memories_lock(s);
+        -- Memories that are in the store alone come to where the scope's own disk is.
+        if m.state = 'stored' and d.state = 'made' and paddock.memories_may_leave(m) then
+            select id into target from paddock.workers w where id = d.worker_id and paddock.takes_orders(w) and not draining;
+        end if;
+        target := coalesce(target, paddock.next_worker(m, s, paddock.memories_may_leave(m)));
+        if target is distinct from m.worker_id then
+            perform paddock.memories_release(m, target);
+        end if;
+    else
+        target := paddock.next_worker(d, s, b.state <> 'live' and not paddock.is_at_work(b));
+    end if;
+    if b.scope_id is null then
+        update paddock.disks set worker_id = target where tenant_id = s.tenant_id and id = s.id;
+        insert into paddock.sandboxes (tenant_id, scope_id, worker_id, idle_seconds, has_disk)
+        values (s.tenant_id, s.id, target, s.idle_seconds, d.state <> 'none') returning * into b;
+    elsif target <> b.worker_id then
+        perform paddock.refuse_unsaved(d, not paddock.is_up(w)) from paddock.workers w where id = d.worker_id and d.changed_at is not null;
+        perform paddock.disk_release(d, target);
+        select * into b from paddock.sandboxes where scope_id = s.id;
+    end if;
+    return b;
+end
+$$;

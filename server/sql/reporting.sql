@@ -66,18 +66,66 @@ create or replace view reporting.sandboxes with (security_barrier) as select
 from paddock.sandboxes b,
      lateral (select count(*) as leases from paddock.leases
               where tenant_id = b.tenant_id and scope_id = b.scope_id and expires_at > now()) as l;
-comment on view reporting.sandboxes is 'One row for each scope that has a disk on a worker';
+comment on view reporting.sandboxes is 'One row for each scope that has been used';
 comment on column reporting.sandboxes.tenant_id is 'The tenant';
 comment on column reporting.sandboxes.tenant is 'The tenant''s name';
 comment on column reporting.sandboxes.scope_id is 'The scope';
 comment on column reporting.sandboxes.subject is 'The end user, if the scope has one';
-comment on column reporting.sandboxes.worker_id is 'The worker that holds the disk';
+comment on column reporting.sandboxes.worker_id is 'The worker that it is placed on';
 comment on column reporting.sandboxes.state is 'stopped, running, or parked: warm and unused';
 comment on column reporting.sandboxes.leases is 'Live leases';
 comment on column reporting.sandboxes.starts is 'How often it was started';
 comment on column reporting.sandboxes.started_at is 'When it was last started';
 comment on column reporting.sandboxes.used_at is 'When it was last used';
 comment on column reporting.sandboxes.processes is 'What calls have left running in it: none, quiet, working, or asleep';
+
+create or replace view reporting.disks with (security_barrier) as select
+    d.tenant_id,
+    (select name from paddock.tenants t where t.id = d.tenant_id) as tenant,
+    case d.kind when 'disks' then 'scope' else 'memories' end as kind,
+    case d.kind when 'disks' then d.id end as scope_id,
+    d.subject,
+    case when d.state <> 'stored' then d.worker_id end as worker_id,
+    d.changed_at is null as saved,
+    d.changed_at as unsaved_since,
+    k.taken_at as checkpoint_taken_at,
+    k.size_bytes,
+    d.save_error ->> 'detail' as save_error,
+    d.unavailable_at as unavailable_since
+from paddock.disks d left join paddock.checkpoints k on k.tenant_id = d.tenant_id and k.id = d.checkpoint_id;
+comment on view reporting.disks is 'One row for the files of each scope, and of each subject''s memories. A worker''s death loses those not `saved`';
+comment on column reporting.disks.tenant_id is 'The tenant';
+comment on column reporting.disks.tenant is 'The tenant''s name';
+comment on column reporting.disks.kind is 'scope or memories';
+comment on column reporting.disks.scope_id is 'The scope; null for memories';
+comment on column reporting.disks.subject is 'The end user, if there is one';
+comment on column reporting.disks.worker_id is 'The worker that has the files; null while they are only in the store';
+comment on column reporting.disks.saved is 'Whether the store has all of it';
+comment on column reporting.disks.unsaved_since is 'What was written from then on would be lost with the worker';
+comment on column reporting.disks.checkpoint_taken_at is 'The checkpoint that it would go back to; null if there is none';
+comment on column reporting.disks.size_bytes is 'The size of that checkpoint''s files';
+comment on column reporting.disks.save_error is 'Why it is not being saved';
+comment on column reporting.disks.unavailable_since is 'Since when it has been waiting for its worker, or for a recovery';
+
+create or replace view reporting.checkpoints with (security_barrier) as select
+    k.tenant_id,
+    (select name from paddock.tenants t where t.id = k.tenant_id) as tenant,
+    k.id,
+    case d.kind when 'disks' then d.id end as scope_id,
+    d.subject,
+    k.automatic,
+    k.taken_at,
+    k.size_bytes
+from paddock.checkpoints k join paddock.disks d on d.tenant_id = k.tenant_id and d.id = k.disk_id where k.taken_at is not null;
+comment on view reporting.checkpoints is 'One row for each checkpoint that is kept';
+comment on column reporting.checkpoints.tenant_id is 'The tenant';
+comment on column reporting.checkpoints.tenant is 'The tenant''s name';
+comment on column reporting.checkpoints.id is 'The checkpoint';
+comment on column reporting.checkpoints.scope_id is 'Its scope; null for one of memories';
+comment on column reporting.checkpoints.subject is 'The end user, if there is one';
+comment on column reporting.checkpoints.automatic is 'False if somebody asked for it';
+comment on column reporting.checkpoints.taken_at is 'It has all that was written before then';
+comment on column reporting.checkpoints.size_bytes is 'The size of its files, before compression and sharing';
 
 create or replace view reporting.commands with (security_barrier) as select
     m.tenant_id,

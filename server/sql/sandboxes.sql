@@ -1,4 +1,4 @@
--- When a sandbox may run; placement.sql says where. The database decides; the worker follows, and reports back.
+-- When a sandbox may run; placement.sql and disks.sql say where. The database decides; the worker follows, and reports back.
 --
 --   stopped -> live        at first use, in a new generation
 --   live -> stopping       idle, evicted, or stopped by force
@@ -86,27 +86,6 @@ begin
 end
 $$;
 
-create function paddock.refuse_if_moving(moving boolean) returns void language sql
-return case when moving then paddock.refuse('worker_unavailable', 'The scope is moving to another worker. Try again shortly.') end;
-
--- A subject's scopes with memories share the worker that holds them.
-create function paddock.sandbox_place(s paddock.scopes) returns paddock.sandboxes language plpgsql as $$
-declare
-    worker uuid;
-    on_the_move boolean;
-    b paddock.sandboxes;
-begin
-    if s.memories then
-        update paddock.memories set worker_id = coalesce(worker_id, paddock.choose_worker(s))
-        where tenant_id = s.tenant_id and subject = s.subject returning worker_id, moving into worker, on_the_move;
-        perform paddock.refuse_if_moving(on_the_move);
-    end if;
-    insert into paddock.sandboxes (tenant_id, scope_id, worker_id, idle_seconds)
-    values (s.tenant_id, s.id, coalesce(worker, paddock.choose_worker(s)), s.idle_seconds) returning * into b;
-    return b;
-end
-$$;
-
 create function paddock.sandbox_wake(t paddock.tenants, s paddock.scopes, b paddock.sandboxes) returns paddock.sandboxes
 language plpgsql as $$
 declare
@@ -140,7 +119,7 @@ declare
     memories jsonb;
 begin
     if s.memories then
-        select jsonb_build_object('id', id, 'size_mb', size_mb, 'has_disk', disk <> 'none') into memories from paddock.memories
+        select jsonb_build_object('id', id, 'size_mb', size_mb) into memories from paddock.memories
         where tenant_id = t.id and subject = s.subject;
         if not found then
             perform paddock.refuse('scope_deleted', 'The scope''s subject was offboarded meanwhile.');
@@ -148,7 +127,7 @@ begin
     end if;
     return jsonb_build_object(
         'scope_id', s.id, 'tenant_id', t.id, 'generation', b.generation, 'stale_generation', b.stale_generation,
-        'has_disk', b.disk <> 'none', 'image', (select digest from paddock.images where id = s.image_id),
+        'has_disk', b.has_disk, 'image', (select digest from paddock.images where id = s.image_id),
         'profile', s.profile, 'limits', s.limits, 'env', s.env, 'network', paddock.policy(t, s, b),
         'has_services', s.has_services, 'skills', paddock.skills_of(s), 'memories', memories, 'base', s.base_tree,
         'sudo', s.sudo);
@@ -160,7 +139,7 @@ $$;
 create function paddock.sandbox_stamp(t paddock.tenants, s paddock.scopes, b paddock.sandboxes) returns text
 language sql stable
 return concat_ws(' ', (s).id, (s).revision, (s).has_services, (s).base_tree, (t).policy_revision, (t).skills_revision, (b).policy_revision,
-                 (b).generation, (b).stale_generation, (b).disk, (t).name, pg_postmaster_start_time());
+                 (b).generation, (b).stale_generation, (b).has_disk, (t).name, pg_postmaster_start_time());
 
 -- Lets the scope's sandbox run, and says where and how: {worker, as_of, lost_processes, stamp, sandbox}. It leaves out
 -- the last two if the server has kept them (server/workers/description_cache.c). The caller holds the scope's row.
@@ -175,14 +154,11 @@ begin
                                  sleep_order = case sleep_order when 'wake' then sleep_order end,
                                  processes = case processes when 'asleep' then 'quiet' else processes end
     where tenant_id = t.id and scope_id = s.id returning * into b;
-    if s.paused or b.state is distinct from 'live' or b.moving or b.must_move then
+    if s.paused or b.state is distinct from 'live' or s.memories and (paddock.memories_disk(s)).worker_id <> b.worker_id then
         if s.paused then
             perform paddock.refuse('scope_paused', 'The scope is paused. Resume it first.');
-        elsif not found then
-            b := paddock.sandbox_place(s);
         end if;
-        perform paddock.refuse_if_moving(b.moving or b.must_move);
-        b := paddock.sandbox_wake(t, s, b);
+        b := paddock.sandbox_wake(t, s, paddock.sandbox_place(s));
     end if;
     -- `t` is from before the lock, and the newest `as_of` must go with the newest skills.
     select jsonb_build_object('worker', address, 'as_of', b.admissions, 'lost_processes', b.lost_processes), protocol_mismatch,
@@ -190,6 +166,8 @@ begin
     into admitted, mismatch, t.skills_revision from paddock.worker_addresses where id = b.worker_id;
     if mismatch is not null then
         perform paddock.refuse('worker_unavailable', mismatch);
+    elsif admitted #> '{worker,up}' = 'false' and (paddock.sandbox_place(s)).worker_id <> b.worker_id then
+        return paddock.sandbox_admit(t, s, kept_stamp);
     end if;
     if paddock.sandbox_stamp(t, s, b) = kept_stamp then
         return admitted;

@@ -11,10 +11,11 @@ begin
         'skills', s.skills, 'memories', s.memories, 'metadata', s.metadata, 'idle_seconds', s.idle_seconds,
         'from_snapshot', s.from_snapshot, 'sudo', s.sudo,
         'paused', s.paused,
-        'worker_down', coalesce((select (select address @> '{"up": false}' from paddock.worker_addresses where id = b.worker_id)
-                                 from paddock.sandboxes b where tenant_id = s.tenant_id and scope_id = s.id), false),
+        'worker_down', coalesce((select (select address @> '{"up": false}' from paddock.worker_addresses where id = d.worker_id)
+                                 from paddock.disks d where tenant_id = s.tenant_id and id = s.id and state <> 'stored'), false),
         'expires_at', paddock.rfc3339(s.expires_at), 'created_at', paddock.rfc3339(s.created_at),
-        'sandbox', paddock.sandbox_show((select b from paddock.sandboxes b where tenant_id = s.tenant_id and scope_id = s.id)));
+        'sandbox', paddock.sandbox_show((select b from paddock.sandboxes b where tenant_id = s.tenant_id and scope_id = s.id)))
+        || paddock.scope_saving(s);
 end
 $$;
 
@@ -147,8 +148,7 @@ begin
     if found then
         insert into paddock.owners (tenant_id, id, scope_id, thread_id, kind)
         values (s.tenant_id, s.primary_owner_id, s.id, thread, 'primary');
-        perform paddock.charge(s.tenant_id, 1, (s.limits -> 'disk_mb')::bigint * 1048576),
-                paddock.scope_announce(s, 'scope.created');
+        perform paddock.charge(s.tenant_id, 1, 0), paddock.scope_announce(s, 'scope.created');
         if s.memories then
             perform paddock.memories_reserve(c.tenant, whose);
         end if;
@@ -274,8 +274,8 @@ declare
 begin
     if regexp_replace(c.params ->> 'if_match', '^\s*(W/)?"?|"?\s*$', '', 'g') not in ('*', old.revision::text) then
         perform paddock.refuse('revision_mismatch', format('The scope is at revision %s. Read it again.', old.revision));
-    elsif s.limits -> 'disk_mb' <> old.limits -> 'disk_mb' then
-        perform paddock.refuse('conflict', 'A scope''s disk keeps its size. Make another scope for another "disk_mb".');
+    elsif s.limits -> 'disk_mb' < old.limits -> 'disk_mb' then
+        perform paddock.refuse('conflict', 'A scope''s disk can only grow. Make another scope for a smaller "disk_mb".');
     end if;
     perform paddock.scope_check(c, old, s);
     if s is not distinct from old then
@@ -367,6 +367,7 @@ $$;
 create function paddock.scope_delete(s paddock.scopes) returns void language plpgsql as $$
 declare
     worker uuid;
+    must_wait boolean;
 begin
     update paddock.scopes set state = 'deleting', deleted_at = now(), env = '{}', revision = revision + 1
     where tenant_id = s.tenant_id and id = s.id and deleted_at is null returning * into s;
@@ -379,11 +380,11 @@ begin
     where tenant_id = s.tenant_id and scope_id = s.id and state = 'pending';
     perform paddock.grant_end(g, 'scope_deleted') from paddock.grants g
     where tenant_id = s.tenant_id and scope_id = s.id and ended_at is null;
-    perform paddock.charge(s.tenant_id, -1, -(s.limits -> 'disk_mb')::bigint * 1048576),
-            paddock.scope_announce(s, 'scope.deleting');
     update paddock.sandboxes set state = 'deleting' where tenant_id = s.tenant_id and scope_id = s.id
     returning worker_id into worker;
-    if found then
+    must_wait := paddock.disk_forget(s.tenant_id, s.id) and worker is not null;
+    perform paddock.charge(s.tenant_id, -1, 0), paddock.scope_announce(s, 'scope.deleting');
+    if must_wait then
         perform paddock.poke(worker);
     else
         perform paddock.scope_finish_deleting(s.tenant_id, s.id);

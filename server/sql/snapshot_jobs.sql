@@ -18,41 +18,42 @@ return paddock.revision_of(jsonb_build_array(
           where tenant_id = (t).id and scope_id = (s).id and ended_at is null
             and (expires_at is null or expires_at > clock_timestamp()) order by 1)));
 
--- Where a part of a job is done, and on what. It gives the scope a worker, and starts no sandbox. The lock keeps a move
--- from beginning before it can see the job.
+-- Where a part of a job is done, and on what. It gives the scope a worker, and starts no sandbox. The lock keeps a drain
+-- from taking the disk away before it can see the job.
 create function paddock.job_step(s paddock.scopes, job uuid, plan jsonb) returns jsonb language plpgsql as $$
 declare
     b paddock.sandboxes;
 begin
     select * into b from paddock.sandboxes where tenant_id = s.tenant_id and scope_id = s.id for key share;
-    if not found then
+    if not exists (select from paddock.disks d join paddock.worker_addresses w on w.id = d.worker_id
+                   where d.tenant_id = s.tenant_id and d.id = s.id and d.state <> 'stored' and w.address -> 'up' = 'true') then
         b := paddock.sandbox_place(s);
     end if;
-    perform paddock.refuse_if_moving(b.moving);
     return jsonb_build_object('worker', paddock.worker_address(b.worker_id), 'order', plan || jsonb_build_object(
         'job_id', job, 'scope_id', s.id, 'image', paddock.image_reference(s.image_id) -> 'digest', 'limits', s.limits,
-        'tenant_id', s.tenant_id, 'base', s.base_tree, 'has_disk', b.disk <> 'none'));
+        'tenant_id', s.tenant_id, 'base', s.base_tree));
 end
 $$;
 
 create function paddock.job_begin(c paddock.call, plan jsonb, fork paddock.scopes default null) returns paddock.reply
 language plpgsql as $$
 declare
-    job uuid;
+    job uuid := gen_random_uuid();
     steps jsonb := '[]';
 begin
     if plan ? 'tree' then
         plan := plan || (select jsonb_build_object('root', root) from paddock.trees
                          where tenant_id = c.tenant_id and id = (plan ->> 'tree')::uuid);
     end if;
-    insert into paddock.snapshot_jobs (tenant_id, scope_id, fork_id, plan)
-    values (c.tenant_id, (c.scope).id, fork.id, plan) returning id into job;
-    perform paddock.tree_hold(c.tenant_id, (plan ->> 'tree')::uuid, job);
+    -- The steps come first, since a disk that changes workers ends its jobs.
     if fork.id is not null then
         steps := steps || paddock.job_step(fork, job, plan || '{"kind": "capture"}');
     end if;
+    steps := steps || paddock.job_step(c.scope, job, plan);
+    insert into paddock.snapshot_jobs (tenant_id, id, scope_id, fork_id, plan) values (c.tenant_id, job, (c.scope).id, fork.id, plan);
+    perform paddock.tree_hold(c.tenant_id, (plan ->> 'tree')::uuid, job);
     return paddock.reply(201, case plan ->> 'kind' when 'snapshot' then jsonb_build_object('id', job) end,
-                         jsonb_build_object('job_id', job, 'steps', steps || paddock.job_step(c.scope, job, plan)));
+                         jsonb_build_object('job_id', job, 'steps', steps));
 end
 $$;
 

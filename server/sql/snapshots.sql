@@ -123,8 +123,14 @@ $$;
 
 create function op.scope_restore(c paddock.call) returns paddock.reply language plpgsql as $$
 declare
-    n paddock.snapshots := paddock.snapshot_use(c, (c.body ->> 'snapshot_id')::uuid);
+    n paddock.snapshots;
 begin
+    if c.body ? 'snapshot_id' = c.body ? 'checkpoint_id' then
+        perform paddock.refuse('invalid_request', 'Give either "snapshot_id" or "checkpoint_id".');
+    elsif c.body ? 'checkpoint_id' then
+        return paddock.checkpoint_restore(c);
+    end if;
+    n := paddock.snapshot_use(c, (c.body ->> 'snapshot_id')::uuid);
     perform paddock.stop_for_rewrite(c.scope);
     return paddock.job_begin(c, jsonb_build_object('kind', 'restore', 'tree', n.tree_id, 'snapshot_id', n.id));
 end

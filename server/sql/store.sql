@@ -3,7 +3,7 @@
 --   a blob   is up to 4 MiB of a file, or a page of a manifest, named by its SHA-256
 --   a pack   is one object of the store: blobs, end to end
 --   a tree   is a manifest, and refers to the blobs that it needs
---   a hold   keeps a tree, for a snapshot, a fork, a merge base or a job
+--   a hold   keeps a tree, for a snapshot, a checkpoint, a fork, a merge base or a job
 --
 -- A tree refers to a blob before it relies on it, under a lock on the pack that the collector respects. So collecting is
 -- safe beside a running snapshot.
@@ -98,6 +98,19 @@ begin
 end
 $$;
 
+-- A tenant may fill a folder store until it holds four times what is still free, which leaves room for the others.
+-- `free_bytes` is null for a bucket.
+create function paddock.require_store_room(tenant uuid, sizes integer[], free_bytes bigint) returns void language plpgsql as $$
+declare
+    more bigint := (select sum(size) from unnest(sizes) as size);
+begin
+    if (select stored_bytes from paddock.usage where tenant_id = tenant) + more > 4 * (free_bytes - more) then
+        perform paddock.refuse('disk_full', 'The store has no more room for this tenant. Delete some scopes, checkpoints or '
+                                            'snapshots, or ask the operator for more.');
+    end if;
+end
+$$;
+
 -- Records a pack before it is written, so that no object is ever unknown to the collector.
 create function paddock.pack_reserve(tenant uuid, tree uuid, list bytea, sizes integer[]) returns uuid language plpgsql as $$
 declare
@@ -169,8 +182,11 @@ begin
     if exists (select from paddock.holds where tenant_id = tenant and tree_id = tree) then
         update paddock.trees set suspect = false where tenant_id = tenant and id = tree;
     else
-        for pack in with released as (delete from paddock.blob_refs where tenant_id = tenant and tree_id = tree returning pack_id)
-                    select distinct pack_id from released loop
+        -- A scope's next checkpoint refers to most packs just as this one did.
+        for pack in with released as (delete from paddock.blob_refs where tenant_id = tenant and tree_id = tree returning pack_id, starts)
+                    select distinct pack_id from released r where not exists (
+                        select from paddock.blob_refs where tenant_id = tenant and pack_id = r.pack_id and tree_id <> tree
+                                                        and starts = r.starts offset 0) loop
             perform paddock.pack_suspect(tenant, pack);
         end loop;
         delete from paddock.trees where tenant_id = tenant and id = tree;

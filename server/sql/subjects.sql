@@ -168,11 +168,10 @@ begin
     returning * into o;
     perform paddock.offboard_some(o, 20);
     perform paddock.offboard_stop(o);
+    perform paddock.memories_erase(m) from paddock.memories m where tenant_id = c.tenant_id and subject = whose;
     with skills as (delete from paddock.skills where tenant_id = c.tenant_id and subject = whose
-                    returning paddock.skill_charge(size, unpacked_size) as size),
-         memories as (update paddock.memories set subject = null where tenant_id = c.tenant_id and subject = whose
-                      returning size_mb::bigint * 1048576)
-    select coalesce(sum(size), 0) into freed from (table skills union all table memories) as stored;
+                    returning paddock.skill_charge(size, unpacked_size) as size)
+    select coalesce(sum(size), 0) into freed from skills;
     perform paddock.charge(c.tenant_id, 0, -freed),
             paddock.emit(c.tenant_id, 'subject.deleted', null, whose, jsonb_build_object('name', whose), 'auth:' || c.tenant_id);
     return paddock.reply(204);

@@ -195,10 +195,11 @@ declare
 begin
     perform paddock.attempt('select paddock.scope_delete($1)', s) from (
         select t as s from paddock.scopes t where tenant_id = tenant and deleted_at is null limit 200 for no key update skip locked) as live;
-    update paddock.memories set subject = null where tenant_id = tenant and subject is not null;
+    perform paddock.attempt('select paddock.memories_erase($1)', m)
+    from (select m from paddock.memories m where tenant_id = tenant limit 200) as some_of_them;
     if not paddock.snapshots_purge(tenant)
        or exists (select from paddock.scopes where tenant_id = tenant and state in ('active', 'deleting'))
-       or exists (select from paddock.memories where tenant_id = tenant and worker_id is not null) then
+       or exists (select from paddock.memories where tenant_id = tenant) then
         return;
     end if;
     -- Without its feed, no event moves to a table that has been emptied. Tables that others refer to go last.
@@ -223,8 +224,6 @@ begin
     perform paddock.attempt('select paddock.purge_tenant($1)', id)
     from (select id from paddock.tenants where deleted_at is not null order by random() limit 20) as due
     where clock_timestamp() < deadline;
-    delete from paddock.memories where ctid = any (array(
-        select ctid from paddock.memories where subject is null and worker_id is null for update skip locked));
 end
 $$;
 
@@ -233,13 +232,17 @@ $$;
 create function api.sweep(request jsonb, bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
-    deadline timestamptz := clock_timestamp() + interval '200 milliseconds';
+    deadline timestamptz;
     settled boolean := request @> '{"settled": true}';
     keep jsonb := request -> 'keep';
 begin
     if paddock.try_turn('sweep') then
         set local lock_timeout = '50ms';
-        perform paddock.attempt('select paddock.sweep_fleet($1)', settled);
+        perform paddock.attempt('select paddock.sweep_drains($1)', clock_timestamp() + interval '100 milliseconds');
+        perform paddock.attempt('select paddock.sweep_unavailable($1, $2)', settled, clock_timestamp() + interval '100 milliseconds');
+        perform paddock.attempt('select paddock.sweep_leftovers()');
+        perform paddock.attempt('select paddock.sweep_checkpoint_orders()');
+        deadline := clock_timestamp() + interval '200 milliseconds';
         perform paddock.attempt('select paddock.sweep_expired()');
         perform paddock.attempt('select paddock.sweep_idle()');
         perform paddock.attempt('select paddock.sweep_services()');

@@ -35,6 +35,7 @@ create function paddock.show(t paddock.tenants) returns jsonb language sql stabl
 return jsonb_build_object('id', (t).id, 'name', (t).name, 'isolation', (t).isolation,
     'image', (paddock.default_image(t)).name, 'profile', paddock.default_profile(t),
     'named_profile', (t).profile, 'network', (t).network,
+    'auto_recover_seconds', (t).auto_recover_seconds,
     'defaults', paddock.show_defaults(t), 'quotas', (t).quotas, 'created_at', paddock.rfc3339((t).created_at));
 
 create function paddock.live_tenant(tenant uuid) returns paddock.tenants language plpgsql as $$
@@ -58,6 +59,8 @@ declare
 begin
     update paddock.tenants
     set isolation = coalesce(c.body ->> 'isolation', isolation),
+        auto_recover_seconds = case when c.body ? 'auto_recover_seconds' then (c.body ->> 'auto_recover_seconds')::numeric
+                                    else auto_recover_seconds end,
         profile = case when c.body ? 'profile' then c.body ->> 'profile' else profile end,
         image_id = case when not c.body ? 'image' then image_id
                         when c.body ->> 'image' is not null then paddock.image_for(c.tenant, c.body ->> 'image') end

@@ -1,13 +1,13 @@
--- What a worker asks while it does a snapshot job or fetches a fork's base; see docs/protocols.md.
+-- What a worker asks while it does a snapshot job, saves a disk, or fetches a tree; see docs/protocols.md.
 
--- A scope may read its base, and what its job holds.
-create function paddock.tree_job_tree(b paddock.sandboxes, body jsonb) returns paddock.trees language plpgsql as $$
+-- A disk may read its base, its checkpoint, and what its job holds.
+create function paddock.tree_job_tree(d paddock.disks, body jsonb) returns paddock.trees language plpgsql as $$
 declare
     t paddock.trees;
 begin
     select r.* into t from paddock.trees r join paddock.holds h on h.tenant_id = r.tenant_id and h.tree_id = r.id
-    where r.tenant_id = b.tenant_id and r.id = (body ->> 'tree')::uuid and r.pages is not null
-      and h.holder in (b.scope_id, (body ->> 'job_id')::uuid) limit 1;
+    where r.tenant_id = d.tenant_id and r.id = (body ->> 'tree')::uuid and r.pages is not null
+      and h.holder in (d.id, d.checkpoint_id, (body ->> 'job_id')::uuid) limit 1;
     if not found then
         perform paddock.not_found('tree');
     end if;
@@ -62,6 +62,8 @@ begin
     end if;
     if j.plan ->> 'kind' = 'snapshot' then
         return paddock.tree_job_add_snapshot(j, tree, body -> 'facts');
+    elsif j.plan ->> 'kind' = 'checkpoint' then
+        return paddock.save_commit(j, tree, (body #> '{facts,size_bytes}')::bigint);
     end if;
     update paddock.snapshot_jobs set captured = tree where tenant_id = j.tenant_id and id = j.id;
     return '{}';
@@ -104,7 +106,6 @@ begin
     end if;
     update paddock.idempotency set status = 200, answer = jsonb_build_object('body', outcome)
     where tenant_id = j.tenant_id and scope_id = j.scope_id and resource_id = j.id;
-    update paddock.sandboxes set disk = 'made' where scope_id = j.scope_id and disk = 'none';
     perform paddock.emit(tenant_id, case when j.fork_id is null then 'scope.restored' else 'scope.merged' end, id, subject,
                          jsonb_strip_nulls(jsonb_build_object('id', id, 'from_scope', j.fork_id, 'snapshot_id', j.plan -> 'snapshot_id')))
     from paddock.scopes where tenant_id = j.tenant_id and id = j.scope_id;
@@ -112,19 +113,22 @@ begin
 end
 $$;
 
-create function paddock.tree_job_find(b paddock.sandboxes, body jsonb) returns paddock.snapshot_jobs language plpgsql as $$
+create function paddock.tree_job_find(d paddock.disks, body jsonb) returns paddock.snapshot_jobs language plpgsql as $$
 declare
     j paddock.snapshot_jobs;
 begin
-    -- With the scope's row held, its deletion comes wholly before or after the snapshot.
-    if body ->> 'op' in ('commit', 'applying', 'applied') then
-        perform from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id and deleted_at is null for share;
+    -- With the disk's or the scope's row held, its deletion comes wholly before or after the checkpoint or snapshot.
+    if body ->> 'op' = 'commit' and exists (select from paddock.snapshot_jobs where tenant_id = d.tenant_id
+                                                and id = (body ->> 'job_id')::uuid and plan ->> 'kind' = 'checkpoint') then
+        perform from paddock.disks where tenant_id = d.tenant_id and id = d.id for no key update;
+    elsif body ->> 'op' in ('commit', 'applying', 'applied') then
+        perform from paddock.scopes where tenant_id = d.tenant_id and id = d.id and deleted_at is null for share;
         if not found then
             perform paddock.refuse('scope_deleted', 'The scope was deleted meanwhile.');
         end if;
     end if;
     select * into j from paddock.snapshot_jobs
-    where tenant_id = b.tenant_id and id = (body ->> 'job_id')::uuid and b.scope_id in (scope_id, fork_id) for no key update;
+    where tenant_id = d.tenant_id and id = (body ->> 'job_id')::uuid and d.id in (scope_id, fork_id) for no key update;
     if not found then
         perform paddock.refuse('conflict', 'The operation was given up, or one of its scopes was deleted.');
     end if;
@@ -132,20 +136,20 @@ begin
 end
 $$;
 
-create function paddock.tree_job_do(b paddock.sandboxes, body jsonb, list bytea) returns jsonb language plpgsql as $$
+create function paddock.tree_job_do(d paddock.disks, body jsonb, list bytea) returns jsonb language plpgsql as $$
 declare
     j paddock.snapshot_jobs;
     t paddock.trees;
     made paddock.snapshots;
 begin
-    if b.scope_id is null then
-        perform paddock.refuse('not_found', 'The scope is not on this worker.');
+    if d.id is null then
+        perform paddock.refuse('conflict', 'The scope was deleted meanwhile, or is on another worker now.');
     end if;
-    select * into made from paddock.snapshots where tenant_id = b.tenant_id and id = (body ->> 'job_id')::uuid and scope_id = b.scope_id;
+    select * into made from paddock.snapshots where tenant_id = d.tenant_id and id = (body ->> 'job_id')::uuid and scope_id = d.id;
     if found then
         return paddock.show(made); -- the answer to the commit was lost
     elsif body ? 'job_id' or body ->> 'op' not in ('tree', 'locate') then
-        j := paddock.tree_job_find(b, body);
+        j := paddock.tree_job_find(d, body);
     end if;
     -- These write nothing but a row lock. The others must be durable: a job outlives a crash of the database.
     if body ->> 'op' in ('tree', 'locate') then
@@ -153,23 +157,24 @@ begin
     end if;
     case body ->> 'op'
     when 'tree' then
-        t := paddock.tree_job_tree(b, body);
+        t := paddock.tree_job_tree(d, body);
         return jsonb_build_object('root', t.root, 'pages', translate(encode(t.pages, 'base64'), E'\n', ''));
     when 'locate' then
-        return paddock.blobs_locate(b.tenant_id, (paddock.tree_job_tree(b, body)).id, list);
+        return paddock.blobs_locate(d.tenant_id, (paddock.tree_job_tree(d, body)).id, list);
     when 'claim' then
-        return jsonb_build_object('lacking', paddock.blobs_claim(b.tenant_id, paddock.tree_job_draft(j), list));
+        return jsonb_build_object('lacking', paddock.blobs_claim(d.tenant_id, paddock.tree_job_draft(j), list));
     when 'inherit' then
-        return jsonb_build_object('inherited', paddock.tree_inherit(b.tenant_id, paddock.tree_job_draft(j), (body ->> 'tree')::uuid));
+        return jsonb_build_object('inherited', paddock.tree_inherit(d.tenant_id, paddock.tree_job_draft(j), (body ->> 'tree')::uuid));
     when 'drop' then
-        perform paddock.blobs_drop(b.tenant_id, paddock.tree_job_draft(j), list);
+        perform paddock.blobs_drop(d.tenant_id, paddock.tree_job_draft(j), list);
         return '{}';
     when 'reserve' then
-        return jsonb_build_object('upload', format('%s/%s', b.tenant_id, paddock.pack_reserve(
-            b.tenant_id, paddock.tree_job_draft(j), list, paddock.texts(body -> 'sizes')::integer[])));
+        perform paddock.require_store_room(d.tenant_id, paddock.texts(body -> 'sizes')::integer[], (body ->> 'store_free_bytes')::bigint);
+        return jsonb_build_object('upload', format('%s/%s', d.tenant_id, paddock.pack_reserve(
+            d.tenant_id, paddock.tree_job_draft(j), list, paddock.texts(body -> 'sizes')::integer[])));
     when 'stored' then
-        update paddock.packs set stored = true, leased_until = now() where tenant_id = b.tenant_id and not stored
-            and id = (select pack_id from paddock.blob_refs where tenant_id = b.tenant_id and tree_id = j.id
+        update paddock.packs set stored = true, leased_until = now() where tenant_id = d.tenant_id and not stored
+            and id = (select pack_id from paddock.blob_refs where tenant_id = d.tenant_id and tree_id = j.id
                                                          and format('%s/%s', tenant_id, pack_id) = body ->> 'key' limit 1);
         return '{}';
     when 'commit' then return paddock.tree_job_commit(j, body, list);
@@ -193,12 +198,24 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp set jit 
 declare
     worker uuid := paddock.worker_of(request);
     body jsonb := request -> 'body';
+    d paddock.disks;
     code text;
     detail text;
 begin
-    reply := case when worker is null then paddock.unauthenticated() else paddock.answer(paddock.reply(200,
-        case when body ->> 'op' = 'bases' then paddock.tree_job_bases(worker, paddock.texts(body -> 'trees')::uuid[])
-             else paddock.tree_job_do(paddock.placed(worker, body), body, coalesce(input, '')) end)) end;
+    if worker is null then
+        reply := paddock.unauthenticated();
+        return;
+    end if;
+    select * into d from paddock.disks where id = (body ->> 'scope_id')::uuid and worker_id is not distinct from worker;
+    body := body || jsonb_build_object('store_free_bytes', request -> 'store_free_bytes');
+    reply := paddock.answer(paddock.reply(200, case body ->> 'op'
+        when 'bases' then paddock.tree_job_bases(worker, paddock.texts(body -> 'trees')::uuid[])
+        when 'open' then paddock.disk_open(d, body)
+        when 'fetched' then paddock.disk_fetched(d, body)
+        when 'save' then paddock.save_begin(d, body)
+        when 'save_failed' then paddock.save_fail(d, body)
+        when 'discard' then paddock.leftover_discard(worker, body)
+        else paddock.tree_job_do(d, body, coalesce(input, '')) end));
 exception when sqlstate 'PD000' then
     get stacked diagnostics detail = message_text, code = pg_exception_hint;
     reply := jsonb_build_object('more', jsonb_build_object('error', jsonb_build_object('code', code, 'detail', detail)));

@@ -34,7 +34,8 @@ begin
         where worker_id = worker and state = 'live' and used_at < now() - interval '5 seconds'
           and scope_id not in (select (s ->> 'scope_id')::uuid from jsonb_array_elements(inventory) as s)
           and not paddock.in_use(b) for no key update skip locked));
-    return array(select s || jsonb_build_object('force', b.scope_id is null) from jsonb_array_elements(inventory) as s
+    return array(select s || jsonb_build_object('force', coalesce((s -> 'generation')::bigint <= b.stale_generation, true))
+                 from jsonb_array_elements(inventory) as s
                  left join paddock.sandboxes b on b.scope_id = (s ->> 'scope_id')::uuid and b.worker_id = worker
                  where b.scope_id is null or b.state = 'stopped');
 end
@@ -103,6 +104,7 @@ begin
     end if;
     update paddock.workers set url = body ->> 'url', runtime = body ->> 'runtime', capacity = (body -> 'capacity')::integer,
                                images = paddock.texts(body -> 'images'), seen_at = now(),
+                               back_at = case when seen_at < now() - interval '5 seconds' then now() else back_at end,
                                most_memory_mb = (body #> '{memory,most_mb}')::bigint, free_memory_mb = (body #> '{memory,free_mb}')::bigint,
                                free_disk_mb = (body -> 'free_disk_mb')::bigint,
                                protocol = (request -> 'protocol')::integer, protocol_mismatch = null where id = worker;
@@ -126,7 +128,7 @@ begin
     end if;
     reply := paddock.answer(paddock.reply(200, paddock.sync_images(worker, paddock.texts(body -> 'images'))
                                                || case when body ? 'first' then jsonb_build_object('inherited', paddock.sync_inherited(worker)) else '{}' end
-                                               || paddock.sync_moves(worker) || jsonb_build_object(
+                                               || paddock.sync_disks(worker, body) || jsonb_build_object(
         'worker_id', worker,
         'stop', strays || array(select jsonb_build_object('scope_id', scope_id, 'generation', generation, 'force', false)
                                 from paddock.sandboxes where worker_id = worker and state = 'stopping' and stale_generation < generation)
@@ -217,7 +219,7 @@ begin
     from paddock.placed(worker, jsonb_build_object('scope_id', disk_id)) b,
         lateral (select * from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id and deleted_at is null) s;
     perform paddock.emit(tenant_id, 'subject.writes_lost', null, subject, jsonb_build_object('subject', subject))
-    from paddock.memories where id = disk_id and worker_id = worker and subject is not null;
+    from paddock.disks where id = disk_id and worker_id is not distinct from worker and kind = 'memories';
 end
 $$;
 
@@ -264,23 +266,13 @@ begin
             finished := finished || paddock.report_exit(b, item);
             continue;
         end if;
-        if item ->> 'kind' in ('deleted', 'memories_deleted') then
-            delete from paddock.leftovers where worker_id = worker and disk_id = coalesce(item ->> 'scope_id', item ->> 'id')::uuid;
-        end if;
-        case when item ->> 'kind' = 'copied' then
-            perform paddock.report_copied(worker, item);
-        when item ->> 'kind' = 'image' then
+        case when item ->> 'kind' = 'image' then
             perform paddock.report_image(worker, item);
         when item ->> 'kind' = 'image_tag' then
             perform paddock.report_image_tag(item);
         when item ->> 'kind' = 'writes_lost' then
             perform paddock.report_writes_lost(worker, (item ->> 'id')::uuid);
-        when item ->> 'kind' = 'memories_disk' then
-            update paddock.memories set disk = item ->> 'state'
-            where id = (item ->> 'id')::uuid and worker_id is not distinct from worker and disk <> item ->> 'state';
-        when item ->> 'kind' = 'memories_deleted' then
-            delete from paddock.memories where id = (item ->> 'id')::uuid and (worker_id = worker and subject is null) is true;
-        when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'ready', 'stopped', 'died', 'deleted', 'job_ended', 'disk', 'network',
+        when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'ready', 'stopped', 'died', 'deleted', 'job_ended', 'network',
                                                         'holds', 'refusals', 'processes') then
             continue; -- the scope has left this worker
         when item ->> 'kind' = 'output' then
@@ -306,8 +298,6 @@ begin
         when item ->> 'kind' = 'job_ended' then
             perform paddock.job_end(tenant_id, id) from paddock.snapshot_jobs
             where tenant_id = b.tenant_id and id = (item ->> 'id')::uuid and b.scope_id in (scope_id, fork_id);
-        when item ->> 'kind' = 'disk' then
-            update paddock.sandboxes set disk = item ->> 'state' where scope_id = b.scope_id;
         when item ->> 'kind' = 'holds' then
             perform paddock.report_holds(b, item -> 'holds');
         when item ->> 'kind' = 'network' then
@@ -339,7 +329,7 @@ begin
     set local lock_timeout = '20ms';
     for i in 0 .. jsonb_array_length(items) - 1 loop
         item := items -> i;
-        chain := concat(item ->> 'scope_id', '/', coalesce(item ->> 'id', item ->> 'ticket', item ->> 'kind'));
+        chain := concat(item ->> 'scope_id', '/', coalesce(item ->> 'id', item ->> 'kind'));
         if chain = any (waiting_chains) then
             deferred := deferred || i;
             continue;

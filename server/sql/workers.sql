@@ -18,6 +18,13 @@ return coalesce(paddock.is_fresh((w).seen_at) and (w).key_hash is not null, fals
 create function paddock.takes_orders(w paddock.workers) returns boolean language sql stable
 return paddock.is_up(w) and (w).protocol_mismatch is null;
 
+-- Whether its silence is its own. After an outage of the servers or the database every worker looks down, so this takes
+-- another worker that has been heard for a while.
+create function paddock.is_gone(w paddock.workers) returns boolean language sql stable
+return not paddock.is_up(w) and ((w).key_hash is null or exists (
+    select from paddock.workers where seen_at > now() - interval '5 seconds' and key_hash is not null
+                                  and (back_at is null or back_at < now() - interval '3 seconds')));
+
 -- All that a tenant's call may know of the workers.
 create view paddock.worker_addresses as
 select id, jsonb_build_object('id', id, 'url', case when key_hash is not null then url end,
@@ -39,14 +46,15 @@ end
 $$;
 
 create function paddock.show(w paddock.workers) returns jsonb language sql stable
-return jsonb_build_object('id', (w).id, 'name', (w).name, 'draining', (w).draining,
+return (select jsonb_build_object('id', (w).id, 'name', (w).name, 'draining', (w).draining,
     'state', case when (w).key_hash is null then 'revoked' when paddock.is_up(w) then 'up' else 'down' end,
-    'disks', (select count(*) from paddock.sandboxes where worker_id = (w).id)
-             + (select count(*) from paddock.memories where worker_id = (w).id and subject is not null),
+    'disks', unsaved + (select count(*) from paddock.disks where worker_id = (w).id and changed_at is null and state <> 'stored'),
+    'unsaved_disks', unsaved,
     'url', (w).url, 'runtime', (w).runtime, 'capacity', (w).capacity, 'images', (w).images,
     'sandboxes', (select count(*) from paddock.sandboxes where worker_id = (w).id and state = 'live'),
     'most_memory_mb', (w).most_memory_mb, 'free_memory_mb', (w).free_memory_mb, 'free_disk_mb', (w).free_disk_mb,
-    'protocol', (w).protocol, 'protocol_mismatch', (w).protocol_mismatch, 'seen_at', paddock.rfc3339((w).seen_at));
+    'protocol', (w).protocol, 'protocol_mismatch', (w).protocol_mismatch, 'seen_at', paddock.rfc3339((w).seen_at))
+    from (select count(*) as unsaved from paddock.disks where worker_id = (w).id and changed_at is not null) as counted);
 
 create function op.worker_list(c paddock.call) returns paddock.reply language plpgsql as $$
 begin

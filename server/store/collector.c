@@ -13,6 +13,7 @@
 static struct timer *timer; /* NULL once closed */
 static json_t *outcomes;    /* not yet in the database */
 static size_t under_way;
+static bool measuring;
 
 /* A pack to erase, whole or in part. */
 struct chore {
@@ -112,8 +113,23 @@ static void on_chores(void *arg, const struct error *failure, const struct resul
     }
 }
 
+static int measure(void *arg, struct error *err)
+{
+    store_measure();
+    return 0;
+}
+
+static void on_measured(void *arg, const struct error *err)
+{
+    measuring = false;
+}
+
 static void ask(void *arg)
 {
+    if (!measuring && store_free_bytes() >= 0) {
+        measuring = true;
+        offload_start(OFFLOAD_STORE, DATABASE_LANE_SYSTEM, measure, on_measured, NULL);
+    }
     database_call(DATABASE_LANE_SYSTEM, "store_chores", json_pack("{s:O}", "chores", outcomes), NULL, 0,
                   on_chores, NULL);
 }

@@ -11,6 +11,7 @@
 #include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -18,6 +19,19 @@
 
 static bool bucket;
 static int folder = -1; /* held open, because the server's user may not be able to walk there */
+static _Atomic int64_t free_bytes = -1;
+
+void store_measure(void)
+{
+    struct statvfs status;
+    if (folder >= 0 && !fstatvfs(folder, &status))
+        free_bytes = (int64_t)(status.f_bavail * status.f_frsize);
+}
+
+int64_t store_free_bytes(void)
+{
+    return free_bytes;
+}
 
 static int open_folder(const char *path, const char *user, struct error *err)
 {
@@ -27,6 +41,7 @@ static int open_folder(const char *path, const char *user, struct error *err)
     folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0 || (account && fchown(folder, account->pw_uid, account->pw_gid)))
         return fail_errno(err, "open the store %s", path);
+    store_measure();
     return 0;
 }
 
@@ -55,7 +70,7 @@ int store_require(struct error *err)
     return bucket || folder >= 0
                ? 0
                : fail(err, "store_unavailable",
-                      "This server has no store for snapshots. The operator can give it one with --store.");
+                      "This server has no store for checkpoints and snapshots. The operator can give it one with --store.");
 }
 
 static char *local_url(const char *method, const char *key, long long expires)
@@ -118,6 +133,7 @@ int store_write(const char *key, const void *data, size_t size, struct error *er
     if (parent < 0 || fd < 0 || file_write_sparse(fd, data, size, 0) || ftruncate(fd, (off_t)size) ||
         fdatasync(fd) || renameat(folder, draft, folder, key) || fsync(parent))
         return folder_failure("write", key, err);
+    store_measure();
     return 0;
 }
 

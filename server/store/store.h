@@ -5,6 +5,7 @@
 #include "server/store/store_settings.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #define STORE_LOCAL_PATH "/internal/store/"
 
@@ -22,8 +23,12 @@ char *store_url(const char *method, const char *key, struct error *err);
 /* The key that such a path names, to be freed; NULL if it is forged or has expired. */
 char *store_verify_url(const char *method, const char *path);
 
+/* The room that a folder had when it was last written to or measured; -1 for a bucket. */
+int64_t store_free_bytes(void);
+
 /* These block: call them through offload_start. store_read gives `size` bytes, to be freed. */
 void *store_read(const char *key, size_t start, size_t size, struct error *err);
+void store_measure(void);
 /* Atomic and durable. Blocks of zeros take no room in a folder. */
 MUST_CHECK int store_write(const char *key, const void *data, size_t size, struct error *err);
 /* An object that is not there is fine. */

@@ -22,7 +22,7 @@ struct attempt {
 
 const struct error worker_revoked = {"worker_unavailable",
                                      "The scope's worker was revoked. Bring the scope back from its last "
-                                     "snapshot with `paddock scope recover`."};
+                                     "checkpoint with `paddock scope recover`."};
 
 void worker_token(const char *worker_id, char token[SECRET_HEX_SIZE])
 {

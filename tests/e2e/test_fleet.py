@@ -10,55 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from harness import BUILD, PROTOCOL, Client, Daemon, eventually, expect, free_port, problem, run
+from fleet import Worker, announced, checkpoint, is_current, save
+from harness import BUILD, PROTOCOL, Client, Daemon, eventually, expect, free_port, problem
 from workspaces import changes, fork, merge, restore, snap
 
 TRUE = {"command": "true"}
-
-
-class Worker:
-    """Beside the stack's own, and so roomy that it gets every new scope."""
-
-    def __init__(self, stack, name):
-        self.stack, self.dir, self.port = stack, stack.dir / name, free_port()
-        made = json.loads(stack.cli("worker", "add", name, "--json").stdout)
-        self.id, self.key, self.path = made["id"], made["key"], f"/v1/workers/{made['id']}"
-
-    def start(self, *more_flags):
-        flags = [
-            *more_flags,
-            f"--state-dir={self.dir}",
-            f"--server={self.stack.url}",
-            f"--listen=127.0.0.1:{self.port}",
-            "--capacity=3000",
-            "--pool=0",
-        ]
-        before = self.record()["seen_at"]
-        self.process = Daemon(
-            "paddock-worker", *flags, log=f"{self.dir}.log", env={"PADDOCK_WORKER_KEY": self.key}
-        )
-        self.process.wait_until(lambda: self.record()["seen_at"] != before and self.record()["images"])
-
-    def vanish(self):
-        self.process.stop(signal.SIGKILL)
-
-        # As after 15 s of silence. A heartbeat may still be on its way.
-        def silence():
-            self.stack.sql(
-                "update paddock.workers set seen_at = now() - interval '20 s' where id = %s", self.id
-            )
-            self.stack.await_sync()
-            return self.record()["state"] == "down"
-
-        eventually(silence)
-
-    def record(self):
-        return expect(self.stack.operator.get(self.path))
-
-    def holds(self, scope):
-        return self.stack.sql(
-            "select 1 from reporting.sandboxes where scope_id = %s and worker_id = %s", scope.id, self.id
-        )
 
 
 @pytest.fixture(scope="module")
@@ -71,9 +27,7 @@ def worker(stack):
     worker = Worker(stack, f"worker-{free_port()}")
     worker.start()
     yield worker
-    worker.process.stop()
-    assert run("paddock-worker", f"--state-dir={worker.dir}", "--stop-sandboxes").returncode == 0
-    expect(stack.operator.delete(worker.path), 204)
+    worker.remove()
 
 
 def test_a_drain_moves_disks_and_memories_whole_and_back(stack, operator, tenant, worker):
@@ -117,21 +71,57 @@ def test_a_drain_moves_disks_and_memories_whole_and_back(stack, operator, tenant
     assert (plain.sh(listing), two.sh("cat /memories/m")) == (before, "remembered\n")
 
 
-def test_a_scope_is_recovered_only_on_request_and_the_old_worker_is_fenced(stack, tenant, worker):
-    saved, unsaved, waiting = tenant.scope(), tenant.scope(), tenant.scope()
-    for scope in saved, unsaved, waiting:
-        scope.sh("echo early > file")
-    snapshot = expect(saved.post("/snapshots", json={}))
-    running = saved.run("echo late > file; sync; sleep 600", background=True)
+def keep_changing(scope, command="true"):
+    """With a process awake, no checkpoint of the scope is current."""
+    scope.sh(command)
+    return scope.run("sleep 600", background=True)
+
+
+def test_a_saved_scope_wakes_elsewhere_unasked_and_its_old_worker_is_fenced(tenant, worker):
+    scope, sibling = (tenant.scope(subject="a", memories=True) for _ in range(2))
+    scope.sh("echo home > /tmp/file; echo remembered > /memories/m")
+    save(scope)
+    assert scope.get("/files", params={"path": "/tmp/file"}).text == "home\n"
+    assert worker.holds(scope) and is_current(scope)
+
+    # A call to a worker that has died unnoticed must not make the scope look changed.
+    worker.process.stop(signal.SIGKILL)
+    problem(scope.post("/files/mkdir", json={"path": "/tmp/lost"}), 503, "worker_unavailable")
+    worker.vanish()
+    assert scope.sh("cat /tmp/file /memories/m; echo new > /tmp/file") == "home\nremembered\n"
+    assert sibling.sh("cat /memories/m") == "remembered\n"
+    assert not worker.holds(scope) and not worker.holds(sibling)
+    assert not announced(tenant, "scope.unavailable")
+
+    worker.start()
+    eventually(lambda: not list(worker.dir.rglob("*.ext4")) and not list(worker.dir.glob("run/*")))
+    assert scope.sh("cat /tmp/file") == "new\n"
+
+
+def test_a_changed_scope_is_recovered_only_on_request_and_says_how_far_back(stack, tenant, worker):
+    saved, snapped, unsaved, waiting = (tenant.scope() for _ in range(4))
+    for scope in saved, snapped, unsaved, waiting:
+        scope.sh("echo early | tee file /tmp/file gone")
+    taken = checkpoint(saved)
+    checkpoint(snapped)
+    keep_changing(snapped, "echo later | tee file /tmp/file; rm gone")
+    snapshot = snap(snapped)
+    running = keep_changing(saved, "echo late > file")
     problem(saved.post("/recover"), 409, "conflict")
 
     worker.vanish()
-    problem(saved.post("/commands", json=TRUE), 503, "worker_unavailable")
+    assert "recover" in problem(saved.post("/commands", json=TRUE), 503, "worker_unavailable")["detail"]
+    problem(saved.post("/checkpoints"), 503, "worker_unavailable")
+    eventually(lambda: len(announced(tenant, "scope.unavailable")) == 4)
     recovery = json.loads(stack.cli("scope", "recover", saved.id, "--json", key=tenant.key).stdout)
-    assert recovery["snapshot_id"] == snapshot["id"] and recovery["snapshot_age_seconds"] >= 0
+    assert (recovery["checkpoint_id"], recovery["snapshot_id"]) == (taken["id"], None)
+    assert recovery["lost_since"] > taken["taken_at"] == recovery["checkpoint_taken_at"]
+    assert announced(tenant, "scope.recovered")[0]["lost_since"] == recovery["lost_since"]
     assert (saved.wait(running)["state"], saved.sh("cat file; echo new > file")) == ("lost", "early\n")
+    assert expect(snapped.post("/recover"))["snapshot_id"] == snapshot["id"]
+    assert snapped.sh("ls; cat file /tmp/file") == "file\nlater\nearly\n"
     assert "empty" in problem(unsaved.post("/recover"), 409, "conflict")["detail"]
-    assert expect(unsaved.post("/recover", json={"empty": True}))["snapshot_id"] is None
+    assert expect(unsaved.post("/recover", json={"empty": True}))["checkpoint_id"] is None
     assert unsaved.sh("ls") == ""
 
     worker.start()
@@ -142,6 +132,91 @@ def test_a_scope_is_recovered_only_on_request_and_the_old_worker_is_fenced(stack
     eventually(lambda: not (worker.dir / f"disks/{saved.id}.ext4").exists())
 
 
+def test_each_of_a_subjects_scopes_gets_over_the_loss_of_their_worker(tenant, worker):
+    first, changed, saved, new = (tenant.scope(subject="a", memories=True) for _ in range(4))
+    for scope in first, changed, saved:
+        scope.sh("echo early | tee file /memories/m")
+    save(first, changed, saved)
+    keep_changing(first, "echo late > /memories/m")
+    keep_changing(changed)
+
+    worker.vanish()
+    for scope in new, saved:
+        assert "memories" in problem(scope.post("/commands", json=TRUE), 503, "worker_unavailable")["detail"]
+    assert not worker.holds(new)
+    recovery = expect(first.post("/recover"))
+    assert recovery["memories_lost"] and recovery["memories"]["checkpoint_id"]
+    assert first.sh("cat /memories/m") == new.sh("cat /memories/m") == saved.sh("cat file") == "early\n"
+    assert "recover" in problem(changed.post("/commands", json=TRUE), 503, "worker_unavailable")["detail"]
+
+    # Back, the worker saves what it has, and the scope follows its memories with that.
+    worker.start()
+    eventually(lambda: changed.put("/lease").is_success)
+    assert changed.sh("cat file /memories/m") == "early\nearly\n" and not worker.holds(changed)
+
+
+def test_a_whole_worker_is_recovered_and_a_dry_run_says_what_that_loses(stack, operator, new_tenant, worker):
+    one, other = new_tenant(), new_tenant()
+    changed, saved, unsaved = one.scope(subject="a", memories=True), other.scope(), other.scope()
+    for scope in changed, saved:
+        scope.sh("echo early > file")
+    save(changed, saved)
+    keep_changing(changed, "echo late > file")
+    keep_changing(unsaved)
+    query = "select scope_id::text from reporting.disks where worker_id = %s and not saved"
+    assert {row["scope_id"] for row in stack.sql(query, worker.id)} == {changed.id, unsaved.id, None}
+    assert worker.record()["unsaved_disks"] == 3
+    problem(operator.post(f"{worker.path}/recover"), 409, "conflict")
+
+    worker.vanish()
+    for body in {"dry_run": True}, {}:
+        problem(changed.post("/commands", json=TRUE), 503, "worker_unavailable")
+        items = expect(operator.post(f"{worker.path}/recover", json=body), 200)["items"]
+        assert {item["scope_id"]: (item["recovered"], bool(item["lost_since"])) for item in items} == {
+            changed.id: (True, True),
+            None: (True, True),
+            saved.id: (True, False),
+            unsaved.id: (False, True),
+        }
+    assert changed.sh("cat file") == saved.sh("cat file") == "early\n"
+    assert len(announced(one, "scope.recovered")) == len(announced(one, "subject.memories_recovered")) == 1
+    expect(operator.post(f"{worker.path}/recover", json={"empty": True}), 200)
+    assert unsaved.sh("ls") == "" and worker.record()["disks"] == 0
+
+
+def test_a_tenant_can_have_its_scopes_recovered_after_a_while(stack, new_tenant, worker):
+    tenants = [new_tenant() for _ in range(3)]
+    scopes = [tenant.scope() for tenant in tenants]
+    for tenant, scope, seconds in zip(tenants, scopes, (10, 3600, None), strict=True):
+        settings = expect(tenant.patch("/v1/tenant", json={"auto_recover_seconds": seconds}))
+        assert settings["auto_recover_seconds"] == seconds
+        scope.sh("echo early > file")
+        checkpoint(scope)
+        keep_changing(scope, "echo late > file")
+    worker.vanish()
+    [recovery] = eventually(lambda: announced(tenants[0], "scope.recovered"))
+    assert recovery["lost_since"] and scopes[0].sh("cat file") == "early\n"
+    for scope in scopes[1:]:
+        problem(scope.post("/commands", json=TRUE), 503, "worker_unavailable")
+
+
+def test_a_worker_that_lost_its_state_folder_gives_no_empty_disk(tenant, worker):
+    saved, changed = tenant.scope(subject="a", memories=True), tenant.scope()
+    saved.sh("echo early | tee file /memories/m")
+    changed.sh("echo early > file")
+    save(saved, changed)
+    expect(changed.put("/files", params={"path": "/workspace/file"}, content=b"late"))
+    worker.process.stop(signal.SIGKILL)
+    worker.wipe()
+    worker.start()
+    assert saved.sh("cat file /memories/m") == "early\nearly\n"
+    assert [event["id"] for event in eventually(lambda: announced(tenant, "scope.unavailable"))] == [changed.id]
+    command = changed.run("true")
+    assert command["state"] == "failed" and "recover" in command["error"]
+    assert expect(changed.post("/recover"))["lost_since"]
+    assert changed.sh("cat file") == "early\n"
+
+
 def test_a_scope_on_a_revoked_worker_says_how_to_get_it_back(operator, tenant, worker):
     scope = tenant.scope()
     scope.sh("true")
@@ -150,24 +225,32 @@ def test_a_scope_on_a_revoked_worker_says_how_to_get_it_back(operator, tenant, w
         assert "paddock scope recover" in problem(refused, 503, "worker_unavailable")["detail"]
 
 
-def test_a_lost_disk_is_never_replaced_in_silence(stack, scope):
+@pytest.fixture
+def unsavable(new_tenant):
+    """A tenant whose quota lets nothing be stored."""
+    return new_tenant(quotas={"max_stored_bytes": 0})
+
+
+def test_a_lost_disk_is_never_replaced_in_silence(stack, unsavable):
+    scope = unsavable.scope()
     scope.sh("touch file")
     expect(scope.post("/stop"))
     (stack.dir / f"worker/disks/{scope.id}.ext4").unlink()
-    assert "recover" in problem(scope.post("/snapshots", json={}), 503, "worker_unavailable")["detail"]
-    assert "recover" in problem(scope.put("/lease"), 503, "worker_unavailable")["detail"]
+    with ThreadPoolExecutor() as pool:
+        for answer in pool.map(lambda call: call(), [lambda: scope.post("/snapshots"), lambda: scope.put("/lease")]):
+            assert "recover" in problem(answer, 503, "worker_unavailable")["detail"]
     command = scope.run("true")
     assert command["state"] == "failed" and "recover" in command["error"]
-    eventually(lambda: expect(scope.post("/recover", json={"empty": True})))
+    expect(scope.post("/recover", json={"empty": True}))
     assert scope.sh("ls") == ""
 
 
 @pytest.mark.parametrize("with_its_disk", [False, True])
-def test_lost_memories_are_never_replaced_in_silence(stack, tenant, with_its_disk):
-    scope, sibling = (tenant.scope(subject="alice", memories=True) for _ in range(2))
+def test_lost_memories_are_never_replaced_in_silence(stack, unsavable, with_its_disk):
+    scope, sibling = (unsavable.scope(subject="alice", memories=True) for _ in range(2))
     scope.sh("touch file /memories/note")
     expect(scope.post("/stop"))
-    (row,) = stack.sql("select id from paddock.memories where tenant_id = %s", tenant.id)
+    (row,) = stack.sql("select id from paddock.memories where tenant_id = %s", unsavable.id)
     (stack.dir / f"worker/memories/{row['id']}.ext4").unlink()
     if with_its_disk:
         (stack.dir / f"worker/disks/{scope.id}.ext4").unlink()
@@ -182,11 +265,9 @@ def test_lost_memories_are_never_replaced_in_silence(stack, tenant, with_its_dis
 
 
 def lose_and_recover(stack, scope):
-    scope.sh("true")
-    expect(scope.post("/stop"))
-    (stack.dir / f"worker/disks/{scope.id}.ext4").unlink()
-    # As the worker reports at the next start, which takes seconds to give up.
-    stack.sql("update paddock.sandboxes set disk = 'missing' where scope_id = %s", scope.id)
+    # As the worker finds at the next start, which takes seconds to give up.
+    keep_changing(scope)
+    stack.sql("update paddock.disks set state = 'missing' where id = %s", scope.id)
     expect(scope.post("/recover"))
 
 
@@ -211,32 +292,30 @@ def test_merged_work_outlives_the_recovery_of_either_side(stack, scope, lost):
     assert scope.sh("ls") == "work\n"
 
 
-def test_a_fork_does_not_move_while_its_merge_is_being_admitted(stack, tenant, scope):
+def test_a_fork_does_not_move_while_its_merge_is_being_admitted(stack, scope):
     child = fork(scope)
     child.sh("touch work")
-    expect(child.post("/stop"))
+    save(child)
     waiting = "select 1 from pg_locks where relation = 'paddock.snapshot_jobs'::regclass and mode = 'RowExclusiveLock'"
     waiting += " and pid in (select pid from pg_locks where not granted)"
     with ThreadPoolExecutor() as pool, psycopg.connect(stack.database_url) as connection:
         connection.execute("lock paddock.audit in share mode")  # which the merge writes last
         merging = pool.submit(merge, scope, child)
         eventually(lambda: stack.sql(waiting))
-        query = "select paddock.move_quiesce(%s, array[%s::uuid]) as ready"
-        assert stack.sql(query, tenant.id, child.id) == [{"ready": False}]
+        stack.sql("select paddock.disk_release_idle(d, worker_id) from paddock.disks d where id = %s", child.id)
+        assert stack.sql("select state from paddock.disks where id = %s", child.id) == [{"state": "made"}]
     expect(merging.result(), 200)
 
 
-def test_ending_a_drain_frees_a_scope_whose_move_is_stuck(stack, operator, tenant, worker):
-    scope = tenant.scope()
+def test_a_drain_leaves_a_scope_that_cannot_be_saved_at_work(operator, unsavable, worker):
+    scope = unsavable.scope()
     scope.sh("echo kept > file")
-    obstacle = stack.dir / f"worker/disks/{scope.id}.ext4"
-    obstacle.mkdir(parents=True)
     expect(operator.post(f"{worker.path}/drain"), 202)
-    eventually(lambda: stack.sql("select 1 from paddock.moves where disk_id = %s", scope.id))
-    expect(operator.post(f"{worker.path}/resume"), 200)
-    eventually(lambda: scope.put("/lease").is_success, 20)
-    obstacle.rmdir()
-    assert scope.sh("cat file") == "kept\n"
+    eventually(lambda: expect(scope.get())["save_error"])
+    assert scope.sh("cat file") == "kept\n" and worker.holds(scope) and worker.record()["disks"] == 1
+    expect(operator.patch(f"/v1/tenants/{unsavable.id}", json={"quotas": {"max_stored_bytes": None}}))
+    eventually(lambda: worker.record()["disks"] == 0)
+    assert scope.sh("cat file") == "kept\n" and not worker.holds(scope)
 
 
 def test_a_workers_key_reaches_only_its_own_scopes_and_can_be_revoked(stack, operator, scope):

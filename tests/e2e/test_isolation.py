@@ -56,8 +56,8 @@ def furnish(stack, tenant, subject):
         *(tenant.id, grant, scope.id, approval),
     )
     stack.sql(
-        """insert into paddock.services (tenant_id, scope_id, name, spec, shown, env, owner_id, key_id, interactive)
-           values (%s, %s, 'secret-service', '{"command": "true"}', 'true', '{}', %s, %s, false)""",
+        """insert into paddock.services (tenant_id, scope_id, name, spec, shown, env, owner_id, key_id, interactive, due_at)
+           values (%s, %s, 'secret-service', '{"command": "true"}', 'true', '{}', %s, %s, false, null)""",
         *(tenant.id, scope.id, scope.id, scope.id),
     )
     expect(tenant.put("/v1/skills/secret-skill", params={"subject": subject}, content=empty_tar()))
@@ -68,6 +68,7 @@ def furnish(stack, tenant, subject):
         "approvals": approval,
         "grants": grant,
         "snapshots": expect(scope.post("/snapshots"))["id"],
+        "checkpoints": expect(scope.post("/checkpoints"))["id"],
         "keys": tenant.with_key(role="viewer", subject=subject).key_id,
         "subjects": subject,
         "services": "secret-service",
@@ -108,6 +109,8 @@ def request(client, route, world, headers=None):
         options["content"] = empty_tar()
     if route["operation"] == "command_create":
         options["json"] = {"command": "true"}
+    if route["operation"] == "scope_restore":
+        options["json"] = {"snapshot_id": example("snapshot_id", {}, world)}
     if re.search("/(files|archive)", route["path"]):
         options.get("json", options["params"]).update(
             {"from": "/a", "to": "/b"} if "move" in path else {"path": "/workspace"}
@@ -261,7 +264,7 @@ def test_required_isolation_lets_only_a_named_owner_at_a_scopes_files(stack, ten
     # These use a scope's records or its life cycle. Any other route of a scope must ask for the owner.
     exempt = {f"scope_{verb}" for verb in ("get", "update", "delete", "stop", "pause", "resume")}
     exempt |= {"scope_command_list", "owner_create", "owner_list", "owner_delete", "grant_list"}
-    exempt |= {"service_list", "service_get"}
+    exempt |= {"service_list", "service_get", "checkpoint_list"}
     guarded = [route for route in TENANT if "{scope}" in route["path"] and route["operation"] not in exempt]
     for route in guarded:
         problem(request(tenant, route, world), 403, "scope_required")

@@ -86,17 +86,18 @@ def test_two_that_prune_at_once_do_not_free_the_room_twice(stack, new_tenant):
 
 
 def test_output_gives_way_to_other_storage(stack, new_tenant):
-    tenant = new_tenant(quotas={"max_stored_bytes": 34 * MIB})
+    tenant = new_tenant(quotas={"max_stored_bytes": 5 * MIB})
     scope = tenant.scope(limits={"disk_mb": 16})
     command = scope.run(printing(3 * MIB))
     assert not command["truncated"]
-    tenant.scope(limits={"disk_mb": 16})
+    scope.sh(f"head -c {3 * MIB} /dev/urandom > file")
+    expect(scope.post("/checkpoints"), 201)
     eventually(lambda: stored(stack, tenant) == 0)
     assert pruned(scope, [command]) == [True]
 
 
 def test_a_command_that_alone_would_pass_the_quota_keeps_its_start_and_tail(stack, new_tenant):
-    tenant = new_tenant(quotas={"max_stored_bytes": 18 * MIB})
+    tenant = new_tenant(quotas={"max_stored_bytes": 2 * MIB})
     record = tenant.scope(limits={"disk_mb": 16}).run(printing(20 * MIB), max_output_bytes=1 << 30)
     assert_start_and_tail(record)
     assert 1.5 * MIB < len(record["stdout"]) < stored(stack, tenant) <= 2 * MIB

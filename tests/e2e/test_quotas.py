@@ -83,7 +83,7 @@ def test_a_full_worker_makes_room_across_tenants_or_says_so(new_stack):
 
 def test_ceilings(new_tenant):
     tenant = new_tenant(
-        quotas={"max_memory_mb": 256, "max_command_seconds": 7, "max_stored_bytes": 100 << 20}
+        quotas={"max_memory_mb": 256, "max_command_seconds": 7}
     )
     problem(
         tenant.post("/v1/scopes", json={"thread_id": "t", "limits": {"memory_mb": 257, "disk_mb": 64}}),
@@ -97,10 +97,6 @@ def test_ceilings(new_tenant):
         3,
         7,
     ]
-    refusal = tenant.post("/v1/scopes", json={"thread_id": "t", "limits": {"disk_mb": 64}})
-    assert "max_stored_bytes" in problem(refusal, 429, "quota_exceeded")["detail"]
-    expect(scope.delete())
-    tenant.scope(limits={"disk_mb": 64})
 
 
 @pytest.mark.parametrize("quota", ["max_memory_mb", "max_pids", "max_disk_mb"])

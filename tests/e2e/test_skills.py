@@ -228,7 +228,7 @@ def store_unmeasured(stack, tenant, name, tar):
 
 
 def test_skills_that_were_never_measured_are_charged_and_a_bad_one_is_left_out(stack, new_tenant, tmp_path):
-    tenant = new_tenant(quotas={"max_stored_bytes": 17 << 20})
+    tenant = new_tenant(quotas={"max_stored_bytes": 1 << 20})
     scope = tenant.scope(limits={"disk_mb": 16})
     bad = tar_of(*bad_tars(tmp_path)["through a link"])
     store_unmeasured(stack, tenant, "bad", bad)
@@ -242,7 +242,7 @@ def test_skills_that_were_never_measured_are_charged_and_a_bad_one_is_left_out(s
     stack.kill("server")
     skills = eventually(measured)
     assert "out/escaped" in skills["bad"]["error"] and skills["big"]["error"] is None
-    assert charged(stack, tenant) == (16 << 20) + len(bad) + skills["big"]["unpacked_size"] > 18 << 20
+    assert 0 <= charged(stack, tenant) - len(bad) - skills["big"]["unpacked_size"] < 8192  # a checkpoint
     assert scope.sh("ls /skills") == "big\n" and not list(tmp_path.iterdir())
     expect(tenant.delete("/v1/skills/big"))
     assert expect(put_skill(tenant, "bad", entry("mended")))["error"] is None

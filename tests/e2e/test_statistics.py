@@ -203,11 +203,31 @@ def use_snapshots(session, model):
     call("snapshot_delete", id=job)
 
 
+def use_checkpoints(session, model):
+    def call(operation, body=None, **params):
+        return session.call(model.key, operation, body, **params)
+
+    def ask(op, data=None, **body):
+        return session.worker("worker_snapshot", data, op=op, scope_id=model.id, **body)
+
+    page = digests("a disk")
+    ask("open", has_file=True, writes=True, launches=False)
+    taken = call("checkpoint_create", {}, scope=model.id)["body"]["id"]
+    job = ask("save", has_file=True, sealed=True, was_open=True)["job_id"]
+    ask("claim", page, job_id=job)
+    assert ask("commit", page, job_id=job, counts=[1], facts={"size_bytes": 1})["current"]
+    call("checkpoint_list", scope=model.id)
+    call("scope_restore", {"checkpoint_id": taken}, scope=model.id)
+    ask("fetched", revision=ask("open", has_file=False, writes=True, launches=True)["fetch"]["revision"])
+    call("checkpoint_delete", id=taken)
+
+
 def tour(session, model):
     """The calls that read too much. Nothing is committed."""
     session.read = {}
     use_a_scope(session, model)
     use_snapshots(session, model)
+    use_checkpoints(session, model)
     session.call(model.key, "subject_put", {}, subject=LAST_SUBJECT)
     session.call(model.key, "subject_delete", subject=LAST_SUBJECT)
     session.worker(

@@ -81,7 +81,7 @@ def test_collecting_is_safe_beside_running_snapshots(stack, tenant):
 
 
 def test_stored_bytes_count_against_the_quota(new_tenant):
-    tenant = new_tenant(quotas={"max_stored_bytes": 17 << 20})
+    tenant = new_tenant(quotas={"max_stored_bytes": 1 << 20})
     scope = tenant.scope(limits={"disk_mb": 16})
     put(scope, "a", os.urandom(700_000))
     first = snap(scope)
@@ -92,7 +92,7 @@ def test_stored_bytes_count_against_the_quota(new_tenant):
 
 
 def test_a_forked_snapshot_counts_once_at_its_unpacked_size(new_tenant):
-    tenant, small = new_tenant(quotas={"max_stored_bytes": 100 << 20}), {"disk_mb": 16}
+    tenant, small = new_tenant(quotas={"max_stored_bytes": 30 << 20}), {"disk_mb": 16}
     scope = tenant.scope(limits={"disk_mb": 32})
     scope.sh("yes | head -c 1000000 > 0; for n in $(seq 19); do cp 0 $n; done")
     first = snap(scope)

@@ -24,7 +24,7 @@ static json_t *whole(void)
                 " 'tenant_id': '" SCOPE "',"
                 " 'has_disk': true, 'image': '" DIGEST "', 'profile': 'strict', 'base': 'tree',"
                 " 'limits': {'cpus': 0.5, 'memory_mb': 64, 'pids': 32, 'disk_mb': 100},"
-                " 'memories': {'id': '" SCOPE "', 'size_mb': 16, 'has_disk': true}, 'env': {'A': 'b'},"
+                " 'memories': {'id': '" SCOPE "', 'size_mb': 16}, 'env': {'A': 'b'},"
                 " 'skills': [{'name': 'pdf', 'digest': 'abc'}],"
                 " 'network': {'scope_id': '" SCOPE "', 'tenant': 'acme', 'tenant_id': '" SCOPE "',"
                 "  'revision': 1, 'mode': 'none', 'allow': [], 'deny': [], 'approval': 'prompt',"
@@ -97,7 +97,7 @@ int main(void)
         {"limits", "{'cpus': 1, 'memory_mb': 64, 'pids': 32}"},
         {"limits", "{'cpus': 0, 'memory_mb': 64, 'pids': 32, 'disk_mb': 100}"},
         {"limits", "{'cpus': 1, 'memory_mb': -1, 'pids': 32, 'disk_mb': 100}"},
-        {"memories", "{'id': '../disks/x', 'size_mb': 16, 'has_disk': true}"},
+        {"memories", "{'id': '../disks/x', 'size_mb': 16}"},
         {"skills", "[{'name': '..', 'digest': 'abc'}]"},
         {"skills", "[{'name': 'a/b', 'digest': 'abc'}]"},
         {"skills", "[{'name': 'pdf', 'digest': '../abc'}]"},

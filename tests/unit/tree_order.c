@@ -9,7 +9,7 @@
 #define COMMON                                                                                               \
     "\"tenant_id\":\"" ID "\",\"job_id\":\"" ID "\",\"scope_id\":\"" ID                                      \
     "\",\"image\":\"sha256:0\",\"root\":\"/workspace\",\"base\":null,"                                       \
-    "\"has_disk\":true,\"limits\":{\"disk_mb\":64},\"seconds\":9,"
+    "\"limits\":{\"disk_mb\":64},\"seconds\":9,"
 
 static const struct {
     const char *members;
@@ -47,7 +47,7 @@ int main(void)
         const char *name;
         json_t *value;
         ok(!tree_order_parse(message, &order, &err) && order.kind == cases[i].kind && !order.base &&
-               order.has_disk && order.disk_mb == 64 && tree_order_rewrites(&order) == cases[i].rewrites,
+               order.disk_mb == 64 && tree_order_rewrites(&order) == cases[i].rewrites,
            "%s", cases[i].members);
         json_object_foreach (message, name, value) {
             ok(is_refused_with(message, name, NULL), "without %s", name);

@@ -1,5 +1,4 @@
 #include "worker/control/api.h"
-#include "worker/control/move.h"
 
 #include "paddock/base/json.h"
 #include "paddock/base/log.h"
@@ -69,6 +68,7 @@ static int handle_start(struct exchange *exchange, struct error *err)
     if (json_flag(exchange->frame.head, "services"))
         services_note_due(sandbox);
     sandbox_wait(sandbox, &exchange->waiter, respond, exchange);
+    exchange->waiter.only_reads = true;
     return 0;
 }
 
@@ -158,8 +158,7 @@ static int check_version(struct http_request *request, struct error *err)
     http_add_header(request, PROTOCOL_HEADER, PROTOCOL_VERSION_TEXT);
     if (!protocol_differs(version))
         return 0;
-    protocol_mismatch(err, "the worker",
-                      !strncmp(http_path(request), "/disk/", 6) ? "the other worker" : "the server", version);
+    protocol_mismatch(err, "the worker", "the server", version);
     /* The caller has shown no token yet, so only the first is logged. */
     if (!logged)
         log_error("refused a call: %s", err->detail);
@@ -173,8 +172,6 @@ static int dispatch(struct http_request *request, struct error *err)
         return -1;
     if (!sync_token() || quiesced)
         return fail(err, "worker_unavailable", "The worker is starting or stopping. Try again.");
-    if (move_serve(request))
-        return 0;
     if (!secret_equal(http_bearer(request), sync_token()))
         return fail(err, "unauthenticated", "Only a Paddock server may call a worker.");
     if (!strcmp(http_method(request), "GET") && !strcmp(http_path(request), "/stream")) {

@@ -144,13 +144,6 @@ void orders_delete(const char *scope_id)
     instance_erase(find_or_make(scope_id), &was_deleted);
 }
 
-void orders_discard(const char *scope_id, json_int_t generation)
-{
-    tombstone_put(&stopped, scope_id, json_integer(generation));
-    instance_erase(find_or_make(scope_id),
-                   &(struct error){"conflict", "The scope has moved to another worker. Try again."});
-}
-
 int orders_set_policy(const json_t *source, struct error *err)
 {
     AUTO_POLICY struct policy *policy = policy_parse(source, loop_now(), err);

@@ -14,8 +14,6 @@ struct sandbox *orders_borrow(const char *scope_id, struct error *err);
 /* Orders from a sync. Each reports its outcome. */
 void orders_stop(const char *scope_id, json_int_t generation, bool force);
 void orders_delete(const char *scope_id);
-/* The scope has gone to another worker, and may come back in a later generation. */
-void orders_discard(const char *scope_id, json_int_t generation);
 /* After one that is malformed, the sandbox reaches nothing until the next. */
 MUST_CHECK int orders_set_policy(const json_t *source, struct error *err);
 

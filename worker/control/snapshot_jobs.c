@@ -117,7 +117,7 @@ static void on_done(void *arg, const json_t *result, const struct error *err)
     struct task *task = arg;
     task->job = NULL;
     if (err) /* it may have died before it could do this */
-        spool_remove(task->order.scope_id);
+        spool_remove(task->order.job_id);
     finish(task, result, err);
 }
 
@@ -182,7 +182,7 @@ static void on_slot(void *arg)
     struct error err;
     struct sandbox *sandbox = orders_borrow(task->order.scope_id, &err);
     task->claim =
-        (struct claim){.needs_stop = tree_order_rewrites(&task->order), .on_turn = on_turn, .arg = task};
+        (struct claim){.tenant_id = task->order.tenant_id, .needs_stop = tree_order_rewrites(&task->order), .on_turn = on_turn, .arg = task};
     if (sandbox)
         sandbox_claim(sandbox, &task->claim);
     else
@@ -282,7 +282,7 @@ void snapshot_jobs_close(void)
 {
     TAILQ_FOREACH_SAFE (task, &tasks, link) {
         job_cancel(TAKE(task->job));
-        spool_remove(task->order.scope_id);
+        spool_remove(task->order.job_id);
         leave_list(task);
         if (!task->http)
             destroy(task);

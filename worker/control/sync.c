@@ -1,26 +1,23 @@
 #include "worker/control/sync.h"
-#include "worker/control/move.h"
-#include "worker/sandbox/pool.h"
 
 #include "paddock/base/json.h"
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "paddock/protocol/version.h"
-#include "worker/base/job.h"
 #include "worker/base/settings.h"
+#include "worker/control/discards.h"
 #include "worker/control/orders.h"
 #include "worker/control/pressure.h"
-#include "worker/disks/disk.h"
-#include "worker/disks/holdings.h"
+#include "worker/control/saves.h"
 #include "worker/disks/loan.h"
 #include "worker/egress/egress.h"
 #include "worker/images/image.h"
 #include "worker/runtime/record.h"
 #include "worker/sandbox/command.h"
 #include "worker/sandbox/inherited.h"
+#include "worker/sandbox/pool.h"
 #include "worker/sandbox/services.h"
 #include "worker/sandbox/sleep.h"
-#include "worker/uplink/report.h"
 #include "worker/uplink/servers.h"
 
 #include <math.h>
@@ -31,6 +28,7 @@
 #define BUSY_SECONDS 0.1
 #define ANSWER_SECONDS 10
 #define INVENTORY_EVERY 30
+#define ABSENCE_SECONDS 5
 
 static const char *own_url;
 static char *token;
@@ -38,10 +36,8 @@ static struct timer *beat, *busy_check; /* NULL once closed */
 static json_t *reported_busy;
 static json_t *postponed; /* from one answer, for the next sync */
 static unsigned long successes;
+static double answered_at;
 static bool in_flight, again, failing;
-
-static struct job_queue erasures = {.width = 1};
-static json_t *memories_to_erase; /* not NULL while a job has them */
 
 static json_t *list_busy(void)
 {
@@ -77,28 +73,6 @@ static json_t *list_sandboxes(void)
     return list;
 }
 
-static int erase_memories(void *arg, json_t *result, struct error *err)
-{
-    for (size_t i = 0; i < json_array_size(memories_to_erase); i++) {
-        const char *id = json_string_value(json_array_get(memories_to_erase, i));
-        /* One that is still mounted is ordered again. */
-        if (id_valid(id) && !disk_erase(DISK_PATH("memories", id), 0, err))
-            job_progress(json_pack("{s:s,s:s}", "kind", "memories_deleted", "id", id));
-    }
-    return 0;
-}
-
-static void on_memories_erased(void *arg, const json_t *item)
-{
-    holdings_set(DISK_PATH("memories", json_str(item, "id")), "", 0);
-    report_item(json_incref((json_t *)item));
-}
-
-static void on_erasures_done(void *arg, const json_t *result, const struct error *err)
-{
-    json_decref(TAKE(memories_to_erase));
-}
-
 static int check_id(const char *id, struct error *err)
 {
     return id_valid(id) ? 0 : fail(err, "internal", "an id is not a UUID");
@@ -122,17 +96,6 @@ static int obey_delete(const json_t *order, struct error *err)
     if (check_id(json_string_value(order), err))
         return -1;
     orders_delete(json_string_value(order));
-    return 0;
-}
-
-static int obey_discard(const json_t *order, struct error *err)
-{
-    const char *scope_id;
-    json_int_t generation;
-    if (json_parse(order, "it", err, "{s:s,s:I}", "scope_id", &scope_id, "generation", &generation) ||
-        check_id(scope_id, err))
-        return -1;
-    orders_discard(scope_id, generation);
     return 0;
 }
 
@@ -165,7 +128,7 @@ static void obey(const json_t *answer)
         const char *member;
         int (*obey)(const json_t *order, struct error *err);
     } lists[] = {{"network", orders_set_policy}, {"stop", obey_stop},        {"delete", obey_delete},
-                 {"discard", obey_discard},      {"commands", obey_command}, {"services", obey_services},
+                 {"discard", discards_obey}, {"save", saves_obey},      {"commands", obey_command}, {"services", obey_services},
                  {"sleep", sleep_obey}};
     size_t i;
     json_t *order;
@@ -176,19 +139,11 @@ static void obey(const json_t *answer)
         log_error("%s", err.detail);
     pool_prune(json_get(answer, "keep_images"));
     image_sync(answer);
-    move_sync(answer);
     for (size_t list = 0; list < COUNT(lists); list++)
         json_array_foreach (json_get(answer, lists[list].member), i, order)
             if (lists[list].obey(order, &err))
                 log_error("an order in a sync's \"%s\" was not carried out: %s", lists[list].member,
                           err.detail);
-    if (!memories_to_erase && json_array_size(json_get(answer, "delete_memories"))) {
-        memories_to_erase = json_incref(json_get(answer, "delete_memories"));
-        job_start(&(struct job_spec){.queue = &erasures,
-                                     .run = erase_memories,
-                                     .on_progress = on_memories_erased,
-                                     .on_done = on_erasures_done});
-    }
 }
 
 static void on_answer(void *arg, const struct http_reply *reply)
@@ -211,6 +166,7 @@ static void on_answer(void *arg, const struct http_reply *reply)
     free(token);
     token = xstrdup(json_str(reply->body, "token"));
     successes++;
+    answered_at = loop_now();
     obey(reply->body);
     egress_server_seen();
 }
@@ -218,15 +174,19 @@ static void on_answer(void *arg, const struct http_reply *reply)
 static void send_sync(void *arg)
 {
     const char *slash = strrchr(settings.runtime, '/');
+    /* After an absence, some of its scopes may be on other workers. */
+    bool with_inventory = !(successes % INVENTORY_EVERY) || loop_now() > answered_at + ABSENCE_SECONDS;
     json_decref(reported_busy);
     reported_busy = list_busy();
     json_auto_t *head =
         json_pack("{s:s,s:I,s:s,s:o,s:O,s:o*}", "url", own_url, "capacity", (json_int_t)settings.capacity,
                   "runtime", slash ? slash + 1 : settings.runtime, "images", image_list(), "busy",
-                  reported_busy, "sandboxes", successes % INVENTORY_EVERY ? NULL : list_sandboxes());
+                  reported_busy, "sandboxes", with_inventory ? list_sandboxes() : NULL);
     json_object_update_new(head, json_pack("{s:o,s:o,s:I}", "outdated", list_outdated(), "memory",
                                            pressure_describe(), "free_disk_mb",
                                            (json_int_t)(loan_free_room() / (off_t)MIB)));
+    json_object_update_new(head, json_pack("{s:o,s:I}", "room", loan_describe_shortage(), "wants_saves",
+                                           (json_int_t)saves_wanted()));
     if (json_object_size(postponed))
         json_object_set_new(head, "postponed", TAKE(postponed));
     if (!successes)
@@ -276,6 +236,5 @@ void sync_close(void)
     timer_free(TAKE(busy_check));
     json_decref(TAKE(reported_busy));
     json_decref(TAKE(postponed));
-    json_decref(TAKE(memories_to_erase));
     free(TAKE(token));
 }

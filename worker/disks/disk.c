@@ -1,5 +1,6 @@
 #include "worker/disks/disk.h"
 
+#include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
 #include "paddock/base/process.h"
@@ -28,6 +29,7 @@
 #define JOURNAL_MB 16
 #define SMALL_JOURNAL_MB 4
 #define ATTACH_SECONDS 30
+#define GROW_SECONDS 1800
 #define POLL_MICROSECONDS 1000
 
 /* Copies all but the holes. */
@@ -142,10 +144,8 @@ static int reserve(int file, struct error *err)
 }
 
 /* `first` says whether it had to be attached. */
-static int get_device(const char *path, off_t size, bool shared, bool *first, struct error *err)
+static int get_device(const char *path, bool shared, bool *first, struct error *err)
 {
-    if (access(path, F_OK) && format(path, size, err))
-        return -1;
     AUTO_CLOSE int file = open(path, O_RDWR | O_CLOEXEC);
     if (file < 0)
         return fail_errno(err, "open the disk");
@@ -181,31 +181,63 @@ static int shorten_queue(unsigned number, struct error *err)
                : 0;
 }
 
-int disk_check_present(const char *scope_id, struct error *err)
+int disk_make(const char *path, json_int_t size_mb, struct error *err)
 {
-    if (!access(DISK_PATH("disks", scope_id), F_OK))
-        return 0;
-    return fail(err, "worker_unavailable",
-                "The scope's worker has lost its disk. Restore the worker's state folder, or use `paddock "
-                "scope recover`.");
+    if (size_mb < 1 || size_mb > (json_int_t)(16 * MIB))
+        return fail(err, "invalid_request", "a disk cannot be %lld MiB", size_mb);
+    return access(path, F_OK) ? format(path, (off_t)(size_mb * MIB), err) : 0;
 }
 
-int disk_check_memories(const char *id, struct error *err)
+static int lock(int fd, double seconds, struct error *err)
 {
-    if (!access(DISK_PATH("memories", id), F_OK))
+    for (double deadline = loop_now() + seconds; flock(fd, LOCK_EX | LOCK_NB); usleep(POLL_MICROSECONDS))
+        if (loop_now() > deadline)
+            return fail(err, "conflict", "the disk is still mounted");
+    return 0;
+}
+
+static int run_on_file(const char *program, const char *flags, int fd, struct error *err)
+{
+    const char *file = PATH("/proc/%d/fd/%d", getpid(), fd);
+    return process_run(&(struct process){.argv = ARGV(program, flags, file), .seconds = GROW_SECONDS}, err);
+}
+
+/* A crash in resize2fs can ruin a disk, so it works on a copy, which then takes the disk's place. */
+static int grow(const char *path, off_t size, struct error *err)
+{
+    struct stat status;
+    char *folder = dirname(PATH("%s", path));
+    const char *draft = PATH("%s/.growing", folder);
+    AUTO_CLOSE int old = open(path, O_RDONLY | O_CLOEXEC);
+    if (old < 0 || fstat(old, &status) || status.st_size >= size)
         return 0;
-    return fail(err, "worker_unavailable",
-                "The scope's worker has lost the disk of the subject's memories. Restore the worker's state "
-                "folder, or go on with blank ones by `paddock scope recover`.");
+    if (lock(old, ATTACH_SECONDS, err) || loan_check("", status.st_blocks * 512, err))
+        return -1;
+    AUTO_CLOSE int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (fd < 0 || ftruncate(fd, size) || copy_data(old, fd))
+        return fail_errno(err, "copy the disk");
+    /* The first check fails if it has mended something, as after a crash of the host. */
+    if ((run_on_file("e2fsck", "-fp", fd, err) && run_on_file("e2fsck", "-fp", fd, err)) ||
+        run_on_file("resize2fs", "-f", fd, err))
+        return -1;
+    AUTO_CLOSE int turn = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fsync(fd) || turn < 0 || flock(turn, LOCK_EX) || (unlink(draft) && errno != ENOENT) ||
+        linkat(AT_FDCWD, PATH("/proc/self/fd/%d", fd), AT_FDCWD, draft, AT_SYMLINK_FOLLOW) ||
+        rename(draft, path) || fsync(turn))
+        return fail_errno(err, "put the larger disk in place");
+    return 0;
 }
 
 int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *target, struct error *err)
 {
     struct loop_info64 info;
     bool first = false;
-    if (size_mb < 1 || size_mb > (json_int_t)(16 * MIB))
-        return fail(err, "invalid_request", "a disk cannot be %lld MiB", size_mb);
-    AUTO_CLOSE int device = get_device(path, (off_t)(size_mb * MIB), shared, &first, err);
+    if (disk_make(path, size_mb, err))
+        return -1;
+    /* Its owner must be able to start it, to delete files. */
+    if (!shared && grow(path, (off_t)(size_mb * MIB), err))
+        log_error("grow %s: %s; trying again at its next start", path, err->detail);
+    AUTO_CLOSE int device = get_device(path, shared, &first, err);
     if (device < 0 || file_make_folder(target, 0700, err))
         return -1;
     if (ioctl(device, LOOP_GET_STATUS64, &info))
@@ -218,14 +250,6 @@ int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *ta
                                      : "noinit_itable,discard,errors=remount-ro"))
         return fail_errno(err, "mount the disk");
     return first && loan_apply(path, (int)info.lo_number, err) ? -1 : (int)info.lo_number;
-}
-
-static int lock(int fd, double seconds, struct error *err)
-{
-    for (double deadline = loop_now() + seconds; flock(fd, LOCK_EX | LOCK_NB); usleep(POLL_MICROSECONDS))
-        if (loop_now() > deadline)
-            return fail(err, "conflict", "the disk is still mounted");
-    return 0;
 }
 
 int disk_settle(const char *path, double seconds, struct error *err)

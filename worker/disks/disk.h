@@ -8,10 +8,10 @@
 /* `kind` is "disks" or "memories". */
 #define DISK_PATH(kind, id) PATH("%s/%s/%s.ext4", settings.state_dir, kind, id)
 
-/* For a scope that had a disk. Fails if it is gone, since a blank one must not take its place. */
-MUST_CHECK int disk_check_present(const char *scope_id, struct error *err);
-MUST_CHECK int disk_check_memories(const char *id, struct error *err);
-/* Makes the disk if need be, and mounts it. A `shared` disk may be mounted elsewhere too. Gives the
+/* Makes a blank one, unless there is one. */
+MUST_CHECK int disk_make(const char *path, json_int_t size_mb, struct error *err);
+/* Makes the disk if need be, and mounts it. A `shared` disk may be mounted elsewhere too; any other is
+ * first grown to this size. Gives the
  * number of its loop device, which detaches with the last mount, or -1. */
 MUST_CHECK int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *target,
                           struct error *err);

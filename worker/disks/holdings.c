@@ -21,6 +21,7 @@
 #define LABEL_SIZE 80
 
 struct total {
+    TAILQ_ENTRY(total) link;
     char tenant_id[ID_SIZE];
     off_t bytes;
 };
@@ -34,6 +35,7 @@ struct holding {
 
 TAILQ_HEAD(holding_list, holding);
 static struct holding_list disks = TAILQ_HEAD_INITIALIZER(disks), folders = TAILQ_HEAD_INITIALIZER(folders);
+static TAILQ_HEAD(, total) totals = TAILQ_HEAD_INITIALIZER(totals);
 static struct map by_path, by_tenant;
 static off_t unwritten;
 static time_t counted_at;
@@ -45,9 +47,11 @@ static void charge(const char *tenant_id, off_t bytes)
         total = xcalloc(sizeof *total);
         snprintf(total->tenant_id, sizeof total->tenant_id, "%s", tenant_id);
         map_put(&by_tenant, total->tenant_id, total);
+        TAILQ_INSERT_TAIL(&totals, total, link);
     }
     if (!(total->bytes += bytes)) {
         map_remove(&by_tenant, total->tenant_id);
+        TAILQ_REMOVE(&totals, total, link);
         free(total);
     }
 }
@@ -85,6 +89,16 @@ off_t holdings_of(const char *tenant_id)
 {
     const struct total *total = map_get(&by_tenant, tenant_id);
     return total ? total->bytes : 0;
+}
+
+json_t *holdings_above(off_t bytes)
+{
+    json_t *tenants = json_array();
+    const struct total *total;
+    TAILQ_FOREACH (total, &totals, link)
+        if (total->bytes > bytes)
+            json_array_append_new(tenants, json_string(total->tenant_id));
+    return tenants;
 }
 
 off_t holdings_under(const char *prefix, const char *tenant_id)

@@ -15,6 +15,8 @@ void holdings_close(void);
 off_t holdings_of(const char *tenant_id);
 /* The part of that which is in folders whose path starts with `prefix`. */
 off_t holdings_under(const char *prefix, const char *tenant_id);
+/* The ids of the tenants that hold more than this, as a new array. */
+json_t *holdings_above(off_t bytes);
 /* The bytes of all folders that are still being filled. */
 off_t holdings_unwritten(void);
 

@@ -11,8 +11,10 @@
 /* The margin is a twentieth of the file system, within these. */
 #define MARGIN_MIN ((off_t)(16 * MIB))
 #define MARGIN_MAX ((off_t)(256 * MIB))
+#define AMPLE ((off_t)(8192 * MIB))
 
 static off_t margin = MARGIN_MIN;
+static off_t size;
 static int spare = -1; /* it has no name, so the next worker starts with its room free */
 
 off_t host_room(void)
@@ -20,8 +22,14 @@ off_t host_room(void)
     struct statvfs host;
     if (statvfs(settings.state_dir, &host))
         return -margin;
-    margin = MAX(MARGIN_MIN, MIN(MARGIN_MAX, (off_t)(host.f_blocks * host.f_frsize) / 20));
+    size = (off_t)(host.f_blocks * host.f_frsize);
+    margin = MAX(MARGIN_MIN, MIN(MARGIN_MAX, size / 20));
     return (off_t)(host.f_bavail * host.f_frsize) - margin;
+}
+
+bool host_room_is_ample(off_t room)
+{
+    return room >= MIN(size / 4, AMPLE);
 }
 
 bool host_room_is_short(off_t room)

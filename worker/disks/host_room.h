@@ -6,6 +6,8 @@
 
 /* Negative once the margin is being used. */
 off_t host_room(void);
+/* Whether it is a quarter of the file system, or 8 GiB. */
+bool host_room_is_ample(off_t room);
 /* Whether half of the margin is gone. */
 bool host_room_is_short(off_t room);
 /* Another program could take the margin too, so the worker holds a spare file. This frees the file when room

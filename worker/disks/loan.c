@@ -99,6 +99,14 @@ off_t loan_free_room(void)
     return less_debts(host_room());
 }
 
+json_t *loan_describe_shortage(void)
+{
+    off_t free_room = loan_free_room();
+    bool ample = host_room_is_ample(free_room);
+    return json_pack("{s:b,s:o}", "short", !ample, "crowding",
+                     ample ? holdings_above(free_room * HOLDING_FACTOR / 2) : json_array());
+}
+
 /* The most that leaves the tenant holding HOLDING_FACTOR times what is then free. */
 static off_t tenant_limit(const char *tenant_id, off_t free_room)
 {

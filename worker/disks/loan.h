@@ -47,6 +47,8 @@ void loan_wake(struct borrower *borrower);
 MUST_CHECK int loan_check(const char *tenant_id, off_t bytes, struct error *err);
 /* What is not held, promised or kept as a margin. It may be negative. */
 off_t loan_free_room(void);
+/* `room` of a sync: whether the host, or which tenants, should give up disks that are saved. */
+json_t *loan_describe_shortage(void);
 
 /* These two are for a job's process, which has a copy of the loans. */
 /* Limits a disk that the job has just attached and mounted to what loan_prepare set aside. */

@@ -13,7 +13,6 @@ struct limits {
 struct memories {
     const char *id; /* NULL if the scope has none */
     json_int_t size_mb;
-    bool has_disk;
 };
 
 struct plan {

@@ -32,13 +32,10 @@ static int parse_limits(const json_t *source, struct limits *limits, struct erro
 
 static int parse_memories(const json_t *source, struct memories *memories, struct error *err)
 {
-    int has_disk;
     if (json_is_null(source))
         return 0;
-    if (json_parse(source, WHAT, err, "{s:s,s:I,s:b}", "id", &memories->id, "size_mb", &memories->size_mb,
-                   "has_disk", &has_disk))
+    if (json_parse(source, WHAT, err, "{s:s,s:I}", "id", &memories->id, "size_mb", &memories->size_mb))
         return -1;
-    memories->has_disk = has_disk;
     return id_valid(memories->id) && is_amount(memories->size_mb) ? 0 : malformed("memories", err);
 }
 

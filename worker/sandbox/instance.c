@@ -18,6 +18,7 @@
 #include "worker/runtime/skills.h"
 #include "worker/sandbox/channel.h"
 #include "worker/sandbox/command.h"
+#include "worker/sandbox/custody.h"
 #include "worker/sandbox/room.h"
 #include "worker/sandbox/services.h"
 #include "worker/sandbox/sleep.h"
@@ -87,6 +88,7 @@ void instance_release(struct sandbox *sandbox)
     sleep_release(sandbox);
     stop_watching(sandbox);
     room_leave(sandbox);
+    custody_doubt(sandbox);
     image_release(TAKE(sandbox->image));
     record_free(TAKE(sandbox->record));
     clear_job_input(sandbox);
@@ -239,6 +241,7 @@ void instance_adopt(struct sandbox *sandbox)
     sandbox->record = record_load(sandbox->scope_id);
     sandbox->generation = sandbox->record->generation;
     sandbox->adopted = true;
+    custody_adopt(sandbox);
     room_join(sandbox);
     sleep_adopt(sandbox);
     sandbox_set_state(sandbox, SANDBOX_STARTING);
@@ -250,32 +253,16 @@ void instance_adopt(struct sandbox *sandbox)
         sandbox_set_state(sandbox, SANDBOX_READY);
 }
 
-static void report_disk(const struct sandbox *sandbox, const char *state)
+/* Whether its waiters can go on. If they never can, they are told why. */
+static bool has_disks(struct sandbox *sandbox)
 {
-    if (!record_is_blank(sandbox->scope_id))
-        report_add(&(struct report){
-            .item = json_pack("{s:s,s:s,s:s}", "kind", "disk", "scope_id", sandbox->scope_id, "state", state),
-            .linger = true});
-}
-
-/* It names the scope so that it goes with the results of the scope's first command. */
-static void report_memories(const struct sandbox *sandbox, const char *id, const char *state)
-{
-    report_add(&(struct report){.item = json_pack("{s:s,s:s,s:s,s:s}", "kind", "memories_disk", "scope_id",
-                                                  sandbox->scope_id, "id", id, "state", state),
-                                .linger = true});
-}
-
-/* Reports each that is missing, so that one recovery mends both. */
-static int check_disks(const struct sandbox *sandbox, const struct description *wanted, struct error *err)
-{
-    bool lost_memories = wanted->memories.has_disk && disk_check_memories(wanted->memories.id, err);
-    bool lost_disk = wanted->has_disk && disk_check_present(sandbox->scope_id, err);
-    if (lost_memories)
-        report_memories(sandbox, wanted->memories.id, "missing");
-    if (lost_disk)
-        report_disk(sandbox, "missing");
-    return lost_memories || lost_disk ? -1 : 0;
+    struct error err;
+    enum custody_verdict verdict = custody_for_waiters(sandbox, &err);
+    if (verdict == CUSTODY_OUTDATED)
+        instance_end(sandbox, "lost");
+    else if (verdict == CUSTODY_FAILED)
+        sandbox_release_waiters(sandbox, &err);
+    return verdict == CUSTODY_READY;
 }
 
 static int sync_disks(void *arg, json_t *result, struct error *err)
@@ -290,8 +277,6 @@ static void on_handed_over(void *arg, const json_t *result, const struct error *
 {
     if (err)
         instance_fail(arg, err->detail);
-    else
-        report_disk(arg, "made");
 }
 
 bool instance_hand_over(struct sandbox *blank, const struct description *wanted)
@@ -339,9 +324,6 @@ static void on_launched(void *arg, const json_t *result, const struct error *err
     }
     probe_passed();
     host_memory_locate(sandbox->record);
-    if (*sandbox->record->memories_id)
-        report_memories(sandbox, sandbox->record->memories_id, "made");
-    report_disk(sandbox, "made");
     save_record(sandbox);
     if (sandbox->state == SANDBOX_STARTING)
         watch(sandbox);
@@ -356,10 +338,13 @@ static void launch(struct sandbox *sandbox)
         sandbox_release_waiters(sandbox, &(struct error){"conflict", "The command is not running."});
         return;
     }
-    if (check_disks(sandbox, wanted, &err) || room_check(wanted, &err)) {
+    if (!has_disks(sandbox))
+        return;
+    if (room_check(wanted, &err)) {
         sandbox_release_waiters(sandbox, &err);
         return;
     }
+    custody_clear_way(sandbox);
     sandbox_set_state(sandbox, SANDBOX_STARTING);
     sandbox->record = record_new(sandbox->scope_id, sandbox->generation, wanted->image);
     memcpy(sandbox->record->kind, wanted->kind, sizeof wanted->kind);
@@ -411,6 +396,7 @@ static void on_removed(void *arg, const json_t *result, const struct error *err)
 
 static void remove_container(struct sandbox *sandbox)
 {
+    custody_clear_way(sandbox);
     room_join(sandbox); /* so that what is erased is no longer counted */
     start_job(sandbox, (struct job_spec){.queue = &removals, .run = run_removal, .on_done = on_removed});
     sandbox->job_input.erase = sandbox->erase;
@@ -487,7 +473,7 @@ void instance_advance(struct sandbox *sandbox)
             sandbox_set_state(sandbox, SANDBOX_READY);
         break;
     case SANDBOX_READY:
-        if (wanted)
+        if (wanted && has_disks(sandbox))
             serve_waiters(sandbox);
         else
             sleep_tend(sandbox);

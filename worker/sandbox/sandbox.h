@@ -20,6 +20,7 @@ struct waiter {
     TAILQ_ENTRY(waiter) link;
     struct sandbox *sandbox; /* NULL unless it is waiting */
     size_t size;             /* the memory that it holds meanwhile */
+    bool only_reads;         /* it changes no file; set it after sandbox_wait */
     void (*on_ready)(void *arg, const struct error *err);
     void *arg;
 };
@@ -29,7 +30,9 @@ struct waiter {
 struct claim {
     TAILQ_ENTRY(claim) link;
     struct sandbox *sandbox; /* NULL unless it stands */
-    bool needs_stop;         /* the container must be gone first */
+    const char *tenant_id;
+    bool needs_stop; /* it rewrites the disk, so the container must be gone first */
+    bool asked;      /* see custody.h */
     void (*on_turn)(void *arg, const struct error *err);
     void *arg;
 };
@@ -58,6 +61,7 @@ struct sandbox {
     json_int_t generation;
     struct description *description; /* the newest; NULL if none has come since the worker started */
     struct egress *egress;
+    struct custody *custody; /* NULL until it needs its disks */
     TAILQ_HEAD(, waiter) waiters;
     TAILQ_HEAD(, claim) claims;
     TAILQ_HEAD(, command) commands;
@@ -158,6 +162,6 @@ void sandbox_unwait(struct waiter *waiter);
 /* With no error, it stops while the guest is behind with what it was sent. */
 void sandbox_release_waiters(struct sandbox *sandbox, const struct error *err);
 
-/* The caller has set `needs_stop`, `on_turn` and `arg`. */
+/* The caller has set `tenant_id`, `needs_stop`, `on_turn` and `arg`. */
 void sandbox_claim(struct sandbox *sandbox, struct claim *claim);
 void sandbox_unclaim(struct claim *claim);

@@ -152,6 +152,15 @@ static void on_ready(void *arg, const struct error *err)
     }
 }
 
+static bool only_reads(const json_t *request)
+{
+    static const char *const ops[] = {"download", "stat", "list", "glob", "grep", "read", "archive_get"};
+    for (size_t i = 0; i < COUNT(ops); i++)
+        if (json_is(request, "op", ops[i]))
+            return true;
+    return false;
+}
+
 static int join_sandbox(struct stream *stream, json_t *head, size_t size, struct error *err)
 {
     stream->request = json_take(head, "request");
@@ -165,6 +174,7 @@ static int join_sandbox(struct stream *stream, json_t *head, size_t size, struct
                     STREAMS_MAX);
     if (sandbox_wait_with(sandbox, &stream->waiter, size, on_ready, stream, err))
         return -1;
+    stream->waiter.only_reads = only_reads(stream->request);
     stream->sandbox = sandbox;
     TAILQ_INSERT_TAIL(&sandbox->streams, stream, link);
     if (!sandbox->stream_count++)

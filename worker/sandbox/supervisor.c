@@ -1,18 +1,30 @@
 #include "worker/sandbox/supervisor.h"
 
 #include "worker/sandbox/command.h"
+#include "worker/sandbox/custody.h"
 #include "worker/sandbox/instance.h"
 
 static void destroy(struct sandbox *sandbox)
 {
     instance_release(sandbox);
+    custody_leave(sandbox);
     sandbox_free(sandbox);
 }
 
-static void stop_for_claim(struct sandbox *sandbox, const struct claim *claim)
+static void give_turn(struct sandbox *sandbox, struct claim *claim)
+{
+    struct error err;
+    enum custody_verdict verdict = custody_for_claim(sandbox, claim, &err);
+    if (verdict == CUSTODY_OUTDATED)
+        instance_end(sandbox, "lost");
+    else if (verdict != CUSTODY_WAIT)
+        claim->on_turn(claim->arg, verdict == CUSTODY_FAILED ? &err : NULL);
+}
+
+static void stop_for_claim(struct sandbox *sandbox, struct claim *claim)
 {
     if (sandbox->state == SANDBOX_STOPPED)
-        claim->on_turn(claim->arg, NULL);
+        give_turn(sandbox, claim);
     else if (sandbox->state == SANDBOX_STOPPING)
         instance_advance(sandbox);
     else if (sandbox->command_count)
@@ -22,7 +34,7 @@ static void stop_for_claim(struct sandbox *sandbox, const struct claim *claim)
         instance_end(sandbox, "cancelled");
 }
 
-static void serve_claim(struct sandbox *sandbox, const struct claim *claim)
+static void serve_claim(struct sandbox *sandbox, struct claim *claim)
 {
     if (sandbox->erase) {
         claim->on_turn(claim->arg, &(struct error){"scope_deleted", "The scope was deleted meanwhile."});
@@ -31,7 +43,7 @@ static void serve_claim(struct sandbox *sandbox, const struct claim *claim)
     } else {
         instance_advance(sandbox); /* those who wait go first, or a run of snapshots would starve them */
         if (!sandbox->job && (sandbox->state == SANDBOX_READY || sandbox->state == SANDBOX_STOPPED))
-            claim->on_turn(claim->arg, NULL);
+            give_turn(sandbox, claim);
     }
 }
 

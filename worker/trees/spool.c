@@ -11,11 +11,11 @@
 #include <unistd.h>
 
 #define FOLDER PATH("%s/spool", settings.state_dir)
-#define SPOOL_PATH(scope_id) PATH("%s/spool/%s", settings.state_dir, scope_id)
+#define SPOOL_PATH(job_id) PATH("%s/spool/%s", settings.state_dir, job_id)
 
 int spool_open(const struct tree_job *job, uint64_t bytes)
 {
-    const char *path = SPOOL_PATH(job->scope_id);
+    const char *path = SPOOL_PATH(job->id);
     struct error ignored;
     if (bytes <= MANIFEST_PACK_MAX)
         return memfd_create("spool", MFD_CLOEXEC);
@@ -33,12 +33,12 @@ void spool_filled(const struct tree_job *job, uint64_t bytes)
 {
     struct error ignored;
     if (bytes > MANIFEST_PACK_MAX)
-        (void)!holdings_label(SPOOL_PATH(job->scope_id), job->tenant_id, (off_t)bytes, true, &ignored);
+        (void)!holdings_label(SPOOL_PATH(job->id), job->tenant_id, (off_t)bytes, true, &ignored);
 }
 
-void spool_remove(const char *scope_id)
+void spool_remove(const char *job_id)
 {
-    unlink(SPOOL_PATH(scope_id));
+    unlink(SPOOL_PATH(job_id));
 }
 
 int spool_clear(struct error *err)

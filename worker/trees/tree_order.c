@@ -68,8 +68,7 @@ int tree_order_parse(const json_t *message, struct tree_order *order, struct err
                    &order->tenant_id, "job_id", &order->job_id, "scope_id", &order->scope_id, "image",
                    &order->image, "root", &order->root, "limits", "disk_mb", &order->disk_mb, "seconds",
                    &order->seconds) ||
-        parse_nullable(message, "base", &order->base, err) ||
-        parse_flag(message, "has_disk", &order->has_disk, err))
+        parse_nullable(message, "base", &order->base, err))
         return -1;
     if (!id_valid(order->job_id) || !id_valid(order->tenant_id) || !id_valid(order->scope_id))
         return fail(err, "invalid_request", "One of the job's ids is not a UUID.");

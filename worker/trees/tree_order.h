@@ -22,7 +22,6 @@ struct tree_order {
     const char *job_id, *tenant_id, *scope_id, *image;
     const char *root; /* the folder that the tree is of */
     const char *base; /* the tree that a fork's workspace lies over, or NULL */
-    bool has_disk;
     json_int_t disk_mb;
     int seconds;
 

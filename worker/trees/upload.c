@@ -103,7 +103,7 @@ int upload_spool(struct upload *upload, struct blobs *blobs, size_t first, struc
     if (parallel_run(&(struct parallel){upload->job, blobs->count - first, COPY_GRAIN, MANIFEST_BLOB_MAX,
                                         copy_chunk, &transfer},
                      err)) {
-        spool_remove(upload->job->scope_id);
+        spool_remove(upload->job->id);
         return transfer.spool_failed ? 0 : -1;
     }
     spool_filled(upload->job, bytes);
@@ -233,7 +233,7 @@ json_t *upload_commit(struct upload *upload, const struct blobs *blobs, json_t *
 void upload_close(struct upload *upload)
 {
     if (upload->spool >= 0) {
-        spool_remove(upload->job->scope_id);
+        spool_remove(upload->job->id);
         close(TAKE_FD(upload->spool));
     }
     digest_set_clear(&upload->held);

@@ -99,8 +99,6 @@ int view_mount(struct view *view, struct error *err)
     /* The guard goes first: a process that it starts must not share the namespace that holds the disk. */
     if (view->guard->hold(view->guard->arg, err))
         return -1;
-    if (order->has_disk && disk_check_present(order->scope_id, err))
-        return -1;
     int device = view_mount_disk(DISK_PATH("disks", order->scope_id), order->disk_mb, !alone, err);
     if (device < 0)
         return -1;

@@ -307,7 +307,7 @@ static struct scope *scope_of(const char *id)
 static struct chain *chain_of(const json_t *item)
 {
     const char *scope_id = json_str(item, "scope_id");
-    const char *member = json_get(item, "id") ? "id" : json_get(item, "ticket") ? "ticket" : "kind";
+    const char *member = json_get(item, "id") ? "id" : "kind";
     AUTO_FREE char *key = xprintf("%s/%s", scope_id, json_str(item, member));
     struct chain *chain = map_get(&chains_by_key, key);
     if (chain)

@@ -156,7 +156,7 @@ static void clear(struct call *call)
 static void on_begun(struct call *call, const struct result *result)
 {
     struct error err;
-    if (result->replayed) {
+    if (result->replayed || json_get(result->body, "checkpoint_id")) { /* restoring one takes no job */
         answer(call, result->body);
         return;
     }

@@ -1,9 +1,10 @@
-/* The routes of snapshots, changes, merge and restore. */
+/* The routes of snapshots, checkpoints, changes, merge and restore. */
 #pragma once
 
 #include "server/call/call.h"
 
 /* Has workers carry out the job that the route's SQL function begins. */
 void snapshots_run(struct call *call);
+void snapshots_checkpoint(struct call *call);
 void snapshots_changes(struct call *call);
 void snapshots_entries(struct call *call);

@@ -20,6 +20,9 @@ with made as (
 ), sandboxes as (
     insert into paddock.sandboxes (tenant_id, scope_id, worker_id, idle_seconds)
     select tenant_id, id, (select id from paddock.workers limit 1), idle_seconds from made
+), disks as (
+    insert into paddock.disks (tenant_id, id, kind, subject, worker_id, state)
+    select tenant_id, id, 'disks', subject, (select id from paddock.workers limit 1), 'stored' from made
 ), commands as (
     insert into paddock.commands (tenant_id, scope_id, subject, owner_id, key_id, worker_id, command, interactive,
                                   timeout_seconds, max_output_bytes, state, exit_code, finished_at)
@@ -72,6 +75,8 @@ with made as (
 ), charged as (
     update paddock.usage u
     set stored_bytes = stored_bytes + 10 * (select count(*) from made where tenant_id = u.tenant_id)
+), checkpoints as (
+    insert into paddock.checkpoints (tenant_id, disk_id, automatic, taken_at) select tenant_id, id, true, now() from made
 ), merges as (
     insert into paddock.merge_bases (tenant_id, scope_id, fork_id, tree_id, job_seq)
     select tenant_id, id, id, id, 0 from made
