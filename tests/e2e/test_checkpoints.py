@@ -91,7 +91,10 @@ def test_restoring_puts_the_whole_sandbox_back_but_not_the_memories(tenant):
 
     assert expect(restore(scope, taken), 200) == {"scope_id": scope.id, "checkpoint_id": taken["id"]}
     assert snap(scope)["bytes"] == len("old\n")
-    assert scope.sh(f"cat {everywhere}; ls /tmp; test ! -e /bin/wc; ! pidof sleep") == "old\nold\nold\nnew\nfile\n"
+    assert (
+        scope.sh(f"cat {everywhere}; ls /tmp; test ! -e /bin/wc; ! pidof sleep")
+        == "old\nold\nold\nnew\nfile\n"
+    )
     assert announced(tenant, "scope.restored") == [{"id": scope.id, "checkpoint_id": taken["id"]}]
 
 

@@ -210,7 +210,9 @@ def test_a_worker_that_lost_its_state_folder_gives_no_empty_disk(tenant, worker)
     worker.wipe()
     worker.start()
     assert saved.sh("cat file /memories/m") == "early\nearly\n"
-    assert [event["id"] for event in eventually(lambda: announced(tenant, "scope.unavailable"))] == [changed.id]
+    assert [event["id"] for event in eventually(lambda: announced(tenant, "scope.unavailable"))] == [
+        changed.id
+    ]
     command = changed.run("true")
     assert command["state"] == "failed" and "recover" in command["error"]
     assert expect(changed.post("/recover"))["lost_since"]
@@ -237,7 +239,9 @@ def test_a_lost_disk_is_never_replaced_in_silence(stack, unsavable):
     expect(scope.post("/stop"))
     (stack.dir / f"worker/disks/{scope.id}.ext4").unlink()
     with ThreadPoolExecutor() as pool:
-        for answer in pool.map(lambda call: call(), [lambda: scope.post("/snapshots"), lambda: scope.put("/lease")]):
+        for answer in pool.map(
+            lambda call: call(), [lambda: scope.post("/snapshots"), lambda: scope.put("/lease")]
+        ):
             assert "recover" in problem(answer, 503, "worker_unavailable")["detail"]
     command = scope.run("true")
     assert command["state"] == "failed" and "recover" in command["error"]
@@ -302,7 +306,9 @@ def test_a_fork_does_not_move_while_its_merge_is_being_admitted(stack, scope):
         connection.execute("lock paddock.audit in share mode")  # which the merge writes last
         merging = pool.submit(merge, scope, child)
         eventually(lambda: stack.sql(waiting))
-        stack.sql("select paddock.disk_release_idle(d, worker_id) from paddock.disks d where id = %s", child.id)
+        stack.sql(
+            "select paddock.disk_release_idle(d, worker_id) from paddock.disks d where id = %s", child.id
+        )
         assert stack.sql("select state from paddock.disks where id = %s", child.id) == [{"state": "made"}]
     expect(merging.result(), 200)
 

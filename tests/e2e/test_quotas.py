@@ -82,9 +82,7 @@ def test_a_full_worker_makes_room_across_tenants_or_says_so(new_stack):
 
 
 def test_ceilings(new_tenant):
-    tenant = new_tenant(
-        quotas={"max_memory_mb": 256, "max_command_seconds": 7}
-    )
+    tenant = new_tenant(quotas={"max_memory_mb": 256, "max_command_seconds": 7})
     problem(
         tenant.post("/v1/scopes", json={"thread_id": "t", "limits": {"memory_mb": 257, "disk_mb": 64}}),
         429,
