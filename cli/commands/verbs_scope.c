@@ -64,7 +64,8 @@ const struct resource_verb verbs_scope[] = {
      FIELDS({"ttl", "ttl_seconds", "SECONDS", "its time to live from now, if it has one", FIELD_JSON})},
     {"recover", "Bring a scope whose worker is gone up elsewhere, from its last checkpoint", "POST",
      "/v1/scopes/{scope}/recover",
-     FIELDS({"empty", "empty", NULL, "accept an empty scope if there is no checkpoint or snapshot", FIELD_FLAG}),
+     FIELDS(
+         {"empty", "empty", NULL, "accept an empty scope if there is no checkpoint or snapshot", FIELD_FLAG}),
      .discards = true},
     {"delete", "Delete a scope and its files", "DELETE", "/v1/scopes/{scope}", .discards = true},
     {0},

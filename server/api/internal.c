@@ -138,8 +138,9 @@ static void on_body(void *arg, struct evbuffer *body)
                                : xprintf("%s %.*s", function, ID_SIZE - 1, tenant_id);
     int64_t free_bytes = json_is(frame.head, "op", "reserve") ? store_free_bytes() : -1;
     database_call(lane, function,
-                  json_pack("{s:s,s:i,s:O,s:o*}", "key_hash", call->key_hash, "protocol", PROTOCOL_VERSION, "body",
-                            frame.head, "store_free_bytes", free_bytes < 0 ? NULL : json_integer(free_bytes)),
+                  json_pack("{s:s,s:i,s:O,s:o*}", "key_hash", call->key_hash, "protocol", PROTOCOL_VERSION,
+                            "body", frame.head, "store_free_bytes",
+                            free_bytes < 0 ? NULL : json_integer(free_bytes)),
                   frame.data, frame.size, on_done, call);
 }
 

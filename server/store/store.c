@@ -67,10 +67,10 @@ void store_close(void)
 
 int store_require(struct error *err)
 {
-    return bucket || folder >= 0
-               ? 0
-               : fail(err, "store_unavailable",
-                      "This server has no store for checkpoints and snapshots. The operator can give it one with --store.");
+    return bucket || folder >= 0 ? 0
+                                 : fail(err, "store_unavailable",
+                                        "This server has no store for checkpoints and snapshots. The "
+                                        "operator can give it one with --store.");
 }
 
 static char *local_url(const char *method, const char *key, long long expires)

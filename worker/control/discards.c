@@ -51,8 +51,8 @@ static void on_done(void *arg, const json_t *result, const struct error *err)
     struct discard *discard = arg;
     discard->job = NULL;
     if (err)
-        log_fields("error", json_pack("{s:s}", "disk_id", discard->copy->id), "discard a disk: %s; trying again",
-                   err->detail);
+        log_fields("error", json_pack("{s:s}", "disk_id", discard->copy->id),
+                   "discard a disk: %s; trying again", err->detail);
     if (!copy_has_file(discard->copy))
         holdings_set(COPY_PATH(discard->copy), "", 0);
     copy_reset(discard->copy);
@@ -102,8 +102,8 @@ int discards_obey(const json_t *order, struct error *err)
     discard = xcalloc(sizeof *discard);
     discard->copy = copy;
     TAILQ_INSERT_TAIL(&discards, discard, link);
-    discard->job = job_start(
-        &(struct job_spec){.queue = &queue, .run = run, .on_slot = on_slot, .on_done = on_done, .arg = discard});
+    discard->job = job_start(&(struct job_spec){
+        .queue = &queue, .run = run, .on_slot = on_slot, .on_done = on_done, .arg = discard});
     return 0;
 }
 

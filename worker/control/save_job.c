@@ -19,8 +19,8 @@
 #define SAVE_SECONDS (6 * 3600)
 #define RETRY_SECONDS 0.01
 
-/* It waits for a slot, has the database begin it, and then runs in a child. Each time that the child wants the
- * disk still it says `hold`, and the worker answers on `line` with the sandboxes that it must freeze. */
+/* It waits for a slot, has the database begin it, and then runs in a child. Each time that the child wants
+ * the disk still it says `hold`, and the worker answers on `line` with the sandboxes that it must freeze. */
 struct save_job {
     struct copy *copy;
     enum { QUEUED, BEGINNING, RUNNING, CANCELLED } stage;
@@ -162,9 +162,10 @@ static void ignore_answer(void *arg, const struct http_reply *reply)
 
 static void finish_with(struct save_job *save, const struct error *err)
 {
-    json_auto_t *head = copy_request(save->copy, "save_failed",
-                                     json_pack("{s:O*,s:s,s:o}", "job_id", json_get(save->order, "job_id"), "code", err->code, "detail",
-                                               json_from_bytes(err->detail, strlen(err->detail))));
+    json_auto_t *head =
+        copy_request(save->copy, "save_failed",
+                     json_pack("{s:O*,s:s,s:o}", "job_id", json_get(save->order, "job_id"), "code", err->code,
+                               "detail", json_from_bytes(err->detail, strlen(err->detail))));
     log_fields("error", json_pack("{s:s}", "disk_id", save->copy->id), "save a disk: %s", err->detail);
     servers_post("/internal/snapshot", head, ANSWER_SECONDS, ignore_answer, NULL);
     finish(save, SAVE_FAILED);
@@ -210,8 +211,8 @@ static bool is_changing_hands(const struct copy *copy)
     const struct copy_user *user = TAILQ_FIRST(&copy->users);
     const struct sandbox *sandbox = user && !strcmp(copy->kind, "disks") ? user->sandbox : NULL;
     const struct claim *claim = sandbox ? TAILQ_FIRST(&sandbox->claims) : NULL;
-    return sandbox &&
-           (sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_STOPPING || (claim && claim->needs_stop));
+    return sandbox && (sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_STOPPING ||
+                       (claim && claim->needs_stop));
 }
 
 static bool has_writers(const struct copy *copy)
@@ -223,8 +224,9 @@ static bool has_writers(const struct copy *copy)
     return false;
 }
 
-/* Sealing is closing the copy while nothing could write. Since no question is sent until the database has begun
- * the job, whatever opens the disk again comes after that, and keeps the checkpoint from being current. */
+/* Sealing is closing the copy while nothing could write. Since no question is sent until the database has
+ * begun the job, whatever opens the disk again comes after that, and keeps the checkpoint from being current.
+ */
 static void on_slot(void *arg)
 {
     struct save_job *save = arg;
@@ -234,9 +236,9 @@ static void on_slot(void *arg)
         return;
     }
     bool sealed = !has_writers(copy);
-    json_auto_t *head = copy_request(
-        copy, "save",
-        json_pack("{s:b,s:b,s:b}", "sealed", sealed, "was_open", copy->open, "has_file", copy_has_file(copy)));
+    json_auto_t *head = copy_request(copy, "save",
+                                     json_pack("{s:b,s:b,s:b}", "sealed", sealed, "was_open", copy->open,
+                                               "has_file", copy_has_file(copy)));
     copy->open &= !sealed;
     copy->asking = true;
     save->stage = BEGINNING;

@@ -71,12 +71,14 @@ static void on_done(void *arg, enum save_outcome outcome)
     if (unsaved->urgent)
         tell_saved();
     unsaved->urgent = unsaved->reminded = false;
-    unsaved->pause =
-        outcome == SAVE_FAILED ? fmin(fmax(2 * unsaved->pause, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS) : 0;
+    unsaved->pause = outcome == SAVE_FAILED
+                         ? fmin(fmax(2 * unsaved->pause, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS)
+                         : 0;
     unsaved->retry_at = loop_now() + unsaved->pause;
     if (outcome == SAVE_FAILED)
         unsaved->since = -INFINITY;
-    /* The database reminds the worker of one that keeps failing, so that any number of them cost it nothing. */
+    /* The database reminds the worker of one that keeps failing, so that any number of them cost it nothing.
+     */
     bool given_back = unsaved->pause >= LONGEST_RETRY_SECONDS && TAILQ_EMPTY(&unsaved->copy->users);
     if (given_back || (outcome == SAVE_CURRENT && !unsaved->reopened))
         forget(unsaved);

@@ -181,8 +181,10 @@ static void on_slot(void *arg)
     struct task *task = arg;
     struct error err;
     struct sandbox *sandbox = orders_borrow(task->order.scope_id, &err);
-    task->claim =
-        (struct claim){.tenant_id = task->order.tenant_id, .needs_stop = tree_order_rewrites(&task->order), .on_turn = on_turn, .arg = task};
+    task->claim = (struct claim){.tenant_id = task->order.tenant_id,
+                                 .needs_stop = tree_order_rewrites(&task->order),
+                                 .on_turn = on_turn,
+                                 .arg = task};
     if (sandbox)
         sandbox_claim(sandbox, &task->claim);
     else

@@ -127,9 +127,9 @@ static void obey(const json_t *answer)
     static const struct {
         const char *member;
         int (*obey)(const json_t *order, struct error *err);
-    } lists[] = {{"network", orders_set_policy}, {"stop", obey_stop},        {"delete", obey_delete},
-                 {"discard", discards_obey}, {"save", saves_obey},      {"commands", obey_command}, {"services", obey_services},
-                 {"sleep", sleep_obey}};
+    } lists[] = {{"network", orders_set_policy}, {"stop", obey_stop},  {"delete", obey_delete},
+                 {"discard", discards_obey},     {"save", saves_obey}, {"commands", obey_command},
+                 {"services", obey_services},    {"sleep", sleep_obey}};
     size_t i;
     json_t *order;
     struct error err;

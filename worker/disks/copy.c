@@ -56,7 +56,7 @@ bool copy_has_file(const struct copy *copy)
 
 json_t *copy_request(const struct copy *copy, const char *op, json_t *members)
 {
-    json_object_update_new(members, json_pack("{s:s,s:s,s:s}", "op", op, "scope_id", copy->id, "tenant_id",
-                                              copy->tenant_id));
+    json_object_update_new(
+        members, json_pack("{s:s,s:s,s:s}", "op", op, "scope_id", copy->id, "tenant_id", copy->tenant_id));
     return members;
 }

@@ -47,6 +47,7 @@ int fetch_disk(const struct copy *copy, struct error *err)
         return -1;
     if (without_workspace && remove_workspace(&disk, err))
         return -1;
-    json_auto_t *answer = tree_job_ask(&job, "fetched", json_pack("{s:I}", "revision", revision), NULL, 0, err);
+    json_auto_t *answer =
+        tree_job_ask(&job, "fetched", json_pack("{s:I}", "revision", revision), NULL, 0, err);
     return answer ? 0 : -1;
 }

@@ -183,7 +183,8 @@ void sandbox_start_job(struct sandbox *sandbox, const struct job_spec *spec)
 {
     sandbox->job_spec = *spec;
     sandbox_lend(sandbox, job_start(&(struct job_spec){.queue = spec->queue,
-                                                       .tenant_id = spec->tenant_id ? spec->tenant_id : sandbox_tenant(sandbox),
+                                                       .tenant_id = spec->tenant_id ? spec->tenant_id
+                                                                                    : sandbox_tenant(sandbox),
                                                        .run = run_job,
                                                        .on_progress = on_job_progress,
                                                        .on_done = on_job_done,

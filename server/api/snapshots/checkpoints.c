@@ -23,7 +23,8 @@ static void on_looked(struct call *call, const struct result *result)
 static void look(struct call *call, json_t *news)
 {
     call_query_as(call, "checkpoint_get",
-                  json_pack("{s:s,s:b}", "id", CALL_CONTEXT(call, struct order)->id, "waiting", true), on_looked);
+                  json_pack("{s:s,s:b}", "id", CALL_CONTEXT(call, struct order)->id, "waiting", true),
+                  on_looked);
 }
 
 static void on_ordered(struct call *call, const struct result *result)
