@@ -77,13 +77,13 @@ static int run(void *arg, json_t *result, struct error *err)
     const struct save_job *save = arg;
     const struct copy *copy = save->copy;
     AUTO_TREE_JOB struct tree_job job = {.tenant_id = copy->tenant_id, .scope_id = copy->id};
-    struct checkpoint_disk disk = {.path = COPY_PATH(copy), .base = json_text(save->order, "base")};
+    struct checkpoint_disk disk = {.path = COPY_PATH(copy)};
     struct checkpoint_guard guard = {hold_still, let_move, &(struct stillness){0}};
     alarm(SAVE_SECONDS);
     if (json_parse(save->order, "the order to save a disk", err, "{s:s,s:I}", "job_id", &job.id, "size_mb",
                    &disk.size_mb))
         return -1;
-    return checkpoint_save(&job, &disk, false, &guard, result, err);
+    return checkpoint_save(&job, &disk, &guard, result, err);
 }
 
 /* One that is being launched has no process of its tenant's yet, and gets none while the copy is held. */

@@ -8,7 +8,6 @@
 #include "worker/trees/cache.h"
 #include "worker/trees/checkout.h"
 #include "worker/trees/download.h"
-#include "worker/trees/layers.h"
 #include "worker/trees/layout.h"
 #include "worker/trees/survey.h"
 #include "worker/trees/upload.h"
@@ -34,7 +33,6 @@ struct save {
     struct tree_job *job;
     const struct checkpoint_disk *disk;
     const struct checkpoint_guard *guard;
-    bool for_template;
     int device;
 
     struct cache known; /* its manifest is what the last round found */
@@ -64,7 +62,6 @@ static int look(struct save *save, enum scan_kind kind, int64_t since, struct er
         .root = save->upload.root,
         .kind = kind,
         .manifest = &found,
-        .whole = save->for_template ? LAYOUT_WORKSPACE "/" : NULL, /* comparisons and merges go by them */
         .since = since,
         .allowed = MAX(HASHED_MIN, HASHED_FACTOR * save->disk->size_mb * (int64_t)MIB)};
     if (scan_tree(save->job, survey.root, kind, &found, err))
@@ -113,14 +110,14 @@ static int send_blobs(struct save *save, struct error *err)
 
 static void add_pages(struct save *save)
 {
-    if (!save->for_template && !save->blobs.page_count)
+    if (!save->blobs.page_count)
         blobs_add_pages(&save->blobs, &save->known.manifest, &save->upload.held);
 }
 
 /* Sets the answer if the disk is just as it was last stored. */
 static int try_unchanged(struct save *save, long long written, struct error *err)
 {
-    if (save->for_template || save->blobs.count)
+    if (save->blobs.count)
         return 0;
     add_pages(save);
     long long now = save->blobs.count ? 0 : sync_and_count(save, err);
@@ -205,25 +202,6 @@ static int store_moment(struct save *save, struct error *err)
     return held_round(save, err);
 }
 
-/* The base's chunks are in the store already, and only have to be claimed. */
-static int store_template(struct save *save, struct manifest *template, struct error *err)
-{
-    const struct checkpoint_disk *disk = save->disk;
-    AUTO_STORED_TREE struct stored_tree base = {0};
-    if ((disk->base && download_tree(save->job, disk->base, &base, err)) ||
-        layers_flatten(&save->known.manifest, &base.manifest, base.root, disk->image, template, err))
-        return -1;
-    blobs_clear(&save->blobs);
-    blobs_add_chunks(&save->blobs, template, &save->upload.held);
-    if (upload_claim(&save->upload, &save->blobs, err))
-        return -1;
-    if (save->blobs.count)
-        return fail(err, "store_unavailable", "The store has lost %.300s. Tell the operator.",
-                    save->blobs.items->path);
-    blobs_add_pages(&save->blobs, template, &save->upload.held);
-    return send_blobs(save, err);
-}
-
 /* The frame borrows the digests. */
 static struct frame last_stored(json_t *head, const struct digest_set *blobs)
 {
@@ -233,9 +211,8 @@ static struct frame last_stored(json_t *head, const struct digest_set *blobs)
 
 static int store(struct save *save, json_t *result, struct error *err)
 {
-    AUTO_MANIFEST struct manifest template = {0};
-    const struct manifest *manifest = save->for_template ? &template : &save->known.manifest;
-    if (store_moment(save, err) || (save->for_template && store_template(save, &template, err)))
+    const struct manifest *manifest = &save->known.manifest;
+    if (store_moment(save, err))
         return -1;
     json_auto_t *facts = facts_of(manifest);
     if (!save->answer && (upload_trim(&save->upload, &save->blobs, manifest, err) ||
@@ -263,14 +240,14 @@ static void remember(const struct save *save)
 {
     json_auto_t *head = json_pack("{s:s}", "tree", json_str(save->answer, "tree"));
     struct frame stored = last_stored(head, &save->upload.held);
-    bool is_new = save->answer && save->has_draft && !save->for_template;
+    bool is_new = save->answer && save->has_draft;
     if (save->upload.mismatched && !save->upload.live)
         unlink(CACHE);
     else if (is_new || save->learned)
         cache_save(CACHE, LAYOUT_TREE_ROOT, &save->known.manifest, is_new ? &stored : &save->known.extra);
 }
 
-int checkpoint_save(struct tree_job *job, const struct checkpoint_disk *disk, bool for_template,
+int checkpoint_save(struct tree_job *job, const struct checkpoint_disk *disk,
                     const struct checkpoint_guard *guard, json_t *result, struct error *err)
 {
     /* Mounting would make a blank one, and that must not be saved in its place. */
@@ -280,7 +257,7 @@ int checkpoint_save(struct tree_job *job, const struct checkpoint_disk *disk, bo
     AUTO_CLOSE int top = device < 0 ? -1 : open(VIEW_DISK, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (top < 0)
         return device < 0 ? -1 : fail_errno(err, "open the disk");
-    struct save save = {job, disk, guard, for_template, device, .upload = UPLOAD_OF(job, top)};
+    struct save save = {job, disk, guard, device, .upload = UPLOAD_OF(job, top)};
     recall(&save);
     int failed = store(&save, result, err);
     remember(&save);

@@ -2,14 +2,11 @@
  * memories. Both block, and leave the job in a mount namespace of its own. */
 #pragma once
 
-#include "worker/images/image.h"
 #include "worker/uplink/tree_job.h"
 
 struct checkpoint_disk {
     const char *path;
     json_int_t size_mb;
-    const char *base;          /* the tree that it lies over, or NULL */
-    const struct image *image; /* the scope's; only a template needs it */
 };
 
 /* Between the two calls nothing may write to the disk. They come up to four times, and never wait for the
@@ -21,9 +18,9 @@ struct checkpoint_guard {
 };
 
 /* Saves the disk as it was at one moment after the first hold. A checkpoint has only the disk's own changes
- * to its base; a template has them merged onto it. Adds to `result` the database's answer to the commit, and
+ * to its base. Adds to `result` the database's answer to the commit, and
  * `size_bytes`, `uploaded_bytes` and `held_ms`. */
-MUST_CHECK int checkpoint_save(struct tree_job *job, const struct checkpoint_disk *disk, bool for_template,
+MUST_CHECK int checkpoint_save(struct tree_job *job, const struct checkpoint_disk *disk,
                                const struct checkpoint_guard *guard, json_t *result, struct error *err);
 /* Makes the disk anew, and leaves it durable; after a failure there is none. `on_mounted` may be NULL. */
 MUST_CHECK int checkpoint_lay_out(struct tree_job *job, const char *tree, const struct checkpoint_disk *disk,
