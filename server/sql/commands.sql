@@ -70,7 +70,7 @@ begin
     if found then
         if m.service is not null then
             perform paddock.service_run_ended(m);
-        elsif ending = 'lost' then
+        elsif ending = 'lost' or ending = 'failed' and m.restarted then -- its caller may get an error in place of the record
             update paddock.sandboxes set used_at = clock_timestamp(), lost_processes = true where tenant_id = tenant and scope_id = m.scope_id;
         elsif m.finished_at - m.started_at > interval '50 milliseconds' then -- or else its admission has just done so
             perform paddock.sandbox_touch(tenant, m.scope_id);

@@ -1,7 +1,13 @@
 -- A command's `notice`: one line that tells a model what its output does not. Every client shows this same line.
 
+-- The guest serves these itself, and passes one to the proxy only if nothing listens on its port.
+create function paddock.is_own_host(host text) returns boolean language sql immutable
+return host ~ '^((.*\.)?localhost|paddock|0\.0\.0\.0|127\.0\.[0-9]+\.[0-9]+|\[::1?\])$';
+
+-- A client that ignores the proxy sees only a reset, so this is all that tells of the cause.
 create function paddock.refusal_notice(r jsonb) returns text language sql immutable
 return format('The connection to %s:%s ', r ->> 'host', r ->> 'port') || case
+    when paddock.is_own_host(r ->> 'host') then 'was not made, since nothing in the sandbox listens on that port'
     when r ->> 'reason' = 'approval_pending' then 'is waiting for a person''s approval: nobody has decided yet, so try again later'
     when r ->> 'reason' in ('denied', 'recently_denied') then 'was denied'
         || coalesce(', with the reason ' || to_json(nullif(btrim(regexp_replace(r ->> 'note', '[[:space:][:cntrl:]\u0080-\u009f\u2028\u2029]+', ' ', 'g')), ''))::text, '')
@@ -9,6 +15,12 @@ return format('The connection to %s:%s ', r ->> 'host', r ->> 'port') || case
     when r ->> 'reason' = 'network_off' then 'was refused, since this sandbox has no network'
     when r ->> 'reason' = 'not_allowed' then 'is not allowed by the network rules'
     when r ->> 'reason' = 'not_interactive' then 'is not allowed by the network rules, and this command may not ask a person'
+    when r ->> 'reason' = 'ip_literal' then 'was refused, since a sandbox reaches hosts only by name'
+    when r ->> 'reason' = 'private_address' then 'was refused, since that name leads to an address that is not public'
+    when r ->> 'reason' = 'name_not_found' then 'was not made, since DNS has no such name'
+    when r ->> 'reason' = 'connect_failed' then 'was allowed, but the host refused it or did not answer'
+    when r ->> 'reason' in ('sni_missing', 'sni_mismatch') then 'was refused, since port 443 carries only TLS for that same name'
+    when r ->> 'reason' = 'grant_ended' then 'was closed, since its approval expired or was revoked'
     else format('was not made (%s)', replace(r ->> 'reason', '_', ' ')) end || '.';
 
 create function paddock.limit_notice(hit text) returns text language sql immutable

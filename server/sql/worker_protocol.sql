@@ -412,7 +412,9 @@ begin
     select * into m from paddock.commands
     where tenant_id = s.tenant_id and id = (body ->> 'command_id')::uuid and scope_id is not distinct from s.id;
     reason := paddock.judge(paddock.policy(t, s, b), body ->> 'host', (body -> 'port')::integer);
-    if reason is null then
+    if reason is null and paddock.is_own_host(body ->> 'host') then
+        reason := 'private_address'; -- so that nobody is asked about a server that is still starting
+    elsif reason is null then
         select (r.a).id, r.reason into approval, reason from paddock.approval_raise(
             s, m, body ->> 'host', (body -> 'port')::integer, coalesce(m.interactive, (body -> 'interactive')::boolean)) as r;
     end if;

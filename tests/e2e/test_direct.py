@@ -77,6 +77,7 @@ def test_any_port_by_name_under_the_same_rules_and_records(stack, scope, web, dn
     record = scope.run(python(script))
     assert record["stdout"] == "220 ready reset reset\n"
     assert [each["reason"] for each in record["refusals"]] == ["not_allowed", "private_address"]
+    assert "inside.test:25 was refused, since that name leads to an address" in record["notice"]
     found = rows(stack, scope, 8)
     assert [(row["host"], row["port"], row["reason"]) for row in found] == [
         ("web.test", 80, "rule"),
@@ -193,6 +194,14 @@ def test_the_sandboxs_own_names_and_addresses_are_local(scope):
         assert scope.sh(f"curl -sS {flags} {' '.join(urls)}") == "mine\n" * len(urls), flags
     assert scope.sh("curl -sS --noproxy '*' http://web.test/") == HELLO
     assert scope.sh("hostname -i") == "127.0.0.1\n"
+
+
+def test_nobody_is_asked_about_an_own_port_that_is_not_open_yet(tenant, debian):
+    scope = tenant.scope(image=debian, network={"hold_seconds": 0})
+    for host in "localhost", "app.localhost", "paddock", "0.0.0.0", "[::1]":
+        notice = scope.run(f"curl --noproxy '' 'http://{host}:8000/'")["notice"]
+        assert notice.endswith("nothing in the sandbox listens on that port."), host
+    assert expect(tenant.get("/v1/approvals"))["items"] == []
 
 
 def test_the_hosts_file_keeps_its_lines_and_the_resolver_is_mended(scope):

@@ -238,6 +238,7 @@ def test_other_runtimes(new_stack, runtime):
     assert scope.run("false")["limits_hit"] == []
     assert strict.run("cat /dev/zero >/tmp/big")["limits_hit"] == ["disk"]
     assert tenant.scope(limits={"disk_mb": 16}).run("cat /dev/zero >big")["limits_hit"] == ["disk"]
+    assert tenant.scope(limits={"memory_mb": 32}).run("tail /dev/zero | tail -1")["limits_hit"] == ["memory"]
     strict.sh("! touch /var/tmp/x && touch ~/x && test ! -e file")
     for text in "first", "second":
         simple_skill(tenant, "s", text)

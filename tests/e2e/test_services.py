@@ -74,6 +74,15 @@ def test_a_run_that_ends_is_replaced_and_leaves_nothing_on_its_port(scope):
     assert scope.wait({"id": second["command_id"]})["stdout"] == ""
 
 
+def test_a_service_has_its_scopes_sudo_and_leaves_it_to_others(tenant):
+    for allowed, printed in (True, "0\n"), (False, "no\n"):
+        scope, ask = tenant.scope(sudo=allowed), "sudo id -u || echo no"
+        earlier = scope.run(f"read line; {ask}", open_stdin=True, background=True)
+        assert scope.wait({"id": put(scope, "asks", ask)["command_id"]})["stdout"] == printed
+        expect(tenant.post(f"/v1/commands/{earlier['id']}/stdin?close=true"))
+        assert scope.wait(earlier)["stdout"] == printed
+
+
 def test_the_back_off_grows_to_half_a_minute(stack, scope):
     put(scope, "broken", "echo oops; exit 1")
     state = "select failures, extract(epoch from due_at - m.finished_at) as wait from paddock.services v"

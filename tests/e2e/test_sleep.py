@@ -82,7 +82,14 @@ def test_any_call_wakes_a_sleeper_and_a_snapshot_leaves_it_asleep(stack, tenant)
 
 def test_a_service_sleeps_and_wakes_with_its_sandbox(stack, scope):
     web = {"command": "exec httpd -f -p 8000 -h /etc", "port": 8000}
+    # The worker looks for processes before a slow guest has started the run.
+    scope.sh("true")
+    guest = sandboxes.record(stack, scope)["pid"]
+    eventually(lambda: processes(stack, scope) == "none")
+    os.kill(guest, signal.SIGSTOP)
     run = expect(scope.put("/services/web", json=web))["command_id"]
+    eventually(lambda: processes(stack, scope) != "none")
+    os.kill(guest, signal.SIGCONT)
     other = expect(scope.put("/services/other", json={"command": "sleep 900"}))["command_id"]
     put_to_sleep(stack, scope)
     assert not ended_well(scope.run("nc 127.0.0.1 8000 </dev/null"))["restarted"]
@@ -140,6 +147,7 @@ def test_restarted_tells_of_each_loss_once(stack, scope):
     leave(scope)
     os.kill(sandboxes.record(stack, scope)["pid"], signal.SIGKILL)
     eventually(lambda: sandbox(scope) == STOPPED)
+    assert scope.run("true", cwd="/nowhere")["state"] == "failed"
     assert restarted() == [True, False]
 
     # As when the host restarts: the next worker finds the container gone.

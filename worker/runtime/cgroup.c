@@ -123,9 +123,9 @@ double cgroup_cpu_seconds(pid_t pid)
 bool cgroup_thread_is_runnable(pid_t thread)
 {
     struct error ignored;
-    AUTO_FREE char *status = file_load(PATH("/proc/%d/task/%d/stat", thread, thread), &ignored);
-    const char *name_end = status ? strrchr(status, ')') : NULL;
-    return name_end && (!strncmp(name_end, ") R", 3) || !strncmp(name_end, ") D", 3));
+    /* Not `stat`, which waits while the thread is in an exec. The kernel escapes a newline in its name. */
+    AUTO_FREE char *status = file_load(PATH("/proc/%d/task/%d/status", thread, thread), &ignored);
+    return status && (strstr(status, "\nState:\tR") || strstr(status, "\nState:\tD"));
 }
 
 bool cgroup_has_runnable(pid_t pid)

@@ -38,7 +38,7 @@ struct command {
     struct sandbox *sandbox;
     char id[ID_SIZE];
     char *server;
-    bool interactive, adopted;
+    bool interactive, adopted, started;
     bool service, awaits_port; /* a service's run has no timeout, and no cap on its output */
     const char *ending;        /* "cancelled" or "timed_out", once the guest has been told to end it */
 
@@ -93,6 +93,7 @@ static void destroy(struct command *command)
     sandbox_unwait(&command->waiter);
     TAILQ_REMOVE(&command->sandbox->commands, command, link);
     command->sandbox->command_count -= !command->service;
+    command->sandbox->service_count -= command->service;
     sandbox_nudge(command->sandbox);
     drop_request(command);
     deadline_stop(&command->backstop);
@@ -128,6 +129,9 @@ static void bury(struct command *command)
 static void end(struct command *command, const char *state, int exit_code, const struct error *why)
 {
     json_t *item = exit_item(command->sandbox->scope_id, command->id, state, exit_code, why);
+    /* Under gVisor, running out of memory ends the whole sandbox. */
+    if (command->started && meter_read(command->sandbox->meter).oom_kills > command->counts.oom_kills)
+        json_object_set_new(item, "limits_hit", json_pack("[s]", "memory"));
     report_add(&(struct report){.item = with_refusals(command, item), .server = command->server});
     bury(command);
 }
@@ -203,8 +207,9 @@ static struct command *create(struct sandbox *sandbox, const char *id, const cha
 
 static void set_service(struct command *command, bool service)
 {
-    command->sandbox->command_count += command->service;
-    command->sandbox->command_count -= service;
+    int change = service - command->service;
+    command->sandbox->service_count += change;
+    command->sandbox->command_count -= change;
     command->service = service;
 }
 
@@ -218,23 +223,29 @@ static json_t *environment(const struct sandbox *sandbox, const struct descripti
     return env;
 }
 
+/* Completes `run` with what its scope gives every command, and sends it. */
+static void send_run(struct command *command, const struct description *description, json_t *run, json_t *env)
+{
+    const struct sandbox *sandbox = command->sandbox;
+    json_object_update_new(run, json_pack("{s:s,s:b,s:o}", "op", "run", "sudo", description->sudo, "env",
+                                          environment(sandbox, description, env)));
+    command->started = true;
+    command->counts = meter_read(sandbox->meter);
+    channel_send(sandbox->channel, run, command->frame.data, command->frame.size);
+}
+
 static void on_ready(void *arg, const struct error *why)
 {
     struct command *command = arg;
-    struct sandbox *sandbox = command->sandbox;
     if (why) {
         end(command, "failed", 125, why);
         return;
     }
     json_t *run = command->request.source;
-    json_object_set_new(run, "env", environment(sandbox, command->description, command->request.env));
-    json_object_set_new(run, "op", json_string("run"));
-    json_object_set_new(run, "sudo", json_boolean(command->description->sudo));
     json_object_del(run, "server");
     command->room = command->request.max_output_bytes + (json_int_t)GUEST_TAIL_SIZE;
-    command->counts = meter_read(sandbox->meter);
     expect_end(command, command->request.timeout_seconds);
-    channel_send(sandbox->channel, run, command->frame.data, command->frame.size);
+    send_run(command, command->description, run, command->request.env);
     drop_request(command);
 }
 
@@ -297,10 +308,8 @@ int command_start_service(struct sandbox *sandbox, const struct description *des
     struct command *command = create(sandbox, id, "", interactive);
     set_service(command, true);
     command->awaits_port = json_get(run, "port");
-    command->counts = meter_read(sandbox->meter);
-    json_object_update_new(run, json_pack("{s:s,s:b,s:o}", "op", "run", "service", true, "env",
-                                          environment(sandbox, description, env)));
-    channel_send(sandbox->channel, run, NULL, 0);
+    json_object_set_new(run, "service", json_true());
+    send_run(command, description, run, env);
     return 0;
 }
 
@@ -331,7 +340,7 @@ void command_adopt_all(struct sandbox *sandbox, const json_t *listed)
             destroy(twin);
         struct command *command =
             create(sandbox, json_str(fields, "id"), "", json_flag(fields, "interactive"));
-        command->adopted = true;
+        command->adopted = command->started = true;
         command->room =
             clamp(json_int(fields, "max_output_bytes"), ADOPTED_OUTPUT_MAX) + (json_int_t)GUEST_TAIL_SIZE;
         command->counts = meter_read(sandbox->meter);

@@ -73,8 +73,10 @@ bool sandbox_in_use(const struct sandbox *sandbox)
 
 bool sandbox_has_processes(const struct sandbox *sandbox)
 {
-    return sandbox->record && !(sandbox->state == SANDBOX_READY && sandbox->sleep.bare) &&
-           container_has_processes(sandbox->record);
+    if (!sandbox->record || (sandbox->state == SANDBOX_READY && sandbox->sleep.bare))
+        return false;
+    /* A service's run counts from when it is sent, though the guest may not have started it yet. */
+    return sandbox->service_count || container_has_processes(sandbox->record);
 }
 
 const char *sandbox_tenant(const struct sandbox *sandbox)

@@ -66,10 +66,10 @@ struct sandbox {
     TAILQ_HEAD(, claim) claims;
     TAILQ_HEAD(, command) commands;
     TAILQ_HEAD(, stream) streams;
-    size_t command_count, stream_count, helper_count;
+    size_t command_count, service_count, stream_count, helper_count;
     size_t waiting_bytes;
     size_t unreported_events, unreported_bytes;
-    /* See services.h. A service's run is among `commands`, but `command_count` leaves it out. */
+    /* See services.h. A service's run is among `commands`, and is counted in `service_count` alone. */
     struct {
         bool begun, due; /* this container has served a call; the database has a run to start */
         struct services_ask *ask;
