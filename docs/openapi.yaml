@@ -700,6 +700,7 @@ paths:
                 memories: {type: boolean}
                 sudo: {type: boolean, description: "Whether commands may use `sudo`. If absent, true unless the profile is `strict`"}
                 from_snapshot: {$ref: "#/components/schemas/Id"}
+                template: {$ref: "#/components/schemas/TemplateName"}
                 private: {type: boolean, description: Refuse rather than give the shared scope}
                 ttl_seconds: {type: [integer, "null"], minimum: 1, maximum: 31536000, description: Null sets the tenant's default aside}
       responses:
@@ -1774,6 +1775,60 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Restored"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/templates:
+    post:
+      operationId: template_create
+      summary: Make a template of a scope's files, image, profile, limits, rules and services. The same name again is a new version
+      parameters:
+        - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name, from_scope]
+              properties:
+                name: {$ref: "#/components/schemas/Name"}
+                from_scope: {$ref: "#/components/schemas/Id"}
+                env: {$ref: "#/components/schemas/Env"}
+      responses:
+        "201": {$ref: "#/components/responses/Template"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: template_list
+      summary: List every version of every template, newest first. With a subject, its own and the tenant's
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/subject"
+        - {name: name, in: query, schema: {$ref: "#/components/schemas/Name"}}
+      responses:
+        "200": {$ref: "#/components/responses/Templates"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/templates/{template}:
+    get:
+      operationId: template_get
+      summary: Read a template's record. A name alone means its newest version
+      parameters:
+        - $ref: "#/components/parameters/template"
+        - $ref: "#/components/parameters/subject"
+      responses:
+        "200": {$ref: "#/components/responses/Template"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: template_delete
+      summary: Delete a version, or with a name alone all of them. Scopes that started from it go on
+      parameters:
+        - $ref: "#/components/parameters/template"
+        - $ref: "#/components/parameters/subject"
+        - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/approvals:
     get:
       operationId: approval_list
@@ -1866,6 +1921,7 @@ components:
       required: true
       description: A scope's id, or `shared`
       schema: {type: string, pattern: "^([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|shared)$", x-trim: true, x-lower: true}
+    template: {name: template, in: path, required: true, schema: {$ref: "#/components/schemas/TemplateName"}}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
     after: {name: after, in: query, description: The `next` of the page before, schema: {type: string, maxLength: 2100}}
     subject:
@@ -1949,6 +2005,8 @@ components:
     Status: {description: Status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
     Subject: {description: Subject, content: {application/json: {schema: {$ref: "#/components/schemas/Subject"}}}}
     Subjects: {description: Subjects, content: {application/json: {schema: {$ref: "#/components/schemas/Subjects"}}}}
+    Template: {description: Template, content: {application/json: {schema: {$ref: "#/components/schemas/Template"}}}}
+    Templates: {description: Templates, content: {application/json: {schema: {$ref: "#/components/schemas/Templates"}}}}
     Tenant: {description: Tenant, content: {application/json: {schema: {$ref: "#/components/schemas/Tenant"}}}}
     Tenants: {description: Tenants, content: {application/json: {schema: {$ref: "#/components/schemas/Tenants"}}}}
     Unpacked: {description: Unpacked, content: {application/json: {schema: {$ref: "#/components/schemas/Unpacked"}}}}
@@ -1966,6 +2024,13 @@ components:
     Name: {type: string, pattern: "^[a-z0-9][a-z0-9._-]*$", maxLength: 128, x-trim: true, x-lower: true}
     Label: {type: string, minLength: 1, maxLength: 256, pattern: "^[^\\x00-\\x1f\\x7f]*$", x-trim: true}
     ImageName: {type: string, maxLength: 128, x-trim: true, x-lower: true, description: An image's name or id}
+    TemplateName:
+      type: string
+      pattern: "^[a-z0-9][a-z0-9._-]*(@[1-9][0-9]{0,8})?$"
+      maxLength: 138
+      x-trim: true
+      x-lower: true
+      description: A template's name, `name@version`, or its id
     Holder: {type: string, maxLength: 256, x-trim: true}
     Encoding: {type: string, enum: [utf-8, utf8, text, base64]}
     Path: {type: string, format: sandbox-path, description: "Absolute or from `~`, of up to 4,095 bytes, with no `..`"}
@@ -2304,6 +2369,14 @@ components:
         worker_down: {type: boolean, description: The worker that has its disk has been silent for 15 seconds or was revoked}
         expires_at: {type: [string, "null"], format: date-time}
         from_snapshot: {type: [string, "null"], format: uuid}
+        template:
+          type: [object, "null"]
+          description: What it started from, which may have been deleted since
+          required: [id, name, version]
+          properties:
+            id: {$ref: "#/components/schemas/Id"}
+            name: {type: string}
+            version: {type: integer}
         checkpoint:
           type: [object, "null"]
           description: What the scope would wake from on another worker
@@ -2609,7 +2682,29 @@ components:
         automatic: {type: boolean, description: Only the newest three of these are kept}
         taken_at: {$ref: "#/components/schemas/Time"}
         size_bytes: {type: integer, description: "Of its files, before compression and sharing"}
+    Template:
+      type: object
+      required: [id, name, version, subject, from_scope, image, profile, sudo, limits, network, variables, services, size_bytes, fetched, created_at]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        name: {type: string}
+        version: {type: integer}
+        subject: {type: [string, "null"], description: Whose alone it is. Null means that it is the whole tenant's}
+        from_scope: {type: [string, "null"], format: uuid, description: Null if the key may not see that scope}
+        image: {$ref: "#/components/schemas/ImageRef"}
+        profile: {type: string, enum: [standard, strict]}
+        sudo: {type: boolean}
+        limits: {$ref: "#/components/schemas/Limits"}
+        network: {$ref: "#/components/schemas/Network"}
+        variables: {type: array, items: {type: string}, description: The names in its `env`}
+        services: {type: array, items: {type: string}}
+        size_bytes: {type: integer, description: "Of its files, before compression and sharing"}
+        fetched: {type: boolean, description: Every worker that could get a scope of it has fetched it ahead}
+        created_at: {$ref: "#/components/schemas/Time"}
     Page: {type: object, required: [items, next], properties: {next: {type: [string, "null"]}}}
+    Templates:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Template"}}}
     Tenants:
       $ref: "#/components/schemas/Page"
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Tenant"}}}

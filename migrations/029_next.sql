@@ -321,6 +321,77 @@ call paddock.isolate('paddock.services');
 alter table paddock.scopes add column has_services boolean not null default false;
 alter table paddock.commands add column service text;
 
+-- Templates; server/sql/templates.sql explains them.
+insert into paddock.actions (name, roles) values ('template:write', '{platform}');
+update paddock.actions set implied_by = implied_by || '{template:write}' where name = 'scope:read';
+create table paddock.templates (
+    tenant_id uuid,
+    id uuid unique default gen_random_uuid(),
+    seq bigint generated always as identity,
+    subject text not null, -- empty: the tenant's
+    name text not null,
+    version integer, -- null while it is only an order
+    scope_id uuid not null, -- what it was made from, which it outlives
+    image_id uuid not null references paddock.images,
+    profile text not null,
+    sudo boolean not null,
+    limits jsonb not null,
+    network jsonb not null,
+    may_widen boolean not null, -- its maker had scope:widen
+    env jsonb not null, -- sealed, as a scope's is
+    tree_id uuid, -- null if it has no files
+    size_bytes bigint not null default 0,
+    entries integer not null default 0,
+    wanted_at timestamptz, -- when it was last made or used, if workers are to fetch it ahead
+    checkpoint_id uuid, -- these four are an order's
+    worker_id uuid references paddock.workers,
+    job_id uuid,
+    error jsonb,
+    created_at timestamptz not null default now(),
+    primary key (tenant_id, id),
+    check ((version is null) = (checkpoint_id is not null)),
+    check (version is null or error is null)
+);
+create unique index on paddock.templates (tenant_id, subject, name, version) where subject is not null;
+create index on paddock.templates (tenant_id, seq) where seq is not null;
+create index on paddock.templates (created_at) where version is null;
+create index on paddock.templates (wanted_at) where wanted_at is not null;
+create index on paddock.templates (tree_id) where tree_id is not null;
+call paddock.isolate('paddock.templates');
+create table paddock.template_services (
+    tenant_id uuid,
+    template_id uuid,
+    name text,
+    seq bigint not null,
+    spec jsonb not null,
+    shown text not null,
+    env jsonb not null,
+    interactive boolean not null,
+    primary key (tenant_id, template_id, name),
+    foreign key (tenant_id, template_id) references paddock.templates on delete cascade
+);
+call paddock.isolate('paddock.template_services');
+create table paddock.template_names (
+    tenant_id uuid,
+    subject text,
+    name text,
+    last_version integer not null,
+    primary key (tenant_id, subject, name)
+);
+call paddock.isolate('paddock.template_names');
+do $$
+begin
+    execute format('create policy dashboard on paddock.templates for select to paddock_reporting using (%s)',
+        (select pg_get_expr(polqual, polrelid) from pg_policy where polrelid = 'paddock.sandboxes'::regclass and polname = 'dashboard'));
+end
+$$;
+grant select on paddock.templates to paddock_reporting;
+-- A scope's root and /tmp lie over `template_tree`. So does its workspace, unless `base_tree` is a snapshot's.
+alter table paddock.scopes add column template jsonb, add column template_tree uuid;
+create index on paddock.scopes (template_tree) where template_tree <> base_tree and state <> 'deleted';
+-- The trees that it had unpacked when it last asked for templates to fetch.
+alter table paddock.workers add column bases uuid[] not null default '{}';
+
 -- Stored output counts against quotas; server/sql/output.sql explains it. A tenant's total is the sum of its counters,
 -- of which it has as many as transactions have counted at once.
 create table paddock.output_counters (

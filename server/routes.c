@@ -89,6 +89,11 @@ const struct route routes[] = {
     {"POST",   "/v1/scopes/{scope}/merge",         "scope_merge",        EXECUTE, USE | PRIMARY, snapshots_run, NULL},
     {"POST",   "/v1/scopes/{scope}/restore",       "scope_restore",      EXECUTE, USE | PRIMARY, snapshots_run, NULL},
 
+    {"POST",   "/v1/templates",                    "template_create",    "template:write", WRITE | ROUTE_GATED, snapshots_template, NULL},
+    {"GET",    "/v1/templates",                    "template_list",      "scope:read", READ, NULL, NULL},
+    {"GET",    "/v1/templates/{template}",         "template_get",       "scope:read", READ, NULL, NULL},
+    {"DELETE", "/v1/templates/{template}",         "template_delete",    "template:write", WRITE | ROUTE_GATED, NULL, NULL},
+
     {"GET",    "/v1/approvals",                    "approval_list",      "approval:read", READ, polls_approvals, NULL},
     {"GET",    "/v1/approvals/{id}",               "approval_get",       "approval:read", READ, NULL, NULL},
     {"POST",   "/v1/approvals/{id}/decision",      "approval_decide",    "approval:decide", WRITE, NULL, NULL},

@@ -8,10 +8,12 @@
 #include "worker/control/api.h"
 #include "worker/control/discards.h"
 #include "worker/control/orders.h"
+#include "worker/control/prefetch.h"
 #include "worker/control/pressure.h"
 #include "worker/control/saves.h"
 #include "worker/control/snapshot_jobs.h"
 #include "worker/control/sync.h"
+#include "worker/control/template_jobs.h"
 #include "worker/disks/loan.h"
 #include "worker/egress/egress.h"
 #include "worker/egress/ledger.h"
@@ -121,6 +123,8 @@ static int serve(struct error *err)
     discards_close();
     saves_close();
     snapshot_jobs_close();
+    template_jobs_close();
+    prefetch_close();
     loan_close();
     job_close();
     base_close();

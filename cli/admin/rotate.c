@@ -104,8 +104,10 @@ static int rotate_sealing_key(PGconn *db, struct error *err)
         return fail(err, "invalid_request",
                     "set " NEW_SEALING_KEY " to 64 new hex digits, as from `openssl rand -hex 32`");
     long total = 0;
-    /* Defaults first, since a scope that is made meanwhile copies them. */
+    /* Defaults and templates first, since a scope that is made meanwhile copies them. */
     if (reseal_table(db, "paddock.tenant_defaults", "tenant_id", &total, err) ||
+        reseal_table(db, "paddock.templates", "id", &total, err) ||
+        reseal_table(db, "paddock.template_services", "template_id", &total, err) ||
         reseal_table(db, "paddock.scopes", "id", &total, err) ||
         reseal_table(db, "paddock.services", "scope_id", &total, err) || sql_run(db, "commit", NULL, err))
         return -1;

@@ -1,10 +1,12 @@
 -- Forks: scopes that start from a snapshot, and merging their work into another scope.
 
 -- A new scope's settings: the request's, over those of any snapshot that it names. A profile is passed on only where
--- it narrows. The snapshot's unpacked size counts as stored from its first fork on.
+-- it narrows, and a template while the fork's subject can use it. The snapshot's unpacked size counts as stored from its
+-- first fork on.
 create function paddock.fork_base(c paddock.call, out subject text, out settings jsonb) language plpgsql as $$
 declare
     n paddock.snapshots;
+    t paddock.templates;
 begin
     settings := c.body;
     if c.body ? 'from_snapshot' then
@@ -12,8 +14,12 @@ begin
         update paddock.snapshots set forked = true where tenant_id = n.tenant_id and id = n.id and not forked;
         perform paddock.charge(n.tenant_id, 0, (n.record -> 'bytes')::bigint) where found;
         subject := n.subject;
+        if not c.body ?| '{image,template}' then
+            t := paddock.template_find(c.tenant_id, coalesce(c.body ->> 'subject', (c.key).subject, n.subject, ''), n.config ->> 'template');
+        end if;
         settings := jsonb_strip_nulls(jsonb_build_object(
-            'image', (select id from paddock.usable_images(c.tenant_id) where id = (n.config ->> 'image')::uuid),
+            'image', (select id from paddock.usable_images(c.tenant_id) where id = (n.config ->> 'image')::uuid and not c.body ? 'template'),
+            'template', (select t.id from paddock.usable_images(c.tenant_id) where id = t.image_id and id = (n.config ->> 'image')::uuid),
             'profile', nullif(n.config ->> 'profile', 'standard')))
             || c.body || jsonb_build_object('limits', (n.config -> 'limits') || coalesce(c.body -> 'limits', '{}'));
     end if;
@@ -74,7 +80,7 @@ begin
     elsif fork.deleted_at is not null or fork.expires_at <= now() or paddock.is_offboarded(fork) then
         perform paddock.refuse('scope_deleted', 'The scope that "from_scope" names was deleted, and its changes with it.');
     elsif fork.base_tree is null or fork.id = (c.scope).id then
-        perform paddock.refuse('invalid_request', '"from_scope" must be a fork, made with "from_snapshot", and not this scope.');
+        perform paddock.refuse('invalid_request', '"from_scope" must be made with "from_snapshot" or "template", and not this scope.');
     end if;
     -- Placing it takes its row. One that is placed is not locked, or two merges the opposite way would deadlock.
     if not exists (select from paddock.sandboxes where tenant_id = c.tenant_id and scope_id = fork.id) then

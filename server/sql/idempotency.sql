@@ -25,6 +25,8 @@ begin
             return (select paddock.show(n) from paddock.snapshots n where tenant_id = c.tenant_id and id = resource);
         when 'checkpoint_create' then
             return (select paddock.show(k) from paddock.checkpoints k where tenant_id = c.tenant_id and id = resource and error is null);
+        when 'template_create' then
+            return (select paddock.show(c, t) from paddock.templates t where tenant_id = c.tenant_id and id = resource and error is null);
         when 'tenant_key_create' then
             c.tenant_id := c.params ->> 'id';
             return (op.key_get(c)).body;

@@ -148,6 +148,9 @@ begin
            select from paddock.tenants t join paddock.images chosen on chosen.id = t.image_id
            where chosen.name = i.name and t.deleted_at is null) then
         perform paddock.refuse('conflict', 'A scope or a tenant''s default uses the image. Move them with `paddock cutover --image`.');
+    elsif exists (select from paddock.templates where image_id = i.id and (i.tenants is null or tenant_id = any (i.tenants))) then
+        perform paddock.refuse('conflict', 'A template rests on the image; reporting.templates says whose. Have it deleted, '
+                                           'or withdraw the image from its tenant first.');
     end if;
     update paddock.images set removed_at = now() where id = i.id;
     return paddock.reply(204);

@@ -127,6 +127,32 @@ comment on column reporting.checkpoints.automatic is 'False if somebody asked fo
 comment on column reporting.checkpoints.taken_at is 'It has all that was written before then';
 comment on column reporting.checkpoints.size_bytes is 'The size of its files, before compression and sharing';
 
+create or replace view reporting.templates with (security_barrier) as select
+    p.tenant_id,
+    (select name from paddock.tenants t where t.id = p.tenant_id) as tenant,
+    p.id,
+    p.name,
+    p.version,
+    nullif(p.subject, '') as subject,
+    p.scope_id as from_scope,
+    p.image_id,
+    p.size_bytes,
+    (select count(*) from paddock.scopes s where s.tenant_id = p.tenant_id and s.template ->> 'id' = p.id::text and s.deleted_at is null) as scopes,
+    p.created_at
+from paddock.templates p where p.version is not null;
+comment on view reporting.templates is 'One row for each version of a template';
+comment on column reporting.templates.tenant_id is 'The tenant';
+comment on column reporting.templates.tenant is 'The tenant''s name';
+comment on column reporting.templates.id is 'This version''s id';
+comment on column reporting.templates.name is 'The name that its versions share';
+comment on column reporting.templates.version is 'Its number, from 1';
+comment on column reporting.templates.subject is 'The end user whose alone it is; null if it is the whole tenant''s';
+comment on column reporting.templates.from_scope is 'The scope that it was made from';
+comment on column reporting.templates.image_id is 'The image that it rests on';
+comment on column reporting.templates.size_bytes is 'The size of its files, before compression and sharing';
+comment on column reporting.templates.scopes is 'How many scopes started from it, and are not deleted';
+comment on column reporting.templates.created_at is 'When it was asked for';
+
 create or replace view reporting.commands with (security_barrier) as select
     m.tenant_id,
     (select name from paddock.tenants t where t.id = m.tenant_id) as tenant,

@@ -130,7 +130,7 @@ begin
         'has_disk', b.has_disk, 'image', (select digest from paddock.images where id = s.image_id),
         'profile', s.profile, 'limits', s.limits, 'env', s.env, 'network', paddock.policy(t, s, b),
         'has_services', s.has_services, 'skills', paddock.skills_of(s), 'memories', memories, 'base', s.base_tree,
-        'sudo', s.sudo);
+        'template', s.template_tree, 'sudo', s.sudo);
 end
 $$;
 

@@ -9,7 +9,7 @@ begin
         'primary_thread_id', (select thread_id from paddock.owners where tenant_id = s.tenant_id and id = s.primary_owner_id),
         'image', paddock.image_reference(s.image_id), 'profile', s.profile, 'limits', s.limits, 'network', s.network,
         'skills', s.skills, 'memories', s.memories, 'metadata', s.metadata, 'idle_seconds', s.idle_seconds,
-        'from_snapshot', s.from_snapshot, 'sudo', s.sudo,
+        'from_snapshot', s.from_snapshot, 'template', s.template, 'sudo', s.sudo,
         'paused', s.paused,
         'worker_down', coalesce((select (select address @> '{"up": false}' from paddock.worker_addresses where id = d.worker_id)
                                  from paddock.disks d where tenant_id = s.tenant_id and id = s.id and state <> 'stored'), false),
@@ -83,13 +83,17 @@ begin
 end
 $$;
 
+-- The first way in which `new` lets a sandbox do more than `old`, or null.
+create function paddock.scope_widening(old paddock.scopes, new paddock.scopes) returns text language sql immutable
+return coalesce(case when (old).profile = 'strict' and (new).profile = 'standard' then 'The standard profile' end,
+                case when (new).sudo and not (old).sudo then '"sudo"' end,
+                paddock.widening((old).network, (new).network));
+
 -- Refuses a change that the key or the tenant's ceilings do not allow.
 create function paddock.scope_check(c paddock.call, old paddock.scopes, new paddock.scopes) returns void
 language plpgsql as $$
 declare
-    wider text := coalesce(case when old.profile = 'strict' and new.profile = 'standard' then 'The standard profile' end,
-                           case when new.sudo and not old.sudo then '"sudo"' end,
-                           paddock.widening(old.network, new.network));
+    wider text := paddock.scope_widening(old, new);
 begin
     if wider is not null then
         perform paddock.require(c, 'scope:widen', wider || ' widens the sandbox, and so');
@@ -124,17 +128,27 @@ create function paddock.scope_insert(c paddock.call, thread text, whose text, is
 returns paddock.scopes language plpgsql as $$
 declare
     defaults paddock.scopes := paddock.scope_defaults(c.tenant);
-    s paddock.scopes := paddock.scope_apply(c.tenant, defaults, body);
+    t paddock.templates;
+    start paddock.scopes := defaults;
+    s paddock.scopes;
 begin
+    perform paddock.meet_subject(c.tenant_id, whose);
+    if body ? 'template' then
+        t := paddock.template_use(c.tenant_id, whose, body);
+        start := paddock.template_apply(c.tenant, t, defaults);
+        body := body - 'image';
+    end if;
+    s := paddock.scope_apply(c.tenant, start, body);
     -- Every thread's work is in the shared scope, so it does not expire unasked.
     if is_shared and not body ? 'ttl_seconds' then
         s.ttl_seconds := null;
         s.expires_at := null;
     end if;
-    if s.profile = 'strict' and body #> '{network,mode}' is null then
+    if s.profile = 'strict' and body #> '{network,mode}' is null and t.profile is distinct from 'strict' then
         s.network := s.network || '{"mode": "none"}';
     end if;
-    perform paddock.scope_check(c, defaults, s), paddock.meet_subject(c.tenant_id, whose);
+    -- Any key may have what the template has, or what the tenant's defaults have.
+    perform paddock.scope_check(c, case when t.id is not null and paddock.scope_widening(defaults, s) is not null then start else defaults end, s);
     -- The defaults are lowered to the tenant's ceilings, and no sandbox can start with a limit of 0.
     perform paddock.check_quota((c.tenant).quotas, 'max_' || key, 1) from jsonb_each(s.limits) where value = '0';
     if s.memories and whose is null then
@@ -148,6 +162,9 @@ begin
     if found then
         insert into paddock.owners (tenant_id, id, scope_id, thread_id, kind)
         values (s.tenant_id, s.primary_owner_id, s.id, thread, 'primary');
+        if t.id is not null then
+            s := paddock.template_attach(c, t, s);
+        end if;
         perform paddock.charge(s.tenant_id, 1, 0), paddock.scope_announce(s, 'scope.created');
         if s.memories then
             perform paddock.memories_reserve(c.tenant, whose);
@@ -171,6 +188,9 @@ declare
     asked paddock.scopes := paddock.scope_apply(t, s,
         case when body ->> 'image' = paddock.image_reference(s.image_id) ->> 'name' then body - 'image' else body end);
 begin
+    if body ? 'template' and not paddock.is_of_template(s, body ->> 'template') then
+        return 'template';
+    end if;
     -- Sealing is random, so variables are compared by their keyed hashes.
     if exists (select from jsonb_each_text(body -> 'env')
                where split_part(value, '.', 1) is distinct from split_part(s.env ->> key, '.', 1)) then
@@ -216,11 +236,16 @@ begin
         s := case when legacy then paddock.scope_insert(c, 'shared', null, true, base.settings)
                   else paddock.scope_insert(c, c.body ->> 'thread_id', whose, false, base.settings) end;
         if s.id is not null then
+            if s.template_tree is not null and not c.body ? 'from_snapshot' then
+                s := paddock.scope_set_base(s, s.template_tree, null);
+            end if;
             return paddock.reply(201, paddock.show(paddock.scope_rebase(s, (c.body ->> 'from_snapshot')::uuid)));
         end if;
     end loop;
     differs := paddock.scope_difference(c.tenant, s, c.body);
-    if differs is not null then
+    if differs = 'template' then
+        perform paddock.refuse('conflict', 'The thread already has a scope, which did not start from this "template". Leave that out, or use a new thread.');
+    elsif differs is not null then
         perform paddock.refuse('conflict', format(
             'The thread already has a scope, whose "%s" differs. Leave that out, or change it with PATCH.', differs));
     end if;

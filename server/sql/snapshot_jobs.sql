@@ -42,7 +42,7 @@ declare
     steps jsonb := '[]';
 begin
     if plan ? 'tree' then
-        plan := plan || (select jsonb_build_object('root', root) from paddock.trees
+        plan := plan || (select jsonb_build_object('root', case root when '/' then '/workspace' else root end) from paddock.trees
                          where tenant_id = c.tenant_id and id = (plan ->> 'tree')::uuid);
     end if;
     -- The steps come first, since a disk that changes workers ends its jobs.

@@ -100,7 +100,7 @@ begin
     return paddock.job_begin(c, jsonb_build_object(
         'kind', 'snapshot', 'root', root, 'strict', c.body -> 'strict', 'config_revision', paddock.config_revision(s),
         'grant_revision', paddock.grant_revision(c.tenant, s),
-        'config', jsonb_build_object('image', s.image_id, 'profile', s.profile, 'limits', s.limits)));
+        'config', jsonb_build_object('image', s.image_id, 'profile', s.profile, 'limits', s.limits, 'template', s.template -> 'id')));
 end
 $$;
 
@@ -144,7 +144,7 @@ begin
          merged_out as (delete from paddock.merge_bases where tenant_id = s.tenant_id and fork_id = s.id returning id),
          jobs as (delete from paddock.snapshot_jobs where tenant_id = s.tenant_id and s.id in (scope_id, fork_id) returning id)
     select array(table merged_in union all table merged_out union all table jobs) into holders;
-    perform paddock.tree_release(s.tenant_id, holder) from unnest(holders || s.id) as holder;
+    perform paddock.tree_release(s.tenant_id, holder) from unnest(holders || s.id || paddock.template_holder(s.id)) as holder;
 end
 $$;
 
@@ -152,7 +152,9 @@ $$;
 create function paddock.snapshots_purge(tenant uuid) returns boolean language plpgsql as $$
 begin
     perform paddock.snapshot_remove(n) from (select r as n from paddock.snapshots r where tenant_id = tenant limit 200) as left_over;
-    return not exists (select from paddock.packs where tenant_id = tenant) and not exists (select from paddock.trees where tenant_id = tenant);
+    perform paddock.template_remove(t) from (select t from paddock.templates t where tenant_id = tenant limit 200) as left_over;
+    return not exists (select from paddock.templates where tenant_id = tenant)
+       and not exists (select from paddock.packs where tenant_id = tenant) and not exists (select from paddock.trees where tenant_id = tenant);
 end
 $$;
 

@@ -168,6 +168,7 @@ begin
     returning * into o;
     perform paddock.offboard_some(o, 20);
     perform paddock.offboard_stop(o);
+    perform paddock.templates_erase(c.tenant_id, whose);
     perform paddock.memories_erase(m) from paddock.memories m where tenant_id = c.tenant_id and subject = whose;
     with skills as (delete from paddock.skills where tenant_id = c.tenant_id and subject = whose
                     returning paddock.skill_charge(size, unpacked_size) as size)

@@ -241,6 +241,7 @@ begin
         perform paddock.attempt('select paddock.sweep_drains($1)', clock_timestamp() + interval '100 milliseconds');
         perform paddock.attempt('select paddock.sweep_unavailable($1, $2)', settled, clock_timestamp() + interval '100 milliseconds');
         perform paddock.attempt('select paddock.sweep_leftovers()');
+        perform paddock.attempt('select paddock.sweep_templates($1)', settled);
         perform paddock.attempt('select paddock.sweep_checkpoint_orders()');
         deadline := clock_timestamp() + interval '200 milliseconds';
         perform paddock.attempt('select paddock.sweep_expired()');

@@ -1,13 +1,13 @@
 -- What a worker asks while it does a snapshot job, saves a disk, or fetches a tree; see docs/protocols.md.
 
--- A disk may read its base, its checkpoint, and what its job holds.
+-- A disk may read its base, its template, its checkpoint, and what its job holds.
 create function paddock.tree_job_tree(d paddock.disks, body jsonb) returns paddock.trees language plpgsql as $$
 declare
     t paddock.trees;
 begin
     select r.* into t from paddock.trees r join paddock.holds h on h.tenant_id = r.tenant_id and h.tree_id = r.id
     where r.tenant_id = d.tenant_id and r.id = (body ->> 'tree')::uuid and r.pages is not null
-      and h.holder in (d.id, d.checkpoint_id, (body ->> 'job_id')::uuid) limit 1;
+      and h.holder in (d.id, paddock.template_holder(d.id), d.checkpoint_id, (body ->> 'job_id')::uuid) limit 1;
     if not found then
         perform paddock.not_found('tree');
     end if;
@@ -64,6 +64,8 @@ begin
         return paddock.tree_job_add_snapshot(j, tree, body -> 'facts');
     elsif j.plan ->> 'kind' = 'checkpoint' then
         return paddock.save_commit(j, tree, (body #> '{facts,size_bytes}')::bigint);
+    elsif j.plan ->> 'kind' = 'template' then
+        return paddock.template_commit(j, tree, body -> 'facts');
     end if;
     update paddock.snapshot_jobs set captured = tree where tenant_id = j.tenant_id and id = j.id;
     return '{}';
@@ -121,6 +123,8 @@ begin
     if body ->> 'op' = 'commit' and exists (select from paddock.snapshot_jobs where tenant_id = d.tenant_id
                                                 and id = (body ->> 'job_id')::uuid and plan ->> 'kind' = 'checkpoint') then
         perform from paddock.disks where tenant_id = d.tenant_id and id = d.id for no key update;
+    elsif body ->> 'op' = 'commit' and d.kind = 'templates' then
+        perform from paddock.templates where tenant_id = d.tenant_id and id = d.id for no key update;
     elsif body ->> 'op' in ('commit', 'applying', 'applied') then
         perform from paddock.scopes where tenant_id = d.tenant_id and id = d.id and deleted_at is null for share;
         if not found then
@@ -185,13 +189,19 @@ begin
 end
 $$;
 
--- Of the bases that a worker has unpacked: those that its scopes rest on, and those that could be forked again.
-create function paddock.tree_job_bases(worker uuid, trees uuid[]) returns jsonb language sql stable
+-- Of the bases that a worker has unpacked: those that it should keep, and those that could be needed again. One that is short
+-- of room keeps no template that its scopes do not rest on.
+create function paddock.tree_job_bases(worker uuid, trees uuid[], is_short boolean) returns jsonb language sql stable
 return jsonb_build_object(
-    'used', array(select tree from unnest(trees) as tree where exists (
-        select from paddock.scopes s where base_tree = tree and state <> 'deleted'
-            and worker = (select worker_id from paddock.sandboxes where scope_id = s.id) offset 0)),
-    'alive', array(select tree from unnest(trees) as tree where exists (select from paddock.snapshots where tree_id = tree offset 0)));
+    'used', array(select tree from unnest(trees) as tree
+        where not is_short and exists (select from paddock.templates where tree_id = tree and wanted_at is not null offset 0)
+           or exists (select from paddock.scopes s where base_tree = tree and state <> 'deleted'
+                          and worker = (select worker_id from paddock.sandboxes where scope_id = s.id) offset 0)
+           or exists (select from paddock.scopes s where template_tree = tree and template_tree <> base_tree and state <> 'deleted'
+                          and worker = (select worker_id from paddock.sandboxes where scope_id = s.id) offset 0)),
+    'alive', array(select tree from unnest(trees) as tree
+        where exists (select from paddock.snapshots where tree_id = tree offset 0)
+           or not is_short and exists (select from paddock.templates where tree_id = tree offset 0)));
 
 create function api.worker_snapshot(request jsonb, input bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp set jit = off as $$
@@ -209,13 +219,17 @@ begin
     select * into d from paddock.disks where id = (body ->> 'scope_id')::uuid and worker_id is not distinct from worker;
     body := body || jsonb_build_object('store_free_bytes', request -> 'store_free_bytes');
     reply := paddock.answer(paddock.reply(200, case body ->> 'op'
-        when 'bases' then paddock.tree_job_bases(worker, paddock.texts(body -> 'trees')::uuid[])
+        when 'bases' then paddock.tree_job_bases(worker, paddock.texts(body -> 'trees')::uuid[], body @> '{"short": true}')
+        when 'templates_ahead' then paddock.templates_ahead(worker, paddock.texts(body -> 'trees')::uuid[])
+        when 'template_begin' then paddock.template_begin(worker, (body ->> 'scope_id')::uuid)
+        when 'template_failed' then paddock.template_report_failure(worker, body)
         when 'open' then paddock.disk_open(d, body)
         when 'fetched' then paddock.disk_fetched(d, body)
         when 'save' then paddock.save_begin(d, body)
         when 'save_failed' then paddock.save_fail(d, body)
         when 'discard' then paddock.leftover_discard(worker, body)
-        else paddock.tree_job_do(d, body, coalesce(input, '')) end));
+        else paddock.tree_job_do(case when d.id is null then paddock.template_as_disk(worker, (body ->> 'scope_id')::uuid) else d end,
+                                 body, coalesce(input, '')) end));
 exception when sqlstate 'PD000' then
     get stacked diagnostics detail = message_text, code = pg_exception_hint;
     reply := jsonb_build_object('more', jsonb_build_object('error', jsonb_build_object('code', code, 'detail', detail)));

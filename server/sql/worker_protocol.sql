@@ -128,7 +128,7 @@ begin
     end if;
     reply := paddock.answer(paddock.reply(200, paddock.sync_images(worker, paddock.texts(body -> 'images'))
                                                || case when body ? 'first' then jsonb_build_object('inherited', paddock.sync_inherited(worker)) else '{}' end
-                                               || paddock.sync_disks(worker, body) || jsonb_build_object(
+                                               || paddock.sync_disks(worker, body) || paddock.sync_templates(worker) || jsonb_build_object(
         'worker_id', worker,
         'stop', strays || array(select jsonb_build_object('scope_id', scope_id, 'generation', generation, 'force', false)
                                 from paddock.sandboxes where worker_id = worker and state = 'stopping' and stale_generation < generation)

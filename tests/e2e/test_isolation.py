@@ -28,7 +28,7 @@ MAY = {
     "viewer": RECORDS | {"audit:read"},
     "approver": APPROVER,
     "agent": AGENT,
-    "platform": AGENT | APPROVER | {"key:read", "key:write"},
+    "platform": AGENT | APPROVER | {"template:write", "key:read", "key:write"},
     "admin": {route["action"] for route in TENANT},
 }
 
@@ -69,6 +69,7 @@ def furnish(stack, tenant, subject):
         "grants": grant,
         "snapshots": expect(scope.post("/snapshots"))["id"],
         "checkpoints": expect(scope.post("/checkpoints"))["id"],
+        "templates": expect(tenant.post("/v1/templates", json={"name": "own", "from_scope": scope.id}))["id"],
         "keys": tenant.with_key(role="viewer", subject=subject).key_id,
         "subjects": subject,
         "services": "secret-service",
@@ -126,9 +127,9 @@ def request(client, route, world, headers=None):
 
 
 def names_something(route):
-    return bool(re.search(r"\{(id|scope|subject)\}", route["path"])) and not route["path"].startswith(
-        "/v1/images"
-    )
+    return bool(re.search(r"\{(id|scope|subject|template)\}", route["path"])) and not route[
+        "path"
+    ].startswith("/v1/images")
 
 
 def assert_blind(client, world, refusals):

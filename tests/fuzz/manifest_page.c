@@ -50,8 +50,8 @@ static void check(const uint8_t *data, size_t size, bool stamps)
     if (!digest_equal(&first, &second))
         abort();
     (void)!layers_workspace(&manifest, &workspace, &err);
-    (void)!layers_flatten(&manifest, &again, "/",
-                          &(struct image){.digest = "sha256:0", .rootfs = "tests/fuzz"}, &merged, &err);
+    struct image image = {.digest = "sha256:0", .rootfs = "tests/fuzz"};
+    (void)!layers_flatten(&(struct layers){&manifest, &again, "/", &again, &image}, &merged, &err);
 }
 
 /* Whatever the bytes look like, they come back, whether they were compressed or not. */

@@ -7,8 +7,10 @@
 #include "worker/base/settings.h"
 #include "worker/control/discards.h"
 #include "worker/control/orders.h"
+#include "worker/control/prefetch.h"
 #include "worker/control/pressure.h"
 #include "worker/control/saves.h"
+#include "worker/control/template_jobs.h"
 #include "worker/disks/loan.h"
 #include "worker/egress/egress.h"
 #include "worker/images/image.h"
@@ -127,9 +129,10 @@ static void obey(const json_t *answer)
     static const struct {
         const char *member;
         int (*obey)(const json_t *order, struct error *err);
-    } lists[] = {{"network", orders_set_policy}, {"stop", obey_stop},  {"delete", obey_delete},
-                 {"discard", discards_obey},     {"save", saves_obey}, {"commands", obey_command},
-                 {"services", obey_services},    {"sleep", sleep_obey}};
+    } lists[] = {
+        {"network", orders_set_policy}, {"stop", obey_stop},   {"delete", obey_delete},
+        {"discard", discards_obey},     {"save", saves_obey},  {"commands", obey_command},
+        {"services", obey_services},    {"sleep", sleep_obey}, {"make_templates", template_jobs_obey}};
     size_t i;
     json_t *order;
     struct error err;
@@ -139,6 +142,8 @@ static void obey(const json_t *answer)
         log_error("%s", err.detail);
     pool_prune(json_get(answer, "keep_images"));
     image_sync(answer);
+    if (json_flag(answer, "templates_ahead"))
+        prefetch_consider();
     for (size_t list = 0; list < COUNT(lists); list++)
         json_array_foreach (json_get(answer, lists[list].member), i, order)
             if (lists[list].obey(order, &err))

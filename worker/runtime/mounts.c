@@ -36,6 +36,7 @@
 #define BENEATH OWN_LAYER ":" LOWER /* a root's lower layers, but for a template's */
 #define UPPER BUNDLE "/private/upper"
 #define BASE BUNDLE "/private/base"
+#define TEMPLATE BUNDLE "/private/template"
 
 static int hold_namespace(void *arg)
 {
@@ -165,7 +166,8 @@ static int mount_overlay(const char *target, const char *lower, const char *uppe
     return 0;
 }
 
-static int mount_base(const struct plan *plan, int map, struct error *err)
+static int mount_base(const struct plan *plan, const char *tree, const char *target, int map,
+                      struct error *err)
 {
     const struct image_user *user = &plan->image->user;
     AUTO_TREE_JOB struct tree_job job = {.tenant_id = plan->record->tenant_id,
@@ -173,27 +175,30 @@ static int mount_base(const struct plan *plan, int map, struct error *err)
                                          .uid = user->uid,
                                          .gid = user->gid};
     char base[PATH_MAX];
-    return base_fetch(&job, plan->base, base, err)
+    return base_fetch(&job, tree, base, err)
                ? -1
-               : bind_to(PATH("%s/" BASE_LAYERS, base), BASE, map, false, err);
+               : bind_to(PATH("%s/" BASE_LAYERS, base), target, map, false, err);
 }
 
-/* The disk holds only the changes to each part that the base has, so an overlay is mounted in its place. */
-static int mount_layers(const struct plan *plan, const char *root, unsigned first_id, int map, int upper_map, struct error *err)
+/* The disk holds only the changes to each part that a base has, so an overlay is mounted in its place. */
+static int mount_layers(const struct plan *plan, const char *root, unsigned first_id, int map, int upper_map,
+                        struct error *err)
 {
-    const char *upper = PATH("roots/%s/upper", root), *prepared = PATH(BASE "/%s", upper);
-    if (bind_to(plan->image->rootfs, LOWER, map, false, err) || own_layer_make(OWN_LAYER, LOWER, first_id, !plan->strict, err) ||
+    const char *upper = PATH("roots/%s/upper", root), *prepared = PATH(TEMPLATE "/%s", upper);
+    if (bind_to(plan->image->rootfs, LOWER, map, false, err) ||
+        own_layer_make(OWN_LAYER, LOWER, first_id, !plan->strict, err) ||
         bind_to(RAW_DISK, UPPER, upper_map, true, err) || file_make_folder(BUNDLE_ROOT, 0755, err) ||
-        (plan->base && mount_base(plan, map, err)) ||
+        (plan->base && mount_base(plan, plan->base, BASE, map, err)) ||
+        (plan->template && mount_base(plan, plan->template, TEMPLATE, map, err)) ||
         mount_overlay(BUNDLE_ROOT, access(prepared, F_OK) ? BENEATH : PATH("%s:" BENEATH, prepared), upper,
                       PATH("roots/%s/work", root), "index=off,metacopy=off,redirect_dir=on", err))
         return -1;
     if (plan->base && mount_overlay(BUNDLE_DISK "/workspace", BASE "/workspace", "workspace",
                                     VIEW_OVERLAY_WORK_NAME, BASE_OVERLAY_OPTIONS, err))
         return -1;
-    return access(BASE "/tmp", F_OK)
-               ? 0
-               : mount_overlay(BUNDLE_DISK "/tmp", BASE "/tmp", "tmp", "tmp-work", BASE_OVERLAY_OPTIONS, err);
+    return access(TEMPLATE "/tmp", F_OK) ? 0
+                                         : mount_overlay(BUNDLE_DISK "/tmp", TEMPLATE "/tmp", "tmp",
+                                                         "tmp-work", BASE_OVERLAY_OPTIONS, err);
 }
 
 /* Gives the number of its device, or -1. */
@@ -260,7 +265,8 @@ int mounts_build(const struct plan *plan, unsigned *first_id, struct devices *de
     /* An overlay keeps its own files as the host's root, and is silently read-only if it cannot. */
     AUTO_CLOSE int upper_map = map < 0 ? -1 : make_map(*first_id, true, err);
     if (upper_map < 0 || keep_namespace(map, err) || bind_to(RAW_DISK, BUNDLE_DISK, map, true, err) ||
-        list_processors(plan->limits.cpus, err) || mount_layers(plan, root, *first_id, map, upper_map, err) || mount_own_files(scope_id, *first_id, err) ||
+        list_processors(plan->limits.cpus, err) || mount_layers(plan, root, *first_id, map, upper_map, err) ||
+        mount_own_files(scope_id, *first_id, err) ||
         (plan->memories.id && (devices->memories = mount_memories(&plan->memories, uid, gid, map, err)) < 0))
         return -1;
     return rootfs_prepare(BUNDLE_ROOT, plan, *first_id, err);

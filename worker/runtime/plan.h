@@ -21,5 +21,6 @@ struct plan {
     bool strict;
     struct limits limits;
     struct memories memories;
-    const char *base; /* the tree that a fork's workspace lies over, or NULL */
+    const char *base;     /* the tree that the workspace lies over, or NULL */
+    const char *template; /* the same for the root and /tmp */
 };

@@ -65,6 +65,7 @@ static int parse(json_t *source, struct description *into, struct error *err)
     into->strict = !strcmp(profile, "strict");
     into->sudo = json_flag(source, "sudo");
     into->base = json_string_value(base);
+    into->template = json_text(source, "template");
     if (!id_valid(into->scope_id) || !id_valid(into->tenant_id))
         return malformed("an id", err);
     if (snprintf(into->image, sizeof into->image, "%s", image) != IMAGE_DIGEST_SIZE - 1)

@@ -18,7 +18,7 @@ struct description {
     struct limits limits;
     char kind[RECORD_KIND_SIZE]; /* those three as text: only a container of the same kind will do */
     struct memories memories;
-    const char *base; /* NULL unless the scope is a fork */
+    const char *base, *template; /* as in a plan */
     struct skill_list skills;
     bool sudo;
     json_t *env; /* an object of strings */

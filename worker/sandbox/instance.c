@@ -310,7 +310,8 @@ static int run_launch(void *arg, json_t *result, struct error *err)
                                            .strict = wanted->strict,
                                            .limits = wanted->limits,
                                            .memories = wanted->memories,
-                                           .base = wanted->base},
+                                           .base = wanted->base,
+                                           .template = wanted->template},
                             result, err);
 }
 

@@ -8,6 +8,7 @@
 #include "worker/base/job.h"
 #include "worker/base/settings.h"
 #include "worker/disks/holdings.h"
+#include "worker/disks/host_room.h"
 #include "worker/disks/loan.h"
 #include "worker/trees/beneath.h"
 #include "worker/trees/cache.h"
@@ -35,10 +36,20 @@ static struct timer *timer; /* NULL once closed */
 static json_t *needs;       /* {asked, stale, used, alive}, while a tidying is under way */
 static struct job_queue removals = {.width = 1};
 
-/* At most: each entry takes an inode and whole blocks. */
+/* Each entry takes an inode and whole blocks. */
+off_t base_room(uint64_t entries, uint64_t bytes)
+{
+    return (off_t)(entries * ENTRY_BYTES + bytes);
+}
+
+off_t base_holdings(const char *tenant_id)
+{
+    return holdings_under(PATH("%s/", BASES), tenant_id);
+}
+
 static off_t room_needed(const struct manifest *manifest)
 {
-    return (off_t)(manifest->count * ENTRY_BYTES + manifest_data_bytes(manifest));
+    return base_room(manifest->count, manifest_data_bytes(manifest));
 }
 
 static int fill(struct tree_job *job, const char *id, const char *folder, const char *draft,
@@ -105,6 +116,18 @@ static json_t *list_bases(void)
     return names;
 }
 
+json_t *base_list_fetched(void)
+{
+    json_auto_t *names = list_bases();
+    json_t *trees = json_array();
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        if (strstr(name, boot_id()) && !access(PATH("%s/%s/" BASE_LAYERS, BASES, name), F_OK))
+            json_array_append_new(trees, json_stringn(name, ID_SIZE - 1));
+    }
+    return trees;
+}
+
 /* The server's answer may not know of a fork that has just arrived, so a base that was fetched lately is
  * kept. */
 static void discard_if_spare(const char *name)
@@ -168,7 +191,8 @@ static void ask(void *arg)
         timer_set(timer, TIDY_SECONDS);
         return;
     }
-    json_auto_t *head = json_pack("{s:s,s:O}", "op", "bases", "trees", trees);
+    json_auto_t *head = json_pack("{s:s,s:O,s:b}", "op", "bases", "trees", trees, "short",
+                                  !host_room_is_ample(loan_free_room()));
     needs = json_pack("{s:O,s:b}", "asked", trees, "stale", stale);
     servers_post("/internal/snapshot", head, TIDY_SECONDS, on_needs, NULL);
 }

@@ -13,6 +13,12 @@
 
 /* Unpacks the tree unless it is here already, and gives its folder. Blocks: call it in a job. */
 MUST_CHECK int base_fetch(struct tree_job *job, const char *tree, char folder[PATH_MAX], struct error *err);
+/* The trees that are here whole, as a new array. */
+json_t *base_list_fetched(void);
+/* The most room that a tree of so many entries and bytes takes. */
+off_t base_room(uint64_t entries, uint64_t bytes);
+/* The room that a tenant's bases take. */
+off_t base_holdings(const char *tenant_id);
 
 /* Removes, from time to time, the bases that nothing needs. */
 void base_open(void);

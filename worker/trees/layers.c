@@ -53,7 +53,8 @@ static bool fits_snapshot(const struct manifest_entry *entry)
     size_t length = 0, depth = 1;
     for (; entry->path[length]; length++)
         depth += entry->path[length] == '/';
-    return entry->kind != ENTRY_SPECIAL && length <= MANIFEST_SNAPSHOT_PATH_MAX && depth <= MANIFEST_SNAPSHOT_DEPTH_MAX;
+    return entry->kind != ENTRY_SPECIAL && length <= MANIFEST_SNAPSHOT_PATH_MAX &&
+           depth <= MANIFEST_SNAPSHOT_DEPTH_MAX;
 }
 
 int layers_workspace(const struct manifest *disk, struct manifest *workspace, struct error *err)
@@ -163,7 +164,7 @@ static int emit(const struct stack *stack, const struct manifest *from, struct m
         return -1;
     if (may_have_twins)
         evbuffer_add(stack->names,
-                     &(struct file_name){from == stack->upper, first - from->entries,
+                     &(struct file_name){(uintptr_t)from, first - from->entries,
                                          stack->out->entries[stack->out->count - 1].path},
                      sizeof(struct file_name));
     return 0;
@@ -253,8 +254,9 @@ static int merge_workspace(struct stack *stack, const struct image_user *user, s
     return out->count == first ? add_folder(out, LAYOUT_WORKSPACE, 0755, MANIFEST_USER, err) : 0;
 }
 
-static int merge_all(struct stack *stack, const struct image *image, struct error *err)
+static int merge_all(struct stack *stack, const struct layers *layers, struct error *err)
 {
+    const struct image *image = layers->image;
     char *root = PATH(LAYOUT_ROOTS "/%s", strchr(image->digest, ':') + 1);
     AUTO_CLOSE int rootfs = open(image->rootfs, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (rootfs < 0)
@@ -262,6 +264,7 @@ static int merge_all(struct stack *stack, const struct image *image, struct erro
     if (add_folder(stack->out, "", 0755, 0, err) || add_folder(stack->out, LAYOUT_ROOTS, 0755, 0, err) ||
         add_folder(stack->out, root, 0755, 0, err) || merge_workspace(stack, &image->user, err))
         return -1;
+    stack->lower = layers->template;
     stack->top = LAYOUT_TMP;
     if (merge(stack, err))
         return -1;
@@ -275,17 +278,21 @@ static int merge_all(struct stack *stack, const struct image *image, struct erro
                          evbuffer_get_length(stack->names) / sizeof(struct file_name), err);
 }
 
-int layers_flatten(const struct manifest *disk, const struct manifest *base, const char *base_root,
-                   const struct image *image, struct manifest *template, struct error *err)
+int layers_flatten(const struct layers *layers, struct manifest *merged, struct error *err)
 {
     AUTO_MANIFEST struct manifest widened = {0};
-    bool is_snapshot = base_root && strcmp(base_root, LAYOUT_TREE_ROOT) != 0;
-    if (is_snapshot && widen(base, base_root, &widened, err))
+    const struct manifest *disk = layers->disk;
+    bool is_snapshot = layers->base_root && strcmp(layers->base_root, LAYOUT_TREE_ROOT) != 0;
+    if (is_snapshot && widen(layers->base, layers->base_root, &widened, err))
         return -1;
     AUTO_FREE struct origin *origins = xcalloc((disk->count + 1) * sizeof *origins);
-    struct stack stack = {disk,     is_snapshot ? &widened : base, NULL, -1, origins,
-                          template, must(evbuffer_new())};
-    int result = merge_all(&stack, image, err);
+    struct stack stack = {.upper = disk,
+                          .lower = is_snapshot ? &widened : layers->base,
+                          .image = -1,
+                          .origins = origins,
+                          .out = merged,
+                          .names = must(evbuffer_new())};
+    int result = merge_all(&stack, layers, err);
     evbuffer_free(stack.names);
     for (size_t i = 0; i < disk->count; i++) {
         free(origins[i].in_base);

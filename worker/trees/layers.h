@@ -6,7 +6,15 @@
 
 /* Fills an empty manifest with a template's workspace, as a snapshot would have it. */
 MUST_CHECK int layers_workspace(const struct manifest *disk, struct manifest *workspace, struct error *err);
-/* Fills an empty manifest with a template: a disk's tree merged onto its base, so that it needs only the
- * image. `base_root` is the root of the base's tree, or NULL if there is none. */
-MUST_CHECK int layers_flatten(const struct manifest *disk, const struct manifest *base, const char *base_root,
-                              const struct image *image, struct manifest *template, struct error *err);
+
+/* A disk's tree, and what it lies over. A manifest that does not apply is empty. */
+struct layers {
+    const struct manifest *disk;
+    const struct manifest *base;     /* under the workspace */
+    const char *base_root;           /* the root of the base's tree, or NULL */
+    const struct manifest *template; /* under the root and /tmp */
+    const struct image *image;
+};
+
+/* Fills an empty manifest with the layers merged into one, which needs only the image. */
+MUST_CHECK int layers_flatten(const struct layers *layers, struct manifest *merged, struct error *err);

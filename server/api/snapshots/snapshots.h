@@ -1,4 +1,4 @@
-/* The routes of snapshots, checkpoints, changes, merge and restore. */
+/* The routes of snapshots, checkpoints, templates, changes, merge and restore. */
 #pragma once
 
 #include "server/call/call.h"
@@ -6,5 +6,6 @@
 /* Has workers carry out the job that the route's SQL function begins. */
 void snapshots_run(struct call *call);
 void snapshots_checkpoint(struct call *call);
+void snapshots_template(struct call *call);
 void snapshots_changes(struct call *call);
 void snapshots_entries(struct call *call);
