@@ -197,7 +197,7 @@ begin
         return 'env';
     end if;
     return (select replace(key, '_id', '') from jsonb_each(to_jsonb(asked) - '{env,expires_at}'::text[])
-            where value <> to_jsonb(s) -> key limit 1);
+            where value <> to_jsonb(s) -> key order by key = 'sudo' limit 1); -- which follows from the profile
 end
 $$;
 
