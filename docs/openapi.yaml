@@ -16,7 +16,7 @@ info:
     - A request's URL and headers must fit in 32 KiB, or it is 414 or 431, with no problem document.
     - Null counts as absent, unless a member's type lists it.
     - Ids and enumerated words may be in any letter case. Values marked `x-trim` lose the spaces around them, and
-      those marked `x-lower` are put in lower case. Only values marked `x-nul` may hold NUL.
+      those marked `x-lower` or `x-upper` are put in that case. Only values marked `x-nul` may hold NUL.
     - What belongs to another tenant or subject is 404.
 security:
   - key: []
@@ -695,6 +695,7 @@ paths:
                 limits: {$ref: "#/components/schemas/Limits"}
                 network: {$ref: "#/components/schemas/Network"}
                 skills: {$ref: "#/components/schemas/SkillNames"}
+                secrets: {$ref: "#/components/schemas/SecretNames"}
                 metadata: {$ref: "#/components/schemas/Metadata"}
                 idle_seconds: {type: integer, minimum: 0, maximum: 604800}
                 memories: {type: boolean}
@@ -718,6 +719,7 @@ paths:
         - {name: state, in: query, schema: {type: string, enum: [provisioning, active, deleting, deleted]}}
         - {name: scope_id, in: query, description: "Only this one, even if it was deleted", schema: {$ref: "#/components/schemas/Id"}}
         - {name: thread_prefix, in: query, schema: {$ref: "#/components/schemas/Label"}}
+        - {name: secret, in: query, description: Only those that have this secret attached, schema: {$ref: "#/components/schemas/Name"}}
         - {name: paused, in: query, schema: {type: boolean}}
         - {name: image, in: query, schema: {$ref: "#/components/schemas/Name"}}
         - {name: created_since, in: query, schema: {$ref: "#/components/schemas/Time"}}
@@ -744,7 +746,7 @@ paths:
       description: >-
         `env`, `limits` and `network` are merged, and null deletes a variable. `ttl_seconds` counts from now.
         A new image, profile or limits restarts the sandbox, and is 409 while a command runs. A disk keeps its
-        size.
+        size. A change of `secrets` or `network.requests` is answered once the worker enforces it.
       parameters:
         - $ref: "#/components/parameters/scope"
         - $ref: "#/components/parameters/owner"
@@ -766,6 +768,7 @@ paths:
                 limits: {$ref: "#/components/schemas/Limits"}
                 network: {$ref: "#/components/schemas/Network"}
                 skills: {$ref: "#/components/schemas/SkillNames"}
+                secrets: {$ref: "#/components/schemas/SecretNames"}
                 metadata: {$ref: "#/components/schemas/Metadata"}
                 idle_seconds: {type: integer, minimum: 0, maximum: 604800}
                 ttl_seconds: {type: [integer, "null"], minimum: 1, maximum: 31536000}
@@ -1531,6 +1534,66 @@ paths:
       responses:
         "101": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/secrets:
+    get:
+      operationId: secret_list
+      summary: List the tenant's and its subjects' secrets, without their values
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/subject"
+      responses:
+        "200": {$ref: "#/components/responses/Secrets"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/secrets/{name}:
+    put:
+      operationId: secret_put
+      summary: Store or replace a secret, for the tenant or one subject
+      description: >-
+        It is answered once every running sandbox that has the secret uses the new one. If a worker has not confirmed that
+        within 10 seconds it is 503 `worker_unavailable`, though the change is stored.
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [value, hosts]
+              properties:
+                value: {type: string, minLength: 1, maxLength: 8192, x-trim: true, description: One line. It is never returned}
+                hosts: {$ref: "#/components/schemas/Rules", minItems: 1, maxItems: 32}
+                header: {type: string, pattern: "^[A-Za-z0-9_.-]+$", maxLength: 128, x-trim: true, default: Authorization}
+                format: {type: string, maxLength: 256, x-trim: true, description: "The header's value, with `{value}` once. If absent, `Bearer {value}`"}
+                basic_user: {type: string, maxLength: 256, x-trim: true, description: "In place of `format`, Basic credentials with this user and the value as the password"}
+                env: {$ref: "#/components/schemas/Variable", x-trim: true, description: A variable that gets a harmless stand-in}
+                subject: {$ref: "#/components/schemas/Label"}
+      responses:
+        "200": {$ref: "#/components/responses/Secret"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: secret_get
+      summary: Read a secret, without its value
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/subject"
+      responses:
+        "200": {$ref: "#/components/responses/Secret"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: secret_delete
+      summary: Remove a secret
+      description: It waits for workers as PUT does. Scopes keep the name, and get any secret that has it later.
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/subject"
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/skills:
     get:
       operationId: skill_list
@@ -1841,6 +1904,7 @@ paths:
         - $ref: "#/components/parameters/wait"
         - $ref: "#/components/parameters/subject"
         - {name: state, in: query, schema: {type: string, enum: [pending, decided, expired, stale]}}
+        - {name: kind, in: query, description: "Only those for a whole host, or only those for a request", schema: {type: string, enum: [host, request]}}
         - name: order
           in: query
           description: "`decided` lists only decided approvals, the latest decision first"
@@ -1879,8 +1943,14 @@ paths:
               additionalProperties: false
               required: [decision]
               properties:
-                decision: {type: string, enum: [deny, allow_temporary, allow_sandbox]}
+                decision: {type: string, enum: [deny, allow_once, allow_temporary, allow_sandbox], description: "`allow_once` is only for a request"}
                 scope_id: {$ref: "#/components/schemas/Id"}
+                path:
+                  type: string
+                  maxLength: 24576
+                  description: >-
+                    The path that the person was shown; any other approval is `approval_stale`. A request's `allow_temporary` or
+                    `allow_sandbox` needs it if `scope_id` is given, so that a card which shows only the host cannot allow one
                 reason: {type: string, maxLength: 2000}
                 only_if_pending: {type: boolean, description: "Makes a later decision `already_decided` even if it agrees"}
       responses:
@@ -1992,6 +2062,8 @@ components:
     Roles: {description: Roles, content: {application/json: {schema: {$ref: "#/components/schemas/Roles"}}}}
     Scope: {description: Scope, content: {application/json: {schema: {$ref: "#/components/schemas/Scope"}}}}
     Scopes: {description: Scopes, content: {application/json: {schema: {$ref: "#/components/schemas/Scopes"}}}}
+    Secret: {description: Secret, content: {application/json: {schema: {$ref: "#/components/schemas/Secret"}}}}
+    Secrets: {description: Secrets, content: {application/json: {schema: {$ref: "#/components/schemas/Secrets"}}}}
     Service: {description: Service, content: {application/json: {schema: {$ref: "#/components/schemas/Service"}}}}
     Services: {description: Services, content: {application/json: {schema: {$ref: "#/components/schemas/Services"}}}}
     Skill: {description: Skill, content: {application/json: {schema: {$ref: "#/components/schemas/Skill"}}}}
@@ -2043,6 +2115,7 @@ components:
       description: Actions such as `scope:write`, or `scope:*`, or `*`
       items: {type: string, maxLength: 64, x-trim: true, x-lower: true}
     SkillNames: {type: [array, "null"], maxItems: 1000, items: {$ref: "#/components/schemas/Name"}, description: Null means all}
+    SecretNames: {type: array, maxItems: 32, items: {$ref: "#/components/schemas/Name"}, description: "Adding one needs `secret:use`. Of two for the same host and header, the first is used"}
     Metadata: {type: object, description: Any JSON object of up to 64 KiB}
     Variable: {type: string, pattern: "^[A-Za-z_][A-Za-z0-9_]*$", maxLength: 256}
     Env:
@@ -2084,6 +2157,20 @@ components:
       type: array
       maxItems: 1000
       items: {type: string, format: host-rule, description: "`name` or `*.suffix`, perhaps with `:port`"}
+    RequestRule:
+      type: object
+      additionalProperties: false
+      required: [host, effect]
+      properties:
+        host: {type: string, format: host-rule, description: "`name` or `*.suffix`. Without `:port` it binds every port"}
+        methods:
+          type: array
+          description: If absent, all
+          minItems: 1
+          maxItems: 16
+          items: {type: string, pattern: "^[A-Z][A-Z_-]*$", maxLength: 32, x-trim: true, x-upper: true}
+        path: {type: string, format: path-rule, description: "Up to 512 characters. `*` is one segment and `**` any number, up to 16 of them. If absent, all"}
+        effect: {type: string, enum: [allow, deny, prompt]}
     Network:
       type: object
       additionalProperties: false
@@ -2091,6 +2178,11 @@ components:
         mode: {type: string, enum: [none, allowlist, open]}
         allow: {$ref: "#/components/schemas/Rules"}
         deny: {$ref: "#/components/schemas/Rules"}
+        requests:
+          type: array
+          description: "For a host that has any, the first match decides, and no match is `deny`. The tenant's bind every scope too"
+          maxItems: 200
+          items: {$ref: "#/components/schemas/RequestRule"}
         approval: {type: string, enum: [prompt, deny]}
         temporary_seconds: {type: integer, minimum: 30, maximum: 3600}
         hold_seconds: {type: integer, minimum: 0, maximum: 600}
@@ -2361,6 +2453,7 @@ components:
         limits: {$ref: "#/components/schemas/Limits"}
         network: {$ref: "#/components/schemas/Network"}
         skills: {type: [array, "null"], items: {type: string}}
+        secrets: {type: array, items: {type: string}}
         memories: {type: boolean}
         sudo: {type: boolean}
         metadata: {type: object}
@@ -2418,6 +2511,8 @@ components:
       properties:
         host: {type: string}
         port: {type: integer}
+        method: {type: string, description: "With `path`, only if a request was refused, and not its connection"}
+        path: {type: string}
         reason: {type: string, description: "One of the reasons in docs/network.md, such as denied or approval_pending"}
         approval_id: {type: [string, "null"], format: uuid}
         note: {type: [string, "null"], description: The reason that the person gave for denying it}
@@ -2529,6 +2624,21 @@ components:
         line: {type: integer}
         text: {type: string}
         path_base64: {type: string}
+    Secret:
+      type: object
+      additionalProperties: false
+      required: [name, subject, hosts, header, format, basic_user, env, created_at, updated_at, last_used_at]
+      properties:
+        name: {type: string}
+        subject: {type: [string, "null"]}
+        hosts: {type: array, items: {type: string}}
+        header: {type: string}
+        format: {type: [string, "null"]}
+        basic_user: {type: [string, "null"]}
+        env: {type: [string, "null"]}
+        created_at: {$ref: "#/components/schemas/Time"}
+        updated_at: {$ref: "#/components/schemas/Time"}
+        last_used_at: {type: [string, "null"], format: date-time, description: "When a request last carried it, to within a minute"}
     Skill:
       type: object
       required: [name, subject, enabled, digest, size, unpacked_size, error, created_at]
@@ -2568,6 +2678,9 @@ components:
               command: {type: [string, "null"]}
         host: {type: string}
         port: {type: integer}
+        method: {type: [string, "null"], description: "Null if it is for the whole host. Otherwise a yes covers this method and `path` alone"}
+        path: {type: [string, "null"], description: "In its normal form, without the query"}
+        secrets: {type: array, items: {type: string}, description: The names of the secrets that the request would carry}
         state: {type: string, enum: [pending, decided, expired, stale]}
         decision: {type: [string, "null"]}
         decided_by: {type: [string, "null"], description: "The key's name, subject or id, or `policy` if no person decided"}
@@ -2579,7 +2692,7 @@ components:
           required: [id, state, ends_at]
           properties:
             id: {$ref: "#/components/schemas/Id"}
-            state: {type: string, enum: [live, expired, revoked, scope_deleted]}
+            state: {type: string, enum: [live, expired, revoked, scope_deleted, used]}
             ends_at: {type: [string, "null"], format: date-time}
         decided_at: {type: [string, "null"], format: date-time}
         reason: {type: [string, "null"]}
@@ -2596,6 +2709,9 @@ components:
         approval_id: {$ref: "#/components/schemas/Id"}
         host: {type: string}
         port: {type: integer}
+        method: {type: [string, "null"], description: "With `path`, the only requests that it allows. Null if it is for the whole host"}
+        path: {type: [string, "null"]}
+        once: {type: boolean, description: It ends at its first use}
         created_at: {$ref: "#/components/schemas/Time"}
         expires_at: {type: [string, "null"], format: date-time}
     Snapshot:
@@ -2756,6 +2872,9 @@ components:
     Services:
       $ref: "#/components/schemas/Page"
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Service"}}}
+    Secrets:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Secret"}}}
     Skills:
       $ref: "#/components/schemas/Page"
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Skill"}}}

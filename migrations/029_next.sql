@@ -438,6 +438,79 @@ from paddock.tenants each_one left join paddock.usage u on u.tenant_id = each_on
     left join paddock.output_counters o on o.tenant_id = each_one.id
 where t.id = each_one.id;
 
+-- Credentials that the proxy adds to requests. A scope's `secrets` are names.
+create table paddock.secrets (
+    tenant_id uuid,
+    subject text, -- empty: the tenant's
+    name text,
+    seq bigint generated always as identity,
+    sealed text not null, -- the value, which opens only for this tenant, subject and name
+    hosts text[] not null,
+    header text not null,
+    format text,
+    basic_user text,
+    env text,
+    created_at timestamptz not null default now(),
+    updated_at timestamptz not null default now(),
+    last_used_at timestamptz,
+    primary key (tenant_id, subject, name),
+    check ((format is null) <> (basic_user is null))
+);
+create index on paddock.secrets (tenant_id, seq) where seq is not null;
+call paddock.isolate('paddock.secrets');
+alter table paddock.scopes add column secrets text[] not null default '{}';
+insert into paddock.actions (name, roles, implied_by) values
+    ('secret:read', '{platform,viewer}', '{secret:write,secret:use}'),
+    ('secret:write', '{platform}', '{}'),
+    ('secret:use', '{platform}', '{}');
+
+-- An approval or a grant with a method and a path is for those requests alone. A grant that is `once` ends at its first use.
+alter table paddock.approvals add column method text, add column path text, add column secrets text[] not null default '{}',
+    add check ((method is null) = (path is null)), drop constraint approvals_decision_check,
+    add constraint approvals_decision_check
+        check (decision in ('deny', 'allow_temporary', 'allow_sandbox') or decision = 'allow_once' and method is not null);
+drop index paddock.approvals_tenant_id_scope_id_host_port_idx;
+create unique index approvals_pending on paddock.approvals (tenant_id, scope_id, host, port, (case when method is null then 0 else seq end))
+    where state = 'pending';
+alter table paddock.grants add column method text, add column path text, add column once boolean not null default false,
+    drop constraint grants_end_reason_check,
+    add constraint grants_end_reason_check check (end_reason in ('expired', 'revoked', 'scope_deleted', 'used'));
+
+create table paddock.requests (
+    tenant_id uuid,
+    connection_id uuid, -- its row of `egress`
+    number bigint,
+    started_at timestamptz not null,
+    scope_id uuid not null,
+    command_id uuid,
+    approval_id uuid,
+    port integer not null,
+    status integer,
+    allowed boolean not null,
+    subject text,
+    host text not null,
+    method text not null,
+    path text not null,
+    reason text not null,
+    secrets text, -- names, with commas between them
+    primary key (tenant_id, connection_id, number)
+);
+create index on paddock.requests (tenant_id, scope_id) where scope_id is not null;
+create index on paddock.requests (started_at);
+call paddock.isolate('paddock.requests', 'select');
+
+do $$
+declare
+    rule text := (select pg_get_expr(polqual, polrelid) from pg_policy
+                  where polrelid = 'paddock.egress'::regclass and polname = 'dashboard');
+begin
+    execute format('create policy dashboard on paddock.secrets for select to paddock_reporting using (%s)', rule);
+    execute format('create policy dashboard on paddock.requests for select to paddock_reporting using (%s)', rule);
+end
+$$;
+grant select on paddock.requests to paddock_reporting;
+grant select (tenant_id, subject, name, hosts, header, created_at, updated_at, last_used_at) on paddock.secrets to paddock_reporting;
+
 -- What the proxy refused a command or still held, as its record shows it.
 alter table paddock.commands add column refusals jsonb not null default '[]';
 

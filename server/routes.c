@@ -8,6 +8,7 @@
 #include "server/api/metrics.h"
 #include "server/api/polls.h"
 #include "server/api/scopes.h"
+#include "server/api/secrets.h"
 #include "server/api/services.h"
 #include "server/api/skills.h"
 #include "server/api/snapshots/snapshots.h"
@@ -100,6 +101,11 @@ const struct route routes[] = {
     {"GET",    "/v1/scopes/{scope}/grants",        "grant_list",         "approval:read", READ, NULL, NULL},
     {"DELETE", "/v1/grants/{id}",                  "grant_delete",       "grant:revoke", WRITE, NULL, NULL},
 
+    {"GET",    "/v1/secrets",                      "secret_list",        "secret:read", READ, NULL, NULL},
+    {"GET",    "/v1/secrets/{name}",               "secret_get",         "secret:read", READ, NULL, NULL},
+    {"PUT",    "/v1/secrets/{name}",               "secret_put",         "secret:write", WRITE, secrets_put, NULL},
+    {"DELETE", "/v1/secrets/{name}",               "secret_delete",      "secret:write", WRITE, secrets_delete, NULL},
+
     {"GET",    "/v1/skills",                       "skill_list",         "scope:read", READ, NULL, NULL},
     {"PUT",    "/v1/skills/{name}",                "skill_put",          "skill:write", WRITE | ROUTE_RAW, skills_put, NULL},
     {"PATCH",  "/v1/skills/{name}",                "skill_update",       "skill:write", WRITE, NULL, NULL},
@@ -129,7 +135,7 @@ const struct route routes[] = {
     {"POST",   "/v1/tenants",                      "tenant_create",      OPERATOR, WRITE, keys_create, NULL},
     {"GET",    "/v1/tenants",                      "tenant_list",        OPERATOR, READ, NULL, NULL},
     {"GET",    "/v1/tenants/{id}",                 "tenant_get",         OPERATOR, READ, NULL, NULL},
-    {"PATCH",  "/v1/tenants/{id}",                 "tenant_update",      OPERATOR, WRITE, NULL, NULL},
+    {"PATCH",  "/v1/tenants/{id}",                 "tenant_update",      OPERATOR, WRITE, scopes_write_defaults, NULL},
     {"DELETE", "/v1/tenants/{id}",                 "tenant_delete",      OPERATOR, WRITE, NULL, NULL},
     {"POST",   "/v1/tenants/{id}/keys",            "tenant_key_create",  OPERATOR, WRITE, keys_create, NULL},
     {"POST",   "/v1/images",                       "image_create",       OPERATOR, WRITE, NULL, NULL},

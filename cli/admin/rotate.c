@@ -7,6 +7,7 @@
 #include "paddock/base/memory.h"
 #include "paddock/base/options.h"
 #include "paddock/base/secret.h"
+#include "paddock/base/stored_secret.h"
 #include "paddock/base/variables.h"
 
 #include <string.h>
@@ -17,7 +18,7 @@ static const char usage[] =
     "usage: paddock rotate operator-key | server-password | sealing-key\n\n"
     "  operator-key     prints a new line for operator.env, and revokes every other operator's key\n"
     "  server-password  prints a new line for server.env; the old password opens no more connections\n"
-    "  sealing-key      seals all stored variables with the new key, all or none";
+    "  sealing-key      seals all stored variables and secrets with the new key, all or none";
 
 static const char *database_url, *old_key, *new_key;
 
@@ -65,7 +66,7 @@ static int reseal_variables(const char *tenant_id, json_t *env, struct error *er
     return (int)json_object_size(stale);
 }
 
-static int reseal_row(PGconn *db, const char *table, const PGresult *row, struct error *err)
+static int reseal_env(PGconn *db, const char *table, const PGresult *row, struct error *err)
 {
     const char *tenant_id = PQgetvalue(row, 0, 0), *id = PQgetvalue(row, 0, 1);
     json_auto_t *env = must(json_loads(PQgetvalue(row, 0, 2), 0, NULL));
@@ -77,19 +78,50 @@ static int reseal_row(PGconn *db, const char *table, const PGresult *row, struct
     return count && sql_run(db, update, ARGV(text), err) ? -1 : count;
 }
 
-/* Adds the number of variables that it changed to `total`. */
-static int reseal_table(PGconn *db, const char *table, const char *id_column, long *total, struct error *err)
+static int reseal_secret(PGconn *db, const char *table, const PGresult *row, struct error *err)
 {
-    AUTO_FREE char *declare = xprintf(
-        "declare sealed cursor for select tenant_id, %s, env from %s where env <> '{}' for no key update",
-        id_column, table);
+    const struct stored_secret secret = {PQgetvalue(row, 0, 0), PQgetvalue(row, 0, 1), PQgetvalue(row, 0, 2)};
+    AUTO_FREE char *current = stored_secret_open(&secret, PQgetvalue(row, 0, 3), err);
+    if (current)
+        return 0;
+    if (secret_use_sealing_key(old_key, err))
+        return -1;
+    AUTO_FREE char *value = stored_secret_open(&secret, PQgetvalue(row, 0, 3), err);
+    if (!value || secret_use_sealing_key(new_key, err))
+        return fail(err, err->code, "nothing was changed: in %s, for %s, %s", table, secret.name,
+                    err->detail);
+    AUTO_FREE char *sealed = stored_secret_seal(&secret, value);
+    return sql_run(db, "update paddock.secrets set sealed = $1 where current of sealed", ARGV(sealed), err)
+               ? -1
+               : 1;
+}
+
+/* Defaults and templates come first, since a scope that is made meanwhile copies them. */
+static const struct sealed_table {
+    const char *name, *columns, *condition;
+    int (*reseal)(PGconn *db, const char *table, const PGresult *row, struct error *err);
+} sealed_tables[] = {
+    {"paddock.tenant_defaults", "tenant_id, tenant_id, env", "env <> '{}'", reseal_env},
+    {"paddock.templates", "tenant_id, id, env", "env <> '{}'", reseal_env},
+    {"paddock.template_services", "tenant_id, template_id, env", "env <> '{}'", reseal_env},
+    {"paddock.scopes", "tenant_id, id, env", "env <> '{}'", reseal_env},
+    {"paddock.services", "tenant_id, scope_id, env", "env <> '{}'", reseal_env},
+    {"paddock.secrets", "tenant_id, subject, name, sealed", "true", reseal_secret},
+};
+
+/* Adds the number of values that it changed to `total`. */
+static int reseal_table(PGconn *db, const struct sealed_table *table, long *total, struct error *err)
+{
+    AUTO_FREE char *declare =
+        xprintf("declare sealed cursor for select %s from %s where %s for no key update", table->columns,
+                table->name, table->condition);
     if (sql_run(db, declare, NULL, err))
         return -1;
     for (;;) {
         AUTO_ROWS PGresult *row = sql_query(db, "fetch sealed", NULL, err);
         if (row && !PQntuples(row))
             return sql_run(db, "close sealed", NULL, err);
-        int count = row ? reseal_row(db, table, row, err) : -1;
+        int count = row ? table->reseal(db, table->name, row, err) : -1;
         if (count < 0)
             return -1;
         *total += count;
@@ -103,15 +135,16 @@ static int rotate_sealing_key(PGconn *db, struct error *err)
     if (secret_use_sealing_key(new_key, err) || !strcasecmp(old_key, new_key))
         return fail(err, "invalid_request",
                     "set " NEW_SEALING_KEY " to 64 new hex digits, as from `openssl rand -hex 32`");
-    long total = 0;
-    /* Defaults and templates first, since a scope that is made meanwhile copies them. */
-    if (reseal_table(db, "paddock.tenant_defaults", "tenant_id", &total, err) ||
-        reseal_table(db, "paddock.templates", "id", &total, err) ||
-        reseal_table(db, "paddock.template_services", "template_id", &total, err) ||
-        reseal_table(db, "paddock.scopes", "id", &total, err) ||
-        reseal_table(db, "paddock.services", "scope_id", &total, err) || sql_run(db, "commit", NULL, err))
+    long variables = 0, secrets = 0;
+    for (const struct sealed_table *table = sealed_tables; table < sealed_tables + COUNT(sealed_tables);
+         table++)
+        if (reseal_table(db, table, table->reseal == reseal_env ? &variables : &secrets, err))
+            return -1;
+    if (sql_run(db, "commit", NULL, err))
         return -1;
-    printf("Variables resealed: %ld. Give every server the new key as " KEYS_SEALING ".\n", total);
+    printf("Variables resealed: %ld. Secrets resealed: %ld. Give every server the new key as " KEYS_SEALING
+           ".\n",
+           variables, secrets);
     return 0;
 }
 

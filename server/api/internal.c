@@ -8,6 +8,7 @@
 #include "server/database/pubsub.h"
 #include "server/store/packs.h"
 #include "server/store/store.h"
+#include "server/workers/policy_secrets.h"
 #include "server/workers/worker_call.h"
 #include "server/workers/worker_version.h"
 
@@ -35,6 +36,13 @@ static void answer_sync(struct call *call, const struct result *result)
     }
     worker_token(worker_id, token);
     json_object_set_new(result->body, "token", json_string(token));
+    policy_secrets_open_list(json_get(result->body, "network"));
+    call_reply_result(call, result);
+}
+
+static void answer_ask(struct call *call, const struct result *result)
+{
+    policy_secrets_open_member(result->body);
     call_reply_result(call, result);
 }
 
@@ -92,7 +100,7 @@ static void answer_skill(struct call *call, const struct result *result)
 static const struct endpoint endpoints[] = {
     {"/internal/report", "worker_report", answer_report},
     {"/internal/sync", "worker_sync", answer_sync},
-    {"/internal/ask", "worker_ask", call_reply_result},
+    {"/internal/ask", "worker_ask", answer_ask},
     {"/internal/skill", "worker_skill", answer_skill},
     {"/internal/services", "worker_services", services_answer_worker},
     {"/internal/snapshot", "worker_snapshot", packs_answer_worker},

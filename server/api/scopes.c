@@ -4,6 +4,7 @@
 #include "server/call/call_query.h"
 #include "server/call/wait.h"
 #include "server/workers/admission_query.h"
+#include "server/workers/policy_wait.h"
 #include "server/workers/worker_call.h"
 
 #define STOP_SECONDS 30
@@ -17,6 +18,11 @@ struct lease {
     json_t *record; /* the answer, once the sandbox has started */
 };
 
+static bool sets_request_rules(const struct call *call)
+{
+    return json_get(json_get(call->body, "network"), "requests");
+}
+
 static void reply_scope(struct call *call, const struct result *result)
 {
     json_int_t revision;
@@ -27,7 +33,12 @@ static void reply_scope(struct call *call, const struct result *result)
     }
     AUTO_FREE char *tag = xprintf("\"%lld\"", revision);
     call_header(call, "ETag", tag);
-    call_reply_result(call, result);
+    if (json_get(call->params, "scope") && (json_get(call->body, "secrets") || sets_request_rules(call)))
+        policy_wait(
+            call, result,
+            json_pack("{s:s,s:s}", "tenant_id", call->tenant_id, "scope_id", json_str(result->body, "id")));
+    else
+        call_reply_result(call, result);
 }
 
 void scopes_write(struct call *call)
@@ -36,10 +47,18 @@ void scopes_write(struct call *call)
     call_query(call, reply_scope);
 }
 
+static void reply_tenant(struct call *call, const struct result *result)
+{
+    if (sets_request_rules(call))
+        policy_wait(call, result, json_pack("{s:s}", "tenant_id", json_str(result->body, "id")));
+    else
+        call_reply_result(call, result);
+}
+
 void scopes_write_defaults(struct call *call)
 {
     variables_seal(call->tenant_id, json_get(json_get(call->body, "defaults"), "env"));
-    call_query(call, call_reply_result);
+    call_query(call, reply_tenant);
 }
 
 void scopes_get(struct call *call)

@@ -7,6 +7,7 @@
 #include "server/api/commands/shell.h"
 #include "server/call/wait.h"
 #include "server/workers/admission_query.h"
+#include "server/workers/policy_secrets.h"
 #include "server/workers/worker_call.h"
 
 #include <math.h>
@@ -152,6 +153,7 @@ static int open_runs(json_t *answer, struct error *err)
                    "env", &env) ||
         variables_open(tenant_id, env, err))
         return -1;
+    policy_secrets_open_member(json_get(answer, "sandbox"));
     json_array_foreach (json_get(answer, "runs"), i, run) {
         if (variables_open(tenant_id, json_get(run, "env"), err))
             return -1;

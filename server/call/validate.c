@@ -5,6 +5,7 @@
 #include "paddock/base/memory.h"
 #include "paddock/base/options.h"
 #include "paddock/net/host.h"
+#include "paddock/net/request_path.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -15,6 +16,8 @@
 #include <unistr.h>
 
 #define DEPTH_MAX 64
+#define PATH_RULE_MAX 512
+#define STARS_MAX 16
 #define DATE_TIME "^\\d{4}-\\d\\d-\\d\\d[Tt ]\\d\\d:\\d\\d:\\d\\d(\\.\\d{1,30})?([Zz]|[+-]\\d\\d:?\\d\\d)$"
 
 /* Where a value stands in its document. */
@@ -101,6 +104,20 @@ static int check_path(const json_t *value, const struct place *place, struct err
     return fault ? (fail(err, "invalid_path", "%s", fault), name_place(err, place)) : 0;
 }
 
+static int check_path_rule(json_t **value, const struct place *place, struct error *err)
+{
+    AUTO_FREE char *pattern = request_path_normalize_pattern(json_string_value(*value), err);
+    size_t stars = 0;
+    if (!pattern)
+        return refuse(err, place, "cannot be used: %s", err->detail);
+    for (const char *at = pattern; (at = strstr(at, "/*")); at++)
+        stars++;
+    if (stars > STARS_MAX || strlen(pattern) > PATH_RULE_MAX)
+        return refuse(err, place, "has more than %d wildcards, or %d characters", STARS_MAX, PATH_RULE_MAX);
+    replace(value, json_string(pattern));
+    return 0;
+}
+
 static int check_format(const json_t *schema, json_t **value, const struct place *place, struct error *err)
 {
     const char *text = json_string_value(*value), *pattern = json_text(schema, "pattern");
@@ -122,6 +139,8 @@ static int check_format(const json_t *schema, json_t **value, const struct place
             return refuse(err, place, "is not a name: %s", err->detail);
         replace(value, json_string(host));
     }
+    if (json_is(schema, "format", "path-rule"))
+        return check_path_rule(value, place, err);
     if (json_is(schema, "format", "ip-address") &&
         inet_pton(strchr(text, ':') ? AF_INET6 : AF_INET, text, &(struct in6_addr){0}) != 1)
         return refuse(err, place, "must be one IP address with no port, such as 10.0.0.5 or fd00::5");
@@ -148,6 +167,8 @@ static int check_string(const json_t *schema, json_t **value, const struct place
         AUTO_FREE char *copy = xstrdup(text);
         for (char *c = copy; *c && (word || json_flag(schema, "x-lower")); c++)
             *c = (char)tolower((unsigned char)*c);
+        for (char *c = copy; *c && json_flag(schema, "x-upper"); c++)
+            *c = (char)toupper((unsigned char)*c);
         replace(value, json_string(options_trim(copy)));
     }
     json_int_t most = json_int(schema, "maxLength");

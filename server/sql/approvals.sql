@@ -1,4 +1,4 @@
--- Approvals: questions to a person about a destination. Whoever changes one holds its scope's row.
+-- Approvals: questions to a person about a destination, or about a request to one. Whoever changes one holds its scope's row.
 
 -- A command as an approval names it. The id came from a sandbox, so it counts only in that sandbox's scope.
 create function paddock.approval_command(a paddock.approvals, command_id uuid) returns jsonb
@@ -11,6 +11,10 @@ begin
     return jsonb_build_object('command_id', named.id, 'command', named.command);
 end
 $$;
+
+-- For the audit log.
+create function paddock.approval_target(a paddock.approvals) returns text language sql stable
+return concat((a).method || ' ', (a).host, ':', (a).port, left((a).path, 1024));
 
 create function paddock.approval_grant(a paddock.approvals) returns jsonb
 language plpgsql stable set plan_cache_mode = force_generic_plan as $$
@@ -32,6 +36,7 @@ begin
     end loop;
     return paddock.approval_command(a, case when a.waiting = '{}' then a.command_id else a.waiting[1] end) || jsonb_build_object(
         'id', a.id, 'scope_id', a.scope_id, 'thread_id', s.thread_id, 'subject', a.subject, 'host', a.host, 'port', a.port,
+        'method', a.method, 'path', a.path, 'secrets', a.secrets,
         'state', case when a.state = 'pending' and a.expires_at <= now() then 'expired' else a.state end,
         'waiting', case when held then greatest(cardinality(a.waiting), 1) else 0 end, 'other_commands', others,
         'decision', a.decision, 'decided_by', a.decided_by, 'decided_at', paddock.rfc3339(a.decided_at),
@@ -98,7 +103,8 @@ create function paddock.judge(policy jsonb, host text, port integer) returns tex
 return case when paddock.rules_deny(paddock.rule_set(policy -> 'deny'), host, port) then 'denied_by_rule'
             when policy ->> 'mode' = 'none' then 'not_allowed'
             when paddock.rules_allow(paddock.rule_set(policy -> 'allow'), host, port)
-                 or policy -> 'grants' @> jsonb_build_array(jsonb_build_object('host', host, 'port', port)) then 'allowed'
+                 or jsonb_path_exists(policy, '$.grants[*] ? (@.host == $host && @.port == $port && !exists(@.method))',
+                                      jsonb_build_object('host', host, 'port', port)) then 'allowed'
             when policy ->> 'approval' = 'deny' or policy ->> 'mode' = 'open' then 'not_allowed' end;
 
 -- A scope has at most 32 approvals pending, and raises at most 200 in ten minutes.
@@ -147,8 +153,9 @@ begin
 end
 $$;
 
--- Finds or raises the approval for a destination that nothing allows. `reason` is null while it is pending.
-create function paddock.approval_raise(s paddock.scopes, m paddock.commands, to_host text, to_port integer,
+-- Finds or raises the approval for what `asked` names: a destination that nothing allows, or a request that a rule holds.
+-- `reason` is null while it is pending.
+create function paddock.approval_raise(s paddock.scopes, m paddock.commands, asked paddock.approvals,
                                        interactive boolean, out a paddock.approvals, out reason text)
 language plpgsql as $$
 declare
@@ -159,9 +166,9 @@ begin
     -- A refusal that nobody was asked about must not keep a person from being asked.
     select * into a from (select * from paddock.approvals where tenant_id = s.tenant_id and scope_id = s.id
                           order by seq desc limit 2000) as recent
-    where host = to_host and port = to_port
-      and (state = 'pending' and interactive or decision = 'deny' and decided_at > now() - interval '30 seconds' and not by_rule
-                                                and (decided_key_id is not null or not interactive))
+    where host = asked.host and port = asked.port and (method, path) is not distinct from (asked.method, asked.path)
+      and (state = 'pending' and interactive and secrets = asked.secrets
+           or decision = 'deny' and decided_at > now() - interval '30 seconds' and not by_rule and (decided_key_id is not null or not interactive))
     order by seq desc limit 1;
     if found then
         reason := case when a.state = 'pending' then null when interactive then 'recently_denied' else 'not_interactive' end;
@@ -177,15 +184,45 @@ begin
         reason := 'too_many_approvals';
     else
         reason := case when not interactive then 'not_interactive' end;
-        insert into paddock.approvals (tenant_id, scope_id, subject, command_id, waiting, host, port, held_until, state,
-                                       decision, decided_by, decided_at, reason, temporary_seconds)
-        select s.tenant_id, s.id, s.subject, m.id, array[m.id], to_host, to_port, v.*
+        insert into paddock.approvals (tenant_id, scope_id, subject, command_id, waiting, host, port, method, path, secrets,
+                                       held_until, state, decision, decided_by, decided_at, reason, temporary_seconds)
+        select s.tenant_id, s.id, s.subject, m.id, array[m.id], asked.host, asked.port, asked.method, asked.path, asked.secrets, v.*
         from (values (hold, 'pending', null, null, null, null, null),
                      (now(), 'decided', 'deny', 'policy', now(), 'The command may not prompt.',
                       (s.network -> 'temporary_seconds')::integer)) as v
         where (v.column2 = 'pending') = interactive returning * into a;
         perform paddock.approval_announce(a);
     end if;
+end
+$$;
+
+-- The same as paddock.judge, for a request that a worker holds. It may also be 'once', which uses up a grant. `asked.id` is
+-- the approval that the request has waited for, if any.
+create function paddock.judge_request(t paddock.tenants, s paddock.scopes, asked paddock.approvals, out reason text, out approval uuid)
+language plpgsql as $$
+declare
+    effect text := paddock.request_effect(t, s, asked.host, asked.port, asked.method, asked.path);
+    g paddock.grants;
+begin
+    select id, 'denied' into approval, reason from paddock.approvals
+    where tenant_id = s.tenant_id and id = asked.id and scope_id is not distinct from s.id
+      and (decision = 'deny' and not by_rule or state is not distinct from 'expired');
+    if found then
+        return;
+    elsif effect <> 'prompt' then
+        reason := case effect when 'allow' then 'allowed' else 'request_denied' end;
+        return;
+    end if;
+    select * into g from paddock.grants y
+    where tenant_id = s.tenant_id and scope_id = s.id and ended_at is null and coalesce(expires_at > clock_timestamp(), true)
+      and (host, port, method, path) = (asked.host, asked.port, asked.method, asked.path)
+      and (not once or asked.secrets <@ (select secrets from paddock.approvals where tenant_id = s.tenant_id and id = y.approval_id))
+    order by once, seq limit 1;
+    if g.once then
+        perform paddock.grant_end(g, 'used');
+    end if;
+    reason := case when g.once then 'once' when not g.once then 'allowed' end;
+    approval := g.approval_id;
 end
 $$;
 
@@ -218,6 +255,7 @@ begin
               and (not by_decision or decided_at is not null and (decided_at, seq) < (last_decided, last_seq))
               and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
               and (c.params ->> 'state' is null or state = c.params ->> 'state')
+              and (c.params ->> 'kind' is null or (method is null) = (c.params ->> 'kind' = 'host'))
               and (subject is null or not paddock.awaits_erasure(tenant_id, scope_id))
             order by case when by_decision then decided_at end desc, seq desc limit paddock.page_size(c.params) + 1) as chosen
         order by case when by_decision then decided_at end desc, seq desc));
@@ -239,6 +277,9 @@ begin
     reachable := case paddock.judge(network || jsonb_build_object('deny', (network -> 'deny') || ((c.tenant).network -> 'deny')),
                                     a.host, a.port)
                  when 'allowed' then true when 'denied_by_rule' then false when 'not_allowed' then network ->> 'mode' = 'open' end;
+    if a.method is not null then
+        reachable := (select allowed from paddock.approval_ruling(c.tenant, c.scope, a));
+    end if;
     return coalesce(reachable = (a.decision <> 'deny') and reachable = (c.body ->> 'decision' <> 'deny'), false);
 end
 $$;
@@ -253,6 +294,14 @@ begin
         perform paddock.refuse('approval_stale', 'The approval belongs to another scope than the one named.');
     elsif (c.scope).deleted_at is not null then
         perform paddock.refuse('approval_stale', 'The approval''s scope was deleted.');
+    elsif c.body ? 'path' and a.path is distinct from c.body ->> 'path' then
+        perform paddock.refuse('approval_stale', 'The approval is not for the path that was named.');
+    elsif a.method is null and c.body ->> 'decision' = 'allow_once' then
+        perform paddock.refuse('invalid_request', 'allow_once is for a single request, and this approval is for a host. Use allow_temporary.');
+    elsif a.method is not null and c.body ? 'scope_id' and not c.body ? 'path' and c.body ->> 'decision' in ('allow_temporary', 'allow_sandbox') then
+        -- A card that shows only a host and a port, as DeerFlow's does, decides in this way.
+        perform paddock.refuse('invalid_request', 'This approval is for a request, not for its host. Show its "method" and "path", '
+                                                  'and send "path" along with "scope_id".');
     elsif a.decision is not null and (c.body @> '{"only_if_pending": true}' or not paddock.approval_agrees(c, a)) then
         perform paddock.refuse('already_decided', case when a.by_rule then 'A change of rules has settled the approval. ' || a.reason
                                                        else format('The approval was already decided: %s.', a.decision) end);
@@ -266,9 +315,9 @@ begin
             temporary_seconds = ((c.scope).network -> 'temporary_seconds')::integer
         where tenant_id = c.tenant_id and id = c.id returning * into a;
         if a.decision <> 'deny' then
-            insert into paddock.grants (tenant_id, scope_id, approval_id, host, port, expires_at)
-            values (a.tenant_id, a.scope_id, a.id, a.host, a.port, case when a.decision = 'allow_temporary' then
-                    now() + make_interval(secs => a.temporary_seconds) end)
+            insert into paddock.grants (tenant_id, scope_id, approval_id, host, port, method, path, once, expires_at)
+            values (a.tenant_id, a.scope_id, a.id, a.host, a.port, a.method, a.path, a.decision = 'allow_once',
+                    case when a.decision <> 'allow_sandbox' then now() + make_interval(secs => a.temporary_seconds) end)
             returning * into g;
         end if;
         perform paddock.approval_announce(a);
@@ -278,7 +327,7 @@ begin
     end if;
     -- The policy goes with the poke, so that the held connection need not wait for a sync.
     return paddock.reply(200, paddock.show(a, c.scope), jsonb_build_object(
-        'reason', format('%s %s:%s', a.decision, a.host, a.port),
+        'reason', a.decision || ' ' || paddock.approval_target(a),
         'with_poke', (select paddock.policy(t, c.scope, b) from paddock.sandboxes b join paddock.tenants t on t.id = b.tenant_id
                       where b.tenant_id = c.tenant_id and b.scope_id = a.scope_id)));
 end

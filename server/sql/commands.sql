@@ -40,9 +40,10 @@ begin
         select jsonb_build_object(
             'host', r -> 'host', 'port', r -> 'port', 'approval_id', r -> 'approval_id', 'note', denial.reason,
             'reason', case when r ->> 'reason' = 'approval_pending' and denial.id is not null then 'denied' else r ->> 'reason' end)
+            || jsonb_strip_nulls(jsonb_build_object('method', r -> 'method', 'path', r -> 'path'))
         from (select (array_agg(each_one order by place desc))[1] as r, min(place) as first_place
               from jsonb_array_elements(known || news) with ordinality as mentions (each_one, place)
-              group by each_one -> 'host', each_one -> 'port') as latest
+              group by each_one -> 'host', each_one -> 'port', each_one -> 'method', each_one -> 'path') as latest
             left join lateral (select id, reason from paddock.approvals
                                where tenant_id = tenant and id = (r ->> 'approval_id')::uuid
                                  and decision = 'deny' and decided_key_id is not null offset 0) as denial on true

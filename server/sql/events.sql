@@ -21,6 +21,7 @@ $$;
 -- An event is shown to those who may read what it is about.
 create function paddock.event_action(type text) returns text language sql immutable
 return case when type ~ '^(approval|grant)\.' then 'approval:read' when type ~ '^key\.' then 'key:read'
+            when type ~ '^secret\.' then 'secret:read'
             when type ~ '^(tenant|role|subject|lock|skill)\.' then 'tenant:read' else 'scope:read' end;
 
 -- Moves the tenant's oldest new events to its feed, and says whether that was all. A batch is numbered by the clock, so

@@ -2,7 +2,8 @@
 
 create function paddock.show(g paddock.grants) returns jsonb language sql stable
 return jsonb_build_object('id', (g).id, 'scope_id', (g).scope_id, 'approval_id', (g).approval_id, 'host', (g).host,
-    'port', (g).port, 'created_at', paddock.rfc3339((g).created_at), 'expires_at', paddock.rfc3339((g).expires_at));
+    'port', (g).port, 'method', (g).method, 'path', (g).path, 'once', (g).once,
+    'created_at', paddock.rfc3339((g).created_at), 'expires_at', paddock.rfc3339((g).expires_at));
 
 create function paddock.grant_end(g paddock.grants, why text) returns void language plpgsql as $$
 begin

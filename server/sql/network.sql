@@ -36,18 +36,29 @@ return paddock.rules_cover(rule_set, name, ':' || port::text, case when coalesce
 create function paddock.rules_deny(rule_set jsonb, name text, port integer) returns boolean language sql immutable
 return paddock.rules_cover(rule_set, name, ':' || port::text, '');
 
+-- Merges changes into network settings. An empty list of request rules is not stored.
+create function paddock.network_merge(network jsonb, changes jsonb) returns jsonb language sql immutable
+return (network || coalesce(changes, '{}')) - case when changes -> 'requests' = '[]' then 'requests' else '' end;
+
+create function paddock.show_network(network jsonb) returns jsonb language sql immutable
+return '{"requests": []}' || network;
+
 -- The first way in which `new` lets a sandbox do more than `old`, or null. Even under `open`, a new rule widens:
 -- it could reach a pin. Each set is in a subquery, so that it is built once.
-create function paddock.widening(old jsonb, new jsonb) returns text language sql immutable
-return coalesce(
-    case when array_position('{none,allowlist,open}', new ->> 'mode') > array_position('{none,allowlist,open}', old ->> 'mode')
-         then 'The mode ' || (new ->> 'mode')
-         when old ->> 'approval' = 'deny' and new ->> 'approval' = 'prompt' then 'Prompting for approval'
-         when new -> 'temporary_seconds' > old -> 'temporary_seconds' then 'A longer temporary_seconds' end,
-    (select 'Allowing ' || rule from jsonb_array_elements_text(new -> 'allow') as rule
-     where not paddock.rules_allow((select paddock.rule_set(old -> 'allow')), paddock.rule_name(rule), paddock.rule_port(rule)) limit 1),
-    (select 'No longer denying ' || rule from jsonb_array_elements_text(old -> 'deny') as rule
-     where not paddock.rules_deny((select paddock.rule_set(new -> 'deny')), paddock.rule_name(rule), paddock.rule_port(rule)) limit 1));
+create function paddock.widening(old jsonb, new jsonb) returns text language plpgsql immutable as $$
+begin
+    return coalesce(
+        case when array_position('{none,allowlist,open}', new ->> 'mode') > array_position('{none,allowlist,open}', old ->> 'mode')
+             then 'The mode ' || (new ->> 'mode')
+             when old ->> 'approval' = 'deny' and new ->> 'approval' = 'prompt' then 'Prompting for approval'
+             when new -> 'temporary_seconds' > old -> 'temporary_seconds' then 'A longer temporary_seconds' end,
+        (select 'Allowing ' || rule from jsonb_array_elements_text(new -> 'allow') as rule
+         where not paddock.rules_allow((select paddock.rule_set(old -> 'allow')), paddock.rule_name(rule), paddock.rule_port(rule)) limit 1),
+        (select 'No longer denying ' || rule from jsonb_array_elements_text(old -> 'deny') as rule
+         where not paddock.rules_deny((select paddock.rule_set(new -> 'deny')), paddock.rule_name(rule), paddock.rule_port(rule)) limit 1),
+        paddock.requests_widening(old -> 'requests', new -> 'requests'));
+end
+$$;
 
 create function paddock.policy(t paddock.tenants, s paddock.scopes, b paddock.sandboxes) returns jsonb
 language plpgsql as $$
@@ -55,10 +66,12 @@ begin
     return s.network || jsonb_build_object(
         'scope_id', s.id, 'tenant', t.name, 'tenant_id', t.id, 'revision', b.policy_revision + t.policy_revision,
         'deny', (s.network -> 'deny') || (t.network -> 'deny'), 'pins', paddock.pins_of(t.id),
-        'grants', array(select jsonb_build_object('id', id, 'host', host, 'port', port, 'seconds_left',
-                                                  extract(epoch from expires_at - clock_timestamp()))
+        'tenant_requests', coalesce(t.network -> 'requests', '[]'),
+        'secrets', case when s.secrets <> '{}' then paddock.secrets_of(s) else '{}' end,
+        'grants', array(select jsonb_strip_nulls(jsonb_build_object('id', id, 'host', host, 'port', port, 'method', method, 'path', path))
+                               || jsonb_build_object('seconds_left', extract(epoch from expires_at - clock_timestamp()))
                         from paddock.grants
-                        where tenant_id = t.id and scope_id = s.id and ended_at is null
+                        where tenant_id = t.id and scope_id = s.id and ended_at is null and not once
                           and (expires_at is null or expires_at > clock_timestamp())),
         'pending', array(select id from paddock.approvals
                          where tenant_id = t.id and scope_id = s.id and state = 'pending'));
@@ -77,17 +90,51 @@ begin
 end
 $$;
 
--- Merges changes into the tenant's default. Its `deny` binds the scopes that exist, too.
+create function paddock.sandboxes_live(tenant uuid) returns setof paddock.sandboxes language plpgsql stable as $$
+begin
+    return query select * from paddock.sandboxes where tenant_id = tenant and state = 'live';
+end
+$$;
+
+-- Lets a server wait until a change is enforced; see server/workers/policy_wait.c. It gives {scope's id: revision} for the
+-- sandboxes that have not reported their policy: at first of those that the change concerns, and then of those in `behind`.
+--
+-- Two kinds of worker are not waited for. One that has been silent for 30 seconds no longer uses secrets or grants. One
+-- that has synced for five seconds since the change, and reports nothing, does not run the sandbox.
+create function api.policy_behind(request jsonb, bytea, out reply jsonb, out data bytea)
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    t paddock.tenants := (select t from paddock.tenants t where id = (request ->> 'tenant_id')::uuid);
+    since timestamptz := coalesce((request ->> 'since')::timestamptz, now());
+    wanted jsonb := request -> 'behind';
+begin
+    if request ? 'scope_id' then
+        select jsonb_object_agg(scope_id, policy_revision + t.policy_revision) into wanted from paddock.sandboxes
+        where scope_id = (request ->> 'scope_id')::uuid;
+    elsif wanted is null then
+        select jsonb_object_agg(scope_id, policy_revision + t.policy_revision) into wanted from paddock.sandboxes_live(t.id) as b
+        where not request ? 'secret' or paddock.lists_secret(b, request ->> 'secret', request ->> 'subject');
+    end if;
+    select jsonb_build_object('more', jsonb_build_object('since', since, 'behind', coalesce(jsonb_object_agg(key, value), '{}')))
+    into reply
+    from jsonb_each(wanted), lateral (select * from paddock.sandboxes where scope_id = key::uuid offset 0) as b,
+        lateral (select seen_at from paddock.workers where id = b.worker_id offset 0) as w
+    where b.tenant_id = t.id and b.state in ('live', 'stopping') and b.applied_policy < value::bigint
+      and w.seen_at between now() - interval '31 seconds' and since + interval '5 seconds';
+end
+$$;
+
+-- Merges changes into the tenant's default. Its `deny` and `requests` bind the scopes that exist, too.
 create function paddock.tenant_set_network(tenant uuid, changes jsonb, changer paddock.keys) returns void language plpgsql as $$
 declare
     t paddock.tenants;
 begin
-    update paddock.tenants set network = network || changes, policy_revision = policy_revision + 1
+    update paddock.tenants set network = paddock.network_merge(network, changes), policy_revision = policy_revision + 1
     where id = tenant and changes is not null returning * into t;
-    if changes ? 'deny' then
+    if changes ?| '{deny,requests}' then
         perform paddock.approvals_settle_tenant(t, changer);
         perform paddock.poke(worker_id)
-        from (select distinct worker_id from paddock.sandboxes where tenant_id = tenant and state = 'live') as w;
+        from (select distinct worker_id from paddock.sandboxes_live(tenant)) as w;
     end if;
 end
 $$;

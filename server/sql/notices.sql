@@ -6,12 +6,14 @@ return host ~ '^((.*\.)?localhost|paddock|0\.0\.0\.0|127\.0\.[0-9]+\.[0-9]+|\[::
 
 -- A client that ignores the proxy sees only a reset, so this is all that tells of the cause.
 create function paddock.refusal_notice(r jsonb) returns text language sql immutable
-return format('The connection to %s:%s ', r ->> 'host', r ->> 'port') || case
+return case when r ? 'method' then format('The request %s %s to ', r ->> 'method', left(r ->> 'path', 200)) else 'The connection to ' end
+    || format('%s:%s ', r ->> 'host', r ->> 'port') || case
     when paddock.is_own_host(r ->> 'host') then 'was not made, since nothing in the sandbox listens on that port'
     when r ->> 'reason' = 'approval_pending' then 'is waiting for a person''s approval: nobody has decided yet, so try again later'
     when r ->> 'reason' in ('denied', 'recently_denied') then 'was denied'
         || coalesce(', with the reason ' || to_json(nullif(btrim(regexp_replace(r ->> 'note', '[[:space:][:cntrl:]\u0080-\u009f\u2028\u2029]+', ' ', 'g')), ''))::text, '')
     when r ->> 'reason' = 'denied_by_rule' then 'is forbidden by a network rule'
+    when r ->> 'reason' = 'request_denied' then 'is not allowed by the request rules'
     when r ->> 'reason' = 'network_off' then 'was refused, since this sandbox has no network'
     when r ->> 'reason' = 'not_allowed' then 'is not allowed by the network rules'
     when r ->> 'reason' = 'not_interactive' then 'is not allowed by the network rules, and this command may not ask a person'

@@ -23,7 +23,8 @@ create or replace view reporting.scopes with (security_barrier) as select
     s.created_at,
     s.expires_at,
     s.deleted_at,
-    s.sudo
+    s.sudo,
+    s.secrets
 from paddock.scopes s join paddock.images i on i.id = s.image_id;
 comment on view reporting.scopes is 'One row for each scope, deleted ones too';
 comment on column reporting.scopes.tenant_id is 'The tenant';
@@ -38,6 +39,7 @@ comment on column reporting.scopes.image is 'The image''s name';
 comment on column reporting.scopes.image_digest is 'The digest that the image is pinned to';
 comment on column reporting.scopes.profile is 'standard or strict';
 comment on column reporting.scopes.sudo is 'Whether its commands may use sudo';
+comment on column reporting.scopes.secrets is 'The names of the secrets that are attached to it';
 comment on column reporting.scopes.limits is 'cpus, memory_mb, pids and disk_mb';
 comment on column reporting.scopes.network is 'Its network settings';
 comment on column reporting.scopes.metadata is 'What its maker attached';
@@ -219,9 +221,12 @@ create or replace view reporting.approvals with (security_barrier) as select
     a.reason,
     a.created_at,
     a.decided_at,
-    a.expires_at
+    a.expires_at,
+    a.method,
+    a.path,
+    a.secrets
 from paddock.approvals a;
-comment on view reporting.approvals is 'One row for each destination that a sandbox asked for';
+comment on view reporting.approvals is 'One row for each destination or request that a sandbox asked for';
 comment on column reporting.approvals.tenant_id is 'The tenant';
 comment on column reporting.approvals.tenant is 'The tenant''s name';
 comment on column reporting.approvals.id is 'The approval';
@@ -231,12 +236,15 @@ comment on column reporting.approvals.command_id is 'The command that asked firs
 comment on column reporting.approvals.host is 'The name, in ASCII';
 comment on column reporting.approvals.port is 'The port';
 comment on column reporting.approvals.state is 'pending, decided, expired or stale';
-comment on column reporting.approvals.decision is 'deny, allow_temporary or allow_sandbox';
+comment on column reporting.approvals.decision is 'deny, allow_once, allow_temporary or allow_sandbox';
 comment on column reporting.approvals.decided_by is 'The deciding key''s name, subject or id, or policy if nobody was asked';
 comment on column reporting.approvals.reason is 'What the decider wrote';
 comment on column reporting.approvals.created_at is 'When it was raised';
 comment on column reporting.approvals.decided_at is 'When it was decided';
 comment on column reporting.approvals.expires_at is 'When it lapses if undecided';
+comment on column reporting.approvals.method is 'The request''s method; null if it is for a whole host';
+comment on column reporting.approvals.path is 'The request''s path, without its query';
+comment on column reporting.approvals.secrets is 'The names of the secrets that the request would carry';
 
 create or replace view reporting.grants with (security_barrier) as select
     g.tenant_id,
@@ -250,7 +258,9 @@ create or replace view reporting.grants with (security_barrier) as select
     g.created_at,
     g.expires_at,
     g.ended_at,
-    g.end_reason
+    g.end_reason,
+    g.method,
+    g.path
 from paddock.grants g;
 comment on view reporting.grants is 'One row for each yes';
 comment on column reporting.grants.tenant_id is 'The tenant';
@@ -264,7 +274,9 @@ comment on column reporting.grants.live is 'Whether it holds now';
 comment on column reporting.grants.created_at is 'When it was made';
 comment on column reporting.grants.expires_at is 'Null if it lasts as long as the scope';
 comment on column reporting.grants.ended_at is 'When it ended';
-comment on column reporting.grants.end_reason is 'expired, revoked or scope_deleted';
+comment on column reporting.grants.end_reason is 'expired, revoked, scope_deleted or used';
+comment on column reporting.grants.method is 'The one method that it allows; null if it is for a whole host';
+comment on column reporting.grants.path is 'The one path that it allows';
 
 create or replace view reporting.egress with (security_barrier) as select
     e.tenant_id,
@@ -303,6 +315,66 @@ comment on column reporting.egress.bytes_sent is 'Bytes out of the sandbox';
 comment on column reporting.egress.bytes_received is 'Bytes into it';
 comment on column reporting.egress.started_at is 'When it was opened';
 comment on column reporting.egress.ended_at is 'When it ended; null while it is open. If the reason is worker_lost, when it was last known to be open';
+
+create or replace view reporting.requests with (security_barrier) as select
+    r.tenant_id,
+    (select name from paddock.tenants t where t.id = r.tenant_id) as tenant,
+    r.connection_id,
+    r.number,
+    r.scope_id,
+    r.subject,
+    r.command_id,
+    r.host,
+    r.port,
+    r.method,
+    r.path,
+    r.status,
+    case when r.allowed then 'allow' else 'deny' end as verdict,
+    r.reason,
+    r.secrets as secret,
+    r.approval_id,
+    r.started_at
+from paddock.requests r;
+comment on view reporting.requests is 'One row for each request to a host that has a secret or a request rule, allowed or refused';
+comment on column reporting.requests.tenant_id is 'The tenant';
+comment on column reporting.requests.tenant is 'The tenant''s name';
+comment on column reporting.requests.connection_id is 'Its connection, in reporting.egress';
+comment on column reporting.requests.number is 'Its place on that connection';
+comment on column reporting.requests.scope_id is 'The scope that sent it';
+comment on column reporting.requests.subject is 'The end user, if the scope has one';
+comment on column reporting.requests.command_id is 'The command that opened its connection, as the sandbox says';
+comment on column reporting.requests.host is 'The name, in ASCII';
+comment on column reporting.requests.port is 'The port';
+comment on column reporting.requests.method is 'The method';
+comment on column reporting.requests.path is 'The first 2,048 bytes of the path, without its query';
+comment on column reporting.requests.status is 'The status that the sandbox got; null if it got none';
+comment on column reporting.requests.verdict is 'allow or deny';
+comment on column reporting.requests.reason is 'Why, in the words of the manual''s network page';
+comment on column reporting.requests.secret is 'The name of the secret that it carried, or would have; several have commas between them';
+comment on column reporting.requests.approval_id is 'The approval that it waited for';
+comment on column reporting.requests.started_at is 'When it reached the proxy';
+
+create or replace view reporting.secrets with (security_barrier) as select
+    k.tenant_id,
+    (select name from paddock.tenants t where t.id = k.tenant_id) as tenant,
+    nullif(k.subject, '') as subject,
+    k.name,
+    k.hosts,
+    k.header,
+    k.created_at,
+    k.updated_at,
+    k.last_used_at
+from paddock.secrets k;
+comment on view reporting.secrets is 'One row for each secret, without its value';
+comment on column reporting.secrets.tenant_id is 'The tenant';
+comment on column reporting.secrets.tenant is 'The tenant''s name';
+comment on column reporting.secrets.subject is 'The end user whose it is; null if it is the whole tenant''s';
+comment on column reporting.secrets.name is 'Its name';
+comment on column reporting.secrets.hosts is 'Where it may be sent';
+comment on column reporting.secrets.header is 'The header that carries it';
+comment on column reporting.secrets.created_at is 'When it was first stored';
+comment on column reporting.secrets.updated_at is 'When it was last stored';
+comment on column reporting.secrets.last_used_at is 'When a request last carried it, to within a minute';
 
 create or replace view reporting.authorization_decisions with (security_barrier) as select
     a.tenant_id,

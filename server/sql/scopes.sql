@@ -7,7 +7,8 @@ begin
         'id', s.id, 'thread_id', s.thread_id, 'subject', s.subject, 'shared', s.shared, 'state', s.state,
         'revision', s.revision, 'primary_owner_id', s.primary_owner_id,
         'primary_thread_id', (select thread_id from paddock.owners where tenant_id = s.tenant_id and id = s.primary_owner_id),
-        'image', paddock.image_reference(s.image_id), 'profile', s.profile, 'limits', s.limits, 'network', s.network,
+        'image', paddock.image_reference(s.image_id), 'profile', s.profile, 'limits', s.limits,
+        'network', paddock.show_network(s.network), 'secrets', s.secrets,
         'skills', s.skills, 'memories', s.memories, 'metadata', s.metadata, 'idle_seconds', s.idle_seconds,
         'from_snapshot', s.from_snapshot, 'template', s.template, 'sudo', s.sudo,
         'paused', s.paused,
@@ -68,7 +69,11 @@ begin
     end if;
     s.sudo := s.profile = 'standard' and coalesce((body -> 'sudo')::boolean, s.sudo, true);
     s.limits := s.limits || coalesce(body -> 'limits', '{}');
-    s.network := s.network || coalesce(body -> 'network', '{}');
+    s.network := paddock.network_merge(s.network, body -> 'network');
+    if body ? 'secrets' then
+        s.secrets := array(select name from unnest(paddock.texts(body -> 'secrets')) with ordinality as given (name, place)
+                           group by name order by min(place));
+    end if;
     s.env := jsonb_strip_nulls(s.env || coalesce(body -> 'env', '{}'));
     s.from_snapshot := coalesce((body ->> 'from_snapshot')::uuid, s.from_snapshot);
     s.metadata := coalesce(body -> 'metadata', s.metadata);
@@ -93,10 +98,13 @@ return coalesce(case when (old).profile = 'strict' and (new).profile = 'standard
 create function paddock.scope_check(c paddock.call, old paddock.scopes, new paddock.scopes) returns void
 language plpgsql as $$
 declare
-    wider text := paddock.scope_widening(old, new);
+    wider text := case when not 'scope:widen' = any (c.actions) then paddock.scope_widening(old, new) end;
 begin
     if wider is not null then
         perform paddock.require(c, 'scope:widen', wider || ' widens the sandbox, and so');
+    end if;
+    if new.secrets <> old.secrets then
+        perform paddock.secrets_check(c, old.secrets, new);
     end if;
     perform paddock.check_quota((c.tenant).quotas, 'max_' || key, value::numeric)
     from jsonb_each(new.limits) where value <> old.limits -> key;
@@ -112,7 +120,8 @@ begin
     s.profile := paddock.default_profile(t);
     s.limits := (select jsonb_object_agg(key, least(value::numeric, (t.quotas ->> ('max_' || key))::numeric))
                  from jsonb_each('{"cpus": 1, "memory_mb": 1024, "pids": 1024, "disk_mb": 4096}' || coalesce(own.limits, '{}')));
-    s.network := t.network || '{"deny": []}'; -- the tenant's own deny binds every scope anyway
+    s.network := t.network - 'requests' || '{"deny": []}'; -- the tenant's own bind every scope anyway
+    s.secrets := '{}';
     s.env := coalesce(own.env, '{}');
     s.metadata := '{}';
     s.memories := false;
@@ -147,6 +156,8 @@ begin
     if s.profile = 'strict' and body #> '{network,mode}' is null and t.profile is distinct from 'strict' then
         s.network := s.network || '{"mode": "none"}';
     end if;
+    s.tenant_id := c.tenant_id;
+    s.subject := whose;
     -- Any key may have what the template has, or what the tenant's defaults have.
     perform paddock.scope_check(c, case when t.id is not null and paddock.scope_widening(defaults, s) is not null then start else defaults end, s);
     -- The defaults are lowered to the tenant's ceilings, and no sandbox can start with a limit of 0.
@@ -155,9 +166,9 @@ begin
         perform paddock.refuse('invalid_request', '"memories" belong to a subject: give "subject" too.');
     end if;
     insert into paddock.scopes (tenant_id, thread_id, subject, shared, image_id, profile, limits, env, network, skills,
-                                memories, metadata, idle_seconds, ttl_seconds, expires_at, sudo)
+                                memories, metadata, idle_seconds, ttl_seconds, expires_at, sudo, secrets)
     values (c.tenant_id, thread, whose, is_shared, s.image_id, s.profile, s.limits, s.env, s.network, s.skills,
-            s.memories, s.metadata, s.idle_seconds, s.ttl_seconds, s.expires_at, s.sudo)
+            s.memories, s.metadata, s.idle_seconds, s.ttl_seconds, s.expires_at, s.sudo, s.secrets)
     on conflict do nothing returning * into s;
     if found then
         insert into paddock.owners (tenant_id, id, scope_id, thread_id, kind)
@@ -285,6 +296,7 @@ begin
           and (c.params ->> 'paused' is null or paused = (c.params ->> 'paused')::boolean)
           and (c.params ->> 'image' is null or paddock.image_reference(image_id) ->> 'name' = c.params ->> 'image')
           and (c.params ->> 'created_since' is null or created_at >= (c.params ->> 'created_since')::timestamptz)
+          and (c.params ->> 'secret' is null or c.params ->> 'secret' = any (secrets))
           and (wanted is null or metadata @> wanted)
           -- Only an unbound key can watch an offboarded subject's scopes go: a bound one is a later subject's.
           and (deleted_at is not null and not c.bound or not (erasing or paddock.is_offboarded(s)))
@@ -314,14 +326,14 @@ begin
         perform paddock.sandbox_stop(s.tenant_id, s.id);
     end if;
     update paddock.scopes
-    set (image_id, profile, limits, env, network, skills, metadata, idle_seconds, ttl_seconds, expires_at, sudo, revision)
+    set (image_id, profile, limits, env, network, skills, metadata, idle_seconds, ttl_seconds, expires_at, sudo, secrets, revision)
         = (s.image_id, s.profile, s.limits, s.env, s.network, s.skills, s.metadata, s.idle_seconds, s.ttl_seconds,
-           s.expires_at, s.sudo, revision + 1)
+           s.expires_at, s.sudo, s.secrets, revision + 1)
     where tenant_id = s.tenant_id and id = s.id returning * into s;
     if s.idle_seconds <> old.idle_seconds then
         update paddock.sandboxes set idle_seconds = s.idle_seconds where tenant_id = s.tenant_id and scope_id = s.id;
     end if;
-    if s.network <> old.network then
+    if (s.network, s.secrets) <> (old.network, old.secrets) then
         perform paddock.policy_changed(s.tenant_id, s.id), paddock.approvals_settle(c.tenant, s, c.key);
     end if;
     perform paddock.scope_announce(s, 'scope.updated');
@@ -394,7 +406,7 @@ declare
     worker uuid;
     must_wait boolean;
 begin
-    update paddock.scopes set state = 'deleting', deleted_at = now(), env = '{}', revision = revision + 1
+    update paddock.scopes set state = 'deleting', deleted_at = now(), env = '{}', secrets = '{}', revision = revision + 1
     where tenant_id = s.tenant_id and id = s.id and deleted_at is null returning * into s;
     if not found then
         return;

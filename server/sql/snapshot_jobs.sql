@@ -14,9 +14,11 @@ return paddock.revision_of(jsonb_build_array(
     array(select distinct rule collate "C" from jsonb_array_elements_text((s).network -> 'allow') as rule order by 1),
     array(select distinct rule collate "C"
           from jsonb_array_elements_text(((s).network -> 'deny') || ((t).network -> 'deny')) as rule order by 1),
-    array(select distinct (host || ':' || port::text) collate "C" from paddock.grants
+    array(select distinct (host || ':' || port::text || coalesce(' ' || method || ' ' || path, '')) collate "C" from paddock.grants
           where tenant_id = (t).id and scope_id = (s).id and ended_at is null
-            and (expires_at is null or expires_at > clock_timestamp()) order by 1)));
+            and (expires_at is null or expires_at > clock_timestamp()) order by 1))
+    || case when (s).network ? 'requests' or (t).network ? 'requests'
+            then jsonb_build_array((s).network -> 'requests', (t).network -> 'requests') else '[]' end);
 
 -- Where a part of a job is done, and on what. It gives the scope a worker, and starts no sandbox. The lock keeps a drain
 -- from taking the disk away before it can see the job.

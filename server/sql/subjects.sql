@@ -166,6 +166,7 @@ begin
             coalesce((select seq from paddock.scopes where tenant_id = c.tenant_id and subject = whose order by seq desc limit 1), 0))
     on conflict (tenant_id, subject) do update set last_key = excluded.last_key, last_scope = excluded.last_scope
     returning * into o;
+    perform paddock.secrets_erase(c.tenant_id, whose);
     perform paddock.offboard_some(o, 20);
     perform paddock.offboard_stop(o);
     perform paddock.templates_erase(c.tenant_id, whose);

@@ -178,11 +178,13 @@ begin
     if not exists (select from paddock.new_events where tenant_id = s.tenant_id and scope_id = s.id)
        and paddock.delete_some('paddock.approvals', in_scope, s.tenant_id, s.id)
        and paddock.delete_some('paddock.egress', in_scope, s.tenant_id, s.id)
+       and paddock.delete_some('paddock.requests', in_scope, s.tenant_id, s.id)
        and paddock.delete_some('paddock.idempotency', in_scope, s.tenant_id, s.id)
        and paddock.delete_some('paddock.events', in_scope || ' and type !~ ''^scope''', s.tenant_id, s.id) and s.state = 'deleted'
     then
         update paddock.owners set thread_id = '' where tenant_id = s.tenant_id and scope_id = s.id;
-        update paddock.scopes set erasing = false, thread_id = '', skills = null, network = network || '{"allow": [], "deny": []}'
+        update paddock.scopes set erasing = false, thread_id = '', skills = null,
+                                  network = network - 'requests' || '{"allow": [], "deny": []}'
         where tenant_id = s.tenant_id and id = s.id;
     end if;
 end
@@ -251,6 +253,7 @@ begin
         perform paddock.attempt('select paddock.sweep_removed($1)', deadline);
         perform paddock.attempt('select paddock.sweep_idempotency($1)', paddock.expiry(keep, 'idempotency'));
         perform paddock.attempt('select paddock.sweep_egress($1, $2)', paddock.expiry(keep, 'egress'), settled);
+        perform paddock.attempt('select paddock.sweep_requests($1)', paddock.expiry(keep, 'egress'));
         -- Each of these has time of its own, so that a backlog in one cannot starve the next.
         perform paddock.attempt('select paddock.sweep_output($1, $2)', greatest(paddock.expiry(keep, 'output'), paddock.expiry(keep, 'commands')),
                                 clock_timestamp() + interval '100 milliseconds');

@@ -17,7 +17,8 @@ begin
     return jsonb_build_object(
         'id', t.id, 'name', t.name, 'version', t.version, 'subject', nullif(t.subject, ''),
         'from_scope', case when paddock.sees(c.key, t.subject, t.scope_id) then t.scope_id end,
-        'image', paddock.image_reference(t.image_id), 'profile', t.profile, 'sudo', t.sudo, 'limits', t.limits, 'network', t.network,
+        'image', paddock.image_reference(t.image_id), 'profile', t.profile, 'sudo', t.sudo, 'limits', t.limits,
+        'network', paddock.show_network(t.network),
         'variables', array(select jsonb_object_keys(t.env) order by 1),
         'services', array(select name from paddock.template_services where tenant_id = t.tenant_id and template_id = t.id order by seq),
         'size_bytes', t.size_bytes, 'fetched', paddock.template_is_fetched(t), 'created_at', paddock.rfc3339(t.created_at));

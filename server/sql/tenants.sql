@@ -34,7 +34,7 @@ $$;
 create function paddock.show(t paddock.tenants) returns jsonb language sql stable
 return jsonb_build_object('id', (t).id, 'name', (t).name, 'isolation', (t).isolation,
     'image', (paddock.default_image(t)).name, 'profile', paddock.default_profile(t),
-    'named_profile', (t).profile, 'network', (t).network,
+    'named_profile', (t).profile, 'network', paddock.show_network((t).network),
     'auto_recover_seconds', (t).auto_recover_seconds,
     'defaults', paddock.show_defaults(t), 'quotas', (t).quotas, 'created_at', paddock.rfc3339((t).created_at));
 

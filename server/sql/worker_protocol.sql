@@ -270,6 +270,9 @@ begin
             perform paddock.report_image(worker, item);
         when item ->> 'kind' = 'image_tag' then
             perform paddock.report_image_tag(item);
+        when item ->> 'kind' = 'requests' then
+            perform paddock.report_requests(worker, (item ->> 'scope_id')::uuid,
+                                            substring(input from (item -> 'offset')::integer + 1 for (item -> 'size')::integer));
         when item ->> 'kind' = 'writes_lost' then
             perform paddock.report_writes_lost(worker, (item ->> 'id')::uuid);
         when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'ready', 'stopped', 'died', 'deleted', 'job_ended', 'network',
@@ -302,6 +305,7 @@ begin
             perform paddock.report_holds(b, item -> 'holds');
         when item ->> 'kind' = 'network' then
             update paddock.sandboxes set applied_policy = (item -> 'revision')::bigint where scope_id = b.scope_id;
+            perform paddock.effect('policy:' || b.tenant_id);
         else
             raise data_exception using message = 'its kind is unknown';
         end case;
@@ -400,6 +404,7 @@ declare
     t paddock.tenants;
     s paddock.scopes;
     m paddock.commands;
+    asked paddock.approvals;
     reason text;
     approval uuid;
 begin
@@ -411,16 +416,23 @@ begin
     select * into t from paddock.tenants where id = s.tenant_id;
     select * into m from paddock.commands
     where tenant_id = s.tenant_id and id = (body ->> 'command_id')::uuid and scope_id is not distinct from s.id;
-    reason := paddock.judge(paddock.policy(t, s, b), body ->> 'host', (body -> 'port')::integer);
-    if reason is null and paddock.is_own_host(body ->> 'host') then
+    asked := jsonb_populate_record(asked, body || jsonb_build_object(
+        'id', body -> 'approval_id', 'secrets', coalesce(string_to_array(body ->> 'secrets', ','), '{}')));
+    if asked.method is null then
+        reason := paddock.judge(paddock.policy(t, s, b), asked.host, asked.port);
+    else
+        select r.reason, r.approval into reason, approval from paddock.judge_request(t, s, asked) as r;
+    end if;
+    if reason is null and asked.method is null and paddock.is_own_host(asked.host) then
         reason := 'private_address'; -- so that nobody is asked about a server that is still starting
     elsif reason is null then
-        select (r.a).id, r.reason into approval, reason from paddock.approval_raise(
-            s, m, body ->> 'host', (body -> 'port')::integer, coalesce(m.interactive, (body -> 'interactive')::boolean)) as r;
+        select (r.a).id, r.reason into approval, reason
+        from paddock.approval_raise(s, m, asked, coalesce(m.interactive, (body -> 'interactive')::boolean)) as r;
     end if;
     reply := paddock.answer(paddock.reply(200, jsonb_build_object(
-        'outcome', case when reason is null then 'pending' when reason = 'allowed' then reason else 'denied' end,
-        'reason', nullif(reason, 'allowed'), 'approval_id', approval, 'network', paddock.policy(t, s, paddock.placed(worker, body)))));
+        'outcome', case when reason is null then 'pending' when reason in ('allowed', 'once') then reason else 'denied' end,
+        'reason', case when reason not in ('allowed', 'once') then reason end, 'approval_id', approval,
+        'network', paddock.policy(t, s, paddock.placed(worker, body)))));
 end
 $$;
 

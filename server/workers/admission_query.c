@@ -3,12 +3,16 @@
 #include "paddock/base/variables.h"
 #include "server/call/call_query.h"
 #include "server/workers/description_cache.h"
+#include "server/workers/policy_secrets.h"
 
 struct pending {
     struct call *call;
     const struct admission_steps *steps;
     struct description cached; /* held here, since the cache may drop it before the answer comes */
 };
+
+static const struct error sealed_otherwise = {
+    "internal", "A secret of the scope does not open: PADDOCK_SEALING_KEY is not the key that sealed it."};
 
 static void give_up(const struct pending *pending, const struct error *err, const char *reason)
 {
@@ -35,6 +39,8 @@ static void admit(const struct pending *pending, const struct result *result)
     admission.sandbox = own;
     if (variables_open(call->tenant_id, json_get(own, "env"), &err))
         give_up(pending, &err, "The scope's variables could not be unsealed.");
+    else if (!policy_secrets_open_member(own))
+        give_up(pending, &sealed_otherwise, "The scope's secrets could not be unsealed.");
     else
         pending->steps->on_admitted(call, &admission, result);
 }

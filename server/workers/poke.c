@@ -1,6 +1,7 @@
 #include "server/workers/poke.h"
 
 #include "paddock/base/map.h"
+#include "server/workers/policy_secrets.h"
 #include "server/workers/worker_call.h"
 
 #include <string.h>
@@ -33,6 +34,7 @@ static void on_poked(void *arg, const struct http_reply *reply)
 static void send_poke(struct poke *poke, json_t *policy)
 {
     json_auto_t *head = json_pack("{s:O*}", "network", policy);
+    policy_secrets_open_member(head);
     poke->again = false;
     http_post_frame(poke->url, poke->token, head, NULL, 0, 2, on_poked, poke);
 }

@@ -25,10 +25,10 @@ RECORDS = READS | {"tenant:read", "image:read", "scope:read"}
 AGENT = RECORDS | {"scope:write", "sandbox:execute", "snapshot:write", "skill:write"}
 APPROVER = READS | {"approval:decide", "grant:revoke"}
 MAY = {
-    "viewer": RECORDS | {"audit:read"},
+    "viewer": RECORDS | {"audit:read", "secret:read"},
     "approver": APPROVER,
     "agent": AGENT,
-    "platform": AGENT | APPROVER | {"template:write", "key:read", "key:write"},
+    "platform": AGENT | APPROVER | {"template:write", "key:read", "key:write", "secret:read", "secret:write"},
     "admin": {route["action"] for route in TENANT},
 }
 
@@ -61,6 +61,11 @@ def furnish(stack, tenant, subject):
         *(tenant.id, scope.id, scope.id, scope.id),
     )
     expect(tenant.put("/v1/skills/secret-skill", params={"subject": subject}, content=empty_tar()))
+    expect(
+        tenant.put(
+            "/v1/secrets/their-token", json={"value": "x", "hosts": ["private.example"], "subject": subject}
+        )
+    )
     ids = {
         "scopes": scope.id,
         "owners": expect(scope.post("/owners", json={"thread_id": "sub", "kind": "subagent"}))["id"],
@@ -80,7 +85,7 @@ def furnish(stack, tenant, subject):
 def example(name, schema, world):
     while "$ref" in schema:
         schema = SPEC["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
-    known = {"role": "viewer", "signal": 15, "address": "127.0.0.1"}
+    known = {"role": "viewer", "signal": 15, "address": "127.0.0.1", "hosts": ["x.test"]}
     known |= {"from_scope": world.scope.id, "snapshot_id": world.ids.get("snapshots", str(uuid.uuid4()))}
     return (
         known.get(name) or schema.get("enum", [schema.get("minimum", schema["type"] == "boolean" or "x")])[0]
@@ -89,7 +94,13 @@ def example(name, schema, world):
 
 def request(client, route, world, headers=None):
     """A valid request to the route, about the world's things."""
-    values = {"ports": "1", "skills": "secret-skill", "roles": "custom", "locks": "walk"} | world.ids
+    values = {
+        "ports": "1",
+        "secrets": "their-token",
+        "skills": "secret-skill",
+        "roles": "custom",
+        "locks": "walk",
+    } | world.ids
     path = re.sub(
         r"/(\w+)/\{\w+\}", lambda part: f"/{part[1]}/{values.get(part[1], uuid.uuid4())}", route["path"]
     )
@@ -118,6 +129,8 @@ def request(client, route, world, headers=None):
         )
     if route["path"].startswith("/v1/skills/"):
         options["params"]["subject"] = world.subject
+    if route["path"].startswith("/v1/secrets/"):
+        options.get("json", options["params"])["subject"] = world.subject
     if "/ports/" in path:
         headers = {"Connection": "Upgrade", "Upgrade": "paddock-tunnel"}
     with client.stream(route["method"], path, headers=headers, **options) as response:
@@ -138,7 +151,7 @@ def assert_blind(client, world, refusals):
         if names_something(route) and route["operation"] != "subject_put":
             assert response.status_code in refusals(route), (route, response.text)
         elif route["method"] == "GET" and route["operation"] != "audit_list":
-            for secret in [*world.ids.values(), "private.example", "secret-skill"]:
+            for secret in [*world.ids.values(), "private.example", "secret-skill", "their-token"]:
                 assert secret not in response.text, route
 
 
@@ -189,12 +202,16 @@ def test_another_tenant_finds_nothing(stack, new_tenant):
     world.ids["subjects"] = "alice"
     listed = [route for route in TENANT if route["method"] == "GET" and not names_something(route)]
     for route in listed:
+        if route["operation"] == "secret_get":  # it names her, as the caller's own audit log then would
+            continue
         assert not any(secret in request(other, route, world).text for secret in ["alice", world.scope.id]), (
             route
         )
     for route in TENANT:
         if names_something(route) and "/subjects/" not in route["path"]:
             problem(request(other, route, world), 404, "not_found")
+    problem(other.get("/v1/secrets/their-token?subject=alice"), 404, "not_found")
+    problem(other.delete("/v1/secrets/their-token?subject=alice"), 404, "not_found")
     problem(other.get("/v1/subjects/alice"), 404, "not_found")
     problem(other.delete("/v1/subjects/alice"), 404, "not_found")
     problem(other.post("/v1/keys", json={"role": "agent", "scope_id": world.scope.id}), 404, "not_found")

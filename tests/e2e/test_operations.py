@@ -77,8 +77,8 @@ def rotate_sealing_key(site):
     for unfit in None, "abc", old.upper():
         assert "PADDOCK_NEW_SEALING_KEY" in attempt(old, unfit).stderr
     assert "nothing was changed" in attempt(secrets.token_hex(32), new).stderr
-    assert "resealed: 4." in attempt(old, new).stdout
-    assert "resealed: 0." in attempt(old, new).stdout
+    assert "resealed: 4. Secrets resealed: 1." in attempt(old, new).stdout
+    assert "resealed: 0. Secrets resealed: 0." in attempt(old, new).stdout
     site.change("server", PADDOCK_SEALING_KEY=new)
 
 
@@ -90,6 +90,8 @@ def test_rotating_every_secret_loses_nothing(postgres, tmp_path):
             site.await_worker()
             tenant = site.first_tenant(BUSYBOX)
             cold, warm = tenant.scope(thread_id="cold", env=variables), tenant.scope()
+            expect(tenant.put("/v1/secrets/api", json={"value": "kept", "hosts": ["api.test"]}))
+            expect(cold.patch(json={"secrets": ["api"]}))  # it runs nothing unless that opens
             service = {
                 "command": "echo $WORD >/dev/shm/word; exec httpd -f -p 8000",
                 "env": {"WORD": "kept"},

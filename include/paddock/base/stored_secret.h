@@ -1,0 +1,14 @@
+/* A tenant's secret, sealed for the database. It opens only for its tenant, subject and name. */
+#pragma once
+
+#include "paddock/base/error.h"
+
+struct stored_secret {
+    const char *tenant_id;
+    const char *subject; /* empty for the whole tenant's */
+    const char *name;
+};
+
+/* Both results are to be freed. */
+char *stored_secret_seal(const struct stored_secret *secret, const char *value);
+char *stored_secret_open(const struct stored_secret *secret, const char *sealed, struct error *err);
