@@ -6,7 +6,7 @@ import { choices, ending, verdict } from "./decisions.js";
 import { fill, h, keyed } from "./dom.js";
 import { hostName, hostWarning } from "./host.js";
 import { dropFromInbox, inbox } from "./inbox.js";
-import { isShortcut } from "./keyboard.js";
+import { isShortcut, unlessTyping } from "./keyboard.js";
 import { inSight, pressedSteady } from "./steady.js";
 import { commandBlock, label } from "./text.js";
 import { ago, duration, secondsUntil, ticking } from "./time.js";
@@ -141,7 +141,8 @@ export class Card {
     }
     const known = [this.approval, ...this.approval.other_commands].map((asker) => asker.command_id);
     const askers = [approval, ...approval.other_commands];
-    if (askers.some((asker) => !known.includes(asker.command_id))) this.#changedAt = performance.now();
+    const more = approval.waiting > Math.max(this.approval.waiting, askers.length);
+    if (more || askers.some((asker) => !known.includes(asker.command_id))) this.#changedAt = performance.now();
     this.approval = approval;
     // It grows but never shrinks, or a sandbox could keep the cards below on the move.
     if (this.element.isConnected) this.#commands.style.minHeight = `${this.#commands.offsetHeight}px`;
@@ -201,9 +202,11 @@ export class Card {
   #button(name, key, style, act) {
     const click = (/** @type {MouseEvent} */ { detail: clicks }) => {
       // Enter and Space give no clicks. The second of a double click was meant for a card that has gone.
-      if (clicks === 0 ? inSight(button) : clicks === 1 && pressedSteady(button)) act();
-      else if (clicks === 0) toast("warn", "Nothing was done: that button is out of sight.");
-      else if (clicks === 1) toast("warn", "Nothing was done: that button had only just come there.");
+      if (clicks === 0 ? inSight(button) : clicks === 1 && pressedSteady(button)) return act();
+      // The press was meant for something else, so it does not select this request either.
+      if (clicks > 0) button.blur();
+      if (clicks === 0) toast("warn", "Nothing was done: that button is out of sight.");
+      if (clicks === 1) toast("warn", "Nothing was done: that button had only just come there.");
     };
     const button = h(
       "button",
@@ -220,15 +223,22 @@ export class Card {
     const key = event.key.toLowerCase();
     const choice = this.#mayDecide && !this.ended && choices(this.approval).find((choice) => choice.key === key);
     if (this.ended && key === "x") this.#leave();
-    else if (choice && inSight(this.heading)) this.#decide(choice);
-    else if (choice) toast("warn", "Nothing was decided: the selected request is out of sight.");
+    if (!choice) return;
+    const button = this.#choices.querySelector(`[aria-keyshortcuts="${key}"]`) ?? this.element;
+    const pressedAt = performance.now();
+    if (inSight(this.heading)) unlessTyping(event, button, () => this.#decide(choice, pressedAt));
+    else toast("warn", "Nothing was decided: the selected request is out of sight.");
   }
 
-  /** @param {Choice} choice */
-  async #decide({ decision }) {
+  /**
+   * @param {Choice} choice
+   * @param {number} [chosenAt]
+   */
+  async #decide({ decision }, chosenAt = performance.now()) {
     const { id, host, scope_id } = this.approval;
-    if (this.busy || this.ended) return;
-    if (decision !== "deny" && performance.now() - this.#changedAt < READING_MILLISECONDS) {
+    if (this.busy) return;
+    if (this.ended) return toast("bad", `Your decision on ${host} was not recorded. ${ending(this.approval)}`);
+    if (decision !== "deny" && chosenAt - this.#changedAt < READING_MILLISECONDS) {
       toast("warn", `Nothing was decided: another command has just asked for ${host}. Read it first.`);
       return;
     }

@@ -17,6 +17,41 @@ const SHORTCUTS = [
 ];
 // After a key that is no shortcut, the person is taken to be typing until they pause for this long.
 const TYPING_MILLISECONDS = 1500;
+// A decision's key waits this long, since it may be the first letter of a word.
+const WORD_MILLISECONDS = 600;
+
+/** @type {{key: string, target: EventTarget | null, cancel: () => void} | null} The decision whose key is waiting. */
+let waiting = null;
+
+/**
+ * Acts on a key once it has turned out to stand alone: "suspicious" and "json" must not allow a host.
+ * @param {KeyboardEvent} event
+ * @param {Element} button Shows as pressed meanwhile.
+ * @param {() => void} act
+ */
+export function unlessTyping({ key, target }, button, act) {
+  if (waiting) return;
+  const cancel = () => {
+    clearTimeout(timer);
+    button.classList.remove("pressed");
+    waiting = null;
+  };
+  const timer = setTimeout(() => {
+    cancel();
+    act();
+  }, WORD_MILLISECONDS);
+  button.classList.add("pressed");
+  waiting = { key: key.toLowerCase(), target, cancel };
+}
+
+/**
+ * Whether a key takes back the decision that is waiting. The same key again does not, nor does going on to the next request.
+ * @param {KeyboardEvent} event
+ */
+function takesBack({ key, target }) {
+  const again = key.toLowerCase() === waiting?.key && target === waiting.target;
+  return !!waiting && !again && key !== "j" && (key.length === 1 || ["Escape", "Backspace", "Dead"].includes(key));
+}
 
 /**
  * Whether a key press is a shortcut, and not typing or one of the browser's own.
@@ -80,16 +115,24 @@ export function listenForShortcuts(tabs, dialog, signal) {
   let going = false;
   let typingUntil = 0;
   const press = (/** @type {KeyboardEvent} */ event) => {
+    if (takesBack(event)) {
+      waiting?.cancel();
+      toast("warn", "Nothing was decided: another key followed at once.");
+      if (event.key !== "Escape") typingUntil = event.timeStamp + TYPING_MILLISECONDS;
+    }
     if (!isShortcut(event)) return;
     const key = event.key.toLowerCase();
     const known = key === "g" || SHORTCUTS.some(([shortcut]) => shortcut === key);
     const typing = event.timeStamp < typingUntil;
-    // Words that miss their field must not run as shortcuts: "looks" would select a request and allow it.
-    if (key.length === 1 && (typing || !(known || going || key === " "))) {
+    const presses = (key === " " || key === "enter") && event.target instanceof HTMLButtonElement;
+    // Words that miss their field must not run as shortcuts: "looks" would select a request and allow it. Nor may
+    // the space after a word press a button.
+    if (typing ? key.length === 1 || presses : key.length === 1 && !(known || going || key === " ")) {
       typingUntil = event.timeStamp + TYPING_MILLISECONDS;
-      if (!known) return;
+      going = false;
+      if (!known && !presses) return;
       event.preventDefault();
-      toast("warn", "That looks like typing, so shortcuts wait until you pause.");
+      toast("warn", "That looks like typing, so nothing was done. Shortcuts wait until you pause.");
       return;
     }
     if (going) {

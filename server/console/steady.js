@@ -1,5 +1,5 @@
 // Keeps a press from landing on a button that has only just come under the pointer or the finger: one that is new, has
-// slid there, or was behind a message. Such a button shows as disabled for a moment.
+// slid there, or was behind a message or a dialog. Such a button shows as disabled for a moment.
 
 const SETTLE_MILLISECONDS = 600;
 
@@ -27,6 +27,11 @@ function unsettle(button) {
     button,
     setTimeout(() => (button.ariaDisabled = null), SETTLE_MILLISECONDS),
   );
+}
+
+/** Call this when something that covered the page has gone. */
+export function uncovered() {
+  document.querySelectorAll("[data-steady]").forEach(unsettle);
 }
 
 function look() {
@@ -74,5 +79,7 @@ new MutationObserver(look).observe(document.body, { childList: true, subtree: tr
 new ResizeObserver(look).observe(document.body);
 addEventListener("scroll", () => (scrolled = scrollY));
 addEventListener("pointerdown", begin, { capture: true });
+addEventListener("close", uncovered, { capture: true });
+document.addEventListener("visibilitychange", uncovered);
 addEventListener("pointercancel", () => (press = null));
 addEventListener("click", () => (press = null));

@@ -2,6 +2,7 @@
 
 import { explain, mayPass } from "./api.js";
 import { fill, h } from "./dom.js";
+import { uncovered } from "./steady.js";
 import { label } from "./text.js";
 
 /** @import {Child} from "./types.js" */
@@ -89,6 +90,13 @@ export function facts(entries) {
   );
 }
 
+/** @param {string} question */
+function confirmed(question) {
+  const answer = confirm(question);
+  uncovered();
+  return answer;
+}
+
 /** @typedef {() => Promise<string | [Tone, string]>} Work Gives the words for its success, or for another outcome. */
 
 /**
@@ -99,7 +107,7 @@ export function facts(entries) {
  */
 export function actionButton(name, work, question) {
   const click = async () => {
-    if (question && !confirm(question)) return;
+    if (question && !confirmed(question)) return;
     button.disabled = true;
     try {
       const outcome = await work();

@@ -109,7 +109,7 @@ def test_deciding_by_keyboard(page, tenant, scope):
     page.keyboard.type("ajjk")  # nothing is selected yet, so the `a` does nothing
     see(card(page, "files.test")).to_be_focused()
     page.keyboard.type("ga")  # goes to a view, and allows nothing
-    page.keyboard.press("s")
+    type_at_once(page, "ss")
     see(card(page, "files.test")).to_have_count(0)
     page.keyboard.type("ssj")  # the selection has not moved on by itself
     see(card(page, "tracker.test")).to_be_focused()
@@ -147,6 +147,36 @@ def test_deciding_by_keyboard(page, tenant, scope):
     see(rows(page)).to_contain_text([scope.record["thread_id"]])
     page.keyboard.type("j\n")
     see(page.get_by_role("heading", level=1)).to_have_text(scope.record["thread_id"])
+
+
+def type_at_once(page, text):
+    """With no gap between the keys, however busy the machine is."""
+    page.evaluate(
+        """(text) => [...text].forEach((key) => document.activeElement.dispatchEvent(
+            new KeyboardEvent("keydown", { key, bubbles: true, cancelable: true })))""",
+        text,
+    )
+
+
+def test_words_that_miss_their_field_decide_nothing(page, tenant, scope):
+    sign_in(page, tenant.key)
+    ask(page, scope, "files.test")
+    request, status = card(page, "files.test"), page.get_by_role("status")
+    for words, clicked in ("Suspicious", True), ("a bit odd", True), ("json", False), ("ask sam", False):
+        page.reload()
+        (request.locator("pre") if clicked else page.get_by_role("heading", level=1)).click()
+        see(request).to_be_visible()
+        type_at_once(page, words)
+        see(status).to_contain_text(re.compile("nothing was (done|decided)", re.IGNORECASE))
+        see(request.locator(".pressed")).to_have_count(0)
+        assert decisions(tenant) == {"files.test": None}, words
+
+    page.reload()
+    button(request, "Allow for this sandbox").focus()
+    page.keyboard.type("no \n")
+    see(status).to_contain_text("looks like typing")
+    button(request, "Deny").click()
+    see(status).to_contain_text("files.test is denied")
 
 
 def test_a_card_that_ends_keeps_its_place_its_focus_and_its_text(page, stack, tenant, scope):
@@ -235,8 +265,10 @@ def test_nothing_moves_or_hides_under_a_finger(page, stack, tenant, scope):
     tap(page, deny)
     see(card(page, "files.test")).to_have_count(0)
     see(allow).to_be_enabled()
+    allow.evaluate("(button) => button.focus({ preventScroll: true })")
     allow.dispatch_event("click", {"detail": 1})
     see(status).to_contain_text("only just come there")
+    see(page.locator(".approval:focus-within")).to_have_count(0)
 
     # A message takes the tap, and the button that it leaves behind is not ready at once.
     _, y = centre(status.locator("p"))
@@ -249,6 +281,14 @@ def test_nothing_moves_or_hides_under_a_finger(page, stack, tenant, scope):
         return button.ariaDisabled;
     }"""
     assert allow.evaluate(uncovered) == "true"
+    see(allow).to_be_enabled()
+    after_dialog = """(button) => new Promise((resolve) => {
+        const dialog = document.querySelector("dialog");
+        dialog.onclose = () => resolve(button.ariaDisabled);
+        dialog.showModal();
+        dialog.close();
+    })"""
+    assert allow.evaluate(after_dialog) == "true"
     assert decisions(tenant) == {"files.test": "deny", "tracker.test": None, "mirror.test": None}
 
 
