@@ -37,14 +37,13 @@ function status({ state, waiting, held_until, expires_at }) {
  * @param {Caller} caller
  */
 function origin({ subject, scope_id, thread_id, created_at, command_id }, caller) {
+  const output = may(caller, "scope:read") && command_id && [" · ", link(`commands/${command_id}`, "output")];
   return h(
     "p",
     { class: "muted who" },
     subject ? ["For ", h("strong", {}, label(subject)), " in "] : "In ",
     link(`scopes/${scope_id}`, label(thread_id)),
-    " · asked ",
-    ago(created_at),
-    may(caller, "scope:read") && command_id && [" · ", link(`commands/${command_id}`, "output")],
+    h("span", { class: "asked" }, "asked ", ago(created_at), output),
   );
 }
 

@@ -2,6 +2,7 @@
 
 import { Problem, call } from "./api.js";
 import { h } from "./dom.js";
+import { briefObstacles } from "./obstacles.js";
 import { commandLine, label } from "./text.js";
 import { ago, duration, relative } from "./time.js";
 import { badge, link, shortId } from "./widgets.js";
@@ -31,7 +32,7 @@ export const scopeLink = (id, thread) => link(`scopes/${id}`, thread ? label(thr
 export function scopeBadge({ state, paused, worker_down, sandbox }) {
   if (state !== "active") return badge(state, state === "provisioning" ? "busy" : "bad");
   if (worker_down) return badge("worker down", "bad");
-  if (paused) return badge("paused", "plain");
+  if (paused) return badge(sandbox.asleep ? "paused, asleep" : "paused", "plain");
   if (sandbox.asleep) return badge("asleep", "plain");
   return badge(sandbox.state, sandbox.state === "running" ? "good" : sandbox.state === "parked" ? "busy" : "plain");
 }
@@ -58,8 +59,11 @@ export function commandTime({ started_at, finished_at }) {
 }
 
 export const commandColumns = {
-  Command: (/** @type {Command} */ command) =>
+  Command: (/** @type {Command} */ command) => [
     link(`commands/${command.id}`, command.command ? commandLine(command.command) : label(null)),
+    command.service && h("small", {}, "service ", label(command.service)),
+    briefObstacles(command),
+  ],
   State: commandBadge,
   Started: (/** @type {Command} */ command) => ago(command.started_at),
   Took: commandTime,

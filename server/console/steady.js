@@ -77,6 +77,7 @@ function begin({ target }) {
 
 new MutationObserver(look).observe(document.body, { childList: true, subtree: true, attributeFilter: ["hidden"] });
 new ResizeObserver(look).observe(document.body);
+addEventListener("resize", look);
 addEventListener("scroll", () => (scrolled = scrollY));
 addEventListener("pointerdown", begin, { capture: true });
 addEventListener("close", uncovered, { capture: true });

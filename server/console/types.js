@@ -67,7 +67,12 @@
  * @typedef {{id: string, scope_id: string, subject: string | null, command: string, state: string,
  *   exit_code: number | null, oom_killed: boolean, truncated: boolean, error: string | null,
  *   thread_id?: string | null, service: string | null, output_capped: boolean, output_pruned?: boolean,
- *   started_at: string, finished_at: string | null}} Command
+ *   refusals: Refusal[], limits_hit: string[], restarted: boolean, started_at: string, finished_at: string | null}} Command
+ *
+ * @typedef {{host: string, port: number, reason: string, note: string | null}} Refusal
+ *
+ * @typedef {{name: string, command: string, port: number | null, command_id: string | null, restarts: number,
+ *   state: "starting" | "running" | "ready" | "restarting" | "stopped"}} Service
  *
  * @typedef {{id: number, created_at: string, key_id: string | null, key_name: string | null, role: string | null,
  *   subject: string | null, scope_id: string | null, action: string, operation: string, resource: string,

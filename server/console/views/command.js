@@ -4,17 +4,19 @@ import { call, may, mayPass, request } from "../api.js";
 import { approvalCards } from "../approval-list.js";
 import { fill, h, keyed } from "../dom.js";
 import { follow, poll } from "../live.js";
+import { obstacles } from "../obstacles.js";
 import { outputPane } from "../output.js";
 import { commandBadge, commandTime, findScope, scopeLink } from "../records.js";
 import { commandBlock, label } from "../text.js";
 import { exact } from "../time.js";
 import { actionButton, dangerButton, empty, facts, failure, heading, loading, notice, saveFile, section } from "../widgets.js";
 
-/** @import {Caller, Command, Scope, View} from "../types.js" */
+/** @import {Caller, Command, Page, Scope, View} from "../types.js" */
 
 /** @param {Command} command */
-function cancelButton({ id }) {
-  return dangerButton("Cancel command", "Kill this command and everything that it started?", async () => {
+function cancelButton({ id, service }) {
+  const question = `Kill this command and everything that it started?${service ? " Its service then starts it again." : ""}`;
+  return dangerButton("Cancel command", question, async () => {
     /** @type {Command} */
     const command = await call(`commands/${id}/cancel`, { method: "POST", stream: true });
     if (command.state === "cancelled") return "Cancelled the command.";
@@ -50,6 +52,7 @@ function summary({ command, thread, workerDown }, caller) {
     facts({
       Thread: scopeLink(command.scope_id, thread),
       Subject: label(command.subject),
+      Service: command.service && label(command.service),
       Started: exact(command.started_at),
       [running ? "Running for" : "Took"]: commandTime(command),
     }),
@@ -72,6 +75,9 @@ export default {
     const page = h("div", {}, loading());
     const top = h("div");
     const showSummary = keyed(top, (/** @type {Shown} */ shown) => summary(shown, caller));
+    // Below the cards, which must not move when a refusal is added.
+    const troubles = h("div", { class: "stack obstacles" });
+    const showObstacles = keyed(troubles, (/** @type {HTMLElement} */ note) => note, (note) => String(note.textContent));
     const asking = approvalCards(visit, (approval) =>
       [approval, ...approval.other_commands].some((asker) => asker.command_id === id),
     );
@@ -85,10 +91,15 @@ export default {
     let scope;
 
     /** @param {AbortSignal} turn */
-    async function loadScope(turn) {
+    async function loadRest(turn) {
       if (scope && latest.state !== "running") return;
       scope = await findScope(latest.scope_id, turn);
       show(latest);
+      // Refusals are no events of the stream. The list has them too, and does not bring the output along.
+      /** @type {Page<Command>} */
+      const { items } = await call("commands", { query: { scope_id: scope.id, state: "running", limit: 200 }, signal: turn });
+      const now = items.find((command) => command.id === id);
+      if (now && latest.state === "running") show({ ...latest, refusals: now.refusals });
     }
 
     /** @param {Command} command */
@@ -96,10 +107,11 @@ export default {
       const first = !latest;
       latest = command;
       showSummary([{ command, thread: scope?.thread_id, workerDown: scope?.worker_down }]);
+      showObstacles(obstacles(command));
       download.hidden = !output || !!command.output_pruned;
-      if (!top.isConnected) fill(page, top, asking, section(["Output", download], output?.element ?? withheld));
+      if (!top.isConnected) fill(page, top, asking, troubles, section(["Output", download], output?.element ?? withheld));
       // Without its scope the page lacks only the thread's name.
-      if (first) poll(signal, loadScope, () => {});
+      if (first) poll(signal, loadRest, () => {});
     }
 
     /** @param {unknown} error */

@@ -35,10 +35,12 @@ function buttons({ refresh }, { id, thread_id, paused, sandbox }) {
  * @param {ScopeVisit} visit
  * @param {Scope} scope
  */
-function condition({ deleted }, { state, worker_down }) {
+function condition({ deleted }, { state, paused, worker_down, sandbox }) {
   if (state === "deleting" && worker_down)
     return notice("warn", "This scope was deleted. Its worker is down, and removes its files when it is back.");
   if (deleted) return notice("plain", "This scope was deleted, and its files with it. What happened in it is below.");
+  if (sandbox.asleep && !worker_down)
+    return notice("plain", `Its processes are frozen, services too. They go on when it is ${paused ? "resumed" : "next used"}.`);
   return (
     worker_down &&
     notice(

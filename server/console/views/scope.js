@@ -8,6 +8,7 @@ import { findScope } from "../records.js";
 import { failure, heading, loading, shortId } from "../widgets.js";
 import { commands, history, requests } from "./scope-history.js";
 import { grants, rules } from "./scope-network.js";
+import { services } from "./scope-services.js";
 import { snapshots } from "./scope-snapshots.js";
 import { summary } from "./scope-summary.js";
 
@@ -25,6 +26,7 @@ const PARTS = [
   { render: summary },
   { render: asking, lasting: true },
   { render: commands },
+  { render: services, only: "live" },
   { render: rules, only: "live" },
   { render: grants, needs: "approval:read", only: "live" },
   { render: requests, needs: "approval:read" },

@@ -12,7 +12,7 @@ import { badge, empty, heading } from "../widgets.js";
 /** @param {Worker} worker */
 function load({ sandboxes, capacity }) {
   const meter = h("progress", { value: String(sandboxes), max: String(capacity || 1), "aria-hidden": "true" });
-  return [meter, `${sandboxes} of ${capacity}`];
+  return [meter, h("span", { class: "id" }, `${sandboxes} of ${capacity}`)];
 }
 
 /** @param {Worker} worker */

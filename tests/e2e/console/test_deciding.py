@@ -186,9 +186,10 @@ def test_a_card_that_ends_keeps_its_place_its_focus_and_its_text(page, stack, te
     ask(page, doomed, INTERNATIONAL)
     cards, reason = page.get_by_role("article"), card(page, "files.test").get_by_label("Reason")
     reason.press_sequentially("this loo")
+    long = "ours, and so on. " * 25
     places = [each.bounding_box() for each in cards.all()]
-    decide(tenant.with_key(role="approver", name="dana"), "files.test", "allow_sandbox", reason="ours")
-    see(card(page, "files.test")).to_contain_text("Already allowed for the sandbox by dana. “ours”")
+    decide(tenant.with_key(role="approver", name="dana"), "files.test", "allow_sandbox", reason=long)
+    see(card(page, "files.test")).to_contain_text("Already allowed for the sandbox by dana. “ours, and")
     page.keyboard.type("ks suspicious")
     see(reason).to_have_value("this looks suspicious")
 

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from playwright.sync_api import expect as see
 
-from browsing import button, card, fetch, rows, sign_in
+from browsing import MARKUP, button, card, fetch, rows, sign_in
 from harness import eventually, expect
 from workspaces import fork
 
@@ -97,10 +97,61 @@ def test_a_snapshot_is_taken_and_restored_even_where_owners_are_required(page, t
     assert scope.sh("cat f", headers=owner) == "good\n"
 
 
+def test_services_are_shown_read_and_deleted(page, tenant, scope):
+    web = {"command": "echo listening; httpd -f -p 8000", "port": 8000}
+    expect(scope.put("/services/web", json=web))
+    expect(scope.put("/services/broken", json={"command": "exit 1"}))
+    expect(tenant.patch("/v1/tenant", json={"isolation": "required"}))
+    sign_in(page, tenant.key, f"scopes/{scope.id}")
+    services = rows(page, "Services")
+    see(services).to_contain_text([re.compile(r"broken.*\d restart"), re.compile("webport 8000.*ready")])
+    services.last.get_by_role("link", name="Output").click()
+    see(page.get_by_role("log")).to_have_text("listening")
+    page.go_back()
+    button(services.filter(has_text="web"), "Delete service").click()
+    said(page, "Deleted the service web")
+    see(services).to_contain_text(["broken"])
+    assert [each["name"] for each in expect(scope.get("/services"))["items"]] == ["broken"]
+
+
+def test_a_sleeping_scope_says_so(page, tenant, scope):
+    scope.sh("sleep 600 >/dev/null 2>&1 &")
+    expect(scope.post("/pause", json={"keep_processes": True}))
+    sign_in(page, tenant.key, f"scopes/{scope.id}")
+    see(state(page)).to_have_text("paused, asleep")
+    button(page, "Resume").click()
+    see(page.get_by_text("Its processes are frozen")).to_have_count(0)
+    expect(scope.patch(json={"idle_seconds": 0}))
+    see(state(page)).to_have_text("asleep")
+    see(page.get_by_text("They go on when it is next used")).to_be_visible()
+
+
+def test_a_command_says_what_it_ran_into(page, tenant):
+    scope = tenant.scope(network={"deny": ["tracker.test"]}, limits={"disk_mb": 64})
+    scope.sh("sleep 600 >/dev/null 2>&1 &")
+    expect(scope.post("/stop"))
+    script = "read _; wget -q http://tracker.test/; wget -q http://files.test/; read _; cat /dev/zero > full"
+    command = scope.run(script, background=True, open_stdin=True)
+    sign_in(page, tenant.key, f"commands/{command['id']}")
+    see(page.get_by_text("The sandbox was restarted before this command")).to_be_visible()
+    expect(tenant.post(f"/v1/commands/{command['id']}/stdin", content=b"\n"))
+    card(page, "files.test").get_by_label("Reason").fill(MARKUP)
+    button(page, "Deny").click()
+    see(page.get_by_role("listitem")).to_have_text(
+        ["tracker.test:80 · a rule forbids it", f"files.test:80 · denied “{MARKUP}”"]
+    )
+    expect(tenant.post(f"/v1/commands/{command['id']}/stdin", content=b"\n"))
+    see(page.get_by_text("The sandbox ran out of disk space")).to_be_visible()
+    page.goto("/#/commands")
+    see(rows(page).first).to_contain_text("disk full, 2 hosts not reached, after a restart")
+
+
 def test_a_viewer_is_offered_no_change_to_a_scope(page, tenant, scope):
+    expect(scope.put("/services/web", json={"command": "sleep 600"}))
     expect(scope.post("/snapshots"))
     sign_in(page, tenant.with_key(role="viewer").key, f"scopes/{scope.id}")
     see(rows(page, "Snapshots")).to_have_count(1)
+    see(rows(page, "Services")).to_have_count(1)
     see(page.get_by_role("main").get_by_role("button")).to_have_count(0)
 
 
