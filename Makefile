@@ -6,8 +6,12 @@ JOBS := $(shell nproc)
 SANITIZE ?=
 
 PACKAGES := libevent libevent_openssl libmicrohttpd libcurl libpq jansson libsodium openssl libpcre2-8 yaml-0.1 libidn2 libarchive libgit2 zlib libzstd libcares
+# Debian 12 packages llhttp as source files, and later releases as a library.
+LLHTTP_SOURCES := $(if $(shell pkg-config --silence-errors --modversion libllhttp),,$(wildcard /usr/share/llhttp/*.c))
+PACKAGES += $(if $(LLHTTP_SOURCES),,libllhttp)
+LLHTTP_FLAGS := $(if $(LLHTTP_SOURCES),-isystem /usr/share/include/llhttp -DLLHTTP_STRICT_MODE=1)
 HARDENING := -fstack-protector-strong -fstack-clash-protection -fPIE $(if $(SANITIZE),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
-CPPFLAGS_ALL = -std=gnu11 -D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8 -Iinclude -I. \
+CPPFLAGS_ALL = -std=gnu11 -D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8 -Iinclude -I. $(LLHTTP_FLAGS) \
 	$(eval INCLUDES ?= $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(PACKAGES))))$(INCLUDES)
 # Callbacks have fixed signatures, so unused parameters are normal. The tests' builds add -Werror.
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter -Wno-format-truncation
@@ -73,7 +77,11 @@ $(BUILD)/obj/%-files.c:
 $(BUILD)/obj/%-files.o: $(BUILD)/obj/%-files.c
 	@$(COMPILE) -c -o $@ $<
 
-$(BUILD)/obj/common.a: $(call objects,$(COMMON))
+$(BUILD)/obj/llhttp/%.o: /usr/share/llhttp/%.c
+	@mkdir -p $(@D)
+	@$(COMPILE) $(SANITIZE) -w -c -o $@ $<
+
+$(BUILD)/obj/common.a: $(call objects,$(COMMON) $(LLHTTP_SOURCES:/usr/share/%=%))
 $(BUILD)/obj/static/common.a: $(call objects,$(patsubst %,static/common/%.c,$(GUEST_COMMON)))
 $(BUILD)/obj/%.a:
 	@$(RM) $@ && $(AR) rcs $@ $^

@@ -16,6 +16,9 @@ cd "$(dirname "$0")/.."
 BUILD_PACKAGES="build-essential pkg-config libevent-dev libmicrohttpd-dev libcurl4-openssl-dev libpq-dev
     libjansson-dev libsodium-dev libssl-dev libpcre2-dev libarchive-dev libidn2-dev libyaml-dev
     libunistring-dev zlib1g-dev libzstd-dev libgit2-dev libc-ares-dev"
+# Debian 12 has llhttp only under another name.
+if grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then llhttp=node-llhttp; else llhttp=libllhttp-dev; fi
+BUILD_PACKAGES="$BUILD_PACKAGES $llhttp"
 RUN_PACKAGES="runc skopeo umoci busybox-static e2fsprogs util-linux mount ca-certificates curl jq"
 TEST_PACKAGES="perl python3-venv clang clang-tidy libclang-rt-dev shellcheck crun runsc mmdebstrap docker-registry zstd
     iproute2 nftables git openssl procps pgbouncer"

@@ -3,7 +3,7 @@
 # A unit test (tests/unit/NAME.c) or a fuzz target (tests/fuzz/NAME.c) is linked with common/, and with the sources
 # that it names on lines such as this one:
 #
-#     /* Links: worker/egress/policy.c worker/egress/address.c */
+#     /* Links: worker/network/policy.c worker/network/address.c */
 #
 # To run a part of the tests:
 #

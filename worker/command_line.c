@@ -58,6 +58,8 @@ static const struct option_spec options[] = {
      "resolve sandboxes' names here, in place of resolv.conf", .list = &settings.nameservers},
     {"resolv-conf", "PADDOCK_RESOLV_CONF", "FILE", "where to find name servers",
      .text = &settings.resolv_conf},
+    {"egress-ca-file", "PADDOCK_EGRESS_CA_FILE", "FILE",
+     "more authorities, in PEM, for the hosts that the proxy verifies", .text = &settings.egress_ca_file},
     {"check", NULL, NULL, "start a trial sandbox, say what this host lacks, and exit",
      .flag = &settings.check},
     {"stop-sandboxes", NULL, NULL, "stop every sandbox of the state folder, and exit",

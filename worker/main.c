@@ -3,7 +3,9 @@
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/process.h"
+#include "worker/base/confine.h"
 #include "worker/base/job.h"
+#include "worker/base/precedence.h"
 #include "worker/command_line.h"
 #include "worker/control/api.h"
 #include "worker/control/discards.h"
@@ -16,8 +18,8 @@
 #include "worker/control/template_jobs.h"
 #include "worker/disks/loan.h"
 #include "worker/egress/egress.h"
-#include "worker/egress/ledger.h"
 #include "worker/images/image.h"
+#include "worker/proxy/process.h"
 #include "worker/runtime/container.h"
 #include "worker/runtime/probe.h"
 #include "worker/runtime/record.h"
@@ -33,16 +35,13 @@
 #include "worker/uplink/servers.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sodium/core.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define REQUEST_SECONDS 30
-#define LOOP_NICENESS (-10)
 #define SETTLE_SECONDS 5
 #define REPORT_SECONDS 0.3
 
@@ -109,7 +108,7 @@ static int serve(struct error *err)
     saves_open(sync_now);
     int result = supervisor_open(err);
     if (!result) {
-        ledger_open();
+        egress_start();
         pool_open();
         pressure_open(sync_now);
         sync_open(settings.url ? settings.url : http_server_url(server));
@@ -118,6 +117,7 @@ static int serve(struct error *err)
         loop_run(on_signal);
         timer_free(settling);
     }
+    egress_stop();
     pressure_close();
     pool_close();
     discards_close();
@@ -140,18 +140,9 @@ static int serve(struct error *err)
     return result;
 }
 
-/* The loop does little, but every sandbox waits for it, so it should not queue behind them for a processor.
- * Its jobs and their sandboxes do not inherit this. A worker that may not raise its priority works without.
- */
-static void take_precedence(void)
-{
-    if (!sched_setscheduler(0, SCHED_OTHER | SCHED_RESET_ON_FORK, &(struct sched_param){0}))
-        setpriority(PRIO_PROCESS, 0, LOOP_NICENESS);
-}
-
 static int work(struct error *err)
 {
-    take_precedence();
+    precedence_take();
     loop_open();
     int result = egress_open(command_note_egress, err) || spool_clear(err) || probe_host(err) ||
                          image_open(settings.state_dir, err) || serve(err)
@@ -219,6 +210,8 @@ int main(int argc, char **argv)
     int status = 1;
     if (argc == 2 && !strcmp(argv[1], JAIL_ARGUMENT))
         jail_main();
+    if (argc == 2 && !strcmp(argv[1], CONFINE_PROXY_ARGUMENT))
+        proxy_process_main();
     log_open("paddock-worker");
     umask(022);
     process_extend_path();

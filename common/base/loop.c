@@ -63,6 +63,13 @@ double loop_now(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
+double loop_wall_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
 struct timeval loop_interval(double seconds)
 {
     time_t whole = (time_t)seconds;

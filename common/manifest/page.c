@@ -230,11 +230,13 @@ int manifest_decode(struct manifest *manifest, const void *page, size_t size, bo
         struct manifest_entry entry = {0}; /* but for its chunks, it points into the page */
         bool taken = take_head(&cursor, with_stamps, &entry) &&
                      (is_format_3 ? take_rest(&cursor, &entry) : take_rest_of_format_2(&cursor, &entry));
-        AUTO_FREE struct chunk *chunks = entry.chunks;
-        if (!taken || cursor.overrun || !is_sound(&entry) ||
-            (manifest->count && strcmp(manifest->entries[manifest->count - 1].path, entry.path) >= 0))
-            return fail(err, "internal", "a manifest is malformed");
-        if (manifest_add(manifest, &entry, err))
+        bool is_malformed =
+            !taken || cursor.overrun || !is_sound(&entry) ||
+            (manifest->count && strcmp(manifest->entries[manifest->count - 1].path, entry.path) >= 0);
+        int failed = is_malformed ? fail(err, "internal", "a manifest is malformed")
+                                  : manifest_add(manifest, &entry, err);
+        free(entry.chunks);
+        if (failed)
             return -1;
     }
     return 0;

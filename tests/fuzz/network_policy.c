@@ -1,6 +1,7 @@
 /* A policy either fails to parse, or can judge; and one whose mode is "none" allows nothing. */
-/* Links: worker/egress/policy.c worker/egress/address.c */
-#include "worker/egress/policy.h"
+/* Links: worker/network/policy.c worker/network/address.c */
+/* Links: worker/network/request_rules.c worker/network/secrets.c */
+#include "worker/network/policy.h"
 
 #include <assert.h>
 #include <stdint.h>

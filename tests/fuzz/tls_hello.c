@@ -1,6 +1,6 @@
 /* TLS hellos. A name that is found is in normal form, and no shorter input gives another. */
-/* Links: worker/egress/hello.c */
-#include "worker/egress/hello.h"
+/* Links: worker/proxy/hello.c */
+#include "worker/proxy/hello.h"
 
 #include <assert.h>
 #include <stdint.h>

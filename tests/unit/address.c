@@ -1,8 +1,8 @@
 /* The address guard at the edges of IANA's special-purpose ranges, and the settings that adjust it. */
-/* Links: worker/egress/address.c worker/egress/route.c */
+/* Links: worker/network/address.c worker/proxy/route.c */
 #include "paddock/base/memory.h"
 #include "tests/unit/tap.h"
-#include "worker/egress/route.h"
+#include "worker/proxy/route.h"
 
 // clang-format off
 static const char *const special[] = {

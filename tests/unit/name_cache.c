@@ -1,6 +1,6 @@
 /* How long names are kept, and how many. */
-/* Links: worker/egress/name_cache.c */
-#include "worker/egress/name_cache.h"
+/* Links: worker/proxy/name_cache.c */
+#include "worker/proxy/name_cache.h"
 #include "paddock/base/file.h"
 #include "paddock/base/memory.h"
 #include "tap.h"

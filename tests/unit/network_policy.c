@@ -1,8 +1,9 @@
 /* The parser, verdicts, and how grants age on the worker's clock. */
-/* Links: worker/egress/policy.c worker/egress/address.c */
+/* Links: worker/network/policy.c worker/network/address.c */
+/* Links: worker/network/request_rules.c worker/network/secrets.c */
 #include "paddock/base/memory.h"
 #include "tests/unit/tap.h"
-#include "worker/egress/policy.h"
+#include "worker/network/policy.h"
 
 #define ID(digit) "00000000-0000-4000-8000-00000000000" #digit
 

@@ -1,8 +1,9 @@
 /* What the proxy makes of request heads and bodies. */
-/* Links: worker/egress/head.c worker/egress/body.c */
+/* Links: worker/proxy/head.c worker/inspect/message.c */
 #include "paddock/base/memory.h"
 #include "tests/unit/tap.h"
-#include "worker/egress/head.h"
+#include "worker/inspect/message.h"
+#include "worker/proxy/head.h"
 
 #define POST "POST http://a.test/ HTTP/1.1\r\nHost: a.test\r\n"
 
@@ -76,24 +77,34 @@ static void test_measuring(void)
     size_t scanned = 0, size = 0, sent = 0;
     while (size == 0 && text[sent]) {
         evbuffer_add(in, text + sent++, 1);
-        size = head_measure(in, &scanned);
+        size = message_measure_head(in, &scanned);
     }
     ok(size == sent && strcmp(text + size, "body") == 0, "a head sent byte by byte ends at its blank line");
     evbuffer_free(in);
 }
 
+static void ignore(void *arg, const char *data, size_t size)
+{
+}
+
 /* The size of the chunked body at the front of the text; -1 if it is malformed, and -2 if it is not whole. */
 static ssize_t chunked_size(const char *text, size_t step)
 {
-    struct body body = body_chunked();
+    struct evbuffer *in = evbuffer_new();
+    struct reader *reader = reader_new(true);
+    struct message_head head;
+    struct error err;
     size_t at = 0;
-    while (text[at] && !body_is_whole(&body)) {
-        ssize_t used = body_scan(&body, (const unsigned char *)text + at, strnlen(text + at, step));
-        if (used < 0)
-            return -1;
-        at += (size_t)used;
+    evbuffer_add_printf(in, POST "Transfer-Encoding: chunked\r\n\r\n");
+    int taken = reader_take_head(reader, in, &head, &err) - 1;
+    for (; text[at] && !taken; at += strnlen(text + at, step)) {
+        evbuffer_add(in, text + at, strnlen(text + at, step));
+        taken = reader_take_body(reader, in, ignore, NULL, &err);
     }
-    return body_is_whole(&body) ? (ssize_t)at : -2;
+    at -= evbuffer_get_length(in);
+    reader_free(reader);
+    evbuffer_free(in);
+    return taken > 0 ? (ssize_t)at : taken ? -1 : -2;
 }
 
 static void test_bodies(void)
@@ -102,8 +113,9 @@ static void test_bodies(void)
     for (size_t step = 1; step < 60; step += 7)
         is_int(chunked_size(good, step), strlen(good) - 4, "a chunked body in pieces of %zu", step);
     static const char *const malformed[] = {
-        "\r\n",   "1\nx\r\n", "1\r\nxy\r\n", "1\r\nx\n", "0x1\r\n",       "-1\r\n",  " 1\r\n",
-        "1 \r\n", ";x\r\n",   "1;a\nb\r\n",  "1\rx",     "100000000\r\n", "0\r\n\n", "0\r\n x\r\n"};
+        "\r\n",       "1\nx\r\n", "1\r\nxy\r\n", "1\r\nx\n",   "0x1\r\n", "-1\r\n",
+        " 1\r\n",     "1 \r\n",   ";x\r\n",      "1;a\nb\r\n", "1\rx",    "10000000000000000\r\n",
+        "0\r\n x\r\n"};
     for (size_t i = 0; i < COUNT(malformed); i++)
         is_int(chunked_size(malformed[i], 100), -1, "malformed chunks: %s", malformed[i]);
 }

@@ -1,6 +1,6 @@
 /* Lookups that no name server answers do not pile up without end. */
-/* Links: worker/egress/resolver.c worker/egress/name_cache.c worker/egress/address.c */
-#include "worker/egress/resolver.h"
+/* Links: worker/proxy/resolver.c worker/proxy/name_cache.c worker/network/address.c */
+#include "worker/proxy/resolver.h"
 
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"

@@ -1,7 +1,7 @@
 /* The server name of hellos that OpenSSL makes, whole, split and damaged. */
-/* Links: worker/egress/hello.c */
+/* Links: worker/proxy/hello.c */
 #include "tests/unit/tap.h"
-#include "worker/egress/hello.h"
+#include "worker/proxy/hello.h"
 
 #include <openssl/ssl.h>
 

@@ -15,7 +15,7 @@ struct settings {
     long pool, capacity;
     json_t *waived;                      /* names of what need not be enforced */
     json_t *pins, *blocks, *nameservers; /* as they were typed; NULL if none was given */
-    const char *resolv_conf;
+    const char *resolv_conf, *egress_ca_file;
     bool check, stop_sandboxes;
 };
 

@@ -153,8 +153,7 @@ int orders_set_policy(const json_t *source, struct error *err)
     /* With no sandbox it is not reported, and so is ordered again: a request with an older policy may be on
      * its way. */
     if (sandbox && policy)
-        report_item(json_pack("{s:s,s:s,s:I}", "kind", "network", "scope_id", policy->scope_id, "revision",
-                              policy->revision));
+        egress_report_revision(sandbox->egress, policy->revision);
     return policy ? 0 : -1;
 }
 

@@ -1,97 +1,183 @@
-/* Each sandbox's proxy: its connections, the caps on them, and the enforcer of its policy. */
 #include "worker/egress/egress.h"
 
+#include "paddock/base/id.h"
 #include "paddock/base/json.h"
-#include "paddock/base/loop.h"
-#include "paddock/protocol/guest.h"
-#include "worker/base/settings.h"
-#include "worker/egress/dial.h"
-#include "worker/egress/enforcer.h"
-#include "worker/egress/holds.h"
-#include "worker/egress/ledger.h"
-#include "worker/egress/resolver.h"
+#include "paddock/base/map.h"
+#include "paddock/base/memory.h"
+#include "paddock/net/host.h"
+#include "worker/egress/child.h"
+#include "worker/egress/errands.h"
+#include "worker/egress/trust.h"
+#include "worker/uplink/report.h"
 
-#include <math.h>
-#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-#define PROXY_URL "http://127.0.0.1:3128"
-#define NO_PROXY "localhost,127.0.0.1,::1,0.0.0.0," GUEST_HOSTNAME
-#define MAX_CONNECTIONS 512
-#define FEW_CONNECTIONS 16
-#define MAX_REFUSALS 128 /* connections past a cap that are being told so; any more are just closed */
-#define SILENCE_SECONDS 30
+#define QUEUED_MAX 640 /* a sandbox's connections that the proxy has not taken yet */
+#define FEW_QUEUED 16
 
 struct egress {
     LIST_ENTRY(egress) link;
-    struct connection_set connections;
-    struct enforcer *enforcer;
+    char scope_id[ID_SIZE];
+    struct policy *policy; /* the newest that came, or NULL */
+    bool policy_is_void;   /* a malformed one came after it, so it allows nothing */
+    bool is_known;         /* to the proxy */
+    json_t *told;          /* the policy that the proxy has */
+    size_t queued;
+    uint64_t queue_empty_at; /* a count of descriptors sent */
 };
 
-static LIST_HEAD(, egress) proxies;
-static struct timer *silence;
-static bool server_is_silent;
+static LIST_HEAD(, egress) all;
+static struct map by_scope;
 static void (*notify)(const struct egress_notice *notice);
-static size_t worker_max_connections;
+static bool is_stopping;
 
-static void set_silent(bool silent)
+static struct egress *find_known(const char *scope_id)
 {
-    if (server_is_silent == silent)
+    struct egress *egress = map_get(&by_scope, scope_id);
+    return egress && egress->is_known ? egress : NULL;
+}
+
+static void report_no_holds(const struct egress *egress)
+{
+    report_item(json_pack("{s:s,s:s,s:[]}", "kind", "holds", "scope_id", egress->scope_id, "holds"));
+}
+
+static void report_revision(const struct egress *egress, json_int_t revision)
+{
+    report_item(
+        json_pack("{s:s,s:s,s:I}", "kind", "network", "scope_id", egress->scope_id, "revision", revision));
+}
+
+/* Each command brings the policy, which has seldom changed. */
+static void tell_policy(struct egress *egress)
+{
+    json_auto_t *policy = egress->policy && !egress->policy_is_void ? policy_export(egress->policy) : NULL;
+    if (policy ? json_equal(policy, egress->told) : !egress->told)
         return;
-    server_is_silent = silent;
-    struct egress *egress;
-    LIST_FOREACH (egress, &proxies, link)
-        enforcer_trust_grants(egress->enforcer, !silent);
+    child_send(json_pack("{s:s,s:s,s:O*}", "op", "policy", "scope_id", egress->scope_id, "network", policy),
+               NULL, 0);
+    json_decref(egress->told);
+    egress->told = TAKE(policy);
 }
 
-static void on_silence(void *arg)
+void egress_set_policy(struct egress *egress, struct policy *policy)
 {
-    set_silent(true);
+    /* What an earlier worker held for these approvals ended with it. */
+    if (policy && !egress->policy && policy->pending.count > 0)
+        report_no_holds(egress);
+    if (policy && !policy_replace(&egress->policy, policy))
+        return;
+    egress->policy_is_void = !policy;
+    if (egress->is_known)
+        tell_policy(egress);
 }
 
-void egress_server_seen(void)
+/* If the proxy dies before it echoes, a server gives the order again. */
+void egress_report_revision(struct egress *egress, json_int_t revision)
 {
-    timer_set(silence, SILENCE_SECONDS);
-    set_silent(false);
+    if (egress->is_known)
+        child_send(
+            json_pack("{s:s,s:s,s:I}", "op", "echo", "scope_id", egress->scope_id, "revision", revision),
+            NULL, 0);
+    else
+        report_revision(egress, revision);
 }
 
-int egress_open(void (*on_notice)(const struct egress_notice *notice), struct error *err)
+/* A sandbox that connects faster than the proxy can follow loses its own connections. */
+static bool take_place(struct egress *egress, const struct conduit *conduit)
 {
-    notify = on_notice;
-    /* At two descriptors each, this leaves a third of them to the rest of the worker. */
-    worker_max_connections = (size_t)sysconf(_SC_OPEN_MAX) / 3;
-    silence = timer_new(on_silence, NULL);
-    timer_set(silence, SILENCE_SECONDS);
-    if (route_open(settings.pins, settings.blocks, err) < 0)
+    size_t waiting = conduit_unsent_descriptors(conduit), most = (size_t)sysconf(_SC_OPEN_MAX) / 3;
+    if (conduit_sent_descriptors(conduit) >= egress->queue_empty_at)
+        egress->queued = 0;
+    if (egress->queued >= (waiting < most / 2 ? QUEUED_MAX : FEW_QUEUED) || waiting >= most)
+        return false;
+    egress->queued++;
+    egress->queue_empty_at = conduit_sent_descriptors(conduit) + waiting + 1;
+    return true;
+}
+
+void egress_accept(struct egress *egress, struct bufferevent *guest, const char *command_id, bool interactive)
+{
+    struct conduit *conduit = child_conduit();
+    struct evbuffer *early = bufferevent_get_input(guest);
+    child_offer_journal();
+    if (conduit && take_place(egress, conduit)) {
+        if (!egress->is_known)
+            tell_policy(egress);
+        egress->is_known = true;
+        conduit_pass(conduit, bufferevent_getfd(guest));
+        bufferevent_setfd(guest, -1);
+        child_send(json_pack("{s:s,s:s,s:s*,s:b}", "op", "connection", "scope_id", egress->scope_id,
+                             "command_id", command_id, "interactive", interactive),
+                   evbuffer_pullup(early, -1), evbuffer_get_length(early));
+    }
+    bufferevent_free(guest);
+}
+
+void egress_catch_up(const struct egress *egress)
+{
+    if (egress->is_known && child_conduit())
+        conduit_catch_up(child_conduit());
+}
+
+static void on_asked_policy(const char *scope_id, struct policy *policy)
+{
+    struct egress *egress = map_get(&by_scope, scope_id);
+    if (egress)
+        egress_set_policy(egress, policy);
+}
+
+static int take_notice(const json_t *head, struct error *err)
+{
+    struct egress_notice notice = {0};
+    if (json_parse(head, "its notice", err, "{s:s,s:s,s:s,s:i,s?s,s?s}", "scope_id", &notice.scope_id,
+                   "command_id", &notice.command_id, "host", &notice.host, "port", &notice.port, "reason",
+                   &notice.reason, "approval_id", &notice.approval_id))
         return -1;
-    return resolver_open(settings.nameservers, settings.resolv_conf, err);
+    if (strlen(notice.host) >= HOST_SIZE || (notice.reason && strlen(notice.reason) >= sizeof err->code) ||
+        (notice.approval_id && !id_valid(notice.approval_id)))
+        return fail(err, "invalid_request", "it sent a malformed notice");
+    notify(&notice);
+    return 0;
 }
 
-void egress_close(void)
+static int on_frame(const struct frame *frame, struct error *err)
 {
-    dial_close();
-    resolver_close();
-    route_close();
-    ledger_close();
-    timer_free(TAKE(silence));
+    const json_t *head = frame->head;
+    const struct egress *egress = find_known(json_str(head, "scope_id"));
+    if (json_is(head, "op", "report"))
+        return errands_report(frame, err);
+    if (json_is(head, "op", "notice"))
+        return take_notice(head, err);
+    if (json_is(head, "op", "ask"))
+        return errands_ask(head, egress && egress->policy ? egress->policy->tenant_id : NULL,
+                           egress && !is_stopping ? on_asked_policy : NULL, err);
+    if (!json_is(head, "op", "echo"))
+        return fail(err, "invalid_request", "it sent a frame of an unknown kind");
+    if (egress && egress->policy && json_int(head, "revision") <= egress->policy->revision)
+        report_revision(egress, json_int(head, "revision"));
+    return 0;
 }
 
-static void on_request(void *arg, struct connection *connection)
+static void on_lost(void)
 {
-    struct egress *egress = arg;
-    enforcer_decide(egress->enforcer, connection);
+    struct egress *egress;
+    LIST_FOREACH (egress, &all, link) {
+        if (egress->is_known && egress->policy && egress->policy->pending.count > 0)
+            report_no_holds(egress);
+        egress->is_known = false;
+        egress->queue_empty_at = 0;
+        json_decref(TAKE(egress->told));
+    }
 }
 
 struct egress *egress_new(const char *scope_id)
 {
     struct egress *egress = xcalloc(sizeof *egress);
-    egress->connections = (struct connection_set){
-        .ledger = ledger_new(), .on_request = on_request, .arg = egress, .on_notice = notify};
-    snprintf(egress->connections.scope_id, ID_SIZE, "%s", scope_id);
-    TAILQ_INIT(&egress->connections.list);
-    egress->connections.holds = holds_new(&egress->connections);
-    egress->enforcer = enforcer_new(&egress->connections, !server_is_silent);
-    LIST_INSERT_HEAD(&proxies, egress, link);
+    snprintf(egress->scope_id, sizeof egress->scope_id, "%s", scope_id);
+    LIST_INSERT_HEAD(&all, egress, link);
+    map_put(&by_scope, egress->scope_id, egress);
     return egress;
 }
 
@@ -99,65 +185,41 @@ void egress_free(struct egress *egress)
 {
     if (!egress)
         return;
-    TAILQ_FOREACH_SAFE (connection, &egress->connections.list, link)
-        connection_drop(connection, connection->state < CONNECTION_OPEN ? "client_left" : NULL);
-    enforcer_free(egress->enforcer);
-    holds_free(egress->connections.holds);
-    ledger_release(egress->connections.ledger);
+    if (egress->is_known)
+        child_send(json_pack("{s:s,s:s}", "op", "forget", "scope_id", egress->scope_id), NULL, 0);
+    map_remove(&by_scope, egress->scope_id);
     LIST_REMOVE(egress, link);
+    policy_free(egress->policy);
+    json_decref(egress->told);
     free(egress);
 }
 
-void egress_set_policy(struct egress *egress, struct policy *policy)
+int egress_open(void (*on_notice)(const struct egress_notice *notice), struct error *err)
 {
-    enforcer_set_policy(egress->enforcer, policy);
+    static const struct child_events events = {.on_frame = on_frame, .on_lost = on_lost};
+    notify = on_notice;
+    return trust_open(err) ? -1 : child_open(&events, err);
 }
 
-/* A client that gave up cannot be told from one that only half-closed its socket. So such a connection goes
- * on waiting for its approval, and is dropped only when another needs its place. */
-static bool evict_abandoned(struct egress *egress)
+void egress_start(void)
 {
-    struct connection *connection;
-    TAILQ_FOREACH (connection, &egress->connections.list, link) {
-        if (connection->client_done && connection->state == CONNECTION_HELD) {
-            connection_drop(connection, "client_left");
-            return true;
-        }
-    }
-    return false;
+    child_offer_journal();
 }
 
-/* The last quarter of the worker's places is kept for sandboxes that have few. */
-static bool is_full(const struct egress *egress)
+void egress_server_seen(void)
 {
-    size_t share = connection_total() < worker_max_connections / 4 * 3 ? MAX_CONNECTIONS : FEW_CONNECTIONS;
-    return egress->connections.count >= share || connection_total() >= worker_max_connections;
+    child_server_seen();
 }
 
-void egress_accept(struct egress *egress, struct bufferevent *guest, const char *command_id, bool interactive)
+void egress_stop(void)
 {
-    if (egress->connections.count >= MAX_CONNECTIONS + MAX_REFUSALS ||
-        connection_total() >= worker_max_connections + MAX_REFUSALS) {
-        bufferevent_free(guest);
-        return;
-    }
-    bool full = is_full(egress) && !evict_abandoned(egress);
-    struct connection *connection = connection_new(&egress->connections, guest, command_id, interactive);
-    if (!ledger_has_room(egress->connections.ledger))
-        connection_refuse(connection, "record_backlog");
-    else if (full)
-        connection_refuse(connection, "too_many_connections");
-    else
-        connection_start(connection);
+    is_stopping = true;
+    child_close();
 }
 
-json_t *egress_variables(const struct policy *policy)
+void egress_close(void)
 {
-    static const char *const proxies_named[] = {"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"};
-    AUTO_FREE char *patience = xprintf("%.0f", policy->hold_seconds + 30);
-    json_t *variables = must(json_pack("{ss ss ss ss}", "no_proxy", NO_PROXY, "NO_PROXY", NO_PROXY,
-                                       "NODE_USE_ENV_PROXY", "1", "PIP_DEFAULT_TIMEOUT", patience));
-    for (size_t i = 0; i < COUNT(proxies_named); i++)
-        json_object_set_new(variables, proxies_named[i], json_string(PROXY_URL));
-    return variables;
+    egress_stop();
+    errands_close();
+    trust_close();
 }

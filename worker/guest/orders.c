@@ -7,6 +7,7 @@
 #include "worker/guest/helper.h"
 #include "worker/guest/link.h"
 #include "worker/guest/sudo.h"
+#include "worker/guest/trust.h"
 
 #include <errno.h>
 #include <sys/wait.h>
@@ -34,7 +35,10 @@ static void obey(const struct frame *frame)
     const json_t *head = frame->head;
     if (json_is(head, "op", "run")) {
         sudo_listener_allow(json_flag(head, "sudo"));
+        trust_refresh();
         command_run(frame);
+    } else if (json_is(head, "op", "trust")) {
+        trust_set(frame);
     } else if (json_is(head, "op", "ack")) {
         command_acknowledge(json_str(head, "id"), json_int(head, "seq"));
     } else if (json_is(head, "op", "cancel")) {

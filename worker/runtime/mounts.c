@@ -215,7 +215,8 @@ static int mount_own_files(const char *scope_id, unsigned first_id, struct error
 {
     if (chown(RECORD_PATH(scope_id, "socket"), first_id, first_id))
         return fail_errno(err, "give the sandbox its socket");
-    if (file_make_folder(BUNDLE_OWN "/socket", 0755, err) || file_save(BUNDLE_OWN "/guest", "", 0644, err) ||
+    if (file_make_folder(BUNDLE_OWN "/socket", 0755, err) ||
+        file_make_folder(BUNDLE_OWN "/trust", 0755, err) || file_save(BUNDLE_OWN "/guest", "", 0644, err) ||
         file_save(BUNDLE_GUEST, "", 0644, err) || bind_to(settings.guest, BUNDLE_GUEST, -1, false, err) ||
         bind_to(RECORD_PATH(scope_id, "socket"), BUNDLE_SOCKET, -1, false, err))
         return -1;

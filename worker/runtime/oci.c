@@ -92,6 +92,7 @@ static json_t *mounts_of(const struct plan *plan, bool gvisor)
     add_mount(mounts, GUEST_FOLDER, "bind", BUNDLE_OWN, "bind ro nosuid nodev");
     add_mount(mounts, GUEST_PROGRAM, "bind", BUNDLE_GUEST, "bind ro nosuid nodev");
     add_mount(mounts, GUEST_FOLDER "/socket", "bind", BUNDLE_SOCKET, "bind ro nosuid nodev");
+    add_mount(mounts, GUEST_TRUST_FOLDER, "tmpfs", "tmpfs", "nosuid nodev noexec mode=755 size=12m");
     return mounts;
 }
 

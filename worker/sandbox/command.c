@@ -4,6 +4,8 @@
 #include "paddock/base/loop.h"
 #include "paddock/protocol/guest.h"
 #include "worker/egress/egress.h"
+#include "worker/egress/trust.h"
+#include "worker/egress/variables.h"
 #include "worker/images/image.h"
 #include "worker/runtime/meter.h"
 #include "worker/runtime/processors.h"
@@ -215,18 +217,31 @@ static void set_service(struct command *command, bool service)
 
 static json_t *environment(const struct sandbox *sandbox, const struct description *description, json_t *own)
 {
+    bool has_trust = sandbox->has_trust && policy_inspects_any(description->network);
     json_t *env = processors_variables(description->limits.cpus);
     json_object_update(env, sandbox->image->env);
-    json_object_update_new(env, egress_variables(description->network));
+    variables_add(env, description->network, has_trust);
     json_object_update(env, description->env);
     json_object_update(env, own);
+    if (has_trust)
+        variables_add_java_trust(env);
     return env;
+}
+
+static void send_trust(struct sandbox *sandbox)
+{
+    json_auto_t *order = json_pack("{s:s,s:s,s:o}", "op", "trust", "authority", trust_certificate(), "files",
+                                   variables_find_authorities(sandbox->image->env));
+    channel_send(sandbox->channel, order, trust_public_roots(), strlen(trust_public_roots()));
+    sandbox->has_trust = true;
 }
 
 /* Completes `run` with what its scope gives every command, and sends it. */
 static void send_run(struct command *command, const struct description *description, json_t *run, json_t *env)
 {
-    const struct sandbox *sandbox = command->sandbox;
+    struct sandbox *sandbox = command->sandbox;
+    if (policy_inspects_any(description->network) && !sandbox->has_trust && !sandbox->guest_outdated)
+        send_trust(sandbox);
     json_object_update_new(run, json_pack("{s:s,s:b,s:o}", "op", "run", "sudo", description->sudo, "env",
                                           environment(sandbox, description, env)));
     command->started = true;
@@ -413,6 +428,8 @@ int command_take_event(struct sandbox *sandbox, const struct message *event, con
     if ((!command->service && (command->room -= (json_int_t)frame->size) < 0) ||
         is_behind(sandbox, LIE_FACTOR))
         return fail(err, "invalid_request", "its guest sent more output than it may");
+    if (event->type == MESSAGE_EXIT)
+        egress_catch_up(sandbox->egress);
     command->seq = event->seq;
     sandbox->unreported_events++;
     sandbox->unreported_bytes += frame->size;

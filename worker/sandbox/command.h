@@ -1,7 +1,7 @@
 /* Commands as the worker sees them: each is handed to a guest at most once, and reported to its end. */
 #pragma once
 
-#include "worker/egress/notice.h"
+#include "worker/network/notice.h"
 #include "worker/sandbox/message.h"
 #include "worker/sandbox/sandbox.h"
 

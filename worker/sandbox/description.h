@@ -1,7 +1,7 @@
 /* What a server says should be running for a scope: `sandbox` in docs/protocols.md. */
 #pragma once
 
-#include "worker/egress/policy.h"
+#include "worker/network/policy.h"
 #include "worker/runtime/plan.h"
 
 #define AUTO_DESCRIPTION __attribute__((cleanup(description_release_local)))

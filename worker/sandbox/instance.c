@@ -158,6 +158,7 @@ static int on_guest_connected(void *arg, json_int_t version, const json_t *comma
 {
     struct sandbox *sandbox = arg;
     sandbox->guest_outdated = version != GUEST_VERSION;
+    sandbox->has_trust = false;
     /* Starting it again would give the same guest. */
     if (sandbox->guest_outdated && !sandbox->adopted)
         return fail(

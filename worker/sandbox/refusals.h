@@ -1,7 +1,7 @@
 /* What the proxy has refused one command or is holding, on its way to the command's record. */
 #pragma once
 
-#include "worker/egress/notice.h"
+#include "worker/network/notice.h"
 
 #include <jansson.h>
 

@@ -87,6 +87,7 @@ struct sandbox {
     struct meter *meter;
     bool adopted;        /* an earlier worker started it */
     bool guest_outdated; /* its guest speaks another version of the protocol */
+    bool has_trust;      /* its guest has been sent the proxy's authority */
     bool asleep;         /* it is ready, and all of it is frozen until a waiter is served */
     struct sleep sleep;
     struct {

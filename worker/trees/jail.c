@@ -2,21 +2,12 @@
 
 #include "paddock/base/error_json.h"
 #include "paddock/base/file.h"
-#include "paddock/base/process.h"
+#include "paddock/base/memory.h"
+#include "worker/base/confine.h"
 #include "worker/trees/git_helper.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <grp.h>
-#include <linux/audit.h>
-#include <linux/capability.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
-#include <sys/fsuid.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -28,13 +19,10 @@
 #define MEMORY_MAX (2048 * MIB)
 #define FILES_MAX 1024
 #define FRAME_MAX (512 * MIB)
-#define JAIL_ID 0x6fffffffU /* just below the sandboxes' ids */
 
 #ifdef __x86_64__
-#define ARCHITECTURE AUDIT_ARCH_X86_64
 #define OLD_CALLS SYS_open, SYS_stat, SYS_lstat, SYS_access, SYS_readlink,
 #else
-#define ARCHITECTURE AUDIT_ARCH_AARCH64
 #define OLD_CALLS
 #endif
 
@@ -80,16 +68,10 @@ static int start(struct jail *jail, struct error *err)
     AUTO_CLOSE int ours = ends[0], theirs = ends[1];
     setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, theirs, STDIN_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    errno = posix_spawn(&jail->pid, "/proc/self/exe", &actions, NULL,
-                        (char *const *)ARGV("paddock-worker", JAIL_ARGUMENT), (char *const[]){NULL});
-    posix_spawn_file_actions_destroy(&actions);
-    if (!jail->pid)
+    pid_t pid = confine_start(JAIL_ARGUMENT, theirs, false);
+    if (pid < 0)
         return fail_errno(err, "start the Git helper");
+    jail->pid = pid;
     jail->socket = TAKE_FD(ours);
     json_auto_t *terms = json_pack("{s:s,s:I,s:I}", "folder", jail->folder, "uid", (json_int_t)jail->job->uid,
                                    "gid", (json_int_t)jail->job->gid);
@@ -139,43 +121,14 @@ static int limit_resources(struct error *err)
     return 0;
 }
 
-/* The helper opens files as the image's user. For everything else it has an id with no rights on the host. */
-static int drop_privileges(uid_t uid, gid_t gid)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[2] = {0}, switching[2] = {0};
-    switching[0].effective = switching[0].permitted = 1 << CAP_SETUID | 1 << CAP_SETGID;
-    if (prctl(PR_SET_KEEPCAPS, 1) || setgroups(0, NULL) || setresgid(JAIL_ID, JAIL_ID, JAIL_ID) ||
-        setresuid(JAIL_ID, JAIL_ID, JAIL_ID) || syscall(SYS_capset, &header, switching))
-        return -1;
-    setfsgid(gid);
-    setfsuid(uid);
-    return syscall(SYS_capset, &header, none) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-           prctl(PR_SET_DUMPABLE, 0) || prctl(PR_SET_PDEATHSIG, SIGKILL);
-}
-
-static int filter_calls(void)
-{
-    struct sock_filter filter[COUNT(allowed_calls) + 6] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARCHITECTURE, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr))};
-    struct sock_filter *next = filter + 4;
-    for (size_t i = 0; i < COUNT(allowed_calls); i++)
-        *next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, allowed_calls[i],
-                                               COUNT(allowed_calls) - i, 0);
-    next[0] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS);
-    next[1] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
-    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(filter), filter});
-}
-
+/* The helper opens files as the image's user. */
 static int confine(const json_t *terms, struct error *err)
 {
     if (git_helper_open(err) || limit_resources(err))
         return -1;
     if (close_range(STDERR_FILENO + 1, ~0U, 0) || chroot(json_str(terms, "folder")) || chdir("/") ||
-        drop_privileges(json_int(terms, "uid"), json_int(terms, "gid")) || filter_calls())
+        confine_user(CONFINE_GIT_ID, json_int(terms, "uid"), json_int(terms, "gid")) ||
+        confine_calls(allowed_calls, COUNT(allowed_calls)))
         return fail_errno(err, "confine the Git helper");
     return 0;
 }

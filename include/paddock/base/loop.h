@@ -13,6 +13,8 @@ void loop_close(void);
 
 /* Monotonic seconds. */
 double loop_now(void);
+/* Seconds since 1970. */
+double loop_wall_clock(void);
 struct timeval loop_interval(double seconds);
 
 struct timer;

@@ -8,10 +8,11 @@
  *
  *     worker   {op: "run", id, argv, env, ...} and standard input; {op: "cancel", id}; {op: "ack", id, seq};
  *              {op: "truncate", id}, which version 1 lacks;
- *              {op: "stdin" | "signal" | "resize" | "pid", call, id, ...}; {op: "stream", call};
- *              {op: "alone", call}, whose reply is an error unless the guest is the only process
- *     guest    {type: "output", id, seq, stream} and bytes; {type: "exit", id, seq, state, ...};
- *              {type: "ready", id, seq}, when a service's port answers; {type: "reply", call, pid | error}
+ *              {op: "trust", authority, files} and the host's authorities, before a command whose TLS the
+ * proxy may end; {op: "stdin" | "signal" | "resize" | "pid", call, id, ...}; {op: "stream", call}; {op:
+ * "alone", call}, whose reply is an error unless the guest is the only process guest    {type: "output", id,
+ * seq, stream} and bytes; {type: "exit", id, seq, state, ...}; {type: "ready", id, seq}, when a service's
+ * port answers; {type: "reply", call, pid | error}
  *
  * The guest keeps output and exits until they are acknowledged, and sends them again to the next worker. */
 #pragma once
@@ -30,6 +31,12 @@
  * each thaw, and is missing until the first. */
 #define GUEST_FROZEN_NAME "frozen"
 #define GUEST_FROZEN GUEST_FOLDER "/socket/" GUEST_FROZEN_NAME
+#define GUEST_TRUST_FOLDER GUEST_FOLDER "/trust"
+#define GUEST_TRUST_AUTHORITY GUEST_TRUST_FOLDER "/authority.pem"
+#define GUEST_TRUST_BUNDLE GUEST_TRUST_FOLDER "/bundle.pem"
+#define GUEST_TRUST_JAVA GUEST_TRUST_FOLDER "/bundle.jks"
+#define GUEST_TRUST_APT GUEST_TRUST_FOLDER "/apt.conf"
+#define GUEST_TRUST_WGET GUEST_TRUST_FOLDER "/wgetrc"
 /* JSON: {token, capture, strict, pids, uid, gid, user, home} */
 #define GUEST_VARIABLE "PADDOCK_GUEST"
 

@@ -28,6 +28,7 @@ class Stack:
     def __init__(self, folder, *flags, env=None):
         self.dir, self.flags, self.extra_env = Path(folder), flags, env
         self.process, self.listen, self.footprint = None, "127.0.0.1:0", Footprint(folder)
+        self.proxy_faults = 0
 
     def start(self):
         """After the first time it listens on the same port, so that clients go on working."""
@@ -56,6 +57,8 @@ class Stack:
         for log in self.dir.glob("*.log"):
             assert_sanitizers_quiet(log.read_text(errors="replace"))
         assert not CRASH.search(process.output()), process.output()
+        replaced = re.findall(".*the proxy is being replaced.*", self.log("worker"))
+        assert len(replaced) <= self.proxy_faults, replaced
         if how != signal.SIGKILL:
             eventually(self._assert_nothing_left, 10)  # the kernel frees a loop device a moment later
 
@@ -86,6 +89,20 @@ class Stack:
         self.process.wait_until(self._ready)
         if child == "worker":
             self.await_sync()
+
+    def proxy_pid(self):
+        worker = self.pid("worker")
+        for child in Path(f"/proc/{worker}/task/{worker}/children").read_text().split():
+            with contextlib.suppress(OSError):
+                if Path(f"/proc/{child}/cmdline").read_text() == "paddock-worker\0--proxy\0":
+                    return int(child)
+
+    def harm_proxy(self, how=signal.SIGKILL):
+        """Returns when the worker has started another."""
+        old = eventually(self.proxy_pid)
+        self.proxy_faults += 1
+        os.kill(old, how)
+        eventually(lambda: self.proxy_pid() not in (old, None), 90)
 
     def _ready(self):
         with contextlib.suppress(httpx.TransportError):

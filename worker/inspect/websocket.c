@@ -1,0 +1,121 @@
+#include "worker/inspect/websocket.h"
+
+#include "paddock/base/memory.h"
+
+#include <stdint.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define CONTROL_MAX 125
+#define WAITING_MAX 16384 /* frames, behind bytes that the mask holds */
+
+enum { FINAL = 0x80, RESERVED = 0x70, CONTROL = 0x08, MASKED = 0x80, LENGTH = 0x7f };
+
+/* What precedes a frame's data in the output. All of a control frame is here. */
+struct opening {
+    TAILQ_ENTRY(opening) link;
+    uint64_t left; /* of its data, which is still to come out of the mask */
+    size_t size;
+    unsigned char bytes[];
+};
+
+struct websocket {
+    struct evbuffer *out;
+    struct mask *data_mask, *control_mask;
+    TAILQ_HEAD(opening_queue, opening) waiting;
+    size_t waiting_count;
+    uint64_t unread; /* of the frame that is being read */
+    bool is_final;
+};
+
+static void emit(void *arg, const char *data, size_t size)
+{
+    struct websocket *websocket = arg;
+    TAILQ_FOREACH_SAFE (opening, &websocket->waiting, link) {
+        size_t part = MIN(size, opening->left);
+        evbuffer_add(websocket->out, opening->bytes, opening->size);
+        evbuffer_add(websocket->out, data, part);
+        opening->size = 0;
+        data += part;
+        size -= part;
+        if ((opening->left -= part))
+            break;
+        TAILQ_REMOVE(&websocket->waiting, opening, link);
+        websocket->waiting_count--;
+        free(opening);
+    }
+}
+
+static void append_control(void *arg, const char *data, size_t size)
+{
+    struct opening *opening = TAILQ_LAST(&((struct websocket *)arg)->waiting, opening_queue);
+    memcpy(opening->bytes + opening->size, data, size);
+    opening->size += size;
+}
+
+struct websocket *websocket_new(json_t *secrets, struct evbuffer *out)
+{
+    struct websocket *websocket = xcalloc(sizeof *websocket);
+    *websocket = (struct websocket){.out = out,
+                                    .data_mask = mask_new(secrets, emit, websocket),
+                                    .control_mask = mask_new(secrets, append_control, websocket)};
+    TAILQ_INIT(&websocket->waiting);
+    return websocket;
+}
+
+void websocket_free(struct websocket *websocket)
+{
+    if (!websocket)
+        return;
+    TAILQ_FOREACH_SAFE (opening, &websocket->waiting, link)
+        free(opening);
+    mask_free(websocket->data_mask);
+    mask_free(websocket->control_mask);
+    free(websocket);
+}
+
+/* Gives 1 if it took one, and 0 if it needs more. */
+static int take_opening(struct websocket *websocket, struct evbuffer *in)
+{
+    unsigned char bytes[2 + CONTROL_MAX];
+    size_t have = (size_t)evbuffer_copyout(in, bytes, sizeof bytes);
+    if (have < 2)
+        return 0;
+    uint64_t length = bytes[1] & LENGTH;
+    size_t size = length == 127 ? 10 : length == 126 ? 4 : 2, inside = bytes[0] & CONTROL ? length : 0;
+    if (bytes[0] & RESERVED || bytes[1] & MASKED || inside > CONTROL_MAX ||
+        websocket->waiting_count == WAITING_MAX)
+        return -1;
+    if (have < size + inside)
+        return 0;
+    for (size_t i = 2; i < size; i++)
+        length = (i == 2 ? 0 : length << 8) | bytes[i];
+    evbuffer_drain(in, size + inside);
+
+    struct opening *opening = xcalloc(sizeof *opening + size + inside);
+    websocket->unread = opening->left = length - inside;
+    websocket->is_final = (bytes[0] & (FINAL | CONTROL)) == FINAL;
+    memcpy(opening->bytes, bytes, opening->size = size);
+    TAILQ_INSERT_TAIL(&websocket->waiting, opening, link);
+    websocket->waiting_count++;
+    mask_feed(websocket->control_mask, (const char *)bytes + size, inside);
+    mask_finish(websocket->control_mask);
+    return 1;
+}
+
+int websocket_take(struct websocket *websocket, struct evbuffer *in)
+{
+    while (evbuffer_get_length(in)) {
+        int taken = websocket->unread ? 1 : take_opening(websocket, in);
+        if (taken <= 0)
+            return taken;
+        size_t size = MIN(websocket->unread, evbuffer_get_length(in));
+        mask_feed(websocket->data_mask, (const char *)evbuffer_pullup(in, (ssize_t)size), size);
+        evbuffer_drain(in, size);
+        websocket->unread -= size;
+        if (!websocket->unread && websocket->is_final)
+            mask_finish(websocket->data_mask);
+        emit(websocket, "", 0);
+    }
+    return 0;
+}

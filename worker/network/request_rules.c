@@ -1,0 +1,77 @@
+#include "worker/network/request_rules.h"
+
+#include "paddock/base/json.h"
+#include "paddock/base/memory.h"
+#include "paddock/net/host.h"
+#include "paddock/net/request_path.h"
+
+#include <string.h>
+
+static int parse_rule(const json_t *json, struct request_rule *rule, struct error *err)
+{
+    const char *effect;
+    if (json_parse(json, "a request rule", err, "{s:s,s:s,s?s,s?o}", "host", &rule->host, "effect", &effect,
+                   "path", &rule->path, "methods", &rule->methods))
+        return -1;
+    rule->effect = !strcmp(effect, "allow")    ? EFFECT_ALLOW
+                   : !strcmp(effect, "prompt") ? EFFECT_PROMPT
+                                               : EFFECT_DENY;
+    bool valid = (rule->effect != EFFECT_DENY || !strcmp(effect, "deny")) &&
+                 (!rule->path || *rule->path == '/') && (!rule->methods || json_is_array(rule->methods));
+    for (size_t i = 0; i < json_array_size(rule->methods); i++)
+        valid &= json_is_string(json_array_get(rule->methods, i));
+    return valid ? 0 : fail(err, "internal", "a request rule has a bad effect, path or list of methods");
+}
+
+int request_rules_parse(const json_t *array, struct request_rules *rules, struct error *err)
+{
+    if (array && !json_is_array(array))
+        return fail(err, "internal", "the request rules are not a list");
+    rules->count = json_array_size(array);
+    rules->items = xcalloc((rules->count + 1) * sizeof *rules->items);
+    for (size_t i = 0; i < rules->count; i++)
+        if (parse_rule(json_array_get(array, i), &rules->items[i], err))
+            return -1;
+    return 0;
+}
+
+void request_rules_clear(struct request_rules *rules)
+{
+    free(TAKE(rules->items));
+}
+
+bool request_rules_bind(const struct request_rules *rules, const char *host, int port)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        if (host_rule_matches(rules->items[i].host, true, host, port))
+            return true;
+    return false;
+}
+
+static bool has_method(const struct request_rule *rule, const char *method)
+{
+    for (size_t i = 0; i < json_array_size(rule->methods); i++)
+        if (!strcmp(json_string_value(json_array_get(rule->methods, i)), method))
+            return true;
+    return !rule->methods;
+}
+
+/* Some servers ignore the case of a path and some do not. So a rule that holds something back covers every
+ * case of its path, though never so as to soften what the path's own rule says. */
+enum effect request_rules_judge(const struct request_rules *rules, const char *host, int port,
+                                const char *method, const char *path)
+{
+    enum effect otherwise = EFFECT_NONE, at_least = EFFECT_NONE;
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct request_rule *rule = &rules->items[i];
+        if (!host_rule_matches(rule->host, true, host, port))
+            continue;
+        otherwise = EFFECT_DENY;
+        if (!has_method(rule, method) || (rule->path && !request_path_matches(rule->path, path, true)))
+            continue;
+        at_least = rule->effect > at_least ? rule->effect : at_least;
+        if (!rule->path || request_path_matches(rule->path, path, false))
+            return at_least;
+    }
+    return otherwise;
+}

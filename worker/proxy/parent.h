@@ -1,0 +1,26 @@
+/* What the proxy asks of the worker, which alone talks to servers. */
+#pragma once
+
+#include "worker/network/conduit.h"
+#include "worker/network/notice.h"
+#include "worker/uplink/report.h"
+
+/* A server's answer to an ask. The policy that came with it has been applied. */
+struct parent_answer {
+    enum { ANSWER_NONE, ANSWER_ALLOWED, ANSWER_PENDING, ANSWER_ONCE, ANSWER_DENIED } outcome;
+    const char *reason;      /* of a denial; a static code */
+    const char *approval_id; /* NULL, or valid; a pending one has it */
+    json_int_t revision;     /* of that policy */
+};
+
+/* Borrows the conduit. */
+void parent_open(struct conduit *conduit);
+
+/* As report_add. */
+void parent_report(const struct report *report);
+/* Takes `question`. `done` is called once, on a later turn of the loop. */
+void parent_ask(json_t *question, void (*done)(void *arg, const struct parent_answer *answer), void *arg);
+void parent_tell(const struct egress_notice *notice);
+
+/* The worker's reply to a report or an ask. */
+MUST_CHECK int parent_take_reply(const json_t *reply, struct error *err);

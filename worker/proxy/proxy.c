@@ -1,0 +1,156 @@
+#include "worker/proxy/proxy.h"
+
+#include "paddock/base/loop.h"
+#include "paddock/base/map.h"
+#include "worker/proxy/enforcer.h"
+#include "worker/proxy/holds.h"
+#include "worker/proxy/ledger.h"
+#include "worker/proxy/request_log.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MAX_CONNECTIONS 512
+#define FEW_CONNECTIONS 16
+#define MAX_REFUSALS 128 /* connections past a cap that are being told so; any more are just closed */
+#define SILENCE_SECONDS 30
+
+struct proxy {
+    LIST_ENTRY(proxy) link;
+    struct connection_set connections;
+    struct enforcer *enforcer;
+};
+
+static LIST_HEAD(, proxy) proxies;
+static struct timer *silence;
+static bool server_is_silent;
+static struct map by_scope;
+static size_t worker_max_connections;
+
+static void set_silent(bool silent)
+{
+    if (server_is_silent == silent)
+        return;
+    server_is_silent = silent;
+    struct proxy *proxy;
+    LIST_FOREACH (proxy, &proxies, link)
+        enforcer_trust_grants(proxy->enforcer, !silent);
+}
+
+static void on_silence(void *arg)
+{
+    set_silent(true);
+}
+
+void proxy_server_seen(double at)
+{
+    double left = at + SILENCE_SECONDS - loop_now();
+    timer_set(silence, fmax(left, 0));
+    set_silent(left <= 0);
+}
+
+void proxy_open(void)
+{
+    /* At two descriptors each, this leaves a third of them for lookups and refusals. */
+    worker_max_connections = (size_t)sysconf(_SC_OPEN_MAX) / 3;
+    silence = timer_new(on_silence, NULL);
+}
+
+static void on_request(void *arg, struct connection *connection)
+{
+    struct proxy *proxy = arg;
+    enforcer_decide(proxy->enforcer, connection);
+}
+
+static void on_http_request(void *arg, struct connection *connection)
+{
+    struct proxy *proxy = arg;
+    enforcer_decide_request(proxy->enforcer, connection);
+}
+
+static struct proxy *find_or_make(const char *scope_id)
+{
+    struct proxy *proxy = map_get(&by_scope, scope_id);
+    if (proxy)
+        return proxy;
+    proxy = xcalloc(sizeof *proxy);
+    proxy->connections = (struct connection_set){.ledger = ledger_new(),
+                                                 .requests = request_log_new(scope_id),
+                                                 .on_request = on_request,
+                                                 .on_http_request = on_http_request,
+                                                 .arg = proxy};
+    snprintf(proxy->connections.scope_id, ID_SIZE, "%s", scope_id);
+    TAILQ_INIT(&proxy->connections.list);
+    proxy->connections.holds = holds_new(&proxy->connections);
+    proxy->enforcer = enforcer_new(&proxy->connections, !server_is_silent);
+    LIST_INSERT_HEAD(&proxies, proxy, link);
+    map_put(&by_scope, proxy->connections.scope_id, proxy);
+    return proxy;
+}
+
+void proxy_forget(const char *scope_id)
+{
+    struct proxy *proxy = map_get(&by_scope, scope_id);
+    if (!proxy)
+        return;
+    TAILQ_FOREACH_SAFE (connection, &proxy->connections.list, link)
+        connection_drop(connection, connection->state < CONNECTION_OPEN ? "client_left" : NULL);
+    enforcer_free(proxy->enforcer);
+    holds_free(proxy->connections.holds);
+    ledger_release(proxy->connections.ledger);
+    request_log_release(proxy->connections.requests);
+    LIST_REMOVE(proxy, link);
+    map_remove(&by_scope, proxy->connections.scope_id);
+    free(proxy);
+}
+
+void proxy_close(void)
+{
+    while (!LIST_EMPTY(&proxies))
+        proxy_forget(LIST_FIRST(&proxies)->connections.scope_id);
+}
+
+void proxy_set_policy(const char *scope_id, struct policy *policy)
+{
+    enforcer_set_policy(find_or_make(scope_id)->enforcer, policy);
+}
+
+/* A client that gave up cannot be told from one that only half-closed its socket. So such a connection goes
+ * on waiting for its approval, and is dropped only when another needs its place. */
+static bool evict_abandoned(struct proxy *proxy)
+{
+    struct connection *connection;
+    TAILQ_FOREACH (connection, &proxy->connections.list, link) {
+        if (connection->client_done && connection->state == CONNECTION_HELD) {
+            connection_drop(connection, "client_left");
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The last quarter of the worker's places is kept for sandboxes that have few. */
+static bool is_full(const struct proxy *proxy)
+{
+    size_t share = connection_total() < worker_max_connections / 4 * 3 ? MAX_CONNECTIONS : FEW_CONNECTIONS;
+    return proxy->connections.count >= share || connection_total() >= worker_max_connections;
+}
+
+void proxy_accept(const char *scope_id, struct bufferevent *guest, const char *command_id, bool interactive)
+{
+    struct proxy *proxy = find_or_make(scope_id);
+    if (proxy->connections.count >= MAX_CONNECTIONS + MAX_REFUSALS ||
+        connection_total() >= worker_max_connections + MAX_REFUSALS) {
+        bufferevent_free(guest);
+        return;
+    }
+    bool full = is_full(proxy) && !evict_abandoned(proxy);
+    struct connection *connection = connection_new(&proxy->connections, guest, command_id, interactive);
+    if (!ledger_has_room(proxy->connections.ledger))
+        connection_refuse(connection, "record_backlog");
+    else if (full)
+        connection_refuse(connection, "too_many_connections");
+    else
+        connection_start(connection);
+}
