@@ -100,7 +100,8 @@ begin
     return paddock.job_begin(c, jsonb_build_object(
         'kind', 'snapshot', 'root', root, 'strict', c.body -> 'strict', 'config_revision', paddock.config_revision(s),
         'grant_revision', paddock.grant_revision(c.tenant, s),
-        'config', jsonb_build_object('image', s.image_id, 'profile', s.profile, 'limits', s.limits, 'template', s.template -> 'id')));
+        'config', jsonb_build_object('image', s.image_id, 'profile', s.profile, 'limits', s.limits, 'template', s.template -> 'id',
+                                     'sudo', case when s.profile = 'standard' then s.sudo end)));
 end
 $$;
 

@@ -118,3 +118,11 @@ def test_with_room_for_one_copy_both_contents_stay_whole(tenant, size):
     put(scope, "file", content)
     assert (get(scope, "file"), get(scope, "twin")) == (content, b"old\n")
     assert scope.sh("ls -A") == "file\nfull\ntwin\n"
+
+
+def test_a_file_with_holes_is_written_whole_on_a_full_disk(tenant):
+    scope = tenant.scope(limits={"disk_mb": 32})
+    scope.sh("truncate -s 300K file; head -c 1500000 /dev/zero >room; cat /dev/zero >full; rm room; sync")
+    content = os.urandom(MIB)
+    put(scope, "file", content)
+    assert get(scope, "file") == content and scope.sh("ls -A") == "file\nfull\n"

@@ -171,6 +171,17 @@ def test_a_name_moves_once_its_new_image_is_ready(stack, operator, tenant, new_t
     assert tenant.scope().sh("cat /v") == "new"
 
 
+def test_links_in_an_image_do_not_lead_to_the_host(tenant, layout, add, tmp_path):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    (outside / "file").write_text("the host's")
+    for links in ("workspace", "usr", "etc/profile.d"), ("workspace/link", "usr/local", "etc/hostname"):
+        files = {name: (str(outside),) for name in links}
+        scope = tenant.scope(image=add(layout.source(layout.image(base() | files, User="app")))["name"])
+        assert scope.sh("! cat file link/file") == ""
+    assert [(path.name, path.stat().st_uid) for path in outside.iterdir()] == [("file", 0)]
+
+
 def test_zstd_layers(tenant, layout, origin, add):
     layout.image({**base(), "gone": "x"}, {".wh.gone": "", "file": "packed"}, zstd=True)
     image = add(origin()[0])
@@ -336,7 +347,7 @@ def test_a_private_registry_and_a_worker_killed_while_fetching(new_stack, layout
         layout.image(base())
         source = private.push(layout, "app", auth=("robot", "secret"))
         cure = re.search("`sudo (skopeo login .*?)`", stack.add_image("anonymous", source)["error"])[1]
-        login = [*cure.split(), "--tls-verify=false", "-urobot", "--password-stdin", private.address]
+        login = [*cure.split(), "--tls-verify=false", "-urobot", "--password-stdin"]
         subprocess.run(login, input=b"secret", check=True)
         private.process.send_signal(signal.SIGSTOP)
         image = stack.operator.post("/v1/images", json={"name": "app", "source": source}).json()

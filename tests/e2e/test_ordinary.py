@@ -77,5 +77,9 @@ print(outcome(libc.syscall(435, 0, 0)))  # clone3, from which the C library fall
     assert said.splitlines() == ["[1, 2, 10, 16]", "{'EPERM'}", "ENOSYS"]
 
 
+def test_the_host_name_is_in_its_file(box):
+    assert box.sh("cat /etc/hostname") == box.sh("uname -n")
+
+
 def test_the_debian_image_has_the_usual_tools(box):
     box.sh("ssh -V && less --version && unzip -v && jq -n 1 && rg --version")

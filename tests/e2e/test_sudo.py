@@ -3,6 +3,7 @@
 import pytest
 
 from harness import eventually, expect, problem
+from workspaces import fork, snap
 
 TERMINAL = {"cols": 80, "rows": 24}
 
@@ -151,6 +152,19 @@ def test_it_belongs_to_its_command(box):
 
 def test_only_the_image_s_user_may_and_only_while_it_is_on(tenant):
     check_who_may(tenant)
+
+
+def test_a_fork_keeps_it_off(tenant):
+    scope = tenant.scope(sudo=False)
+    snapshot = snap(scope)
+    assert "turned off" in refusal(fork(scope, snapshot), "sudo id")
+    assert fork(scope, snapshot, sudo=True).record["sudo"]
+    assert fork(tenant.scope()).record["sudo"]
+
+
+def test_the_next_command_has_a_group_that_its_user_joined(box):
+    box.sh("sudo groupadd crew && sudo usermod -aG crew user")
+    assert "crew" in box.sh("id -Gn").split()
 
 
 def test_it_has_a_terminal_with_job_control(box):

@@ -129,6 +129,8 @@ int user_find(const char *name, struct user *user, struct error *err)
 {
     if (!name || !strcmp(name, own.name) || id_of(name) == own.uid) {
         *user = own;
+        if (!strict)
+            load_groups(user); /* root may have changed them */
         return 0;
     }
     if (strict)

@@ -17,24 +17,32 @@
 #define LOGINS_VARIABLE "REGISTRY_AUTH_FILE"
 #define TAG_ANNOTATION "org.opencontainers.image.ref.name"
 
+/* Otherwise its first part is an account at Docker Hub. */
+static bool names_registry(const char *repository)
+{
+    size_t first = strcspn(repository, "/");
+    return repository[first] &&
+           (strcspn(repository, ".:") < first || !strncasecmp(repository, "localhost/", first + 1));
+}
+
 static bool is_loopback(const char *repository)
 {
     struct in_addr address;
     const char *host = PATH("%.*s", (int)strcspn(repository, ":/"), repository);
-    if (!strchr(repository, '/'))
-        return false; /* no registry is named */
+    if (!names_registry(repository))
+        return false;
     return !strcasecmp(host, "localhost") ||
            (inet_pton(AF_INET, host, &address) == 1 && ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET);
 }
 
 int image_source_open(const char *text, struct image_source *source, struct error *err)
 {
-    *source = (struct image_source){.layout = !strncmp(text, "oci:", 4)};
+    *source = (struct image_source){.layout = !strncasecmp(text, "oci:", 4)};
     if (!process_exists("skopeo") || !process_exists("umoci"))
         return fail(err, "internal", "the worker needs skopeo and umoci; install those packages");
     if (!access(LOGINS, F_OK))
         setenv(LOGINS_VARIABLE, LOGINS, false);
-    if (source->layout || !strncmp(text, "docker://", 9))
+    if (source->layout || !strncasecmp(text, "docker://", 9))
         text += source->layout ? 4 : 9;
     const char *at = strrchr(text, '@');
     bool pinned = at && !strncmp(at, "@sha256:", 8);
@@ -60,8 +68,10 @@ int image_source_explain(const struct image_source *source, struct error *err)
 {
     const char *logins = getenv(LOGINS_VARIABLE) ? getenv(LOGINS_VARIABLE) : LOGINS;
     const char *refused =
-        PATH("access is refused; check the name, and on each worker run `sudo skopeo login --authfile %s`",
-             logins);
+        PATH("access is refused; check the name, and on each worker run `sudo skopeo login --authfile %s %s`",
+             logins,
+             names_registry(source->name) ? PATH("%.*s", (int)strcspn(source->name, "/"), source->name)
+                                          : "docker.io");
     const struct {
         const char *sign, *meaning;
     } causes[] = {

@@ -58,6 +58,7 @@ int own_layer_make(const char *path, const char *image, unsigned first_id, bool 
 {
     struct layer layer = {path, image, first_id};
     if (file_make_folder(path, 0755, err) || add_text(&layer, "/etc/resolv.conf", GUEST_RESOLV_CONF, err) ||
+        add_text(&layer, "/etc/hostname", GUEST_HOSTNAME "\n", err) ||
         add_text(&layer, "/etc/profile.d/00-paddock-path.sh",
                  embedded_find("worker/runtime/login_path.sh")->data, err))
         return -1;

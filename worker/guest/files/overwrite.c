@@ -47,6 +47,13 @@ static int write_draft(const struct overwrite *job)
     return result;
 }
 
+/* Writing the old contents back must need no room, as it would if the file had holes. */
+static int fill_holes(const struct overwrite *job)
+{
+    return job->old.st_blocks * S_BLKSIZE < job->old.st_size ? fallocate(job->file, 0, 0, job->old.st_size)
+                                                             : 0;
+}
+
 /* The name never leads to another inode, which some watchers would follow and then lose. If the helper or the
  * host dies in mid-write, the old contents are in a file beside it. Such a file is never replaced. */
 static enum overwrite_result with_backup(const struct overwrite *job)
@@ -54,7 +61,7 @@ static enum overwrite_result with_backup(const struct overwrite *job)
     const char *backup_name = PATH(".%s" DRAFT_BACKUP_SUFFIX, job->name);
     AUTO_FREE char *old = must(malloc(SMALL_SIZE + 1));
     ssize_t size = file_read_all(job->file, old, SMALL_SIZE + 1);
-    if (size < 0 || size > SMALL_SIZE)
+    if (size < 0 || size > SMALL_SIZE || fill_holes(job))
         return OVERWRITE_DECLINED;
     AUTO_CLOSE int backup = openat(job->folder, backup_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (backup < 0)
