@@ -17,6 +17,7 @@ static const struct cli_command admin_commands[] = {
     {"init", "set up an installation's database and keys", cli_init},
     {"migrate", "bring the database's schema up to date", cli_migrate},
     {"rotate", "replace the operator's key, the servers' password or the sealing key", cli_rotate},
+    {"backup", "keep the store whole while it is copied, and finish a restore", cli_backup},
     {"dump-roles", "print the database's roles, for a backup", cli_dump_roles},
     {"dashboard-user", "create, list, rekey and drop read-only database logins", cli_dashboard_user},
     {0},

@@ -21,7 +21,7 @@ if grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then llhttp=node-llhttp;
 BUILD_PACKAGES="$BUILD_PACKAGES $llhttp"
 RUN_PACKAGES="runc skopeo umoci busybox-static e2fsprogs util-linux mount ca-certificates curl jq"
 TEST_PACKAGES="perl python3-venv clang clang-tidy libclang-rt-dev shellcheck crun runsc mmdebstrap docker-registry zstd
-    iproute2 nftables git openssl procps pgbouncer"
+    iproute2 nftables git openssl procps pgbouncer rsync"
 BENCH_PACKAGES="python3-venv crun podman bubblewrap tinyproxy-bin nginx-light ripgrep"
 IMAGE_PROGRAMS="default-jdk-headless maven nodejs golang-go gcc libc6-dev chromium python3-aiohttp python3-numpy
     libopenblas0-pthread postgresql-client openssh-client bind9-dnsutils"

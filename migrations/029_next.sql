@@ -64,6 +64,13 @@ drop view paddock.dashboard_range;
 -- The digest of the server/sql/ that is installed. A server refuses a database whose digest is not its own.
 alter table paddock.installation add column routines text;
 
+-- While it has a row, a backup is being taken, and nothing is erased from the store.
+create table paddock.backup_holds (
+    id uuid primary key default gen_random_uuid(),
+    began_at timestamptz not null default now(),
+    expires_at timestamptz not null
+);
+
 -- The version of the protocol that a worker spoke at its last sync. If the server spoke another, protocol_mismatch says
 -- so in words, and the worker is given no work.
 alter table paddock.workers add column protocol integer, add column protocol_mismatch text;

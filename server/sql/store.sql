@@ -221,6 +221,7 @@ begin
     with leased as (
         update paddock.packs set leased_until = now() + interval '1 hour' where ctid = any (array(
             select ctid from paddock.packs where erased < trimmed and leased_until <= now()
+                and not exists (select from paddock.backup_holds) -- in the statement that reads what to keep; see backups.sql
             limit 8 for no key update skip locked)) returning *)
     select paddock.answer(paddock.reply(200, to_jsonb(array(
         select jsonb_build_object('key', format('%s/%s', tenant_id, id), 'trimmed', trimmed, 'keep', array(

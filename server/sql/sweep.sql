@@ -244,6 +244,7 @@ begin
         perform paddock.attempt('select paddock.sweep_unavailable($1, $2)', settled, clock_timestamp() + interval '100 milliseconds');
         perform paddock.attempt('select paddock.sweep_leftovers()');
         perform paddock.attempt('select paddock.sweep_templates($1)', settled);
+        perform paddock.attempt('select paddock.sweep_backup_holds()');
         perform paddock.attempt('select paddock.sweep_checkpoint_orders()');
         deadline := clock_timestamp() + interval '200 milliseconds';
         perform paddock.attempt('select paddock.sweep_expired()');

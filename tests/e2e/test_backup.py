@@ -4,8 +4,11 @@ An administrator is either the superuser postgres, or a database's owner with CR
 slow/test_newest_postgres.py runs these tests again on the newest PostgreSQL.
 """
 
+import contextlib
+import json
 import os
 import re
+import shutil
 import subprocess
 from urllib.parse import urlsplit
 
@@ -13,12 +16,13 @@ import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from harness import BUILD, ROOT, Postgres, expect, role, sql
+from fleet import save
+from harness import BUILD, ROOT, Postgres, eventually, expect, role, sql
 from harness.postgres import PROGRAMS
 from harness.programs import environment
 from installation import Installation
 
-MANUAL = (ROOT / "docs/operations.md").read_text().split("# Backup and restore\n")[1].split("\n#")[0]
+MANUAL = (ROOT / "docs/operations.md").read_text().split("# Backup and restore\n")[1].split("\n## ")[0]
 BACKUP, RESTORE = re.findall(r"```sh\n(.*?)```", MANUAL, re.S)
 BUSYBOX = ROOT / "deploy/images/busybox.sh"
 
@@ -62,9 +66,11 @@ def attempt(programs, tmp_path):
         env = {"PGHOST": url.hostname, "PGPORT": url.port, "PGDATABASE": url.path[1:]}
         env |= {"PGUSER": url.username, "PGPASSWORD": url.password}
         env["PATH"] = f"{BUILD}:{programs}:{os.environ['PATH']}"
-        assert script.count("\ntar ") == script.count("\ntar -C / ") == 2
-        script = script.replace("tar -C / ", f"tar -C {site.root} ")
-        site.data.mkdir(parents=True, exist_ok=True)
+        script = re.sub(" (/etc|/var/lib)/paddock", rf" {site.root}\1/paddock", script)
+        script = script.replace("chown -R paddock:", "chown -R root:")
+        assert " /" not in script.replace(f" {site.root}/", "")
+        if site.settings.exists():
+            (site.data / "store").mkdir(parents=True, exist_ok=True)
         return subprocess.run(
             ["sh", "-ec", script], cwd=tmp_path, env=environment(env), capture_output=True, text=True
         )
@@ -72,22 +78,31 @@ def attempt(programs, tmp_path):
     return attempt
 
 
-@pytest.fixture
-def move(attempt, tmp_path):
-    """Backs an installation up, and gives the one that is restored into this database."""
+def assert_went_well(done):
+    assert done.returncode == 0, done.stderr
+    # Which rights a superuser had withheld, another administrator is told that it cannot.
+    assert not [line for line in done.stderr.splitlines() if "pg_advisory" not in line.replace("_try", "")]
 
-    def move(old, url):
+
+@pytest.fixture
+def restore(attempt, tmp_path):
+    """Gives the installation that is restored into this database."""
+
+    def restore(url):
         new = Installation(tmp_path / "new", url)
-        for script, site in (BACKUP, old), (RESTORE, new):
-            done = attempt(script, site)
-            assert done.returncode == 0, done.stderr
-            # Which rights a superuser had withheld, another administrator is told that it cannot.
-            assert not [
-                line for line in done.stderr.splitlines() if "pg_advisory" not in line.replace("_try", "")
-            ]
+        assert_went_well(done := attempt(RESTORE, new))
         name, value = done.stdout.splitlines()[-1].split("=", 1)
         new.change("server", **{name: value}, PADDOCK_STORE=new.data / "store")
         return new
+
+    return restore
+
+
+@pytest.fixture
+def move(attempt, restore):
+    def move(old, url):
+        assert_went_well(attempt(BACKUP, old))
+        return restore(url)
 
     return move
 
@@ -102,15 +117,34 @@ def privileges(url):
     )
 
 
-def rows(cluster, url):
-    """All that Paddock's tables hold, as a superuser sees it."""
-    url = cluster.url(urlsplit(url).path[1:])
-    tables = sql(url, "select tablename from pg_tables where schemaname = 'paddock' order by 1")
-    columns = (
-        f"array(select t::text from paddock.{t['tablename']} t order by 1) as {t['tablename']}"
-        for t in tables
-    )
-    return sql(url, "select " + ", ".join(columns))
+def counts(cluster, url):
+    """How many rows some tables have that a restore leaves alone, as a superuser sees them."""
+    tables = "tenants", "keys", "scopes", "owners", "commands", "command_events", "snapshots", "images"
+    query = ", ".join(f"(select count(*) from paddock.{table}) as {table}" for table in tables)
+    return sql(cluster.url(urlsplit(url).path[1:]), f"select {query}")
+
+
+def objects(site):
+    return {path.name for path in site.data.glob("store/*/*")}
+
+
+@contextlib.contextmanager
+def in_place_of(old, new):
+    """Runs the restored installation where the old one was, with an empty worker."""
+    # Its images were added by their paths.
+    shutil.rmtree(old.data)
+    old.data.symlink_to(new.data)
+    new.port, new.url = old.port, old.url
+    with new.server():
+        [worker] = json.loads(new.operate("worker", "list", "--json"))["items"]
+        assert worker["state"] == "revoked"
+        key = json.loads(new.operate("worker", "rekey", worker["name"], "--json"))["key"]
+        new.change("worker", PADDOCK_WORKER_KEY=key)
+        assert not (new.data / "worker").exists()
+        with new.worker():
+            new.await_worker()
+            eventually(lambda: json.loads(new.operate("worker", "get", worker["id"], "--json"))["images"])
+            yield
 
 
 def elsewhere(login, url):
@@ -145,15 +179,13 @@ def test_backup_and_restore_on_another_cluster(cluster, new_cluster, move, tmp_p
         scope.sh("echo installed >/etc/extra && chown 7:8 /etc/extra", user="root")
         snapshot = expect(scope.post("/snapshots", json={}))
         command = scope.run("echo second >note && echo recorded")
+        save(scope)
         cursor = expect(tenant.get("/v1/events?after=now"))["next"]
+        new = move(old, new_cluster.database(administrator, urlsplit(old.database_url).path[1:]))
 
-    new = move(old, new_cluster.database(administrator, urlsplit(old.database_url).path[1:]))
-    old.root.rename(tmp_path / "lost")
     assert privileges(new.database_url) == privileges(old.database_url)
-    assert rows(new_cluster, new.database_url) == rows(cluster, old.database_url)
-    new.port, new.url = old.port, old.url
-    with new.server(), new.worker():
-        new.await_worker()
+    assert counts(new_cluster, new.database_url) == counts(cluster, old.database_url)
+    with in_place_of(old, new):
         assert scope.wait(command)["stdout"] == "recorded\n"
         assert scope.sh("echo $TOKEN; cat note; stat -c %u:%g /etc/extra") == "sealed\nsecond\n7:8\n"
         expect(scope.post("/restore", json={"snapshot_id": snapshot["id"]}))
