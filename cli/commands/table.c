@@ -19,6 +19,7 @@ VERB(fork)
 VERB(diff)
 VERB(merge)
 VERB(restore)
+NOUN(checkpoint)
 NOUN(snapshot)
 NOUN(scope)
 NOUN(command)
@@ -49,6 +50,7 @@ const struct cli_command cli_api_commands[] = {
     {"forward", "put a sandbox's port on this machine", forward_main},
     {"scope", "create, list, change, stop, pause, recover and delete scopes", scope_main},
     {"service", "keep dev servers and databases running in a sandbox", service_main},
+    {"checkpoint", "take, list, restore and delete checkpoints of whole sandboxes", checkpoint_main},
     {"snapshot", "take, list and delete snapshots of workspaces", snapshot_main},
     {"fork", "make a scope from a snapshot", fork_main},
     {"diff", "print what changed in a fork", diff_main},
@@ -69,7 +71,7 @@ const struct cli_command cli_api_commands[] = {
     {"cutover", "move a tenant to another isolation mode or image", cutover_main},
     {"tenant", "manage tenants, and your own tenant's defaults", tenant_main},
     {"image", "add, list and delete images", image_main},
-    {"worker", "enrol, list, drain and revoke workers", worker_main},
+    {"worker", "enrol, list, drain, recover and revoke workers", worker_main},
     {"pin", "send a name to an internal address", pin_main},
     {0},
 };

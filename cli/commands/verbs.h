@@ -35,6 +35,8 @@ extern const struct resource_verb verbs_tenant[], verbs_image[], verbs_worker[],
 /* verbs_scope.c: working in scopes */
 extern const struct resource_verb verbs_scope[], verbs_owner[], verbs_lease[], verbs_service[],
     verbs_command[], verbs_approvals[], verbs_grants[];
+/* checkpoint.c */
+extern const struct resource_verb verbs_checkpoint[];
 /* snapshot.c */
 extern const struct resource_verb verbs_snapshot[], verb_fork, verb_diff, verb_merge, verb_restore;
 
@@ -42,4 +44,5 @@ int watch_image(struct resource_call *call, struct error *err);
 int watch_events(struct resource_call *call, struct error *err);
 int watch_approvals(struct resource_call *call, struct error *err);
 int run_attach(struct resource_call *call, struct error *err);
+int checkpoint_recover_worker(struct resource_call *call, struct error *err);
 int copy_skill(struct resource_call *call, struct error *err);

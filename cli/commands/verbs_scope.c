@@ -34,7 +34,7 @@ const struct field verbs_scope_fields[] = {
     {"cpus", "limits.cpus", "N", "its processors", FIELD_JSON},
     {"memory-mb", "limits.memory_mb", "N", "its memory", FIELD_JSON},
     {"pids", "limits.pids", "N", "its most processes and threads", FIELD_JSON},
-    {"disk-mb", "limits.disk_mb", "N", "its disk", FIELD_JSON},
+    {"disk-mb", "limits.disk_mb", "N", "its disk, which can grow but not shrink", FIELD_JSON},
     {"env", "env", "NAME[=VALUE]", "a variable; without a value, yours is sent; repeatable", FIELD_VARIABLES},
     {"skill", "skills", "NAME", "a skill that it may see; repeatable; '' for none", FIELD_LIST},
     {"metadata", "metadata", "OBJECT", "any JSON object", FIELD_JSON},

@@ -49,6 +49,8 @@ const struct resource_verb verbs_tenant[] = {
             {"unset", "defaults.env", "NAME", "remove a variable; repeatable", FIELD_UNSET},
             {"idle", "defaults.idle_seconds", "SECONDS", "how long an idle sandbox stays up", FIELD_JSON},
             {"ttl", "defaults.ttl_seconds", "SECONDS", "delete each scope after this long", FIELD_JSON},
+            {"auto-recover", "auto_recover_seconds", "SECONDS",
+             "recover any scope this long after its worker fell silent; null never does", FIELD_JSON},
             NETWORK_FIELDS)},
     {0},
 };
@@ -97,7 +99,8 @@ const struct resource_verb verbs_pin[] = {
 
 const struct resource_verb verbs_worker[] = {
     {"list", "List workers (operator)", "GET", "/v1/workers",
-     .columns = "id name state draining runtime sandboxes capacity disks seen_at protocol protocol_mismatch",
+     .columns = "id name state draining runtime sandboxes capacity disks unsaved_disks seen_at protocol "
+                "protocol_mismatch",
      .key = SESSION_OPERATOR},
     {"add", "Enrol a worker; its key is shown only now", "POST", "/v1/workers",
      FIELDS({NULL, "name", "NAME"}), .key = SESSION_OPERATOR},
@@ -107,6 +110,12 @@ const struct resource_verb verbs_worker[] = {
      FIELDS({NULL, "/", "WORKER"}), .key = SESSION_OPERATOR, .by_name = true},
     {"resume", "End a drain", "POST", "/v1/workers/{}/resume", FIELDS({NULL, "/", "WORKER"}),
      .key = SESSION_OPERATOR, .by_name = true},
+    {"recover", "Give up the changes that only a dead worker has, and say how far back each disk goes",
+     "POST", "/v1/workers/{}/recover",
+     FIELDS({NULL, "/", "WORKER"}, {"dry-run", "dry_run", NULL, "only say what would happen", FIELD_FLAG},
+            {"empty", "empty", NULL, "accept empty scopes where there is no checkpoint or snapshot",
+             FIELD_FLAG}),
+     .key = SESSION_OPERATOR, .by_name = true, .run = checkpoint_recover_worker},
     {"rekey", "Replace its key", "POST", "/v1/workers/{}/keys", FIELDS({NULL, "/", "WORKER"}),
      .key = SESSION_OPERATOR, .by_name = true},
     {"revoke", "Revoke its key", "DELETE", "/v1/workers/{}", FIELDS({NULL, "/", "WORKER"}),

@@ -54,7 +54,10 @@
  *   primary_owner_id: string, primary_thread_id: string, image: {name: string, digest: string},
  *   limits: {cpus: number, memory_mb: number, pids: number, disk_mb: number}, network: Network,
  *   sandbox: {state: string, asleep: boolean}, paused: boolean, worker_down: boolean, revision: number,
+ *   checkpoint: {taken_at: string, current: boolean} | null, save_error: {detail: string, since: string} | null,
  *   from_snapshot: string | null, created_at: string, expires_at: string | null}} Scope
+ *
+ * @typedef {{id: string, automatic: boolean, size_bytes: number, taken_at: string}} Checkpoint
  *
  * @typedef {{id: string, root: string, entries: number, git_revision: string | null, created_at: string}} Snapshot
  *
@@ -79,7 +82,7 @@
  *   thread_id: string | null, decision: string, reason: string}} Decision
  *
  * @typedef {{id: string, name: string, state: string, url: string | null, runtime: string | null,
- *   capacity: number, sandboxes: number, images: string[], draining: boolean, disks: number,
+ *   capacity: number, sandboxes: number, images: string[], draining: boolean, disks: number, unsaved_disks: number,
  *   free_memory_mb: number | null, free_disk_mb: number | null, protocol_mismatch: string | null, seen_at: string | null}} Worker
  *
  * @typedef {{id: string, name: string, isolation: string, profile: string, network: Network,

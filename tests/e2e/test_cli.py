@@ -121,6 +121,13 @@ def test_snapshots_under_required_isolation(cli):
     cli.run("restore", "default", snapshot)
     assert cli.text("cat", "note") == "old\n"
     assert "not lost" in cli.refusal("scope", "recover", "default")
+    checkpoint = cli.json("checkpoint", "create")["id"]
+    cli.run("run", "echo later >note")
+    cli.run("checkpoint", "restore", "default", checkpoint)
+    assert cli.text("cat", "note") == "old\n"
+    assert checkpoint in cli.text("checkpoint")
+    cli.run("checkpoint", "delete", checkpoint)
+    assert "checkpoint" in cli.refusal("checkpoint", "get", checkpoint)
 
 
 def test_background_commands_under_required_isolation(cli):
@@ -188,7 +195,12 @@ def test_only_a_verb_that_discards_work_needs_its_scope_named(cli):
     assert paused["paused"] and paused["sandbox"]["asleep"]
     assert "paused" in cli.refusal("run", "true", code=125)
     assert not cli.json("scope", "resume")["paused"]
-    for words in (["scope", "delete"], ["scope", "recover"], ["restore", snapshot]):
+    for words in (
+        ["scope", "delete"],
+        ["scope", "recover"],
+        ["restore", snapshot],
+        ["checkpoint", "restore", snapshot],
+    ):
         assert "name a scope" in cli.refusal(*words)
     assert cli.text("cat", "note") == "kept\n"
 

@@ -99,9 +99,12 @@ def test_no_sql_reaches_further(tenants, url):
     )
 
 
-def test_the_documented_queries_answer(url):
+def test_the_documented_queries_answer(tenants, url):
+    unsaved = tenants[0].scope()
+    unsaved.run("sleep 600", background=True)
+    unsaved.sh("touch file")
     queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/dashboards.md").read_text(), re.S)
-    assert len(queries) == 6
+    assert len(queries) == 7
     for query in queries:
         assert sql(url, query), query
 

@@ -2,6 +2,7 @@
 
 from . import errors
 from ._transport import Async, Sync
+from .checkpoints import Checkpoint, Recovery
 from .client import AsyncClient, Client
 from .commands import Command
 from .errors import PaddockError
@@ -34,6 +35,7 @@ __all__ = [
     "Async",
     "AsyncClient",
     "Change",
+    "Checkpoint",
     "Client",
     "Command",
     "CommandInfo",
@@ -51,6 +53,7 @@ __all__ = [
     "Output",
     "Owner",
     "PaddockError",
+    "Recovery",
     "Refusal",
     "Scope",
     "ScopeInfo",

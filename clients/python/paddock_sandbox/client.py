@@ -91,6 +91,12 @@ class _Client(Resource[Mode], Generic[Mode, Http], ABC):
         return Tenant.parse(await self._session.json(Call("GET", "/v1/tenant")))
 
     @operation
+    async def set_auto_recover(self, seconds: int | None) -> Tenant:
+        """Has the tenant's scopes recovered this long after their worker fell silent. None waits for `recover`."""
+        call = Call("PATCH", "/v1/tenant", json={"auto_recover_seconds": seconds}, headers=idempotent())
+        return Tenant.parse(await self._session.json(call))
+
+    @operation
     async def create_scope(
         self, thread_id: str, *, subject: str | None = None, **settings: Unpack[ScopeSettings]
     ) -> Scope[Mode]:

@@ -89,7 +89,7 @@ class Record:
     def parse(cls, document: Mapping[str, Any]) -> Self:
         members: dict[str, Any] = {each.name: document.get(each.name) for each in dataclasses.fields(cls)}
         for name, value in members.items():
-            if value and name.endswith(("_at", "_until")):
+            if value and name.endswith(("_at", "_until", "since")):
                 members[name] = datetime.fromisoformat(value)
         if "path_base64" in document:
             members["path"] = base64.b64decode(document["path_base64"]).decode(errors="surrogateescape")
@@ -118,11 +118,27 @@ class Tenant(Record):
     profile: str
     network: Network
     quotas: dict[str, float | None]
+    auto_recover_seconds: int | None
 
     @property
     def defaults(self) -> dict[str, Any]:
         """The `limits`, `env_names`, `idle_seconds` and `ttl_seconds` of new scopes."""
         return dict(self.raw["defaults"])
+
+
+@dataclass(frozen=True)
+class LastCheckpoint(Record):
+    id: str
+    taken_at: datetime
+    # Whether the death of the scope's worker would lose nothing.
+    current: bool
+
+
+@dataclass(frozen=True)
+class SaveError(Record):
+    code: str
+    detail: str
+    since: datetime
 
 
 @dataclass(frozen=True)
@@ -148,6 +164,16 @@ class ScopeInfo(Record):
     from_snapshot: str | None
     expires_at: datetime | None
     created_at: datetime
+
+    @property
+    def checkpoint(self) -> LastCheckpoint | None:
+        """What the scope would wake from on another worker."""
+        return LastCheckpoint.parse(self.raw["checkpoint"]) if self.raw.get("checkpoint") else None
+
+    @property
+    def save_error(self) -> SaveError | None:
+        """Why the scope, or its memories, are not being saved."""
+        return SaveError.parse(self.raw["save_error"]) if self.raw.get("save_error") else None
 
     @property
     def worker_down(self) -> bool:

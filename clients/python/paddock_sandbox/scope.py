@@ -12,6 +12,7 @@ from typing import Any, Unpack
 from . import errors
 from ._operation import Mode, Resource, iteration, operation
 from ._session import Call, Session, header, idempotent, present, segment
+from .checkpoints import Checkpoints, Recovery
 from .commands import Command, filter_query
 from .files import Files
 from .lease import Lease
@@ -61,6 +62,7 @@ class Scope(Resource[Mode]):
         self.thread_id = thread_id
         self._path = f"/v1/scopes/{segment(id)}"
         self.files: Files[Mode] = Files(session, self._path)
+        self.checkpoints: Checkpoints[Mode] = Checkpoints(session, self._path)
         self.services: Services[Mode] = Services(session, self._path)
 
     def __repr__(self) -> str:
@@ -100,6 +102,13 @@ class Scope(Resource[Mode]):
             "POST", f"{self._path}/resume", json=present(ttl_seconds=ttl_seconds), headers=idempotent()
         )
         return ScopeInfo.parse(await self._session.json(call))
+
+    @operation
+    async def recover(self, *, empty: bool = False, idempotency_key: str | None = None) -> Recovery:
+        """Gives up the changes that only a lost worker has. `empty` accepts that there may be no checkpoint."""
+        headers = idempotent(idempotency_key)
+        call = Call("POST", f"{self._path}/recover", json={"empty": empty}, headers=headers, safe=False)
+        return Recovery.parse(await self._session.json(call))
 
     @operation
     async def delete(self) -> None:

@@ -6,6 +6,7 @@ import { fill, h } from "../dom.js";
 import { poll } from "../live.js";
 import { findScope } from "../records.js";
 import { failure, heading, loading, shortId } from "../widgets.js";
+import { checkpoints } from "./scope-checkpoints.js";
 import { commands, history, requests } from "./scope-history.js";
 import { grants, rules } from "./scope-network.js";
 import { services } from "./scope-services.js";
@@ -30,6 +31,7 @@ const PARTS = [
   { render: rules, only: "live" },
   { render: grants, needs: "approval:read", only: "live" },
   { render: requests, needs: "approval:read" },
+  { render: checkpoints, only: "live" },
   { render: snapshots },
   { render: history, needs: "audit:read", only: "deleted" },
 ];

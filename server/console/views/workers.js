@@ -1,11 +1,11 @@
-// The operator's view of the workers, and how full they are.
+// The operator's view of the workers, and how full they are, and the recovery of one that is dead.
 
-import { isOperator } from "../api.js";
+import { call, isOperator } from "../api.js";
 import { h } from "../dom.js";
 import { listing } from "../listing.js";
-import { label } from "../text.js";
+import { label, visible } from "../text.js";
 import { ago } from "../time.js";
-import { badge, empty, heading } from "../widgets.js";
+import { actionButton, badge, empty, heading } from "../widgets.js";
 
 /** @import {View, Worker} from "../types.js" */
 
@@ -15,10 +15,33 @@ function load({ sandboxes, capacity }) {
   return [meter, h("span", { class: "id" }, `${sandboxes} of ${capacity}`)];
 }
 
+/**
+ * The question comes from a dry run. Scopes that have nothing to go back to are left waiting.
+ * @param {Worker} worker
+ * @returns {Promise<["good" | "warn" | "plain", string]>}
+ */
+async function recover({ id, name, unsaved_disks }) {
+  /** @type {(body: object) => Promise<{items: {recovered: boolean, lost_since: string | null}[], more: boolean}>} */
+  const ask = (body) => call(`workers/${id}/recover`, { method: "POST", body, stream: true });
+  const [oldest] = (await ask({ dry_run: true })).items.flatMap((item) => (item.recovered && item.lost_since) || []).sort();
+  const since = oldest ? ` The oldest change that is lost may be from ${new Date(oldest).toLocaleString()}.` : "";
+  if (!confirm(`Give up the unsaved changes on “${visible(name)}”? Disks that have some: ${unsaved_disks}.${since}`)) return ["plain", "Nothing was recovered."];
+  for (let total = 0; ; ) {
+    const { items, more } = await ask({});
+    const done = items.filter((item) => item.recovered).length;
+    total += done;
+    if (more && done) continue;
+    if (done === items.length) return ["good", `Disks recovered: ${total}.`];
+    return ["warn", `Disks recovered: ${total}. The others have no checkpoint; \`paddock worker recover --empty\` empties them.`];
+  }
+}
+
 /** @param {Worker} worker */
-function condition({ state, draining, disks, protocol_mismatch }) {
+function condition(worker) {
+  const { state, draining, disks, unsaved_disks, protocol_mismatch } = worker;
   return [
     h("div", { class: "buttons" }, badge(state, state === "up" ? "good" : "bad"), draining && badge(disks ? "draining" : "drained", "warn")),
+    state !== "up" && unsaved_disks > 0 && actionButton("Recover", () => recover(worker)),
     protocol_mismatch && h("small", {}, label(protocol_mismatch)),
   ];
 }
@@ -50,7 +73,7 @@ export default {
         Name: (/** @type {Worker} */ worker) => [label(worker.name), h("small", {}, label(worker.url))],
         State: condition,
         Sandboxes: load,
-        Disks: (worker) => String(worker.disks),
+        Disks: (worker) => [String(worker.disks), worker.unsaved_disks > 0 && h("small", {}, `${worker.unsaved_disks} unsaved`)],
         "Free memory": (worker) => free(worker, worker.free_memory_mb),
         "Free room": (worker) => free(worker, worker.free_disk_mb),
         Runtime: (worker) => [label(worker.runtime), h("small", {}, `${worker.images.length} ${worker.images.length === 1 ? "image" : "images"}`)],
