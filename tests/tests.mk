@@ -43,7 +43,7 @@ E2E_JOBS := $(addprefix build/asan/,$(E2E_LONGEST) $(filter-out $(E2E_LONGEST) $
 TEST_SLOTS ?= $(shell echo $$(($(JOBS) < 10 ? $(JOBS) + 3 : 12)))
 
 .PHONY: help demo run test-tools strict-programs test test-slow test-s3 test-all lint format fuzz bench bench-density \
-	bench-report chaos schemathesis e2e e2e-asan
+	bench-trees bench-report chaos schemathesis e2e e2e-asan
 
 help: ## list these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile tests/tests.mk tests/upgrade/upgrade.mk deploy/install.mk | expand -t 16
@@ -112,6 +112,11 @@ bench: ## measure Paddock beside other ways to run a command; ARGS=--help for th
 	@$(if $(ARGS),,$(AS_ROOT) build/venv/bin/python -B tests/bench/scale.py)
 	@$(if $(ARGS),,$(AS_ROOT) build/venv/bin/python -B tests/bench/snapshots.py)
 
+bench-trees: ## measure only snapshots, forks, checkpoints and templates; ARGS=--help for the options
+	@deploy/setup.sh bench
+	@$(SUBMAKE) programs build/bench/load
+	@$(AS_ROOT) build/venv/bin/python -B tests/bench/snapshots.py $(ARGS)
+
 chaos: ## inflict 500 faults on a fleet and check that nothing was lost; ARGS=--help for the options
 	@deploy/setup.sh test
 	@$(SUBMAKE) programs
@@ -129,7 +134,7 @@ bench-density: ## measure 1,000 sandboxes, 5,000 parked calls and 200,000 comman
 	@$(SUBMAKE) programs build/bench/load
 	@$(AS_ROOT) build/venv/bin/python -B tests/bench/density.py $(ARGS)
 
-bench-report: ## put the saved results of those two into docs/performance.md and its chart
+bench-report: ## put the saved results of the benchmarks into docs/performance.md and its chart
 	@/usr/bin/python3 -B tests/bench/report.py
 
 e2e: programs

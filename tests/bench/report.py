@@ -46,12 +46,9 @@ def fill(page, name, text):
 
 
 def main():
-    path, pairs, density = (
-        results.ROOT / "docs/performance.md",
-        results.read("pairs"),
-        results.read("density"),
-    )
-    if not pairs["rows"] and not density["rows"]:
+    path = results.ROOT / "docs/performance.md"
+    pairs, density, trees = map(results.read, ["pairs", "density", "trees"])
+    if not pairs["rows"] and not density["rows"] and not trees["rows"]:
         raise SystemExit("there are no results: run `make bench` or `make bench-density` first")
     page = path.read_text()
     if pairs["rows"]:
@@ -62,6 +59,8 @@ def main():
         )
     if density["rows"]:
         page = fill(page, "density", f"On {density['hardware']}.\n\n{results.density_table(density['rows'])}")
+    if trees["rows"]:
+        page = fill(page, "trees", f"On {trees['hardware']}.\n\n{results.pairs_table(trees['rows'])}")
     path.write_text(page)
 
 

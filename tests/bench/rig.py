@@ -1,4 +1,4 @@
-"""What bench.py and density.py stand on: a scratch folder, private stacks, and the load generator."""
+"""What the benchmarks stand on: a scratch folder, private stacks, and the load generator."""
 
 import contextlib
 import json
