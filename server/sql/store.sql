@@ -1,4 +1,4 @@
--- The index of the object store; docs/snapshots.md has the format.
+-- The index of the object store; docs/store-format.md has the format.
 --
 --   a blob   is up to 4 MiB of a file, or a page of a manifest, named by its SHA-256
 --   a pack   is one object of the store: blobs, end to end

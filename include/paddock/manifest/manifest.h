@@ -1,5 +1,5 @@
-/* A manifest: a tree's entries, sorted by path, and the pages in which they are stored. docs/snapshots.md has
- * the format. */
+/* A manifest: a tree's entries, sorted by path, and the pages in which they are stored. docs/store-format.md
+ * has the format. */
 #pragma once
 
 #include "paddock/base/error.h"
