@@ -30,21 +30,21 @@ static bool matches(const struct digest *digest, const void *data, size_t size)
     return digest_equal(&found, digest);
 }
 
-/* A tenant's file may itself be a zstd frame, so only the digest tells which form this is. */
-const void *blob_expand(struct blob_codec *codec, const struct digest *digest, const void *stored,
-                        size_t *size)
+/* A tenant's file may itself be a zstd frame, and one that expands enormously. It is known by its size, and
+ * never expanded. No page begins as a frame does. */
+const void *blob_expand(struct blob_codec *codec, const struct digest *digest, size_t expected,
+                        const void *stored, size_t *size)
 {
     static const unsigned char magic[] = {0x28, 0xb5, 0x2f, 0xfd};
-    if (*size > sizeof magic && !memcmp(stored, magic, sizeof magic)) {
+    const void *data = stored;
+    if (*size != expected && *size > sizeof magic && !memcmp(stored, magic, sizeof magic)) {
         if (!codec->expander) {
             codec->expander = must(ZSTD_createDCtx());
             codec->buffer = must(malloc(MANIFEST_BLOB_MAX));
         }
-        size_t larger = ZSTD_decompressDCtx(codec->expander, codec->buffer, MANIFEST_BLOB_MAX, stored, *size);
-        if (!ZSTD_isError(larger) && matches(digest, codec->buffer, larger)) {
-            *size = larger;
-            return codec->buffer;
-        }
+        data = codec->buffer;
+        *size = ZSTD_decompressDCtx(codec->expander, codec->buffer, MANIFEST_BLOB_MAX, stored, *size);
     }
-    return matches(digest, stored, *size) ? stored : NULL;
+    return !ZSTD_isError(*size) && (!expected || *size == expected) && matches(digest, data, *size) ? data
+                                                                                                    : NULL;
 }

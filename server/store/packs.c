@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define TRANSFERS_MAX 32 /* each may have a pack in memory */
+#define SPARES_MAX 3
 #define SPARE_SECONDS 3
 
 struct transfer {
@@ -21,9 +22,10 @@ struct transfer {
 };
 
 static TAILQ_HEAD(, transfer) transfers = TAILQ_HEAD_INITIALIZER(transfers);
-/* The last upload's buffer is kept a while for the next, since faulting in new pages costs more than the
+/* The last transfers' buffers are kept a while for the next, since faulting in new pages costs more than the
  * copy. */
-static char *spare;
+static char *spares[SPARES_MAX];
+static size_t spare_count;
 static bool spare_is_timed;
 
 static json_t *url_of(const char *method, const char *key, struct error *err)
@@ -63,14 +65,22 @@ void packs_answer_worker(struct call *call, const struct result *result)
 
 static void drop_spare(int fd, short what, void *arg)
 {
-    free(TAKE(spare));
+    while (spare_count)
+        free(spares[--spare_count]);
     spare_is_timed = false;
+}
+
+static char *take_buffer(void)
+{
+    return spare_count ? spares[--spare_count] : must(malloc(MANIFEST_PACK_MAX));
 }
 
 static void keep_spare(char *block)
 {
-    free(spare);
-    spare = block;
+    if (spare_count < SPARES_MAX)
+        spares[spare_count++] = block;
+    else
+        free(block);
     if (!spare_is_timed)
         spare_is_timed =
             !event_base_once(loop, -1, EV_TIMEOUT, drop_spare, NULL, &(struct timeval){SPARE_SECONDS, 0});
@@ -92,23 +102,21 @@ static void clear_transfer(struct call *call)
 {
     struct transfer *transfer = CALL_CONTEXT(call, struct transfer);
     free(transfer->key);
-    if (transfer->deadline)
-        keep_spare(TAKE(transfer->data));
-    free(transfer->data);
+    if (transfer->data)
+        keep_spare(transfer->data);
     timer_free(transfer->deadline);
     TAILQ_REMOVE(&transfers, transfer, link);
 }
 
 static void free_piece(const void *data, size_t size, void *arg)
 {
-    free((void *)data);
+    keep_spare((char *)data);
 }
 
 static int read_pack(void *arg, struct error *err)
 {
     struct transfer *transfer = arg;
-    transfer->data = store_read(transfer->key, transfer->start, transfer->size, err);
-    return transfer->data ? 0 : -1;
+    return store_read_folder(transfer->key, transfer->start, transfer->size, transfer->data, err);
 }
 
 static void on_read(struct call *call)
@@ -157,7 +165,7 @@ static void on_late(void *arg)
 static void receive_pack(struct call *call)
 {
     struct transfer *transfer = CALL_CONTEXT(call, struct transfer);
-    transfer->data = spare ? TAKE(spare) : must(malloc(MANIFEST_PACK_MAX));
+    transfer->data = take_buffer();
     transfer->deadline = timer_new(on_late, call);
     timer_set(transfer->deadline, HTTP_FETCH_SECONDS);
     http_read_stream(call->http, on_data);
@@ -187,6 +195,7 @@ static void begin(struct call *call, char *key)
     } else if (!take_range(transfer, http_header(call->http, "Range"))) {
         call_refuse(call, "invalid_request", "A pack is read by one range.");
     } else {
+        transfer->data = take_buffer();
         call_offload(call, OFFLOAD_STORE, read_pack, on_read);
     }
 }

@@ -104,19 +104,21 @@ static int folder_failure(const char *verb, const char *key, struct error *err)
                 key, strerror_r(errno, text, sizeof text));
 }
 
+int store_read_folder(const char *key, size_t start, size_t size, void *data, struct error *err)
+{
+    AUTO_CLOSE int fd = openat(folder, key, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        errno = ENODATA;
+    return fd < 0 || pread(fd, data, size, (off_t)start) != (ssize_t)size ? folder_failure("read", key, err)
+                                                                          : 0;
+}
+
 void *store_read(const char *key, size_t start, size_t size, struct error *err)
 {
     if (bucket)
         return s3_read(key, start, size, err);
-    AUTO_CLOSE int fd = openat(folder, key, O_RDONLY | O_CLOEXEC);
     AUTO_FREE void *data = must(malloc(size));
-    if (fd >= 0)
-        errno = ENODATA;
-    if (fd < 0 || pread(fd, data, size, (off_t)start) != (ssize_t)size)
-        folder_failure("read", key, err);
-    else
-        return TAKE(data);
-    return NULL;
+    return store_read_folder(key, start, size, data, err) ? NULL : TAKE(data);
 }
 
 /* A writer that is killed leaves a draft, which goes with the pack. */

@@ -28,6 +28,8 @@ int64_t store_free_bytes(void);
 
 /* These block: call them through offload_start. store_read gives `size` bytes, to be freed. */
 void *store_read(const char *key, size_t start, size_t size, struct error *err);
+/* Into the caller's memory, for a store that is a folder. */
+MUST_CHECK int store_read_folder(const char *key, size_t start, size_t size, void *data, struct error *err);
 void store_measure(void);
 /* Atomic and durable. Blocks of zeros take no room in a folder. */
 MUST_CHECK int store_write(const char *key, const void *data, size_t size, struct error *err);

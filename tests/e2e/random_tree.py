@@ -1,11 +1,16 @@
-"""Runs in a sandbox, as root: changes the working directory at random, or describes it."""
+"""Runs in a sandbox, as root: changes the working directory at random, or describes it.
 
+`grow` and `describe` keep to what a snapshot holds. `stir` and `inspect` add what only a checkpoint does, in each
+folder that they are given."""
+
+import contextlib
 import hashlib
 import json
 import os
 import random
 import shutil
 import stat
+import struct
 import sys
 
 NAMES = [
@@ -85,6 +90,77 @@ def step(rng):
         os.rename(other, path)
 
 
+def acl(rng):
+    """In the kernel's form: the owner, one more user, the group, the mask and the others."""
+    named = {2: rng.choice([5, 1000])}
+    return struct.pack("<I", 2) + b"".join(
+        struct.pack("<HHi", tag, rng.randrange(8), named.get(tag, -1)) for tag in (1, 2, 4, 16, 32)
+    )
+
+
+def edit(rng, path):
+    """In place, and with the time put back, as rsync and tar do."""
+    before = os.stat(path)
+    with open(path, "r+b") as file:
+        file.seek(rng.randrange(before.st_size + 1))
+        if rng.randrange(3):
+            file.write(rng.randbytes(3))
+        else:
+            file.truncate()
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def odd_step(rng):
+    other = rng.choice([b".", *sorted(walk())])
+    folder = other if is_kind(other, stat.S_ISDIR) else os.path.dirname(other)
+    path = os.path.join(folder, rng.choice(NAMES))
+    match rng.choice(["attribute", "acl", "node", "time", "edit", "link", "remove", "renew", "move"]):
+        case "attribute":
+            name = rng.choice(["user.a", "user.\udcff", "user.overlay.opaque", "trusted.overlay.opaque"])
+            os.setxattr(other, name, rng.choice([b"", b"y", rng.randbytes(900)]), follow_symlinks=False)
+        case "acl":
+            name = f"system.posix_acl_{rng.choice(['access', 'default'])}"
+            os.setxattr(other, name, acl(rng), follow_symlinks=False)
+        case "node":  # the device 0, 0 is what an overlay takes for a deletion
+            os.mknod(path, 0o640 | rng.choice([stat.S_IFIFO, stat.S_IFSOCK, stat.S_IFCHR]))
+        case "time":
+            os.utime(other, ns=(0, rng.randrange(-(10**18), 4 * 10**18)), follow_symlinks=False)
+        case "edit" if is_kind(other, stat.S_ISREG):
+            edit(rng, other)
+        case "link":
+            os.link(other, os.path.join(b".", rng.choice(NAMES)), follow_symlinks=False)
+        case "remove" if other != b".":
+            remove(other)
+        case "renew" if folder != b".":
+            remove(folder)
+            os.mkdir(folder)
+        case "move":
+            os.rename(folder, os.path.join(b".", rng.choice(NAMES)))
+
+
+def stir(rng, steps):
+    for _ in range(steps):
+        step(rng)
+        with contextlib.suppress(OSError):  # many do not apply to the file that was drawn, or are forbidden
+            odd_step(rng)
+
+
+def inspect():
+    found, first_names = {b".".hex(): {}} | describe(), {}
+    for name, about in found.items():
+        path = bytes.fromhex(name)
+        status = os.lstat(path)
+        names = os.listxattr(path, follow_symlinks=False)
+        about |= {
+            "mode": status.st_mode,
+            "owner": [status.st_uid, status.st_gid],
+            "modified": status.st_mtime_ns,
+            "attributes": {each: os.getxattr(path, each, follow_symlinks=False).hex() for each in names},
+            "same_as": first_names.setdefault((status.st_dev, status.st_ino), name),
+        }
+    return {os.path.abspath(os.fsdecode(bytes.fromhex(name))): about for name, about in found.items()}
+
+
 def describe():
     found, first_names = {}, {}
     for path in sorted(walk()):
@@ -101,9 +177,22 @@ def describe():
     return found
 
 
-if sys.argv[1] == "grow":
-    seeded = random.Random(int(sys.argv[2]))
-    for _ in range(int(sys.argv[3])):
-        step(seeded)
-else:
-    print(json.dumps(describe()))
+def each_of(folders):
+    for folder in folders:
+        os.chdir(folder)
+        yield
+
+
+match sys.argv[1:]:
+    case ["grow", seed, steps]:
+        seeded = random.Random(int(seed))
+        for _ in range(int(steps)):
+            step(seeded)
+    case ["stir", seed, steps, *folders]:
+        seeded = random.Random(int(seed))
+        for _ in each_of(folders):
+            stir(seeded, int(steps))
+    case ["inspect", *folders]:
+        print(json.dumps({path: about for _ in each_of(folders) for path, about in inspect().items()}))
+    case _:
+        print(json.dumps(describe()))

@@ -62,8 +62,10 @@ static void check_blob(const uint8_t *data, size_t size)
     struct digest digest = digest_of(data, size);
     size_t sizes[] = {blob_compress(&codec, data, size, stored), size};
     const void *forms[] = {stored, data};
+    if (blob_expand(&codec, &(struct digest){0}, 0, data, &(size_t){size}))
+        abort();
     for (size_t i = 0; i < COUNT(forms); i++) {
-        const void *found = blob_expand(&codec, &digest, forms[i], &sizes[i]);
+        const void *found = blob_expand(&codec, &digest, size, forms[i], &sizes[i]);
         if (!found || sizes[i] != size || memcmp(found, data, size) != 0)
             abort();
     }

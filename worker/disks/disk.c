@@ -28,6 +28,11 @@
 #define ROOT_RESERVE_MB 2
 #define JOURNAL_MB 16
 #define SMALL_JOURNAL_MB 4
+#define INODE_SIZE 256
+#define BYTES_PER_INODE 8192
+#define MOST_BYTES_PER_INODE 65536 /* of a disk that has grown from the smallest size */
+#define SPARE_INODES 64
+#define KERNEL_RESERVE_MAX ((off_t)(16 * MIB))
 #define ATTACH_SECONDS 30
 #define GROW_SECONDS 1800
 #define POLL_MICROSECONDS 1000
@@ -46,8 +51,27 @@ static int copy_data(int from, int to)
     return errno == ENXIO ? 0 : -1;
 }
 
+struct geometry {
+    off_t inodes;
+    int journal_mb;
+};
+
+/* A disk that has grown keeps its small journal and has fewer inodes, so it holds more than a new one of its
+ * size. For files that might not fit, a new one gives those up too. */
+static struct geometry geometry_for(off_t size, struct disk_load load)
+{
+    struct geometry usual = {size / BYTES_PER_INODE,
+                             size < (off_t)(1024 * MIB) ? SMALL_JOURNAL_MB : JOURNAL_MB};
+    off_t reserved =
+        MIN(size / 50, KERNEL_RESERVE_MAX) + (off_t)((ROOT_RESERVE_MB + usual.journal_mb) * MIB) + size / 500;
+    off_t lacking = MAX(0, load.bytes + usual.inodes * INODE_SIZE + reserved - size);
+    off_t fewest = MAX(size / MOST_BYTES_PER_INODE, load.inodes + SPARE_INODES);
+    return (struct geometry){MAX(usual.inodes - lacking / INODE_SIZE, fewest),
+                             lacking ? SMALL_JOURNAL_MB : usual.journal_mb};
+}
+
 /* Under a name of its own until it is whole. Two jobs may race to make a shared disk: the first link wins. */
-static int format(const char *path, off_t size, struct error *err)
+static int format(const char *path, off_t size, struct geometry geometry, struct error *err)
 {
     char *folder = dirname(PATH("%s", path));
     if (file_make_folder(folder, 0700, err))
@@ -60,10 +84,10 @@ static int format(const char *path, off_t size, struct error *err)
     /* A sparse file reads as zeros, so nothing needs clearing. The journal and root's reserve are kept small,
      * since they take the host's room without being lent. */
     double megabytes = (double)size / MIB;
-    if (process_call(err, "mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-i", "8192", "-m",
+    if (process_call(err, "mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-I", "256", "-N",
+                     PATH("%lld", (long long)geometry.inodes), "-m",
                      PATH("%f", MIN(1, 100 * ROOT_RESERVE_MB / megabytes)), "-J",
-                     PATH("size=%d", megabytes < 1024 ? SMALL_JOURNAL_MB : JOURNAL_MB), "-O",
-                     "sparse_super2,^resize_inode", "-E",
+                     PATH("size=%d", geometry.journal_mb), "-O", "sparse_super2,^resize_inode", "-E",
                      "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0",
                      PATH("/proc/%d/fd/%d", getpid(), draft)))
         return -1;
@@ -181,11 +205,17 @@ static int shorten_queue(unsigned number, struct error *err)
                : 0;
 }
 
-int disk_make(const char *path, json_int_t size_mb, struct error *err)
+int disk_make_for(const char *path, json_int_t size_mb, struct disk_load load, struct error *err)
 {
     if (size_mb < 1 || size_mb > (json_int_t)(16 * MIB))
         return fail(err, "invalid_request", "a disk cannot be %lld MiB", size_mb);
-    return access(path, F_OK) ? format(path, (off_t)(size_mb * MIB), err) : 0;
+    off_t size = (off_t)(size_mb * MIB);
+    return access(path, F_OK) ? format(path, size, geometry_for(size, load), err) : 0;
+}
+
+int disk_make(const char *path, json_int_t size_mb, struct error *err)
+{
+    return disk_make_for(path, size_mb, (struct disk_load){0}, err);
 }
 
 static int lock(int fd, double seconds, struct error *err)

@@ -8,8 +8,17 @@
 /* `kind` is "disks" or "memories". */
 #define DISK_PATH(kind, id) PATH("%s/%s/%s.ext4", settings.state_dir, kind, id)
 
+#define DISK_BLOCK 4096
+
+/* What some files take of a disk. */
+struct disk_load {
+    off_t inodes, bytes;
+};
+
 /* Makes a blank one, unless there is one. */
 MUST_CHECK int disk_make(const char *path, json_int_t size_mb, struct error *err);
+/* The same, for files that another disk of this size has held. */
+MUST_CHECK int disk_make_for(const char *path, json_int_t size_mb, struct disk_load load, struct error *err);
 /* Makes the disk if need be, and mounts it. A `shared` disk may be mounted elsewhere too; any other is
  * first grown to this size. Gives the
  * number of its loop device, which detaches with the last mount, or -1. */

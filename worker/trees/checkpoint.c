@@ -5,6 +5,7 @@
 
 #include "paddock/base/loop.h"
 #include "worker/disks/disk.h"
+#include "worker/disks/write_behind.h"
 #include "worker/trees/cache.h"
 #include "worker/trees/checkout.h"
 #include "worker/trees/download.h"
@@ -23,11 +24,13 @@
 /* Its extra part is {tree}, with the digests of that tree's blobs: the last that was stored of this disk. */
 #define CACHE VIEW_DISK "/checkpoint-cache"
 #define LIVE_ROUNDS 3
-#define SHORT_ROUND_SECONDS 0.25 /* little can change during one, so the next may as well hold the sandbox   \
-                                  */
+#define SHORT_ROUND_SECONDS                                                                                  \
+    0.25 /* little can change during one, so the next may as well hold the sandbox                           \
+          */
 #define HASHED_MIN ((int64_t)(64 * KIB * MIB))
 #define HASHED_FACTOR 4 /* times the disk's size; only sparse files can need more */
 #define ERASE_SECONDS 30
+#define NAME_OVERHEAD 12 /* in a folder, whose blocks may be half empty */
 
 struct save {
     struct tree_job *job;
@@ -268,21 +271,46 @@ int checkpoint_save(struct tree_job *job, const struct checkpoint_disk *disk,
     return failed;
 }
 
-static int fill(struct tree_job *job, const char *id, const struct stored_tree *tree, struct error *err)
+static void seed_cache(struct tree_job *job, const char *id, const struct stored_tree *tree, int top)
 {
-    AUTO_CLOSE int top = open(VIEW_DISK, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_DIGEST_SET struct digest_set blobs = {0};
-    if (top < 0)
-        return fail_errno(err, "open the disk");
-    if (checkout_apply(&(struct checkout){job, top, &(struct manifest){0}, &tree->manifest, id, NULL, true},
-                       err))
-        return -1;
     blobs_of_tree(&(struct blobs){.page_digests = tree->pages, .page_count = tree->page_count},
                   &tree->manifest, &blobs);
     json_auto_t *head = json_pack("{s:s}", "tree", id);
     struct frame stored = last_stored(head, &blobs);
     cache_seed(job, CACHE, LAYOUT_TREE_ROOT, top, &tree->manifest, &stored);
-    return syncfs(top) ? fail_errno(err, "write the disk out") : 0;
+}
+
+/* About what the tree takes of a disk, and rather more than less. */
+static struct disk_load load_of(const struct manifest *manifest)
+{
+    struct disk_load load = {.inodes = (off_t)manifest->count};
+    for (size_t i = 0; i < manifest->count; i++) {
+        const struct manifest_entry *entry = &manifest->entries[i];
+        size_t blocks =
+            (entry->target || entry->kind == ENTRY_DIRECTORY) + (entry->attributes_size > 0) + entry->chunked;
+        for (size_t chunk = 0; chunk < manifest_chunk_count(entry); chunk++)
+            blocks += howmany(manifest_chunk(entry, chunk).size, DISK_BLOCK);
+        load.bytes += (off_t)((entry->first ? 0 : blocks * DISK_BLOCK) +
+                              2 * (strlen(basename(entry->path)) + NAME_OVERHEAD));
+        load.inodes -= entry->first != NULL;
+    }
+    return load;
+}
+
+static int fill(struct tree_job *job, const char *id, const struct stored_tree *tree, struct error *err)
+{
+    AUTO_CLOSE int top = open(VIEW_DISK, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (top < 0)
+        return fail_errno(err, "open the disk");
+    struct write_behind behind;
+    write_behind_start(&behind, VIEW_DISK);
+    int failed = checkout_apply(
+        &(struct checkout){job, top, &(struct manifest){0}, &tree->manifest, id, NULL, true}, err);
+    if (!failed)
+        seed_cache(job, id, tree, top);
+    write_behind_stop(&behind);
+    return !failed && syncfs(top) ? fail_errno(err, "write the disk out") : failed;
 }
 
 int checkpoint_lay_out(struct tree_job *job, const char *tree, const struct checkpoint_disk *disk,
@@ -293,7 +321,9 @@ int checkpoint_lay_out(struct tree_job *job, const char *tree, const struct chec
         return -1;
     if (strcmp(stored.root, LAYOUT_TREE_ROOT) != 0)
         return fail(err, "internal", "the tree %s is not of a disk", tree);
-    int device = view_mount_disk(disk->path, disk->size_mb, false, err);
+    int device = disk_make_for(disk->path, disk->size_mb, load_of(&stored.manifest), err)
+                     ? -1
+                     : view_mount_disk(disk->path, disk->size_mb, false, err);
     if (device >= 0 && on_mounted)
         on_mounted(device);
     bool failed = device < 0 || fill(job, tree, &stored, err);

@@ -53,11 +53,10 @@ static int read_span(const struct download *download, struct blob_codec *codec, 
         const struct piece *piece = place->piece;
         size_t offset = place->start - places->start, size = place->size;
         const void *data = offset + size <= fetch.reply_size
-                               ? blob_expand(codec, &piece->chunk.digest, span + offset, &size)
+                               ? blob_expand(codec, &piece->chunk.digest,
+                                             piece->entry ? piece->chunk.size : 0, span + offset, &size)
                                : NULL;
-        result = data && (!piece->entry || size == piece->chunk.size)
-                     ? download->deliver(download->arg, piece, data, size, err)
-                     : damaged(piece, err);
+        result = data ? download->deliver(download->arg, piece, data, size, err) : damaged(piece, err);
     }
     return result;
 }

@@ -1,5 +1,6 @@
 #include "worker/trees/parallel.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -58,6 +59,10 @@ int parallel_run(const struct parallel *parallel, struct error *err)
 {
     struct shared shared = {.parallel = parallel, .grain = MAX(parallel->grain, 1), .err = err};
     struct helper helpers[THREADS_MAX];
+    /* A job is a process of its own, and soon ends. So it keeps the large buffers that it frees, since
+     * faulting in new ones took a tenth of its time. */
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 128 * MIB);
     size_t wanted = MIN(width(), howmany(parallel->count, shared.grain)), started = 0;
     for (; started + 1 < wanted; started++) {
         struct helper *helper = &helpers[started];

@@ -11,10 +11,12 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define NANOSECONDS 1000000000U
+#define NANOSECONDS 1000000000
+#define SECONDS_MAX (INT64_MAX / NANOSECONDS - 1)
 #define FOLDER_BYTES_MAX (32 * KIB * (uint64_t)MIB)
 #define FOLDERS_GRAIN 8
 #define BATCH_ENTRIES 256
@@ -36,9 +38,10 @@ struct place {
     char path[MANIFEST_PATH_MAX + 1], target[PATH_MAX];
 };
 
+/* A time after the year 2262 becomes the latest that fits. */
 static int64_t nanoseconds(struct timespec moment)
 {
-    return (int64_t)((uint64_t)moment.tv_sec * NANOSECONDS + moment.tv_nsec);
+    return MAX(MIN(moment.tv_sec, SECONDS_MAX), -SECONDS_MAX) * NANOSECONDS + moment.tv_nsec;
 }
 
 static bool is_under_roots(const char *path)
@@ -137,7 +140,8 @@ static int name_child(const struct scan *scan, const char *folder, const char *n
                       struct error *err)
 {
     size_t length = strlen(folder) + (*folder != '\0') + strlen(name);
-    if (scan->kind == SCAN_FOLDER && (length > MANIFEST_SNAPSHOT_PATH_MAX || scan->depth > MANIFEST_SNAPSHOT_DEPTH_MAX))
+    if (scan->kind == SCAN_FOLDER &&
+        (length > MANIFEST_SNAPSHOT_PATH_MAX || scan->depth > MANIFEST_SNAPSHOT_DEPTH_MAX))
         return fail(err, "too_large",
                     "A path may have %d bytes and %d parts. Remove the one that starts %.200s",
                     MANIFEST_SNAPSHOT_PATH_MAX, MANIFEST_SNAPSHOT_DEPTH_MAX, folder);

@@ -14,6 +14,6 @@ void blob_codec_clear(struct blob_codec *codec);
 /* Writes at most `size` bytes to `stored`, and gives their number. */
 size_t blob_compress(struct blob_codec *codec, const void *data, size_t size, void *stored);
 /* Gives the blob, which lasts until the next call, and changes `size` to its size. NULL if it does not match
- * the digest. */
-const void *blob_expand(struct blob_codec *codec, const struct digest *digest, const void *stored,
-                        size_t *size);
+ * the digest. `expected` is a chunk's size, or 0 for a page. */
+const void *blob_expand(struct blob_codec *codec, const struct digest *digest, size_t expected,
+                        const void *stored, size_t *size);

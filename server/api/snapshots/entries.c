@@ -51,7 +51,7 @@ static int read_page(const struct listing *listing, size_t index, struct manifes
         return -1;
     AUTO_CODEC struct blob_codec codec = {0};
     size_t length = size;
-    const void *plain = blob_expand(&codec, &listing->pages[index], page, &length);
+    const void *plain = blob_expand(&codec, &listing->pages[index], 0, page, &length);
     if (!plain)
         return fail(err, "store_unavailable", "The pack %s is damaged. Tell the operator.", key);
     return manifest_decode(manifest, plain, length, false, err);
