@@ -1,6 +1,6 @@
 /* A request inside a tunnel. What the origin gets is one request, with the host that was dialled and the
  * credential once. */
-/* Links: worker/inspect/request.c worker/inspect/message.c */
+/* Links: worker/inspect/request.c */
 #include "paddock/base/memory.h"
 #include "worker/inspect/request.h"
 

@@ -1,6 +1,6 @@
 /* Whatever an origin says, and however it is cut up, the client does not get the secret. The first byte sets
  * the size of the pieces. */
-/* Links: worker/inspect/response.c worker/inspect/request.c worker/inspect/message.c */
+/* Links: worker/inspect/response.c worker/inspect/request.c */
 /* Links: worker/inspect/mask.c worker/inspect/websocket.c */
 #include "paddock/base/memory.h"
 #include "worker/inspect/response.h"

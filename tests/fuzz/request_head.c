@@ -1,8 +1,8 @@
 /* A connection's first head. What is passed on has one Host, the one that was checked, and ends exactly once.
  */
-/* Links: worker/proxy/head.c worker/inspect/message.c */
+/* Links: worker/proxy/head.c */
 #include "paddock/base/memory.h"
-#include "worker/inspect/message.h"
+#include "paddock/http/message.h"
 #include "worker/proxy/head.h"
 
 #include <assert.h>

@@ -1,8 +1,8 @@
 /* What the proxy makes of request heads and bodies. */
-/* Links: worker/proxy/head.c worker/inspect/message.c */
+/* Links: worker/proxy/head.c */
 #include "paddock/base/memory.h"
 #include "tests/unit/tap.h"
-#include "worker/inspect/message.h"
+#include "paddock/http/message.h"
 #include "worker/proxy/head.h"
 
 #define POST "POST http://a.test/ HTTP/1.1\r\nHost: a.test\r\n"

@@ -2,7 +2,7 @@
  * cannot read it otherwise than the proxy did. */
 #pragma once
 
-#include "worker/inspect/message.h"
+#include "paddock/http/message.h"
 
 /* A header that the proxy sets, in place of the client's of that name. */
 struct credential {

@@ -2,7 +2,7 @@
  * upgrade it goes on as the server's half of a WebSocket. */
 #pragma once
 
-#include "worker/inspect/message.h"
+#include "paddock/http/message.h"
 
 struct response;
 

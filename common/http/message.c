@@ -1,4 +1,4 @@
-#include "worker/inspect/message.h"
+#include "paddock/http/message.h"
 
 #include "paddock/base/memory.h"
 
