@@ -15,7 +15,7 @@ def test_every_record_says_what_it_said(upgrade, kind):
     assert before, "the release stored none of these, so nothing is tested"
     if kind == "callers":  # a built-in role may gain actions
         after = [
-            new | {"actions": [action for action in new["actions"] if action in old["actions"]]}
+            new | {"actions": [action for action in old["actions"] if action in new["actions"]]}
             for old, new in zip(before, after, strict=True)
         ]
     if kind == "tenants":  # that one's quota is raised, to hold its output

@@ -98,10 +98,10 @@ def test_the_releases_sdk_passes_its_own_tests_against_todays_programs(release, 
     tree = shutil.copytree(
         release.tree, tmp_path / "release", symlinks=True, ignore=shutil.ignore_patterns("build")
     )
-    # They check each answer against the release's document, whose list of quotas is closed: see the changelog.
+    # They check each answer against the release's document, which closed two objects: see the changelog.
     document = tree / "docs/openapi.yaml"
-    quotas = "    Quotas:\n      type: object\n"
-    document.write_text(document.read_text().replace(f"{quotas}      additionalProperties: false\n", quotas))
+    closed = r"(    (?:Quotas|Network):\n      type: object\n)      additionalProperties: false\n"
+    document.write_text(re.sub(closed, r"\1", document.read_text()))
     command = [sys.executable, "-B", "-m", "pytest", "-q", "tests/e2e/test_sdk.py", "-k", "not type_checker"]
     env = environment({"PADDOCK_BUILD": BUILD, "PYTHONPATH": None})
     ran = subprocess.run(command, cwd=tree, env=env, capture_output=True, text=True, timeout=900)
