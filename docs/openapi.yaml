@@ -2156,9 +2156,14 @@ components:
     Rules:
       type: array
       maxItems: 1000
+      x-sets: true
+      description: "`@pypi`, `@npm`, `@debian`, `@crates`, `@go` and `@maven` are replaced with those registries' hosts"
       items: {type: string, format: host-rule, description: "`name` or `*.suffix`, perhaps with `:port`"}
     RequestRule:
-      type: object
+      type: [object, string]
+      format: request-rule
+      maxLength: 2048
+      description: "It may be sent as one line, such as `allow GET,HEAD example.com /docs/**`. It is always shown as an object"
       additionalProperties: false
       required: [host, effect]
       properties:

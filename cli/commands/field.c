@@ -69,12 +69,12 @@ static json_t *parse_json(const struct field *field, const char *text, struct er
     return value;
 }
 
-static json_t *parse_list(const json_t *given)
+static json_t *parse_list(const json_t *given, const char *separators)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < json_array_size(given); i++) {
         AUTO_FREE char *words = xstrdup(json_string_value(json_array_get(given, i)));
-        for (char *rest = words, *word; (word = strsep(&rest, ","));)
+        for (char *rest = words, *word; (word = strsep(&rest, separators));)
             if (*options_trim(word))
                 json_array_append_new(list, json_string(options_trim(word)));
     }
@@ -121,7 +121,9 @@ static json_t *parse_value(const struct field *field, const char *text, const js
     case FIELD_RESET:
         return json_null();
     case FIELD_LIST:
-        return parse_list(list);
+        return parse_list(list, ",");
+    case FIELD_LINES:
+        return parse_list(list, "\n");
     default:
         return parse_pairs(field, list, err);
     }

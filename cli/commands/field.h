@@ -12,6 +12,7 @@ enum field_kind {
     FIELD_FLAG,      /* true if given */
     FIELD_RESET,     /* null if given */
     FIELD_LIST,      /* repeatable, or with commas; the empty text gives an empty list */
+    FIELD_LINES,     /* the same, but a comma does not part them */
     FIELD_VARIABLES, /* NAME=VALUE, or NAME for this process's value; repeatable */
     FIELD_SETTINGS,  /* NAME=JSON, repeatable */
     FIELD_UNSET,     /* NAME, which gets null; repeatable */

@@ -28,6 +28,7 @@ NOUN(approvals)
 NOUN(grants)
 NOUN(owner)
 NOUN(lease)
+NOUN(secret)
 NOUN(skill)
 NOUN(key)
 NOUN(role)
@@ -61,6 +62,7 @@ const struct cli_command cli_api_commands[] = {
     {"grants", "list and revoke what was allowed", grants_main},
     {"owner", "say who may act in a scope", owner_main},
     {"lease", "keep a sandbox up", lease_main},
+    {"secret", "store credentials that sandboxes use but cannot read", secret_main},
     {"skill", "store the skills that scopes see", skill_main},
     {"key", "make and revoke keys", key_main},
     {"role", "define roles", role_main},

@@ -37,6 +37,8 @@ extern const struct resource_verb verbs_scope[], verbs_owner[], verbs_lease[], v
     verbs_command[], verbs_approvals[], verbs_grants[];
 /* checkpoint.c */
 extern const struct resource_verb verbs_checkpoint[];
+/* secret.c */
+extern const struct resource_verb verbs_secret[];
 /* snapshot.c */
 extern const struct resource_verb verbs_snapshot[], verb_fork, verb_diff, verb_merge, verb_restore;
 

@@ -1,5 +1,6 @@
 /* The verbs that wait for something: an image, events, approvals. They outlast a restart of the server. */
 #include "cli/commands/verbs.h"
+#include "cli/terminal/ask.h"
 #include "cli/terminal/output.h"
 #include "paddock/base/file.h"
 #include "paddock/base/json.h"
@@ -106,11 +107,11 @@ int watch_events(struct resource_call *call, struct error *err)
 static void print_approval(const struct resource_call *call, const json_t *approval)
 {
     const char *subject = json_text(approval, "subject");
+    AUTO_FREE char *wanted = ask_describe(approval);
     if (call->session.json)
         output_json(approval, true);
     else
-        output_line(stdout, "%s  %s:%ld  %s%s%s  %s", json_str(approval, "id"), json_str(approval, "host"),
-                    (long)json_int(approval, "port"), subject ? subject : "", subject ? "/" : "",
+        output_line(stdout, "%s  %s  %s%s%s  %s", json_str(approval, "id"), wanted, subject ? subject : "", subject ? "/" : "",
                     json_str(approval, "thread_id"), json_str(approval, "command"));
 }
 

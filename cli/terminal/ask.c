@@ -15,6 +15,7 @@
 static const struct {
     const char *letter, *word, *decision, *outcome;
 } choices[] = {
+    {"o", "once", "allow_once", "allowed once"}, /* only for a request */
     {"t", "temporary", "allow_temporary", "allowed for a while"},
     {"s", "sandbox", "allow_sandbox", "allowed for this sandbox"},
     {"d", "deny", "deny", "denied"},
@@ -38,10 +39,22 @@ static const char *outcome(const json_t *approval)
     return json_str(approval, "state");
 }
 
+char *ask_describe(const json_t *approval)
+{
+    const char *method = json_str(approval, "method");
+    const json_t *secrets = json_get(approval, "secrets");
+    char *text = xprintf("%s%s%s:%ld%s", method, *method ? " " : "", json_str(approval, "host"), (long)json_int(approval, "port"), json_str(approval, "path"));
+    for (size_t i = 0; i < json_array_size(secrets); i++) {
+        AUTO_FREE char *before = text;
+        text = xprintf("%s %s the secret %s", before, i ? "and" : "with", json_string_value(json_array_get(secrets, i)));
+    }
+    return text;
+}
+
 void ask_notice(struct ask *ask, json_t *approval)
 {
-    const char *id = json_str(approval, "id"), *host = json_str(approval, "host");
-    long port = (long)json_int(approval, "port");
+    const char *id = json_str(approval, "id");
+    AUTO_FREE char *wanted = ask_describe(approval);
     if (!ask->pending)
         ask->pending = json_array();
     if (json_is(approval, "state", "pending") && ask->inline_answers) {
@@ -49,14 +62,14 @@ void ask_notice(struct ask *ask, json_t *approval)
     } else if (json_is(approval, "state", "pending")) {
         output_line(
             stderr,
-            "paddock: %s:%ld needs approval: paddock approvals decide %s allow_temporary|allow_sandbox|deny",
-            host, port, id);
+            "paddock: %s needs approval: paddock approvals decide %s %sallow_temporary|allow_sandbox|deny",
+            wanted, id, json_get(approval, "method") ? "allow_once|" : "");
     } else {
         for (size_t i = json_array_size(ask->pending); i--;)
             if (json_is(json_array_get(ask->pending, i), "id", id))
                 json_array_remove(ask->pending, i);
         end_prompt(ask);
-        output_line(stderr, "paddock: %s:%ld: %s", host, port, outcome(approval));
+        output_line(stderr, "paddock: %s: %s", wanted, outcome(approval));
     }
 }
 
@@ -64,9 +77,10 @@ static void prompt(struct ask *ask, const json_t *approval)
 {
     /* Discard what was typed before the question, so that it is not taken as the answer. */
     tcflush(STDIN_FILENO, TCIFLUSH);
-    output_line(stderr, "paddock: the command wants to reach %s:%ld", json_str(approval, "host"),
-                (long)json_int(approval, "port"));
-    fprintf(stderr, "Allow [t]emporarily (%ld s), for this [s]andbox, or [d]eny? ",
+    AUTO_FREE char *wanted = ask_describe(approval);
+    bool is_request = json_get(approval, "method");
+    output_line(stderr, "paddock: the command wants to %s %s", is_request ? "send" : "reach", wanted);
+    fprintf(stderr, "Allow %s[t]emporarily (%ld s), for this [s]andbox, or [d]eny? ", is_request ? "[o]nce, " : "",
             (long)json_int(approval, "temporary_seconds"));
     ask->prompted = true;
 }
@@ -103,7 +117,7 @@ void ask_poll(struct ask *ask)
         return;
     }
     const char *answer = options_trim(line);
-    for (size_t i = 0; i < COUNT(choices); i++)
+    for (size_t i = json_get(approval, "method") ? 0 : 1; i < COUNT(choices); i++)
         if (!strcasecmp(answer, choices[i].letter) || !strcasecmp(answer, choices[i].word))
             decide(ask, approval, choices[i].decision);
 }

@@ -11,6 +11,9 @@ struct ask {
     bool prompted;
 };
 
+/* What an approval is for: "HOST:PORT", or "METHOD HOST:PORT/PATH" with any secrets that it carries. To be freed. */
+char *ask_describe(const json_t *approval);
+
 /* Takes in an `approval` event. */
 void ask_notice(struct ask *ask, json_t *approval);
 /* Prompts, or reads an answer if one is there. It never waits for one. */

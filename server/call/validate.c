@@ -6,6 +6,7 @@
 #include "paddock/base/options.h"
 #include "paddock/net/host.h"
 #include "paddock/net/request_path.h"
+#include "server/call/shorthand.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -202,6 +203,8 @@ static int check_number(const json_t *schema, json_t **value, const struct place
 
 static int check_array(const json_t *schema, json_t *array, const struct place *place, struct error *err)
 {
+    if (json_flag(schema, "x-sets") && shorthand_expand_sets(array, err))
+        return refuse(err, place, "names a set that is not known: %s", err->detail);
     json_int_t size = (json_int_t)json_array_size(array), most = json_int(schema, "maxItems");
     if (size < json_int(schema, "minItems"))
         return refuse(err, place, "must not be empty");
@@ -256,11 +259,24 @@ static int check_object(const json_t *schema, json_t *object, const struct place
     return 0;
 }
 
+static int check_request_rule(const json_t *schema, json_t **value, const struct place *place, struct error *err)
+{
+    if (check_string(schema, value, place, err))
+        return -1;
+    json_t *rule = shorthand_parse_request_rule(json_string_value(*value), err);
+    if (!rule)
+        return refuse(err, place, "is not a rule: %s", err->detail);
+    replace(value, rule);
+    return check_object(schema, rule, place, err);
+}
+
 /* A NULL schema takes any value that PostgreSQL can store. */
 static int check(const json_t *schema, json_t **value, const struct place *place, struct error *err)
 {
     if (place->depth > DEPTH_MAX)
         return fail(err, "invalid_request", "The body is nested deeper than %d levels.", DEPTH_MAX);
+    if (json_is_string(*value) && json_is(schema, "format", "request-rule"))
+        return check_request_rule(schema, value, place, err);
     if (json_is_string(*value) && takes(schema, "string"))
         return check_string(schema, value, place, err);
     if (json_is_number(*value) && (takes(schema, "integer") || takes(schema, "number")))

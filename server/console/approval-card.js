@@ -4,7 +4,7 @@
 import { Problem, call, explain, may } from "./api.js";
 import { choices, ending, verdict } from "./decisions.js";
 import { fill, h, keyed } from "./dom.js";
-import { hostName, hostWarning } from "./host.js";
+import { hostName, hostWarning, requestLine, targetName } from "./host.js";
 import { dropFromInbox, inbox } from "./inbox.js";
 import { isShortcut, unlessTyping } from "./keyboard.js";
 import { inSight, pressedSteady } from "./steady.js";
@@ -24,11 +24,11 @@ const READING_MILLISECONDS = 1000;
  * The words and the tone of a card's badge.
  * @param {Approval} approval
  */
-function status({ state, waiting, held_until, expires_at }) {
+function status({ state, method, waiting, held_until, expires_at }) {
   if (state !== "pending") return ["No longer pending", "plain"];
   if (inbox.error) return ["May be out of date", "bad"];
   const held = waiting ? secondsUntil(held_until) : 0;
-  if (held > 0) return [`Connection held · ${duration(Math.ceil(held))} left`, "warn"];
+  if (held > 0) return [`${method ? "Request" : "Connection"} held · ${duration(Math.ceil(held))} left`, "warn"];
   return [`Hold over · a yes serves a retry for ${duration(secondsUntil(expires_at))}`, "plain"];
 }
 
@@ -53,11 +53,23 @@ function commandOf({ command }) {
   return h("p", { class: "muted" }, "The command that asked is not known.");
 }
 
+/**
+ * What a yes to a request means.
+ * @param {Approval} approval
+ */
+function stakes({ method, secrets }) {
+  if (!method) return null;
+  const names = h("strong", {}, secrets.join(", "));
+  const carried = secrets.length ? [`It carries the ${secrets.length > 1 ? "secrets" : "secret"} `, names, "."] : "It carries no secret.";
+  return h("p", { class: secrets.length ? "notice warn" : "muted" }, carried, " A yes covers this method and path, with any query and body.");
+}
+
 /** @param {Approval} approval */
-function company({ waiting, other_commands }) {
+function company({ method, waiting, other_commands }) {
   if (waiting < 2) return "";
   const unshown = waiting - 1 - other_commands.length;
-  return `${waiting} commands wait for this host${unshown ? `, ${unshown} of them not shown` : ""}. A yes lets all through.`;
+  const effect = method ? "“Allow once” lets any one through, and another yes all." : "A yes lets all through.";
+  return `${waiting} commands wait for this ${method ? "request" : "host"}${unshown ? `, ${unshown} of them not shown` : ""}. ${effect}`;
 }
 
 export class Card {
@@ -90,19 +102,20 @@ export class Card {
     this.#caller = caller;
     this.#leave = leave;
     this.approval = approval;
-    this.heading = h("h2", {}, hostName(approval));
+    this.heading = h("h2", {}, hostName(approval), requestLine(approval));
     this.element = h(
       "article",
       {
         class: "panel approval",
         tabindex: "0",
         "data-row": true,
-        "aria-label": `${approval.host}:${approval.port}`,
+        "aria-label": `${approval.method ? `${approval.method} ` : ""}${approval.host}:${approval.port}${approval.path ?? ""}`,
         keydown: (event) => this.#press(event),
       },
       h("header", {}, this.heading, this.#badge),
       this.#origin,
       hostWarning(approval.host),
+      stakes(approval),
       this.#commands,
       this.#company,
       h("div", { class: "actions" }, this.#mayDecide && this.#reason, this.#choices, this.#outcome),
@@ -234,18 +247,19 @@ export class Card {
    * @param {number} [chosenAt]
    */
   async #decide({ decision }, chosenAt = performance.now()) {
-    const { id, host, scope_id } = this.approval;
+    const { id, scope_id, path } = this.approval;
+    const wanted = targetName(this.approval);
     if (this.busy) return;
-    if (this.ended) return toast("bad", `Your decision on ${host} was not recorded. ${ending(this.approval)}`);
+    if (this.ended) return toast("bad", `Your decision on ${wanted} was not recorded. ${ending(this.approval)}`);
     if (decision !== "deny" && chosenAt - this.#changedAt < READING_MILLISECONDS) {
-      toast("warn", `Nothing was decided: another command has just asked for ${host}. Read it first.`);
+      toast("warn", `Nothing was decided: another command has just asked for ${wanted}. Read it first.`);
       return;
     }
     this.element.ariaBusy = "true";
     try {
-      const body = { decision, scope_id, reason: this.#reason.value.trim() || undefined, only_if_pending: true };
+      const body = { decision, scope_id, path, reason: this.#reason.value.trim() || undefined, only_if_pending: true };
       const decided = await call(`approvals/${id}/decision`, { method: "POST", body });
-      toast(decision === "deny" ? "plain" : "good", `${host} is ${verdict(decided)}.`);
+      toast(decision === "deny" ? "plain" : "good", `${wanted} is ${verdict(decided)}.`);
       this.#leave();
       dropFromInbox(id);
     } catch (error) {
@@ -253,7 +267,7 @@ export class Card {
       if (answered) await this.check();
       if (answered) this.#outcome.querySelector("strong")?.after(" Your decision was not recorded.");
       const why = this.approval.state === "pending" ? explain(error) : ending(this.approval);
-      toast("bad", `Your decision on ${host} ${answered ? "was not" : "may not have been"} recorded. ${why}`);
+      toast("bad", `Your decision on ${wanted} ${answered ? "was not" : "may not have been"} recorded. ${why}`);
       this.element.ariaBusy = "false";
       if (!answered) this.check();
     }

@@ -23,10 +23,11 @@ function period(seconds) {
  * @param {Approval} approval
  * @returns {Choice[]}
  */
-export function choices({ temporary_seconds }) {
+export function choices({ method, temporary_seconds }) {
   return [
     { decision: "deny", key: "d", style: "danger", name: "Deny" },
-    { decision: "allow_temporary", key: "a", style: "primary", name: `Allow for ${period(temporary_seconds)}` },
+    ...(method ? [{ decision: "allow_once", key: "o", style: "primary", name: "Allow once" }] : []),
+    { decision: "allow_temporary", key: "a", style: method ? "" : "primary", name: `Allow for ${period(temporary_seconds)}` },
     { decision: "allow_sandbox", key: "s", style: "", name: "Allow for this sandbox" },
   ];
 }
@@ -38,6 +39,7 @@ export function choices({ temporary_seconds }) {
 export function verdict({ decision, by_rule, temporary_seconds }) {
   if (decision === "deny") return "denied";
   if (by_rule) return "allowed";
+  if (decision === "allow_once") return "allowed once";
   return `allowed for ${decision === "allow_sandbox" ? "the sandbox" : period(temporary_seconds)}`;
 }
 
@@ -49,7 +51,7 @@ export function outcome(approval) {
   const { state, decision, grant } = approval;
   if (!decision) return state === "pending" ? badge("waiting", "warn") : badge("not decided");
   if (grant?.state === "revoked") return [badge("revoked", "bad"), h("small", {}, `was ${verdict(approval)}`)];
-  if (grant && grant.state !== "live") return [badge("over", "plain"), h("small", {}, `was ${verdict(approval)}`)];
+  if (grant && !["live", "used"].includes(grant.state)) return [badge("over", "plain"), h("small", {}, `was ${verdict(approval)}`)];
   return badge(verdict(approval), decision === "deny" ? "bad" : "good");
 }
 

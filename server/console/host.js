@@ -5,6 +5,8 @@ import { h } from "./dom.js";
 import { decodePunycode } from "./punycode.js";
 import { codePoint, visible } from "./text.js";
 
+/** @import {Target} from "./types.js" */
+
 const SCRIPTS = `Latin Cyrillic Greek Armenian Georgian Cherokee Coptic Hebrew Arabic Devanagari Bengali Tamil Thai
   Ethiopic Han Hiragana Katakana Hangul Common Inherited`
   .split(/\s+/)
@@ -55,12 +57,26 @@ export function hostName({ host, port }) {
 }
 
 /**
- * A host and port, with what an international name reads as.
- * @param {{host: string, port: number}} destination
+ * A request's method and path, never shortened. Null for a whole host.
+ * @param {Target} target
+ */
+export function requestLine({ method, path }) {
+  return method && path ? h("code", { class: "request" }, h("strong", {}, visible(method)), " ", visible(path)) : null;
+}
+
+/**
+ * The same in plain words, with the host.
+ * @param {Target} target
+ */
+export const targetName = ({ host, method, path }) => (method ? `${method} ${host}${path}` : host);
+
+/**
+ * A host and port, with what an international name reads as, and any request.
+ * @param {Target} destination
  */
 export function hostCell(destination) {
   const name = decode(destination.host);
-  return [hostName(destination), name !== destination.host && h("small", {}, "reads as ", marked(name))];
+  return [hostName(destination), requestLine(destination), name !== destination.host && h("small", {}, "reads as ", marked(name))];
 }
 
 /**

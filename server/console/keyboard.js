@@ -9,6 +9,7 @@ const SHORTCUTS = [
   ["j", "Next request or row"],
   ["k", "Previous request or row"],
   ["d", "Deny the selected request"],
+  ["o", "Allow it once, if it has a method and a path"],
   ["a", "Allow it for a while"],
   ["s", "Allow it for this sandbox"],
   ["x", "Dismiss it, once it has ended"],

@@ -1,7 +1,7 @@
 // What a command ran into, which its output may not say: refused connections, limits, and lost processes.
 
 import { h } from "./dom.js";
-import { hostName } from "./host.js";
+import { hostName, requestLine } from "./host.js";
 import { label } from "./text.js";
 import { notice } from "./widgets.js";
 
@@ -20,6 +20,7 @@ const REASONS = {
   denied: "denied",
   recently_denied: "denied a moment before",
   denied_by_rule: "a rule forbids it",
+  request_denied: "the request rules do not allow it",
   network_off: "the sandbox has no network",
   not_allowed: "no rule allows it",
   not_interactive: "no rule allows it, and this command may not ask",
@@ -37,7 +38,7 @@ const limitsOf = ({ limits_hit }) => limits_hit.flatMap((name) => LIMITS[name] ?
 function refusalLine(refusal, running) {
   const { reason, note } = refusal;
   const words = running && reason === "approval_pending" ? "nobody has decided yet" : (REASONS[reason] ?? reason.replaceAll("_", " "));
-  return h("li", {}, hostName(refusal), ` · ${words}`, note && [" “", label(note), "”"]);
+  return h("li", {}, hostName(refusal), ` · ${words}`, note && [" “", label(note), "”"], requestLine(refusal));
 }
 
 /**
@@ -60,11 +61,12 @@ export function obstacles(command) {
 export function briefObstacles(command) {
   const asking = command.refusals.filter(({ reason }) => reason === "approval_pending" && command.state === "running").length;
   const refused = command.refusals.length - asking;
+  const [noun, outcome] = command.refusals.some(({ method }) => method) ? ["request", "refused"] : ["host", "not reached"];
   const words = [
     ...limitsOf(command).map(({ brief }) => !(command.oom_killed && brief === LIMITS.memory.brief) && brief),
     command.truncated && "output cut",
     asking > 0 && "asks for approval",
-    refused > 0 && `${refused} ${refused === 1 ? "host" : "hosts"} not reached`,
+    refused > 0 && `${refused} ${noun}${refused === 1 ? "" : "s"} ${outcome}`,
     command.restarted && "after a restart",
   ].filter(Boolean);
   return words.length > 0 && h("small", {}, words.join(", "));

@@ -40,19 +40,26 @@
  *
  * @typedef {{command_id: string | null, command: string | null}} Asker
  *
- * @typedef {Asker & {id: string, scope_id: string, thread_id: string, subject: string | null, host: string,
- *   port: number, state: string, waiting: number, other_commands: Asker[], decision: string | null,
+ * @typedef {{host: string, port: number, method?: string | null, path?: string | null}} Target A host, or a request to it.
+ *
+ * @typedef {Asker & Target & {id: string, scope_id: string, thread_id: string, subject: string | null,
+ *   secrets: string[], state: string, waiting: number, other_commands: Asker[], decision: string | null,
  *   decided_by: string | null, decided_key_id: string | null, decided_role: string | null, by_rule: boolean,
  *   decided_at: string | null, reason: string | null, grant: {state: string} | null, temporary_seconds: number,
  *   held_until: string, created_at: string, expires_at: string}} Approval
  *
- * @typedef {{id: string, host: string, port: number, created_at: string, expires_at: string | null}} Grant
+ * @typedef {Target & {id: string, once: boolean, created_at: string, expires_at: string | null}} Grant
  *
- * @typedef {{mode: string, allow?: string[], deny?: string[], approval?: string}} Network
+ * @typedef {{effect: string, methods?: string[], host: string, path?: string}} RequestRule
+ *
+ * @typedef {{mode: string, allow?: string[], deny?: string[], requests: RequestRule[], approval?: string}} Network
+ *
+ * @typedef {{name: string, subject: string | null, hosts: string[], header: string, updated_at: string,
+ *   last_used_at: string | null}} Secret
  *
  * @typedef {{id: string, thread_id: string, subject: string | null, state: string, profile: string,
  *   primary_owner_id: string, primary_thread_id: string, image: {name: string, digest: string},
- *   limits: {cpus: number, memory_mb: number, pids: number, disk_mb: number}, network: Network,
+ *   limits: {cpus: number, memory_mb: number, pids: number, disk_mb: number}, network: Network, secrets: string[],
  *   sandbox: {state: string, asleep: boolean}, paused: boolean, worker_down: boolean, revision: number,
  *   checkpoint: {taken_at: string, current: boolean} | null, save_error: {detail: string, since: string} | null,
  *   from_snapshot: string | null, created_at: string, expires_at: string | null}} Scope
@@ -72,7 +79,7 @@
  *   thread_id?: string | null, service: string | null, output_capped: boolean, output_pruned?: boolean,
  *   refusals: Refusal[], limits_hit: string[], restarted: boolean, started_at: string, finished_at: string | null}} Command
  *
- * @typedef {{host: string, port: number, reason: string, note: string | null}} Refusal
+ * @typedef {Target & {reason: string, note: string | null}} Refusal
  *
  * @typedef {{name: string, command: string, port: number | null, command_id: string | null, restarts: number,
  *   state: "starting" | "running" | "ready" | "restarting" | "stopped"}} Service

@@ -8,7 +8,8 @@ import commands from "./views/commands.js";
 import images from "./views/images.js";
 import scope from "./views/scope.js";
 import scopes from "./views/scopes.js";
+import secrets from "./views/secrets.js";
 import tenants from "./views/tenants.js";
 import workers from "./views/workers.js";
 
-export const views = [approvals, scopes, scope, changes, commands, command, audit, workers, tenants, images];
+export const views = [approvals, scopes, scope, changes, commands, command, secrets, audit, workers, tenants, images];

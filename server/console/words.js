@@ -18,6 +18,7 @@ const BY_DETAIL = [
   [/ too large for a patch\..*/s, " too large to show."],
   [/^"exclude[^"]*" has more than (\d+) items/, "At most $1 patterns can be left out"],
   [/^"exclude[^"]*"/, "A pattern"],
+  [/^"network\.requests\[\d+\]\.(\w+)[^"]*"/, "A request rule's $1"],
   [/^"network[^"]*" is not a rule: /, ""],
   [/ must match .*/s, " has a character that it cannot have."],
   [/ must be a UUID/, " is not an id"],

@@ -1,6 +1,6 @@
 -- Request rules: what they say of a request, and whether a change widens them. Rules and paths arrive in their normal form.
 --
--- Workers enforce them (worker/egress/request_rules.c). They are judged here only to raise and settle approvals, and both
+-- Workers enforce them (worker/network/request_rules.c). They are judged here only to raise and settle approvals, and both
 -- are tested with tests/vectors/request_rules.json.
 
 create function paddock.strictness(rule jsonb) returns integer language sql immutable

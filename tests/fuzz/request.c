@@ -1,5 +1,5 @@
 /* A request's body, through the validator and the masking of command text. */
-/* Links: server/call/validate.c server/api/commands/display.c */
+/* Links: server/call/validate.c server/call/shorthand.c server/api/commands/display.c */
 #include "paddock/base/json.h"
 #include "server/api/commands/display.h"
 #include "server/call/validate.h"
@@ -10,8 +10,9 @@
 static const char schema_text[] =
     "{\"type\": \"object\", \"required\": [\"a\"], \"properties\": {"
     "\"a\": {\"type\": \"string\", \"maxLength\": 99, \"x-trim\": true, \"x-lower\": true},"
-    "\"b\": {\"type\": \"array\", \"maxItems\": 9, \"items\": {\"type\": \"string\", \"format\": "
+    "\"b\": {\"type\": \"array\", \"maxItems\": 9, \"x-sets\": true, \"items\": {\"type\": \"string\", \"format\": "
     "\"host-rule\"}},"
+    "\"r\": {\"format\": \"request-rule\", \"properties\": {\"path\": {\"format\": \"path-rule\"}}},"
     "\"c\": {\"type\": [\"integer\", \"null\"], \"minimum\": 0, \"default\": 1},"
     "\"d\": {\"type\": \"string\", \"format\": \"sandbox-path\"}, \"e\": {\"format\": \"date-time\"},"
     "\"f\": {\"enum\": [\"x\"]}, \"g\": {\"propertyNames\": {\"pattern\": \"^[a-z]+$\"}}, \"h\": "

@@ -2,6 +2,8 @@
 /* Links: worker/network/request_rules.c */
 #include "worker/network/request_rules.h"
 
+#include "paddock/base/file.h"
+#include "paddock/base/json.h"
 #include "paddock/base/memory.h"
 #include "paddock/net/request_path.h"
 #include "tests/unit/tap.h"
@@ -50,32 +52,32 @@ static void test_patterns(void)
                "%s against %s", cases[i].path, cases[i].pattern);
 }
 
+static void check_request(const struct request_rules *rules, const json_t *request)
+{
+    static const char *const effects[] = {[EFFECT_NONE] = "none", [EFFECT_ALLOW] = "allow", [EFFECT_PROMPT] = "prompt", [EFFECT_DENY] = "deny"};
+    const char *host, *method, *path, *effect;
+    int port;
+    struct error err;
+    if (json_parse(request, "a vector", &err, "[sisss]", &host, &port, &method, &path, &effect))
+        ok(false, "%s", err.detail);
+    else
+        is_str(effects[request_rules_judge(rules, host, port, method, path)], effect, "%s %s:%d%s", method, host, port, path);
+}
+
+/* tests/sql/request_rules.sql has the database judge the same. */
 static void test_rules(void)
 {
-    json_auto_t *source =
-        json_pack("[{ss ss ss}, {ss ss ss s[s]}, {ss ss ss}]", "host", "a.test", "effect", "prompt", "path",
-                  "/repo/push", "host", "a.test", "effect", "allow", "path", "/repo/**", "methods", "POST",
-                  "host", "*.b.test:8443", "effect", "allow", "path", "/");
-    static const struct {
-        const char *host;
-        int port;
-        const char *method, *path;
-        enum effect effect;
-    } cases[] = {{"a.test", 443, "POST", "/repo/push", EFFECT_PROMPT},
-                 {"a.test", 8080, "POST", "/repo/PUSH", EFFECT_PROMPT},
-                 {"a.test", 443, "POST", "/repo/pull", EFFECT_ALLOW},
-                 {"a.test", 443, "POST", "/REPO/pull", EFFECT_DENY},
-                 {"a.test", 443, "GET", "/repo/pull", EFFECT_DENY},
-                 {"x.b.test", 8443, "GET", "/", EFFECT_ALLOW},
-                 {"x.b.test", 443, "GET", "/", EFFECT_NONE},
-                 {"c.test", 443, "GET", "/", EFFECT_NONE}};
-    struct request_rules rules;
     struct error err;
-    is_int(request_rules_parse(source, &rules, &err), 0, "the rules parse");
-    for (size_t i = 0; i < COUNT(cases); i++)
-        is_int(request_rules_judge(&rules, cases[i].host, cases[i].port, cases[i].method, cases[i].path),
-               cases[i].effect, "%s %s:%d%s", cases[i].method, cases[i].host, cases[i].port, cases[i].path);
-    request_rules_clear(&rules);
+    json_auto_t *vectors = file_load_json("tests/vectors/request_rules.json", &err);
+    ok(json_array_size(vectors) > 0, "the vectors load");
+    for (size_t i = 0; i < json_array_size(vectors); i++) {
+        const json_t *vector = json_array_get(vectors, i), *requests = json_get(vector, "requests");
+        struct request_rules rules = {0};
+        is_int(request_rules_parse(json_get(vector, "rules"), &rules, &err), 0, "%s", json_str(vector, "about"));
+        for (size_t k = 0; k < json_array_size(requests); k++)
+            check_request(&rules, json_array_get(requests, k));
+        request_rules_clear(&rules);
+    }
 }
 
 int main(void)

@@ -78,10 +78,12 @@ static json_t *describe(const struct connection *connection, bool open)
 
 static void tell_command(const struct connection *connection, const char *reason, const char *approval_id)
 {
+    const struct request *request = connection->exchange ? exchange_request(connection->exchange) : NULL;
+    AUTO_FREE char *path = request && request->path ? must(strndup(request->path, NOTICE_PATH_MAX)) : NULL;
     if (*connection->command_id && *connection->head.host)
         parent_tell(&(struct egress_notice){connection->set->scope_id, connection->command_id,
                                             connection->head.host, connection->head.port, reason,
-                                            or_null(approval_id)});
+                                            or_null(approval_id), path ? request->head->method : NULL, path});
 }
 
 /* The pauses double, so a short connection costs little, and a crash loses at most the later half of a count.

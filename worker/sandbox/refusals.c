@@ -8,13 +8,18 @@
 #define MAX_REPORTS 32
 #define LINGER_SECONDS 0.02 /* the command often ends at once */
 
-/* The destination's place in the list, or the list's size. */
+static bool has_optional(const json_t *entry, const char *member, const char *text)
+{
+    return text ? json_is(entry, member, text) : !json_get(entry, member);
+}
+
+/* The destination's or the request's place in the list, or the list's size. */
 static size_t find(const json_t *list, const struct egress_notice *notice)
 {
     size_t i;
     json_t *entry;
     json_array_foreach (list, i, entry)
-        if (json_is(entry, "host", notice->host) && json_int(entry, "port") == notice->port)
+        if (json_is(entry, "host", notice->host) && json_int(entry, "port") == notice->port && has_optional(entry, "method", notice->method) && has_optional(entry, "path", notice->path))
             break;
     return i;
 }
@@ -26,8 +31,8 @@ void refusals_note(struct refusals *refusals, const struct egress_notice *notice
     /* Getting through ends a wait for a person, but does not undo a refusal. */
     if (notice->reason ? place == MAX_DESTINATIONS : !json_is(known, "reason", "approval_pending"))
         return;
-    json_auto_t *entry = must(json_pack("{ss si ss? ss?}", "host", notice->host, "port", notice->port,
-                                        "reason", notice->reason, "approval_id", notice->approval_id));
+    json_auto_t *entry = must(json_pack("{ss si ss? ss? ss* ss*}", "host", notice->host, "port", notice->port,
+                                        "reason", notice->reason, "approval_id", notice->approval_id, "method", notice->method, "path", notice->path));
     if (json_equal(entry, known))
         return;
     if (!refusals->list)

@@ -24,6 +24,7 @@ from .models import (
     Owner,
     Refusal,
     ScopeInfo,
+    Secret,
     Skill,
 )
 from .scope import Scope
@@ -57,6 +58,7 @@ __all__ = [
     "Refusal",
     "Scope",
     "ScopeInfo",
+    "Secret",
     "Service",
     "Skill",
     "Snapshot",

@@ -1,4 +1,4 @@
-"""Requests to reach a host, the decisions on them, and the grants that follow."""
+"""Requests to reach a host or to send it something, the decisions on them, and the grants that follow."""
 
 from collections.abc import AsyncGenerator
 from typing import Literal
@@ -16,11 +16,12 @@ class Approvals(Resource[Mode]):
         state: ApprovalState | None = None,
         scope_id: str | None = None,
         subject: str | None = None,
+        kind: Literal["host", "request"] | None = None,
         order: Literal["created", "decided"] | None = None,
     ) -> AsyncGenerator[Approval, None]:
         """Newest first. With `order="decided"`, only the decided ones, the latest decision first."""
         async for item in self._session.pages(
-            "/v1/approvals", state=state, scope_id=scope_id, subject=subject, order=order
+            "/v1/approvals", state=state, scope_id=scope_id, subject=subject, kind=kind, order=order
         ):
             yield Approval.parse(item)
 
@@ -61,13 +62,16 @@ class Approvals(Resource[Mode]):
         decision: Decision,
         *,
         scope_id: str | None = None,
+        path: str | None = None,
         reason: str | None = None,
         only_if_pending: bool = False,
     ) -> Approval:
         """With `scope_id`, an approval of any other scope is `ApprovalStale`. With `only_if_pending`,
-        one that was decided before is `AlreadyDecided`, even if the two decisions agree."""
+        one that was decided before is `AlreadyDecided`, even if the two decisions agree.
+
+        `path` is checked as `scope_id` is. With `scope_id`, a lasting yes to a request needs it."""
         body = present(
-            decision=decision, scope_id=scope_id, reason=reason, only_if_pending=only_if_pending or None
+            decision=decision, scope_id=scope_id, path=path, reason=reason, only_if_pending=only_if_pending or None
         )
         return Approval.parse(
             await self._session.json(

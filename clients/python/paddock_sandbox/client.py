@@ -16,6 +16,7 @@ from .approvals import Approvals
 from .commands import filter_query
 from .models import Caller, CommandFilters, CommandInfo, Event, ScopeInfo, ScopeSettings, ScopeState, Tenant
 from .scope import Scope
+from .secrets import Secrets
 from .skills import Skills
 from .snapshots import Snapshots
 
@@ -75,6 +76,7 @@ class _Client(Resource[Mode], Generic[Mode, Http], ABC):
         url = _url(url)
         super().__init__(Session(self._open(http), url, headers, timeout, retry_seconds))
         self.approvals: Approvals[Mode] = Approvals(self._session)
+        self.secrets: Secrets[Mode] = Secrets(self._session)
         self.skills: Skills[Mode] = Skills(self._session)
         self.snapshots: Snapshots[Mode] = Snapshots(self._session)
 

@@ -5,10 +5,10 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Generic, Literal, Self, TypedDict, TypeVar
+from typing import Any, Generic, Literal, NotRequired, Self, TypedDict, TypeVar
 
 T = TypeVar("T")
-Decision = Literal["deny", "allow_temporary", "allow_sandbox"]
+Decision = Literal["deny", "allow_once", "allow_temporary", "allow_sandbox"]
 OwnerKind = Literal["primary", "subagent", "borrower"]
 CommandState = Literal["running", "exited", "timed_out", "cancelled", "failed", "lost"]
 ApprovalState = Literal["pending", "decided", "expired", "stale"]
@@ -22,10 +22,19 @@ class Limits(TypedDict, total=False):
     disk_mb: int
 
 
+class RequestRule(TypedDict):
+    host: str
+    methods: NotRequired[Sequence[str]]
+    path: NotRequired[str]
+    effect: Literal["allow", "deny", "prompt"]
+
+
 class Network(TypedDict, total=False):
     mode: Literal["none", "allowlist", "open"]
     allow: Sequence[str]
     deny: Sequence[str]
+    # A rule may be given as a line, such as "allow GET example.com /docs/**".
+    requests: Sequence[RequestRule | str]
     approval: Literal["prompt", "deny"]
     temporary_seconds: int
     hold_seconds: int
@@ -37,6 +46,7 @@ class _Settings(TypedDict, total=False):
     sudo: bool
     limits: Limits
     network: Network
+    secrets: Sequence[str]
     skills: Sequence[str] | None
     metadata: dict[str, Any]
     idle_seconds: int
@@ -176,6 +186,11 @@ class ScopeInfo(Record):
         return SaveError.parse(self.raw["save_error"]) if self.raw.get("save_error") else None
 
     @property
+    def secrets(self) -> list[str]:
+        """The names of the secrets that are attached to it."""
+        return list(self.raw.get("secrets", ()))
+
+    @property
     def worker_down(self) -> bool:
         return bool(self.raw.get("worker_down"))
 
@@ -208,6 +223,9 @@ class Refusal(Record):
     reason: str
     approval_id: str | None
     note: str | None
+    # Set if a request was refused, and not its connection.
+    method: str | None = None
+    path: str | None = None
 
 
 @dataclass(frozen=True)
@@ -344,6 +362,22 @@ class Found(Generic[T]):
 
 
 @dataclass(frozen=True)
+class Secret(Record):
+    """A secret without its value, which nobody can read back."""
+
+    name: str
+    subject: str | None
+    hosts: list[str]
+    header: str
+    format: str | None
+    basic_user: str | None
+    env: str | None
+    created_at: datetime
+    updated_at: datetime
+    last_used_at: datetime | None
+
+
+@dataclass(frozen=True)
 class Skill(Record):
     name: str
     subject: str | None
@@ -382,6 +416,14 @@ class Approval(Record):
     held_until: datetime
     created_at: datetime
     expires_at: datetime
+    # Set if it is for a request, and not for the whole host. Show them to whoever decides.
+    method: str | None = None
+    path: str | None = None
+
+    @property
+    def secrets(self) -> list[str]:
+        """The names of the secrets that the request would carry."""
+        return list(self.raw.get("secrets", ()))
 
 
 @dataclass(frozen=True)
@@ -405,3 +447,7 @@ class Grant(Record):
     port: int
     created_at: datetime
     expires_at: datetime | None
+    # Set if it allows only such requests. With `once`, it ends at the first.
+    method: str | None = None
+    path: str | None = None
+    once: bool = False

@@ -2,14 +2,14 @@
 
 import { call, explain, may } from "../api.js";
 import { fill, h, keyed } from "../dom.js";
-import { hostCell } from "../host.js";
+import { hostCell, targetName } from "../host.js";
 import { listing } from "../listing.js";
 import { networkSummary } from "../records.js";
 import { label } from "../text.js";
 import { ago, until } from "../time.js";
 import { dangerButton, empty, facts, section, toast } from "../widgets.js";
 
-/** @import {Grant, Network, Scope, ScopeVisit, Visit} from "../types.js" */
+/** @import {Grant, Network, RequestRule, Scope, ScopeVisit, Visit} from "../types.js" */
 
 const MODES = { none: "Nothing", allowlist: "Allowed hosts", open: "Any public host" };
 const OTHERS = { prompt: "Ask a person", deny: "Refuse" };
@@ -17,9 +17,20 @@ const OTHERS = { prompt: "Ask a person", deny: "Refuse" };
 /** @param {string[] | undefined} list */
 const ruleList = (list) => (list?.length ? h("code", {}, list.join(", ")) : label(null));
 
+/**
+ * The line that the API also takes for a rule.
+ * @param {RequestRule} rule
+ */
+const ruleLine = ({ effect, methods, host, path }) => [effect, methods?.join(","), host, path].filter(Boolean).join(" ");
+
 /** @param {Network} network */
 const shown = (network) =>
-  facts({ Reaches: networkSummary(network), Allowed: ruleList(network.allow), Denied: ruleList(network.deny) });
+  facts({
+    Reaches: networkSummary(network),
+    Allowed: ruleList(network.allow),
+    Denied: ruleList(network.deny),
+    "Request rules": network.requests.length > 0 && network.requests.map((rule) => h("code", { class: "request" }, ruleLine(rule))),
+  });
 
 /**
  * @param {string} title
@@ -37,11 +48,14 @@ const ruleField = (list) => h("textarea", { rows: "5", spellcheck: "false", auto
 /** @param {HTMLTextAreaElement} field */
 const typedRules = (field) => field.value.split(/[\s,]+/).filter(Boolean);
 
+/** @param {HTMLTextAreaElement} field */
+const typedLines = (field) => field.value.split("\n").filter((line) => line.trim());
+
 /**
  * The form replaces whole lists, so it is refused if someone else has changed the rules since it was opened.
  * @param {string} id
  * @param {Network} before
- * @param {Network} network
+ * @param {object} network
  */
 async function save(id, before, network) {
   /** @type {Scope} */
@@ -58,6 +72,7 @@ async function save(id, before, network) {
 function editor({ id, scope: { network: before }, refresh }, close) {
   const [mode, others] = [menu("May reach", MODES, before.mode), menu("For any other host", OTHERS, before.approval)];
   const [allow, deny] = [ruleField(before.allow), ruleField(before.deny)];
+  const requests = ruleField(before.requests.map(ruleLine));
   const refusal = h("p", { class: "notice bad", role: "alert" });
   const saver = h("button", { class: "primary" }, "Save rules");
   const change = () => (others.disabled = mode.value !== "allowlist");
@@ -65,7 +80,8 @@ function editor({ id, scope: { network: before }, refresh }, close) {
     event.preventDefault();
     saver.disabled = true;
     try {
-      await save(id, before, { mode: mode.value, approval: others.value, allow: typedRules(allow), deny: typedRules(deny) });
+      const lists = { allow: typedRules(allow), deny: typedRules(deny), requests: typedLines(requests) };
+      await save(id, before, { mode: mode.value, approval: others.value, ...lists });
       toast("good", "Saved the rules.");
       close();
     } catch (error) {
@@ -81,6 +97,9 @@ function editor({ id, scope: { network: before }, refresh }, close) {
     { class: "panel stack editor", submit, change },
     h("div", { class: "fields" }, Object.entries(fields).map(([title, field]) => h("label", {}, title, field))),
     h("small", {}, "One host on each line, such as pypi.org, *.github.com or db.example.com:5432. A denied host is never reached."),
+    h("small", {}, "@pypi, @npm, @debian, @crates, @go and @maven stand for those registries' hosts."),
+    h("label", {}, "Request rules", requests),
+    h("small", {}, "One on each line, such as “prompt POST github.com /acme/**”, with allow, prompt or deny. On a host that has any, the first match decides, and no match is a denial."),
     h("div", { class: "buttons" }, saver, h("button", { type: "button", click: close }, "Cancel")),
     refusal,
   );
@@ -110,10 +129,10 @@ export function rules(visit) {
 export function grants({ id, caller, signal }) {
   /** @param {Grant} grant */
   const revoke = (grant) =>
-    dangerButton("Revoke", `Revoke ${grant.host}:${grant.port} and close its connections?`, async () => {
+    dangerButton("Revoke", `Revoke ${grant.method ? targetName(grant) : `${grant.host}:${grant.port}`} and close its connections?`, async () => {
       await call(`grants/${grant.id}`, { method: "DELETE" });
       rows.refresh();
-      return `Revoked ${grant.host}.`;
+      return `Revoked ${targetName(grant)}.`;
     });
   const rows = listing(signal, {
     path: `scopes/${id}/grants`,
@@ -122,7 +141,7 @@ export function grants({ id, caller, signal }) {
     columns: {
       Host: (/** @type {Grant} */ grant) => hostCell(grant),
       Granted: (grant) => ago(grant.created_at),
-      Ends: (grant) => (grant.expires_at ? until(grant.expires_at) : "with the scope"),
+      Ends: (grant) => (grant.expires_at ? [grant.once && "at its first use, or ", until(grant.expires_at)] : "with the scope"),
       ...(may(caller, "grant:revoke") && { Action: revoke }),
     },
   });

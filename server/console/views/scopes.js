@@ -14,6 +14,7 @@ import { empty, heading, link } from "../widgets.js";
 const FILTERS = [
   { name: "thread_id", title: "Thread" },
   { name: "subject", title: "Subject" },
+  { name: "secret", title: "Secret" },
   { name: "state", title: "State", choices: choicesOf("provisioning", "active", "deleting", "deleted") },
 ];
 

@@ -53,4 +53,5 @@ class Cards:
         return True
 
     def _pending(self, scope_id: str) -> list[Approval]:
-        return list(self._client.approvals.list(state="pending", scope_id=scope_id))[::-1]
+        """A card shows only a host and a port, so an approval for a request is left to other deciders."""
+        return list(self._client.approvals.list(state="pending", scope_id=scope_id, kind="host"))[::-1]
