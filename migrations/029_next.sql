@@ -192,6 +192,9 @@ alter table paddock.commands add column restarted boolean not null default false
 -- What a worker had at its last sync: the most memory that one sandbox could have there, and what was free.
 alter table paddock.workers add column most_memory_mb bigint, add column free_memory_mb bigint, add column free_disk_mb bigint;
 
+-- When a sync last had no room for all of its policies.
+alter table paddock.workers add column policies_cut_at timestamptz;
+
 -- When it was heard again after a silence.
 alter table paddock.workers add column back_at timestamptz;
 alter table paddock.tenants add column auto_recover_seconds integer;

@@ -52,8 +52,11 @@ static int put(struct resource_call *call, struct error *err)
 }
 
 const struct resource_verb verbs_secret[] = {
-    {"put", "Store or replace a secret; its value is read from standard input, or from --file", "PUT", "/v1/secrets/{}",
-     FIELDS(FIELD_NAME, {"host", "hosts", "RULE", "where it may be sent, as name, *.suffix or name:port; required; repeatable", FIELD_LIST},
+    {"put", "Store or replace a secret; its value is read from standard input, or from --file", "PUT",
+     "/v1/secrets/{}",
+     FIELDS(FIELD_NAME,
+            {"host", "hosts", "RULE",
+             "where it may be sent, as name, *.suffix or name:port; required; repeatable", FIELD_LIST},
             {"file", "file", "PATH", "the file that holds the value"},
             {"header", "header", "NAME", "the header that carries it (default Authorization)"},
             {"format", "format", "TEXT", "that header's text (default 'Bearer {value}')"},
@@ -62,8 +65,11 @@ const struct resource_verb verbs_secret[] = {
             {"subject", "subject", "NAME", WHOSE}),
      .run = put},
     {"list", "List secrets, without their values", "GET", "/v1/secrets",
-     FIELDS({"subject", "?subject", "NAME", "only this end user's, and the tenant's"}), "name subject header updated_at last_used_at hosts"},
-    {"get", "Show a secret, without its value", "GET", "/v1/secrets/{}", FIELDS(FIELD_NAME, {"subject", "?subject", "NAME", WHOSE})},
-    {"delete", "Remove a secret", "DELETE", "/v1/secrets/{}", FIELDS(FIELD_NAME, {"subject", "?subject", "NAME", WHOSE})},
+     FIELDS({"subject", "?subject", "NAME", "only this end user's, and the tenant's"}),
+     "name subject header updated_at last_used_at hosts"},
+    {"get", "Show a secret, without its value", "GET", "/v1/secrets/{}",
+     FIELDS(FIELD_NAME, {"subject", "?subject", "NAME", WHOSE})},
+    {"delete", "Remove a secret", "DELETE", "/v1/secrets/{}",
+     FIELDS(FIELD_NAME, {"subject", "?subject", "NAME", WHOSE})},
     {0},
 };

@@ -111,8 +111,8 @@ static void print_approval(const struct resource_call *call, const json_t *appro
     if (call->session.json)
         output_json(approval, true);
     else
-        output_line(stdout, "%s  %s  %s%s%s  %s", json_str(approval, "id"), wanted, subject ? subject : "", subject ? "/" : "",
-                    json_str(approval, "thread_id"), json_str(approval, "command"));
+        output_line(stdout, "%s  %s  %s%s%s  %s", json_str(approval, "id"), wanted, subject ? subject : "",
+                    subject ? "/" : "", json_str(approval, "thread_id"), json_str(approval, "command"));
 }
 
 /* Prints the pending approvals that are not among `*shown`, and makes that the set of all pending ones. */

@@ -43,10 +43,12 @@ char *ask_describe(const json_t *approval)
 {
     const char *method = json_str(approval, "method");
     const json_t *secrets = json_get(approval, "secrets");
-    char *text = xprintf("%s%s%s:%ld%s", method, *method ? " " : "", json_str(approval, "host"), (long)json_int(approval, "port"), json_str(approval, "path"));
+    char *text = xprintf("%s%s%s:%ld%s", method, *method ? " " : "", json_str(approval, "host"),
+                         (long)json_int(approval, "port"), json_str(approval, "path"));
     for (size_t i = 0; i < json_array_size(secrets); i++) {
         AUTO_FREE char *before = text;
-        text = xprintf("%s %s the secret %s", before, i ? "and" : "with", json_string_value(json_array_get(secrets, i)));
+        text = xprintf("%s %s the secret %s", before, i ? "and" : "with",
+                       json_string_value(json_array_get(secrets, i)));
     }
     return text;
 }
@@ -80,8 +82,8 @@ static void prompt(struct ask *ask, const json_t *approval)
     AUTO_FREE char *wanted = ask_describe(approval);
     bool is_request = json_get(approval, "method");
     output_line(stderr, "paddock: the command wants to %s %s", is_request ? "send" : "reach", wanted);
-    fprintf(stderr, "Allow %s[t]emporarily (%ld s), for this [s]andbox, or [d]eny? ", is_request ? "[o]nce, " : "",
-            (long)json_int(approval, "temporary_seconds"));
+    fprintf(stderr, "Allow %s[t]emporarily (%ld s), for this [s]andbox, or [d]eny? ",
+            is_request ? "[o]nce, " : "", (long)json_int(approval, "temporary_seconds"));
     ask->prompted = true;
 }
 

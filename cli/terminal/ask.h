@@ -11,7 +11,8 @@ struct ask {
     bool prompted;
 };
 
-/* What an approval is for: "HOST:PORT", or "METHOD HOST:PORT/PATH" with any secrets that it carries. To be freed. */
+/* What an approval is for: "HOST:PORT", or "METHOD HOST:PORT/PATH" with any secrets that it carries. To be
+ * freed. */
 char *ask_describe(const json_t *approval);
 
 /* Takes in an `approval` event. */

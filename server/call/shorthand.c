@@ -41,7 +41,8 @@ int shorthand_expand_sets(json_t *rules, struct error *err)
         if (*name != '@')
             json_array_append(expanded, rule);
         else if (!set)
-            return fail(err, "invalid_request", "the ready-made sets are @pypi, @npm, @debian, @crates, @go and @maven");
+            return fail(err, "invalid_request",
+                        "the ready-made sets are @pypi, @npm, @debian, @crates, @go and @maven");
         for (size_t k = 0; set && set->hosts[k]; k++)
             if (!json_lists(rules, set->hosts[k]))
                 json_array_append_new(expanded, json_string(set->hosts[k]));
@@ -54,7 +55,8 @@ static json_t *list_methods(char **words, size_t count)
 {
     json_t *methods = count ? must(json_array()) : NULL;
     for (size_t i = 0; i < count; i++)
-        for (char *rest, *method = strtok_r(words[i], ",", &rest); method; method = strtok_r(NULL, ",", &rest))
+        for (char *rest, *method = strtok_r(words[i], ",", &rest); method;
+             method = strtok_r(NULL, ",", &rest))
             json_array_append_new(methods, json_string_nocheck(method));
     return methods;
 }
@@ -64,7 +66,8 @@ json_t *shorthand_parse_request_rule(const char *line, struct error *err)
     AUTO_FREE char *copy = xstrdup(line);
     char *words[WORDS_MAX], *rest;
     size_t count = 0;
-    for (char *word = strtok_r(copy, SPACES, &rest); word && count < WORDS_MAX; word = strtok_r(NULL, SPACES, &rest))
+    for (char *word = strtok_r(copy, SPACES, &rest); word && count < WORDS_MAX;
+         word = strtok_r(NULL, SPACES, &rest))
         words[count++] = word;
     bool is_whole = count < WORDS_MAX;
     const char *path = count && *words[count - 1] == '/' ? words[--count] : NULL;
@@ -73,10 +76,12 @@ json_t *shorthand_parse_request_rule(const char *line, struct error *err)
         const char *host = words[count - 1], *slash = path || strstr(host, "://") ? NULL : strchr(host, '/');
         size_t host_size = slash ? (size_t)(slash - host) : strlen(host);
         if (memchr(host, '.', host_size)) /* or "allow GET /a" would name a host */
-            rule = json_pack("{s:s,s:s%,s:s*,s:o*}", "effect", words[0], "host", host, host_size, "path", slash && slash[1] ? slash : path,
-                             "methods", list_methods(words + 1, count - 2));
+            rule = json_pack("{s:s,s:s%,s:s*,s:o*}", "effect", words[0], "host", host, host_size, "path",
+                             slash && slash[1] ? slash : path, "methods", list_methods(words + 1, count - 2));
     }
     if (!rule)
-        fail(err, "invalid_request", "write an effect, any methods, a host and any path, as in \"allow GET,HEAD example.com /docs/**\"");
+        fail(err, "invalid_request",
+             "write an effect, any methods, a host and any path, as in \"allow GET,HEAD example.com "
+             "/docs/**\"");
     return rule;
 }

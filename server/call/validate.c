@@ -259,7 +259,8 @@ static int check_object(const json_t *schema, json_t *object, const struct place
     return 0;
 }
 
-static int check_request_rule(const json_t *schema, json_t **value, const struct place *place, struct error *err)
+static int check_request_rule(const json_t *schema, json_t **value, const struct place *place,
+                              struct error *err)
 {
     if (check_string(schema, value, place, err))
         return -1;

@@ -96,34 +96,6 @@ begin
 end
 $$;
 
--- Lets a server wait until a change is enforced; see server/workers/policy_wait.c. It gives {scope's id: revision} for the
--- sandboxes that have not reported their policy: at first of those that the change concerns, and then of those in `behind`.
---
--- Two kinds of worker are not waited for. One that has been silent for 30 seconds no longer uses secrets or grants. One
--- that has synced for five seconds since the change, and reports nothing, does not run the sandbox.
-create function api.policy_behind(request jsonb, bytea, out reply jsonb, out data bytea)
-language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
-declare
-    t paddock.tenants := (select t from paddock.tenants t where id = (request ->> 'tenant_id')::uuid);
-    since timestamptz := coalesce((request ->> 'since')::timestamptz, now());
-    wanted jsonb := request -> 'behind';
-begin
-    if request ? 'scope_id' then
-        select jsonb_object_agg(scope_id, policy_revision + t.policy_revision) into wanted from paddock.sandboxes
-        where scope_id = (request ->> 'scope_id')::uuid;
-    elsif wanted is null then
-        select jsonb_object_agg(scope_id, policy_revision + t.policy_revision) into wanted from paddock.sandboxes_live(t.id) as b
-        where not request ? 'secret' or paddock.lists_secret(b, request ->> 'secret', request ->> 'subject');
-    end if;
-    select jsonb_build_object('more', jsonb_build_object('since', since, 'behind', coalesce(jsonb_object_agg(key, value), '{}')))
-    into reply
-    from jsonb_each(wanted), lateral (select * from paddock.sandboxes where scope_id = key::uuid offset 0) as b,
-        lateral (select seen_at from paddock.workers where id = b.worker_id offset 0) as w
-    where b.tenant_id = t.id and b.state in ('live', 'stopping') and b.applied_policy < value::bigint
-      and w.seen_at between now() - interval '31 seconds' and since + interval '5 seconds';
-end
-$$;
-
 -- Merges changes into the tenant's default. Its `deny` and `requests` bind the scopes that exist, too.
 create function paddock.tenant_set_network(tenant uuid, changes jsonb, changer paddock.keys) returns void language plpgsql as $$
 declare

@@ -144,9 +144,7 @@ begin
                             and (cancel or service is null or body ? 'sandboxes' or started_at > now() - interval '20 seconds')
                             and (cancel or (select processes <> 'asleep' from paddock.sandboxes where scope_id = m.scope_id) is not false)),
         'services', paddock.sync_services(worker),
-        'network', array(select paddock.policy(t, (select s from paddock.scopes s where s.tenant_id = t.id and s.id = b.scope_id), b)
-                         from paddock.awake(worker) b join paddock.tenants t on t.id = b.tenant_id
-                         where b.applied_policy < b.policy_revision + t.policy_revision or body @> '{"first": true}'))));
+        'network', paddock.sync_policies(worker, body @> '{"first": true}'))));
 end
 $$;
 

@@ -68,9 +68,16 @@ def test_an_agent_can_only_narrow_them_and_the_tenants_bind_it(tenant, scope):
     for wider in [], ["allow web.test"], [*RULES, "prompt web.test"], ["allow web.test /held/a", *RULES]:
         assert "scope:widen" in problem(set_rules(as_agent, *wider), 403, "forbidden")["detail"]
     expect(set_rules(as_agent, "deny web.test /free/not", *RULES))
-    assert [get(scope, "web.test", path).refusal for path in ("/free/not", "/free/a")] == ["request_denied", None]
+    assert [get(scope, "web.test", path).refusal for path in ("/free/not", "/free/a")] == [
+        "request_denied",
+        None,
+    ]
 
-    expect(tenant.patch("/v1/tenant", json={"network": {"allow": ["web.test"], "requests": ["allow web.test /b"]}}))
+    expect(
+        tenant.patch(
+            "/v1/tenant", json={"network": {"allow": ["web.test"], "requests": ["allow web.test /b"]}}
+        )
+    )
     assert get(scope, "web.test", "/free/a").refusal == "request_denied"
     own = agent.scope(network={"requests": ["allow web.test"]})
     assert [get(own, "web.test", path).refusal for path in ("/a", "/b")] == ["request_denied", None]
@@ -88,14 +95,20 @@ def test_a_record_names_the_request_that_was_held_or_refused(stack, tenant, scop
     ]
     assert "The request GET /held/a to web.test:80 was denied" in record["notice"]
     assert get(scope, "web.test", "/held/a").refusal == "recently_denied"
-    assert scope.run(FETCH.replace("/a", "/b"), interactive=False)["refusals"][0]["reason"] == "not_interactive"
+    assert (
+        scope.run(FETCH.replace("/a", "/b"), interactive=False)["refusals"][0]["reason"] == "not_interactive"
+    )
 
     def recorded():
-        return stack.sql("select path, verdict from reporting.requests where scope_id = %s order by started_at", scope.id)
+        return stack.sql(
+            "select path, verdict from reporting.requests where scope_id = %s order by started_at", scope.id
+        )
 
     eventually(lambda: len(recorded()) == 4)
     assert recorded()[1] == {"path": "/held/a", "verdict": "deny"}
-    stack.sql("update paddock.requests set started_at = now() - interval '10 years' where scope_id = %s", scope.id)
+    stack.sql(
+        "update paddock.requests set started_at = now() - interval '10 years' where scope_id = %s", scope.id
+    )
     eventually(lambda: not recorded())
 
 
@@ -143,7 +156,9 @@ def test_a_card_that_shows_only_a_host_cannot_allow_a_request(stack, tenant, sco
         problem(decide(tenant, approval, "allow_once", path="/held/b"), 409, "approval_stale")
         [shown] = client.approvals.list(state="pending", kind="request")
         client.approvals.decide(shown.id, "allow_temporary", scope_id=scope.id, path=shown.path)
-        assert [(grant.method, grant.path) for grant in client.scope(scope.id).grants()] == [("GET", "/held/a")]
+        assert [(grant.method, grant.path) for grant in client.scope(scope.id).grants()] == [
+            ("GET", "/held/a")
+        ]
     assert scope.wait(command)["exit_code"] == 0
 
 
@@ -153,9 +168,17 @@ def test_the_cli_and_the_sdk(stack, tenant, scope, tmp_path):
 
     assert "usage" in cli("secret", "put", "git", "hunter2", "--host", "web.test").stderr
     assert "line break" in cli("secret", "put", "git", "--host", "web.test", input="one\ntwo\n").stderr
-    assert cli("secret", "put", "git", "--host", "web.test", "--env", "TOKEN", input="hunter2\r\n").returncode == 0
+    assert (
+        cli("secret", "put", "git", "--host", "web.test", "--env", "TOKEN", input="hunter2\r\n").returncode
+        == 0
+    )
     (tmp_path / "token").write_text("\ufeffhunter2\n")
-    assert cli("secret", "put", "hers", "--host", "web.test", "--subject", "alice", "--file", tmp_path / "token").returncode == 0
+    assert (
+        cli(
+            "secret", "put", "hers", "--host", "web.test", "--subject", "alice", "--file", tmp_path / "token"
+        ).returncode
+        == 0
+    )
     shell = Cli(stack.url, tenant.key)
     assert "alice" in shell.text("secret", "list")
     shell.text("scope", "update", scope.id, "--secret", "git", "--request", "prompt GET,HEAD web.test")

@@ -1,9 +1,12 @@
 """Storing secrets and attaching them: who may, what is refused, and where a value never appears."""
 
+import json
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from harness import Scope, eventually, expect, problem
@@ -168,3 +171,67 @@ def test_a_change_is_answered_only_once_the_worker_has_it(stack, tenant):
                 os.kill(stack.pid("worker"), signal.SIGCONT)
             expect(answer.result())
         eventually(lambda: is_applied(stack, scope))
+
+
+def test_a_use_is_recorded_once_and_erased_with_its_subject(stack, tenant):
+    expect(put(tenant))
+    expect(put(tenant, subject="alice"))
+    scope = tenant.scope(subject="alice", secrets=["token"])
+    scope.sh("true")
+    batch = json.dumps(
+        [
+            scope.id,
+            1,
+            "",
+            "api.test",
+            443,
+            "GET",
+            "/a",
+            200,
+            True,
+            "no_rules",
+            "token",
+            "",
+            time.time_ns() // 1000,
+        ]
+    )
+    for _ in range(2):
+        stack.sql(
+            "select paddock.report_requests(worker_id, scope_id, %s) from paddock.sandboxes where scope_id = %s",
+            batch.encode(),
+            scope.id,
+        )
+
+    def recorded():
+        return stack.sql(
+            "select status, verdict, secret from reporting.requests where scope_id = %s", scope.id
+        )
+
+    assert recorded() == [{"status": 200, "verdict": "allow", "secret": "token"}]
+    listed = expect(tenant.get("/v1/secrets"))["items"]
+    assert [each["subject"] for each in listed if each["last_used_at"]] == ["alice"]
+    expect(tenant.delete("/v1/subjects/alice"), 204)
+    eventually(lambda: not recorded())
+
+
+def test_one_tenants_large_policies_do_not_crowd_out_anothers(stack, new_tenant):
+    large, small = new_tenant(), new_tenant()
+    scopes = [large.scope() for _ in range(8)] + [small.scope()]
+    with psycopg.connect(stack.database_url) as connection:
+        connection.execute(
+            """update paddock.tenants set network = network || jsonb_build_object('deny', array[repeat('a', 1048576)])
+               where id = %s""",
+            [large.id],
+        )
+        connection.execute(
+            """insert into paddock.sandboxes (tenant_id, scope_id, worker_id, state, applied_policy, idle_seconds)
+               select tenant_id, s.id, w.id, 'live', -1, 600
+               from paddock.scopes s, paddock.workers w where s.id = any (%s)""",
+            [[scope.id for scope in scopes]],
+        )
+        sent = connection.execute(
+            "select policy ->> 'tenant_id' from paddock.workers, unnest(paddock.sync_policies(id, false)) as policy"
+        )
+        tenants = [tenant for [tenant] in sent]
+        connection.rollback()
+    assert (tenants.count(large.id), tenants.count(small.id)) == (4, 1)

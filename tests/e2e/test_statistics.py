@@ -123,6 +123,23 @@ def use_a_scope(session, model):
     session.worker("worker_report", items=[{"kind": "holds", "scope_id": model.id, "holds": [hold]}])
     call("approval_decide", {"decision": "allow_sandbox"}, id=asked["approval_id"])
     call("grant_delete", id=call("grant_list", scope=model.id)["items"][0]["id"])
+    secret = {"sealed": "", "hosts": ["a.test"], "header": "A", "subject": "ann"}
+    rules = {"requests": [{"host": "a.test", "effect": "prompt"}]}
+    call("secret_put", secret, name="git")
+    call("scope_update", {"secrets": ["git"], "network": rules}, scope=model.id)
+    session.api("policy_behind", "policy_behind", {"tenant_id": model.tenant_id, "scope_id": model.id})
+    request = {
+        "scope_id": model.id,
+        "host": "a.test",
+        "port": 443,
+        "method": "GET",
+        "path": "/",
+        "interactive": True,
+    }
+    held = session.worker("worker_ask", **request)["approval_id"]
+    call("approval_decide", {"decision": "allow_once"}, id=held)
+    assert session.worker("worker_ask", **request, approval_id=held)["outcome"] == "once"
+    call("secret_delete", name="git", subject="ann")
     call("lease_put", {"ttl_seconds": 1}, scope=model.id)
     call("lease_delete", scope=model.id)
     call("service_put", {"command": "true", "shown": "true"}, scope=model.id, name="web")

@@ -10,7 +10,8 @@
 static const char schema_text[] =
     "{\"type\": \"object\", \"required\": [\"a\"], \"properties\": {"
     "\"a\": {\"type\": \"string\", \"maxLength\": 99, \"x-trim\": true, \"x-lower\": true},"
-    "\"b\": {\"type\": \"array\", \"maxItems\": 9, \"x-sets\": true, \"items\": {\"type\": \"string\", \"format\": "
+    "\"b\": {\"type\": \"array\", \"maxItems\": 9, \"x-sets\": true, \"items\": {\"type\": \"string\", "
+    "\"format\": "
     "\"host-rule\"}},"
     "\"r\": {\"format\": \"request-rule\", \"properties\": {\"path\": {\"format\": \"path-rule\"}}},"
     "\"c\": {\"type\": [\"integer\", \"null\"], \"minimum\": 0, \"default\": 1},"

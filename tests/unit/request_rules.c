@@ -54,14 +54,16 @@ static void test_patterns(void)
 
 static void check_request(const struct request_rules *rules, const json_t *request)
 {
-    static const char *const effects[] = {[EFFECT_NONE] = "none", [EFFECT_ALLOW] = "allow", [EFFECT_PROMPT] = "prompt", [EFFECT_DENY] = "deny"};
+    static const char *const effects[] = {
+        [EFFECT_NONE] = "none", [EFFECT_ALLOW] = "allow", [EFFECT_PROMPT] = "prompt", [EFFECT_DENY] = "deny"};
     const char *host, *method, *path, *effect;
     int port;
     struct error err;
     if (json_parse(request, "a vector", &err, "[sisss]", &host, &port, &method, &path, &effect))
         ok(false, "%s", err.detail);
     else
-        is_str(effects[request_rules_judge(rules, host, port, method, path)], effect, "%s %s:%d%s", method, host, port, path);
+        is_str(effects[request_rules_judge(rules, host, port, method, path)], effect, "%s %s:%d%s", method,
+               host, port, path);
 }
 
 /* tests/sql/request_rules.sql has the database judge the same. */
@@ -73,7 +75,8 @@ static void test_rules(void)
     for (size_t i = 0; i < json_array_size(vectors); i++) {
         const json_t *vector = json_array_get(vectors, i), *requests = json_get(vector, "requests");
         struct request_rules rules = {0};
-        is_int(request_rules_parse(json_get(vector, "rules"), &rules, &err), 0, "%s", json_str(vector, "about"));
+        is_int(request_rules_parse(json_get(vector, "rules"), &rules, &err), 0, "%s",
+               json_str(vector, "about"));
         for (size_t k = 0; k < json_array_size(requests); k++)
             check_request(&rules, json_array_get(requests, k));
         request_rules_clear(&rules);

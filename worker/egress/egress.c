@@ -133,11 +133,13 @@ static int take_notice(const json_t *head, struct error *err)
     struct egress_notice notice = {0};
     if (json_parse(head, "its notice", err, "{s:s,s:s,s:s,s:i,s?s,s?s,s?s,s?s}", "scope_id", &notice.scope_id,
                    "command_id", &notice.command_id, "host", &notice.host, "port", &notice.port, "reason",
-                   &notice.reason, "approval_id", &notice.approval_id, "method", &notice.method, "path", &notice.path))
+                   &notice.reason, "approval_id", &notice.approval_id, "method", &notice.method, "path",
+                   &notice.path))
         return -1;
     if (strlen(notice.host) >= HOST_SIZE || (notice.reason && strlen(notice.reason) >= sizeof err->code) ||
         (notice.approval_id && !id_valid(notice.approval_id)) || !notice.method != !notice.path ||
- (notice.method && (strlen(notice.method) > NOTICE_METHOD_MAX || strlen(notice.path) > NOTICE_PATH_MAX)))
+        (notice.method &&
+         (strlen(notice.method) > NOTICE_METHOD_MAX || strlen(notice.path) > NOTICE_PATH_MAX)))
         return fail(err, "invalid_request", "it sent a malformed notice");
     notify(&notice);
     return 0;

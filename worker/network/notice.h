@@ -8,7 +8,7 @@
 struct egress_notice {
     const char *scope_id, *command_id, *host;
     int port;
-    const char *reason;      /* NULL if it was let through */
-    const char *approval_id; /* may be NULL */
+    const char *reason;        /* NULL if it was let through */
+    const char *approval_id;   /* may be NULL */
     const char *method, *path; /* NULL unless it is about a request that rules have judged */
 };

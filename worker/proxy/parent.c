@@ -55,9 +55,10 @@ void parent_ask(json_t *question, void (*done)(void *arg, const struct parent_an
 void parent_tell(const struct egress_notice *notice)
 {
     conduit_send(conduit,
-                 json_pack("{s:s,s:s,s:s,s:s,s:i,s:s*,s:s*,s:s*,s:s*}", "op", "notice", "scope_id", notice->scope_id,
-                           "command_id", notice->command_id, "host", notice->host, "port", notice->port,
-                           "reason", notice->reason, "approval_id", notice->approval_id, "method", notice->method, "path", notice->path),
+                 json_pack("{s:s,s:s,s:s,s:s,s:i,s:s*,s:s*,s:s*,s:s*}", "op", "notice", "scope_id",
+                           notice->scope_id, "command_id", notice->command_id, "host", notice->host, "port",
+                           notice->port, "reason", notice->reason, "approval_id", notice->approval_id,
+                           "method", notice->method, "path", notice->path),
                  NULL, 0);
     if (notice->reason)
         conduit_flush(conduit);

@@ -19,7 +19,8 @@ static size_t find(const json_t *list, const struct egress_notice *notice)
     size_t i;
     json_t *entry;
     json_array_foreach (list, i, entry)
-        if (json_is(entry, "host", notice->host) && json_int(entry, "port") == notice->port && has_optional(entry, "method", notice->method) && has_optional(entry, "path", notice->path))
+        if (json_is(entry, "host", notice->host) && json_int(entry, "port") == notice->port &&
+            has_optional(entry, "method", notice->method) && has_optional(entry, "path", notice->path))
             break;
     return i;
 }
@@ -32,7 +33,8 @@ void refusals_note(struct refusals *refusals, const struct egress_notice *notice
     if (notice->reason ? place == MAX_DESTINATIONS : !json_is(known, "reason", "approval_pending"))
         return;
     json_auto_t *entry = must(json_pack("{ss si ss? ss? ss* ss*}", "host", notice->host, "port", notice->port,
-                                        "reason", notice->reason, "approval_id", notice->approval_id, "method", notice->method, "path", notice->path));
+                                        "reason", notice->reason, "approval_id", notice->approval_id,
+                                        "method", notice->method, "path", notice->path));
     if (json_equal(entry, known))
         return;
     if (!refusals->list)

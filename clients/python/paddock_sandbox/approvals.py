@@ -71,7 +71,11 @@ class Approvals(Resource[Mode]):
 
         `path` is checked as `scope_id` is. With `scope_id`, a lasting yes to a request needs it."""
         body = present(
-            decision=decision, scope_id=scope_id, path=path, reason=reason, only_if_pending=only_if_pending or None
+            decision=decision,
+            scope_id=scope_id,
+            path=path,
+            reason=reason,
+            only_if_pending=only_if_pending or None,
         )
         return Approval.parse(
             await self._session.json(

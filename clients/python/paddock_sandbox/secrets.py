@@ -24,13 +24,23 @@ class Secrets(Resource[Mode]):
         subject: str | None = None,
     ) -> Secret:
         """Stores or replaces it. When this returns, running sandboxes use the new one."""
-        body = present(value=value, hosts=hosts, header=header, format=format, basic_user=basic_user, env=env, subject=subject)
+        body = present(
+            value=value,
+            hosts=hosts,
+            header=header,
+            format=format,
+            basic_user=basic_user,
+            env=env,
+            subject=subject,
+        )
         call = Call("PUT", f"/v1/secrets/{segment(name)}", json=body, headers=idempotent())
         return Secret.parse(await self._session.json(call))
 
     @operation
     async def get(self, name: str, *, subject: str | None = None) -> Secret:
-        return Secret.parse(await self._session.json(Call("GET", f"/v1/secrets/{segment(name)}", {"subject": subject})))
+        return Secret.parse(
+            await self._session.json(Call("GET", f"/v1/secrets/{segment(name)}", {"subject": subject}))
+        )
 
     @iteration
     async def list(self, *, subject: str | None = None) -> AsyncGenerator[Secret, None]:
@@ -40,4 +50,6 @@ class Secrets(Resource[Mode]):
 
     @operation
     async def delete(self, name: str, *, subject: str | None = None) -> None:
-        await self._session.fetch(Call("DELETE", f"/v1/secrets/{segment(name)}", {"subject": subject}, headers=idempotent()))
+        await self._session.fetch(
+            Call("DELETE", f"/v1/secrets/{segment(name)}", {"subject": subject}, headers=idempotent())
+        )

@@ -43,3 +43,17 @@ def test_a_rule_typed_here_holds_a_request_whose_card_allows_it_once(page, tenan
     page.keyboard.press("o")
     assert scope.wait(command)["stdout"] == "fetched\n"
     see(rows(page, "Decided")).to_contain_text("allowed once")
+
+
+def test_a_card_names_the_secret_and_shows_all_of_a_long_path(stack, page, tenant, scope):
+    path = "/acme/" + "a" * 300 + "/git-receive-pack"
+    stack.sql(
+        """insert into paddock.approvals (tenant_id, scope_id, host, port, method, path, secrets, held_until)
+           values (%s, %s, 'files.test', 443, 'POST', %s, '{git}', now())""",
+        *(tenant.id, scope.id, path),
+    )
+    page.set_viewport_size({"width": 390, "height": 700})
+    sign_in(page, tenant.key)
+    see(page.get_by_role("article")).to_contain_text(f"POST {path}")
+    see(page.get_by_role("article")).to_contain_text("It carries the secret git.")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
