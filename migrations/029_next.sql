@@ -200,6 +200,10 @@ alter table paddock.workers add column back_at timestamptz;
 alter table paddock.tenants add column auto_recover_seconds integer;
 grant update (auto_recover_seconds) on paddock.tenants to paddock_tenant;
 
+-- What a job stores has all that was written before then.
+alter table paddock.snapshot_jobs add column began_at timestamptz not null default now();
+alter table paddock.snapshots add column began_at timestamptz;
+
 -- Where the files of a scope, or of a subject's memories, are. server/sql/disks.sql explains it.
 alter domain paddock.disk_state drop constraint disk_state_check;
 alter domain paddock.disk_state add check (value in ('none', 'made', 'missing', 'stored'));
@@ -210,7 +214,8 @@ create table paddock.disks (
     subject text,
     worker_id uuid references paddock.workers,
     state paddock.disk_state not null default 'none',
-    revision bigint not null default 0, -- rises when it is opened for writing, and when it leaves a worker
+    revision bigint not null default 0, -- rises when it is opened for writing, when a save begins, and when it leaves a worker
+    stamp bigint not null default 0, -- the revision of its last save or fetch; see worker/disks/stamp.h
     checkpoint_id uuid, -- what it was last saved as, or put back to
     changed_at timestamptz, -- since when it may differ from that; null if it does not
     due_at timestamptz not null default now(), -- when its worker is next reminded to save it

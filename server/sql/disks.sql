@@ -121,11 +121,17 @@ $$;
 
 -- What a worker asks ----------------------------------------------------------------------------------------
 
+-- A file from before the disk's last save or fetch counts as none.
+create function paddock.worker_has_file(d paddock.disks, body jsonb) returns boolean language sql immutable
+return (body -> 'has_file')::boolean and coalesce((body -> 'stamp')::bigint >= (d).stamp, true);
+
 -- The worker has no file for a disk that it made.
 create function paddock.disk_note_absent(d paddock.disks) returns paddock.disks language plpgsql as $$
 begin
     update paddock.disks set state = case when changed_at is null then 'stored' else 'missing' end, revision = revision + 1
     where tenant_id = d.tenant_id and id = d.id returning * into d;
+    perform paddock.checkpoint_orders_fail(d, jsonb_build_object('code', 'worker_unavailable', 'detail',
+        'The scope''s worker has lost its disk. Go back to the last checkpoint with `paddock scope recover`.'));
     return d;
 end
 $$;
@@ -134,11 +140,17 @@ $$;
 -- checkpoint, or blank. A launch makes a new scope's blank disk itself.
 create function paddock.disk_open(d paddock.disks, body jsonb) returns jsonb language plpgsql as $$
 declare
-    has_file boolean := body -> 'has_file';
-    writes boolean := has_file and (body -> 'writes')::boolean;
+    has_file boolean;
+    writes boolean;
 begin
-    update paddock.sandboxes set has_disk = true where scope_id = d.id and has_file and not has_disk;
+    update paddock.sandboxes set has_disk = true where scope_id = d.id and (body -> 'has_file')::boolean and not has_disk;
     d := paddock.disk_confirm(d);
+    has_file := paddock.worker_has_file(d, body);
+    writes := has_file and (body -> 'writes')::boolean;
+    -- A call from before a restore would start the restored files on the image and the base that the scope had then.
+    if d.state = 'stored' and nullif((body -> 'generation')::bigint, 0) <= (select stale_generation from paddock.sandboxes where scope_id = d.id) then
+        perform paddock.refuse('conflict', 'The sandbox was stopped meanwhile. Try again.');
+    end if;
     if not has_file and d.state = 'made' then
         d := paddock.disk_note_absent(d);
     end if;
@@ -162,7 +174,7 @@ $$;
 create function paddock.disk_fetched(d paddock.disks, body jsonb) returns jsonb language plpgsql as $$
 begin
     d := paddock.disk_confirm(d);
-    update paddock.disks set state = 'made', used_at = now()
+    update paddock.disks set state = 'made', stamp = revision, used_at = now()
     where tenant_id = d.tenant_id and id = d.id and state in ('stored', 'none') and revision = (body -> 'revision')::bigint;
     return '{}';
 end

@@ -8,7 +8,7 @@ begin
     if b.state = 'live' and not paddock.is_at_work(b)
        -- Stopping one that cannot be saved would gain nothing, and end its processes each second.
        and not exists (select from paddock.disks where id = b.scope_id and save_error is not null)
-       and (select paddock.other_worker(s) is not null and (paddock.memories_disk(s)).save_error is null
+       and (select paddock.other_worker(s) is not null and not paddock.memories_are_tied(paddock.memories_disk(s))
             from paddock.scopes s where tenant_id = b.tenant_id and id = b.scope_id) then
         update paddock.sandboxes set state = 'stopping' where scope_id = b.scope_id;
         perform paddock.poke(b.worker_id);
@@ -26,8 +26,8 @@ begin
         select * into s from paddock.scopes where tenant_id = d.tenant_id and id = d.id;
         target := case when s.memories and (paddock.memories_disk(s)).state <> 'stored' then (paddock.memories_disk(s)).worker_id
                        else paddock.other_worker(s) end;
-    elsif not exists (select from paddock.disks o where worker_id = d.worker_id and changed_at is not null and save_error is null
-                          and state = 'made' and (tenant_id, subject) is not distinct from (d.tenant_id, d.subject)
+    elsif not exists (select from paddock.disks o where worker_id = d.worker_id and changed_at is not null and state = 'made'
+                          and (tenant_id, subject) is not distinct from (d.tenant_id, d.subject)
                           and (select memories from paddock.scopes where tenant_id = o.tenant_id and id = o.id)) then
         select * into s from paddock.scopes where tenant_id = d.tenant_id and subject = d.subject and memories order by seq desc limit 1;
         target := paddock.other_worker(s);

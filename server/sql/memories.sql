@@ -35,13 +35,30 @@ begin
 end
 $$;
 
-create function paddock.memories_may_leave(m paddock.disks) returns boolean language plpgsql as $$
+-- Holds those sandboxes' rows, so that memories_release passes over none. It comes before the memories' own lock.
+create function paddock.memories_lock_users(m paddock.disks) returns void language plpgsql as $$
 begin
-    return not exists (select from paddock.memories_users(m) where state = 'live');
+    perform from paddock.sandboxes where scope_id = any (array(select scope_id from paddock.memories_users(m)))
+    order by scope_id for no key update;
 end
 $$;
 
--- A sandbox that is locked here is being admitted, and finds for itself that its memories have left.
+-- Whether they must stay where they are, for a scope that cannot be saved and so could not follow them.
+create function paddock.memories_are_tied(m paddock.disks) returns boolean language plpgsql as $$
+begin
+    return exists (select from paddock.disks d where tenant_id = m.tenant_id and save_error is not null and state = 'made'
+                       and (subject, worker_id) is not distinct from (m.subject, m.worker_id)
+                       and (id = m.id or (select memories from paddock.scopes where tenant_id = d.tenant_id and id = d.id)));
+end
+$$;
+
+create function paddock.memories_may_leave(m paddock.disks) returns boolean language plpgsql as $$
+begin
+    return not exists (select from paddock.memories_users(m) where state = 'live') and not paddock.memories_are_tied(m);
+end
+$$;
+
+-- A sandbox that is locked here is being admitted, and finds for itself that its memories are on another worker.
 create function paddock.memories_release(m paddock.disks, target uuid) returns void language plpgsql as $$
 begin
     perform paddock.sandbox_stop(tenant_id, scope_id) from (

@@ -170,8 +170,9 @@ begin
     d := paddock.disk_lock(s.tenant_id, s.id, 'disks', s.subject);
     if s.memories then
         m := paddock.memories_lock(s);
-        -- Memories that are in the store alone come to where the scope's own disk is.
-        if m.state = 'stored' and d.state = 'made' and paddock.memories_may_leave(m) then
+        -- Saved memories come to the scope's own disk if they are in the store alone, or if that disk cannot come to them.
+        if (m.state = 'stored' or m.changed_at is null and d.save_error is not null) and d.state = 'made'
+           and paddock.memories_may_leave(m) then
             select id into target from paddock.workers w where id = d.worker_id and paddock.takes_orders(w) and not draining;
         end if;
         target := coalesce(target, paddock.next_worker(m, s, paddock.memories_may_leave(m)));

@@ -24,7 +24,7 @@ begin
 end
 $$;
 
--- A snapshot of /workspace that has something which the checkpoint lacks.
+-- A snapshot of /workspace that has something which the checkpoint lacks. One that was begun earlier may lack what that has.
 create function paddock.later_snapshot(s paddock.scopes, d paddock.disks) returns paddock.snapshots language plpgsql as $$
 declare
     n paddock.snapshots;
@@ -32,7 +32,7 @@ begin
     select * into n from paddock.snapshots
     where tenant_id = s.tenant_id and d.changed_at is not null
       and (scope_id = s.id and record ->> 'root' = '/workspace' or id = s.from_snapshot)
-      and (d.checkpoint_id is null or scope_id is not distinct from s.id and created_at > d.changed_at)
+      and (d.checkpoint_id is null or scope_id is not distinct from s.id and began_at > d.changed_at)
     order by seq desc limit 1 for key share;
     return n;
 end
@@ -50,6 +50,7 @@ declare
     memories_lost boolean := false;
     outcome jsonb;
 begin
+    perform paddock.memories_lock_users(paddock.memories_disk(s)) where s.memories;
     perform from paddock.sandboxes where scope_id = s.id for no key update;
     d := paddock.disk_lock(s.tenant_id, s.id, 'disks', s.subject);
     if s.memories then
@@ -104,6 +105,7 @@ declare
     d paddock.disks;
 begin
     select * into s from paddock.scopes where tenant_id = chosen.tenant_id and id = chosen.id for no key update;
+    perform paddock.memories_lock_users(case chosen.kind when 'disks' then paddock.memories_disk(s) else chosen end);
     perform from paddock.sandboxes where scope_id = chosen.id for no key update;
     select * into d from paddock.disks where id = chosen.id for no key update;
     if d.revision is distinct from chosen.revision or not paddock.is_out_of_reach(d) then
@@ -169,7 +171,12 @@ $$;
 create function paddock.sweep_unavailable(settled boolean, deadline timestamptz) returns void language plpgsql as $$
 declare
     w paddock.workers;
+    -- During an outage of the servers or the database no worker is heard, so that time is nobody's own silence.
+    heard_since timestamptz := (select min(coalesce(back_at, '-infinity')) from paddock.workers r where paddock.is_up(r));
 begin
+    update paddock.disks set unavailable_at = null where ctid = any (array(
+        select ctid from paddock.disks d where unavailable_at is not null and state = 'made' and not paddock.is_out_of_reach(d)
+        limit 1000 for no key update skip locked));
     for w in select * from paddock.workers r where case when not paddock.is_up(r) then settled or paddock.is_gone(r) end loop
         perform paddock.attempt('select paddock.disk_note_unavailable($1)', d) from (
             select d from paddock.disks d where worker_id = w.id and changed_at is not null and unavailable_at is null limit 200) as due;
@@ -182,7 +189,9 @@ begin
             select case when d.state = 'missing' then d.unavailable_at when paddock.is_gone(r) then seen_at end as silent_since
             from paddock.workers r where id = d.worker_id offset 0) as its_worker
         where d.unavailable_at is not null
-          and silent_since < now() - make_interval(secs => (select auto_recover_seconds from paddock.tenants where id = d.tenant_id))
+          and silent_since is not null
+          and greatest(silent_since, case when d.state <> 'missing' then heard_since end)
+              < now() - make_interval(secs => (select auto_recover_seconds from paddock.tenants where id = d.tenant_id))
         order by random() limit 200) as due
     where clock_timestamp() < deadline;
 end

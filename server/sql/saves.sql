@@ -4,6 +4,7 @@
 -- `save` lists disks that are due, as many as the worker has asked for, and those for which a checkpoint was ordered.
 create function paddock.sync_saves(worker uuid, body jsonb) returns jsonb language plpgsql as $$
 declare
+    passed_over uuid[] := paddock.texts(body #> '{wants_saves,except}');
     due jsonb[];
 begin
     -- A worker that has just started knows of none, and may have lost some.
@@ -13,7 +14,8 @@ begin
     with reminded as (
         update paddock.disks set due_at = now() + interval '1 minute' where ctid = any (array(
             select ctid from paddock.disks where worker_id = worker and changed_at is not null and due_at <= now()
-            order by due_at limit coalesce((body -> 'wants_saves')::integer, 0) for no key update skip locked)) returning *)
+                                             and tenant_id <> all (passed_over)
+            order by due_at limit coalesce((body #> '{wants_saves,most}')::integer, 0) for no key update skip locked)) returning *)
     select array(select jsonb_build_object('id', id, 'kind', kind, 'tenant_id', tenant_id, 'urgent', false) from reminded) into due;
     return jsonb_build_object('save', due || array(
         select distinct jsonb_build_object('id', d.id, 'kind', d.kind, 'tenant_id', d.tenant_id, 'urgent', true)
@@ -42,25 +44,26 @@ begin
     if d.changed_at is null and d.state = 'made' and (body -> 'was_open')::boolean then
         d.changed_at := now();
     end if;
-    if d.changed_at is null or not (body -> 'has_file')::boolean and d.state = 'missing' then
+    if d.changed_at is null or not paddock.worker_has_file(d, body) and d.state = 'missing' then
         return '{}';
-    elsif not (body -> 'has_file')::boolean then
+    elsif not paddock.worker_has_file(d, body) then
         perform paddock.disk_note_absent(d);
         return '{}';
     end if;
-    update paddock.disks set state = 'made', changed_at = d.changed_at, unavailable_at = null, due_at = now() + interval '5 minutes'
-    where tenant_id = d.tenant_id and id = d.id;
+    update paddock.disks set state = 'made', revision = revision + 1, changed_at = d.changed_at, unavailable_at = null,
+                             due_at = now() + interval '5 minutes'
+    where tenant_id = d.tenant_id and id = d.id returning * into d;
     -- A save that was interrupted keeps what it had stored, for this one.
     perform paddock.save_end_jobs(d, 2);
     select * into s from paddock.scopes where tenant_id = d.tenant_id and id = d.id;
     insert into paddock.snapshot_jobs (tenant_id, scope_id, expires_at, plan)
     values (d.tenant_id, d.id, now() + interval '7 hours', jsonb_build_object(
-        'kind', 'checkpoint', 'root', '/', 'began_at', now(), 'base', s.base_tree, 'config', paddock.checkpoint_config(s),
-        'covers', case when (body -> 'sealed')::boolean then d.revision end))
+        'kind', 'checkpoint', 'root', '/', 'base', s.base_tree, 'config', paddock.checkpoint_config(s),
+        'revision', d.revision, 'sealed', body -> 'sealed'))
     returning id into job;
     perform paddock.tree_hold(d.tenant_id, tree_id, job) from paddock.checkpoints where tenant_id = d.tenant_id and id = d.checkpoint_id;
     update paddock.checkpoints set job_id = job where tenant_id = d.tenant_id and disk_id = d.id and taken_at is null;
-    return jsonb_build_object('job_id', job, 'size_mb', paddock.disk_size_mb(d), 'base', s.base_tree, 'packs', '[]'::jsonb);
+    return jsonb_build_object('job_id', job, 'revision', d.revision, 'size_mb', paddock.disk_size_mb(d), 'base', s.base_tree, 'packs', '[]'::jsonb);
 end
 $$;
 
@@ -77,11 +80,11 @@ $$;
 create function paddock.save_commit(j paddock.snapshot_jobs, tree uuid, size bigint) returns jsonb language plpgsql as $$
 declare
     d paddock.disks := (select r from paddock.disks r where tenant_id = j.tenant_id and id = j.scope_id);
-    is_current boolean := coalesce(d.revision = (j.plan ->> 'covers')::bigint, false);
+    is_current boolean := j.plan @> jsonb_build_object('sealed', true, 'revision', d.revision);
     k paddock.checkpoints;
     newest uuid;
 begin
-    k.taken_at := j.plan ->> 'began_at';
+    k.taken_at := j.began_at;
     k.tree_id := tree;
     k.base_tree := j.plan ->> 'base';
     k.without_workspace := false;
@@ -100,7 +103,7 @@ begin
         perform paddock.disk_announce(d, 'save_resumed', '{}');
     end if;
     update paddock.disks set checkpoint_id = newest, changed_at = case when not is_current then k.taken_at end, save_error = null,
-                             used_at = now()
+                             stamp = (j.plan -> 'revision')::bigint, used_at = now()
     where tenant_id = d.tenant_id and id = d.id returning * into d;
     perform paddock.save_end_jobs(d, 0), paddock.checkpoints_prune(d, case d.kind when 'disks' then 3 else 1 end);
     return jsonb_build_object('tree', tree, 'current', is_current);

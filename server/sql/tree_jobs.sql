@@ -28,8 +28,8 @@ create function paddock.tree_job_add_snapshot(j paddock.snapshot_jobs, tree uuid
 declare
     n paddock.snapshots;
 begin
-    insert into paddock.snapshots (tenant_id, id, scope_id, subject, tree_id, config, record)
-    select j.tenant_id, j.id, s.id, s.subject, tree, j.plan -> 'config', facts || (j.plan - '{kind,config}'::text[])
+    insert into paddock.snapshots (tenant_id, id, scope_id, subject, tree_id, began_at, config, record)
+    select j.tenant_id, j.id, s.id, s.subject, tree, j.began_at, j.plan -> 'config', facts || (j.plan - '{kind,config}'::text[])
     from paddock.scopes s where s.tenant_id = j.tenant_id and s.id = j.scope_id returning * into n;
     -- The snapshot has the job's id, and so takes over its hold.
     delete from paddock.snapshot_jobs where tenant_id = j.tenant_id and id = j.id;

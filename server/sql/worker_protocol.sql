@@ -37,7 +37,7 @@ begin
     return array(select s || jsonb_build_object('force', coalesce((s -> 'generation')::bigint <= b.stale_generation, true))
                  from jsonb_array_elements(inventory) as s
                  left join paddock.sandboxes b on b.scope_id = (s ->> 'scope_id')::uuid and b.worker_id = worker
-                 where b.scope_id is null or b.state = 'stopped');
+                 where b.scope_id is null or b.state = 'stopped' or (s -> 'generation')::bigint <= b.stale_generation);
 end
 $$;
 

@@ -1,5 +1,6 @@
 """Checkpoints on one worker: when they are current, what they cost, restoring, the cold tier and erasure."""
 
+import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -225,3 +226,40 @@ def test_deleting_erases_checkpoints(stack, operator, tenant, deleted):
     eventually(lambda: not packs(stack, tenant))
     assert not stack.sql("select 1 from paddock.checkpoints where tenant_id = %s", tenant.id)
     eventually(lambda: not stack.sql("select 1 from paddock.leftovers"))
+
+
+def test_a_sleepers_processes_write_nothing_more_when_it_is_stopped(scope):
+    scope.sh("for i in 1 2 3 4 5 6; do (while :; do echo x >> log; done) >/dev/null 2>&1 & done")
+    expect(scope.post("/pause", json={"keep_processes": True}))
+    eventually(lambda: is_current(scope))
+    saved = expect(scope.get())["checkpoint"]
+    expect(scope.post("/stop"))
+    expect(scope.post("/resume"))
+    size = scope.sh("wc -c log")
+    expect(restore(scope, saved), 200)
+    assert scope.sh("wc -c log") == size
+
+
+def test_an_older_file_never_takes_the_place_of_a_later_checkpoint(stack, new_tenant, tmp_path):
+    tenant = new_tenant()
+    scope = tenant.scope(limits={"disk_mb": 16})
+    disk, backup = stack.dir / f"worker/disks/{scope.id}.ext4", tmp_path / "backup"
+
+    def copy(source, target):  # the disk is locked for as long as it is mounted
+        subprocess.run(["flock", disk, "cp", "-a", "--remove-destination", source, target], check=True)
+
+    scope.sh("echo early > file")
+    save(scope)
+    copy(disk, backup)
+    scope.sh("echo saved > file")
+    save(scope)
+    copy(backup, disk)
+    assert scope.sh("cat file") == "saved\n"
+
+    expect(stack.operator.patch(f"/v1/tenants/{tenant.id}", json={"quotas": {"max_stored_bytes": 0}}))
+    scope.sh("echo unsaved > file")
+    expect(scope.post("/stop"))
+    eventually(lambda: expect(scope.get())["save_error"])
+    copy(backup, disk)
+    assert "recover" in scope.run("true")["error"]
+    assert expect(scope.post("/recover"))["lost_since"] and scope.sh("cat file") == "saved\n"

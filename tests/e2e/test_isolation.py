@@ -56,7 +56,8 @@ def furnish(stack, tenant, subject):
         *(tenant.id, grant, scope.id, approval),
     )
     stack.sql(
-        """insert into paddock.services (tenant_id, scope_id, name, spec, shown, env, owner_id, key_id, interactive, due_at)
+        """insert into paddock.services (tenant_id, scope_id, name, spec, shown, env, owner_id, key_id, interactive,
+                                         due_at)
            values (%s, %s, 'secret-service', '{"command": "true"}', 'true', '{}', %s, %s, false, null)""",
         *(tenant.id, scope.id, scope.id, scope.id),
     )

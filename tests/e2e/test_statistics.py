@@ -15,7 +15,7 @@ from psycopg.types.json import Jsonb
 from harness import bulk, run, sql
 
 SCOPES = 400
-FEW = 200  # rows; each table that grows has at least SCOPES
+FEW = 300  # rows; each table that grows has at least SCOPES
 LAST_SUBJECT = f"user-{SCOPES // 20}"  # who has one scope
 KEEP = dict.fromkeys(["output", "events", "idempotency", "egress"], 86400)
 IMAGE = "sha256:" + "0" * 64

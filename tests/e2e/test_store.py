@@ -129,8 +129,8 @@ def test_a_worker_may_repeat_what_went_unanswered(stack, tenant, scope):
     )
 
     def ask(op, **members):
-        query = "select paddock.tree_job_do(b, %s, decode(%s, 'hex')) as answer from paddock.sandboxes b"
-        query += " where scope_id = %s"
+        query = "select paddock.tree_job_do(d, %s, decode(%s, 'hex')) as answer from paddock.disks d"
+        query += " where id = %s"
         return stack.sql(query, json.dumps({"op": op, "job_id": job} | members), digest.hex(), scope.id)[0][
             "answer"
         ]

@@ -277,6 +277,11 @@ void job_proceed(struct job *job)
     timer_set(scheduler, 0);
 }
 
+void job_give(struct job *job, int fd)
+{
+    job->spec.fd = fd;
+}
+
 void job_cancel(struct job *job)
 {
     if (!job)

@@ -35,6 +35,8 @@ struct job_spec {
 
 struct job *job_start(const struct job_spec *spec);
 void job_proceed(struct job *job);
+/* Sets the spec's `fd` before that, so that a job holds no descriptor while it waits for its slot. */
+void job_give(struct job *job, int fd);
 /* Kills the child and the programs that it runs. No callback follows. NULL is fine. */
 void job_cancel(struct job *job);
 /* In the child: sends an object to on_progress, and takes it. */

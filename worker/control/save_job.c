@@ -4,6 +4,7 @@
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "paddock/protocol/frame.h"
+#include "worker/disks/stamp.h"
 #include "worker/runtime/freezer.h"
 #include "worker/sandbox/custody.h"
 #include "worker/trees/checkpoint.h"
@@ -79,9 +80,11 @@ static int run(void *arg, json_t *result, struct error *err)
     AUTO_TREE_JOB struct tree_job job = {.tenant_id = copy->tenant_id, .scope_id = copy->id};
     struct checkpoint_disk disk = {.path = COPY_PATH(copy)};
     struct checkpoint_guard guard = {hold_still, let_move, &(struct stillness){0}};
+    json_int_t revision;
     alarm(SAVE_SECONDS);
-    if (json_parse(save->order, "the order to save a disk", err, "{s:s,s:I}", "job_id", &job.id, "size_mb",
-                   &disk.size_mb))
+    if (json_parse(save->order, "the order to save a disk", err, "{s:s,s:I,s:I}", "job_id", &job.id,
+                   "size_mb", &disk.size_mb, "revision", &revision) ||
+        stamp_save(disk.path, revision, err))
         return -1;
     return checkpoint_save(&job, &disk, &guard, result, err);
 }
@@ -231,14 +234,16 @@ static void on_slot(void *arg)
 {
     struct save_job *save = arg;
     struct copy *copy = save->copy;
-    if (copy->asking || copy->holds || save->line[0] < 0 || is_changing_hands(copy)) {
+    if (copy->asking || copy->holds || is_changing_hands(copy) ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, save->line)) {
         finish(save, SAVE_INTERRUPTED);
         return;
     }
+    evutil_make_socket_nonblocking(save->line[0]);
+    job_give(save->job, save->line[1]);
     bool sealed = !has_writers(copy);
-    json_auto_t *head = copy_request(copy, "save",
-                                     json_pack("{s:b,s:b,s:b}", "sealed", sealed, "was_open", copy->open,
-                                               "has_file", copy_has_file(copy)));
+    json_t *members = json_pack("{s:b,s:b}", "sealed", sealed, "was_open", copy->open);
+    json_auto_t *head = copy_request(copy, "save", copy_describe_file(copy, members));
     copy->open &= !sealed;
     copy->asking = true;
     save->stage = BEGINNING;
@@ -254,11 +259,8 @@ struct save_job *save_job_start(struct copy *copy, void (*on_done)(void *arg, en
                               .retry = timer_new(take_hold, save),
                               .on_done = on_done,
                               .arg = arg};
-    if (!socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, save->line))
-        evutil_make_socket_nonblocking(save->line[0]);
     save->job = job_start(&(struct job_spec){.queue = &queue,
                                              .tenant_id = copy->tenant_id,
-                                             .fd = save->line[1],
                                              .run = run,
                                              .on_slot = on_slot,
                                              .on_progress = on_progress,

@@ -7,6 +7,7 @@
 #include "worker/sandbox/custody.h"
 
 #include <math.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #define TICK_SECONDS 1
@@ -15,7 +16,8 @@
 #define FIRST_RETRY_SECONDS 2
 #define LONGEST_RETRY_SECONDS 60
 #define URGENT_RETRY_SECONDS 0.05
-#define BACKLOG_MAX 64
+#define BACKLOG_MAX 512   /* of saves that the database has asked for */
+#define TENANT_BACKLOG 16 /* a tenant that has as many is passed over */
 
 struct unsaved {
     TAILQ_ENTRY(unsaved) link;
@@ -185,13 +187,23 @@ int saves_obey(const json_t *order, struct error *err)
     return 0;
 }
 
-size_t saves_wanted(void)
+json_t *saves_describe_room(void)
 {
     const struct unsaved *unsaved;
-    size_t backlog = 0;
-    TAILQ_FOREACH (unsaved, &all, link)
-        backlog += unsaved->reminded && unsaved->save;
-    return backlog < BACKLOG_MAX ? BACKLOG_MAX - backlog : 0;
+    json_auto_t *by_tenant = json_object();
+    json_t *full = json_array();
+    json_int_t room = BACKLOG_MAX;
+    TAILQ_FOREACH (unsaved, &all, link) {
+        if (!unsaved->reminded || !unsaved->save)
+            continue;
+        const char *tenant_id = unsaved->copy->tenant_id;
+        json_int_t own = json_int(by_tenant, tenant_id) + 1;
+        json_object_set_new(by_tenant, tenant_id, json_integer(own));
+        if (own == TENANT_BACKLOG)
+            json_array_append_new(full, json_string(tenant_id));
+        room--;
+    }
+    return json_pack("{s:I,s:o}", "most", MAX(0, MIN(room, TENANT_BACKLOG)), "except", full);
 }
 
 void saves_open(void (*on_saved)(void))

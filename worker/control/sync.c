@@ -190,8 +190,8 @@ static void send_sync(void *arg)
     json_object_update_new(head, json_pack("{s:o,s:o,s:I}", "outdated", list_outdated(), "memory",
                                            pressure_describe(), "free_disk_mb",
                                            (json_int_t)(loan_free_room() / (off_t)MIB)));
-    json_object_update_new(head, json_pack("{s:o,s:I}", "room", loan_describe_shortage(), "wants_saves",
-                                           (json_int_t)saves_wanted()));
+    json_object_update_new(
+        head, json_pack("{s:o,s:o}", "room", loan_describe_shortage(), "wants_saves", saves_describe_room()));
     if (json_object_size(postponed))
         json_object_set_new(head, "postponed", TAKE(postponed));
     if (!successes)

@@ -1,6 +1,7 @@
 #include "worker/disks/copy.h"
 
 #include "paddock/base/map.h"
+#include "worker/disks/stamp.h"
 
 #include <errno.h>
 #include <string.h>
@@ -52,6 +53,14 @@ void copy_reset(struct copy *copy)
 bool copy_has_file(const struct copy *copy)
 {
     return !access(COPY_PATH(copy), F_OK) || errno != ENOENT;
+}
+
+json_t *copy_describe_file(const struct copy *copy, json_t *members)
+{
+    json_int_t stamp = stamp_read(COPY_PATH(copy));
+    json_object_update_new(members, json_pack("{s:b,s:o*}", "has_file", copy_has_file(copy), "stamp",
+                                              stamp < 0 ? NULL : json_integer(stamp)));
+    return members;
 }
 
 json_t *copy_request(const struct copy *copy, const char *op, json_t *members)

@@ -28,5 +28,7 @@ void copy_release(struct copy *copy);
 /* Its file was replaced or removed, so nothing that was known of it holds. */
 void copy_reset(struct copy *copy);
 bool copy_has_file(const struct copy *copy);
+/* Adds `has_file` and `stamp` to `members`, and gives that. */
+json_t *copy_describe_file(const struct copy *copy, json_t *members);
 /* The head of a request about it to /internal/snapshot. Takes `members`. */
 json_t *copy_request(const struct copy *copy, const char *op, json_t *members);

@@ -6,6 +6,7 @@
 #include "paddock/base/process.h"
 #include "worker/base/settings.h"
 #include "worker/disks/loan.h"
+#include "worker/disks/stamp.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -91,6 +92,7 @@ static int format(const char *path, off_t size, struct geometry geometry, struct
                      "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0",
                      PATH("/proc/%d/fd/%d", getpid(), draft)))
         return -1;
+    stamp_put(fd, 0);
     if (copy_data(draft, fd) || fsync(fd) ||
         (linkat(AT_FDCWD, PATH("/proc/self/fd/%d", fd), AT_FDCWD, path, AT_SYMLINK_FOLLOW) &&
          errno != EEXIST))
@@ -246,9 +248,10 @@ static int grow(const char *path, off_t size, struct error *err)
     AUTO_CLOSE int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (fd < 0 || ftruncate(fd, size) || copy_data(old, fd))
         return fail_errno(err, "copy the disk");
+    stamp_put(fd, stamp_read(path));
     /* The first check fails if it has mended something, as after a crash of the host. */
-    if ((run_on_file("e2fsck", "-fp", fd, err) && run_on_file("e2fsck", "-fp", fd, err)) ||
-        run_on_file("resize2fs", "-f", fd, err))
+    bool was_clean = !run_on_file("e2fsck", "-fp", fd, err);
+    if ((!was_clean && run_on_file("e2fsck", "-fp", fd, err)) || run_on_file("resize2fs", "-f", fd, err))
         return -1;
     AUTO_CLOSE int turn = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fsync(fd) || turn < 0 || flock(turn, LOCK_EX) || (unlink(draft) && errno != ENOENT) ||

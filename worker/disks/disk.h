@@ -19,9 +19,8 @@ struct disk_load {
 MUST_CHECK int disk_make(const char *path, json_int_t size_mb, struct error *err);
 /* The same, for files that another disk of this size has held. */
 MUST_CHECK int disk_make_for(const char *path, json_int_t size_mb, struct disk_load load, struct error *err);
-/* Makes the disk if need be, and mounts it. A `shared` disk may be mounted elsewhere too; any other is
- * first grown to this size. Gives the
- * number of its loop device, which detaches with the last mount, or -1. */
+/* Makes the disk if need be, and mounts it. A `shared` disk may be mounted elsewhere too; any other is first
+ * grown to this size. Gives the number of its loop device, which detaches with the last mount, or -1. */
 MUST_CHECK int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *target,
                           struct error *err);
 /* Waits until the disk, if there is one, is unmounted and durable. */

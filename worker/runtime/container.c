@@ -154,11 +154,25 @@ static void thaw(const struct record *record)
         cgroup_set_frozen(control, false);
 }
 
+/* They would otherwise run from the thaw until the guest has died, and write to a disk that counts as saved.
+ */
+static void kill_frozen(const struct record *record)
+{
+    struct error ignored;
+    AUTO_FREE char *pids = cgroup_is_frozen(record->pid) ? cgroup_processes(record->pid, &ignored) : NULL;
+    char *next = pids;
+    for (long pid; next && (pid = strtol(next, &next, 10)) > 0;)
+        if (pid != record->pid)
+            kill((pid_t)pid, SIGKILL);
+}
+
 void container_kill(const struct record *record)
 {
     AUTO_CLOSE int pidfd = container_watch(record);
-    if (pidfd >= 0)
-        syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
+    if (pidfd < 0)
+        return;
+    kill_frozen(record);
+    syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
     thaw(record); /* on cgroup v1, a frozen process does not die */
 }
 

@@ -20,7 +20,8 @@ struct custody {
 
 struct need {
     bool writes;
-    bool launches; /* which makes a blank disk if there is none */
+    bool launches;         /* which makes a blank disk if there is none */
+    json_int_t generation; /* of the calls that wait; 0 for a claim */
 };
 
 struct question {
@@ -163,6 +164,12 @@ static void take_refusal(struct copy_user *user, const struct http_reply *reply)
     }
 }
 
+/* Such a user may have been admitted after a restore or a recovery, of which the answer knows nothing. */
+static bool came_after(const struct copy_user *user, const struct question *question)
+{
+    return user->since > question->number || user->sandbox->custody->generation != user->sandbox->generation;
+}
+
 static void on_answer(void *arg, const struct http_reply *reply)
 {
     AUTO_FREE struct question *question = arg;
@@ -177,9 +184,12 @@ static void on_answer(void *arg, const struct http_reply *reply)
         custody_answered(copy);
     } else {
         copy->asking = false;
-        TAILQ_FOREACH (user, &copy->users, link)
-            if (user->waiting)
+        TAILQ_FOREACH (user, &copy->users, link) {
+            if (user->waiting && came_after(user, question))
+                sandbox_nudge(user->sandbox);
+            else if (user->waiting)
                 take_refusal(user, reply);
+        }
     }
     copy_release(copy);
 }
@@ -188,9 +198,9 @@ static void ask(struct copy *copy, struct need need)
 {
     struct question *question = xcalloc(sizeof *question);
     *question = (struct question){copy_keep(copy), next_question++};
-    json_auto_t *head = copy_request(copy, "open",
-                                     json_pack("{s:b,s:b,s:b}", "has_file", copy_has_file(copy), "writes",
-                                               need.writes, "launches", need.launches));
+    json_t *members = json_pack("{s:b,s:b,s:I}", "writes", need.writes, "launches", need.launches,
+                                "generation", need.generation);
+    json_auto_t *head = copy_request(copy, "open", copy_describe_file(copy, members));
     if (copy->fetch)
         copy_reset(copy);
     copy->asking = true;
@@ -300,7 +310,7 @@ enum custody_verdict custody_for_waiters(struct sandbox *sandbox, struct error *
     if (record_is_blank(sandbox->scope_id))
         return CUSTODY_READY;
     struct custody *custody = custody_of(sandbox);
-    struct need need = {will_write(sandbox), sandbox->state == SANDBOX_STOPPED};
+    struct need need = {will_write(sandbox), sandbox->state == SANDBOX_STOPPED, sandbox->generation};
     struct error other;
     /* Both are asked about at once, so that one recovery mends both if they are lost. */
     enum custody_verdict disk = check(&custody->disk, need, err);

@@ -4,6 +4,7 @@
 #include "paddock/base/process.h"
 #include "worker/base/job.h"
 #include "worker/disks/loan.h"
+#include "worker/disks/stamp.h"
 #include "worker/trees/checkpoint.h"
 
 #include <fcntl.h>
@@ -45,7 +46,7 @@ int fetch_disk(const struct copy *copy, struct error *err)
     if (tree ? checkpoint_lay_out(&job, tree, &disk, ask_for_room, err)
              : disk_make(disk.path, disk.size_mb, err))
         return -1;
-    if (without_workspace && remove_workspace(&disk, err))
+    if ((without_workspace && remove_workspace(&disk, err)) || stamp_save(disk.path, revision, err))
         return -1;
     json_auto_t *answer =
         tree_job_ask(&job, "fetched", json_pack("{s:I}", "revision", revision), NULL, 0, err);

@@ -76,7 +76,8 @@ with made as (
     update paddock.usage u
     set stored_bytes = stored_bytes + 10 * (select count(*) from made where tenant_id = u.tenant_id)
 ), checkpoints as (
-    insert into paddock.checkpoints (tenant_id, disk_id, automatic, taken_at) select tenant_id, id, true, now() from made
+    insert into paddock.checkpoints (tenant_id, disk_id, automatic, taken_at)
+    select tenant_id, id, true, now() from made
 ), merges as (
     insert into paddock.merge_bases (tenant_id, scope_id, fork_id, tree_id, job_seq)
     select tenant_id, id, id, id, 0 from made
