@@ -4,6 +4,7 @@
 #
 #   build     compile the programs
 #   run       run them: PostgreSQL, a container runtime, the image tools
+#   demo      the Git host of `make demo`
 #   test      the linters and tests; Python and npm tools go under build/
 #   s3        SeaweedFS alone, from conda-forge, in build/seaweedfs
 #   postgres  the newest PostgreSQL alone, from conda-forge, in build/postgresql
@@ -20,8 +21,9 @@ BUILD_PACKAGES="build-essential pkg-config libevent-dev libmicrohttpd-dev libcur
 if grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then llhttp=node-llhttp; else llhttp=libllhttp-dev; fi
 BUILD_PACKAGES="$BUILD_PACKAGES $llhttp"
 RUN_PACKAGES="runc skopeo umoci busybox-static e2fsprogs util-linux mount ca-certificates curl jq"
+DEMO_PACKAGES="git openssl socat"
 TEST_PACKAGES="perl python3-venv clang clang-tidy libclang-rt-dev shellcheck crun runsc mmdebstrap docker-registry zstd
-    iproute2 nftables git openssl procps pgbouncer rsync"
+    iproute2 nftables procps pgbouncer rsync"
 BENCH_PACKAGES="python3-venv crun podman bubblewrap tinyproxy-bin nginx-light ripgrep"
 IMAGE_PROGRAMS="default-jdk-headless maven nodejs golang-go gcc libc6-dev chromium python3-aiohttp python3-numpy
     libopenblas0-pthread postgresql-client openssh-client bind9-dnsutils"
@@ -170,8 +172,9 @@ fi
 case $level in
 build) install "$BUILD_PACKAGES" ;;
 run) install "$(run_packages)" ;;
+demo) install "$(run_packages) $DEMO_PACKAGES" ;;
 test)
-    install "$(run_packages) $TEST_PACKAGES $(web_packages) $(promtool_package)"
+    install "$(run_packages) $DEMO_PACKAGES $TEST_PACKAGES $(web_packages) $(promtool_package)"
     install "postgresql-$(postgres_version)-pgtap"
     python_tools
     node_tools
@@ -187,7 +190,7 @@ bench)
     python_tools
     ;;
 *)
-    echo "usage: deploy/setup.sh build|run|test|bench|vm|s3|postgres|programs" >&2
+    echo "usage: deploy/setup.sh build|run|demo|test|bench|vm|s3|postgres|programs" >&2
     exit 2
     ;;
 esac

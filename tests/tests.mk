@@ -49,7 +49,7 @@ help: ## list these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile tests/tests.mk tests/upgrade/upgrade.mk deploy/install.mk | expand -t 16
 
 demo: ## run a command in a sandbox, on a stack that is removed afterwards
-	@deploy/setup.sh run
+	@deploy/setup.sh demo
 	@$(SUBMAKE) programs
 	@$(AS_ROOT) deploy/demo.sh
 
@@ -107,7 +107,7 @@ fuzz: ## fuzz each parser for FUZZ_SECONDS (60)
 
 bench: ## measure Paddock beside other ways to run a command; ARGS=--help for the options
 	@deploy/setup.sh bench
-	@$(SUBMAKE) programs build/bench/load build/bench/tunnel
+	@$(SUBMAKE) programs build/bench/load build/bench/tunnel build/bench/kept
 	@$(AS_ROOT) build/venv/bin/python -B tests/bench/bench.py $(ARGS)
 	@$(if $(ARGS),,$(AS_ROOT) build/venv/bin/python -B tests/bench/scale.py)
 	@$(if $(ARGS),,$(AS_ROOT) build/venv/bin/python -B tests/bench/snapshots.py)
@@ -169,6 +169,7 @@ $(TEST_SOURCES:tests/%.c=$(BUILD)/%):
 
 $(BUILD)/obj/tests/fuzz/%.o: WARNINGS += -Wno-missing-prototypes
 
-# It runs inside a sandbox, whose image has no libraries.
-$(BUILD)/bench/tunnel: LINK = $(CC) $(CFLAGS) -static-pie
+# These run inside a sandbox, whose image has no libraries.
+$(BUILD)/bench/kept: LIBS = $(shell pkg-config --static --libs libssl)
+$(BUILD)/bench/tunnel $(BUILD)/bench/kept: LINK = $(CC) $(CFLAGS) -static-pie
 $(BUILD)/bench/tunnel: LIBS =

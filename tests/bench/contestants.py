@@ -12,6 +12,7 @@ import re
 import socket
 import tarfile
 
+from inspection import Inspection
 from peers import Peers
 from rig import BUILD, eventually, expect, free_port, load, load_argv, output, warm_scopes
 
@@ -139,10 +140,10 @@ class Contestants:
         self.serve(port, TINYPROXY.format(port, self.origin_port), "tinyproxy", "-d")
         return port
 
-    def roomy_scope(self, **fields):
+    def roomy_scope(self, tenant=None, **fields):
         """As free to use the cores and the page cache as its peer is."""
         limits = {"cpus": min(16, os.cpu_count()), "memory_mb": 4096, "disk_mb": 8192}
-        return self.tenant.scope(limits=limits, **fields)
+        return (tenant or self.tenant).scope(limits=limits, **fields)
 
     def tunnel_scope(self, allow):
         assert self.site
@@ -166,6 +167,10 @@ class Contestants:
             self.rig.scaled(count),
         ]
         return lambda: json.loads(output(BUILD / "bench/tunnel", *argv))
+
+    @functools.cached_property
+    def inspection(self):
+        return Inspection(self)
 
     # Files
 

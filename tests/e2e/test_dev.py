@@ -147,3 +147,4 @@ def test_demo():
     assert done.returncode == 0, done.stdout + done.stderr
     for line in "uid=1000(user)", "line 3\n", "3 notes", "Sunny", "| allow_temporary", "approval:decide":
         assert line in done.stdout
+    assert "The host now has: Hello\nThe token is in none" in done.stdout
