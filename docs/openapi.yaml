@@ -722,6 +722,7 @@ paths:
         - {name: secret, in: query, description: Only those that have this secret attached, schema: {$ref: "#/components/schemas/Name"}}
         - {name: paused, in: query, schema: {type: boolean}}
         - {name: image, in: query, schema: {$ref: "#/components/schemas/Name"}}
+        - {name: template, in: query, description: Only those that started from it, schema: {$ref: "#/components/schemas/TemplateName"}}
         - {name: created_since, in: query, schema: {$ref: "#/components/schemas/Time"}}
         - {name: metadata, in: query, description: A JSON object that the metadata must contain, schema: {type: string, maxLength: 65536}}
         - {name: order, in: query, schema: {type: string, enum: [newest, oldest]}}
@@ -1868,6 +1869,7 @@ paths:
         - $ref: "#/components/parameters/after"
         - $ref: "#/components/parameters/subject"
         - {name: name, in: query, schema: {$ref: "#/components/schemas/Name"}}
+        - {name: usable, in: query, description: "Only what each name alone means for a new scope of the subject, or of none", schema: {type: boolean}}
       responses:
         "200": {$ref: "#/components/responses/Templates"}
         default: {$ref: "#/components/responses/Problem"}

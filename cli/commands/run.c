@@ -17,6 +17,7 @@
 
 static const struct field command_fields[] = {
     {"image", "scope.image", "NAME", "the image of a new scope"},
+    {"template", "scope.template", "NAME", "the template that a new scope starts from"},
     {"profile", "scope.profile", "NAME", "the profile of a new scope: standard or strict"},
     {"env", "env", "NAME[=VALUE]", "a variable for this command; without a value, yours is sent; repeatable",
      FIELD_VARIABLES},

@@ -21,6 +21,7 @@ VERB(merge)
 VERB(restore)
 NOUN(checkpoint)
 NOUN(snapshot)
+NOUN(template)
 NOUN(scope)
 NOUN(command)
 NOUN(service)
@@ -52,6 +53,7 @@ const struct cli_command cli_api_commands[] = {
     {"scope", "create, list, change, stop, pause, recover and delete scopes", scope_main},
     {"service", "keep dev servers and databases running in a sandbox", service_main},
     {"checkpoint", "take, list, restore and delete checkpoints of whole sandboxes", checkpoint_main},
+    {"template", "prepare a sandbox once, and start scopes from it", template_main},
     {"snapshot", "take, list and delete snapshots of workspaces", snapshot_main},
     {"fork", "make a scope from a snapshot", fork_main},
     {"diff", "print what changed in a fork", diff_main},

@@ -62,7 +62,11 @@
  *   limits: {cpus: number, memory_mb: number, pids: number, disk_mb: number}, network: Network, secrets: string[],
  *   sandbox: {state: string, asleep: boolean}, paused: boolean, worker_down: boolean, revision: number,
  *   checkpoint: {taken_at: string, current: boolean} | null, save_error: {detail: string, since: string} | null,
- *   from_snapshot: string | null, created_at: string, expires_at: string | null}} Scope
+ *   from_snapshot: string | null, template: {name: string, version: number} | null,
+ *   created_at: string, expires_at: string | null}} Scope
+ *
+ * @typedef {{id: string, name: string, version: number, subject: string | null, image: {name: string}, network: Network,
+ *   services: string[], size_bytes: number, fetched: boolean, created_at: string}} Template
  *
  * @typedef {{id: string, automatic: boolean, size_bytes: number, taken_at: string}} Checkpoint
  *

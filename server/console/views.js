@@ -9,7 +9,8 @@ import images from "./views/images.js";
 import scope from "./views/scope.js";
 import scopes from "./views/scopes.js";
 import secrets from "./views/secrets.js";
+import templates from "./views/templates.js";
 import tenants from "./views/tenants.js";
 import workers from "./views/workers.js";
 
-export const views = [approvals, scopes, scope, changes, commands, command, secrets, audit, workers, tenants, images];
+export const views = [approvals, scopes, scope, changes, commands, command, templates, secrets, audit, workers, tenants, images];

@@ -295,6 +295,7 @@ begin
           and (c.params ->> 'thread_prefix' is null or starts_with(thread_id, c.params ->> 'thread_prefix'))
           and (c.params ->> 'paused' is null or paused = (c.params ->> 'paused')::boolean)
           and (c.params ->> 'image' is null or paddock.image_reference(image_id) ->> 'name' = c.params ->> 'image')
+          and (c.params ->> 'template' is null or paddock.is_of_template(s, c.params ->> 'template'))
           and (c.params ->> 'created_since' is null or created_at >= (c.params ->> 'created_since')::timestamptz)
           and (c.params ->> 'secret' is null or c.params ->> 'secret' = any (secrets))
           and (wanted is null or metadata @> wanted)

@@ -92,6 +92,7 @@ begin
         where tenant_id = c.tenant_id and seq < paddock.page_cursor(c.params) and version is not null
           and (c.only_subject is null or subject in ('', c.only_subject)) and (not c.bound or paddock.sees(c.key, t))
           and (c.params ->> 'name' is null or name = c.params ->> 'name')
+          and (not c.params @> '{"usable": true}' or id = (paddock.template_find(c.tenant_id, c.only_subject, name)).id)
         order by seq desc limit paddock.page_size(c.params) + 1));
 end
 $$;

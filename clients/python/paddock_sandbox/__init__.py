@@ -30,6 +30,7 @@ from .models import (
 from .scope import Scope
 from .services import Service
 from .snapshots import Change, Snapshot, SnapshotEntry
+from .templates import Template
 
 __all__ = [
     "Approval",
@@ -64,5 +65,6 @@ __all__ = [
     "Snapshot",
     "SnapshotEntry",
     "Sync",
+    "Template",
     "errors",
 ]

@@ -19,6 +19,7 @@ from .scope import Scope
 from .secrets import Secrets
 from .skills import Skills
 from .snapshots import Snapshots
+from .templates import Templates
 
 Http = TypeVar("Http", bound=httpx.Client | httpx.AsyncClient)
 
@@ -79,6 +80,7 @@ class _Client(Resource[Mode], Generic[Mode, Http], ABC):
         self.secrets: Secrets[Mode] = Secrets(self._session)
         self.skills: Skills[Mode] = Skills(self._session)
         self.snapshots: Snapshots[Mode] = Snapshots(self._session)
+        self.templates: Templates[Mode] = Templates(self._session)
 
     @abstractmethod
     def _open(self, http: Http | None) -> Transport:

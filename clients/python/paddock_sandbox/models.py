@@ -57,6 +57,7 @@ class ScopeSettings(_Settings, total=False):
     env: dict[str, str]
     memories: bool
     from_snapshot: str
+    template: str
 
 
 class ScopeChanges(_Settings, total=False):
@@ -172,6 +173,8 @@ class ScopeInfo(Record):
     idle_seconds: int
     paused: bool
     from_snapshot: str | None
+    # The `id`, `name` and `version` of what it started from.
+    template: dict[str, Any] | None
     expires_at: datetime | None
     created_at: datetime
 

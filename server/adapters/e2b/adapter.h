@@ -23,6 +23,10 @@ json_t *e2b_sandbox_id(const char *scope_id);
 json_t *e2b_token(const struct call *call, const json_t *scope);
 /* A scope as a sandbox's record. */
 json_t *e2b_describe(const struct call *call, const json_t *scope);
+/* Looks for a template of this name, which may be NULL, or end in @VERSION. `next` asks e2b_template_kind. */
+void e2b_find_template(struct call *call, const json_t *name, e2b_step *next);
+/* What an E2B template's name means here: "template", or else "image". NULL if it has answered a failure. */
+const char *e2b_template_kind(struct call *call, const struct error *err, const json_t *page);
 /* An E2B path, which may be relative or missing, as a native one. */
 json_t *e2b_path(const json_t *path);
 

@@ -38,8 +38,11 @@ static void on_listed(struct call *call, const struct error *err, json_t *page)
     e2b_reply(call, sandboxes);
 }
 
-void e2b_list(struct call *call)
+static void list(struct call *call, const struct error *err, json_t *templates)
 {
+    const char *kind = e2b_template_kind(call, err, templates);
+    if (!kind)
+        return;
     json_auto_t *query = e2b_query(call);
     bool running = strstr(json_str(query, "state"), "running"),
          paused = strstr(json_str(query, "state"), "paused");
@@ -53,6 +56,12 @@ void e2b_list(struct call *call)
                       metadata_filter(json_str(query, "metadata")), "order",
                       json_is(query, "order", "asc") ? "oldest" : "newest", "limit", json_get(query, "limit"),
                       "after", json_get(query, "nextToken"), "created_since", json_get(query, "startedAfter"),
-                      "image", json_get(query, "template")),
+                      kind, json_get(query, "template")),
             NULL, on_listed);
+}
+
+void e2b_list(struct call *call)
+{
+    json_auto_t *query = e2b_query(call);
+    e2b_find_template(call, json_get(query, "template"), list);
 }

@@ -24,13 +24,14 @@ static json_t *only_strings(json_t *object)
 json_t *e2b_describe(const struct call *call, const json_t *scope)
 {
     const json_t *limits = json_get(scope, "limits");
-    const char *image = json_str(json_get(scope, "image"), "name"), *end = json_text(scope, "expires_at");
+    const json_t *origin = json_get(scope, json_get(scope, "template") ? "template" : "image");
+    const char *name = json_str(origin, "name"), *end = json_text(scope, "expires_at");
     /* Without a domain the SDKs would fall back on E2B's, and might send a token there. */
     const char *host = call->http ? http_header(call->http, "Host") : NULL;
     host = host && *host ? host : "localhost";
     return json_pack(
         "{s:o,s:s,s:s,s:s,s:s,s:o,s:s,s:s,s:s,s:i,s:I,s:I,s:o,s:b,s:n,s:n}", "sandboxID",
-        e2b_sandbox_id(json_str(scope, "id")), "templateID", image, "alias", image, "clientID", "paddock",
+        e2b_sandbox_id(json_str(scope, "id")), "templateID", name, "alias", name, "clientID", "paddock",
         "envdVersion", ENVD_VERSION, "domain", json_from_bytes(host, strlen(host)), "state",
         json_flag(scope, "paused") ? "paused" : "running", "startedAt", json_str(scope, "created_at"),
         "endAt", end ? end : NEVER, "cpuCount", (int)ceil(json_number_value(json_get(limits, "cpus"))),
@@ -126,22 +127,35 @@ static void on_created(struct call *call, const struct error *err, json_t *scope
         reply_with_token(call, 201, scope);
 }
 
-void e2b_create(struct call *call)
+static void create(struct call *call, const struct error *failure, json_t *templates)
 {
     struct error err;
-    json_t *body = call->body, *network = check_features(body, &err) ? NULL : network_of(body, &err);
+    const char *kind = e2b_template_kind(call, failure, templates);
+    if (!kind)
+        return;
+    json_t *body = call->body, *network = network_of(body, &err);
     if (!network) {
         call_fail(call, &err);
         return;
     }
-    json_t *image = json_is(body, "templateID", "base") ? NULL : json_get(body, "templateID");
+    bool is_default = !strcmp(kind, "image") && json_is(body, "templateID", "base");
+    json_t *name = is_default ? NULL : json_get(body, "templateID");
     e2b_sub(call, "scope_create", NULL,
             json_pack("{s:o,s:b,s:O*,s:o,s:i,s:O*,s:O*,s:o,s:{s:O*,s:O*}}", "thread_id", thread_of(call),
-                      "private", true, "image", image, "ttl_seconds", timeout_of(call), "idle_seconds",
+                      "private", true, kind, name, "ttl_seconds", timeout_of(call), "idle_seconds",
                       IDLE_SECONDS, "metadata", json_get(body, "metadata"), "env", json_get(body, "envVars"),
                       "network", network, "limits", "cpus", json_get(body, "cpuCount"), "memory_mb",
                       json_get(body, "memoryMB")),
             on_created);
+}
+
+void e2b_create(struct call *call)
+{
+    struct error err;
+    if (check_features(call->body, &err))
+        call_fail(call, &err);
+    else
+        e2b_find_template(call, json_get(call->body, "templateID"), create);
 }
 
 static void on_read(struct call *call, const struct error *err, json_t *scope)
@@ -212,21 +226,4 @@ static void on_health(struct call *call, const struct error *err, json_t *scope)
 void e2b_health(struct call *call)
 {
     e2b_sub(call, "scope_get", NULL, NULL, on_health);
-}
-
-static void on_images(struct call *call, const struct error *err, json_t *page)
-{
-    if (e2b_failed(call, err))
-        return;
-    if (json_array_size(json_get(page, "items")))
-        e2b_reply(call,
-                  json_pack("{s:O,s:b}", "templateID", json_get(call->params, "name"), "public", false));
-    else
-        call_refuse(call, "not_found", "No image has this name. The operator adds them.");
-}
-
-void e2b_template(struct call *call)
-{
-    json_t *name = json_is(call->params, "name", "base") ? NULL : json_get(call->params, "name");
-    e2b_sub(call, "image_list", json_pack("{s:O*}", "name", name), NULL, on_images);
 }

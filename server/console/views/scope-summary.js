@@ -109,6 +109,7 @@ function details({ caller, deleted }, scope) {
     Image: h("span", { title: scope.image.digest }, `${scope.image.name}, ${scope.profile} profile`),
     Limits: [`${cpus} CPU, ${memory_mb} MiB memory`, h("br"), `${disk_mb} MiB disk, ${pids} processes`],
     Secrets: scope.secrets.length > 0 && scope.secrets.join(", "),
+    Template: scope.template && [label(`${scope.template.name}@${scope.template.version}`), " ", !scope.from_snapshot && changes],
     "Fork of": scope.from_snapshot && [shortId(scope.from_snapshot), " ", changes],
     Saved: !deleted && saved(scope),
     Created: ago(scope.created_at),

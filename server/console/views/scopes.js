@@ -15,6 +15,7 @@ const FILTERS = [
   { name: "thread_id", title: "Thread" },
   { name: "subject", title: "Subject" },
   { name: "secret", title: "Secret" },
+  { name: "template", title: "Template" },
   { name: "state", title: "State", choices: choicesOf("provisioning", "active", "deleting", "deleted") },
 ];
 

@@ -1,0 +1,51 @@
+/* An E2B template is one of the tenant's templates or, failing that, an image. */
+#include "server/adapters/e2b/adapter.h"
+
+#include <string.h>
+
+void e2b_find_template(struct call *call, const json_t *name, e2b_step *next)
+{
+    const char *text = json_is_string(name) ? json_string_value(name) : "";
+    if (*text)
+        e2b_sub(call, "template_list",
+                json_pack("{s:o,s:b}", "name", json_from_bytes(text, strcspn(text, "@")), "usable", true), NULL,
+                next);
+    else
+        next(call, NULL, NULL);
+}
+
+/* What cannot be a template's name may still be an image's. */
+const char *e2b_template_kind(struct call *call, const struct error *err, const json_t *page)
+{
+    if (err && !strcmp(err->code, "invalid_request"))
+        return "image";
+    if (e2b_failed(call, err))
+        return NULL;
+    return json_array_size(json_get(page, "items")) ? "template" : "image";
+}
+
+static void on_found(struct call *call, const struct error *err, json_t *page)
+{
+    if (e2b_failed(call, err))
+        return;
+    if (json_array_size(json_get(page, "items")))
+        e2b_reply(call,
+                  json_pack("{s:O,s:b}", "templateID", json_get(call->params, "name"), "public", false));
+    else
+        call_refuse(call, "not_found", "No template or image has this name. See `paddock template list`.");
+}
+
+static void on_templates(struct call *call, const struct error *err, json_t *page)
+{
+    const char *kind = e2b_template_kind(call, err, page);
+    json_t *name = json_is(call->params, "name", "base") ? NULL : json_get(call->params, "name");
+    if (kind && !strcmp(kind, "template"))
+        on_found(call, NULL, page);
+    else if (kind)
+        e2b_sub(call, "image_list", json_pack("{s:O*}", "name", name), NULL, on_found);
+}
+
+void e2b_template(struct call *call)
+{
+    e2b_find_template(call, json_get(call->params, "name"), on_templates);
+}
