@@ -63,7 +63,7 @@ begin
     returning id into job;
     perform paddock.tree_hold(d.tenant_id, tree_id, job) from paddock.checkpoints where tenant_id = d.tenant_id and id = d.checkpoint_id;
     update paddock.checkpoints set job_id = job where tenant_id = d.tenant_id and disk_id = d.id and taken_at is null;
-    return jsonb_build_object('job_id', job, 'revision', d.revision, 'size_mb', paddock.disk_size_mb(d), 'base', s.base_tree, 'packs', '[]'::jsonb);
+    return jsonb_build_object('job_id', job, 'revision', d.revision, 'size_mb', paddock.disk_size_mb(d), 'packs', '[]'::jsonb);
 end
 $$;
 

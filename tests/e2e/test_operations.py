@@ -10,6 +10,7 @@ import pytest
 
 from harness import ROOT, Client, expect, problem, run, sql
 from installation import Installation
+from templating import build
 
 MANUAL = (ROOT / "docs/operations.md").read_text()
 BUSYBOX = ROOT / "deploy/images/busybox.sh"
@@ -77,7 +78,7 @@ def rotate_sealing_key(site):
     for unfit in None, "abc", old.upper():
         assert "PADDOCK_NEW_SEALING_KEY" in attempt(old, unfit).stderr
     assert "nothing was changed" in attempt(secrets.token_hex(32), new).stderr
-    assert "resealed: 4. Secrets resealed: 1." in attempt(old, new).stdout
+    assert "resealed: 6. Secrets resealed: 1." in attempt(old, new).stdout
     assert "resealed: 0. Secrets resealed: 0." in attempt(old, new).stdout
     site.change("server", PADDOCK_SEALING_KEY=new)
 
@@ -99,6 +100,7 @@ def test_rotating_every_secret_loses_nothing(postgres, tmp_path):
             }
             expect(cold.put("/services/web", json=service))
             expect(cold.post("/stop"))
+            build(cold, "base", env={"OWN": "kept"})
             expect(tenant.patch("/v1/tenant", json={"defaults": {"env": {"USUAL": "kept"}}}))
             command = warm.run("until [ -e go ]; do sleep 0.05; done; echo done", background=True)
             old_key = rotate(site, "operator-key", "operator")
@@ -112,6 +114,7 @@ def test_rotating_every_secret_loses_nothing(postgres, tmp_path):
             assert cold.sh("cat /dev/shm/word") == "kept\n"
             assert tenant.scope(thread_id="cold", env=variables).id == cold.id
             assert tenant.scope().sh("echo $USUAL") == "kept\n"
+            assert tenant.scope(template="base").sh("echo $OWN; cat /dev/shm/word") == "kept\nkept\n"
             warm.run("touch go")
             assert warm.wait(command)["stdout"] == "done\n"
     assert "operator-key" in site.attempt("rotate", "everything").stderr

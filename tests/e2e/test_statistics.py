@@ -239,12 +239,33 @@ def use_checkpoints(session, model):
     call("checkpoint_delete", id=taken)
 
 
+def use_templates(session, model):
+    def call(operation, body=None, **params):
+        return session.call(model.key, operation, body, **params)
+
+    made = call("template_create", {"name": "base", "from_scope": model.id})["body"]["id"]
+
+    def ask(op, data=None, **body):
+        return session.worker("worker_snapshot", data, op=op, scope_id=made, **body)
+
+    job, page = ask("template_begin")["job_id"], digests("a template")
+    ask("claim", page, job_id=job)
+    ask("commit", page, job_id=job, counts=[1], facts={"size_bytes": 1, "entries": 1})
+    ask("templates_ahead", trees=[])
+    ask("bases", trees=[job])
+    call("template_list", limit=5)
+    call("template_list", name="base", usable=True)
+    call("template_get", template="base")
+    call("template_delete", template=made)
+
+
 def tour(session, model):
     """The calls that read too much. Nothing is committed."""
     session.read = {}
     use_a_scope(session, model)
     use_snapshots(session, model)
     use_checkpoints(session, model)
+    use_templates(session, model)
     session.call(model.key, "subject_put", {}, subject=LAST_SUBJECT)
     session.call(model.key, "subject_delete", subject=LAST_SUBJECT)
     session.worker(

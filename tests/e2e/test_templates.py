@@ -19,6 +19,8 @@ def test_a_scope_starts_with_all_of_the_template_and_none_of_its_scopes_variable
     source = tenant.scope(
         env={"TOKEN": "private"}, limits={"memory_mb": 300}, network={"allow": ["a.example"]}
     )
+    expect(tenant.put("/v1/secrets/api", json={"value": "private", "hosts": ["a.example"], "env": "API"}))
+    expect(source.patch(json={"secrets": ["api"]}))
     source.sh(PREPARE)
     expect(
         source.put(
@@ -34,7 +36,8 @@ def test_a_scope_starts_with_all_of_the_template_and_none_of_its_scopes_variable
     agent = tenant.with_key(role="agent", subject="ann")
     first, second = agent.scope(template="base"), agent.scope(template="base@1", env={"MODE": "own"})
     assert first.sh(SURVEY) == before
-    assert [each.sh("echo $TOKEN/$MODE") for each in (first, second)] == ["/ready\n", "/own\n"]
+    assert first.record["secrets"] == []
+    assert [each.sh("echo $TOKEN$API/$MODE") for each in (first, second)] == ["/ready\n", "/own\n"]
     assert first.record["template"] == {"id": template["id"], "name": "base", "version": 1}
     assert (first.record["limits"]["memory_mb"], first.record["network"]["allow"]) == (300, ["a.example"])
     assert expect(first.get("/services/web", params={"wait": 30}))["state"] == "ready"

@@ -78,6 +78,11 @@ with made as (
 ), checkpoints as (
     insert into paddock.checkpoints (tenant_id, disk_id, automatic, taken_at)
     select tenant_id, id, true, now() from made
+    insert into paddock.checkpoints (tenant_id, disk_id, automatic, taken_at) select tenant_id, id, true, now() from made
+), templates as (
+    insert into paddock.templates (tenant_id, subject, name, version, scope_id, image_id, profile, sudo, limits,
+                                   network, may_widen, env, tree_id)
+    select tenant_id, subject, thread_id, 1, id, image_id, profile, sudo, limits, network, true, '{}', id from made
 ), merges as (
     insert into paddock.merge_bases (tenant_id, scope_id, fork_id, tree_id, job_seq)
     select tenant_id, id, id, id, 0 from made
