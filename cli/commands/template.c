@@ -1,4 +1,5 @@
-/* The verbs for templates. `build` prepares a scope of its own with a script, and makes a template of that. */
+/* The verbs for templates. `build` prepares a scope of its own with a script, and makes a template of that.
+ */
 #include "cli/commands/attach.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/verbs.h"
@@ -103,7 +104,8 @@ static char *read_script(const char *path, struct error *err)
         return NULL;
     }
     if (size > (ssize_t)SCRIPT_MAX || strlen(text) != (size_t)size) {
-        fail(err, "invalid_request", "%s must be UTF-8 text of at most 1 MiB; use --copy for other files", path);
+        fail(err, "invalid_request", "%s must be UTF-8 text of at most 1 MiB; use --copy for other files",
+             path);
         return NULL;
     }
     char *to = text;
@@ -150,8 +152,9 @@ static int follow_script(struct client *client, const char *id, struct error *er
     dup2(STDERR_FILENO, STDOUT_FILENO);
     int code = attach_command(client, id, (struct attach_mode){.owned = true}, err);
     dup2(out, STDOUT_FILENO);
-    return code > 0 ? fail(err, "conflict", "the script ended with the code %d, so no template was made", code)
-                    : code;
+    return code > 0
+               ? fail(err, "conflict", "the script ended with the code %d, so no template was made", code)
+               : code;
 }
 
 static int run_script(struct build *build, struct error *err)
@@ -247,11 +250,11 @@ static int build(struct resource_call *call, struct error *err)
         return -1;
     const char *id = json_str(session->scope, "id");
     struct build state = {call, plan, PATH("/v1/scopes/%s", id), script};
-    bool failed = prepare(&state, err) ||
-                  save(call,
-                       json_pack("{s:O,s:s,s:O*}", "name", json_get(plan, "name"), "from_scope", id, "env",
-                                 json_get(json_get(plan, "scope"), "env")),
-                       err);
+    bool failed =
+        prepare(&state, err) || save(call,
+                                     json_pack("{s:O,s:s,s:O*}", "name", json_get(plan, "name"), "from_scope",
+                                               id, "env", json_get(json_get(plan, "scope"), "env")),
+                                     err);
     if (json_flag(plan, "keep"))
         output_line(stderr, "paddock: the scope stays for a day: paddock shell --scope %s", id);
     else

@@ -88,3 +88,9 @@ export function commandBlock(command, cutAt = Infinity) {
     long && h("p", { class: "caution" }, caution),
   );
 }
+
+/** @param {number} bytes */
+export function size(bytes) {
+  if (bytes < 2 ** 20) return `${Math.ceil(bytes / 2 ** 10)} KiB`;
+  return bytes < 2 ** 30 ? `${(bytes / 2 ** 20).toFixed(1)} MiB` : `${(bytes / 2 ** 30).toFixed(1)} GiB`;
+}

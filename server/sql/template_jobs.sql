@@ -7,7 +7,8 @@
 create function paddock.template_end_order(t paddock.templates) returns void language plpgsql as $$
 begin
     perform paddock.job_end(t.tenant_id, t.job_id);
-    update paddock.checkpoints set automatic = true where tenant_id = t.tenant_id and id = t.checkpoint_id;
+    update paddock.checkpoints set automatic = true where ctid = any (array(
+        select ctid from paddock.checkpoints where tenant_id = t.tenant_id and id = t.checkpoint_id for no key update skip locked));
 end
 $$;
 
@@ -94,7 +95,8 @@ begin
     if not found or not paddock.template_is_for(worker, t) then
         return '{}';
     end if;
-    select * into k from paddock.checkpoints where tenant_id = t.tenant_id and id = t.checkpoint_id and taken_at is not null for key share;
+    select * into k from paddock.checkpoints where tenant_id = t.tenant_id and id = t.checkpoint_id and taken_at is not null
+    for key share skip locked;
     if not found then
         return '{}';
     end if;

@@ -157,6 +157,7 @@ begin
     end if;
     c.scope := s;
     t.checkpoint_id := (op.checkpoint_create(c)).body ->> 'id';
+    perform paddock.checkpoints_prune(d, 3) from paddock.disks d where tenant_id = s.tenant_id and id = s.id;
     perform paddock.require_template_room(c.tenant_id, coalesce(s.subject, ''));
     insert into paddock.templates (tenant_id, subject, name, scope_id, image_id, profile, sudo, limits, network, may_widen, env,
                                    checkpoint_id, worker_id)

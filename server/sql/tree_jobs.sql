@@ -189,16 +189,37 @@ begin
 end
 $$;
 
+-- Whether a scope rests on the tree that is awake on this worker, or has its disk there. One that is only in the store does not
+-- count, or idle conversations would keep every old template on their workers. A tree may have any number of scopes, so past
+-- a few it is the worker's that are gone through.
+create function paddock.base_is_used(worker uuid, tree uuid) returns boolean language plpgsql stable as $$
+declare
+    few constant integer := 32;
+    some_scopes uuid[] := array(select id from paddock.scopes where base_tree = tree and state <> 'deleted' union all
+                                select id from paddock.scopes where template_tree = tree and template_tree <> base_tree and state <> 'deleted'
+                                limit few);
+begin
+    if exists (select from unnest(some_scopes) as scope, lateral (select * from paddock.sandboxes where scope_id = scope offset 0) b
+               where b.worker_id = worker and (b.state <> 'stopped' or (select state from paddock.disks where id = scope) <> 'stored')) then
+        return true;
+    elsif cardinality(some_scopes) < few then
+        return false;
+    end if;
+    return exists (
+        select from (select tenant_id, scope_id as id from paddock.awake(worker)
+                     union all select tenant_id, id from paddock.disks where worker_id = worker and changed_at is not null
+                     union all select tenant_id, id from paddock.disks where worker_id = worker and changed_at is null and state <> 'stored') as held
+        where (select tree in (base_tree, template_tree) from paddock.scopes where tenant_id = held.tenant_id and id = held.id));
+end
+$$;
+
 -- Of the bases that a worker has unpacked: those that it should keep, and those that could be needed again. One that is short
 -- of room keeps no template that its scopes do not rest on.
 create function paddock.tree_job_bases(worker uuid, trees uuid[], is_short boolean) returns jsonb language sql stable
 return jsonb_build_object(
     'used', array(select tree from unnest(trees) as tree
         where not is_short and exists (select from paddock.templates where tree_id = tree and wanted_at is not null offset 0)
-           or exists (select from paddock.scopes s where base_tree = tree and state <> 'deleted'
-                          and worker = (select worker_id from paddock.sandboxes where scope_id = s.id) offset 0)
-           or exists (select from paddock.scopes s where template_tree = tree and template_tree <> base_tree and state <> 'deleted'
-                          and worker = (select worker_id from paddock.sandboxes where scope_id = s.id) offset 0)),
+           or paddock.base_is_used(worker, tree)),
     'alive', array(select tree from unnest(trees) as tree
         where exists (select from paddock.snapshots where tree_id = tree offset 0)
            or not is_short and exists (select from paddock.templates where tree_id = tree offset 0)));

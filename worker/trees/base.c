@@ -33,7 +33,7 @@
 #define GRACE_SECONDS 2
 
 static struct timer *timer; /* NULL once closed */
-static json_t *needs;       /* {asked, stale, used, alive}, while a tidying is under way */
+static json_t *needs;       /* {asked, asked_at, stale, used, alive}, while a tidying is under way */
 static struct job_queue removals = {.width = 1};
 
 /* Each entry takes an inode and whole blocks. */
@@ -141,7 +141,7 @@ static void discard_if_spare(const char *name)
         return;
     if (strstr(name, boot_id()) &&
         (!json_lists(json_get(needs, "asked"), tree) || json_lists(json_get(needs, "used"), tree) ||
-         time(NULL) - status.st_mtime < patience))
+         json_int(needs, "asked_at") - status.st_mtime < patience))
         return;
     id_random(unique);
     mkdir(TRASH, 0700);
@@ -193,7 +193,7 @@ static void ask(void *arg)
     }
     json_auto_t *head = json_pack("{s:s,s:O,s:b}", "op", "bases", "trees", trees, "short",
                                   !host_room_is_ample(loan_free_room()));
-    needs = json_pack("{s:O,s:b}", "asked", trees, "stale", stale);
+    needs = json_pack("{s:O,s:I,s:b}", "asked", trees, "asked_at", (json_int_t)time(NULL), "stale", stale);
     servers_post("/internal/snapshot", head, TIDY_SECONDS, on_needs, NULL);
 }
 

@@ -8,8 +8,8 @@ void e2b_find_template(struct call *call, const json_t *name, e2b_step *next)
     const char *text = json_is_string(name) ? json_string_value(name) : "";
     if (*text)
         e2b_sub(call, "template_list",
-                json_pack("{s:o,s:b}", "name", json_from_bytes(text, strcspn(text, "@")), "usable", true), NULL,
-                next);
+                json_pack("{s:o,s:b}", "name", json_from_bytes(text, strcspn(text, "@")), "usable", true),
+                NULL, next);
     else
         next(call, NULL, NULL);
 }

@@ -4,16 +4,11 @@ import { call, may } from "../api.js";
 import { h } from "../dom.js";
 import { listing } from "../listing.js";
 import { ownerHeaders } from "../owner.js";
+import { size } from "../text.js";
 import { ago } from "../time.js";
 import { actionButton, dangerButton, empty, section, shortId } from "../widgets.js";
 
 /** @import {Checkpoint, ScopeVisit} from "../types.js" */
-
-/** @param {number} bytes */
-function size(bytes) {
-  if (bytes < 2 ** 20) return `${Math.ceil(bytes / 2 ** 10)} KiB`;
-  return bytes < 2 ** 30 ? `${(bytes / 2 ** 20).toFixed(1)} MiB` : `${(bytes / 2 ** 30).toFixed(1)} GiB`;
-}
 
 /** @param {ScopeVisit} visit */
 export function checkpoints(visit) {

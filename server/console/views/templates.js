@@ -4,17 +4,11 @@ import { call, may } from "../api.js";
 import { h } from "../dom.js";
 import { listing } from "../listing.js";
 import { networkSummary } from "../records.js";
-import { label, visible } from "../text.js";
+import { label, size, visible } from "../text.js";
 import { ago } from "../time.js";
 import { badge, dangerButton, empty, heading, link } from "../widgets.js";
 
 /** @import {Template, View} from "../types.js" */
-
-/** @param {Template} template */
-function files({ size_bytes, fetched }) {
-  const mib = (size_bytes / 2 ** 20).toLocaleString("en", { maximumFractionDigits: 1 });
-  return [`${mib} MiB `, fetched && badge("fetched", "good")];
-}
 
 /** @type {View} */
 export default {
@@ -43,7 +37,7 @@ export default {
         Template: (/** @type {Template} */ { name, version }) => link(`scopes?template=${name}`, label(`${name}@${version}`)),
         Subject: (template) => label(template.subject),
         Image: (template) => template.image.name,
-        Files: files,
+        Files: (template) => [`${size(template.size_bytes)} `, template.fetched && badge("fetched", "good")],
         Network: (template) => networkSummary(template.network),
         Services: (template) => label(template.services.join(", ") || null),
         Made: (template) => ago(template.created_at),

@@ -4,13 +4,13 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from paddock_sandbox import Client, errors
 
 from chaos.disk import Disk
 from command_line import Cli
 from e2b_wire import Sandbox
 from fleet import Worker, announced, checkpoint, save
 from harness import eventually, expect, problem
+from paddock_sandbox import Client, errors
 from templating import build, make, start
 from workspaces import changes, fork, merge, packs, restore, snap
 
@@ -32,10 +32,18 @@ def scramble(scope, chance):
     lines = []
     for _ in range(60):
         top = chance.choice(PLACES)
-        a, b = ("/".join([top, *chance.choices(["a", "b", "sbin", "www"], k=chance.randint(1, 3))]) for _ in "ab")
+        a, b = (
+            "/".join([top, *chance.choices(["a", "b", "sbin", "www"], k=chance.randint(1, 3))]) for _ in "ab"
+        )
         fill = f"head -c {chance.choice([0, 9, 700_000])} /dev/urandom"
-        steps = [f"mkdir -p {a}; {fill} > {a}/f"] * 3 + [f"mv {a} {b}"] * 2 + [f"rm -r {a}", f"rm -r {a}; mkdir {a}"]
-        lines.append(chance.choice([*steps, f"ln {a}/f {b}/f", f"chmod 750 {a}", f"truncate -s 3000000 {a}/f"]))
+        steps = (
+            [f"mkdir -p {a}; {fill} > {a}/f"] * 3
+            + [f"mv {a} {b}"] * 2
+            + [f"rm -r {a}", f"rm -r {a}; mkdir {a}"]
+        )
+        lines.append(
+            chance.choice([*steps, f"ln {a}/f {b}/f", f"chmod 750 {a}", f"truncate -s 3000000 {a}/f"])
+        )
     scope.sh("\n".join(["mkdir -p /opt", *lines, "true"]), user="root")
 
 
@@ -82,7 +90,7 @@ def test_a_dead_worker_takes_no_part_of_a_template(stack, tenant):
         source.sh("echo one > note; sudo sh -c 'echo tool > /etc/tool'")
         build(source, "base")
         eventually(lambda: record(tenant, "base")["fetched"])
-        assert len(list(stack.dir.glob("*/bases/*/layers/workspace/note"))) == 2
+        assert list(worker.dir.glob("bases/*/layers/workspace/note"))
         used = tenant.scope(template="base")
         used.sh("echo two > note")
         snap(used)
@@ -102,9 +110,9 @@ def test_a_dead_worker_takes_no_part_of_a_template(stack, tenant):
 
 
 def test_one_tenant_cannot_fill_a_worker_ahead_of_need(stack, tenant, new_tenant):
-    def prepare(client, name):
+    def prepare(client, name, size=12 * MIB):
         scope = client.scope()
-        scope.sh(f"head -c {12 * MIB} /dev/urandom > {name}")
+        scope.sh(f"head -c {size} /dev/urandom > {name}")
         build(scope, name)
 
     for number in range(5):
@@ -112,15 +120,34 @@ def test_one_tenant_cannot_fill_a_worker_ahead_of_need(stack, tenant, new_tenant
     modest = new_tenant()
     prepare(modest, "modest")
     worker = Worker(stack, "small")
-    with Disk(worker.dir, 300 * MIB):
+    with Disk(worker.dir, 300):
         worker.start()
         try:
             eventually(lambda: record(modest, "modest")["fetched"])
-            prepare(modest, "second")
+            prepare(modest, "second", 1)
             eventually(lambda: record(modest, "second")["fetched"])
             assert 1 <= len(list(worker.dir.glob("bases/*/layers/workspace/greedy*"))) <= 2
         finally:
             worker.remove()
+
+
+@pytest.mark.parametrize("idle", [0, 40])
+def test_an_old_version_leaves_the_worker_with_its_last_disk(stack, tenant, scope, idle):
+    name = f"old{idle}"
+    scope.sh(f"echo kept > {name}")
+    build(scope, "base")
+    for _ in range(idle):
+        tenant.scope(template="base")
+    used = tenant.scope(template="base")
+    used.sh("true")
+    save(used)
+    expect(tenant.delete("/v1/templates/base"), 204)
+    used_here = "select paddock.base_is_used(d.worker_id, s.base_tree) as used from paddock.scopes s"
+    assert stack.sql(f"{used_here} join paddock.disks d using (id) where id = %s", used.id)[0]["used"]
+
+    stack.sql("update paddock.disks set used_at = now() - interval '2 days' where id = %s", used.id)
+    eventually(lambda: not list(stack.dir.glob(f"worker/bases/*/layers/workspace/{name}")))
+    assert used.sh(f"cat {name}") == "kept\n"
 
 
 def test_an_order_outlives_its_server_and_fails_aloud(stack, operator, tenant, scope):
@@ -171,8 +198,14 @@ def test_the_cli_builds_from_a_script(tenant, tmp_path):
     done = cli.run("template", "build", "App", "-", *flags, input=script, cwd=tmp_path)
     assert b"preparing private on\n" in done.stderr
     made = cli.json("template", "get", "app@1")
-    assert (made["network"]["allow"], made["services"], made["limits"]["memory_mb"]) == (["api.example"], ["main"], 200)
-    assert cli.text("run", "--template=app", "cat /etc/data; echo $TOKEN/$MODE; ls -A /tmp") == "copied\n/on\n"
+    assert (made["network"]["allow"], made["services"], made["limits"]["memory_mb"]) == (
+        ["api.example"],
+        ["main"],
+        200,
+    )
+    assert (
+        cli.text("run", "--template=app", "cat /etc/data; echo $TOKEN/$MODE; ls -A /tmp") == "copied\n/on\n"
+    )
 
     (tmp_path / "bad").write_text("false\necho unreached\n")
     refusal = cli.refusal("template", "build", "app", tmp_path / "bad", "--from=app")
