@@ -243,7 +243,8 @@ def use_templates(session, model):
     def call(operation, body=None, **params):
         return session.call(model.key, operation, body, **params)
 
-    made = call("template_create", {"name": "base", "from_scope": model.id})["body"]["id"]
+    order = call("template_create", {"name": "base", "from_scope": model.id})["body"]
+    made, subject = order["id"], order["subject"]
 
     def ask(op, data=None, **body):
         return session.worker("worker_snapshot", data, op=op, scope_id=made, **body)
@@ -254,8 +255,8 @@ def use_templates(session, model):
     ask("templates_ahead", trees=[])
     ask("bases", trees=[job])
     call("template_list", limit=5)
-    call("template_list", name="base", usable=True)
-    call("template_get", template="base")
+    call("template_list", name="base", usable=True, subject=subject)
+    call("template_get", template="base", subject=subject)
     call("template_delete", template=made)
 
 

@@ -78,7 +78,6 @@ with made as (
 ), checkpoints as (
     insert into paddock.checkpoints (tenant_id, disk_id, automatic, taken_at)
     select tenant_id, id, true, now() from made
-    insert into paddock.checkpoints (tenant_id, disk_id, automatic, taken_at) select tenant_id, id, true, now() from made
 ), templates as (
     insert into paddock.templates (tenant_id, subject, name, version, scope_id, image_id, profile, sudo, limits,
                                    network, may_widen, env, tree_id)

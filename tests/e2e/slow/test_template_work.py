@@ -110,21 +110,23 @@ def test_a_dead_worker_takes_no_part_of_a_template(stack, tenant):
 
 
 def test_one_tenant_cannot_fill_a_worker_ahead_of_need(stack, tenant, new_tenant):
-    def prepare(client, name, size=12 * MIB):
+    def prepare(client, name):
         scope = client.scope()
-        scope.sh(f"head -c {size} /dev/urandom > {name}")
+        scope.sh(f"head -c {12 * MIB} /dev/urandom > {name}")
         build(scope, name)
 
     for number in range(5):
         prepare(tenant, f"greedy{number}")
     modest = new_tenant()
     prepare(modest, "modest")
+    late = modest.scope()
+    late.sh("true")
     worker = Worker(stack, "small")
     with Disk(worker.dir, 300):
         worker.start()
         try:
             eventually(lambda: record(modest, "modest")["fetched"])
-            prepare(modest, "second", 1)
+            build(late, "second")
             eventually(lambda: record(modest, "second")["fetched"])
             assert 1 <= len(list(worker.dir.glob("bases/*/layers/workspace/greedy*"))) <= 2
         finally:
