@@ -21,6 +21,7 @@ parser.add_argument("--faults", type=int, default=500, help="how many (500)")
 parser.add_argument(
     "--seed", type=int, default=random.randrange(10**6), help="repeats a run's order of faults"
 )
+parser.add_argument("--only", nargs="+", default=(), metavar="KIND", help="such as destroy, replace or kill")
 options = parser.parse_args()
 os.environ["PATH"] += ":/usr/sbin:/sbin"
 signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -41,7 +42,7 @@ def show(title, counts):
 
 print(f"seed {options.seed}; the programs' logs will be in {logs}", flush=True)
 with trial.new_fleet(keep_logs=logs) as fleet:
-    ledger = trial.run(fleet, options.seed, options.faults, on_round)
+    ledger = trial.run(fleet, options.seed, options.faults, on_round, options.only)
     checker = Checker(fleet, ledger)
     violations = checker.check() + checker.leaks()
     show("faults", kinds)
@@ -49,10 +50,12 @@ with trial.new_fleet(keep_logs=logs) as fleet:
         "acknowledged",
         {
             kind: len(getattr(ledger, kind))
-            for kind in ("commands", "files", "decisions", "snapshots", "deleted")
+            for kind in ("commands", "files", "decisions", "snapshots", "saved", "deleted")
         },
     )
     show("commands", checker.outcomes)
+    show("files", checker.files_found)
+    print(f"disks set back: {len(checker.setbacks)}")
     reasons = fleet.sql(
         "select left(error, 60) as why, count(*) from paddock.commands where state = 'failed' group by 1"
     )

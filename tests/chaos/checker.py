@@ -11,7 +11,9 @@ from pathlib import Path
 
 from harness import eventually, expect
 
-from .clients import RULED, UNMARKED, Caller
+from .clients import RULED, UNMARKED, Caller, Write
+from .durability import EVENTS, judge_missing, setbacks
+from .faults import DESTRUCTIONS
 from .fleet import POOL
 
 
@@ -29,17 +31,16 @@ def _overlaps(periods, began, ended):
 class Checker(Caller):
     def __init__(self, fleet, ledger, patience=120):
         super().__init__(fleet, ledger, 0)
-        self.patience, self.outcomes = patience, collections.Counter()
+        self.patience, self.outcomes, self.files_found = (
+            patience,
+            collections.Counter(),
+            collections.Counter(),
+        )
 
     def check(self):
         """Everything but leaks, which can be judged only once the scopes are gone."""
         found = [*self.stuck(), *(f"surprise: {text}" for text in self.ledger.surprises)]
-        self.damaged = self.fleet.sql(
-            """select scope_id, extract(epoch from created_at)::float8 as told from (
-                   select type, scope_id, created_at from paddock.events
-                   union all select type, scope_id, created_at from paddock.new_events) as e
-               where type = 'scope.writes_lost'"""
-        )
+        self.damaged, self.setbacks = self.fleet.sql(EVENTS, ["scope.writes_lost"]), setbacks(self.fleet)
         self.workspaces = {scope: self._workspace(scope) for scope in self.ledger.scopes}
         return [
             *found,
@@ -49,6 +50,7 @@ class Checker(Caller):
             *self.lost(),
             *self.refusals(),
             *self.files(),
+            *self.recoveries(),
             *self.snapshots(),
             *self.decisions(),
             *self.connections(),
@@ -104,6 +106,11 @@ class Checker(Caller):
         if self._was_damaged(command.scope, began, ended + 40) and (not runs or record["state"] == "lost"):
             self.outcomes["on a disk that said it lost writes"] += 1
             return
+        if record["state"] == "lost" or not runs and record["state"] != "failed":
+            marker = Write(command.scope, b"", began, ended, synced=False)
+            if not judge_missing(self.ledger, self.setbacks, marker):
+                self.outcomes["on a host that was destroyed"] += 1
+                return
         self.outcomes["ran" if runs else f"never ran, and is {record['state']}"] += 1
         if runs and any(record[field] != value for field, value in command.outcome.items()):
             yield f"wrong outcome: {summary}, with {len(record['stdout'])} bytes of output"
@@ -137,7 +144,7 @@ class Checker(Caller):
         return [
             (began, min((when for when in back if when > ended - 0.01), default=float("inf")))
             for began, ended in self._periods(("kill", "restart"), worker.name)
-        ]
+        ] + self._periods(DESTRUCTIONS, worker.name)
 
     def _commands_that(self, condition):
         return self.fleet.sql(
@@ -172,10 +179,30 @@ class Checker(Caller):
             ):
                 yield f"refused: {what}"
 
+    def _read(self, scope, path):
+        if scope in self.workspaces:
+            return self.workspaces[scope].get(path)
+        response = self.call("GET", f"/v1/scopes/{scope}/files", params={"path": path})
+        return None if response.status_code == 404 else response.raise_for_status().content
+
     def files(self):
-        for (scope, path), content in self.ledger.files.items():
-            if self.workspaces[scope].get(path) != content:
-                yield f"missing file: {path} in {scope}"
+        for (scope, path), write in self.ledger.files.items():
+            found = self._read(scope, path)
+            if found == write.content:
+                outlived = self.ledger.destroyed.get(scope, 0) > write.acked
+                self.files_found["there, after its disk was destroyed" if outlived else "there"] += 1
+            elif not write.synced and self._was_damaged(scope, write.asked, write.acked + 40):
+                self.files_found["on a disk that said it lost writes"] += 1
+            elif violation := judge_missing(self.ledger, self.setbacks, write):
+                yield f"{violation}: {path} in {scope}, acknowledged at {write.acked}"
+            else:
+                self.files_found["unsaved, and announced as lost"] += 1
+
+    def recoveries(self):
+        """Only a host's destruction excuses one, and each is over before the harness goes on."""
+        for setback in self.setbacks:
+            if not _overlaps(self._periods(DESTRUCTIONS), setback.told, setback.told):
+                yield f"set back without cause: {setback}"
 
     def snapshots(self):
         """Each is read back through a fork."""
@@ -207,13 +234,15 @@ class Checker(Caller):
 
     def leaks(self):
         """Deletes every scope. Its workers, still running, must then hold nothing of any."""
-        for scope in self.ledger.scopes:
+        for scope in self.ledger.scopes + self.ledger.quiet_scopes:
             expect(self.call("DELETE", f"/v1/scopes/{scope}"), 204, 410)
         return [f"leaked: {thing}" for thing in _settled(self._held, self.patience)]
 
     def _held(self):
         scopes = self.fleet.sql("select id from paddock.scopes where state <> 'deleted'")
         held = [f"scope {scope['id']}" for scope in scopes]
+        checkpoints = self.fleet.sql("select id from reporting.checkpoints where scope_id is not null")
+        held += [f"checkpoint {checkpoint['id']}" for checkpoint in checkpoints]
         for worker in self.fleet.workers:
             held += _beyond_the_pool(worker.state, worker.cgroup_prefix)
         return held

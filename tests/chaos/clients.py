@@ -5,11 +5,13 @@ import contextlib
 import dataclasses
 import itertools
 import random
+import re
 import threading
 import time
 import traceback
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import httpx
 
@@ -21,6 +23,8 @@ PINS = [RULED, FORBIDDEN, *ASKED]
 NETWORK = {"mode": "allowlist", "allow": [RULED], "deny": [FORBIDDEN], "hold_seconds": 5}
 PATIENCE_SECONDS = 180
 REFUSALS = {"no_capacity", "rate_limited", "quota_exceeded", "disk_full"}
+SUBJECT = "ann"  # whose memories some quiet scopes have
+CUT_OFF = re.compile("recovered meanwhile|stopped meanwhile|on another worker now|was given up")
 UNMARKED = 99  # the exit code of a command that could not write its marker
 
 
@@ -52,10 +56,30 @@ class Command:
         }
 
 
+class Write(NamedTuple):
+    disk: str  # the scope's id, or the subject whose memories it went to
+    content: bytes
+    asked: float
+    acked: float
+    synced: bool
+
+
+class Saved(NamedTuple):
+    """An answer which said that the store had all that was on the disk when it was asked for."""
+
+    disk: str
+    asked: float
+    answered: float
+
+
 class Ledger:
     def __init__(self):
         self.scopes, self.deleted, self.commands = [], [], []
-        self.files = {}  # (scope, path): content
+        self.quiet_scopes = []  # those that rest between calls, and so become `current`
+        self.files = {}  # (scope, path): Write
+        self.saved = []
+        self.destroyed = {}  # scope: when a disk of its was last destroyed
+        self.checkpoints = {}  # scope: the last one that was asked for
         self.snapshots = {}  # id: (name, content) of the one file that it holds
         self.decisions = {}  # approval: its record
         self.allowed_at = {}  # (scope, name): when a yes was first sent
@@ -106,6 +130,9 @@ class Caller:
             if response.status_code == 409 and "still under way" in response.text:
                 self.ledger.retries["under way"] += 1
                 continue
+            if response.status_code == 409 and CUT_OFF.search(response.text):
+                self.ledger.retries["cut off by a recovery"] += 1
+                continue
             if response.status_code < 500:
                 return response
             self.ledger.retries[response.json()["code"]] += 1
@@ -134,6 +161,21 @@ class Caller:
         body = {"command": script, "background": background} | fields
         return expect(self.call("POST", f"/v1/scopes/{scope}/commands", json=body))
 
+    def upload(self, scope, path, content):
+        asked = time.time()
+        expect(self.call("PUT", f"/v1/scopes/{scope}/files", params={"path": path}, content=content), 200)
+        disk = SUBJECT if path.startswith("/memories/") else scope
+        self.ledger.files[scope, path] = Write(disk, content, asked, time.time(), synced=True)
+
+    def checkpoint(self, scope):
+        """Deleting the last one gives the store's collector work."""
+        asked = time.time()
+        taken = expect(self.call("POST", f"/v1/scopes/{scope}/checkpoints"), 201)["id"]
+        self.ledger.saved.append(Saved(scope, asked, time.time()))
+        if last := self.ledger.checkpoints.get(scope):
+            expect(self.call("DELETE", f"/v1/checkpoints/{last}"), 204, 404)
+        self.ledger.checkpoints[scope] = taken
+
 
 class User(Caller):
     """Each method is one step of one kind of client."""
@@ -158,20 +200,46 @@ class User(Caller):
 
     def write_file(self):
         scope, path = self.random.choice(self.ledger.scopes), f"/workspace/files/{uuid.uuid4().hex}"
-        content = self.random.randbytes(self.random.randrange(self.random.choice([100, 5000, 100000])))
-        expect(self.call("PUT", f"/v1/scopes/{scope}/files", params={"path": path}, content=content), 200)
-        self.ledger.files[scope, path] = content
+        self.upload(
+            scope, path, self.random.randbytes(self.random.randrange(self.random.choice([100, 5000, 100000])))
+        )
+
+    def take_checkpoint(self):
+        self.checkpoint(self.random.choice(self.ledger.scopes))
+        time.sleep(3)
+
+    def converse(self):
+        """Writes to a quiet scope, and then may stop it or take a checkpoint."""
+        scope, name = self.random.choice(self.ledger.quiet_scopes), uuid.uuid4().hex
+        way = self.random.choice(
+            ["command", "/tmp", "/memories" if scope == self.ledger.quiet_scopes[0] else "/workspace"]
+        )
+        if way != "command":
+            self.upload(scope, f"{way}/{name}", name.encode())
+        else:
+            asked = time.time()
+            if self.start(scope, f"printf {name} >/tmp/{name}", background=False)["exit_code"] == 0:
+                self.ledger.files[scope, f"/tmp/{name}"] = Write(
+                    scope, name.encode(), asked, time.time(), synced=False
+                )
+        end = self.random.choice(["stop", "checkpoint", "nothing"])
+        if end == "stop":
+            expect(self.call("POST", f"/v1/scopes/{scope}/stop"), 200)
+        elif end == "checkpoint":
+            self.checkpoint(scope)
+
+    def look_at_checkpoints(self):
+        asked = time.time()
+        for scope in self.get("/v1/scopes", state="active", limit=1000)["items"]:
+            if (scope["checkpoint"] or {}).get("current"):
+                disks = [scope["id"], SUBJECT] if scope["memories"] else [scope["id"]]
+                self.ledger.saved += [Saved(disk, asked, time.time()) for disk in disks]
 
     def take_snapshot(self):
         """With a timeout and a cancel, which fall before, in or after the time for which it freezes the sandbox."""
         scope, name = self.random.choice(self.ledger.scopes), uuid.uuid4().hex
         content, folder = self.random.randbytes(self.random.randrange(20000)), f"/workspace/saved/{name}"
-        expect(
-            self.call(
-                "PUT", f"/v1/scopes/{scope}/files", params={"path": f"{folder}/{name}"}, content=content
-            ),
-            200,
-        )
+        self.upload(scope, f"{folder}/{name}", content)
         cancelled = self.start(scope, "sleep 1000")["id"]
         timed = self.start(scope, "sleep 1000", timeout_seconds=self.random.uniform(0.01, 0.3))["id"]
         with ThreadPoolExecutor() as pool:
@@ -179,7 +247,9 @@ class User(Caller):
             time.sleep(self.random.uniform(0, 0.2))
             expect(self.call("POST", f"/v1/commands/{cancelled}/cancel"), 200)
         self.ledger.cut_short |= {cancelled: "cancelled", timed: "timed_out"}
-        self.ledger.snapshots[expect(answer.result())["id"]] = name, content
+        # A recovery may have taken the folder away, which the checker judges by its file.
+        if answer.result().status_code != 404:
+            self.ledger.snapshots[expect(answer.result())["id"]] = name, content
         time.sleep(2)
 
     def connect(self):

@@ -11,10 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import greed
+from .destruction import destroyed
 from .network import ROUTER
 
 # A worker gives a guest 10 s to end a command, a dispatch 10 s to arrive, and a call 30 s to be answered.
 LONG_SECONDS = [14, 14, 14, 35]
+# The host stays away until its scopes are recovered, or an empty one takes its place at once.
+DESTRUCTIONS = "destroy", "replace"
 
 
 class Fault(NamedTuple):
@@ -25,10 +28,13 @@ class Fault(NamedTuple):
 def _clash(one, other):
     if "cut" in (one.kind, other.kind):
         return one.targets == other.targets
+    if {one.kind, other.kind} & set(DESTRUCTIONS) and "greed" not in (one.kind, other.kind):
+        # A recovery needs a worker that is left, and a stalled snapshot's job may be on either.
+        return all(each.targets[0].startswith(("worker", "a snapshot")) for each in (one, other))
     return one.targets[0] == other.targets[0]
 
 
-def rounds(fleet, seed, count):
+def rounds(fleet, seed, count, only=()):
     """Yields (faults that overlap, seconds that they last). Kinds are dealt like cards, so a short run has each."""
     chance = random.Random(seed)
     servers, workers = ([node.name for node in nodes] for nodes in (fleet.servers, fleet.workers))
@@ -39,11 +45,13 @@ def rounds(fleet, seed, count):
     ]
     deck += [("kill", alone[0]), ("kill", alone[1]), ("restart", alone[0]), ("restart", alone[1])]
     deck += [("fill", alone[1]), ("fill", alone[2]), ("fill", [("store",)])]
+    deck += [(kind, alone[1]) for kind in DESTRUCTIONS]
     deck += [("greed", [(kind,)]) for kind in greed.KINDS]
     deck += [
         ("stall", [*itertools.chain(*alone), *((name, "its guests") for name in workers), ("a snapshot",)])
     ]
-    hand = []
+    assert {kind for kind, _ in deck} >= set(only), f"the kinds are {sorted(dict(deck))}"
+    deck, hand = [card for card in deck if card[0] in only or not only], []
     while count:
         faults, size = [], min(count, chance.randint(1, 4))
         while len(faults) < size:
@@ -124,6 +132,8 @@ def _apply(fleet, ledger, fault):
     name = fault.targets[0]
     if fault.kind == "greed":
         return greed.at_its_worst(fleet, ledger, name)
+    if fault.kind in DESTRUCTIONS:
+        return destroyed(fleet, ledger, nodes[name], replaced=fault.kind == "replace")
     if fault.kind == "fill":
         return fleet.disks[name].full()
     if name == "a snapshot":
@@ -137,8 +147,13 @@ def _apply(fleet, ledger, fault):
 
 def _rank(fault):
     """The first two need a fleet that works. A program may not finish stopping until the other faults are over, so
-    it is waited for after them."""
-    return fault.kind != "greed", fault.targets != ("a snapshot",), fault.kind != "restart"
+    it is waited for after them. So is a recovery."""
+    return (
+        fault.kind != "greed",
+        fault.targets != ("a snapshot",),
+        fault.kind not in DESTRUCTIONS,
+        fault.kind != "restart",
+    )
 
 
 def inflict(fleet, ledger, faults, seconds):

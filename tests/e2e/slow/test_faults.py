@@ -8,20 +8,23 @@ import time
 
 from chaos import trial
 from chaos.checker import Checker
-from chaos.clients import ASKED, RULED, Caller
+from chaos.clients import ASKED, RULED, Caller, User
 from chaos.faults import rounds
 from chaos.fleet import Fleet
 from chaos.network import ROUTER, shell
+from fleet import checkpoint, save
 from harness import Scope, eventually, expect
 
-SEED, FAULTS = 1, 21  # one of each kind
+SEED, FAULTS = 1, 23  # one of each kind
 
 
 def test_nothing_is_lost_and_planted_faults_are_found():
     with trial.new_fleet() as fleet:
         assert list(rounds(fleet, SEED, 100)) == list(rounds(fleet, SEED, 100)) != list(rounds(fleet, 2, 100))
         ledger = trial.run(fleet, SEED, FAULTS)
-        assert Checker(fleet, ledger).check() == []
+        checker = Checker(fleet, ledger)
+        assert checker.check() == []
+        assert checker.files_found["there, after its disk was destroyed"] and checker.setbacks
 
         expected = plant(fleet, ledger)
         found = Checker(fleet, ledger, patience=0).check()
@@ -41,14 +44,18 @@ def plant(fleet, ledger):
     """Does, behind the clients' backs, what a faulty fleet would. Gives the kinds of violation to expect."""
     client = fleet.client()
     scopes = {id: Scope(client, {"id": id}) for id in ledger.scopes}
-    command = next(each for each in ledger.commands if scopes[each.scope].wait(vars(each))["stderr"])
+    command = next(
+        each
+        for each in ledger.commands
+        if each.marker in scopes[each.scope].sh("cat runs; true")
+        and scopes[each.scope].wait(vars(each))["stderr"]
+    )
     scope = scopes[command.scope]
     scope.run(command.script)
     fleet.sql("delete from paddock.command_events where command_id = %s", command.id)
     command.answered = command.streamed = None
 
-    owner, path = next(iter(ledger.files))
-    scopes[owner].sh(f"echo >>{path}")
+    plant_losses(fleet, ledger)
     fleet.sql("delete from paddock.approvals where id = %s", next(iter(ledger.decisions)))
 
     expect(client.delete(f"/v1/snapshots/{next(iter(ledger.snapshots))}"), 204)
@@ -77,12 +84,35 @@ def plant(fleet, ledger):
         "refused",
         "ran twice",
         "wrong outcome",
-        "missing file",
+        "lost although saved",
+        "lost in silence",
+        "set back without cause",
         "missing snapshot",
         "missing decision",
         "connected without leave",
         "stuck",
     }
+
+
+def plant_losses(fleet, ledger):
+    """One scope is rolled back with no word. The other says that it is saved, and then that it has lost that."""
+    user, client = User(fleet, ledger, 0), fleet.client()
+    silent, boastful = (Scope(client, {"id": id}) for id in ledger.quiet_scopes[1:3])
+    before = {scope: checkpoint(scope) for scope in (silent, boastful)}
+    for scope in before:
+        user.upload(scope.id, "/tmp/planted", b"acknowledged")
+    expect(silent.post("/restore", json={"checkpoint_id": before[silent]["id"]}))
+
+    save(boastful)
+    user.look_at_checkpoints()
+    ledger.saved = [each for each in ledger.saved if each.disk != silent.id]
+    fleet.sql(
+        """update paddock.disks set checkpoint_id = %s, state = 'missing', changed_at = %s where id = %s""",
+        before[boastful]["id"],
+        before[boastful]["taken_at"],
+        boastful.id,
+    )
+    assert expect(boastful.post("/recover"))["lost_since"]
 
 
 def test_silence_ends_connections_under_grants_and_frees_a_sandbox_from_a_vanished_client():
