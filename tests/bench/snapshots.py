@@ -242,7 +242,7 @@ class Trees:
     def templates(self):
         body = {"name": "bench", "from_scope": self.scope.id}
         expect(self.scope.client.post("/v1/templates", json=body, timeout=None), 201)
-        self.started(template="bench")
+        eventually(lambda: expect(self.scope.client.get("/v1/templates/bench"))["fetched"], PATIENCE)
         times = medians(5 * self.rounds, lambda: self.started(template="bench"), self.started)
         yield self.pair("a scope from a fetched template / a cold blank one", 1.2, times)
 

@@ -2,11 +2,13 @@
 
 import json
 import os
+import stat
 
 import pytest
 
 from fleet import checkpoint
 from harness import expect
+from templating import build
 from workspaces import RANDOM_TREE, fork
 
 SEEDS = range(int(os.environ.get("PADDOCK_TEST_SEEDS", "1")))
@@ -51,6 +53,30 @@ def test_random_disks_come_back_whole(tenant, debian, seed):
             put_back(scope, taken)
             assert_same(inspect(scope), seen)
         scope = fork(scope)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_disks_come_back_whole_through_templates(tenant, debian, seed):
+    """A device that a sandbox made is left out, since it would count as a deletion. The two folders are new."""
+
+    def shared(seen):
+        return {path: about for path, about in seen.items() if path not in FOLDERS[:2] and not stat.S_ISCHR(about["mode"])}
+
+    scope = tenant.scope(image=debian)
+    for number in range(3):  # each lies over the one before
+        stir(scope, 1000 * seed + number, 40)
+        seen = inspect(scope)
+        scope = tenant.scope(template=build(scope, f"layer{number}")["name"])
+        assert_same(shared(inspect(scope)), shared(seen))
+
+
+def test_extreme_files_come_back(tenant, debian):
+    scope = tenant.scope(image=debian)
+    deep = "for n in $(seq 40); do mkdir -p $name; cd -P $name; done".replace("$name", "d" * 255)
+    scope.sh(["bash", "-ec", f"truncate -s 1T holes; echo end >> holes; touch -d 2400-01-01 late; {deep}; echo deep > f; ln f g"])
+    put_back(scope, checkpoint(scope))
+    seen = scope.sh(["bash", "-ec", f"tail -c 4 holes; du -k holes; date -r late +%Y; {deep}; cat f; stat -c %h g"])
+    assert seen.split() == ["end", "4", "holes", "2262", "deep", "2"]
 
 
 def test_a_checkpoint_of_a_busy_sandbox_is_one_moment(scope):

@@ -76,6 +76,8 @@ def test_collecting_is_safe_beside_running_snapshots(stack, tenant):
         while not all(each.done() for each in churning):
             stack.sql("select reply from api.sweep(%s, null)", '{"keep": {}}')
         assert [each.result() for each in churning] == [tree, tree]
+    for scope in scopes:  # with their checkpoints
+        expect(scope.delete(), 204)
     eventually(lambda: not packs(stack, tenant))
     assert stored_bytes(stack, tenant) == 0
 

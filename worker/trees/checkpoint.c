@@ -67,7 +67,8 @@ static int look(struct save *save, enum scan_kind kind, int64_t since, struct er
         .manifest = &found,
         .since = since,
         .allowed = MAX(HASHED_MIN, HASHED_FACTOR * save->disk->size_mb * (int64_t)MIB)};
-    if (scan_tree(save->job, survey.root, kind, &found, err))
+    int partial = scan_tree(save->job, survey.root, kind, &found, err);
+    if (partial < 0)
         return -1;
     survey_recall(&survey, &save->known.manifest);
     if (survey_read(&survey, err))
@@ -78,7 +79,7 @@ static int look(struct save *save, enum scan_kind kind, int64_t since, struct er
     found = before;
     blobs_clear(&save->blobs);
     blobs_add_chunks(&save->blobs, &save->known.manifest, &save->upload.held);
-    return survey.incomplete;
+    return partial || survey.incomplete;
 }
 
 static json_t *facts_of(const struct manifest *manifest)

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -31,6 +32,8 @@ struct scan {
     pthread_mutex_t lock; /* for the rest */
     struct manifest *manifest;
     struct evbuffer *names; /* an array of struct file_name */
+
+    atomic_bool incomplete;
 };
 
 /* A thread's buffer. */
@@ -131,9 +134,12 @@ static int hand_in(struct scan *scan, struct tree_job *job, struct manifest *bat
     return result;
 }
 
-static int forgive(const struct scan *scan, int result, const struct error *err)
+static int forgive(struct scan *scan, int result, const struct error *err)
 {
-    return result && scan->kind == SCAN_LIVE_DISK && !strcmp(err->code, "conflict") ? 0 : result;
+    if (!result || scan->kind != SCAN_LIVE_DISK || strcmp(err->code, "conflict") != 0)
+        return result;
+    scan->incomplete = true;
+    return 0;
 }
 
 static int name_child(const struct scan *scan, const char *folder, const char *name, struct place *place,
@@ -217,7 +223,7 @@ static int check_size(const struct manifest *manifest, struct error *err)
 int scan_tree(struct tree_job *job, int root, enum scan_kind kind, struct manifest *manifest,
               struct error *err)
 {
-    struct scan scan = {job, root, kind, 0, NULL, PTHREAD_MUTEX_INITIALIZER, manifest, must(evbuffer_new())};
+    struct scan scan = {job, root, kind, 0, NULL, PTHREAD_MUTEX_INITIALIZER, manifest, must(evbuffer_new()), false};
     bool failed = walk(&scan, err);
     if (!failed) {
         manifest_sort(manifest);
@@ -225,5 +231,5 @@ int scan_tree(struct tree_job *job, int root, enum scan_kind kind, struct manife
                                evbuffer_get_length(scan.names) / sizeof(struct file_name), err);
     }
     evbuffer_free(scan.names);
-    return failed || (kind == SCAN_FOLDER && check_size(manifest, err)) ? -1 : 0;
+    return failed || (kind == SCAN_FOLDER && check_size(manifest, err)) ? -1 : scan.incomplete;
 }
