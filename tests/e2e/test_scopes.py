@@ -94,7 +94,9 @@ def test_new_limits_restart_the_sandbox_over_the_same_files(scope):
     expect(scope.client.post(f"/v1/commands/{running['id']}/stdin?close=true"))
     scope.wait(running)
     expect(scope.patch(json={"limits": {"pids": 50}}), 200)
-    assert scope.sh("ls; ulimit -u") == "file\n50\n"
+    assert scope.sh("ls") == "file\n"
+    crowd = scope.run("for n in $(seq 60); do sleep 60 & done")
+    assert crowd["limits_hit"] == ["pids"]
 
 
 def test_owners_are_checked_afresh_at_every_call(tenant, scope):
