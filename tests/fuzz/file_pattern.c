@@ -1,5 +1,5 @@
 /* A glob, a newline, then a path. A search must never prune a folder that holds a match. */
-/* Links: worker/guest/files/pattern.c worker/guest/files/path.c */
+/* Links: worker/guest/files/pattern.c worker/guest/files/path.c worker/guest/files/readers.c */
 #include "paddock/base/memory.h"
 #include "worker/guest/files/path.h"
 #include "worker/guest/files/pattern.h"

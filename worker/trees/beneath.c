@@ -26,9 +26,10 @@ int beneath_open(int folder, const char *path, int flags)
     while (strnlen(path, PATH_MAX) == PATH_MAX) {
         const char *slash = memrchr(path, '/', PATH_MAX - 1);
         AUTO_FREE char *part = must(strndup(path, slash ? (size_t)(slash - path) : PATH_MAX));
-        AUTO_CLOSE int before = TAKE_FD(reached);
-        if ((folder = reached = open_with(folder, part, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS)) < 0)
+        if ((folder = open_with(folder, part, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS)) < 0)
             return -1;
+        memory_close_local(&reached);
+        reached = folder;
         path += strlen(part) + 1;
     }
     return open_with(folder, path, flags, RESOLVE_NO_SYMLINKS);

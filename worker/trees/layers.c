@@ -92,8 +92,10 @@ static int widen(const struct manifest *snapshot, const char *root, struct manif
     }
     for (size_t i = 0; i < snapshot->count; i++) {
         struct manifest_entry entry = snapshot->entries[i];
-        AUTO_FREE char *path = entry.path = xprintf("%s%s%s", root + 1, i ? "/" : "", entry.path);
-        AUTO_FREE char *first = entry.first = entry.first ? xprintf("%s/%s", root + 1, entry.first) : NULL;
+        AUTO_FREE char *path = xprintf("%s%s%s", root + 1, i ? "/" : "", entry.path);
+        AUTO_FREE char *first = entry.first ? xprintf("%s/%s", root + 1, entry.first) : NULL;
+        entry.path = path;
+        entry.first = first;
         entry.git = ENTRY_GIT_NONE;
         entry.dirty = false;
         if (manifest_add(disk, &entry, err))
