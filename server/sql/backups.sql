@@ -26,7 +26,8 @@ end
 $$;
 
 -- Compares the index with a listing of the store's objects. Those that were written after the dump go to the collector,
--- or their contents would outlive every deletion. Counts the packs that the index needs and the listing lacks.
+-- or their contents would outlive every deletion. Counts the packs that the index needs and the listing lacks. They are
+-- no longer `stored`, or later checkpoints would rely on their blobs and not store the same contents again.
 create function paddock.restore_store(listing text, out surplus bigint, out missing bigint, out one_missing text)
 language plpgsql as $$
 begin
@@ -39,7 +40,8 @@ begin
         on conflict do nothing returning 1),
     lacking as (
         select tenant_id, pack_id from paddock.blob_refs intersect select tenant_id, id from paddock.packs where stored
-        except select * from listed)
+        except select * from listed),
+    lost as (update paddock.packs set stored = false where (tenant_id, id) in (table lacking))
     select (select count(*) from added), count(*), min(tenant_id || '/' || pack_id) into surplus, missing, one_missing from lacking;
 end
 $$;

@@ -129,6 +129,9 @@ return paddock.roomiest_worker(array[(s).image_id], least(((s).limits -> 'memory
 
 create function paddock.refuse_unsaved(d paddock.disks, gone boolean) returns void language sql
 return paddock.refuse('worker_unavailable', case
+    when (d).state = 'missing' then format('The scope''s worker has lost %s, with changes that were not saved. Go back to the last '
+                                           'checkpoint with `paddock scope recover`.',
+                                           case (d).kind when 'disks' then 'its disk' else 'the disk of the subject''s memories' end)
     when gone then format('%s changes that only a worker has which is down or revoked. Wait for it, or go back to the last '
                           'checkpoint with `paddock scope recover`.',
                           case (d).kind when 'disks' then 'The scope has' else 'The subject''s memories have' end)
@@ -147,6 +150,8 @@ begin
     elsif paddock.is_gone(w) then
         perform paddock.refuse_unsaved(d, true) where d.changed_at is not null;
         return paddock.choose_worker(s);
+    elsif idle and d.changed_at is null and (select digest from paddock.images where id = s.image_id) <> all (w.images) then
+        other := paddock.other_worker(s); -- its own may have lost its state folder
     elsif idle and (d.state = 'stored' or w.draining and d.state <> 'missing' and d.save_error is null) then
         other := paddock.other_worker(s);
         -- It is being saved for a drain, which would never end if it could start again meanwhile.

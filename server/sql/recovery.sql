@@ -53,7 +53,8 @@ begin
     perform paddock.memories_lock_users(paddock.memories_disk(s)) where s.memories;
     perform from paddock.sandboxes where scope_id = s.id for no key update;
     d := paddock.disk_lock(s.tenant_id, s.id, 'disks', s.subject);
-    if s.memories then
+    -- A subject's or a tenant's memories are erased before its last scopes are.
+    if (paddock.memories_disk(s)).id is not null then
         m := paddock.memories_lock(s);
         memories_lost := m.changed_at is not null and paddock.is_out_of_reach(m);
     end if;

@@ -423,7 +423,8 @@ begin
     must_wait := paddock.disk_forget(s.tenant_id, s.id) and worker is not null;
     perform paddock.charge(s.tenant_id, -1, 0), paddock.scope_announce(s, 'scope.deleting');
     if must_wait then
-        perform paddock.poke(worker);
+        -- What it lies over leaves the store now, since the worker may never answer.
+        perform paddock.snapshots_forget_scope(s), paddock.poke(worker);
     else
         perform paddock.scope_finish_deleting(s.tenant_id, s.id);
     end if;

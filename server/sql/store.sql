@@ -31,6 +31,14 @@ begin
 end
 $$;
 
+-- False for a tree that needs a pack which a restored store lacked; see backups.sql.
+create function paddock.tree_is_whole(tenant uuid, tree uuid) returns boolean language plpgsql stable as $$
+begin
+    return not exists (select from paddock.blob_refs r where tenant_id = tenant and tree_id = tree
+                           and not (select stored from paddock.packs where tenant_id = tenant and id = r.pack_id));
+end
+$$;
+
 -- Digests travel end to end, as bytes.
 create function paddock.digests(list bytea) returns table (n integer, digest bytea) language sql immutable
 begin atomic

@@ -130,7 +130,7 @@ begin
     c.params := c.params || jsonb_build_object('scope', c.body -> 'from_scope');
     c.scope := paddock.call_scope(c, '{"kind": "scope as \"from_scope\" names", "audit": true}');
     perform paddock.call_enter(c, '{"action": "sandbox:execute"}');
-    perform paddock.require(c, 'sandbox:execute', 'Copying a scope''s files'),
+    perform paddock.require(c, 'sandbox:execute', 'Copying a scope''s files'), paddock.require_private(c, (c.scope).shared),
             paddock.require_template_rights(c, coalesce((c.scope).subject, ''));
     perform paddock.meet_subject(c.tenant_id, (c.scope).subject);
     if paddock.is_offboarded(c.scope) then

@@ -55,7 +55,8 @@ begin
         update paddock.trees set pages = list, counts = paddock.texts(body -> 'counts')::integer[]
         where tenant_id = j.tenant_id and id = j.id returning id into strict tree;
     else
-        select id into tree from paddock.trees where tenant_id = j.tenant_id and digest = sha256(list) and root = j.plan ->> 'root' limit 1;
+        select id into tree from paddock.trees where tenant_id = j.tenant_id and digest = sha256(list) and root = j.plan ->> 'root'
+            and paddock.tree_is_whole(tenant_id, id) limit 1;
         if not paddock.tree_hold(j.tenant_id, tree, j.id) then
             return '{"unknown": true}';
         end if;

@@ -40,7 +40,7 @@ class Worker:
         made = json.loads(stack.cli("worker", "add", name, "--json").stdout)
         self.id, self.key, self.path = made["id"], made["key"], f"/v1/workers/{made['id']}"
 
-    def start(self, *more_flags):
+    def start(self, *more_flags, await_images=True):
         flags = [
             *more_flags,
             f"--state-dir={self.dir}",
@@ -53,7 +53,7 @@ class Worker:
         self.process = Daemon(
             "paddock-worker", *flags, log=f"{self.dir}.log", env={"PADDOCK_WORKER_KEY": self.key}
         )
-        self.process.wait_until(lambda: self.record()["seen_at"] != before and self.record()["images"])
+        self.process.wait_until(lambda: self.record()["seen_at"] != before and (self.record()["images"] or not await_images))
 
     def vanish(self):
         self.process.stop(signal.SIGKILL)

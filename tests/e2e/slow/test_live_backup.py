@@ -7,12 +7,15 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
+
 from fleet import announced, checkpoint, is_current, save
 from harness import eventually, expect, problem, sql
 from installation import Installation
 from test_backup import (  # noqa: F401
     BACKUP,
     BUSYBOX,
+    RESTORE,
     assert_went_well,
     attempt,
     cluster,
@@ -21,6 +24,7 @@ from test_backup import (  # noqa: F401
     programs,
     restore,
 )
+from templating import build
 from workspaces import fork, snap
 
 RESTORED = "PADDOCK_DATABASE_URL=postgresql:// paddock backup restored"
@@ -65,6 +69,7 @@ def test_a_backup_beside_work_and_deletions_is_restored_onto_an_empty_worker(
         forked = fork(quiet, snap(quiet))
         forked.sh("echo forked >>file")
         digest = doomed.sh(f"{UNIQUE}; md5sum noise")
+        build(forked, "base", env={"MODE": "sealed"})
         changed.sh("echo saved | tee file >/memories/file")
         save(quiet, forked, doomed, changed)
         # Running commands keep these two from being saved for minutes.
@@ -104,6 +109,7 @@ def test_a_backup_beside_work_and_deletions_is_restored_onto_an_empty_worker(
     with in_place_of(old, new):
         assert is_current(quiet) and quiet.sh("cat file") == "quiet\n"
         assert forked.sh("cat file") == "quiet\nforked\n"
+        assert tenant.scope(template="base").sh("cat file; echo $MODE") == "quiet\nforked\nsealed\n"
         assert doomed.sh("md5sum noise") == digest
         assert int(busy.sh("md5sum -s -c sum && cat number")) >= saved_before
         assert changed.sh("cat file /memories/file") == "saved\nsaved\n"
@@ -120,6 +126,41 @@ def test_a_backup_beside_work_and_deletions_is_restored_onto_an_empty_worker(
         # Also what was stored after the dump, of which the database knew nothing.
         new.operate("tenant", "delete", "acme")
         eventually(lambda: not objects(new))
+
+
+def test_what_a_restored_store_lacks_is_stored_again(cluster, attempt, tmp_path):
+    """And an offboarding that the dump caught halfway does not stop the restore."""
+    old = Installation(tmp_path / "old", cluster.database("keeper")).init()
+    work = "seq 200000 >numbers; touch -d @0 numbers ."
+    with old.server(), old.worker():
+        old.await_worker()
+        tenant = old.first_tenant(BUSYBOX)
+        first, leaving = tenant.scope(), tenant.scope(subject="ann", memories=True)
+        first.sh(work)
+        snap(first)
+        save(first)
+        lost = objects(old)
+        leaving.run("touch file; sleep 600", background=True)
+        eventually(lambda: leaving.sh("ls"))
+        with psycopg.connect(old.database_url) as busy:  # the sweep passes over a scope that is in use
+            busy.execute("select from paddock.scopes where id = %s for share", [leaving.id])
+            expect(tenant.delete("/v1/subjects/ann"), 204)
+            assert_went_well(attempt(BACKUP, old))
+
+    for name in lost:
+        (tmp_path / "store" / tenant.id / name).unlink()
+    new = Installation(tmp_path / "new", cluster.database("heir"))
+    assert_went_well(done := attempt(RESTORE.replace("backup restored", "backup restored --allow-missing"), new))
+    name, value = done.stdout.splitlines()[-1].split("=", 1)
+    new.change("server", **{name: value}, PADDOCK_STORE=new.data / "store")
+    with in_place_of(old, new):
+        assert "store" in first.run("true")["error"]
+        again = tenant.scope()
+        digest = again.sh(f"{work}; md5sum numbers")
+        assert fork(again, snap(again)).sh("md5sum numbers") == digest
+        expect(again.post("/restore", json={"checkpoint_id": checkpoint(again)["id"]}))
+        assert again.sh("md5sum numbers") == digest
+        problem(leaving.get(), 410, "scope_deleted")
 
 
 def test_a_hold_ends_with_its_command_and_says_if_it_lapsed(cluster, tmp_path):

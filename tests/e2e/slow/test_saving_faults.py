@@ -149,6 +149,38 @@ def test_memories_stay_with_a_scope_that_cannot_be_saved(stack, operator, tenant
     assert stuck.sh("cat file") == "kept\n"
 
 
+def test_a_lost_disk_is_not_said_to_be_following_its_memories(stack, operator, tenant, worker):
+    first, second = (tenant.scope(subject="a", memories=True) for _ in range(2))
+    for scope in first, second:
+        keep_changing(scope, "echo saved > file")
+        checkpoint(scope)
+    worker.process.stop(signal.SIGKILL)
+    worker.wipe()
+    worker.start()
+    eventually(lambda: len(announced(tenant, "scope.unavailable")) == 2)
+    expect(operator.post(f"{worker.path}/drain"), 202)
+    expect(first.post("/recover"))
+    assert first.sh("cat file") == "saved\n"
+    refusal = problem(second.post("/commands", json={"command": "true"}), 503, "worker_unavailable")
+    assert "has lost" in refusal["detail"] and "paddock scope recover" in refusal["detail"]
+    expect(second.post("/recover"))
+    assert second.sh("cat file") == "saved\n"
+
+
+def test_a_saved_scope_does_not_wait_until_its_emptied_worker_has_the_image_again(stack, tenant, worker):
+    plain, remembering = tenant.scope(), tenant.scope(subject="a", memories=True)
+    for scope in plain, remembering:
+        scope.sh("echo saved > file")
+        assert worker.holds(scope)
+    save(plain, remembering)
+    worker.process.stop(signal.SIGKILL)
+    worker.wipe()
+    failed = "insert into paddock.image_failures select id, %s, now() + interval '1 hour' from paddock.images"
+    stack.sql(failed, worker.id)
+    worker.start(await_images=False)
+    assert plain.sh("cat file") == remembering.sh("cat file") == "saved\n"
+
+
 def test_an_outage_of_the_servers_does_not_count_towards_auto_recovery(stack, tenant, worker):
     scope = tenant.scope()
     keep_changing(scope)

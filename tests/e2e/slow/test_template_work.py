@@ -109,6 +109,26 @@ def test_a_dead_worker_takes_no_part_of_a_template(stack, tenant):
         worker.remove()
 
 
+def test_offboarding_empties_the_store_without_waiting_for_a_dead_worker(stack, tenant):
+    worker = Worker(stack, "absent")
+    worker.start()
+    try:
+        source = tenant.scope(subject="ann")
+        source.sh("echo private > diary")
+        build(source, "own")
+        used = tenant.scope(subject="ann", template="own")
+        used.sh("echo more >> diary")
+        forked = fork(used)
+        forked.sh("true")
+        assert worker.holds(used)
+        assert worker.holds(forked)
+        worker.vanish()
+        expect(tenant.delete("/v1/subjects/ann"), 204)
+        eventually(lambda: not packs(stack, tenant))
+    finally:
+        worker.remove()
+
+
 def test_one_tenant_cannot_fill_a_worker_ahead_of_need(stack, tenant, new_tenant):
     def prepare(client, name):
         scope = client.scope()
