@@ -2176,7 +2176,7 @@ components:
           minItems: 1
           maxItems: 16
           items: {type: string, pattern: "^[A-Z][A-Z_-]*$", maxLength: 32, x-trim: true, x-upper: true}
-        path: {type: string, format: path-rule, description: "Up to 512 characters. `*` is one segment and `**` any number, up to 16 of them. If absent, all"}
+        path: {type: string, format: path-rule, description: "Up to 512 characters and 64 segments. `*` is one segment and `**` any number, up to 16 of them. If absent, all"}
         effect: {type: string, enum: [allow, deny, prompt]}
     Network:
       type: object

@@ -254,7 +254,7 @@ const char *message_field(const struct message_head *head, const char *name)
 
 static int folded(char letter)
 {
-    return letter == '_' ? '-' : tolower((unsigned char)letter);
+    return letter == '_' || letter == '.' ? '-' : tolower((unsigned char)letter);
 }
 
 bool message_names(const char *name, const char *const *names)

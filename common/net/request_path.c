@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistr.h>
 
+#define SEGMENTS_MAX 64 /* which bounds the time that matching takes */
 #define BARE "-._~!$&'()*+,=:@/" /* besides letters and digits */
 
 static size_t count(const char *text, size_t size, char wanted)
@@ -61,6 +62,10 @@ char *request_path_normalize(const char *target, struct error *err)
     size_t size = strcspn(target, "?");
     if (size > REQUEST_PATH_MAX) {
         fail(err, "ambiguous_path", "the path is longer than 8,192 bytes");
+        return NULL;
+    }
+    if (count(target, size, '/') > SEGMENTS_MAX) {
+        fail(err, "ambiguous_path", "the path has more than %d segments", SEGMENTS_MAX);
         return NULL;
     }
     AUTO_FREE char *raw = must(strndup(target, size));

@@ -216,7 +216,7 @@ begin
     select * into g from paddock.grants y
     where tenant_id = s.tenant_id and scope_id = s.id and ended_at is null and coalesce(expires_at > clock_timestamp(), true)
       and (host, port, method, path) = (asked.host, asked.port, asked.method, asked.path)
-      and (not once or asked.secrets <@ (select secrets from paddock.approvals where tenant_id = s.tenant_id and id = y.approval_id))
+      and asked.secrets <@ paddock.grant_secrets(y)
     order by once, seq limit 1;
     if g.once then
         perform paddock.grant_end(g, 'used');

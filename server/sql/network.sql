@@ -60,6 +60,13 @@ begin
 end
 $$;
 
+-- A yes to a request covers only the secrets that the person saw on it.
+create function paddock.grant_secrets(g paddock.grants) returns text[] language plpgsql stable as $$
+begin
+    return (select secrets from paddock.approvals where tenant_id = g.tenant_id and id = g.approval_id);
+end
+$$;
+
 create function paddock.policy(t paddock.tenants, s paddock.scopes, b paddock.sandboxes) returns jsonb
 language plpgsql as $$
 begin
@@ -68,9 +75,10 @@ begin
         'deny', (s.network -> 'deny') || (t.network -> 'deny'), 'pins', paddock.pins_of(t.id),
         'tenant_requests', coalesce(t.network -> 'requests', '[]'),
         'secrets', case when s.secrets <> '{}' then paddock.secrets_of(s) else '{}' end,
-        'grants', array(select jsonb_strip_nulls(jsonb_build_object('id', id, 'host', host, 'port', port, 'method', method, 'path', path))
+        'grants', array(select jsonb_strip_nulls(jsonb_build_object('id', id, 'host', host, 'port', port, 'method', method, 'path', path,
+                                   'secrets', case when method is not null then paddock.grant_secrets(g) end))
                                || jsonb_build_object('seconds_left', extract(epoch from expires_at - clock_timestamp()))
-                        from paddock.grants
+                        from paddock.grants g
                         where tenant_id = t.id and scope_id = s.id and ended_at is null and not once
                           and (expires_at is null or expires_at > clock_timestamp())),
         'pending', array(select id from paddock.approvals

@@ -22,6 +22,9 @@ return case when r ? 'method' then format('The request %s %s to ', r ->> 'method
     when r ->> 'reason' = 'name_not_found' then 'was not made, since DNS has no such name'
     when r ->> 'reason' = 'connect_failed' then 'was allowed, but the host refused it or did not answer'
     when r ->> 'reason' in ('sni_missing', 'sni_mismatch') then 'was refused, since port 443 carries only TLS for that same name'
+    when r ->> 'reason' = 'client_tls_failed' then 'failed, since the program does not trust the proxy''s certificate: '
+        || 'start it again, or give it /.paddock/trust/authority.pem'
+    when r ->> 'reason' = 'too_many_connections' then 'was refused, since too many connections are open'
     when r ->> 'reason' = 'grant_ended' then 'was closed, since its approval expired or was revoked'
     else format('was not made (%s)', replace(r ->> 'reason', '_', ' ')) end || '.';
 

@@ -45,6 +45,9 @@ class FickleHandler(WebHandler):
         text = self.said.decode()
         self.answer(f"{urllib.parse.quote(text, safe='')} {json.dumps(text)}".encode())
 
+    def serve_odd(self):
+        self.answer(f"{urllib.parse.quote(self.said.decode())} {self.said.decode().replace('+', '&#43;')}".encode())
+
     def serve_status(self):
         self.wfile.write(b"HTTP/1.1 103 %s\r\nLink: %s\r\n\r\n" % (self.said, self.said))
         self.wfile.write(b"HTTP/1.1 200 %s\r\nTransfer-Encoding: chunked\r\n\r\n" % self.said)

@@ -14,7 +14,7 @@ import pytest
 from guarded_origins import Fickle, GitHost
 from harness import eventually, expect
 from origins import Dns, Echo, make_tls
-from proxy_client import echoes, get, read_head, read_response, read_rest, rows, tunnel
+from proxy_client import dial, echoes, get, read_head, read_response, read_rest, rows, tunnel
 
 TOKEN = "s3cr3t/Token+" + os.urandom(12).hex()
 SAID, MASKED = f"Bearer {TOKEN}", "Bearer " + "*" * len(TOKEN)
@@ -186,6 +186,7 @@ def test_every_echo_is_masked(scope, connect, origin):
     assert origin.last("Accept-Encoding") == ["identity"]
     assert ask(channel, "GET /drip").text == ask(channel, "GET /gzip").text == f"<{MASKED}>"
     assert re.fullmatch(r'Bearer%20\*+ "Bearer \*+"', ask(channel, "GET /forms").text)
+    assert TOKEN[-24:] not in ask(channel, "GET /odd").text
     assert ask(channel, "GET /twice").text == "ok"
     for path in "status", "brotli", "short", "junk":
         whole = read_rest(begin(connect(scope), f"GET /{path}", "Connection: close"))
@@ -256,6 +257,47 @@ def test_rotating_and_detaching_reach_an_open_connection(tenant, scope, connect,
     assert ask(channel, "GET /echo").text == "<nothing>"
 
 
+def test_an_open_stream_does_not_show_a_newer_secret(tenant, connect, origin):
+    put_secret(tenant)
+    scope = guarded(tenant, {"host": "*.test", "effect": "allow"}, secrets=["api"])
+    read_head(masked := begin(connect(scope), "GET /told"))
+    put_secret(tenant, value="second-value")
+    origin.script.put(f"<{TOKEN} second-value>".encode())
+    origin.script.put(None)
+    assert re.search(rb"<\*+ \*+>", read_until(masked, b"0\r\n\r\n"))
+
+    read_head(unmasked := begin(connect(scope, "other.test"), "GET /told"))
+    put_secret(tenant, hosts=["other.test"])
+    assert read_rest(unmasked) == b""
+    origin.script.put(None)
+
+
+@pytest.mark.parametrize("line", ["GET /echo", "POST /redirect"])
+def test_a_body_that_the_host_ignores_cannot_take_the_next_requests_secret(tenant, connect, origin, line):
+    put_secret(tenant)
+    scope = guarded(tenant, "deny DELETE api.test", "allow api.test", secrets=["api"])
+    body = "DELETE /all HTTP/1.1\r\nX: "
+    channel = connect(scope)
+    channel.sendall(f"{line} HTTP/1.1\r\nHost: api.test\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+    read_response(channel)
+    assert ask(channel, "GET /echo").text == f"<{MASKED}>"
+    assert [seen for _, seen, headers in origin.seen if headers["Authorization"]] == [line, "GET /echo"]
+
+
+def test_a_yes_covers_only_the_secrets_that_its_card_showed(tenant, connect, origin):
+    put_secret(tenant)
+    scope = guarded(tenant, "prompt api.test", secrets=["api"])
+    with dial(scope) as plain:
+        begin(plain, "DELETE http://api.test:443/a", host="api.test")
+        assert (approval := pending(tenant))["secrets"] == []
+        decide(tenant, approval, "allow_sandbox")
+    channel = begin(connect(scope), "DELETE /a")
+    assert (approval := pending(tenant))["secrets"] == ["api"]
+    assert not [headers for _, _, headers in origin.seen if headers["Authorization"]]
+    decide(tenant, approval, "allow_sandbox")
+    assert read_response(channel).status == ask(channel, "DELETE /a").status == 200
+
+
 def test_a_tunnel_ends_when_its_host_gets_a_rule(stack, tenant):
     scope = guarded(tenant)
     with tunnel(scope, "echo.test:7") as channel:
@@ -287,11 +329,14 @@ def test_each_request_is_judged_by_its_normal_path(stack, tenant, connect, origi
         "/open//private",
         "/open/private;x",
         "/open?_method=PUT",
+        "/open?a&+.method=PUT",
+        "/open?%24httpMethod=PUT",
     ):
         assert ask(connect(scope), f"GET {path}").refusal == "ambiguous_path"
-    assert ask(connect(scope), "GET /open", "X-HTTP-Method-Override: PUT").refusal == "ambiguous_path"
+    for name in "X-HTTP-Method-Override", "x.http_method.override":
+        assert ask(connect(scope), "GET /open", f"{name}: PUT").refusal == "ambiguous_path"
     assert origin.requests() == ["GET /open/a?x=/../", "GET /%6Fpen/"]
-    assert [row["verdict"] for row in requests(stack, scope, 16)] == ["allow"] * 2 + ["deny"] * 14
+    assert [row["verdict"] for row in requests(stack, scope, 19)] == ["allow"] * 2 + ["deny"] * 17
 
 
 def test_a_yes_covers_one_method_and_path_and_once_means_once(tenant, connect, origin):
@@ -341,7 +386,7 @@ def test_a_push_waits_for_a_yes_and_the_token_is_nowhere(stack, tenant, debian, 
         ["git"],
     )
     assert not [line for line in git.requests() if line.endswith("/git-receive-pack")]
-    decide(tenant, approval, "allow_temporary")
+    decide(tenant, approval, "allow_once")  # though Git makes two requests of so large a push
     record = scope.wait(push)
     assert record["exit_code"] == 0 and "GIT_SSL_CAINFO" in record["stdout"], record
     assert git.git("farm/pony.git", "rev-parse", "main") == scope.sh("git rev-parse HEAD").strip()

@@ -23,10 +23,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct evbuffer *in = must(evbuffer_new()), *out = must(evbuffer_new());
     evbuffer_add(in, data, size);
-    size_t scanned = 0, head_size = message_measure_head(in, &scanned);
     struct head head;
     struct error err;
-    if (head_size && head_parse_request((const char *)data, head_size, &head, out, &err) == 0) {
+    if (head_take(in, &head, out, &err) == 0) {
         assert(head.port >= 1 && head.port <= 65535 && !host_is_address(head.host));
         if (!head.tunnel)
             check_passed_on(out, &head);

@@ -12,11 +12,13 @@ static char *outcome(const char *request)
 {
     struct head head;
     struct error err;
-    struct evbuffer *out = evbuffer_new();
-    int result = head_parse_request(request, strlen(request), &head, out, &err);
+    struct evbuffer *in = evbuffer_new(), *out = evbuffer_new();
+    evbuffer_add(in, request, strlen(request));
+    int result = head_take(in, &head, out, &err);
     evbuffer_add(out, "", 1);
     char *text =
         result < 0 ? xstrdup(err.code) : xprintf("%s:%d %s", head.host, head.port, evbuffer_pullup(out, -1));
+    evbuffer_free(in);
     evbuffer_free(out);
     return text;
 }
@@ -30,6 +32,8 @@ static void test_heads(void)
          "a.test:81 GET /@s%2fp/../x?q=%20 HTTP/1.1\r\nHost: a.test:81\r\nConnection: close\r\nX: y\r\n\r\n"},
         {"GET http://a.test?q HTTP/1.0\n\n",
          "a.test:80 GET /?q HTTP/1.0\r\nHost: a.test\r\nConnection: close\r\n\r\n"},
+        {"CONNECT a_b.B\xc3\xbc" "cher.test:443 HTTP/1.1\r\n\r\n", "a_b.xn--bcher-kva.test:443 "},
+        {POST "X: y\nContent-Length: 01\r\n\r\n", "a.test:80 POST / HTTP/1.1\r\nHost: a.test\r\nConnection: close\r\nContent-Length: 1\r\nX: y\r\n\r\n"},
         {"CONNECT [::1]:443 HTTP/1.1\r\n\r\n", "ip_literal"},
         {"GET http://0x7f.1/ HTTP/1.0\r\n\r\n", "ip_literal"},
         {"GET http://a.test/ HTTP/1.1\r\nHost: b.test\r\n\r\n", "host_mismatch"},
@@ -47,7 +51,8 @@ static void test_heads(void)
         "GET / HTTP/1.0\r\n\r\n",
         "GET https://a.test/ HTTP/1.0\r\n\r\n",
         "GET http://b.test@a.test/ HTTP/1.0\r\n\r\n",
-        "GET  http://a.test/ HTTP/1.0\r\n\r\n",
+        "GET http://a.test%00.b.test/ HTTP/1.0\r\n\r\n",
+        "GET http://a.test%2Fb/ HTTP/1.0\r\n\r\n",
         "GET http://a.test/ HTTP/2.0\r\n\r\n",
         "GET http://a.test/ HTTP/1.1\r\n\r\n",
         "POST http://a.test/ HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n",
@@ -60,7 +65,6 @@ static void test_heads(void)
         POST "Content-Length : 1\r\n\r\n",
         POST "Transfer-Encoding: gzip, chunked\r\n\r\n",
         POST "X: y\r\n z\r\n\r\n",
-        POST "X: y\nZ: w\r\n\r\n",
         POST "X: y\rZ: w\r\n\r\n",
         POST "X: \v\r\n\r\n",
     };

@@ -30,6 +30,13 @@ static void test_normal_form(void)
         AUTO_FREE char *normal = request_path_normalize(ambiguous[i], &err);
         is_str(normal ? normal : err.code, "ambiguous_path", "%s", ambiguous[i]);
     }
+    char deep[2 * 65 + 1] = "";
+    for (size_t segments = 1; segments <= 65; segments++) {
+        memcpy(deep + 2 * segments - 2, "/a", 3);
+        AUTO_FREE char *normal = request_path_normalize(deep, &err);
+        if (segments >= 64)
+            is_int(normal != NULL, segments == 64, "a path of %zu segments", segments);
+    }
 }
 
 static void test_patterns(void)

@@ -32,9 +32,11 @@ struct inspection {
 
     struct reader *reader;
     struct message_head request;
-    bool request_done, status_told;
+    bool request_done, status_told, is_guarded;
     struct response *response;
 
+    struct share *share;
+    struct task task; /* a turn that no socket asked for */
     struct timer *turn, *ending;
     bool turning;
     const struct inspection_events *events;
@@ -135,7 +137,7 @@ void inspection_pass(struct inspection *inspection, const struct treatment *trea
         return;
     bool is_tls = inspection->client->tls;
     if (!inspection->origin) {
-        inspection->origin = wire_new(take_turn, inspection);
+        inspection->origin = wire_new(inspection->share, take_turn, inspection);
         inspection->wants_socket = true;
         if (is_tls)
             wire_start_tls(inspection->origin, tls_for_origin(inspection->host));
@@ -148,8 +150,14 @@ void inspection_pass(struct inspection *inspection, const struct treatment *trea
     request_write_head(&inspection->request, authority, &applied, inspection->origin->out);
     inspection->response = response_new(&inspection->request, treatment->masks, inspection->client->out);
     inspection->request_done = inspection->status_told = false;
+    inspection->is_guarded = treatment->guarded;
     inspection->phase = PHASE_CARRYING;
     nudge(inspection);
+}
+
+bool inspection_mask_too(struct inspection *inspection, json_t *masks)
+{
+    return !inspection->response || response_mask_too(inspection->response, masks);
 }
 
 void inspection_give_origin(struct inspection *inspection, int origin)
@@ -200,10 +208,11 @@ static void end_request(struct inspection *inspection)
         begin_closing(inspection, true);
         return;
     }
+    bool is_suspect = inspection->is_guarded && request_body_may_be_unread(&inspection->request, progress.status);
     response_free(TAKE(inspection->response));
     reader_reset(inspection->reader);
     inspection->origin_is_used = true;
-    if (!progress.origin_reusable || wire_backlog(inspection->origin))
+    if (!progress.origin_reusable || is_suspect || wire_backlog(inspection->origin))
         drop_origin(inspection);
     inspection->phase = PHASE_READING;
 }
@@ -314,7 +323,13 @@ static void take_turn(void *arg)
         (made_room && inspection->phase == PHASE_CARRYING &&
          (response_is_behind(inspection->response) || inspection->origin->ended ||
           evbuffer_get_length(inspection->origin->in))))
-        timer_set(inspection->turn, 1e-6); /* not 0, which would keep the loop from its other work */
+        timer_set(inspection->turn, SHARE_NEXT_TURN);
+}
+
+static void on_nudged(void *arg)
+{
+    struct inspection *inspection = arg;
+    share_run(inspection->share, &inspection->task);
 }
 
 static void on_ending(void *arg)
@@ -323,16 +338,16 @@ static void on_ending(void *arg)
     inspection->events->on_end(inspection->arg);
 }
 
-struct inspection *inspection_new(struct bufferevent *client, int origin, const char *host, int port,
+struct inspection *inspection_new(struct bufferevent *client, int origin, const char *host, int port, struct share *share,
                                   const struct inspection_events *events, void *arg)
 {
     struct inspection *inspection = xcalloc(sizeof *inspection);
     *inspection = (struct inspection){.host = host,
                                       .port = port,
-                                      .client = wire_new(take_turn, inspection),
-                                      .origin = wire_new(take_turn, inspection),
+                                      .client = wire_new(share, take_turn, inspection),
+                                      .origin = wire_new(share, take_turn, inspection),
                                       .reader = reader_new(true),
-                                      .turn = timer_new(take_turn, inspection),
+                                      .share = share, .task = {.run = take_turn, .arg = inspection}, .turn = timer_new(on_nudged, inspection),
                                       .ending = timer_new(on_ending, inspection),
                                       .events = events,
                                       .arg = arg};
@@ -356,6 +371,7 @@ void inspection_free(struct inspection *inspection)
     reader_free(inspection->reader);
     wire_free(inspection->client);
     wire_free(inspection->origin);
+    share_cancel(&inspection->task);
     timer_free(inspection->turn);
     timer_free(inspection->ending);
     free(inspection);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "worker/inspect/request.h"
+#include "worker/inspect/share.h"
 
 #include <event2/bufferevent.h>
 
@@ -30,14 +31,17 @@ struct inspection_events {
     void (*on_end)(void *arg);
 };
 
-/* Takes `client`, with what is in its buffers, and the origin's socket. Borrows `host` and `events`. */
-struct inspection *inspection_new(struct bufferevent *client, int origin, const char *host, int port,
+/* Takes `client`, with what is in its buffers, and the origin's socket. Borrows `host`, `share` and `events`. */
+struct inspection *inspection_new(struct bufferevent *client, int origin, const char *host, int port, struct share *share,
                                   const struct inspection_events *events, void *arg);
 /* Takes NULL. */
 void inspection_free(struct inspection *inspection);
 
 /* Credentials are left out unless the origin is reached by TLS. */
 void inspection_pass(struct inspection *inspection, const struct treatment *treatment);
+/* The response that is under way must not show these either. Gives false if it was not being masked at all,
+ * and so may be compressed. */
+bool inspection_mask_too(struct inspection *inspection, json_t *masks);
 /* Ends the connection. The client gets `answer`, a whole response, unless it has had the start of another. */
 void inspection_refuse(struct inspection *inspection, struct evbuffer *answer);
 /* Takes the socket. */

@@ -27,19 +27,26 @@ static bool may_be_secret(const struct mask *mask, char letter)
     return mask->are_words ? is_of_a_word(letter) : !iscntrl((unsigned char)letter);
 }
 
-struct mask *mask_new(json_t *secrets, mask_sink *sink, void *arg)
+void mask_set(struct mask *mask, json_t *secrets)
 {
     size_t i;
     json_t *secret;
-    struct mask *mask = xcalloc(sizeof *mask);
-    *mask = (struct mask){.secrets = json_incref(secrets), .are_words = true, .sink = sink, .arg = arg};
+    json_auto_t *replaced = mask->secrets;
+    mask->secrets = json_incref(secrets);
     json_array_foreach (secrets, i, secret) {
         mask->longest = MAX(mask->longest, json_string_length(secret));
         for (const char *at = json_string_value(secret); *at; at++)
             mask->are_words &= is_of_a_word(*at);
     }
-    mask->held = xcalloc(2 * mask->longest + 1);
-    mask->held_masked = mask->held + mask->longest;
+    mask->held = must(realloc(mask->held, mask->longest + 1));
+    mask->held_masked = must(realloc(mask->held_masked, mask->longest + 1));
+}
+
+struct mask *mask_new(json_t *secrets, mask_sink *sink, void *arg)
+{
+    struct mask *mask = xcalloc(sizeof *mask);
+    *mask = (struct mask){.are_words = true, .sink = sink, .arg = arg};
+    mask_set(mask, secrets);
     return mask;
 }
 
@@ -49,6 +56,7 @@ void mask_free(struct mask *mask)
         return;
     json_decref(mask->secrets);
     free(mask->held);
+    free(mask->held_masked);
     free(mask);
 }
 

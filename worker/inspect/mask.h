@@ -2,7 +2,7 @@
  *
  * The last word of a piece could be the start of a secret, so it is held back until the next piece. What is
  * held does not depend on the secret's bytes, or a sandbox could learn them one by one from how an echo of
- * its guess is cut. */
+ * its guess is cut. Each piece costs as much as what is held, so callers join small ones. */
 #pragma once
 
 #include <jansson.h>
@@ -16,6 +16,9 @@ typedef void mask_sink(void *arg, const char *data, size_t size);
 struct mask *mask_new(json_t *secrets, mask_sink *sink, void *arg);
 /* Takes NULL. What is held is dropped. */
 void mask_free(struct mask *mask);
+
+/* From now on it hides these in place of the ones that it had. */
+void mask_set(struct mask *mask, json_t *secrets);
 
 void mask_feed(struct mask *mask, const char *data, size_t size);
 /* The text is whole, so all that is held is given up. Another text may follow. */

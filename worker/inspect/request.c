@@ -47,14 +47,21 @@ bool request_is_trace(const struct message_head *head)
     return !strcmp(head->method, "TRACE");
 }
 
-/* PHP takes a dot or a space in a parameter's name for an underscore. */
+/* PHP drops the spaces before a parameter's name, and takes a dot for an underscore. */
+static bool is_method_parameter(const char *name)
+{
+    static const char *const names[] = {"method", "HttpMethod", NULL};
+    size_t marks = strspn(name, "_. [$");
+    return (marks && message_names(name + marks, names)) || message_names(name, method_overrides);
+}
+
 static bool has_method_parameter(const char *target)
 {
     for (const char *at = strchr(target, '?'); at; at = strpbrk(at, "&;")) {
         at++;
         AUTO_FREE char *encoded = must(strndup(at, strcspn(at, "=&;")));
         AUTO_FREE char *name = must(evhttp_uridecode(encoded, 1, NULL));
-        if (*name && strchr("_. ", *name) && !strcasecmp(name + 1, "method"))
+        if (is_method_parameter(name))
             return true;
     }
     return false;
@@ -67,14 +74,34 @@ const char *request_find_override(const struct message_head *head)
         if (message_names(head->fields[i].name, method_overrides) ||
             message_names(head->fields[i].name, path_overrides))
             return head->fields[i].name;
-    return has_method_parameter(head->target) ? "_method" : NULL;
+    return has_method_parameter(head->target) ? "a parameter such as _method" : NULL;
+}
+
+static bool has_body(const struct message_head *head)
+{
+    return head->framing == FRAMING_CHUNKED || (head->framing == FRAMING_SIZED && head->length);
+}
+
+bool request_body_may_be_unread(const struct message_head *head, int status)
+{
+    static const char *const with_bodies[] = {"POST", "PUT", "PATCH", NULL};
+    return has_body(head) && (status >= 300 || !message_names(head->method, with_bodies));
+}
+
+bool request_is_git_probe(const struct message_head *head)
+{
+    static const char *const types[] = {"application/x-git-receive-pack-request",
+                                        "application/x-git-upload-pack-request", NULL};
+    const char *type = message_field(head, "Content-Type");
+    return !strcmp(head->method, "POST") && head->framing == FRAMING_SIZED && head->length == strlen("0000") &&
+           type && message_names(type, types);
 }
 
 bool request_wants_websocket(const struct message_head *head)
 {
     const char *upgrade = message_field(head, "Upgrade");
     return upgrade && !strcasecmp(upgrade, "websocket") && head->is_1_1 && !strcmp(head->method, "GET") &&
-           (head->framing == FRAMING_NONE || (head->framing == FRAMING_SIZED && !head->length));
+           !has_body(head);
 }
 
 static bool is_replaced(const char *name, const struct treatment *treatment)
@@ -94,6 +121,7 @@ static bool is_replaced(const char *name, const struct treatment *treatment)
 void request_write_head(const struct message_head *head, const char *authority,
                         const struct treatment *treatment, struct evbuffer *out)
 {
+    bool keep_alive = head->keep_alive && !(treatment->guarded && request_body_may_be_unread(head, 200));
     evbuffer_add_printf(out, "%s %s HTTP/1.%d\r\n", head->method, head->target, head->is_1_1);
     message_write_field(out, "Host", authority);
     for (size_t i = 0; i < head->field_count; i++)
@@ -105,8 +133,8 @@ void request_write_head(const struct message_head *head, const char *authority,
         message_write_field(out, "Accept-Encoding", "identity");
     if (request_wants_websocket(head))
         evbuffer_add_printf(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
-    else if (head->keep_alive != head->is_1_1)
-        message_write_field(out, "Connection", head->keep_alive ? "keep-alive" : "close");
+    else if (keep_alive != head->is_1_1)
+        message_write_field(out, "Connection", keep_alive ? "keep-alive" : "close");
     message_write_framing(out, head->framing, head->length);
     evbuffer_add(out, "\r\n", 2);
 }

@@ -10,10 +10,12 @@
 #include <zlib.h>
 
 #define INTERIM_MAX 100
+#define SMALL_PIECE (8 * KIB)
 
 struct response {
     const struct message_head *request;
-    json_t *masks;
+    json_t *masks, *first_masks;
+    struct evbuffer *gathered; /* small pieces, on their way to the mask; NULL until there is one */
     struct evbuffer *out;
     struct reader *reader;
     struct message_head head;
@@ -40,7 +42,7 @@ struct response *response_new(const struct message_head *request, json_t *masks,
 {
     struct response *response = xcalloc(sizeof *response);
     *response = (struct response){.request = request,
-                                  .masks = json_incref(masks),
+                                  .masks = json_incref(masks), .first_masks = json_incref(masks),
                                   .out = out,
                                   .reader = reader_new(false),
                                   .mask = mask_new(masks, on_masked, response)};
@@ -58,8 +60,26 @@ void response_free(struct response *response)
     websocket_free(response->websocket);
     mask_free(response->mask);
     reader_free(response->reader);
+    if (response->gathered)
+        evbuffer_free(response->gathered);
     json_decref(response->masks);
+    json_decref(response->first_masks);
     free(response);
+}
+
+bool response_mask_too(struct response *response, json_t *masks)
+{
+    if (!masks || json_equal(masks, response->first_masks))
+        return true;
+    if (!response->masks)
+        return false;
+    json_decref(response->masks);
+    response->masks = must(json_copy(response->first_masks));
+    json_array_extend(response->masks, masks);
+    mask_set(response->mask, response->masks);
+    if (response->websocket)
+        websocket_set_secrets(response->websocket, response->masks);
+    return true;
 }
 
 /* Writes the status line and the origin's own fields. The caller adds the rest of the head. */
@@ -159,13 +179,33 @@ static int take_heads(struct response *response, struct evbuffer *in, struct err
     return 0;
 }
 
+static void gather(struct response *response, const void *data, size_t size)
+{
+    if (!response->gathered)
+        response->gathered = must(evbuffer_new());
+    evbuffer_add(response->gathered, data, size);
+}
+
+static void pass_gathered(struct response *response)
+{
+    size_t size = response->gathered ? evbuffer_get_length(response->gathered) : 0;
+    if (!size)
+        return;
+    mask_feed(response->mask, (const char *)evbuffer_pullup(response->gathered, -1), size);
+    evbuffer_drain(response->gathered, size);
+}
+
 static void on_body(void *arg, const char *data, size_t size)
 {
     struct response *response = arg;
-    if (response->compressed)
+    if (response->compressed) {
         evbuffer_add(response->compressed, data, size);
-    else
+    } else if (size < SMALL_PIECE && response->head.framing == FRAMING_CHUNKED) {
+        gather(response, data, size);
+    } else {
+        pass_gathered(response);
         mask_feed(response->mask, data, size);
+    }
 }
 
 bool response_is_behind(const struct response *response)
@@ -187,12 +227,15 @@ static int decompress(struct response *response, size_t room)
         if (result != Z_OK && result != Z_STREAM_END && (result != Z_BUF_ERROR || size))
             return -1;
         evbuffer_drain(response->compressed, size - stream->avail_in);
-        mask_feed(response->mask, (const char *)plain, sizeof plain - stream->avail_out);
+        gather(response, plain, sizeof plain - stream->avail_out);
+        if (evbuffer_get_length(response->gathered) >= SMALL_PIECE)
+            pass_gathered(response);
         response->between_members = result == Z_STREAM_END;
         response->inflater_has_more = !stream->avail_out && !response->between_members;
         if (response->between_members)
             inflateReset(stream);
     }
+    pass_gathered(response);
     return 0;
 }
 
@@ -201,6 +244,7 @@ static int take_body(struct response *response, struct evbuffer *in, bool ended,
 {
     if (!response->body_read && !response_is_behind(response)) {
         int taken = reader_take_body(response->reader, in, on_body, response, err);
+        pass_gathered(response);
         response->body_read = taken > 0 || (!taken && ended && response->head.framing == FRAMING_UNTIL_END);
         if (taken < 0 || (ended && !response->body_read && !response_is_behind(response)))
             return fail(err, "bad_response", "the host's answer broke off");

@@ -17,6 +17,9 @@ struct response *response_new(const struct message_head *request, json_t *masks,
 /* Takes NULL. */
 void response_free(struct response *response);
 
+/* It hides these too, in place of those of an earlier call. Gives false if it was made with no masks. */
+bool response_mask_too(struct response *response, json_t *masks);
+
 /* Takes what it can of `in`, which has `ended` if no more will come. It stops when `out` has about `room`
  * bytes. The error's detail is for the sandbox, and so quotes nothing of the response. */
 MUST_CHECK int response_take(struct response *response, struct evbuffer *in, bool ended, size_t room,

@@ -7,7 +7,8 @@
 #include <sys/param.h>
 
 #define CONTROL_MAX 125
-#define WAITING_MAX 16384 /* frames, behind bytes that the mask holds */
+#define WAITING_MAX 1024 /* frames, behind bytes that the mask holds */
+#define GATHERED_MAX 256 /* frames */
 
 enum { FINAL = 0x80, RESERVED = 0x70, CONTROL = 0x08, MASKED = 0x80, LENGTH = 0x7f };
 
@@ -21,6 +22,7 @@ struct opening {
 
 struct websocket {
     struct evbuffer *out;
+    struct evbuffer *gathered; /* fragments' data, on its way to the mask */
     struct mask *data_mask, *control_mask;
     TAILQ_HEAD(opening_queue, opening) waiting;
     size_t waiting_count;
@@ -56,7 +58,7 @@ static void append_control(void *arg, const char *data, size_t size)
 struct websocket *websocket_new(json_t *secrets, struct evbuffer *out)
 {
     struct websocket *websocket = xcalloc(sizeof *websocket);
-    *websocket = (struct websocket){.out = out,
+    *websocket = (struct websocket){.out = out, .gathered = must(evbuffer_new()),
                                     .data_mask = mask_new(secrets, emit, websocket),
                                     .control_mask = mask_new(secrets, append_control, websocket)};
     TAILQ_INIT(&websocket->waiting);
@@ -71,7 +73,14 @@ void websocket_free(struct websocket *websocket)
         free(opening);
     mask_free(websocket->data_mask);
     mask_free(websocket->control_mask);
+    evbuffer_free(websocket->gathered);
     free(websocket);
+}
+
+void websocket_set_secrets(struct websocket *websocket, json_t *secrets)
+{
+    mask_set(websocket->data_mask, secrets);
+    mask_set(websocket->control_mask, secrets);
 }
 
 /* Gives 1 if it took one, and 0 if it needs more. */
@@ -103,19 +112,27 @@ static int take_opening(struct websocket *websocket, struct evbuffer *in)
     return 1;
 }
 
+static void pass_gathered(struct websocket *websocket, bool ends_message)
+{
+    size_t size = evbuffer_get_length(websocket->gathered);
+    mask_feed(websocket->data_mask, (const char *)evbuffer_pullup(websocket->gathered, -1), size);
+    evbuffer_drain(websocket->gathered, size);
+    if (ends_message)
+        mask_finish(websocket->data_mask);
+    emit(websocket, "", 0);
+}
+
 int websocket_take(struct websocket *websocket, struct evbuffer *in)
 {
-    while (evbuffer_get_length(in)) {
-        int taken = websocket->unread ? 1 : take_opening(websocket, in);
-        if (taken <= 0)
-            return taken;
+    int taken = 0, frames = 0;
+    while (evbuffer_get_length(in) && (taken = websocket->unread ? 1 : take_opening(websocket, in)) > 0) {
         size_t size = MIN(websocket->unread, evbuffer_get_length(in));
-        mask_feed(websocket->data_mask, (const char *)evbuffer_pullup(in, (ssize_t)size), size);
-        evbuffer_drain(in, size);
+        evbuffer_remove_buffer(in, websocket->gathered, size);
         websocket->unread -= size;
-        if (!websocket->unread && websocket->is_final)
-            mask_finish(websocket->data_mask);
-        emit(websocket, "", 0);
+        bool ends_message = !websocket->unread && websocket->is_final;
+        if (ends_message || ++frames % GATHERED_MAX == 0)
+            pass_gathered(websocket, ends_message);
     }
-    return 0;
+    pass_gathered(websocket, false);
+    return taken < 0 ? -1 : 0;
 }

@@ -14,5 +14,8 @@ struct websocket *websocket_new(json_t *secrets, struct evbuffer *out);
 /* Takes NULL. */
 void websocket_free(struct websocket *websocket);
 
+/* As mask_set. */
+void websocket_set_secrets(struct websocket *websocket, json_t *secrets);
+
 /* Fails on a frame whose contents cannot be seen, such as a compressed one. */
 MUST_CHECK int websocket_take(struct websocket *websocket, struct evbuffer *in);

@@ -13,6 +13,7 @@
 
 #define READ_SIZE (96 * KIB)
 #define RECORD_SIZE (16 * KIB)
+#define UNSENT_MAX (512 * KIB) /* TLS answers some records by itself, also to a peer that never reads */
 
 static BIO_METHOD *in_memory;
 
@@ -55,7 +56,7 @@ static void set_event(struct event *event, bool *is_set, bool wanted)
 
 void wire_set_reading(struct wire *wire, bool wanted)
 {
-    set_event(wire->readable, &wire->reading, wanted && !wire->ended);
+    set_event(wire->readable, &wire->reading, wanted && !wire->ended && evbuffer_get_length(wire->unsent) < UNSENT_MAX);
 }
 
 static void note_tls_outcome(struct wire *wire, int result)
@@ -149,11 +150,10 @@ size_t wire_backlog(const struct wire *wire)
     return evbuffer_get_length(wire->out) + evbuffer_get_length(wire->unsent);
 }
 
-static void on_readable(int fd, short what, void *arg)
+static void receive(struct wire *wire)
 {
     static unsigned char data[READ_SIZE];
-    struct wire *wire = arg;
-    ssize_t got = recv(fd, data, sizeof data, 0);
+    ssize_t got = recv(event_get_fd(wire->readable), data, sizeof data, 0);
     if (got < 0 && errno == EAGAIN)
         return;
     if (got > 0) {
@@ -163,22 +163,40 @@ static void on_readable(int fd, short what, void *arg)
     wire->ended |= got <= 0;
     wire->deaf |= got < 0;
     wire_set_reading(wire, wire->reading);
-    wire->on_change(wire->arg);
 }
 
-static void on_writable(int fd, short what, void *arg)
+static void serve(void *arg)
 {
     struct wire *wire = arg;
-    send_unsent(wire);
+    if (wire->ready & EV_WRITE)
+        send_unsent(wire);
+    if (wire->ready & EV_READ && !wire->ended)
+        receive(wire);
+    wire->ready = 0;
     wire->on_change(wire->arg);
 }
 
-struct wire *wire_new(void (*on_change)(void *arg), void *arg)
+static void on_ready(int fd, short what, void *arg)
+{
+    struct wire *wire = arg;
+    wire->ready |= what;
+    if (share_is_in_debt(wire->share)) {
+        if (what & EV_READ)
+            wire_set_reading(wire, false);
+        else
+            set_event(wire->writable, &wire->writing, false);
+    }
+    share_run(wire->share, &wire->task);
+}
+
+struct wire *wire_new(struct share *share, void (*on_change)(void *arg), void *arg)
 {
     struct wire *wire = xcalloc(sizeof *wire);
     *wire = (struct wire){.in = must(evbuffer_new()),
                           .out = must(evbuffer_new()),
                           .unsent = must(evbuffer_new()),
+                          .share = share,
+                          .task = {.run = serve, .arg = wire},
                           .on_change = on_change,
                           .arg = arg};
     return wire;
@@ -186,8 +204,8 @@ struct wire *wire_new(void (*on_change)(void *arg), void *arg)
 
 void wire_attach(struct wire *wire, int fd)
 {
-    wire->readable = must(event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, wire));
-    wire->writable = must(event_new(loop, fd, EV_WRITE | EV_PERSIST, on_writable, wire));
+    wire->readable = must(event_new(loop, fd, EV_READ | EV_PERSIST, on_ready, wire));
+    wire->writable = must(event_new(loop, fd, EV_WRITE | EV_PERSIST, on_ready, wire));
 }
 
 void wire_start_tls(struct wire *wire, SSL *tls)
@@ -213,6 +231,7 @@ void wire_free(struct wire *wire)
 {
     if (!wire)
         return;
+    share_cancel(&wire->task);
     if (wire->readable) {
         int fd = event_get_fd(wire->readable);
         event_free(wire->readable);

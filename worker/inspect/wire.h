@@ -1,6 +1,8 @@
 /* One side of an inspected connection: a socket, perhaps with TLS, seen as two buffers of plain text. */
 #pragma once
 
+#include "worker/inspect/share.h"
+
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <openssl/ssl.h>
@@ -21,12 +23,16 @@ struct wire {
     size_t arrived_size;
     struct event *readable, *writable; /* NULL until it has a socket */
     bool reading, writing, finishing;
+    int ready; /* EV_READ and EV_WRITE, for its task */
+    struct share *share;
+    struct task task;
     void (*on_change)(void *arg);
     void *arg;
 };
 
-/* `on_change` is called from the loop, after it has read, written or failed, and may free the wire. */
-struct wire *wire_new(void (*on_change)(void *arg), void *arg);
+/* `on_change` is called from the loop, after it has read, written or failed, and may free the wire. It must
+ * call wire_set_reading, since a wire stops reading by itself while its share is in debt. */
+struct wire *wire_new(struct share *share, void (*on_change)(void *arg), void *arg);
 /* Takes NULL. */
 void wire_free(struct wire *wire);
 /* Takes a connected, non-blocking socket. Until then, what is flushed waits. */

@@ -30,7 +30,7 @@ static int parse_grant(json_t *json, double now, struct grant *grant, struct err
 {
     json_int_t port;
     json_t *left;
-    if (json_parse(json, "a grant", err, "{s?s s?s ss ss sI so}", "method", &grant->method, "path",
+    if (json_parse(json, "a grant", err, "{s?o s?s s?s ss ss sI so}", "secrets", &grant->secrets, "method", &grant->method, "path",
                    &grant->path, "id", &grant->id, "host", &grant->host, "port", &port, "seconds_left",
                    &left))
         return -1;
@@ -235,13 +235,22 @@ enum effect policy_judge_request(const struct policy *policy, const char *host, 
     return own > tenants ? own : tenants;
 }
 
+static bool lists_all(const json_t *list, const char *names)
+{
+    AUTO_FREE char *copy = names ? xstrdup(names) : NULL;
+    for (char *rest = copy; rest;)
+        if (!json_lists(list, strsep(&rest, ",")))
+            return false;
+    return true;
+}
+
 bool policy_grants_request(const struct policy *policy, const char *host, int port, const char *method,
-                           const char *path, double now)
+                           const char *path, const char *secrets, double now)
 {
     for (size_t i = 0; i < policy->grant_count; i++) {
         const struct grant *grant = &policy->grants[i];
         if (grant->method && grant->port == port && grant->ends_at > now && !strcmp(grant->host, host) &&
-            !strcmp(grant->method, method) && !strcmp(grant->path, path))
+            !strcmp(grant->method, method) && !strcmp(grant->path, path) && lists_all(grant->secrets, secrets))
             return true;
     }
     return false;

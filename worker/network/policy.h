@@ -19,6 +19,7 @@ struct grant {
     const char *id, *host;
     int port;
     const char *method, *path; /* NULL for a grant of the host itself */
+    const json_t *secrets; /* the names of those that the person saw; may be NULL */
     double ends_at;            /* on the caller's clock; INFINITY for a lasting grant */
 };
 
@@ -81,8 +82,9 @@ bool policy_has_request_rules(const struct policy *policy, const char *host, int
 /* The stricter of what the scope's rules and its tenant's say. `path` is in normal form, here and below. */
 enum effect policy_judge_request(const struct policy *policy, const char *host, int port, const char *method,
                                  const char *path);
+/* `secrets` are the names of those that it carries, with commas; or NULL. */
 bool policy_grants_request(const struct policy *policy, const char *host, int port, const char *method,
-                           const char *path, double now);
+                           const char *path, const char *secrets, double now);
 
 bool policy_is_pending(const struct policy *policy, const char *approval_id);
 /* When the next grant ends, or INFINITY. */

@@ -10,6 +10,8 @@
 
 #define PLACE "{value}"
 #define EARLIER_MAX 8
+#define RUN_MIN 16 /* a shorter one could be guessed, or turn up by chance */
+#define NEVER_ESCAPED "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
 
 static bool is_one_line(const char *text)
 {
@@ -92,6 +94,22 @@ static void add_mask(json_t *masks, const char *text)
     add_once(masks, string);
 }
 
+/* Encoders disagree on what to escape, and how. All of them leave this part alone. */
+static void add_longest_run(json_t *masks, const char *text)
+{
+    const char *longest = text;
+    size_t most = 0;
+    for (size_t size; *text; text += size ? size : 1) {
+        if ((size = strspn(text, NEVER_ESCAPED)) > most) {
+            longest = text;
+            most = size;
+        }
+    }
+    AUTO_FREE char *run = must(strndup(longest, most));
+    if (most >= RUN_MIN)
+        add_mask(masks, run);
+}
+
 /* As it is, and as a URL or a JSON string would have it. */
 static void add_forms(json_t *masks, const char *text)
 {
@@ -100,6 +118,7 @@ static void add_forms(json_t *masks, const char *text)
     AUTO_FREE char *in_url = must(evhttp_uriencode(text, -1, 0));
     add_mask(masks, text);
     add_mask(masks, in_url);
+    add_longest_run(masks, text);
     for (size_t i = 0; i < COUNT(json_styles); i++) {
         AUTO_FREE char *quoted = must(json_dumps(string, JSON_ENCODE_ANY | json_styles[i]));
         quoted[strlen(quoted) - 1] = '\0';

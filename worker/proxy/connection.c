@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #define REQUEST_SECONDS 30 /* for the head, and again for the TLS hello */
+#define TURN_AWAY_SECONDS 1 /* for the head of one that will be refused anyway */
 #define DIAL_SECONDS 60
 #define IDLE_SECONDS 3600
 #define CLOSING_SECONDS 2   /* for the client to hang up, once it has been sent everything */
@@ -101,7 +102,7 @@ static void note_progress(void *arg)
 static void conclude(struct connection *connection)
 {
     if (connection->state != CONNECTION_CLOSING && connection->reason &&
-        (connection->row || strcmp(connection->reason, "record_backlog") != 0))
+        (connection->row || (strcmp(connection->reason, "record_backlog") != 0 && ledger_has_room(connection->set->ledger))))
         ledger_end(connection->set->ledger, TAKE(connection->row), describe(connection, false));
     timer_free(TAKE(connection->progress));
     dial_cancel(TAKE(connection->dial));
@@ -119,6 +120,7 @@ void connection_drop(struct connection *connection, const char *reason)
     if (connection->exchange && exchange_request(connection->exchange)->state == REQUEST_HELD)
         holds_changed(connection->set->holds);
     exchange_free(connection->exchange);
+    share_cancel(&connection->review);
     if (connection->client)
         bufferevent_free(connection->client);
     evbuffer_free(connection->request);
@@ -204,6 +206,16 @@ static void on_http_over(void *arg, const char *reason)
     enter(connection, CONNECTION_CLOSING, IDLE_SECONDS);
 }
 
+static bool may_dial(void *arg)
+{
+    const struct connection *connection = arg, *other;
+    size_t count = 0;
+    if (resolver_is_crowded())
+        TAILQ_FOREACH (other, &connection->set->list, link)
+            count += other->state == CONNECTION_DIALING || (other->exchange && exchange_is_dialing(other->exchange));
+    return count < FEW_DIALS;
+}
+
 static void start_exchange(struct connection *connection)
 {
     const struct exchange_setting setting = {.connection_id = connection->id,
@@ -211,7 +223,7 @@ static void start_exchange(struct connection *connection)
                                              .host = connection->head.host,
                                              .port = connection->head.port,
                                              .pin = connection->pinned ? &connection->pin : NULL,
-                                             .log = connection->set->requests,
+                                             .log = connection->set->requests, .share = connection->set->share, .may_dial = may_dial,
                                              .on_request = on_http_request,
                                              .on_news = on_http_news,
                                              .on_over = on_http_over,
@@ -273,18 +285,9 @@ static void on_dialed(void *arg, const struct dial_result *result)
     read_hello(connection);
 }
 
-static size_t count_dials(const struct connection_set *set)
-{
-    size_t count = 0;
-    const struct connection *connection;
-    TAILQ_FOREACH (connection, &set->list, link)
-        count += connection->state == CONNECTION_DIALING;
-    return count;
-}
-
 void connection_dial(struct connection *connection, const struct endpoint *pin, bool may_use_pin)
 {
-    if (resolver_is_crowded() && count_dials(connection->set) >= FEW_DIALS) {
+    if (!may_dial(connection)) {
         connection_refuse(connection, "too_many_connections");
         return;
     }
@@ -318,9 +321,11 @@ static void read_head(struct connection *connection)
         return;
     }
     struct error err;
-    const char *data = (const char *)evbuffer_pullup(in, (ssize_t)size);
-    int result = head_parse_request(data, size, &connection->head, connection->request, &err);
-    evbuffer_drain(in, size);
+    int result = head_take(in, &connection->head, connection->request, &err);
+    if (connection->reason) { /* it is being turned away */
+        connection_refuse(connection, connection->reason);
+        return;
+    }
     if (result < 0) {
         refuse_with(connection, refusal_reason(err.code), err.detail);
         return;
@@ -385,7 +390,8 @@ static void on_deadline(void *arg)
     } else if (connection->state >= CONNECTION_OPEN) {
         connection_drop(connection, reasons[connection->state]);
     } else {
-        connection_refuse(connection, reasons[connection->state]);
+        bool is_turned_away = connection->state == CONNECTION_HEAD && connection->reason;
+        connection_refuse(connection, is_turned_away ? connection->reason : reasons[connection->state]);
     }
 }
 
@@ -398,7 +404,7 @@ struct connection *connection_new(struct connection_set *set, struct bufferevent
                                       .interactive = interactive,
                                       .request = must(evbuffer_new()),
                                       .started_at = loop_wall_clock(),
-                                      .client = client,
+                                      .client = client, .review = {.run = on_http_request, .arg = connection},
                                       .origin = -1};
     id_random(connection->id);
     if (id_valid(command_id))
@@ -417,6 +423,18 @@ struct connection *connection_new(struct connection_set *set, struct bufferevent
 void connection_start(struct connection *connection)
 {
     read_head(connection);
+}
+
+void connection_turn_away(struct connection *connection, const char *reason)
+{
+    connection->reason = reason;
+    timer_set(connection->deadline, TURN_AWAY_SECONDS);
+    read_head(connection);
+}
+
+void connection_review_request(struct connection *connection)
+{
+    share_run(connection->set->share, &connection->review);
 }
 
 size_t connection_total(void)

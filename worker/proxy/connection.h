@@ -4,6 +4,7 @@
 
 #include "paddock/base/id.h"
 #include "paddock/base/memory.h"
+#include "worker/inspect/share.h"
 #include "worker/network/address.h"
 #include "worker/proxy/head.h"
 #include "worker/proxy/route.h"
@@ -18,6 +19,7 @@ struct connection_set {
     struct ledger *ledger;
     struct holds *holds;
     struct request_log *requests;
+    struct share *share;
     TAILQ_HEAD(, connection) list; /* oldest first */
     size_t count;
     /* A connection's request has been read. This must call connection_dial, connection_wait or
@@ -72,12 +74,18 @@ struct connection {
     struct dial *dial;
     struct relay *relay;
     struct exchange *exchange;
+    struct task review; /* of its exchange's request */
 };
 
 struct connection *connection_new(struct connection_set *set, struct bufferevent *client,
                                   const char *command_id, bool interactive);
 /* Reads what the client has sent already. The connection may be freed. */
 void connection_start(struct connection *connection);
+/* In place of connection_start: refuses it once it has said where it wanted to go, so that its command can be
+ * told. The connection may be freed. */
+void connection_turn_away(struct connection *connection, const char *reason);
+/* Has `on_http_request` called again, when the sandbox's share allows. It needs an exchange. */
+void connection_review_request(struct connection *connection);
 /* Moves it to ASKING or HELD. */
 void connection_wait(struct connection *connection, enum connection_state state, double seconds);
 /* `pin` is the operator's pin for its name, or NULL. */

@@ -164,7 +164,7 @@ static void allow(const struct enforcer *enforcer, struct connection *connection
     if (connection->state < CONNECTION_DIALING)
         connection_dial(connection, find_pin(enforcer->policy, connection->head.host), verdict->may_use_pin);
     else if (connection->exchange)
-        gate_decide(enforcer->gate, connection);
+        connection_review_request(connection);
     else if (connection->relay && connection->inspected)
         connection_refuse(connection, "now_inspected");
 }

@@ -97,6 +97,24 @@ void exchange_pass(struct exchange *exchange, const char *reason, const struct t
     inspection_pass(exchange->inspection, treatment);
 }
 
+void exchange_mask_too(struct exchange *exchange, json_t *masks)
+{
+    if (!inspection_mask_too(exchange->inspection, masks))
+        exchange_refuse(exchange, "now_inspected", NULL);
+}
+
+void exchange_answer(struct exchange *exchange, const char *reason)
+{
+    struct evbuffer *answer = must(evbuffer_new());
+    evbuffer_add_printf(answer, "HTTP/1.1 200 OK\r\nContent-Length: 0\r\nConnection: close\r\n\r\n");
+    exchange->request.state = REQUEST_PASSED;
+    exchange->reason = reason;
+    free(TAKE(exchange->request.secrets));
+    be_over(exchange, 200, NULL);
+    inspection_refuse(exchange->inspection, answer);
+    evbuffer_free(answer);
+}
+
 void exchange_wait(struct exchange *exchange, enum request_state state, double seconds)
 {
     exchange->request.state = state;
@@ -159,7 +177,10 @@ static void on_need_origin(void *arg)
 {
     struct exchange *exchange = arg;
     const struct exchange_setting *setting = &exchange->setting;
-    exchange->dial = dial_start(setting->host, setting->port, setting->pin, on_dialed, exchange);
+    if (setting->may_dial(setting->arg))
+        exchange->dial = dial_start(setting->host, setting->port, setting->pin, on_dialed, exchange);
+    else
+        exchange_refuse(exchange, "too_many_connections", NULL);
 }
 
 static void on_problem(void *arg, const struct error *err)
@@ -191,7 +212,7 @@ struct exchange *exchange_new(const struct exchange_setting *setting, struct buf
     *exchange = (struct exchange){
         .setting = *setting,
         .timer = timer_new(on_timer, exchange),
-        .inspection = inspection_new(client, origin, setting->host, setting->port, &events, exchange)};
+        .inspection = inspection_new(client, origin, setting->host, setting->port, setting->share, &events, exchange)};
     return exchange;
 }
 
@@ -210,6 +231,11 @@ void exchange_free(struct exchange *exchange)
 struct request *exchange_request(struct exchange *exchange)
 {
     return &exchange->request;
+}
+
+bool exchange_is_dialing(const struct exchange *exchange)
+{
+    return exchange->dial;
 }
 
 uint64_t exchange_sent(const struct exchange *exchange)

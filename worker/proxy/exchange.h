@@ -4,6 +4,7 @@
 
 #include "paddock/base/id.h"
 #include "worker/inspect/request.h"
+#include "worker/inspect/share.h"
 #include "worker/proxy/route.h"
 
 #include <event2/bufferevent.h>
@@ -39,6 +40,9 @@ struct exchange_setting {
     int port;
     const struct endpoint *pin; /* or NULL */
     struct request_log *log;
+    struct share *share;
+    /* Whether the origin may be dialled again now. */
+    bool (*may_dial)(void *arg);
     /* The owner calls exchange_pass, exchange_wait or exchange_refuse. */
     void (*on_request)(void *arg);
     /* A request began or ceased to wait, or was refused. `reason` is NULL if it was let through. */
@@ -59,10 +63,15 @@ void exchange_free(struct exchange *exchange);
 struct request *exchange_request(struct exchange *exchange);
 /* `reason` is a static code, here and below. */
 void exchange_pass(struct exchange *exchange, const char *reason, const struct treatment *treatment);
+/* For one that has passed: its response must not show these either. It is refused if that cannot be done. */
+void exchange_mask_too(struct exchange *exchange, json_t *masks);
+/* Answers it with an empty 200 in the origin's place, and ends the connection. */
+void exchange_answer(struct exchange *exchange, const char *reason);
 /* Moves the request to ASKING or HELD. */
 void exchange_wait(struct exchange *exchange, enum request_state state, double seconds);
 /* Ends the connection, and tells the client why if that is still possible. `detail` may be NULL. */
 void exchange_refuse(struct exchange *exchange, const char *reason, const char *detail);
 
+bool exchange_is_dialing(const struct exchange *exchange);
 uint64_t exchange_sent(const struct exchange *exchange);
 uint64_t exchange_received(const struct exchange *exchange);

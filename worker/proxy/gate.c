@@ -54,15 +54,17 @@ static void pass(const struct gate *gate, const struct connection *connection, c
 {
     struct request *request = exchange_request(connection->exchange);
     struct credential credentials[SECRETS_MAX];
-    if (request->state == REQUEST_PASSED)
+    json_auto_t *masks = secrets_choose_masks(gate->masks, connection->head.host, connection->head.port);
+    if (request->state == REQUEST_PASSED) { /* a stream may show what later requests carry */
+        exchange_mask_too(connection->exchange, masks);
         return;
+    }
     size_t count = choose_secrets(gate, connection, request, credentials);
     if (count && !gate->trusts_grants) { /* it may have been rotated or detached meanwhile */
         exchange_refuse(connection->exchange, "server_unreachable",
                         "it needs a secret, and the worker cannot reach a Paddock server");
         return;
     }
-    json_auto_t *masks = secrets_choose_masks(gate->masks, connection->head.host, connection->head.port);
     exchange_pass(connection->exchange, reason,
                   &(struct treatment){.credentials = credentials,
                                       .credential_count = count,
@@ -94,12 +96,17 @@ static bool is_decided(const struct gate *gate, const struct request *request)
 static void prompt(struct gate *gate, struct connection *connection, struct request *request)
 {
     const struct policy *policy = gate->policy;
+    struct credential credentials[SECRETS_MAX];
+    if (request->state != REQUEST_PASSED)
+        choose_secrets(gate, connection, request, credentials);
     if (request->is_granted_once ||
         (gate->trusts_grants && policy_grants_request(policy, connection->head.host, connection->head.port,
-                                                      request->head->method, request->path, loop_now()))) {
+                                                      request->head->method, request->path, request->secrets, loop_now()))) {
         pass(gate, connection, "grant");
     } else if (request->state == REQUEST_PASSED) {
         exchange_refuse(connection->exchange, "grant_ended", NULL);
+    } else if (request->state == REQUEST_NEW && request_is_git_probe(request->head)) {
+        exchange_answer(connection->exchange, "git_probe"); /* or it would use up a yes for one request */
     } else if (request->state == REQUEST_NEW || is_decided(gate, request)) {
         exchange_wait(connection->exchange, REQUEST_ASKING, ALLOWANCE_ASKING_SECONDS);
         ask_next(gate);
@@ -174,6 +181,8 @@ static void on_answer(void *arg, const struct parent_answer *answer)
         struct request *request = connection->exchange ? exchange_request(connection->exchange) : NULL;
         if (!request || request->number != ask->number || strcmp(connection->id, ask->connection_id) != 0)
             continue;
+        if (request->state == REQUEST_ASKING && answer->outcome == ANSWER_ALLOWED)
+            gate_decide(gate, connection); /* the review for the answer's policy may still be waiting */
         request->is_asked = false;
         if (request->state == REQUEST_ASKING)
             take_answer(gate, connection, answer);

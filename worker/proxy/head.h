@@ -12,7 +12,6 @@ struct head {
     int port;
 };
 
-/* Parses a whole request head, and adds to `out` what the origin should get: nothing, for a tunnel.
+/* Takes a whole request head from `in`, and adds to `out` what the origin should get: nothing, for a tunnel.
  * The error's code is "bad_request", "ip_literal" or "host_mismatch". */
-MUST_CHECK int head_parse_request(const char *data, size_t size, struct head *head, struct evbuffer *out,
-                                  struct error *err);
+MUST_CHECK int head_take(struct evbuffer *in, struct head *head, struct evbuffer *out, struct error *err);

@@ -76,7 +76,7 @@ static struct proxy *find_or_make(const char *scope_id)
         return proxy;
     proxy = xcalloc(sizeof *proxy);
     proxy->connections = (struct connection_set){.ledger = ledger_new(),
-                                                 .requests = request_log_new(scope_id),
+                                                 .requests = request_log_new(scope_id), .share = share_new(),
                                                  .on_request = on_request,
                                                  .on_http_request = on_http_request,
                                                  .arg = proxy};
@@ -97,6 +97,7 @@ void proxy_forget(const char *scope_id)
     TAILQ_FOREACH_SAFE (connection, &proxy->connections.list, link)
         connection_drop(connection, connection->state < CONNECTION_OPEN ? "client_left" : NULL);
     enforcer_free(proxy->enforcer);
+    share_free(proxy->connections.share);
     holds_free(proxy->connections.holds);
     ledger_release(proxy->connections.ledger);
     request_log_release(proxy->connections.requests);
@@ -148,9 +149,9 @@ void proxy_accept(const char *scope_id, struct bufferevent *guest, const char *c
     bool full = is_full(proxy) && !evict_abandoned(proxy);
     struct connection *connection = connection_new(&proxy->connections, guest, command_id, interactive);
     if (!ledger_has_room(proxy->connections.ledger))
-        connection_refuse(connection, "record_backlog");
+        connection_turn_away(connection, "record_backlog");
     else if (full)
-        connection_refuse(connection, "too_many_connections");
+        connection_turn_away(connection, "too_many_connections");
     else
         connection_start(connection);
 }
