@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistr.h>
 
-#define SEGMENTS_MAX 64 /* which bounds the time that matching takes */
+#define SEGMENTS_MAX 64          /* which bounds the time that matching takes */
 #define BARE "-._~!$&'()*+,=:@/" /* besides letters and digits */
 
 static size_t count(const char *text, size_t size, char wanted)

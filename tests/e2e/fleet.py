@@ -53,7 +53,9 @@ class Worker:
         self.process = Daemon(
             "paddock-worker", *flags, log=f"{self.dir}.log", env={"PADDOCK_WORKER_KEY": self.key}
         )
-        self.process.wait_until(lambda: self.record()["seen_at"] != before and (self.record()["images"] or not await_images))
+        self.process.wait_until(
+            lambda: self.record()["seen_at"] != before and (self.record()["images"] or not await_images)
+        )
 
     def vanish(self):
         self.process.stop(signal.SIGKILL)

@@ -46,7 +46,9 @@ class FickleHandler(WebHandler):
         self.answer(f"{urllib.parse.quote(text, safe='')} {json.dumps(text)}".encode())
 
     def serve_odd(self):
-        self.answer(f"{urllib.parse.quote(self.said.decode())} {self.said.decode().replace('+', '&#43;')}".encode())
+        self.answer(
+            f"{urllib.parse.quote(self.said.decode())} {self.said.decode().replace('+', '&#43;')}".encode()
+        )
 
     def serve_status(self):
         self.wfile.write(b"HTTP/1.1 103 %s\r\nLink: %s\r\n\r\n" % (self.said, self.said))

@@ -278,7 +278,9 @@ def test_a_body_that_the_host_ignores_cannot_take_the_next_requests_secret(tenan
     scope = guarded(tenant, "deny DELETE api.test", "allow api.test", secrets=["api"])
     body = "DELETE /all HTTP/1.1\r\nX: "
     channel = connect(scope)
-    channel.sendall(f"{line} HTTP/1.1\r\nHost: api.test\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+    channel.sendall(
+        f"{line} HTTP/1.1\r\nHost: api.test\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+    )
     read_response(channel)
     assert ask(channel, "GET /echo").text == f"<{MASKED}>"
     assert [seen for _, seen, headers in origin.seen if headers["Authorization"]] == [line, "GET /echo"]

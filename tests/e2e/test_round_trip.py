@@ -60,7 +60,11 @@ def test_random_disks_come_back_whole_through_templates(tenant, debian, seed):
     """A device that a sandbox made is left out, since it would count as a deletion. The two folders are new."""
 
     def shared(seen):
-        return {path: about for path, about in seen.items() if path not in FOLDERS[:2] and not stat.S_ISCHR(about["mode"])}
+        return {
+            path: about
+            for path, about in seen.items()
+            if path not in FOLDERS[:2] and not stat.S_ISCHR(about["mode"])
+        }
 
     scope = tenant.scope(image=debian)
     for number in range(3):  # each lies over the one before
@@ -73,9 +77,17 @@ def test_random_disks_come_back_whole_through_templates(tenant, debian, seed):
 def test_extreme_files_come_back(tenant, debian):
     scope = tenant.scope(image=debian)
     deep = "for n in $(seq 40); do mkdir -p $name; cd -P $name; done".replace("$name", "d" * 255)
-    scope.sh(["bash", "-ec", f"truncate -s 1T holes; echo end >> holes; touch -d 2400-01-01 late; {deep}; echo deep > f; ln f g"])
+    scope.sh(
+        [
+            "bash",
+            "-ec",
+            f"truncate -s 1T holes; echo end >> holes; touch -d 2400-01-01 late; {deep}; echo deep > f; ln f g",
+        ]
+    )
     put_back(scope, checkpoint(scope))
-    seen = scope.sh(["bash", "-ec", f"tail -c 4 holes; du -k holes; date -r late +%Y; {deep}; cat f; stat -c %h g"])
+    seen = scope.sh(
+        ["bash", "-ec", f"tail -c 4 holes; du -k holes; date -r late +%Y; {deep}; cat f; stat -c %h g"]
+    )
     assert seen.split() == ["end", "4", "holes", "2262", "deep", "2"]
 
 

@@ -108,7 +108,9 @@ def test_a_subjects_template_is_its_alone_and_goes_with_it(stack, tenant, new_te
 def test_the_shared_scopes_files_reach_no_private_scope_once_isolation_is_required(tenant):
     shared = expect(tenant.get("/v1/scopes/shared"))
     expect(tenant.patch("/v1/tenant", json={"isolation": "required"}))
-    problem(tenant.post("/v1/templates", json={"name": "all", "from_scope": shared["id"]}), 403, "scope_required")
+    problem(
+        tenant.post("/v1/templates", json={"name": "all", "from_scope": shared["id"]}), 403, "scope_required"
+    )
 
 
 def test_its_rules_are_never_wider_than_its_maker_could_set(tenant):

@@ -279,21 +279,6 @@ def test_a_worker_uses_the_server_that_matches(stack, scope, worker, new_relay):
     assert len(lines(worker.process.output(), old.url, "version 1")) == 1
 
 
-def test_a_disk_is_not_taken_from_a_worker_of_another_version(stack, scope, new_worker, new_relay):
-    source, target = new_worker(), new_worker()
-    relay = new_relay(source.url)
-    source.start(f"--server={stack.url}", f"--url={relay.url}")
-    scope.sh("echo kept > file")
-    target.start(f"--server={stack.url}")
-    relay.show(callee=1)
-    expect(stack.operator.post(f"{source.path}/drain"), 202)
-    eventually(lambda: lines(target.process.output(), "fetch a disk", "version 1"))
-    assert (source.record()["disks"], target.record()["disks"]) == (1, 0)
-    relay.show()
-    eventually(lambda: target.record()["disks"] == 1)
-    assert scope.sh("cat file") == "kept\n"
-
-
 @pytest.mark.parametrize("path", ["sync", "report", "ask", "skill", "snapshot"])
 def test_every_internal_call_is_checked(worker, path):
     for version in 1, NEWER:

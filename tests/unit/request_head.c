@@ -1,8 +1,8 @@
 /* What the proxy makes of request heads and bodies. */
 /* Links: worker/proxy/head.c */
 #include "paddock/base/memory.h"
-#include "tests/unit/tap.h"
 #include "paddock/http/message.h"
+#include "tests/unit/tap.h"
 #include "worker/proxy/head.h"
 
 #define POST "POST http://a.test/ HTTP/1.1\r\nHost: a.test\r\n"
@@ -32,8 +32,11 @@ static void test_heads(void)
          "a.test:81 GET /@s%2fp/../x?q=%20 HTTP/1.1\r\nHost: a.test:81\r\nConnection: close\r\nX: y\r\n\r\n"},
         {"GET http://a.test?q HTTP/1.0\n\n",
          "a.test:80 GET /?q HTTP/1.0\r\nHost: a.test\r\nConnection: close\r\n\r\n"},
-        {"CONNECT a_b.B\xc3\xbc" "cher.test:443 HTTP/1.1\r\n\r\n", "a_b.xn--bcher-kva.test:443 "},
-        {POST "X: y\nContent-Length: 01\r\n\r\n", "a.test:80 POST / HTTP/1.1\r\nHost: a.test\r\nConnection: close\r\nContent-Length: 1\r\nX: y\r\n\r\n"},
+        {"CONNECT a_b.B\xc3\xbc"
+         "cher.test:443 HTTP/1.1\r\n\r\n",
+         "a_b.xn--bcher-kva.test:443 "},
+        {POST "X: y\nContent-Length: 01\r\n\r\n", "a.test:80 POST / HTTP/1.1\r\nHost: a.test\r\nConnection: "
+                                                  "close\r\nContent-Length: 1\r\nX: y\r\n\r\n"},
         {"CONNECT [::1]:443 HTTP/1.1\r\n\r\n", "ip_literal"},
         {"GET http://0x7f.1/ HTTP/1.0\r\n\r\n", "ip_literal"},
         {"GET http://a.test/ HTTP/1.1\r\nHost: b.test\r\n\r\n", "host_mismatch"},

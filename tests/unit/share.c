@@ -89,7 +89,8 @@ static char *carried(const char *start, const char *piece, const char *end)
 
 static void test_tiny_pieces(void)
 {
-    AUTO_FREE char *body = carried("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked", "1\r\na\r\n", "1\r\n \r\n");
+    AUTO_FREE char *body =
+        carried("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked", "1\r\na\r\n", "1\r\n \r\n");
     ok(!strncmp(body, "bb9\r\n***", 8) && !strchr(body, 'a'), "chunks are masked as one");
     AUTO_FREE char *frames = carried("HTTP/1.1 101 OK\r\nUpgrade: websocket", "\0\1a", "\x80\1.");
     ok(strlen(frames) == 2 * 3000 + 3 && !strchr(frames, 'a'), "fragments are masked, and none is lost");

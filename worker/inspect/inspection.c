@@ -208,7 +208,8 @@ static void end_request(struct inspection *inspection)
         begin_closing(inspection, true);
         return;
     }
-    bool is_suspect = inspection->is_guarded && request_body_may_be_unread(&inspection->request, progress.status);
+    bool is_suspect =
+        inspection->is_guarded && request_body_may_be_unread(&inspection->request, progress.status);
     response_free(TAKE(inspection->response));
     reader_reset(inspection->reader);
     inspection->origin_is_used = true;
@@ -338,8 +339,8 @@ static void on_ending(void *arg)
     inspection->events->on_end(inspection->arg);
 }
 
-struct inspection *inspection_new(struct bufferevent *client, int origin, const char *host, int port, struct share *share,
-                                  const struct inspection_events *events, void *arg)
+struct inspection *inspection_new(struct bufferevent *client, int origin, const char *host, int port,
+                                  struct share *share, const struct inspection_events *events, void *arg)
 {
     struct inspection *inspection = xcalloc(sizeof *inspection);
     *inspection = (struct inspection){.host = host,
@@ -347,7 +348,9 @@ struct inspection *inspection_new(struct bufferevent *client, int origin, const 
                                       .client = wire_new(share, take_turn, inspection),
                                       .origin = wire_new(share, take_turn, inspection),
                                       .reader = reader_new(true),
-                                      .share = share, .task = {.run = take_turn, .arg = inspection}, .turn = timer_new(on_nudged, inspection),
+                                      .share = share,
+                                      .task = {.run = take_turn, .arg = inspection},
+                                      .turn = timer_new(on_nudged, inspection),
                                       .ending = timer_new(on_ending, inspection),
                                       .events = events,
                                       .arg = arg};

@@ -31,9 +31,10 @@ struct inspection_events {
     void (*on_end)(void *arg);
 };
 
-/* Takes `client`, with what is in its buffers, and the origin's socket. Borrows `host`, `share` and `events`. */
-struct inspection *inspection_new(struct bufferevent *client, int origin, const char *host, int port, struct share *share,
-                                  const struct inspection_events *events, void *arg);
+/* Takes `client`, with what is in its buffers, and the origin's socket. Borrows `host`, `share` and `events`.
+ */
+struct inspection *inspection_new(struct bufferevent *client, int origin, const char *host, int port,
+                                  struct share *share, const struct inspection_events *events, void *arg);
 /* Takes NULL. */
 void inspection_free(struct inspection *inspection);
 

@@ -93,8 +93,8 @@ bool request_is_git_probe(const struct message_head *head)
     static const char *const types[] = {"application/x-git-receive-pack-request",
                                         "application/x-git-upload-pack-request", NULL};
     const char *type = message_field(head, "Content-Type");
-    return !strcmp(head->method, "POST") && head->framing == FRAMING_SIZED && head->length == strlen("0000") &&
-           type && message_names(type, types);
+    return !strcmp(head->method, "POST") && head->framing == FRAMING_SIZED &&
+           head->length == strlen("0000") && type && message_names(type, types);
 }
 
 bool request_wants_websocket(const struct message_head *head)

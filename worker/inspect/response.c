@@ -42,7 +42,8 @@ struct response *response_new(const struct message_head *request, json_t *masks,
 {
     struct response *response = xcalloc(sizeof *response);
     *response = (struct response){.request = request,
-                                  .masks = json_incref(masks), .first_masks = json_incref(masks),
+                                  .masks = json_incref(masks),
+                                  .first_masks = json_incref(masks),
                                   .out = out,
                                   .reader = reader_new(false),
                                   .mask = mask_new(masks, on_masked, response)};

@@ -1,11 +1,12 @@
-/* One sandbox's share of the proxy's loop. Its tasks run at once until they have taken 2 ms. The rest then wait
- * in line while the loop serves others, so hundreds of busy connections count for no more than one. */
+/* One sandbox's share of the proxy's loop. Its tasks run at once until they have taken 2 ms. The rest then
+ * wait in line while the loop serves others, so hundreds of busy connections count for no more than one. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/queue.h>
 
-/* For timer_set: once the loop has looked at its sockets again. A microsecond would wait for the clock's tick. */
+/* For timer_set: once the loop has looked at its sockets again. A microsecond would wait for the clock's
+ * tick. */
 #define SHARE_NEXT_TURN 1e-9
 
 struct share;

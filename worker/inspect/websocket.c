@@ -58,7 +58,8 @@ static void append_control(void *arg, const char *data, size_t size)
 struct websocket *websocket_new(json_t *secrets, struct evbuffer *out)
 {
     struct websocket *websocket = xcalloc(sizeof *websocket);
-    *websocket = (struct websocket){.out = out, .gathered = must(evbuffer_new()),
+    *websocket = (struct websocket){.out = out,
+                                    .gathered = must(evbuffer_new()),
                                     .data_mask = mask_new(secrets, emit, websocket),
                                     .control_mask = mask_new(secrets, append_control, websocket)};
     TAILQ_INIT(&websocket->waiting);

@@ -56,7 +56,8 @@ static void set_event(struct event *event, bool *is_set, bool wanted)
 
 void wire_set_reading(struct wire *wire, bool wanted)
 {
-    set_event(wire->readable, &wire->reading, wanted && !wire->ended && evbuffer_get_length(wire->unsent) < UNSENT_MAX);
+    set_event(wire->readable, &wire->reading,
+              wanted && !wire->ended && evbuffer_get_length(wire->unsent) < UNSENT_MAX);
 }
 
 static void note_tls_outcome(struct wire *wire, int result)

@@ -30,9 +30,9 @@ static int parse_grant(json_t *json, double now, struct grant *grant, struct err
 {
     json_int_t port;
     json_t *left;
-    if (json_parse(json, "a grant", err, "{s?o s?s s?s ss ss sI so}", "secrets", &grant->secrets, "method", &grant->method, "path",
-                   &grant->path, "id", &grant->id, "host", &grant->host, "port", &port, "seconds_left",
-                   &left))
+    if (json_parse(json, "a grant", err, "{s?o s?s s?s ss ss sI so}", "secrets", &grant->secrets, "method",
+                   &grant->method, "path", &grant->path, "id", &grant->id, "host", &grant->host, "port",
+                   &port, "seconds_left", &left))
         return -1;
     if (!id_valid(grant->id) || !grant->method != !grant->path || port < 1 || port > 65535 ||
         !(json_is_null(left) || json_is_number(left)))
@@ -250,7 +250,8 @@ bool policy_grants_request(const struct policy *policy, const char *host, int po
     for (size_t i = 0; i < policy->grant_count; i++) {
         const struct grant *grant = &policy->grants[i];
         if (grant->method && grant->port == port && grant->ends_at > now && !strcmp(grant->host, host) &&
-            !strcmp(grant->method, method) && !strcmp(grant->path, path) && lists_all(grant->secrets, secrets))
+            !strcmp(grant->method, method) && !strcmp(grant->path, path) &&
+            lists_all(grant->secrets, secrets))
             return true;
     }
     return false;

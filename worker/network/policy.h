@@ -19,7 +19,7 @@ struct grant {
     const char *id, *host;
     int port;
     const char *method, *path; /* NULL for a grant of the host itself */
-    const json_t *secrets; /* the names of those that the person saw; may be NULL */
+    const json_t *secrets;     /* the names of those that the person saw; may be NULL */
     double ends_at;            /* on the caller's clock; INFINITY for a lasting grant */
 };
 

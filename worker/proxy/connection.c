@@ -17,7 +17,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define REQUEST_SECONDS 30 /* for the head, and again for the TLS hello */
+#define REQUEST_SECONDS 30  /* for the head, and again for the TLS hello */
 #define TURN_AWAY_SECONDS 1 /* for the head of one that will be refused anyway */
 #define DIAL_SECONDS 60
 #define IDLE_SECONDS 3600
@@ -102,7 +102,8 @@ static void note_progress(void *arg)
 static void conclude(struct connection *connection)
 {
     if (connection->state != CONNECTION_CLOSING && connection->reason &&
-        (connection->row || (strcmp(connection->reason, "record_backlog") != 0 && ledger_has_room(connection->set->ledger))))
+        (connection->row ||
+         (strcmp(connection->reason, "record_backlog") != 0 && ledger_has_room(connection->set->ledger))))
         ledger_end(connection->set->ledger, TAKE(connection->row), describe(connection, false));
     timer_free(TAKE(connection->progress));
     dial_cancel(TAKE(connection->dial));
@@ -212,7 +213,8 @@ static bool may_dial(void *arg)
     size_t count = 0;
     if (resolver_is_crowded())
         TAILQ_FOREACH (other, &connection->set->list, link)
-            count += other->state == CONNECTION_DIALING || (other->exchange && exchange_is_dialing(other->exchange));
+            count += other->state == CONNECTION_DIALING ||
+                     (other->exchange && exchange_is_dialing(other->exchange));
     return count < FEW_DIALS;
 }
 
@@ -223,7 +225,9 @@ static void start_exchange(struct connection *connection)
                                              .host = connection->head.host,
                                              .port = connection->head.port,
                                              .pin = connection->pinned ? &connection->pin : NULL,
-                                             .log = connection->set->requests, .share = connection->set->share, .may_dial = may_dial,
+                                             .log = connection->set->requests,
+                                             .share = connection->set->share,
+                                             .may_dial = may_dial,
                                              .on_request = on_http_request,
                                              .on_news = on_http_news,
                                              .on_over = on_http_over,
@@ -404,7 +408,8 @@ struct connection *connection_new(struct connection_set *set, struct bufferevent
                                       .interactive = interactive,
                                       .request = must(evbuffer_new()),
                                       .started_at = loop_wall_clock(),
-                                      .client = client, .review = {.run = on_http_request, .arg = connection},
+                                      .client = client,
+                                      .review = {.run = on_http_request, .arg = connection},
                                       .origin = -1};
     id_random(connection->id);
     if (id_valid(command_id))

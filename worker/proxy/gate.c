@@ -100,8 +100,9 @@ static void prompt(struct gate *gate, struct connection *connection, struct requ
     if (request->state != REQUEST_PASSED)
         choose_secrets(gate, connection, request, credentials);
     if (request->is_granted_once ||
-        (gate->trusts_grants && policy_grants_request(policy, connection->head.host, connection->head.port,
-                                                      request->head->method, request->path, request->secrets, loop_now()))) {
+        (gate->trusts_grants &&
+         policy_grants_request(policy, connection->head.host, connection->head.port, request->head->method,
+                               request->path, request->secrets, loop_now()))) {
         pass(gate, connection, "grant");
     } else if (request->state == REQUEST_PASSED) {
         exchange_refuse(connection->exchange, "grant_ended", NULL);

@@ -115,7 +115,9 @@ int head_take(struct evbuffer *in, struct head *head, struct evbuffer *out, stru
     struct message_head request;
     *head = (struct head){0};
     int taken = reader_take_head(reader, in, &request, err);
-    int result = taken > 0 ? read_request(&request, head, out, err) : taken ? -1 : bad(err, "the request is not whole");
+    int result = taken > 0 ? read_request(&request, head, out, err)
+                 : taken   ? -1
+                           : bad(err, "the request is not whole");
     reader_free(reader);
     return result;
 }

@@ -76,7 +76,8 @@ static struct proxy *find_or_make(const char *scope_id)
         return proxy;
     proxy = xcalloc(sizeof *proxy);
     proxy->connections = (struct connection_set){.ledger = ledger_new(),
-                                                 .requests = request_log_new(scope_id), .share = share_new(),
+                                                 .requests = request_log_new(scope_id),
+                                                 .share = share_new(),
                                                  .on_request = on_request,
                                                  .on_http_request = on_http_request,
                                                  .arg = proxy};

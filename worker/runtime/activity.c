@@ -8,8 +8,9 @@
 
 #define TICKING_SHARE 0.05 /* of a processor */
 #define BURST_SECONDS 0.15 /* less than this at once, such as a garbage collection, is not work */
-#define COMMIT_SECONDS 8 /* a small write shows on the device when ext4 commits its journal, every 5 or 6 s  \
-                          */
+#define COMMIT_SECONDS                                                                                       \
+    8 /* a small write shows on the device when ext4 commits its journal, every 5 or 6 s                     \
+       */
 #define STILL_SECONDS 2
 
 static void add_device(struct activity_sample *sample, int device)

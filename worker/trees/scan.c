@@ -223,7 +223,8 @@ static int check_size(const struct manifest *manifest, struct error *err)
 int scan_tree(struct tree_job *job, int root, enum scan_kind kind, struct manifest *manifest,
               struct error *err)
 {
-    struct scan scan = {job, root, kind, 0, NULL, PTHREAD_MUTEX_INITIALIZER, manifest, must(evbuffer_new()), false};
+    struct scan scan = {job,  root, kind, 0, NULL, PTHREAD_MUTEX_INITIALIZER, manifest, must(evbuffer_new()),
+                        false};
     bool failed = walk(&scan, err);
     if (!failed) {
         manifest_sort(manifest);

@@ -9,7 +9,7 @@ enum scan_kind {
     SCAN_LIVE_DISK, /* the same while it may be written to: what vanishes is left out */
 };
 
-/* Fills an empty manifest, sorted. Files are left without digests. Past a limit it fails at once. On a live disk
- * it gives 1 if something was left out. */
+/* Fills an empty manifest, sorted. Files are left without digests. Past a limit it fails at once. On a live
+ * disk it gives 1 if something was left out. */
 MUST_CHECK int scan_tree(struct tree_job *job, int root, enum scan_kind kind, struct manifest *manifest,
                          struct error *err);

@@ -12,6 +12,7 @@ import psycopg
 from fleet import announced, checkpoint, is_current, save
 from harness import eventually, expect, problem, sql
 from installation import Installation
+from templating import build
 from test_backup import (  # noqa: F401
     BACKUP,
     BUSYBOX,
@@ -24,7 +25,6 @@ from test_backup import (  # noqa: F401
     programs,
     restore,
 )
-from templating import build
 from workspaces import fork, snap
 
 RESTORED = "PADDOCK_DATABASE_URL=postgresql:// paddock backup restored"
@@ -150,7 +150,9 @@ def test_what_a_restored_store_lacks_is_stored_again(cluster, attempt, tmp_path)
     for name in lost:
         (tmp_path / "store" / tenant.id / name).unlink()
     new = Installation(tmp_path / "new", cluster.database("heir"))
-    assert_went_well(done := attempt(RESTORE.replace("backup restored", "backup restored --allow-missing"), new))
+    assert_went_well(
+        done := attempt(RESTORE.replace("backup restored", "backup restored --allow-missing"), new)
+    )
     name, value = done.stdout.splitlines()[-1].split("=", 1)
     new.change("server", **{name: value}, PADDOCK_STORE=new.data / "store")
     with in_place_of(old, new):
