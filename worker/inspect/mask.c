@@ -31,8 +31,9 @@ void mask_set(struct mask *mask, json_t *secrets)
 {
     size_t i;
     json_t *secret;
-    json_auto_t *replaced = mask->secrets;
-    mask->secrets = json_incref(secrets);
+    json_incref(secrets);
+    json_decref(mask->secrets);
+    mask->secrets = secrets;
     json_array_foreach (secrets, i, secret) {
         mask->longest = MAX(mask->longest, json_string_length(secret));
         for (const char *at = json_string_value(secret); *at; at++)
