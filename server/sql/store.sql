@@ -78,11 +78,12 @@ begin
 end
 $$;
 
--- Makes a tree refer to all that an earlier one does, so that a small change costs little. False if that one is gone.
+-- Makes a tree refer to all that an earlier one does, so that a small change costs little. False if that one is gone, or
+-- is not whole: a disk can be laid out from objects that were put back after a restore, but a commit keeps no reference to them.
 create function paddock.tree_inherit(tenant uuid, tree uuid, parent uuid) returns boolean language plpgsql as $$
 begin
     perform from paddock.trees where tenant_id = tenant and id = parent and pages is not null for key share;
-    if not found then
+    if not found or not paddock.tree_is_whole(tenant, parent) then
         return false;
     end if;
     insert into paddock.blob_refs select tenant, tree, pack_id, array_agg(distinct start)

@@ -128,6 +128,14 @@ def test_a_backup_beside_work_and_deletions_is_restored_onto_an_empty_worker(
         eventually(lambda: not objects(new))
 
 
+def restore_without_the_missing(attempt, new):
+    assert_went_well(
+        done := attempt(RESTORE.replace("backup restored", "backup restored --allow-missing"), new)
+    )
+    name, value = done.stdout.splitlines()[-1].split("=", 1)
+    new.change("server", **{name: value}, PADDOCK_STORE=new.data / "store")
+
+
 def test_what_a_restored_store_lacks_is_stored_again(cluster, attempt, tmp_path):
     """And an offboarding that the dump caught halfway does not stop the restore."""
     old = Installation(tmp_path / "old", cluster.database("keeper")).init()
@@ -150,11 +158,7 @@ def test_what_a_restored_store_lacks_is_stored_again(cluster, attempt, tmp_path)
     for name in lost:
         (tmp_path / "store" / tenant.id / name).unlink()
     new = Installation(tmp_path / "new", cluster.database("heir"))
-    assert_went_well(
-        done := attempt(RESTORE.replace("backup restored", "backup restored --allow-missing"), new)
-    )
-    name, value = done.stdout.splitlines()[-1].split("=", 1)
-    new.change("server", **{name: value}, PADDOCK_STORE=new.data / "store")
+    restore_without_the_missing(attempt, new)
     with in_place_of(old, new):
         assert "store" in first.run("true")["error"]
         again = tenant.scope()
@@ -163,6 +167,29 @@ def test_what_a_restored_store_lacks_is_stored_again(cluster, attempt, tmp_path)
         expect(again.post("/restore", json={"checkpoint_id": checkpoint(again)["id"]}))
         assert again.sh("md5sum numbers") == digest
         problem(leaving.get(), 410, "scope_deleted")
+
+
+def test_a_checkpoint_is_whole_after_missing_objects_were_put_back(cluster, attempt, tmp_path):
+    old = Installation(tmp_path / "old", cluster.database("keeper")).init()
+    with old.server(), old.worker():
+        old.await_worker()
+        tenant = old.first_tenant(BUSYBOX)
+        scope = tenant.scope()
+        digest = scope.sh(f"{UNIQUE}; md5sum noise")
+        save(scope)
+        assert_went_well(attempt(BACKUP, old))
+
+    late = {name: (tmp_path / "store" / tenant.id / name).read_bytes() for name in objects(old)}
+    for name in late:
+        (tmp_path / "store" / tenant.id / name).unlink()
+    new = Installation(tmp_path / "new", cluster.database("heir"))
+    restore_without_the_missing(attempt, new)
+    for name, contents in late.items():
+        (new.data / "store" / tenant.id / name).write_bytes(contents)
+    with in_place_of(old, new):
+        assert scope.sh("touch more; md5sum noise") == digest
+        expect(scope.post("/restore", json={"checkpoint_id": checkpoint(scope)["id"]}))
+        assert scope.sh("ls more; md5sum noise") == f"more\n{digest}"
 
 
 def test_a_hold_ends_with_its_command_and_says_if_it_lapsed(cluster, tmp_path):
