@@ -225,7 +225,8 @@ int manifest_decode(struct manifest *manifest, const void *page, size_t size, bo
 {
     struct cursor cursor = {page, size, false};
     bool is_format_3 = size && *cursor.at == FORMAT_3;
-    take(&cursor, is_format_3);
+    if (is_format_3)
+        take(&cursor, 1);
     while (cursor.left) {
         struct manifest_entry entry = {0}; /* but for its chunks, it points into the page */
         bool taken = take_head(&cursor, with_stamps, &entry) &&

@@ -7,8 +7,10 @@
 create function paddock.template_end_order(t paddock.templates) returns void language plpgsql as $$
 begin
     perform paddock.job_end(t.tenant_id, t.job_id);
-    update paddock.checkpoints set automatic = true where ctid = any (array(
-        select ctid from paddock.checkpoints where tenant_id = t.tenant_id and id = t.checkpoint_id for no key update skip locked));
+    perform from paddock.checkpoints where tenant_id = t.tenant_id and id = t.checkpoint_id for no key update skip locked;
+    if found then
+        update paddock.checkpoints set automatic = true where tenant_id = t.tenant_id and id = t.checkpoint_id;
+    end if;
 end
 $$;
 

@@ -86,14 +86,24 @@ $$;
 -- A subject's list has all that it can use: the tenant's too.
 create function op.template_list(c paddock.call) returns paddock.reply
 language plpgsql set plan_cache_mode = force_custom_plan as $$
+declare
+    usable boolean := c.params @> '{"usable": true}';
+    wanted text := c.params ->> 'name';
 begin
+    if c.only_subject is null and not c.bound and not usable then
+        return paddock.page(c.params, array(
+            select (seq, paddock.show(c, t))::paddock.item from paddock.templates t
+            where tenant_id = c.tenant_id and seq < paddock.page_cursor(c.params) and version is not null and (wanted is null or name = wanted)
+            order by seq desc limit paddock.page_size(c.params) + 1));
+    end if;
+    -- This does not read other subjects' templates, which have no limit in sum.
     return paddock.page(c.params, array(
-        select (seq, paddock.show(c, t))::paddock.item from paddock.templates t
-        where tenant_id = c.tenant_id and seq < paddock.page_cursor(c.params) and version is not null
-          and (c.only_subject is null or subject in ('', c.only_subject)) and (not c.bound or paddock.sees(c.key, t))
-          and (c.params ->> 'name' is null or name = c.params ->> 'name')
-          and (not c.params @> '{"usable": true}' or id = (paddock.template_find(c.tenant_id, c.only_subject, name)).id)
-        order by seq desc limit paddock.page_size(c.params) + 1));
+        select ((t).seq, paddock.show(c, t))::paddock.item from (
+            select t from (select t from paddock.templates t where tenant_id = c.tenant_id and subject in ('', c.only_subject)
+                               and (wanted is null or name = wanted) offset 0) as own
+            where (t).seq < paddock.page_cursor(c.params) and (t).version is not null and (not c.bound or paddock.sees(c.key, t))
+              and (not usable or (t).id = (paddock.template_find(c.tenant_id, c.only_subject, (t).name)).id)
+            order by (t).seq desc limit paddock.page_size(c.params) + 1) as shown));
 end
 $$;
 

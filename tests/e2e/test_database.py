@@ -170,7 +170,7 @@ def test_servers_follow_a_failover(fleet, scope):
     ("right", "wrong", "cause"),
     [
         ("'as_of'", "'asof'", "not found: as_of"),
-        ("b.admissions)", "b.admissions::text)", "Expected integer, got string"),
+        ("b.admissions,", "b.admissions::text,", "Expected integer, got string"),
     ],
 )
 def test_a_malformed_admission_fails_the_call_and_is_logged(fleet, scope, right, wrong, cause):

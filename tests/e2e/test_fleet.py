@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 from fleet import Worker, announced, checkpoint, is_current, save
-from harness import BUILD, PROTOCOL, Client, Daemon, eventually, expect, free_port, problem
+from harness import BUILD, PROTOCOL, Client, Daemon, eventually, expect, find, free_port, problem
 from workspaces import changes, fork, merge, restore, snap
 
 TRUE = {"command": "true"}
@@ -53,7 +53,7 @@ def test_a_drain_moves_disks_and_memories_whole_and_back(stack, operator, tenant
     assert worker.holds(one) and worker.holds(two)
     expect(tenant.post(f"/v1/commands/{running['id']}/stdin?close=true", content=b"whole"))
     assert two.wait(running)["stdout"] == "whole"
-    eventually(lambda: worker.record()["disks"] == 0 and not list(worker.dir.rglob("*.ext4")))
+    eventually(lambda: worker.record()["disks"] == 0 and not find(worker.dir, "*.ext4"))
     assert one.sh("cat /memories/m") == two.sh("cat /memories/m") == "remembered\n"
     late = tenant.scope()
     late.sh("true")
@@ -94,7 +94,7 @@ def test_a_saved_scope_wakes_elsewhere_unasked_and_its_old_worker_is_fenced(tena
     assert not announced(tenant, "scope.unavailable")
 
     worker.start()
-    eventually(lambda: not list(worker.dir.rglob("*.ext4")) and not list(worker.dir.glob("run/*")))
+    eventually(lambda: not find(worker.dir, "*.ext4") and not list(worker.dir.glob("run/*")))
     assert scope.sh("cat /tmp/file") == "new\n"
 
 
@@ -126,7 +126,7 @@ def test_a_changed_scope_is_recovered_only_on_request_and_says_how_far_back(stac
 
     worker.start()
     assert (waiting.sh("cat file"), saved.sh("cat file")) == ("early\n", "new\n")
-    eventually(lambda: [path.name for path in worker.dir.rglob(f"*{saved.id}*") if path.is_dir()] == [])
+    eventually(lambda: [path.name for path in find(worker.dir, f"*{saved.id}*") if path.is_dir()] == [])
     assert (worker.dir / f"disks/{saved.id}.ext4").exists()
     expect(saved.delete())
     eventually(lambda: not (worker.dir / f"disks/{saved.id}.ext4").exists())

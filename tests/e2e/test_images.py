@@ -297,7 +297,7 @@ def test_deleting_an_image_ends_its_fetch(operator, store):
 HOLD_SYNCS = """
 create function public.hold() returns trigger language plpgsql security definer
 as 'begin perform pg_advisory_xact_lock_shared(1); return null; end';
-create trigger hold before update of seen_at on paddock.workers execute function public.hold()
+create trigger hold before update of capacity on paddock.workers execute function public.hold()
 """
 
 
@@ -323,7 +323,9 @@ def test_an_image_is_not_ready_while_a_sync_that_lacks_it_is_on_its_way(new_stac
             eventually(lambda: len(list(store.glob("draft-*"))) == 2)
             gate.execute("select pg_advisory_xact_lock(1)")
             eventually(
-                lambda: stack.sql("select 1 from pg_locks where locktype = 'advisory' and not granted")
+                lambda: stack.sql(
+                    "select 1 from pg_locks where locktype = 'advisory' and objid = 1 and not granted"
+                )
             )
         finally:
             registry.process.send_signal(signal.SIGCONT)

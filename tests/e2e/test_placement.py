@@ -57,7 +57,9 @@ def stack(cgroup, module_stack):
     eventually(lambda: worker(stack)["most_memory_mb"] < HOST_MB)
     yield stack
     if not flags:
-        (folder.parent / "cgroup.procs").write_text(str(stack.pid("worker")))
+        for pid in (folder / "cgroup.procs").read_text().split():  # the worker, and what it has started
+            with contextlib.suppress(ProcessLookupError):
+                (folder.parent / "cgroup.procs").write_text(pid)
     stack.stop()
 
 
@@ -113,8 +115,9 @@ def test_a_sleepers_memory_is_taken_before_anyones_work_though_no_server_answers
     (sleeper,), (working,) = scopes(new_tenant(), 1, 400), scopes(new_tenant(), 1, 500)
     hold_parked(sleeper, 300)
     put_to_sleep(sleeper)
-    grow = f"sleep 1; for i in $(seq 30); do ({hold(10)}) & sleep 0.05; done; wait"
+    grow = f"touch started; sleep 1; for i in $(seq 30); do ({hold(10)}) & sleep 0.05; done; wait"
     guest, command = sandboxes.proc(stack, sleeper), working.run(grow, background=True)
+    working.sh("until [ -e started ]; do sleep 0.02; done")  # a server must open its disk first
     os.kill(stack.pid("server"), signal.SIGSTOP)
     try:
         eventually(lambda: not guest.exists())

@@ -112,7 +112,7 @@ def test_offboarding_a_subject_leaves_only_the_audit_rows(stack, tenant):
             | rows_that_mention(stack, "private-running")
         )
     )
-    eventually(lambda: not [*stack.dir.rglob(f"*{scope.id}*"), *stack.dir.rglob(f"*{memories['id']}*")])
+    eventually(lambda: not stack.traces(scope.id) + stack.traces(memories["id"]))
     assert expect(tenant.get("/v1/audit?subject=alice"))["items"]
     assert others.wait(kept)["stdout"] == "kept\n"
     assert tenant.scope(subject="alice", memories=True).sh("ls /memories") == ""
@@ -183,8 +183,9 @@ def test_a_later_subject_of_the_same_name_sees_nothing_that_waits_to_be_erased(s
     for scope in early, late:  # the call itself deletes only the first
         command = scope.run("true private-text")
         stack.sql(
-            """select paddock.approval_raise(s, m, 'private.test', 443, true)
+            """select paddock.approval_raise(s, m, jsonb_populate_record(null::paddock.approvals, %s), true)
                from paddock.scopes s join paddock.commands m on m.scope_id = s.id where m.id = %s""",
+            '{"host": "private.test", "port": 443, "secrets": []}',
             command["id"],
         )
     lists = ["commands?", "approvals?", "events?", "scopes?state=deleting&", "scopes?state=deleted&"]
@@ -227,7 +228,7 @@ def test_deleting_a_tenant_removes_all_that_it_stored(stack, tenant, operator):
             and not stack.sql("select 1 from paddock.audit where tenant_id = %s", tenant.id)
         )
     )
-    assert not list(stack.dir.rglob(f"*{scope.id}*"))
+    assert not stack.traces(scope.id)
 
 
 def test_a_deletion_that_a_crash_cut_short_is_finished(stack, tenant, scope):
@@ -236,7 +237,7 @@ def test_a_deletion_that_a_crash_cut_short_is_finished(stack, tenant, scope):
     expect(scope.delete(), 204)
     stack.kill("server")
     eventually(lambda: expect(tenant.get("/v1/scopes?state=deleted"))["items"])
-    assert not list(stack.dir.rglob(f"*{scope.id}*"))
+    assert not stack.traces(scope.id)
 
 
 def test_two_servers_prune_by_the_stated_settings(new_stack):

@@ -78,7 +78,7 @@ def test_a_scope_is_not_deleted_before_its_last_results_are_stored(stack, tenant
     with locked(stack, "commands", command["id"]):
         let_finish(scope)
         expect(scope.delete(), 204)
-        eventually(lambda: not list(stack.dir.rglob(f"*{scope.id}*")))
+        eventually(lambda: not stack.traces(scope.id))
         tenant.scope().sh("true")
     eventually(lambda: expect(tenant.get("/v1/scopes?state=deleted"))["items"])
     record = scope.wait(command)
@@ -160,7 +160,7 @@ def test_what_only_the_worker_knows_outlasts_its_restart(stack, scope):
         let_finish(scope)
         scope.sh("true")
         expect(scope.delete(), 204)
-        eventually(lambda: not list(stack.dir.rglob(f"*{scope.id}*")))
+        eventually(lambda: not stack.traces(scope.id))
         stack.kill("worker", signal.SIGTERM)
     record = scope.wait(command)
     assert (record["state"], record["exit_code"], record["stdout"]) == ("exited", 0, "ready\nlast\n")

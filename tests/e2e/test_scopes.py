@@ -59,12 +59,12 @@ def test_the_life_of_a_scope(stack, tenant):
     assert scope.sh("cat file") == "kept\n"
 
     running = scope.run("sleep 600", background=True)
-    assert list(stack.dir.rglob(f"*{scope.id}*"))
+    assert stack.traces(scope.id)
     expect(scope.delete(), 204)
     problem(scope.post("/commands", json=TRUE), 410, "scope_deleted")
     assert scope.wait(running)["state"] == "cancelled"
     eventually(lambda: expect(tenant.get("/v1/scopes?state=deleted"))["items"])
-    assert not list(stack.dir.rglob(f"*{scope.id}*"))
+    assert not stack.traces(scope.id)
     assert expect(tenant.get("/v1/audit", params={"scope_id": scope.id}))["items"]
     assert tenant.scope(thread_id="life").sh("ls") == ""
 

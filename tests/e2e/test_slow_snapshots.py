@@ -11,7 +11,7 @@ import pytest
 
 import gates
 import sandboxes
-from harness import eventually, expect
+from harness import eventually, expect, find
 from workspaces import fingerprint, fork, snap
 
 MIB = 1 << 20
@@ -25,19 +25,19 @@ def stack(module_stack):
 @pytest.mark.parametrize("megabytes", [1, 20], ids=["copied to memory", "copied to the host"])
 def test_a_sandbox_goes_on_while_its_snapshot_is_uploaded(stack, tenant, scope, megabytes):
     scope.sh(f"head -c {megabytes * MIB} /dev/urandom >big; echo one >small")
-    before, spool = fingerprint(scope), stack.dir / "worker/spool" / scope.id
+    before, spool = fingerprint(scope), stack.dir / "worker/spool"
     with ThreadPoolExecutor() as pool:
         with gates.Gate(stack, tenant, gates.UPLOADING) as gate:
             first = pool.submit(snap, scope)
             eventually(gate.waiting)
             assert not sandboxes.is_frozen(stack, scope)
-            assert spool.exists() == (megabytes > 16)
+            assert len(find(spool, "*")) == (megabytes > 16)
             assert scope.run("sleep 100", timeout_seconds=0.1)["state"] == "timed_out"
             scope.sh("rm big; echo two >small")
             expect(scope.post("/stop"), 200)  # so the job has let go of the disk
             second = pool.submit(snap, scope)
         assert first.result()["created_at"] < second.result()["created_at"]
-    assert not spool.exists()
+    eventually(lambda: not find(spool, "*"))
     assert fingerprint(fork(scope, first.result())) == before
 
 

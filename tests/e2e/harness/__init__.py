@@ -2,7 +2,7 @@
 
 from .client import Client, Scope, Tenant, events, expect, problem
 from .postgres import Postgres, role, sql
-from .programs import BUILD, PROTOCOL, ROOT, Daemon, eventually, free_port, run
+from .programs import BUILD, PROTOCOL, ROOT, Daemon, eventually, find, free_port, run
 from .stack import Stack
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "events",
     "eventually",
     "expect",
+    "find",
     "free_port",
     "problem",
     "role",

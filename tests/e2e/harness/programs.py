@@ -1,5 +1,6 @@
 """Runs the built programs, and waits for things."""
 
+import fnmatch
 import os
 import re
 import signal
@@ -14,6 +15,15 @@ PROTOCOL = int(
     re.search(r"PROTOCOL_VERSION (\d+)", (ROOT / "include/paddock/protocol/version.h").read_text())[1]
 )
 SANITIZER_REPORT = re.compile(r"==ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error:")
+
+
+def find(folder, pattern):
+    """As rglob, which fails if a folder is removed meanwhile."""
+    return [
+        Path(parent, name)
+        for parent, folders, files in os.walk(folder)
+        for name in fnmatch.filter(folders + files, pattern)
+    ]
 
 
 def eventually(check, seconds=60):

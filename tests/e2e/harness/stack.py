@@ -15,7 +15,7 @@ import psycopg
 from .client import Client, Tenant, expect
 from .leftovers import Footprint
 from .postgres import sql
-from .programs import ROOT, Daemon, assert_sanitizers_quiet, eventually, free_port, read_env, run
+from .programs import ROOT, Daemon, assert_sanitizers_quiet, eventually, find, free_port, read_env, run
 
 DEBIAN_LAYOUT = "/var/cache/paddock/images/debian"
 PROGRAMS_LAYOUT = "/var/cache/paddock/images/programs"
@@ -78,6 +78,10 @@ class Stack:
 
     def log(self, child):
         return (self.dir / f"{child}.log").read_text(errors="replace")
+
+    def traces(self, some_id):
+        """The files and folders that have it in their names."""
+        return find(self.dir, f"*{some_id}*")
 
     def kill(self, child, how=signal.SIGKILL, wait=True):
         """Ends a child and, with `wait`, returns when its successor is at work."""
