@@ -10,7 +10,7 @@
 #     make unit-NAME
 #     make fuzz-NAME FUZZ_SECONDS=60
 #     make sql-NAME
-#     make e2e ARGS='tests/e2e/test_dev.py -k restart'     (or e2e-asan)
+#     make e2e ARGS='tests/e2e/test_files.py -k gibibyte'     (or e2e-asan)
 
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 SUBMAKE = $(MAKE) --no-print-directory -s -j$(JOBS)
@@ -35,8 +35,8 @@ E2E_FILES := $(sort $(shell find tests/e2e -name 'test_*.py'))
 E2E_SLOW := $(filter tests/e2e/slow/% tests/e2e/console/slow/%,$(E2E_FILES))
 E2E_CORE := $(patsubst %,tests/e2e/test_%.py,files sandbox commands)
 # prove gives the next job to whichever slot is free. The longest files go first, so that the short jobs fill the end.
-E2E_LONGEST := $(wildcard tests/e2e/console/test_*.py $(patsubst %,tests/e2e/test_%.py,approvals sdk versions migrate dev forks tls \
-	sleep operations proxy_tools disk_room deepagents fleet store plans snapshots records isolation images))
+E2E_LONGEST := $(wildcard tests/e2e/console/test_*.py $(patsubst %,tests/e2e/test_%.py,approvals tls sandbox disk_room placement \
+	checkpoints isolation round_trip snapshots records))
 E2E_JOBS := $(addprefix build/asan/,$(E2E_LONGEST) $(filter-out $(E2E_LONGEST) $(E2E_SLOW),$(E2E_FILES))) \
 	$(addprefix build/,$(E2E_CORE))
 # More than there are processors, since a test often waits for one of the product's timers.

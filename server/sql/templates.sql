@@ -90,10 +90,11 @@ declare
     usable boolean := c.params @> '{"usable": true}';
     wanted text := c.params ->> 'name';
 begin
-    if c.only_subject is null and not c.bound and not usable then
+    if c.only_subject is null and not usable then
         return paddock.page(c.params, array(
             select (seq, paddock.show(c, t))::paddock.item from paddock.templates t
-            where tenant_id = c.tenant_id and seq < paddock.page_cursor(c.params) and version is not null and (wanted is null or name = wanted)
+            where tenant_id = c.tenant_id and seq < paddock.page_cursor(c.params) and version is not null
+              and (wanted is null or name = wanted) and (not c.bound or paddock.sees(c.key, t))
             order by seq desc limit paddock.page_size(c.params) + 1));
     end if;
     -- This does not read other subjects' templates, which have no limit in sum.

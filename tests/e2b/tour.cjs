@@ -1,4 +1,4 @@
-// Uses E2B's JavaScript SDK as its documentation does. tests/e2e/test_e2b_sdks.py runs it.
+// Uses E2B's JavaScript SDK as its documentation does. tests/e2e/slow/test_e2b_sdks.py runs it.
 "use strict";
 const assert = require("node:assert/strict");
 const { randomBytes, randomUUID } = require("node:crypto");

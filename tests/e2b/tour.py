@@ -1,4 +1,4 @@
-"""Uses E2B's Python SDK, sync and async, as its documentation does. tests/e2e/test_e2b_sdks.py runs it."""
+"""Uses E2B's Python SDK, sync and async, as its documentation does. tests/e2e/slow/test_e2b_sdks.py runs it."""
 
 import asyncio
 import contextlib

@@ -4,7 +4,7 @@
 -- chooses by the prices of pages and operators, and often takes the primary key, of which it can use only the tenant.
 -- With those prices at zero it counts rows alone, and a tie goes to the newer index, which is never the primary key.
 -- So a query by id checks other indexed columns with `is not distinct from`, which no index serves.
--- tests/e2e/test_statistics.py checks the outcome.
+-- tests/e2e/slow/test_statistics.py checks the outcome.
 do $$
 declare
     entry regprocedure;

@@ -8,11 +8,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
-
-from fleet import announced, checkpoint, is_current, save
-from harness import eventually, expect, problem, sql
-from installation import Installation
-from templating import build
 from test_backup import (  # noqa: F401
     BACKUP,
     BUSYBOX,
@@ -25,6 +20,11 @@ from test_backup import (  # noqa: F401
     programs,
     restore,
 )
+
+from fleet import announced, checkpoint, is_current, save
+from harness import eventually, expect, problem, sql
+from installation import Installation
+from templating import build
 from workspaces import fork, snap
 
 RESTORED = "PADDOCK_DATABASE_URL=postgresql:// paddock backup restored"

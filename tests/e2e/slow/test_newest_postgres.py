@@ -1,9 +1,9 @@
 """Backups, roles and upgrades on the newest PostgreSQL. Version 16 changed what CREATEROLE allows."""
 
 import pytest
+from test_backup import *  # noqa: F403
 
 from harness.postgres import NEWEST
-from test_backup import *  # noqa: F403
 from upgrade.test_schema import *  # noqa: F403
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from harness import expect
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SDKS = ROOT / "build/e2b"
 
 

@@ -9,7 +9,7 @@ from paddock_sandbox._deerflow.settings import Settings
 from sdk_model import ScriptedModel
 from sdk_support import site
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 PAGE = (ROOT / "docs/integrations.md").read_text()
 
 

@@ -25,7 +25,7 @@ from paddock_sandbox.skills import pack
 from sdk_driver import Driver
 from sdk_support import GREETING, SITE, Relay, site
 
-PACKAGE = Path(__file__).parents[2] / "clients/python"
+PACKAGE = Path(__file__).parents[3] / "clients/python"
 
 
 @pytest.fixture(params=[Client, AsyncClient], ids=["sync", "async"])
