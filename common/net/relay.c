@@ -7,6 +7,7 @@
 #include <event2/bufferevent_ssl.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <poll.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -161,6 +162,12 @@ struct relay *relay_new(struct bufferevent *near, struct bufferevent *far, void 
 void relay_limit(struct relay *relay, size_t high_water)
 {
     relay->high_water = high_water;
+}
+
+bool relay_is_spent(const struct relay *relay)
+{
+    struct pollfd far = {.fd = bufferevent_getfd(relay->back.from)};
+    return relay->back.ended && poll(&far, 1, 0) == 1 && far.revents & POLLHUP;
 }
 
 uint64_t relay_sent(const struct relay *relay)

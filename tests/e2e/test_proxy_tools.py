@@ -173,7 +173,8 @@ sys.stdin.read()
     stream = scope.stream(["python", "-c", CLIENT + script], open_stdin=True)
     assert next(event for event in stream if event.event in ("stdout", "stderr")).bytes == b"512 188\n"
     assert scope.sh("echo commands still run") == "commands still run\n"
-    [refusal] = scope.run("wget -qO- http://web.test/")["refusals"]
+    # The script keeps its refused sockets too. They fill the guest's places until the worker has hung up.
+    [refusal] = eventually(lambda: scope.run("wget -qO- http://web.test/")["refusals"], 10)
     assert (refusal["host"], refusal["reason"]) == ("web.test", "too_many_connections")
     assert (
         tenant.scope(network={"allow": ["web.test"]}).sh("wget -qO- http://web.test/")

@@ -11,6 +11,7 @@
 
 #define FAST_CONNECTIONS 8 /* further ones get small buffers, to fit the guest's spare memory */
 
+static TAILQ_HEAD(, passage) all = TAILQ_HEAD_INITIALIZER(all);
 static size_t count;
 
 struct passage *passage_new(int client, struct bufferevent *worker)
@@ -19,6 +20,7 @@ struct passage *passage_new(int client, struct bufferevent *worker)
     setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     passage->client = must(bufferevent_socket_new(loop, client, BEV_OPT_CLOSE_ON_FREE));
     passage->worker = worker;
+    TAILQ_INSERT_TAIL(&all, passage, link);
     count++;
     return passage;
 }
@@ -45,8 +47,16 @@ void passage_free(struct passage *passage)
         evbuffer_free(passage->refusal);
     timer_free(passage->patience);
     relay_free(passage->relay);
+    TAILQ_REMOVE(&all, passage, link);
     free(passage);
     count--;
+}
+
+void passage_free_spent(void)
+{
+    TAILQ_FOREACH_SAFE (passage, &all, link)
+        if (passage->relay && relay_is_spent(passage->relay))
+            passage_free(passage);
 }
 
 size_t passage_count(void)

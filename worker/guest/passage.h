@@ -3,10 +3,12 @@
 
 #include <event2/bufferevent.h>
 #include <stdbool.h>
+#include <sys/queue.h>
 
 #define PASSAGE_OPENING_SIZE 24
 
 struct passage {
+    TAILQ_ENTRY(passage) link;
     struct bufferevent *client, *worker; /* NULL once the relay has them; `worker` also if it is away */
     struct relay *relay;
 
@@ -27,6 +29,8 @@ struct passage *passage_new(int client, struct bufferevent *worker);
 /* Copies bytes between the client and `far`, which it takes, and frees the passage at the end. */
 void passage_carry(struct passage *passage, struct bufferevent *far);
 void passage_free(struct passage *passage);
+/* Frees those that the worker has refused or ended, and that only their client keeps open. */
+void passage_free_spent(void);
 size_t passage_count(void);
 
 /* A 503 response of the guest's own, to be freed. */

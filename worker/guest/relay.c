@@ -45,6 +45,8 @@ static void take(int taken, int client_port)
     struct sockaddr_in destination = loopback_destination(fd);
     uint32_t address = ntohl(destination.sin_addr.s_addr);
     int port = ntohs(destination.sin_port);
+    if (passage_count() >= max_open)
+        passage_free_spent();
     bool full = passage_count() >= max_open;
     if (stand_in_is_in_range(address)) {
         const char *host = stand_in_name(address);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <event2/bufferevent.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 struct relay;
@@ -12,6 +13,8 @@ struct relay *relay_new(struct bufferevent *near, struct bufferevent *far, void 
                         void *arg);
 /* Each direction buffers at most about twice this; 256 KiB unless set. At least 4 KiB. */
 void relay_limit(struct relay *relay, size_t high_water);
+/* Whether `far` has closed both directions, and all that it sent has been passed on. */
+bool relay_is_spent(const struct relay *relay);
 /* Bytes copied so far from near to far, and from far to near. */
 uint64_t relay_sent(const struct relay *relay);
 uint64_t relay_received(const struct relay *relay);
