@@ -28,6 +28,7 @@ struct ask {
     struct gate *gate; /* NULL once the sandbox has gone */
     char connection_id[ID_SIZE];
     long number;
+    char *secrets; /* those that it named, with commas */
 };
 
 /* Of two secrets for one header, the first is used. */
@@ -168,9 +169,20 @@ static void take_answer(struct gate *gate, struct connection *connection, const 
     gate_decide(gate, connection); /* the person may have decided before this answer came */
 }
 
+/* An answer brings the newest policy, which may have given the request other secrets. It then asks again. */
+static bool carries_just(const struct gate *gate, const struct connection *connection, const char *secrets)
+{
+    struct request *request = exchange_request(connection->exchange);
+    struct credential credentials[SECRETS_MAX];
+    if (gate->policy)
+        choose_secrets(gate, connection, request, credentials);
+    return !strcmp(secrets, request->secrets ? request->secrets : "");
+}
+
 static void on_answer(void *arg, const struct parent_answer *answer)
 {
     AUTO_FREE struct ask *ask = arg;
+    AUTO_FREE char *secrets = ask->secrets;
     struct gate *gate = ask->gate;
     struct connection *connection;
     if (!gate)
@@ -185,7 +197,8 @@ static void on_answer(void *arg, const struct parent_answer *answer)
         if (request->state == REQUEST_ASKING && answer->outcome == ANSWER_ALLOWED)
             gate_decide(gate, connection); /* the review for the answer's policy may still be waiting */
         request->is_asked = false;
-        if (request->state == REQUEST_ASKING)
+        if (request->state == REQUEST_ASKING &&
+            (answer->outcome != ANSWER_ONCE || carries_just(gate, connection, secrets)))
             take_answer(gate, connection, answer);
     }
     ask_next(gate);
@@ -201,6 +214,7 @@ static void send_ask(struct gate *gate, const struct connection *connection, str
     gate->ask_count++;
     request->is_asked = true;
     choose_secrets(gate, connection, request, credentials);
+    ask->secrets = xstrdup(request->secrets ? request->secrets : "");
     json_t *question = must(
         json_pack("{s:s,s:s*,s:s,s:i,s:b,s:s,s:s,s:s*,s:s*}", "scope_id", gate->connections->scope_id,
                   "command_id", *connection->command_id ? connection->command_id : NULL, "host",
