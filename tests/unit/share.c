@@ -32,20 +32,37 @@ static void test_turns(void)
     struct share *greedy = share_new(), *other = share_new();
     struct task slow = {.run = be_slow, .arg = "s"}, first = {.run = note, .arg = "1"},
                 second = {.run = note, .arg = "2"}, gone = {.run = note, .arg = "x"},
-                neighbour = {.run = note, .arg = "n"};
+                neighbour = {.run = note, .arg = "n"}, urgent = {.run = note, .arg = "u", .is_urgent = true};
     share_run(greedy, &slow);
     ok(share_is_in_debt(greedy), "a slow task is a debt");
     share_run(greedy, &first);
     share_run(greedy, &gone);
     share_run(greedy, &second);
     share_run(greedy, &first);
+    share_run(greedy, &urgent);
     share_cancel(&gone);
     share_run(other, &neighbour);
     is_str(order, "sn", "its sandbox's tasks wait, and another's do not");
     event_base_dispatch(loop);
-    is_str(order, "sn12", "they then run in order, once each");
+    is_str(order, "snu12", "they then run once each, in order but for an urgent one");
     share_free(greedy);
     share_free(other);
+}
+
+static void be_preempted(void *arg)
+{
+    usleep(40000);
+}
+
+static void test_only_its_own_work_is_a_debt(void)
+{
+    struct share *quiet = share_new();
+    share_run(quiet, &(struct task){.run = note, .arg = "q"});
+    event_base_dispatch(loop);
+    be_slow("o");
+    share_run(quiet, &(struct task){.run = be_preempted});
+    ok(!share_is_in_debt(quiet), "losing the processor is no debt, whatever others have used");
+    share_free(quiet);
 }
 
 static void test_a_peer_that_never_reads(void)
@@ -100,6 +117,7 @@ int main(void)
 {
     loop_open();
     test_turns();
+    test_only_its_own_work_is_a_debt();
     test_a_peer_that_never_reads();
     test_tiny_pieces();
     loop_close();

@@ -14,15 +14,21 @@
 struct share {
     enum { SHARE_RUNNING, SHARE_YIELDING, SHARE_IN_DEBT } state;
     double spent;          /* in this slice */
-    double processor_time; /* the process's, when the slice began */
+    double processor_time; /* the process's, when the slice would have begun if it had no gaps */
+    double read_at;        /* when that was worked out, by the loop's clock */
     struct timer *resume;
     TAILQ_HEAD(, task) waiting;
 };
 
+static double processor_time(void)
+{
+    return (double)clock() / CLOCKS_PER_SEC;
+}
+
 /* The wall clock is cheaper to read, but also runs while the process is kept from the processor. */
 static void end_slice(struct share *share)
 {
-    double used = fmin(share->spent, (double)clock() / CLOCKS_PER_SEC - share->processor_time);
+    double used = fmin(share->spent, processor_time() - share->processor_time);
     share->state = used > SLOW_SECONDS ? SHARE_IN_DEBT : SHARE_YIELDING;
     timer_set(share->resume, share->state == SHARE_IN_DEBT ? DEBT_FACTOR * used : SHARE_NEXT_TURN);
 }
@@ -30,6 +36,10 @@ static void end_slice(struct share *share)
 static void execute(struct share *share, const struct task *task)
 {
     double began = loop_now();
+    if (began > share->read_at + SLOW_SECONDS / 4) { /* or it would answer for what others have used since */
+        share->processor_time = processor_time() - share->spent;
+        share->read_at = began;
+    }
     task->run(task->arg);
     share->spent += loop_now() - began;
     if (share->spent > SLICE_SECONDS)
@@ -40,8 +50,7 @@ static void begin_slice(void *arg)
 {
     struct share *share = arg;
     share->state = SHARE_RUNNING;
-    share->spent = 0;
-    share->processor_time = (double)clock() / CLOCKS_PER_SEC;
+    share->spent = share->read_at = 0;
     for (struct task *task; share->state == SHARE_RUNNING && (task = TAILQ_FIRST(&share->waiting));) {
         share_cancel(task);
         execute(share, task);
@@ -57,7 +66,10 @@ void share_run(struct share *share, struct task *task)
         return;
     }
     task->waits_in = share;
-    TAILQ_INSERT_TAIL(&share->waiting, task, link);
+    if (task->is_urgent)
+        TAILQ_INSERT_HEAD(&share->waiting, task, link);
+    else
+        TAILQ_INSERT_TAIL(&share->waiting, task, link);
 }
 
 void share_cancel(struct task *task)

@@ -11,10 +11,11 @@
 
 struct share;
 
-/* Its owner sets the first two members. `run` may free the task, but not the share. */
+/* Its owner sets the first three members. `run` may free the task, but not the share. */
 struct task {
     void (*run)(void *arg);
     void *arg;
+    bool is_urgent;         /* it goes to the front of the line */
     struct share *waits_in; /* or NULL */
     TAILQ_ENTRY(task) link;
 };

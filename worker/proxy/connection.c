@@ -403,14 +403,15 @@ struct connection *connection_new(struct connection_set *set, struct bufferevent
                                   const char *command_id, bool interactive)
 {
     struct connection *connection = xcalloc(sizeof *connection);
-    *connection = (struct connection){.set = set,
-                                      .deadline = timer_new(on_deadline, connection),
-                                      .interactive = interactive,
-                                      .request = must(evbuffer_new()),
-                                      .started_at = loop_wall_clock(),
-                                      .client = client,
-                                      .review = {.run = on_http_request, .arg = connection},
-                                      .origin = -1};
+    *connection =
+        (struct connection){.set = set,
+                            .deadline = timer_new(on_deadline, connection),
+                            .interactive = interactive,
+                            .request = must(evbuffer_new()),
+                            .started_at = loop_wall_clock(),
+                            .client = client,
+                            .review = {.run = on_http_request, .arg = connection, .is_urgent = true},
+                            .origin = -1};
     id_random(connection->id);
     if (id_valid(command_id))
         memcpy(connection->command_id, command_id, ID_SIZE);

@@ -84,7 +84,7 @@ void connection_start(struct connection *connection);
 /* In place of connection_start: refuses it once it has said where it wanted to go, so that its command can be
  * told. The connection may be freed. */
 void connection_turn_away(struct connection *connection, const char *reason);
-/* Has `on_http_request` called again, when the sandbox's share allows. It needs an exchange. */
+/* Has `on_http_request` called again, before any more of the sandbox's HTTP moves. It needs an exchange. */
 void connection_review_request(struct connection *connection);
 /* Moves it to ASKING or HELD. */
 void connection_wait(struct connection *connection, enum connection_state state, double seconds);
