@@ -121,7 +121,8 @@ begin
            select from paddock.snapshot_jobs where tenant_id = d.tenant_id and id = (body ->> 'job_id')::uuid) then
         return '{}';
     elsif d.save_error is null then
-        perform paddock.disk_announce(d, 'save_failed', why);
+        -- The detail can name a file, and the event outlives its subject.
+        perform paddock.disk_announce(d, 'save_failed', why - 'detail');
     end if;
     update paddock.disks set due_at = now() + interval '5 minutes',
                              save_error = why || jsonb_build_object('since', coalesce(save_error ->> 'since', paddock.rfc3339(now())))

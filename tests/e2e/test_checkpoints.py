@@ -180,7 +180,7 @@ def test_a_full_quota_is_announced_and_work_goes_on(stack, operator, new_tenant)
     assert "max_stored_bytes" in problem(scope.post("/checkpoints"), 429, "quota_exceeded")["detail"]
     record = expect(scope.get())
     assert (record["checkpoint"], record["save_error"]["code"], failing()) == (None, "quota_exceeded", 1)
-    assert [event["code"] for event in announced(tenant, "scope.save_failed")] == ["quota_exceeded"]
+    assert announced(tenant, "scope.save_failed") == [{"id": scope.id, "code": "quota_exceeded"}]
 
     scope.sh("rm file; head -c 20000000 /dev/zero | tr '\\0' x > compresses")
     save(scope)
