@@ -60,6 +60,17 @@ int job_isolate_mounts(struct error *err)
     return 0;
 }
 
+static void kill_group(int number)
+{
+    kill(0, SIGKILL);
+}
+
+void job_tie_programs(void)
+{
+    signal(SIGHUP, kill_group);
+    prctl(PR_SET_PDEATHSIG, SIGHUP);
+}
+
 void job_progress(json_t *progress)
 {
     tell_parent(json_pack("{s:o}", "progress", progress));

@@ -41,6 +41,8 @@ void job_give(struct job *job, int fd);
 void job_cancel(struct job *job);
 /* In the child: sends an object to on_progress, and takes it. */
 void job_progress(json_t *progress);
+/* In the child: if the worker dies, the programs that the child runs are killed with it. */
+void job_tie_programs(void);
 /* In the child: enters a new mount namespace, so that the host sees nothing that it mounts. */
 MUST_CHECK int job_isolate_mounts(struct error *err);
 /* Runs `run` in a child and waits for it, for use before the loop runs. Gives the result, or NULL. */

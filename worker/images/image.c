@@ -156,6 +156,7 @@ static int order_run(void *arg, json_t *result, struct error *err)
                                 order->draft};
     const char *place = PATH("%s/%s", folder, HEX(fetch.digest));
     struct error ignored;
+    job_tie_programs(); /* or they would write to the draft while the next worker removes it */
     /* A job that was cancelled at the last moment may have put it there. */
     if (!access(place, F_OK))
         return file_sync(folder, err);
@@ -214,6 +215,7 @@ static int lookup_run(void *arg, json_t *result, struct error *err)
     struct image_source source;
     char digest[IMAGE_DIGEST_SIZE];
     struct error ignored; /* lookup_done tries again */
+    job_tie_programs();
     if (mkdir(order->draft, 0700) || chdir(order->draft))
         return fail_errno(err, "make %s", order->draft);
     bool failed = image_source_open(json_str(order->wanted, "source"), &source, err) ||

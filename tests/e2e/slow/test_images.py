@@ -12,6 +12,7 @@ import pytest
 
 from command_line import Cli
 from harness import ROOT, eventually, expect, problem
+from harness.leftovers import alive, descendants
 from oci import Layout, base, serve_registry
 
 RECIPES = ROOT / "deploy/images"
@@ -338,6 +339,11 @@ def test_an_image_is_not_ready_while_a_sync_that_lacks_it_is_on_its_way(new_stac
     assert stack.tenant().scope(image="app").sh("id -u") == "0\n"
 
 
+def programs_of(ancestor, name):
+    listed = subprocess.run(["pgrep", "-x", name], capture_output=True, text=True).stdout.split()
+    return set(map(int, listed)) & set(descendants(ancestor))
+
+
 def test_a_private_registry_and_a_worker_killed_while_fetching(new_stack, layout, tmp_path):
     passwords = tmp_path / "htpasswd"
     bcrypt = subprocess.check_output(["perl", "-e", "print crypt('secret', '$2b$04$' . '.' x 22)"], text=True)
@@ -354,7 +360,9 @@ def test_a_private_registry_and_a_worker_killed_while_fetching(new_stack, layout
         private.process.send_signal(signal.SIGSTOP)
         image = stack.operator.post("/v1/images", json={"name": "app", "source": source}).json()
         [draft] = eventually(lambda: list(store.glob("draft-*")))
+        fetching = eventually(lambda: programs_of(stack.pid("worker"), "skopeo"))
         stack.kill("worker")
+        eventually(lambda: not any(map(alive, fetching)), 10)  # sooner than skopeo gives up by itself
         private.process.send_signal(signal.SIGCONT)
         eventually(lambda: stack.operator.get(f"/v1/images/{image['id']}").json()["state"] == "ready")
     assert not draft.exists()
