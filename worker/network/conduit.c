@@ -92,11 +92,16 @@ bool conduit_flush(struct conduit *conduit)
     return !evbuffer_get_length(conduit->out);
 }
 
-void conduit_send(struct conduit *conduit, json_t *head, const void *data, size_t size)
+void conduit_send_within(struct conduit *conduit, double seconds, json_t *head, const void *data, size_t size)
 {
     frame_add(conduit->out, must(head), data, size);
     json_decref(head);
-    timer_set(conduit->flush, 0);
+    timer_within(conduit->flush, seconds);
+}
+
+void conduit_send(struct conduit *conduit, json_t *head, const void *data, size_t size)
+{
+    conduit_send_within(conduit, 0, head, data, size);
 }
 
 void conduit_pass(struct conduit *conduit, int fd)

@@ -22,6 +22,9 @@ void conduit_free(struct conduit *conduit);
 
 /* Takes `head`. It goes out at the end of this turn of the loop. */
 void conduit_send(struct conduit *conduit, json_t *head, const void *data, size_t size);
+/* The same for one that can wait, so that many frames wake the other side once. */
+void conduit_send_within(struct conduit *conduit, double seconds, json_t *head, const void *data,
+                         size_t size);
 /* Takes a descriptor, which arrives no later than the next frame does. */
 void conduit_pass(struct conduit *conduit, int fd);
 /* The oldest that has arrived, which is the caller's to close, or -1. */

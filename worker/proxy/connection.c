@@ -295,7 +295,8 @@ void connection_dial(struct connection *connection, const struct endpoint *pin, 
         connection_refuse(connection, "too_many_connections");
         return;
     }
-    tell_command(connection, NULL, connection->approval_id);
+    if (connection->set->has_held || *connection->grant_id) /* its command may have been told of a wait */
+        tell_command(connection, NULL, connection->approval_id);
     connection->pinned = pin && may_use_pin;
     if (pin)
         connection->pin = *pin;
@@ -311,6 +312,7 @@ void connection_wait(struct connection *connection, enum connection_state state,
     enter(connection, state, seconds);
     if (state != CONNECTION_HELD)
         return;
+    connection->set->has_held = true;
     ledger_update(connection->row, describe(connection, true), false);
     tell_command(connection, connection->reason, connection->approval_id);
 }

@@ -10,7 +10,7 @@
 #define MAX_SANDBOX_ROWS 5000
 #define MAX_WORKER_ROWS 50000
 #define FEW_ROWS 100
-#define LINGER_SECONDS 0.02 /* so that many rows share one commit */
+#define LINGER_SECONDS 0.01 /* so that many rows wake the worker once */
 
 struct ledger {
     size_t waiting; /* rows that have ended */

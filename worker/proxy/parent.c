@@ -38,10 +38,11 @@ void parent_report(const struct report *report)
 {
     json_int_t number =
         begin((struct call){.item = report->item, .on_durable = report->on_durable, .arg = report->arg});
-    conduit_send(conduit,
-                 json_pack("{s:s,s:I,s:O,s:b,s:b}", "op", "report", "call", number, "item", report->item,
-                           "may_linger", report->linger > 0, "journaled", report->journaled),
-                 report->data, report->size);
+    conduit_send_within(conduit, report->linger,
+                        json_pack("{s:s,s:I,s:O,s:b,s:b}", "op", "report", "call", number, "item",
+                                  report->item, "may_linger", report->linger > 0, "journaled",
+                                  report->journaled),
+                        report->data, report->size);
 }
 
 void parent_ask(json_t *question, void (*done)(void *arg, const struct parent_answer *answer), void *arg)
