@@ -166,7 +166,7 @@ class Trees:
             packs, frozen = self.packs(self.scope), self.frozen_ms()
             checkpoint(self.scope)
             added = sum(pack.stat().st_size for pack in self.packs(self.scope) - packs)
-            assert added and self.frozen_ms() > frozen
+            assert added
             return added / 2**20, self.frozen_ms() - frozen
 
         self.scope.sh("sleep 3600 >/dev/null 2>&1 &")  # one with no process need not be held at all
@@ -177,6 +177,7 @@ class Trees:
         yield self.row("checkpoint after an edit: ms held still", held, 250, f"{results.number(held)} ms")
         self.scope.sh("(while :; do echo line >> log; sleep 0.01; done) >/dev/null 2>&1 &")
         (held,) = medians(self.rounds, lambda: turn()[1])
+        assert held, "the guest is no longer told how long it was frozen"
         yield self.row("the same while a process writes", held, 250, f"{results.number(held)} ms")
         expect(self.scope.post("/stop"))
         checkpoint(self.scope)

@@ -5,6 +5,7 @@
  */
 #include <arpa/inet.h>
 #include <err.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,14 +29,14 @@ static void say(int fd, const char *method, const char *target, const char *host
 }
 
 /* Reads the head of a 200 answer into the buffer. Gives how much of the body came with it. */
-static long read_head(int fd)
+static long read_head(int fd, const char *method)
 {
     const char *end = NULL;
     long used = 0;
     while (!end) {
         ssize_t got = read(fd, buffer + used, 4096 - used);
         if (got <= 0)
-            errx(1, "no answer");
+            errx(1, "no answer to %s: %s", method, got ? strerror(errno) : "the connection ended");
         buffer[used += got] = '\0';
         end = strstr(buffer, "\r\n\r\n");
     }
@@ -54,7 +55,7 @@ static int open_tunnel(const char *proxy_port, const char *target)
         connect(fd, (struct sockaddr *)&address, sizeof address))
         err(1, "connect to the proxy");
     say(fd, "CONNECT", target, target);
-    read_head(fd);
+    read_head(fd, "CONNECT");
     return fd;
 }
 
@@ -63,7 +64,7 @@ static void fetch(const char *proxy_port, const char *target, const char *path)
     static const char header[] = "\r\nContent-Length:";
     int fd = open_tunnel(proxy_port, target);
     say(fd, "GET", path, target);
-    long got = read_head(fd);
+    long got = read_head(fd, "GET");
     const char *length = strstr(buffer, header);
     if (!length)
         errx(1, "the answer has no length");

@@ -27,6 +27,8 @@
 #define SHORT_ROUND_SECONDS                                                                                  \
     0.25 /* little can change during one, so the next may as well hold the sandbox                           \
           */
+#define REREAD_FILES 500
+#define REREAD_BYTES (8 * MIB)
 #define HASHED_MIN ((int64_t)(64 * KIB * MIB))
 #define HASHED_FACTOR 4 /* times the disk's size; only sparse files can need more */
 #define ERASE_SECONDS 30
@@ -56,8 +58,35 @@ static long long sync_and_count(const struct save *save, struct error *err)
     return text ? strtoll(text, NULL, 10) : -1;
 }
 
+static int hold(struct save *save, struct error *err)
+{
+    save->held_seconds -= loop_now();
+    return save->guard->hold(save->guard->arg, err);
+}
+
+static void release(struct save *save)
+{
+    save->guard->release(save->guard->arg);
+    save->held_seconds += loop_now();
+}
+
+/* Stamps can be trusted only after a hold, which waits for the writes that are under way; see survey.h. But
+ * even a short hold makes some system calls fail with EINTR, so a few changes are just read again next time.
+ */
+static int settle_stamps(struct save *save, struct survey *survey, struct error *err)
+{
+    if (survey->due_count <= REREAD_FILES && survey->due_bytes <= REREAD_BYTES)
+        return 0;
+    if (hold(save, err))
+        return -1;
+    survey->since = survey_now();
+    release(save);
+    save->learned = true;
+    return view_sync(err);
+}
+
 /* Replaces the known manifest, and lists the chunks that are new. Gives 1 if that is incomplete. */
-static int look(struct save *save, enum scan_kind kind, int64_t since, struct error *err)
+static int look(struct save *save, enum scan_kind kind, struct error *err)
 {
     AUTO_MANIFEST struct manifest found = {0};
     AUTO_SURVEY struct survey survey = {
@@ -65,16 +94,14 @@ static int look(struct save *save, enum scan_kind kind, int64_t since, struct er
         .root = save->upload.root,
         .kind = kind,
         .manifest = &found,
-        .since = since,
         .allowed = MAX(HASHED_MIN, HASHED_FACTOR * save->disk->size_mb * (int64_t)MIB)};
     int partial = scan_tree(save->job, survey.root, kind, &found, err);
     if (partial < 0)
         return -1;
     survey_recall(&survey, &save->known.manifest);
-    if (survey_read(&survey, err))
+    if ((kind == SCAN_LIVE_DISK && settle_stamps(save, &survey, err)) || survey_read(&survey, err))
         return -1;
     struct manifest before = save->known.manifest;
-    save->learned |= survey.due_count > 0;
     save->known.manifest = found;
     found = before;
     blobs_clear(&save->blobs);
@@ -134,28 +161,11 @@ static int try_unchanged(struct save *save, long long written, struct error *err
     return answer ? 0 : -1;
 }
 
-static int hold(struct save *save, struct error *err)
-{
-    save->held_seconds -= loop_now();
-    return save->guard->hold(save->guard->arg, err);
-}
-
-static void release(struct save *save)
-{
-    save->guard->release(save->guard->arg);
-    save->held_seconds += loop_now();
-}
-
 /* Gives 1 if it saw one moment, and has stored that. */
 static int live_round(struct save *save, struct error *err)
 {
-    /* For survey.h: this waits for the writes that are under way. */
-    if (hold(save, err))
-        return -1;
-    int64_t since = survey_now();
-    release(save);
     long long written = sync_and_count(save, err);
-    int incomplete = written < 0 ? -1 : look(save, SCAN_LIVE_DISK, since, err);
+    int incomplete = written < 0 ? -1 : look(save, SCAN_LIVE_DISK, err);
     if (incomplete < 0 || (!save->has_draft && !incomplete && try_unchanged(save, written, err)))
         return -1;
     if (save->answer)
@@ -182,7 +192,7 @@ static int held_round(struct save *save, struct error *err)
     if (hold(save, err))
         return -1;
     /* The disk is not synced, to keep this short. So what is read now must be read again next time. */
-    int spooled = look(save, SCAN_DISK, 0, err) ? -1 : upload_spool(&save->upload, &save->blobs, 0, err);
+    int spooled = look(save, SCAN_DISK, err) ? -1 : upload_spool(&save->upload, &save->blobs, 0, err);
     release(save);
     if (!spooled)
         return fail(err, "disk_full",

@@ -17,7 +17,7 @@ struct checkpoint_guard {
     void *arg;
 };
 
-/* Saves the disk as it was at one moment after the first hold. A checkpoint has only the disk's own changes
+/* Saves the disk as it was at one moment during this call. A checkpoint has only the disk's own changes
  * to its base. Adds to `result` the database's answer to the commit, and
  * `size_bytes`, `uploaded_bytes` and `held_ms`. */
 MUST_CHECK int checkpoint_save(struct tree_job *job, const struct checkpoint_disk *disk,

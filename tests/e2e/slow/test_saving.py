@@ -145,3 +145,57 @@ def test_a_worker_holds_more_scopes_than_its_disk_has_room_for(small):
     for scope, written in sums.items():
         assert eventually(lambda scope=scope: scope.sh("md5sum file")) == written
         save(scope)
+
+
+COUNT_INTERRUPTIONS = """
+import ctypes, os, select
+wait, waiter, event = ctypes.CDLL(None).epoll_wait, select.epoll(), ctypes.create_string_buffer(64)
+os.mkfifo("/dev/shm/ask")
+asked = os.open("/dev/shm/ask", os.O_RDWR)
+waiter.register(asked, select.EPOLLIN)
+count = 0
+while True:
+    if wait(waiter.fileno(), event, 1, -1) < 0:
+        count += 1
+    else:
+        os.read(asked, 99)
+        with open("/dev/shm/answer", "w") as answer:
+            print(count, file=answer)
+"""
+
+
+def test_saving_a_small_change_interrupts_no_system_call(tenant, debian):
+    scope = tenant.scope(image=debian)
+    expect(scope.put("/files", params={"path": "/workspace/count.py"}, content=COUNT_INTERRUPTIONS))
+    scope.sh(
+        "mkfifo /dev/shm/answer; python3 -B count.py >/dev/null 2>&1 & until [ -p /dev/shm/ask ]; do sleep 0.02; done"
+    )
+
+    def interruptions_after(change):
+        scope.sh(change)
+        checkpoint(scope)
+        return int(scope.sh("echo >/dev/shm/ask; cat /dev/shm/answer"))
+
+    interruptions_after("true")
+    after_large = interruptions_after("head -c 9M /dev/urandom > large")
+    assert after_large > 0
+    assert interruptions_after("echo one > small") == interruptions_after("echo two > small") == after_large
+
+
+@pytest.mark.parametrize("size", ["1", "9M"], ids=["read again", "known by its times"])
+def test_a_write_through_a_mapping_is_saved(tenant, debian, size):
+    scope = tenant.scope(image=debian)
+    program = (
+        "import mmap; f = open('f', 'r+b'); m = mmap.mmap(f.fileno(), 0)\n"
+        "while True: m[:1] = open('/dev/shm/in', 'rb').read(); open('/dev/shm/out', 'w').close()"
+    )
+    scope.sh(f"head -c {size} /dev/urandom > f; mkfifo /dev/shm/in /dev/shm/out")
+    command, taken = scope.run(["python3", "-c", program], background=True), {}
+    for byte in "123":
+        scope.sh(f"printf {byte} > /dev/shm/in; cat /dev/shm/out")
+        taken[byte] = checkpoint(scope)
+    expect(scope.post("/stop"))
+    scope.wait(command)
+    for byte, each in taken.items():
+        expect(scope.post("/restore", json={"checkpoint_id": each["id"]}))
+        assert scope.sh("head -c 1 f") == byte
