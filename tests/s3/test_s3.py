@@ -94,6 +94,7 @@ def test_the_whole_round_in_a_bucket(stack):
     assert fingerprint(scope) == tree
 
     expect(child.delete(), 204)
+    expect(scope.delete(), 204)  # its checkpoints have the secret too
     expect(tenant.delete(f"/v1/snapshots/{first['id']}"), 204)
     eventually(lambda: not any(secret[:32] in data for data in objects(tenant)))
     assert fingerprint(fork(scope, second)) == merged
