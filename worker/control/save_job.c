@@ -27,6 +27,7 @@ struct save_job {
     enum { QUEUED, BEGINNING, RUNNING, CANCELLED } stage;
     struct job *job;
     json_t *order;
+    bool sealed;
     int line[2];
     struct borrower room;
     struct timer *retry;
@@ -79,7 +80,7 @@ static int run(void *arg, json_t *result, struct error *err)
     const struct copy *copy = save->copy;
     AUTO_TREE_JOB struct tree_job job = {.tenant_id = copy->tenant_id, .scope_id = copy->id};
     struct checkpoint_disk disk = {.path = COPY_PATH(copy)};
-    struct checkpoint_guard guard = {hold_still, let_move, &(struct stillness){0}};
+    struct checkpoint_guard guard = {hold_still, let_move, &(struct stillness){0}, save->sealed};
     json_int_t revision;
     alarm(SAVE_SECONDS);
     if (json_parse(save->order, "the order to save a disk", err, "{s:s,s:I,s:I}", "job_id", &job.id,
@@ -177,7 +178,10 @@ static void finish_with(struct save_job *save, const struct error *err)
 static void on_ended(void *arg, const json_t *result, const struct error *err)
 {
     struct save_job *save = arg;
+    const struct copy_user *user;
     save->job = NULL;
+    TAILQ_FOREACH (user, &save->copy->users, link)
+        user->sandbox->jobs_done++; /* so that what it read and wrote does not keep them awake */
     if (err)
         finish_with(save, err);
     else
@@ -241,10 +245,10 @@ static void on_slot(void *arg)
     }
     evutil_make_socket_nonblocking(save->line[0]);
     job_give(save->job, save->line[1]);
-    bool sealed = !has_writers(copy);
-    json_t *members = json_pack("{s:b,s:b}", "sealed", sealed, "was_open", copy->open);
+    save->sealed = !has_writers(copy);
+    json_t *members = json_pack("{s:b,s:b}", "sealed", save->sealed, "was_open", copy->open);
     json_auto_t *head = copy_request(copy, "save", copy_describe_file(copy, members));
-    copy->open &= !sealed;
+    copy->open &= !save->sealed;
     copy->asking = true;
     save->stage = BEGINNING;
     servers_post("/internal/snapshot", head, ANSWER_SECONDS, on_begun, save);

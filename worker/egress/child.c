@@ -77,9 +77,9 @@ static int prepare(struct error *err)
     generation++;
     unanswered = 0;
     has_started = has_journal = false;
-    child_send(json_pack("{s:s,s:s,s:O*,s:O*,s:O*,s:s*,s:s*}", "op", "start", "authority", trust_authority(),
-                         "pins", settings.pins, "blocks", settings.blocks, "nameservers",
-                         settings.nameservers, "resolv_conf", settings.resolv_conf, "ca_file",
+    child_send(json_pack("{s:s,s:b,s:s,s:O*,s:O*,s:O*,s:s*,s:s*}", "op", "start", "replaces", generation > 1,
+                         "authority", trust_authority(), "pins", settings.pins, "blocks", settings.blocks,
+                         "nameservers", settings.nameservers, "resolv_conf", settings.resolv_conf, "ca_file",
                          settings.egress_ca_file),
                NULL, 0);
     tell_server_seen();

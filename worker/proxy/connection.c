@@ -295,7 +295,7 @@ void connection_dial(struct connection *connection, const struct endpoint *pin, 
         connection_refuse(connection, "too_many_connections");
         return;
     }
-    if (connection->set->has_held || *connection->grant_id) /* its command may have been told of a wait */
+    if (connection->set->has_held) /* its command may have been told of a wait */
         tell_command(connection, NULL, connection->approval_id);
     connection->pinned = pin && may_use_pin;
     if (pin)

@@ -22,7 +22,7 @@ struct connection_set {
     struct share *share;
     TAILQ_HEAD(, connection) list; /* oldest first */
     size_t count;
-    bool has_held; /* whether any of them has ever waited for a person */
+    bool has_held; /* false only if none has ever waited for a person */
     /* A connection's request has been read. This must call connection_dial, connection_wait or
      * connection_refuse. */
     void (*on_request)(void *arg, struct connection *connection);

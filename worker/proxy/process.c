@@ -90,7 +90,7 @@ static int confine(struct error *err)
 static int prepare(const json_t *terms, struct error *err)
 {
     struct authority authority;
-    proxy_open();
+    proxy_open(json_flag(terms, "replaces"));
     return route_open(json_get(terms, "pins"), json_get(terms, "blocks"), err) ||
                    resolver_open(json_get(terms, "nameservers"), json_text(terms, "resolv_conf"), err) ||
                    authority_parse(json_str(terms, "authority"), &authority, err) ||

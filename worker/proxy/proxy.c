@@ -24,7 +24,7 @@ struct proxy {
 
 static LIST_HEAD(, proxy) proxies;
 static struct timer *silence;
-static bool server_is_silent;
+static bool server_is_silent, is_replacement;
 static struct map by_scope;
 static size_t worker_max_connections;
 
@@ -50,8 +50,9 @@ void proxy_server_seen(double at)
     set_silent(left <= 0);
 }
 
-void proxy_open(void)
+void proxy_open(bool replaces)
 {
+    is_replacement = replaces;
     /* At two descriptors each, this leaves a third of them for lookups and refusals. */
     worker_max_connections = (size_t)sysconf(_SC_OPEN_MAX) / 3;
     silence = timer_new(on_silence, NULL);
@@ -78,6 +79,7 @@ static struct proxy *find_or_make(const char *scope_id)
     proxy->connections = (struct connection_set){.ledger = ledger_new(),
                                                  .requests = request_log_new(scope_id),
                                                  .share = share_new(),
+                                                 .has_held = is_replacement,
                                                  .on_request = on_request,
                                                  .on_http_request = on_http_request,
                                                  .arg = proxy};

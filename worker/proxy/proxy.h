@@ -6,7 +6,8 @@
 
 #include <event2/bufferevent.h>
 
-void proxy_open(void);
+/* `replaces` says that this worker had another proxy, which may have held connections. */
+void proxy_open(bool replaces);
 /* Closes every connection, and reports it. */
 void proxy_close(void);
 /* When a sync last succeeded, by the loop's clock. 30 s later, grants lapse. */

@@ -75,7 +75,8 @@ static void release(struct save *save)
  */
 static int settle_stamps(struct save *save, struct survey *survey, struct error *err)
 {
-    if (survey->due_count <= REREAD_FILES && survey->due_bytes <= REREAD_BYTES)
+    bool are_few = survey->due_count <= REREAD_FILES && survey->due_bytes <= REREAD_BYTES;
+    if (!survey->due_count || (are_few && !save->guard->is_idle))
         return 0;
     if (hold(save, err))
         return -1;

@@ -15,6 +15,7 @@ struct checkpoint_guard {
     int (*hold)(void *arg, struct error *err);
     void (*release)(void *arg);
     void *arg;
+    bool is_idle; /* nothing was running that a hold would disturb */
 };
 
 /* Saves the disk as it was at one moment during this call. A checkpoint has only the disk's own changes
