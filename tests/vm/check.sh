@@ -78,6 +78,20 @@ an_image_and_a_tenant_are_added() {
     paddock tenant create acme --json | jq -er .key >key
 }
 
+a_private_registry_is_read_after_the_manuals_login() {
+    perl -e 'print "robot:", crypt("secret", q($2b$04$) . "." x 22), "\n"' >/etc/docker/registry/htpasswd
+    printf '%s\n' 'version: 0.1' 'http: {addr: "127.0.0.1:5000"}' 'storage: {filesystem: {rootdirectory: /var/lib/docker-registry}}' \
+        'auth: {htpasswd: {realm: test, path: /etc/docker/registry/htpasswd}}' >/etc/docker/registry/config.yml
+    systemctl restart docker-registry
+    await curl -s 127.0.0.1:5000
+    cp -r /var/lib/paddock/images/busybox private
+    umoci config --image "private:$(umoci ls --layout private)" --config.env PRIVATE=yes
+    skopeo copy --dest-tls-verify=false --dest-creds robot:secret oci:private docker://127.0.0.1:5000/app:1
+    if paddock image add private 127.0.0.1:5000/app:1; then false; fi
+    echo secret | skopeo login --authfile /var/lib/paddock/worker/registry-auth.json --tls-verify=false -urobot --password-stdin 127.0.0.1:5000
+    paddock image add private 127.0.0.1:5000/app:1
+}
+
 doctor_is_content() {
     paddock doctor --runtime "$runtime"
 }
@@ -102,6 +116,26 @@ the_pid_limit_holds() {
     [ "$(cat "$(sandbox_cgroup)/pids.current")" -le 25 ]
     [ "$(cat "$(sandbox_cgroup)/pids.max")" -le 128 ]
     run 'kill -9 -1'
+}
+
+a_program_that_ignores_the_proxy_is_judged_by_name() {
+    run 'wget -Y off -qO- http://denied.test/' 'interactive: false' | holds '.stderr | contains("403")'
+}
+
+a_sandbox_sleeps_and_wakes_with_its_processes() {
+    run 'sleep 900 >/dev/null 2>&1 &'
+    api "/scopes/$(cat scope)/pause" '{"keep_processes": true}' | holds .sandbox.asleep
+    grep -x 'frozen 1' "$(sandbox_cgroup)/cgroup.events"
+    api "/scopes/$(cat scope)/resume" '{}'
+    run 'killall sleep' | holds '.exit_code == 0 and (.restarted | not)'
+}
+
+a_checkpoint_of_a_busy_sandbox_is_put_back() {
+    run 'echo saved >undone; (while :; do echo line >>log; usleep 10000; done) >/dev/null 2>&1 &'
+    taken=$(api "/scopes/$(cat scope)/checkpoints" '{}' | jq -er .id)
+    run 'echo later >undone'
+    api "/scopes/$(cat scope)/restore" "{\"checkpoint_id\": \"$taken\"}"
+    run 'cat undone' | holds '.stdout == "saved\n"'
 }
 
 # The command waits for a file, which the next worker's command makes.
@@ -165,11 +199,15 @@ check the_package_installs || exit
 while IFS= read -r setting; do export "${setting?}"; done </etc/paddock/operator.env
 check an_image_and_a_tenant_are_added || exit
 PADDOCK_KEY=$(cat key)
+check a_private_registry_is_read_after_the_manuals_login
 for runtime in runc crun; do
     check doctor_is_content
     check a_command_runs_in_the_delegated_cgroup || continue
     check the_memory_limit_holds
     check the_pid_limit_holds
+    check a_program_that_ignores_the_proxy_is_judged_by_name
+    check a_sandbox_sleeps_and_wakes_with_its_processes
+    check a_checkpoint_of_a_busy_sandbox_is_put_back
     check a_command_survives_a_worker_restart
     check a_command_survives_a_killed_worker
     check a_command_survives_a_package_upgrade

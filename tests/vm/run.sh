@@ -13,7 +13,7 @@ if [ "$(dpkg --print-architecture)" != amd64 ]; then
     exit 1
 fi
 # shellcheck disable=SC2046 # one word for each package
-tests/vm/root.sh $system $(dpkg-deb --field "$deb" Depends | tr , '\n' | awk '{ print $1 }') >&2
+tests/vm/root.sh $system docker-registry $(dpkg-deb --field "$deb" Depends | tr , '\n' | awk '{ print $1 }') >&2
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
