@@ -176,9 +176,13 @@ def connected(tenant):
 
 @pytest.mark.parametrize(("how", "reason"), [(signal.SIGKILL, "worker_lost"), (signal.SIGTERM, "rule")])
 def test_a_connection_that_is_open_when_its_worker_ends_has_a_row(stack, tenant, how, reason):
-    scope, channel = connected(tenant)
-    with channel:
-        stack.kill("worker", how)
+    """The client is in the sandbox. One that came through the worker could be seen to hang up first."""
+    scope = tenant.scope(network={"mode": "allowlist", "allow": ["echo.test:7"], "approval": "deny"})
+    scope.sh(
+        "(printf ping; sleep 600) 2>/dev/null | nc echo.test 7 >got 2>&1 & until [ -s got ]; do sleep 0.02; done"
+    )
+    assert scope.sh("cat got") == "ping"
+    stack.kill("worker", how)
     [row] = rows(stack, scope, 1)
     assert (row["host"], row["allowed"], row["reason"], row["address"]) == (
         "echo.test",
