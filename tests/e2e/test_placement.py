@@ -49,6 +49,7 @@ def cgroup():
 def stack(cgroup, module_stack):
     folder, flags = cgroup
     stack = module_stack("--capacity=8", "--worker-flag=--pool=0", *flags)
+    stack.footprint.given.add(folder)
     if not flags:
         (folder / "cgroup.procs").write_text(str(stack.pid("worker")))
         tenant = stack.tenant()
@@ -56,10 +57,6 @@ def stack(cgroup, module_stack):
         expect(stack.operator.delete(f"/v1/tenants/{tenant.id}"), 204)
     eventually(lambda: worker(stack)["most_memory_mb"] < HOST_MB)
     yield stack
-    if not flags:
-        for pid in (folder / "cgroup.procs").read_text().split():  # the worker, and what it has started
-            with contextlib.suppress(ProcessLookupError):
-                (folder.parent / "cgroup.procs").write_text(pid)
     stack.stop()
 
 

@@ -39,6 +39,7 @@ class Footprint:
 
     def __init__(self, folder):
         self.folder, self.processes, self.cgroups = f"{folder}/", {}, set()
+        self.given = set()  # the folders of cgroups that a test made for it, and will remove
 
     def note(self, supervisor):
         """The supervisor is a subreaper, so every process of the stack descends from it."""
@@ -57,4 +58,6 @@ class Footprint:
         found += [f"loop device {path.parts[3]}" for path in loops if self.folder in _read(path)]
         trees = [Path("/sys/fs/cgroup"), *Path("/sys/fs/cgroup").iterdir()]
         folders = (tree / name.lstrip("/") for tree in trees for name in self.cgroups - {"/"})
-        return found + [f"cgroup {folder}" for folder in folders if folder.is_dir()]
+        return found + [
+            f"cgroup {folder}" for folder in folders if folder.is_dir() and folder not in self.given
+        ]
