@@ -18,6 +18,7 @@ info:
     - Ids and enumerated words may be in any letter case. Values marked `x-trim` lose the spaces around them, and
       those marked `x-lower` or `x-upper` are put in that case. Only values marked `x-nul` may hold NUL.
     - What belongs to another tenant or subject is 404.
+    - The schema of a `text/event-stream` is that of the event that holds the call's result.
 security:
   - key: []
 paths:
@@ -1035,7 +1036,26 @@ paths:
         required: true
         content:
           application/json:
-            schema: {$ref: "#/components/schemas/CommandRequest"}
+            schema:
+              type: object
+              additionalProperties: false
+              description: Give `command` or `argv`. Linux takes at most 131,071 bytes in one argument.
+              properties:
+                command: {type: string, maxLength: 131071}
+                argv: {type: array, minItems: 1, maxItems: 10000, items: {type: string, maxLength: 131071}}
+                env: {$ref: "#/components/schemas/Env"}
+                cwd: {type: string, minLength: 1, maxLength: 4095}
+                user: {$ref: "#/components/schemas/Label"}
+                login: {type: boolean}
+                shell: {type: string, enum: [sh, bash, auto], description: "What runs `command`: `sh` if absent. `auto` is bash if the image has it, and otherwise `sh`"}
+                stdin: {type: string, x-nul: true, description: Up to 8 MiB}
+                timeout_seconds: {type: number, minimum: 0, default: 300}
+                max_output_bytes: {type: integer, minimum: 0, maximum: 1073741824, default: 16777216}
+                encoding: {$ref: "#/components/schemas/Encoding"}
+                background: {type: boolean}
+                open_stdin: {type: boolean}
+                pty: {$ref: "#/components/schemas/Terminal"}
+                interactive: {type: boolean, default: true}
       responses:
         "200": {$ref: "#/components/responses/CommandOrEvents"}
         "202": {$ref: "#/components/responses/Command"}
@@ -1672,7 +1692,7 @@ paths:
                 path: {type: string, format: sandbox-path, default: /workspace}
                 strict: {type: boolean, default: false}
       responses:
-        "200": {$ref: "#/components/responses/Stream"}
+        "200": {description: Server-sent events, content: {text/event-stream: {schema: {$ref: "#/components/schemas/Snapshot"}}}}
         "201": {$ref: "#/components/responses/Snapshot"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/snapshots:
@@ -2032,11 +2052,15 @@ components:
     Bytes: {description: The bytes, content: {"*/*": {}}}
     Stream: {description: Server-sent events, content: {text/event-stream: {}}}
     CommandOrEvents:
-      description: The record, or its events
-      content: {application/json: {schema: {$ref: "#/components/schemas/Command"}}, text/event-stream: {}}
+      description: The record, or the command's events, of which the first and the last hold the record
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Command"}}
+        text/event-stream: {schema: {$ref: "#/components/schemas/Command"}}
     Events:
       description: A page of events, or a stream of them
-      content: {application/json: {schema: {$ref: "#/components/schemas/Events"}}, text/event-stream: {}}
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Events"}}
+        text/event-stream: {schema: {$ref: "#/components/schemas/Event"}}
     Approval: {description: Approval, content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}}
     Approvals: {description: Approvals, content: {application/json: {schema: {$ref: "#/components/schemas/Approvals"}}}}
     Caller: {description: Caller, content: {application/json: {schema: {$ref: "#/components/schemas/Caller"}}}}
@@ -2073,9 +2097,9 @@ components:
     Snapshot: {description: Snapshot, content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}}
     Snapshots: {description: Snapshots, content: {application/json: {schema: {$ref: "#/components/schemas/Snapshots"}}}}
     SnapshotEntries: {description: SnapshotEntries, content: {application/json: {schema: {$ref: "#/components/schemas/SnapshotEntries"}}}}
-    Changes: {description: Changes, content: {application/json: {schema: {$ref: "#/components/schemas/Changes"}}, text/x-diff: {}}}
-    Merged: {description: Merged, content: {application/json: {schema: {$ref: "#/components/schemas/Merged"}}, text/event-stream: {}}}
-    Restored: {description: Restored, content: {application/json: {schema: {$ref: "#/components/schemas/Restored"}}, text/event-stream: {}}}
+    Changes: {description: Changes, content: {application/json: {schema: {$ref: "#/components/schemas/Changes"}}, text/x-diff: {schema: {type: string}}}}
+    Merged: {description: Merged, content: {application/json: {schema: {$ref: "#/components/schemas/Merged"}}, text/event-stream: {schema: {$ref: "#/components/schemas/Merged"}}}}
+    Restored: {description: Restored, content: {application/json: {schema: {$ref: "#/components/schemas/Restored"}}, text/event-stream: {schema: {$ref: "#/components/schemas/Restored"}}}}
     Status: {description: Status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
     Subject: {description: Subject, content: {application/json: {schema: {$ref: "#/components/schemas/Subject"}}}}
     Subjects: {description: Subjects, content: {application/json: {schema: {$ref: "#/components/schemas/Subjects"}}}}
@@ -2093,7 +2117,6 @@ components:
   schemas:
     Id: {type: string, format: uuid}
     IdPrefix: {type: string, description: "The start of an id, at least eight digits", pattern: "^[0-9a-f]{8}(-?[0-9a-f]){0,24}-?$", maxLength: 36, x-trim: true, x-lower: true}
-    PathBytes: {type: string, maxLength: 5336, pattern: "^[A-Za-z0-9+/]+={0,2}$"}
     Time: {type: string, format: date-time}
     Name: {type: string, pattern: "^[a-z0-9][a-z0-9._-]*$", maxLength: 128, x-trim: true, x-lower: true}
     Label: {type: string, minLength: 1, maxLength: 256, pattern: "^[^\\x00-\\x1f\\x7f]*$", x-trim: true}
@@ -2118,7 +2141,7 @@ components:
       items: {type: string, maxLength: 64, x-trim: true, x-lower: true}
     SkillNames: {type: [array, "null"], maxItems: 1000, items: {$ref: "#/components/schemas/Name"}, description: Null means all}
     SecretNames: {type: array, maxItems: 32, items: {$ref: "#/components/schemas/Name"}, description: "Adding one needs `secret:use`. Of two for the same host and header, the first is used"}
-    Metadata: {type: object, description: Any JSON object of up to 64 KiB}
+    Metadata: {type: object, additionalProperties: true, description: Any JSON object of up to 64 KiB}
     Variable: {type: string, pattern: "^[A-Za-z_][A-Za-z0-9_]*$", maxLength: 256}
     Env:
       type: object
@@ -2200,26 +2223,6 @@ components:
       properties:
         cols: {type: integer, minimum: 1, maximum: 65535}
         rows: {type: integer, minimum: 1, maximum: 65535}
-    CommandRequest:
-      type: object
-      additionalProperties: false
-      description: Give `command` or `argv`. Linux takes at most 131,071 bytes in one argument.
-      properties:
-        command: {type: string, maxLength: 131071}
-        argv: {type: array, minItems: 1, maxItems: 10000, items: {type: string, maxLength: 131071}}
-        env: {$ref: "#/components/schemas/Env"}
-        cwd: {type: string, minLength: 1, maxLength: 4095}
-        user: {$ref: "#/components/schemas/Label"}
-        login: {type: boolean}
-        shell: {type: string, enum: [sh, bash, auto], description: "What runs `command`: `sh` if absent. `auto` is bash if the image has it, and otherwise `sh`"}
-        stdin: {type: string, x-nul: true, description: Up to 8 MiB}
-        timeout_seconds: {type: number, minimum: 0, default: 300}
-        max_output_bytes: {type: integer, minimum: 0, maximum: 1073741824, default: 16777216}
-        encoding: {$ref: "#/components/schemas/Encoding"}
-        background: {type: boolean}
-        open_stdin: {type: boolean}
-        pty: {$ref: "#/components/schemas/Terminal"}
-        interactive: {type: boolean, default: true}
     Problem:
       type: object
       required: [type, title, status, code, detail]
@@ -2328,7 +2331,7 @@ components:
         items:
           type: array
           items:
-            $ref: "#/components/schemas/Setback"
+            allOf: [{$ref: "#/components/schemas/Setback"}]
             description: One that is a recovered scope has the members of a Recovery too
             required: [tenant_id, scope_id, subject, recovered]
             properties:
@@ -2338,7 +2341,7 @@ components:
               recovered: {type: boolean}
               error: {type: string, description: Why not}
     Recovery:
-      $ref: "#/components/schemas/Setback"
+      allOf: [{$ref: "#/components/schemas/Setback"}]
       type: object
       required: [scope_id, snapshot_id, snapshot_created_at, snapshot_age_seconds, memories_lost]
       properties:
@@ -2347,7 +2350,7 @@ components:
         snapshot_created_at: {type: [string, "null"], format: date-time}
         snapshot_age_seconds: {type: [integer, "null"]}
         memories_lost: {type: boolean, description: The subject's memories had unsaved changes on that worker too}
-        memories: {type: [object, "null"], description: "If so, how far back they went, as a Setback"}
+        memories: {oneOf: [{$ref: "#/components/schemas/Setback"}, {type: "null"}], description: "If so, how far back they went"}
     Caller:
       type: object
       required: [key_id, name, role, tenant_id, tenant, subject, scope_id, owner_id, actions]
@@ -2417,7 +2420,7 @@ components:
         type: {type: string}
         scope_id: {type: [string, "null"], format: uuid}
         subject: {type: [string, "null"]}
-        data: {type: object}
+        data: {type: object, additionalProperties: true}
         created_at: {$ref: "#/components/schemas/Time"}
     Lock:
       type: object
@@ -2463,7 +2466,7 @@ components:
         secrets: {type: array, items: {type: string}}
         memories: {type: boolean}
         sudo: {type: boolean}
-        metadata: {type: object}
+        metadata: {type: object, additionalProperties: true}
         idle_seconds: {type: integer}
         paused: {type: boolean}
         worker_down: {type: boolean, description: The worker that has its disk has been silent for 15 seconds or was revoked}
@@ -2619,7 +2622,7 @@ components:
         skipped: {type: integer, description: Special files}
     Found:
       type: object
-      required: [items, truncated]
+      required: [truncated]
       properties:
         truncated: {type: boolean}
         unreadable: {type: integer, description: Files and folders that could not be opened}
@@ -2824,76 +2827,100 @@ components:
         size_bytes: {type: integer, description: "Of its files, before compression and sharing"}
         fetched: {type: boolean, description: Every worker that could get a scope of it has fetched it ahead}
         created_at: {$ref: "#/components/schemas/Time"}
-    Page: {type: object, required: [items, next], properties: {next: {type: [string, "null"]}}}
+    Page: {type: object, required: [next], properties: {next: {type: [string, "null"]}}}
     Templates:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Template"}}}
     Tenants:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Tenant"}}}
     Images:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Image"}}}
     Pins:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Pin"}}}
     Workers:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Worker"}}}
     Keys:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Key"}}}
     Roles:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Role"}}}
     Subjects:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Subject"}}}
     Decisions:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Decision"}}}
     Events:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Event"}}}
     Locks:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Lock"}}}
     Snapshots:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}}
     Checkpoints:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Checkpoint"}}}
     SnapshotEntries:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/SnapshotEntry"}}}
     Scopes:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Scope"}}}
     Owners:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Owner"}}}
     Commands:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Command"}}}
     Services:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Service"}}}
     Secrets:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Secret"}}}
     Skills:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Skill"}}}
     Approvals:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Approval"}}}
     Grants:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Grant"}}}
     Files:
-      $ref: "#/components/schemas/Found"
+      allOf: [{$ref: "#/components/schemas/Found"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/File"}}}
     Matches:
-      $ref: "#/components/schemas/Found"
+      allOf: [{$ref: "#/components/schemas/Found"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Match"}}}

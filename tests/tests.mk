@@ -25,7 +25,7 @@ AS_ROOT := deploy/as-root.sh
 PROVE = env CPPFLAGS='$(CPPFLAGS_ALL)' tests/prove.sh
 PYTEST := PYTHONDONTWRITEBYTECODE=1 build/venv/bin/python -m pytest
 
-LINT_JOBS := $(addprefix lint/,clang-tidy mypy tsc eslint clang-format ruff shellcheck banned layers)
+LINT_JOBS := $(addprefix lint/,clang-tidy mypy tsc eslint clang-format ruff shellcheck banned layers openapi)
 UNIT_JOBS := $(patsubst tests/%.c,build/asan/%,$(wildcard tests/unit/*.c))
 FUZZ_JOBS := $(patsubst tests/%.c,build/fuzz/%,$(wildcard tests/fuzz/*.c))
 SQL_JOBS := $(wildcard tests/sql/*.sql)

@@ -29,6 +29,7 @@ banned) ! grep -nE '\b(strcpy|strcat|sprintf|system|popen|ato[il]) ?\(|\b(TO[D]O
 layers) python -B -m pytest -q tests/lint/test_layers.py && python -B tests/lint/layers.py ;;
 ruff) ruff check --no-cache --output-format concise . && ruff format --no-cache --check . ;;
 mypy) mypy --config-file tests/lint/mypy.ini tests/lint/layers.py $(sources '*.py' | grep '^clients/' | grep -v /tests/) ;;
+openapi) python -B tests/lint/openapi.py ;;
 shellcheck) shellcheck $(sources '*.sh') .ci/run deploy/debian/p* ;;
 eslint) NODE_PATH=$PWD/build/node/node_modules eslint --config tests/lint/eslint.config.cjs server/console ;;
 tsc) tsc --project tests/lint ;;
