@@ -1,4 +1,4 @@
-"""Finds what in docs/openapi.yaml is valid OpenAPI, but gives wrong types under openapi-typescript's default options."""
+"""Finds what in docs/openapi.yaml is valid, but gives wrong types under openapi-typescript's default options."""
 
 import sys
 from collections.abc import Iterator
