@@ -9,6 +9,7 @@
 #   s3        SeaweedFS alone, from conda-forge, in build/seaweedfs
 #   postgres  the newest PostgreSQL alone, from conda-forge, in build/postgresql
 #   programs  an image of large programs alone, such as a JVM and Chromium, for `make test-slow`
+#   mcp       MCP's conformance suite alone, and the newer Node.js that it needs, for `make test-slow`
 #   bench     the programs that the benchmarks compare with
 #   vm        QEMU, for `make test-vm`; it includes only `build`
 set -eu
@@ -144,6 +145,16 @@ e2b_sdks() {
     cat tests/e2b/package.json tests/e2b/*.txt >build/e2b/installed
 }
 
+mcp_suite() {
+    from_conda_forge nodejs node
+    cmp -s tests/mcp/package.json build/mcp/installed && return
+    say "installing MCP's conformance suite in build/mcp"
+    mkdir -p build/mcp
+    cp tests/mcp/package.json build/mcp/
+    npm install --prefix build/mcp --loglevel error --no-audit --no-fund --ignore-scripts >/dev/null
+    cp tests/mcp/package.json build/mcp/installed
+}
+
 # The tests' sandboxes use it. tests/e2e/harness/stack.py looks for it here. It is made again when its recipe changes.
 debian_image() {
     layout=/var/cache/paddock/images/debian
@@ -184,13 +195,14 @@ test)
 s3) command -v weed >/dev/null || from_conda_forge seaweedfs weed ;;
 postgres) from_conda_forge postgresql initdb ;;
 programs) programs_image ;;
+mcp) mcp_suite ;;
 vm) install "$BUILD_PACKAGES mmdebstrap e2fsprogs qemu-system-x86" ;;
 bench)
     install "$(run_packages) $BENCH_PACKAGES"
     python_tools
     ;;
 *)
-    echo "usage: deploy/setup.sh build|run|demo|test|bench|vm|s3|postgres|programs" >&2
+    echo "usage: deploy/setup.sh build|run|demo|test|bench|vm|s3|postgres|programs|mcp" >&2
     exit 2
     ;;
 esac

@@ -311,6 +311,16 @@ alter table paddock.commands add column tended_at timestamptz, add column postpo
 -- The limits that its worker saw it run into, or null; see paddock.limits_hit.
 alter table paddock.commands add column limits_hit text[];
 
+-- server/sql/cancellations.sql explains these.
+create table paddock.cancellations (
+    tenant_id uuid,
+    name text,
+    created_at timestamptz not null default now(),
+    primary key (tenant_id, name)
+);
+create index on paddock.cancellations (created_at) where created_at is not null;
+call paddock.isolate('paddock.cancellations', 'select');
+
 -- Services; server/sql/services.sql explains them. `spec` is what was asked for, but for the variables, which are sealed in `env`.
 create table paddock.services (
     tenant_id uuid,

@@ -36,9 +36,11 @@ static bool apply_cors(struct call *call)
     bool preflight = origin && !strcmp(http_method(call->http), "OPTIONS");
     if (allowed_origins)
         call_header(call, "Vary", "Origin");
-    if (origin && is_allowed(origin)) {
+    call->from_listed_origin = origin && is_allowed(origin);
+    if (call->from_listed_origin) {
         call_header(call, "Access-Control-Allow-Origin", origin);
-        call_header(call, "Access-Control-Expose-Headers", "ETag, Retry-After, Request-Id, Content-Range");
+        call_header(call, "Access-Control-Expose-Headers",
+                    "ETag, Retry-After, Request-Id, Content-Range, Mcp-Session-Id");
     } else if (preflight) {
         call_refuse(call, "forbidden",
                     "This origin may not call the API. The operator can add it with --cors-origin.");
@@ -48,7 +50,8 @@ static bool apply_cors(struct call *call)
         call_header(call, "Access-Control-Allow-Methods", "GET, HEAD, POST, PUT, PATCH, DELETE");
         call_header(call, "Access-Control-Allow-Headers",
                     "Authorization, Content-Type, Idempotency-Key, If-Match, If-None-Match, Last-Event-ID, "
-                    "Range, Paddock-Owner, Paddock-Thread, Paddock-Lock-Operation");
+                    "Range, Paddock-Owner, Paddock-Thread, Paddock-Lock-Operation, "
+                    "MCP-Protocol-Version, Mcp-Session-Id, Mcp-Method, Mcp-Name");
         call_header(call, "Access-Control-Max-Age", "600");
         call_reply(call, 204, NULL);
     }

@@ -6,6 +6,7 @@
 #include "paddock/http/client.h"
 #include "paddock/net/plaintext.h"
 #include "server/adapters/e2b/e2b.h"
+#include "server/adapters/mcp/mcp.h"
 #include "server/api/commands/commands.h"
 #include "server/api/skill_survey.h"
 #include "server/base/large_json.h"
@@ -138,6 +139,7 @@ static void on_signal(void)
     log_info("stopping");
     http_server_quiesce(server);
     e2b_watchers_close();
+    mcp_close();
     end_by = loop_now() + (double)grace_seconds;
     timer_set(ending, 0);
 }

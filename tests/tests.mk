@@ -80,6 +80,7 @@ test: strict-programs ## run the linters and all tests but the slow ones
 test-slow: strict-programs ## run the tests in tests/e2e/slow/, which `make test` leaves out
 	@deploy/setup.sh postgres
 	@deploy/setup.sh programs
+	@deploy/setup.sh mcp
 	@$(MAKE_ASAN) programs
 	@$(AS_ROOT) $(PROVE) -j$(TEST_SLOTS) $(addprefix build/asan/,$(E2E_SLOW))
 

@@ -52,7 +52,8 @@ struct call {
     json_t *body;              /* an object, never NULL */
     struct evbuffer *data;     /* the body of a ROUTE_RAW call, or of an upload in a sub-call */
     bool wants_events;
-    bool paid; /* the tenant's quota of requests a second has counted it */
+    bool from_listed_origin; /* its Origin is one that --cors-origin names */
+    bool paid;               /* the tenant's quota of requests a second has counted it */
     char request_id[ID_SIZE];
     char key_hash[SECRET_HEX_SIZE];
     char tenant_id[ID_SIZE]; /* empty for the operator */

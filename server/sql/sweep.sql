@@ -245,6 +245,7 @@ begin
         perform paddock.attempt('select paddock.sweep_leftovers()');
         perform paddock.attempt('select paddock.sweep_templates($1)', settled);
         perform paddock.attempt('select paddock.sweep_backup_holds()');
+        perform paddock.attempt('select paddock.sweep_cancellations()');
         perform paddock.attempt('select paddock.sweep_checkpoint_orders()');
         deadline := clock_timestamp() + interval '200 milliseconds';
         perform paddock.attempt('select paddock.sweep_expired()');

@@ -1,30 +1,48 @@
 """/mcp, through the official client and as plain HTTP."""
 
 import asyncio
+import base64
+import contextlib
 import json
 
 import httpx
 import httpx2
-from mcp import Client
+import pytest
 from mcp.client.streamable_http import streamable_http_client
 
 from harness import expect, problem
+from mcp import Client
 
 PING = {"jsonrpc": "2.0", "id": 0, "method": "ping"}
+PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(30_000)).decode()
+
+
+def calling(name, id=0, **arguments):
+    return {**PING, "id": id, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+
+
+def result_of(client, name, **arguments):
+    return client.post("/mcp", json=calling(name, **arguments)).raise_for_status().json()["result"]
 
 
 def tool(client, name, **arguments):
     """A tool's result, or its error's code."""
-    message = {**PING, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
-    result = client.post("/mcp", json=message).raise_for_status().json()["result"]
+    result = result_of(client, name, **arguments)
     return result["content"][0]["text"].split(":")[0] if result["isError"] else result["structuredContent"]
 
 
-async def use_every_tool(url, key):
+@contextlib.asynccontextmanager
+async def official_client(url, key, mode):
     async with (
         httpx2.AsyncClient(headers={"Authorization": f"Bearer {key}"}, timeout=60, trust_env=False) as http,
-        Client(streamable_http_client(f"{url}/mcp", http_client=http)) as client,
+        Client(streamable_http_client(f"{url}/mcp", http_client=http), mode=mode) as client,
     ):
+        yield client
+
+
+async def use_every_tool(url, key, mode, version):
+    async with official_client(url, key, mode) as client:
+        assert client.protocol_version == version
         used = set()
 
         async def call(name, **arguments):
@@ -35,13 +53,13 @@ async def use_every_tool(url, key):
             return result.structured_content
 
         path = "/workspace/src/a.txt"
-        await call("write_file", path=path, content="héllo\n")
+        await call("write_file", path="src/a.txt", content="héllo\n")
         await call("write_file", path=path, content="world\n", append=True)
         assert await call("edit_file", path=path, old="world", new="there") == {"occurrences": 1}
         assert (await call("read_file", path=path, offset=1, limit=None))["content"] == "there\n"
         assert (await call("list_files", path="/workspace/src"))["items"][0]["path"] == path
-        assert (await call("glob", path="/workspace", pattern="*.txt"))["items"][0]["path"] == path
-        assert (await call("grep", path="/workspace", pattern="^th"))["items"][0]["line"] == 2
+        assert (await call("glob", pattern="*.txt"))["items"][0]["path"] == path
+        assert (await call("grep", path=".", pattern="^th"))["items"][0]["line"] == 2
         wide = "/workspace/wide.txt"
         await call("run_command", command=r"printf '\377\3763\0\n\0' >wide.txt")
         await call("edit_file", path=wide, old="3", new="10")
@@ -61,13 +79,18 @@ async def use_every_tool(url, key):
         await call("cancel_command", command_id=endless["command_id"])
         assert (await call("poll_command", command_id=endless["command_id"]))["state"] == "cancelled"
 
+        await call("run_command", command="base64 -d >dot", stdin=PNG, cwd="src")
+        _, image = (await client.call_tool("read_file", {"thread_id": "chat", "path": "./src/dot"})).content
+        assert (image.type, image.mime_type, image.data) == ("image", "image/png", PNG)
+
         missing = await client.call_tool("read_file", {"thread_id": "another chat", "path": path})
         assert missing.is_error and missing.content[0].text.startswith("file_not_found")
         assert {listed.name for listed in (await client.list_tools()).tools} == used
 
 
-def test_the_official_client_uses_every_tool_and_none_decides_approvals(stack, tenant):
-    asyncio.run(use_every_tool(stack.url, tenant.with_key(role="agent").key))
+@pytest.mark.parametrize(("mode", "version"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])
+def test_the_official_client_uses_every_tool_and_none_decides_approvals(stack, tenant, mode, version):
+    asyncio.run(use_every_tool(stack.url, tenant.with_key(role="agent").key, mode, version))
 
 
 def test_tools_obey_keys_and_roles_and_are_audited(tenant, scope):
@@ -106,7 +129,11 @@ def test_bad_arguments_are_failed_tools(tenant, scope):
 
 def test_the_transport(stack, tenant):
     assert tenant.post("/mcp", json=PING).json() == {"jsonrpc": "2.0", "id": 0, "result": {}}
-    for offered, agreed in [("2025-06-18", "2025-06-18"), ("1999-01-01", "2025-11-25")]:
+    for offered, agreed in [
+        ("2025-06-18", "2025-06-18"),
+        ("1999-01-01", "2025-11-25"),
+        ("2026-07-28", "2025-11-25"),
+    ]:
         hello = {**PING, "method": "initialize", "params": {"protocolVersion": offered}}
         assert tenant.post("/mcp", json=hello).json()["result"]["protocolVersion"] == agreed
     notified = tenant.post("/mcp", json={"jsonrpc": "2.0", "method": "notifications/initialized"})
@@ -115,12 +142,16 @@ def test_the_transport(stack, tenant):
     for body, code in [
         ("{", -32700),
         ("", -32700),
-        (json.dumps([PING]), -32600),
+        ("[]", -32600),
+        (json.dumps([PING] * 21), -32600),
+        (json.dumps({**PING, "id": "x" * 1025}), -32600),
         (json.dumps({**PING, "method": "prompts/list"}), -32601),
         (json.dumps({**PING, "method": "tools/call", "params": {"name": "approval_decide"}}), -32602),
     ]:
         assert tenant.post("/mcp", content=body).json()["error"]["code"] == code
     problem(tenant.post("/mcp", json=PING, headers={"Origin": "https://other.example"}), 403, "forbidden")
+    rebound = {"Origin": "http://other.example", "Host": "other.example"}
+    problem(tenant.post("/mcp", json=PING, headers=rebound), 403, "forbidden")
     assert tenant.post("/mcp", json=PING, headers={"Origin": stack.url}).status_code == 200
     problem(httpx.post(f"{stack.url}/mcp", json=PING, trust_env=False), 401, "unauthenticated")
 

@@ -1,103 +1,126 @@
 #include "server/adapters/mcp/mcp.h"
 
+#include "server/adapters/mcp/cancellation.h"
+#include "server/adapters/mcp/protocol.h"
+#include "server/adapters/mcp/tool_run.h"
 #include "server/adapters/mcp/tools.h"
 #include "server/call/body.h"
 #include "server/call/call_sub.h"
 
+#include <arpa/inet.h>
 #include <string.h>
 
-enum { PARSE_ERROR = -32700, INVALID_REQUEST = -32600, METHOD_NOT_FOUND = -32601, INVALID_PARAMS = -32602 };
+#define BATCH_MAX 20
 
-static const char *const versions[] = {"2025-11-25", "2025-06-18", "2025-03-26"};
+/* One POST: a message or a batch of them, and the answers so far. */
+struct exchange {
+    json_t *caller, *answers;
+    enum revision revision;
+    bool is_batch, was_cancelled;
+    int status, unfinished;
+    size_t run_count;
+    struct call *runs[BATCH_MAX]; /* held until the client has gone */
+};
 
-/* Takes `value`. */
-static void answer(struct call *call, int status, const char *member, json_t *value)
+static void clear(struct call *call)
 {
-    json_t *id = json_get(call->body, "id");
-    json_auto_t *reply = json_pack("{s:s,s:O?,s:o}", "jsonrpc", "2.0", "id",
-                                   json_is_string(id) || json_is_number(id) ? id : NULL, member, value);
-    call_reply(call, status, reply);
+    struct exchange *exchange = CALL_CONTEXT(call, struct exchange);
+    json_decref(exchange->caller);
+    json_decref(exchange->answers);
 }
 
-static void answer_result(struct call *call, json_t *result)
+static void on_gone(struct call *call)
 {
-    answer(call, 200, "result", result);
-}
-
-static void answer_error(struct call *call, int status, int code, const char *message)
-{
-    answer(call, status, "error", json_pack("{s:i,s:s}", "code", code, "message", message));
-}
-
-static bool is_known(const char *version)
-{
-    for (size_t i = 0; i < COUNT(versions); i++)
-        if (!strcmp(versions[i], version))
-            return true;
-    return false;
-}
-
-static json_t *introduce(const json_t *params)
-{
-    const char *offered = json_str(params, "protocolVersion");
-    return json_pack("{s:s,s:{s:{}},s:{s:s,s:s},s:s}", "protocolVersion",
-                     is_known(offered) ? offered : versions[0], "capabilities", "tools", "serverInfo", "name",
-                     "paddock", "version", "1", "instructions",
-                     "These tools work in a private Linux sandbox. Keep files in /workspace, and use "
-                     "absolute paths. A connection to a new host may wait for a person's approval.");
-}
-
-static void call_tool(struct call *call, const json_t *params, const json_t *caller)
-{
-    json_t *arguments = json_get(params, "arguments");
-    const struct tool *tool = tools_find(json_str(params, "name"));
-    if (!tool) {
-        answer_error(call, 200, INVALID_PARAMS, "There is no such tool; tools/list names them.");
-    } else if (arguments && !json_is_object(arguments)) {
-        answer_error(call, 200, INVALID_PARAMS, "A tool's arguments are an object.");
-    } else {
-        tools_run(call, tool, arguments, caller, answer_result);
+    struct exchange *exchange = CALL_CONTEXT(call, struct exchange);
+    for (size_t i = 0; i < exchange->run_count; i++) {
+        tool_run_leave(exchange->runs[i]);
+        call_release(exchange->runs[i]);
     }
 }
 
-static void dispatch(struct call *call, const json_t *message, const json_t *caller)
+static void finish_one(struct call *call)
 {
-    const char *version = http_header(call->http, "MCP-Protocol-Version");
-    const json_t *params = json_get(message, "params");
-    if (json_is(message, "method", "initialize"))
-        answer_result(call, introduce(params));
-    else if (version && !is_known(version))
-        answer_error(call, 400, INVALID_REQUEST,
-                     "That MCP-Protocol-Version is not supported. Use the one that initialize gives.");
-    else if (json_is(message, "method", "ping"))
-        answer_result(call, json_object());
-    else if (json_is(message, "method", "tools/list"))
-        answer_result(call, tools_list());
-    else if (json_is(message, "method", "tools/call"))
-        call_tool(call, params, caller);
-    else
-        answer_error(call, 200, METHOD_NOT_FOUND,
-                     "The methods are initialize, ping, tools/list and tools/call.");
+    struct exchange *exchange = CALL_CONTEXT(call, struct exchange);
+    json_t *first = json_array_get(exchange->answers, 0);
+    if (--exchange->unfinished)
+        return;
+    if (first) {
+        call_reply(call, exchange->is_batch ? 200 : exchange->status,
+                   exchange->is_batch ? exchange->answers : first);
+    } else if (exchange->was_cancelled) { /* it gets no response, and only a stream can be empty */
+        call_events_begin(call);
+        call_end(call);
+    } else {
+        call_reply(call, 202, NULL);
+    }
 }
 
-static void on_message(struct call *call, json_t *message, const struct error *err)
+static void on_tool_done(struct call *call, json_t *id, json_t *result)
 {
+    struct exchange *exchange = CALL_CONTEXT(call, struct exchange);
+    if (result)
+        json_array_append_new(exchange->answers, protocol_result(exchange->revision, id, result));
+    else
+        exchange->was_cancelled = true;
+    if (json_weight(exchange->answers) > MIB)
+        call_charge(call, json_weight(exchange->answers));
+    finish_one(call);
+}
+
+static void call_tool(struct call *call, const json_t *message)
+{
+    struct exchange *exchange = CALL_CONTEXT(call, struct exchange);
+    const json_t *params = json_get(message, "params");
+    struct call *run = tool_run_new(call, json_get(message, "id"), on_tool_done);
+    if (!exchange->run_count)
+        run->paid =
+            true; /* the POST has counted against the tenant's rate; a batch's other calls count too */
+    if (call->claim.held)
+        call_charge(run, json_weight(params));
+    if (exchange->revision != REVISION_2026_07_28)
+        tool_run_await_cancellation(run);
+    call_hold(exchange->runs[exchange->run_count++] = run);
+    exchange->unfinished++;
+    tools_start(run, json_str(params, "name"), json_get(params, "arguments"), exchange->caller);
+}
+
+static void receive(struct call *call, const json_t *message)
+{
+    struct exchange *exchange = CALL_CONTEXT(call, struct exchange);
+    struct protocol_verdict verdict = protocol_judge(call->http, message, exchange->is_batch);
+    exchange->revision = verdict.revision;
+    exchange->status = verdict.status;
+    if (verdict.answer)
+        json_array_append_new(exchange->answers, verdict.answer);
+    switch (verdict.task) {
+    case PROTOCOL_NO_TASK:
+        break;
+    case PROTOCOL_BEGIN_SESSION: /* nothing is kept: the id only tells one client's requests from another's */
+        call_header(call, "Mcp-Session-Id", call->request_id);
+        break;
+    case PROTOCOL_CALL_TOOL:
+        call_tool(call, message);
+        break;
+    case PROTOCOL_CANCEL:
+        exchange->unfinished++;
+        cancellation_send(call, json_get(json_get(message, "params"), "requestId"), finish_one);
+        break;
+    }
+}
+
+static void on_body(struct call *call, json_t *body, const struct error *err)
+{
+    struct exchange *exchange = CALL_CONTEXT(call, struct exchange);
+    size_t count = json_array_size(body);
     if (err && !strcmp(err->code, "too_large")) {
         call_fail(call, err);
         return;
     }
-    json_object_update(call->body, message); /* for the answer, which repeats its id */
-    const json_t *id = json_object_get(message, "id");
-    bool is_response = json_object_get(message, "result") || json_object_get(message, "error");
-    if (!message)
-        answer_error(call, 400, PARSE_ERROR, "The body is not JSON.");
-    else if (!json_is(message, "jsonrpc", "2.0") || !(is_response || json_text(message, "method")) ||
-             (id && !json_is_string(id) && !json_is_number(id)))
-        answer_error(call, 400, INVALID_REQUEST, "Send one JSON-RPC 2.0 message, not a batch.");
-    else if (!id || is_response)
-        call_reply(call, 202, NULL);
-    else
-        dispatch(call, message, json_get(call->params, "caller"));
+    exchange->is_batch = count && count <= BATCH_MAX && protocol_takes_batches(call->http);
+    for (size_t i = 0; i < (exchange->is_batch ? count : 1); i++)
+        receive(call, exchange->is_batch ? json_array_get(body, i) : body);
+    call_charge(call, 0); /* what is left of the body belongs to the tool calls */
+    finish_one(call);
 }
 
 static void on_caller(struct call *call, const struct error *err, json_t *caller)
@@ -106,24 +129,42 @@ static void on_caller(struct call *call, const struct error *err, json_t *caller
         call_fail(call, err);
         return;
     }
-    json_object_set(call->params, "caller", caller);
-    body_parse(call, call->data, JSON_ALLOW_NUL | JSON_DECODE_ANY, on_message);
+    *CALL_CONTEXT_NEW(call, struct exchange, clear) =
+        (struct exchange){.caller = json_incref(caller), .answers = json_array(), .unfinished = 1};
+    call->on_gone = on_gone;
+    body_parse(call, call->data, JSON_ALLOW_NUL | JSON_DECODE_ANY, on_body);
 }
 
-static bool is_foreign(const struct http_request *http)
+static bool needs_no_dns(const char *authority)
 {
-    const char *origin = http_header(http, "Origin"), *host = http_header(http, "Host");
-    const char *scheme_end = origin ? strstr(origin, "://") : NULL;
-    return origin && !(scheme_end && host && !strcasecmp(scheme_end + 3, host));
+    AUTO_FREE char *host = xprintf("%.*s", (int)strcspn(authority, ":"), authority);
+    return *authority == '[' || !strcasecmp(host, "localhost") ||
+           inet_pton(AF_INET, host, &(struct in_addr){0}) == 1;
+}
+
+/* A page whose own name has been pointed at this server (DNS rebinding) sends an Origin that matches its
+ * Host. So a match counts only if a certificate vouches for the name, or there is no name to point. */
+static bool is_own_origin(const char *origin, const char *host)
+{
+    if (!strncasecmp(origin, "https://", 8))
+        return !strcasecmp(origin + 8, host);
+    return !strncasecmp(origin, "http://", 7) && !strcasecmp(origin + 7, host) && needs_no_dns(host);
 }
 
 void mcp_handle(struct call *call)
 {
     static const struct call_sink sink = {.on_reply = on_caller};
+    const char *origin = http_header(call->http, "Origin"), *host = http_header(call->http, "Host");
     http_watch(call->http);
-    if (is_foreign(call->http))
-        call_refuse(call, "forbidden",
-                    "A web page of another origin may not use /mcp. Call it from a program.");
+    if (origin && !call->from_listed_origin && !(host && is_own_origin(origin, host)))
+        call_refuse(
+            call, "forbidden",
+            "A web page of this origin may not use /mcp. The operator can add it with --cors-origin.");
     else
         call_sub(call, "whoami", NULL, NULL, NULL, &sink);
+}
+
+void mcp_close(void)
+{
+    tool_run_close_all();
 }

@@ -142,6 +142,8 @@ def use_a_scope(session, model):
     call("secret_delete", name="git", subject="ann")
     call("lease_put", {"ttl_seconds": 1}, scope=model.id)
     call("lease_delete", scope=model.id)
+    for function in "cancellation_put", "cancellation_find":
+        session.api(function, function, {"tenant_id": model.tenant_id, "name": command["id"], "seconds": 1})
     call("service_put", {"command": "true", "shown": "true"}, scope=model.id, name="web")
     [service] = session.worker("worker_services", scope_id=model.id, fresh=False)["runs"]
     service = {"id": service["id"], "scope_id": model.id}
