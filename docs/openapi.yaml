@@ -595,6 +595,24 @@ paths:
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/usage:
+    get:
+      operationId: usage_list
+      summary: Add up what sandboxes have used
+      description: >-
+        It covers each whole UTC hour that the time from `from` until `to` touches, and deleted scopes too. Groups come in
+        the order of their keys. Without `group_by` there is one item, or none if nothing was used.
+      parameters:
+        - {name: from, in: query, description: 30 days before `to` if absent, schema: {$ref: "#/components/schemas/Time"}}
+        - {name: to, in: query, description: Now if absent, schema: {$ref: "#/components/schemas/Time"}}
+        - {name: group_by, in: query, schema: {type: string, enum: [subject, scope, hour, day]}}
+        - $ref: "#/components/parameters/subject"
+        - {name: scope_id, in: query, schema: {$ref: "#/components/schemas/Id"}}
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {$ref: "#/components/responses/Usages"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/audit:
     get:
       operationId: audit_list
@@ -873,6 +891,21 @@ paths:
                 ttl_seconds: {type: integer, minimum: 1, maximum: 31536000}
       responses:
         "200": {$ref: "#/components/responses/Scope"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/metrics:
+    get:
+      operationId: scope_metrics
+      summary: Read the latest samples of a sandbox's CPU, memory, processes and disk, oldest first
+      description: >-
+        A sandbox is sampled every 5 seconds while it works, less often while it is idle, and not while it is asleep or
+        stopped. The last 720 samples are kept for at least a day. Reading them wakes nothing.
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - {name: from, in: query, schema: {$ref: "#/components/schemas/Time"}}
+        - {name: to, in: query, schema: {$ref: "#/components/schemas/Time"}}
+        - {name: limit, in: query, description: Only this many of the newest, schema: {type: integer, minimum: 1, maximum: 720, default: 720}}
+      responses:
+        "200": {$ref: "#/components/responses/Samples"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/scopes/{scope}/owners:
     post:
@@ -2107,6 +2140,8 @@ components:
     Templates: {description: Templates, content: {application/json: {schema: {$ref: "#/components/schemas/Templates"}}}}
     Tenant: {description: Tenant, content: {application/json: {schema: {$ref: "#/components/schemas/Tenant"}}}}
     Tenants: {description: Tenants, content: {application/json: {schema: {$ref: "#/components/schemas/Tenants"}}}}
+    Usages: {description: Usages, content: {application/json: {schema: {$ref: "#/components/schemas/Usages"}}}}
+    Samples: {description: Samples, content: {application/json: {schema: {$ref: "#/components/schemas/Samples"}}}}
     Unpacked: {description: Unpacked, content: {application/json: {schema: {$ref: "#/components/schemas/Unpacked"}}}}
     Checkpoint: {description: Checkpoint, content: {application/json: {schema: {$ref: "#/components/schemas/Checkpoint"}}}}
     Checkpoints: {description: Checkpoints, content: {application/json: {schema: {$ref: "#/components/schemas/Checkpoints"}}}}
@@ -2422,6 +2457,42 @@ components:
         subject: {type: [string, "null"]}
         data: {type: object, additionalProperties: true}
         created_at: {$ref: "#/components/schemas/Time"}
+    Usage:
+      type: object
+      required: [cpu_seconds, memory_mb_seconds, sandbox_seconds, stored_bytes, bytes_sent, bytes_received, commands, memory_kills]
+      properties:
+        subject: {type: [string, "null"], description: When grouped by subject or scope}
+        scope_id: {$ref: "#/components/schemas/Id"}
+        hour: {$ref: "#/components/schemas/Time"}
+        day: {type: string, description: "In UTC, as YYYY-MM-DD"}
+        cpu_seconds: {type: number}
+        memory_mb_seconds: {type: number, description: "MiB in use, without the file cache, times the seconds awake"}
+        sandbox_seconds: {type: number, description: Running and not asleep}
+        stored_bytes: {type: integer, description: "The most that each scope's files took, added up over the scopes"}
+        bytes_sent: {type: integer}
+        bytes_received: {type: integer}
+        commands: {type: integer}
+        memory_kills: {type: integer, description: Processes that the kernel killed for lack of memory}
+    Usages:
+      $ref: "#/components/schemas/Page"
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Usage"}}}
+    Sample:
+      type: object
+      required: [taken_at, cpus_used, cpus, memory_bytes, cache_bytes, memory_limit_bytes, processes, disk_bytes, disk_limit_bytes]
+      properties:
+        taken_at: {$ref: "#/components/schemas/Time"}
+        cpus_used: {type: number, description: On average since the sample before. 1 is a whole processor}
+        cpus: {type: number, description: "The scope's limit, as it is now"}
+        memory_bytes: {type: integer, description: Without the file cache}
+        cache_bytes: {type: integer}
+        memory_limit_bytes: {type: integer}
+        processes: {type: [integer, "null"], description: "With their threads, and Paddock's own. Null under gVisor"}
+        disk_bytes: {type: integer}
+        disk_limit_bytes: {type: integer}
+    Samples:
+      type: object
+      required: [items]
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Sample"}}}
     Lock:
       type: object
       required: [name, fencing_token, expires_at]

@@ -547,6 +547,72 @@ update paddock.usage u set stored_bytes = greatest(0, stored_bytes - 1048576 * (
 -- While a connection is open, its `ended_at` is when its worker last said so.
 alter table paddock.egress add column open boolean not null default false;
 create index on paddock.egress (ended_at) where open;
+
+-- Usage; server/sql/usage.sql explains it. A connection's row says what the last report of it added.
+alter table paddock.egress add column newly_sent bigint, add column newly_received bigint;
+create table paddock.usage_hours (
+    tenant_id uuid,
+    scope_id uuid,
+    hour timestamptz,
+    subject text,
+    image text not null,
+    cpu_seconds double precision not null default 0,
+    memory_mb_seconds double precision not null default 0,
+    sandbox_seconds double precision not null default 0,
+    stored_bytes bigint not null default 0,
+    bytes_sent bigint not null default 0,
+    bytes_received bigint not null default 0,
+    commands bigint not null default 0,
+    memory_kills integer not null default 0,
+    primary key (tenant_id, hour, scope_id)
+) with (fillfactor = 80);
+create index on paddock.usage_hours (tenant_id, subject, hour) where subject is not null;
+create index on paddock.usage_hours (tenant_id, scope_id, hour) where scope_id is not null;
+call paddock.isolate('paddock.usage_hours', 'select, insert, update');
+do $$
+begin
+    execute format('create policy dashboard on paddock.usage_hours for select to paddock_reporting using (%s)',
+        (select pg_get_expr(polqual, polrelid) from pg_policy where polrelid = 'paddock.egress'::regclass and polname = 'dashboard'));
+end
+$$;
+grant select on paddock.usage_hours to paddock_reporting;
+create table paddock.meters (
+    tenant_id uuid,
+    scope_id uuid,
+    reports jsonb not null default '{}', -- each worker's last, by its id
+    last_command bigint not null default 0, -- the `seq` up to which they are counted
+    samples bigint not null default 0, -- how many were ever taken
+    stored_bytes bigint not null default 0,
+    next_day timestamptz not null default date_trunc('day', now(), 'UTC') + interval '24 hours',
+    primary key (tenant_id, scope_id)
+) with (fillfactor = 70);
+create index on paddock.meters (next_day);
+call paddock.isolate('paddock.meters');
+create table paddock.samples (
+    tenant_id uuid,
+    scope_id uuid,
+    slot smallint,
+    taken_at timestamptz not null,
+    cpus_used real not null,
+    memory_bytes bigint not null,
+    cache_bytes bigint not null,
+    processes integer,
+    disk_bytes bigint not null,
+    primary key (tenant_id, scope_id, slot)
+) with (fillfactor = 90);
+call paddock.isolate('paddock.samples', 'select, delete');
+-- The release's commands and traffic are known.
+insert into paddock.usage_hours (tenant_id, scope_id, hour, subject, image, commands, bytes_sent, bytes_received)
+select s.tenant_id, s.id, date_trunc('hour', moment, 'UTC'), s.subject, i.name, sum(commands), sum(bytes_sent), sum(bytes_received)
+from (select tenant_id, scope_id, started_at as moment, 1 as commands, 0 as bytes_sent, 0 as bytes_received from paddock.commands
+      union all
+      select tenant_id, scope_id, ended_at, 0, bytes_sent, bytes_received from paddock.egress) as used
+    join paddock.scopes s on s.tenant_id = used.tenant_id and s.id = used.scope_id join paddock.images i on i.id = s.image_id
+group by 1, 2, 3, 4, 5;
+insert into paddock.meters (tenant_id, scope_id, last_command)
+select m.tenant_id, m.scope_id, max(m.seq) from paddock.commands m join paddock.scopes s on s.tenant_id = m.tenant_id and s.id = m.scope_id
+where s.state <> 'deleted' group by 1, 2;
+
 -- The planner's statistics are often from when every tenant was small. It then takes any index that starts with the
 -- tenant for as good as the right one. So it is told that a tenant has all of a table's rows and a scope few, and more
 -- indexes are kept to the queries that they are for, as 024_tenants.sql describes. See server/sql/install/planning.sql too.

@@ -28,6 +28,7 @@
 #include "worker/sandbox/command.h"
 #include "worker/sandbox/pool.h"
 #include "worker/sandbox/supervisor.h"
+#include "worker/sandbox/usage.h"
 #include "worker/trees/base.h"
 #include "worker/trees/jail.h"
 #include "worker/trees/spool.h"
@@ -106,6 +107,7 @@ static int serve(struct error *err)
     skill_cache_open();
     loan_open();
     saves_open(sync_now);
+    usage_open();
     int result = supervisor_open(err);
     if (!result) {
         egress_start();
@@ -125,6 +127,7 @@ static int serve(struct error *err)
     snapshot_jobs_close();
     template_jobs_close();
     prefetch_close();
+    usage_close();
     loan_close();
     job_close();
     base_close();

@@ -448,6 +448,38 @@ comment on column reporting.workers.capacity is 'How many sandboxes it runs at m
 comment on column reporting.workers.sandboxes is 'Its live sandboxes, of the tenants that this login sees';
 comment on column reporting.workers.seen_at is 'When it was last heard from';
 
+create or replace view reporting.usage_hourly with (security_barrier) as select
+    u.tenant_id,
+    (select name from paddock.tenants t where t.id = u.tenant_id) as tenant,
+    u.hour,
+    u.scope_id,
+    u.subject,
+    u.image,
+    u.cpu_seconds,
+    u.memory_mb_seconds,
+    u.sandbox_seconds,
+    u.stored_bytes,
+    u.bytes_sent,
+    u.bytes_received,
+    u.commands,
+    u.memory_kills
+from paddock.usage_hours u;
+comment on view reporting.usage_hourly is 'What each scope used in each hour. One that only keeps files has a row for the first hour of each UTC day';
+comment on column reporting.usage_hourly.tenant_id is 'The tenant';
+comment on column reporting.usage_hourly.tenant is 'The tenant''s name';
+comment on column reporting.usage_hourly.hour is 'When the hour began';
+comment on column reporting.usage_hourly.scope_id is 'The scope, which may have been deleted';
+comment on column reporting.usage_hourly.subject is 'The end user, if the scope has one';
+comment on column reporting.usage_hourly.image is 'The name of the scope''s image';
+comment on column reporting.usage_hourly.cpu_seconds is 'Processor time of all its processes';
+comment on column reporting.usage_hourly.memory_mb_seconds is 'MiB in use, without the file cache, times the seconds awake';
+comment on column reporting.usage_hourly.sandbox_seconds is 'How long its sandbox was running and not asleep';
+comment on column reporting.usage_hourly.stored_bytes is 'The most that its files took. Take the maximum over hours, not the sum';
+comment on column reporting.usage_hourly.bytes_sent is 'Through the proxy, from the sandbox';
+comment on column reporting.usage_hourly.bytes_received is 'Through the proxy, to the sandbox';
+comment on column reporting.usage_hourly.commands is 'Commands that started';
+comment on column reporting.usage_hourly.memory_kills is 'Processes that the kernel killed for lack of memory';
+
 create or replace view reporting.usage_daily with (security_barrier) as select
     m.tenant_id,
     (select name from paddock.tenants t where t.id = m.tenant_id) as tenant,
@@ -460,7 +492,7 @@ create or replace view reporting.usage_daily with (security_barrier) as select
     sum(m.output_bytes) as output_bytes
 from paddock.commands m
 group by m.tenant_id, day, m.subject;
-comment on view reporting.usage_daily is 'Commands, by UTC day and end user';
+comment on view reporting.usage_daily is 'Commands, by UTC day and end user. To bill, use usage_hourly';
 comment on column reporting.usage_daily.tenant_id is 'The tenant';
 comment on column reporting.usage_daily.tenant is 'The tenant''s name';
 comment on column reporting.usage_daily.day is 'The day on which they started';

@@ -397,7 +397,7 @@ begin
         perform paddock.command_finish(tenant, id, '{"state": "cancelled"}') from paddock.commands
         where tenant_id = tenant and scope_id = scope and state = 'running';
         delete from paddock.sandboxes where tenant_id = tenant and scope_id = scope;
-        perform paddock.snapshots_forget_scope(s), paddock.scope_announce(s, 'scope.deleted');
+        perform paddock.meter_close(tenant, scope), paddock.snapshots_forget_scope(s), paddock.scope_announce(s, 'scope.deleted');
     end if;
 end
 $$;

@@ -247,6 +247,7 @@ begin
         perform paddock.attempt('select paddock.sweep_backup_holds()');
         perform paddock.attempt('select paddock.sweep_cancellations()');
         perform paddock.attempt('select paddock.sweep_checkpoint_orders()');
+        perform paddock.attempt('select paddock.sweep_meters()');
         deadline := clock_timestamp() + interval '200 milliseconds';
         perform paddock.attempt('select paddock.sweep_expired()');
         perform paddock.attempt('select paddock.sweep_idle()');

@@ -224,23 +224,35 @@ $$;
 -- Records all of a report's connections in one statement, since there may be hundreds. A later item about a connection
 -- replaces the row, until its true end is known. A worker that a scope has left may still tell what it did there.
 create function paddock.report_egress(worker uuid, items jsonb) returns void language plpgsql as $$
+declare
+    traffic record;
 begin
-    insert into paddock.egress as known
-    select distinct on (e.id)
-           b.tenant_id, e.id, b.scope_id, (select subject from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id),
-           e.command_id, coalesce(e.host, ''), coalesce(e.port, 0), e.allowed, e.reason, e.approval_id, e.grant_id,
-           e.address, e.bytes_sent, e.bytes_received, to_timestamp(e.started_at), to_timestamp(e.ended_at), e.open is true
-    from rows from (jsonb_to_recordset(jsonb_path_query_array(items, '$[*] ? (@.kind == "egress")')) as (
-             id uuid, scope_id uuid, command_id uuid, host text, port integer, allowed boolean, reason text,
-             approval_id uuid, grant_id uuid, address text, bytes_sent bigint, bytes_received bigint,
-             started_at double precision, ended_at double precision, open boolean)) with ordinality as e,
-         lateral (select tenant_id, scope_id, worker_id from paddock.sandboxes where scope_id = e.scope_id offset 0) as b
-    where b.worker_id = worker or exists (select from paddock.leftovers where worker_id = worker and disk_id = b.scope_id offset 0)
-    order by e.id, e.ordinality desc
-    on conflict (tenant_id, id) do update
-    set reason = excluded.reason, grant_id = excluded.grant_id, bytes_sent = excluded.bytes_sent,
-        bytes_received = excluded.bytes_received, ended_at = excluded.ended_at, open = excluded.open
-    where known.scope_id = excluded.scope_id and (known.open or known.reason = 'worker_lost');
+    for traffic in
+        with stored as (
+            insert into paddock.egress as known
+            select distinct on (e.id)
+                   b.tenant_id, e.id, b.scope_id, (select subject from paddock.scopes where tenant_id = b.tenant_id and id = b.scope_id),
+                   e.command_id, coalesce(e.host, ''), coalesce(e.port, 0), e.allowed, e.reason, e.approval_id, e.grant_id,
+                   e.address, e.bytes_sent, e.bytes_received, to_timestamp(e.started_at), to_timestamp(e.ended_at), e.open is true,
+                   e.bytes_sent, e.bytes_received
+            from rows from (jsonb_to_recordset(jsonb_path_query_array(items, '$[*] ? (@.kind == "egress")')) as (
+                     id uuid, scope_id uuid, command_id uuid, host text, port integer, allowed boolean, reason text,
+                     approval_id uuid, grant_id uuid, address text, bytes_sent bigint, bytes_received bigint,
+                     started_at double precision, ended_at double precision, open boolean)) with ordinality as e,
+                 lateral (select tenant_id, scope_id, worker_id from paddock.sandboxes where scope_id = e.scope_id offset 0) as b
+            where b.worker_id = worker or exists (select from paddock.leftovers where worker_id = worker and disk_id = b.scope_id offset 0)
+            order by e.id, e.ordinality desc
+            on conflict (tenant_id, id) do update
+            set reason = excluded.reason, grant_id = excluded.grant_id, bytes_sent = excluded.bytes_sent,
+                bytes_received = excluded.bytes_received, ended_at = excluded.ended_at, open = excluded.open,
+                newly_sent = excluded.bytes_sent - known.bytes_sent, newly_received = excluded.bytes_received - known.bytes_received
+            where known.scope_id = excluded.scope_id and (known.open or known.reason = 'worker_lost')
+            returning *)
+        select tenant_id, scope_id, max(ended_at) as moment, sum(newly_sent) as sent, sum(newly_received) as received from stored
+        where newly_sent <> 0 or newly_received <> 0 group by tenant_id, scope_id, date_trunc('hour', ended_at, 'UTC')
+    loop
+        perform paddock.usage_add_traffic(traffic.tenant_id, traffic.scope_id, traffic.moment, traffic.sent, traffic.received);
+    end loop;
 end
 $$;
 
@@ -271,6 +283,8 @@ begin
         when item ->> 'kind' = 'requests' then
             perform paddock.report_requests(worker, (item ->> 'scope_id')::uuid,
                                             substring(input from (item -> 'offset')::integer + 1 for (item -> 'size')::integer));
+        when item ->> 'kind' = 'usage' then
+            perform paddock.report_usage(worker, item);
         when item ->> 'kind' = 'writes_lost' then
             perform paddock.report_writes_lost(worker, (item ->> 'id')::uuid);
         when b.scope_id is null and item ->> 'kind' in ('exit', 'output', 'ready', 'stopped', 'died', 'deleted', 'job_ended', 'network',

@@ -283,7 +283,7 @@ def test_required_isolation_lets_only_a_named_owner_at_a_scopes_files(stack, ten
     # These use a scope's records or its life cycle. Any other route of a scope must ask for the owner.
     exempt = {f"scope_{verb}" for verb in ("get", "update", "delete", "stop", "pause", "resume")}
     exempt |= {"scope_command_list", "owner_create", "owner_list", "owner_delete", "grant_list"}
-    exempt |= {"service_list", "service_get", "checkpoint_list"}
+    exempt |= {"service_list", "service_get", "checkpoint_list", "scope_metrics"}
     guarded = [route for route in TENANT if "{scope}" in route["path"] and route["operation"] not in exempt]
     for route in guarded:
         problem(request(tenant, route, world), 403, "scope_required")
@@ -365,7 +365,7 @@ def e2b_walk(box, headers):
         path = route["path"].format(sandbox=box.id, name="base")
         frames = framed.get(route["operation"])
         body = {"content": e2b_wire.frames(*frames)} if frames else {"json": message}
-        query = {"path": "/workspace/file"} if path == "/files" else {}
+        query = {"path": "/workspace/file"} if path == "/files" else {"sandbox_ids": box.id}
         with box.http.stream(route["method"], path, params=query, headers=headers, **body) as response:
             yield route, *e2b_wire.outcome(response)
 

@@ -1,5 +1,5 @@
 /* What the kernel can drop is not counted as a cgroup's use. */
-/* Links: worker/runtime/host_memory.c worker/runtime/cgroup.c */
+/* Links: worker/runtime/host_memory.c worker/runtime/consumption.c worker/runtime/cgroup.c */
 #include "worker/runtime/host_memory.h"
 #include "paddock/base/process.h"
 #include "tap.h"

@@ -33,7 +33,7 @@ struct loan {
     char tenant_id[ID_SIZE];
     struct gauge *gauge; /* NULL unless a borrower has it mounted */
     bool active;         /* something may write to it */
-    off_t free;          /* inside the disk */
+    off_t used, free;    /* inside the disk; `used` is -1 until it has been mounted */
     off_t allocated;     /* what its file takes of the host */
     off_t overhead;      /* the part of that which no file accounts for, such as the journal */
     off_t footprint; /* what it will take when all is written out. With no gauge, this includes the offer */
@@ -72,6 +72,7 @@ static void measure_mount(struct loan *loan)
         gauge_trim(loan->gauge, loan->tenant_id);
     }
     loan->moved = true;
+    loan->used = reading.used;
     loan->free = reading.free;
     loan->footprint = reading.used + loan->overhead;
 }
@@ -290,6 +291,7 @@ void loan_join(struct borrower *borrower, const char *path, const char *tenant_i
     if (!loan) {
         loan = xcalloc(sizeof *loan);
         loan->path = xstrdup(path);
+        loan->used = -1;
         TAILQ_INIT(&loan->borrowers);
         TAILQ_INSERT_TAIL(&loans, loan, link);
         map_put(&by_path, loan->path, loan);
@@ -394,6 +396,11 @@ void loan_unmounting(struct borrower *borrower)
     gauge_close(TAKE(loan->gauge), loan->tenant_id);
     loan->active = false;
     loan->trimming_until = 0;
+}
+
+off_t loan_used(const struct borrower *borrower)
+{
+    return borrower->loan ? borrower->loan->used : -1;
 }
 
 int loan_apply(const char *path, int device, struct error *err)

@@ -42,6 +42,8 @@ MUST_CHECK int loan_mounted(struct borrower *borrower, int device, struct error 
 void loan_unmounting(struct borrower *borrower);
 /* Call it before a quiet borrower is given work. */
 void loan_wake(struct borrower *borrower);
+/* What the files of the disk took a moment ago, or when it was unmounted; -1 if that is not known. */
+off_t loan_used(const struct borrower *borrower);
 
 /* Fails with `disk_full` unless the tenant, which may be "", may put this much more on the host. */
 MUST_CHECK int loan_check(const char *tenant_id, off_t bytes, struct error *err);

@@ -21,7 +21,10 @@ static const struct {
 
 bool cgroup_is_v2(void)
 {
-    return !access(CGROUP_MOUNT "/cgroup.controllers", F_OK);
+    static int known = -1;
+    if (known < 0)
+        known = !access(CGROUP_MOUNT "/cgroup.controllers", F_OK);
+    return known;
 }
 
 static bool lists(char *words, const char *word)
@@ -103,19 +106,30 @@ json_t *cgroup_oom_file(pid_t pid)
     return json_from_bytes(path, strlen(path));
 }
 
+char *cgroup_folder(pid_t pid, const char *controller, const char *name)
+{
+    AUTO_FREE char *path = locate(pid, controller, "");
+    return strstr(path, name) ? TAKE(path) : NULL;
+}
+
 int cgroup_open_pids(pid_t pid, const char *name)
 {
-    AUTO_FREE char *path = locate(pid, "pids", "");
-    return strstr(path, name) ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    AUTO_FREE char *path = cgroup_folder(pid, "pids", name);
+    return path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
 }
 
 double cgroup_cpu_seconds(pid_t pid)
 {
+    AUTO_FREE char *folder = locate(pid, "cpuacct", "");
+    return *folder ? cgroup_cpu_seconds_in(folder) : -1;
+}
+
+double cgroup_cpu_seconds_in(const char *folder)
+{
     struct error err;
     bool v2 = cgroup_is_v2();
     const char *label = v2 ? "usage_usec " : "";
-    AUTO_FREE char *path = locate(pid, "cpuacct", v2 ? "cpu.stat" : "cpuacct.usage");
-    AUTO_FREE char *text = file_load(path, &err);
+    AUTO_FREE char *text = file_load(PATH("%s/%s", folder, v2 ? "cpu.stat" : "cpuacct.usage"), &err);
     const char *found = text ? strstr(text, label) : NULL;
     return found ? strtod(found + strlen(label), NULL) / (v2 ? 1e6 : 1e9) : -1;
 }

@@ -20,10 +20,14 @@ MUST_CHECK int cgroup_verify(pid_t pid, const json_t *resources, struct error *e
 char *cgroup_processes(pid_t pid, struct error *err);
 /* The file that counts the cgroup's OOM kills, as a new string. */
 json_t *cgroup_oom_file(pid_t pid);
+/* The folder of the process's cgroup, to be freed, if the name is part of its path; else NULL. */
+char *cgroup_folder(pid_t pid, const char *controller, const char *name);
 /* The folder of the process's pids cgroup, if the name is part of its path; else -1. */
 int cgroup_open_pids(pid_t pid, const char *name);
 /* The CPU time that the process's cgroup has used, or -1. */
 double cgroup_cpu_seconds(pid_t pid);
+/* The same for the cgroup in this folder. */
+double cgroup_cpu_seconds_in(const char *folder);
 /* Whether it is using a processor or a disk, or waiting for one. */
 bool cgroup_thread_is_runnable(pid_t thread);
 /* Whether that holds for any of the first 256 threads of the process's cgroup. */

@@ -2,6 +2,7 @@
 
 #include "paddock/base/memory.h"
 #include "worker/runtime/cgroup.h"
+#include "worker/runtime/consumption.h"
 
 #include <libgen.h>
 #include <string.h>
@@ -24,13 +25,7 @@ static char *load(const char *folder, const char *v1_name, const char *v2_name)
 
 static long long used_mb(const char *folder)
 {
-    AUTO_FREE char *usage = load(folder, "memory.usage_in_bytes", "memory.current");
-    AUTO_FREE char *details = load(folder, "memory.stat", "memory.stat");
-    const char *prefix = cgroup_is_v2() ? "" : "total_";
-    long long cached = number_after(details, PATH("\n%sactive_file ", prefix)) +
-                       number_after(details, PATH("\n%sinactive_file ", prefix)) +
-                       number_after(details, "\nslab_reclaimable "); /* v1 does not tell */
-    return MAX(0, number_after(usage, "") - cached) / (long long)MIB;
+    return consumption_read_memory(folder).used / (long long)MIB;
 }
 
 void host_memory_locate(const struct record *record)

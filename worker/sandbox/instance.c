@@ -23,6 +23,7 @@
 #include "worker/sandbox/services.h"
 #include "worker/sandbox/sleep.h"
 #include "worker/sandbox/stream.h"
+#include "worker/sandbox/usage.h"
 #include "worker/uplink/report.h"
 
 #include <fcntl.h>
@@ -86,6 +87,7 @@ static void stop_watching(struct sandbox *sandbox)
 void instance_release(struct sandbox *sandbox)
 {
     sleep_release(sandbox);
+    usage_release(sandbox);
     stop_watching(sandbox);
     room_leave(sandbox);
     custody_doubt(sandbox);
@@ -100,6 +102,7 @@ void instance_end(struct sandbox *sandbox, const char *state)
     if (sandbox->state != SANDBOX_STARTING && sandbox->state != SANDBOX_READY)
         return;
     command_end_all(sandbox, state, false);
+    usage_end(sandbox);
     sleep_end(sandbox, !strcmp(state, "lost"));
     sandbox_set_state(sandbox, SANDBOX_STOPPING);
     stream_end_all(sandbox);
@@ -245,6 +248,7 @@ void instance_adopt(struct sandbox *sandbox)
     custody_adopt(sandbox);
     room_join(sandbox);
     sleep_adopt(sandbox);
+    usage_begin(sandbox);
     sandbox_set_state(sandbox, SANDBOX_STARTING);
     if (prepare(sandbox, &err))
         instance_fail(sandbox, err.detail);
@@ -296,6 +300,7 @@ bool instance_hand_over(struct sandbox *blank, const struct description *wanted)
     /* One save for all three: replacing a record that was just written waits for the disk. */
     instance_set_generation(blank, wanted->generation);
     loan_rename(&blank->disk_room, DISK_PATH("disks", scope_id), wanted->tenant_id);
+    usage_begin(blank);
     start_job(blank, (struct job_spec){.queue = &handovers, .run = sync_disks, .on_done = on_handed_over});
     return true;
 }
@@ -327,8 +332,10 @@ static void on_launched(void *arg, const json_t *result, const struct error *err
     probe_passed();
     host_memory_locate(sandbox->record);
     save_record(sandbox);
-    if (sandbox->state == SANDBOX_STARTING)
-        watch(sandbox);
+    if (sandbox->state != SANDBOX_STARTING)
+        return;
+    usage_begin(sandbox);
+    watch(sandbox);
 }
 
 static void launch(struct sandbox *sandbox)
@@ -367,6 +374,7 @@ static int run_removal(void *arg, json_t *result, struct error *err)
     const struct sandbox *sandbox = arg;
     /* A stopped sandbox has no record, but may have a disk to erase. */
     AUTO_RECORD struct record *none = record_new(sandbox->scope_id, 0, "");
+    usage_read_last(sandbox, result);
     return container_remove(sandbox->record ? sandbox->record : none, sandbox->job_input.erase, err);
 }
 
@@ -383,6 +391,7 @@ static void on_removed(void *arg, const json_t *result, const struct error *err)
         return;
     }
     bool erased = sandbox->job_input.erase;
+    usage_finish(sandbox, result);
     instance_release(sandbox);
     skill_cache_tidy();
     sandbox_set_state(sandbox, SANDBOX_STOPPED);
@@ -445,6 +454,7 @@ static void serve_waiters(struct sandbox *sandbox)
     if (!wake(sandbox))
         return;
     if (!sandbox->description || skill_list_equal(&sandbox->description->skills, &sandbox->record->skills)) {
+        usage_stir(sandbox);
         room_wake(sandbox);
         if (sandbox->description)
             meter_make_room(sandbox->meter, sandbox->description->limits.pids,

@@ -85,6 +85,7 @@ struct sandbox {
     struct borrower disk_room, memories_room; /* see room.h */
     struct event *death;
     struct meter *meter;
+    struct usage *usage; /* only usage.c writes this */
     bool adopted;        /* an earlier worker started it */
     bool guest_outdated; /* its guest speaks another version of the protocol */
     bool has_trust;      /* its guest has been sent the proxy's authority */

@@ -7,6 +7,7 @@
 #include "worker/runtime/freezer.h"
 #include "worker/sandbox/room.h"
 #include "worker/sandbox/stream.h"
+#include "worker/sandbox/usage.h"
 #include "worker/uplink/report.h"
 
 #include <math.h>
@@ -111,6 +112,7 @@ static void examine(struct sandbox *sandbox)
 static void set_asleep(struct sandbox *sandbox, bool asleep)
 {
     sandbox->asleep = asleep;
+    usage_note_sleep(sandbox);
     deadline_clock_hold(&sandbox->clock, asleep);
     sandbox_nudge(sandbox);
 }

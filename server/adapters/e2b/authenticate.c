@@ -30,9 +30,7 @@ json_t *e2b_sandbox_id(const char *scope_id)
     return json_stringn(digits, size);
 }
 
-/* The scope's id for a sandbox's. Text that is no such id is passed on, and the native operation refuses it.
- */
-static json_t *scope_of(const char *id)
+json_t *e2b_scope_id(const char *id)
 {
     if (strlen(id) != ID_DIGITS)
         return json_string_nocheck(strcasestr(id, "shared") ? "" : id);
@@ -65,7 +63,7 @@ static int open_token(struct call *call, struct error *err)
                     "Send the sandbox's envdAccessToken as X-Access-Token. Signed URLs are not supported.");
     AUTO_FREE char *text = secret_open(TOKEN_CONTEXT, token, err);
     json_auto_t *claims = text ? json_loads(text, 0, NULL) : NULL;
-    json_auto_t *scope = named ? scope_of(named) : NULL;
+    json_auto_t *scope = named ? e2b_scope_id(named) : NULL;
     if (!claims || (named && strcasecmp(json_string_value(scope), json_str(claims, "scope")) != 0))
         return fail(err, "unauthenticated", "The access token is not this sandbox's. Connect to it again.");
     snprintf(call->key_hash, sizeof call->key_hash, "%s", json_str(claims, "key_hash"));
@@ -98,7 +96,7 @@ static void check_api_key(struct call *call, call_step *next)
     AUTO_FREE char *key = xprintf("%s%.*s", renamed ? "pk" : "",
                                   (int)strcspn(given, " \t") - (renamed ? 3 : 0), given + (renamed ? 3 : 0));
     if (json_get(call->params, "sandbox"))
-        json_object_set_new(call->params, "scope", scope_of(json_str(call->params, "sandbox")));
+        json_object_set_new(call->params, "scope", e2b_scope_id(json_str(call->params, "sandbox")));
     key_cache_check(call, key, false, next);
 }
 
@@ -130,7 +128,7 @@ bool e2b_receive(struct call *call, call_step *next)
     else if (!call->route)
         call_refuse(call, "unimplemented",
                     "Paddock does not have this part of E2B's API (%s %.100s). It has no template builds, "
-                    "volumes, snapshots or metrics; see docs/e2b.md.",
+                    "volumes or snapshots; see docs/e2b.md.",
                     http_method(http), http_path(http));
     else if (strstr(call->route->path, "/sandboxes") || strstr(call->route->path, "/templates"))
         check_api_key(call, next);

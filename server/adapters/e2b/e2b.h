@@ -17,5 +17,7 @@ call_step e2b_start, e2b_attach, e2b_processes, e2b_input, e2b_close_stdin, e2b_
     e2b_stream_input;
 /* filesystem.c and upload.c */
 call_step e2b_stat, e2b_list_dir, e2b_make_dir, e2b_move, e2b_remove, e2b_download, e2b_upload;
+/* metrics.c */
+call_step e2b_metrics, e2b_metrics_of_many;
 /* watch.c and watcher.c */
 call_step e2b_watch, e2b_watcher_create, e2b_watcher_poll, e2b_watcher_remove;

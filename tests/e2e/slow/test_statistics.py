@@ -45,6 +45,17 @@ insert into paddock.commands (tenant_id, scope_id, subject, owner_id, key_id, wo
                               timeout_seconds, max_output_bytes, state, exit_code, finished_at)
 select tenant_id, id, subject, id, id, id, 'true', true, 300, 0, 'exited', 0, now() from scope
 """
+# The commands have been counted, and each scope has an hour of usage and a sample.
+METERED = """
+with hours as (
+    insert into paddock.usage_hours (tenant_id, scope_id, hour, subject, image)
+    select tenant_id, id, date_trunc('hour', now()), subject, '' from paddock.scopes
+), samples as (
+    insert into paddock.samples select tenant_id, id, 1, now(), 0, 0, 0, 0, 0 from paddock.scopes
+)
+insert into paddock.meters (tenant_id, scope_id, last_command)
+select tenant_id, id, (select max(seq) from paddock.commands) from paddock.scopes
+"""
 # States that are rare while the statistics are taken become common.
 BACKLOG = """
 with asking as (
@@ -159,6 +170,12 @@ def use_a_scope(session, model):
     session.worker(
         "worker_report", b"x", items=[command | output, command | {"kind": "exit", "state": "lost"}]
     )
+    used = {"kind": "usage", "scope_id": model.id, "run": "r", "at": 1e9, "seconds": 5, "awake": True}
+    used |= dict.fromkeys(["memory_mb_seconds", "memory_bytes", "cache_bytes", "cpu_seconds"], 1)
+    session.worker("worker_report", items=[used])
+    assert call("scope_metrics", scope=model.id, limit=5)["items"]
+    assert call("usage_list", scope_id=model.id, group_by="hour")["items"]
+    call("usage_list", subject="nobody")
     call("command_get", id=command["id"])
     call("command_events", id=command["id"], after=0)
     owner = call("owner_create", {"thread_id": "t", "kind": "subagent"}, scope=model.id)
@@ -306,6 +323,7 @@ def test_no_call_reads_more_when_the_tables_have_outgrown_their_statistics(datab
         tour(early, model)
         bulk.fill(database, model, 1, SCOPES, analyze=False, belongings=True)
         sql(url, HISTORY, SCOPES, model.id)
+        sql(url, METERED)
         first.execute(BACKLOG, {"tenant": model.tenant_id})
         first.commit()
         late = Session(second, database.settings)
