@@ -36,9 +36,12 @@ export function requests({ id, signal }) {
   return section("Requests", rows.element);
 }
 
-/** @param {ScopeVisit} visit */
+/**
+ * What was done. The refusals, which any page still open on a deleted scope adds to, are in the audit log's own view.
+ * @param {ScopeVisit} visit
+ */
 export function history({ id, signal }) {
   const none = empty("The audit log has nothing of it any more");
-  const list = { path: "audit", name: "history", query: { scope_id: id }, limit: 10, none, columns: auditColumns };
+  const list = { path: "audit", name: "history", query: { scope_id: id, decision: "allow" }, limit: 10, none, columns: auditColumns };
   return section("History", listing(signal, list).element);
 }
