@@ -28,9 +28,27 @@ export function h(tag, attributes = {}, ...children) {
   return element;
 }
 
+/** @type {Element | null} The button or link that a press has begun on. A steady button sees to its own presses. */
+let pressed = null;
+/** @type {Map<Element, () => void>} The updates that wait for the press to end, by their parent. */
+const postponed = new Map();
+
+function release() {
+  pressed = null;
+  const updates = [...postponed.values()];
+  postponed.clear();
+  updates.forEach((update) => update());
+}
+
+addEventListener("pointerdown", ({ target, button }) => {
+  pressed = button === 0 && target instanceof Element ? target.closest("button:not([data-steady]), a") : null;
+});
+// The click comes after these.
+for (const end of ["pointerup", "pointercancel", "contextmenu", "blur"]) addEventListener(end, () => setTimeout(release));
+
 /**
  * Gives a function that makes `parent` show a list of records. An unchanged record keeps its element, and
- * with it the focus and any selected text.
+ * with it the focus and any selected text. The list waits for the end of a press, which would be lost with its element.
  * @template T
  * @param {Element} parent
  * @param {(record: T) => Element} render
@@ -39,7 +57,12 @@ export function h(tag, attributes = {}, ...children) {
 export function keyed(parent, render, identity = (record) => JSON.stringify(record)) {
   /** @type {Map<string, Element>} */
   let shown = new Map();
-  return (/** @type {T[]} */ records) => {
+  return function show(/** @type {T[]} */ records) {
+    if (parent.contains(pressed)) {
+      postponed.set(parent, () => show(records));
+      return;
+    }
+    postponed.delete(parent);
     /** @type {Map<string, Element>} */
     const wanted = new Map();
     for (const record of records) {

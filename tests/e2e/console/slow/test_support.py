@@ -45,7 +45,8 @@ def test_a_scope_is_stopped_paused_resumed_and_deleted(page, tenant):
     scope.sh("echo resumed")
     button(page, "Delete").click()
     see(page.get_by_text("This scope was deleted")).to_be_visible()
-    expect(scope.get(), 410)
+    for _ in range(10):  # a page's worth of refusals
+        expect(scope.get(), 410)
     page.reload()
     see(page.get_by_role("heading", level=1)).to_have_text("report")
     see(rows(page, "Commands")).to_contain_text(["echo resumed", "cancelled"])
@@ -55,6 +56,20 @@ def test_a_scope_is_stopped_paused_resumed_and_deleted(page, tenant):
     page.get_by_role("link", name="echo resumed").click()
     see(page.get_by_role("log")).to_have_text("resumed")
     see(page.get_by_role("link", name="report")).to_be_visible()
+
+
+def test_a_press_counts_though_the_record_changes_under_it(page, tenant):
+    scope = tenant.scope()
+    sign_in(page, tenant.key, f"scopes/{scope.id}")
+    button(page, "Pause").hover()
+    page.mouse.down()
+    expect(scope.patch(json={"idle_seconds": 77}))
+    for _ in range(2):  # the page has dealt with the first answer when it asks again
+        page.wait_for_event(
+            "response", lambda got: "/v1/scopes?" in got.url and got.json()["items"][0]["idle_seconds"] == 77
+        )
+    page.mouse.up()
+    see(state(page)).to_have_text("paused")
 
 
 def test_network_rules_are_edited(page, tenant):
