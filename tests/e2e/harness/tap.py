@@ -20,6 +20,10 @@ class TapReporter:
             sections = [f"--- {title}\n{text[-4000:]}" for title, text in report.sections]
             for line in "\n".join([f"FAILED {name}", report.longreprtext, *sections]).splitlines():
                 print(f"# {line}", file=sys.__stderr__, flush=True)
+            if summary := os.environ.get("PADDOCK_FAILURES"):
+                marked = [line for line in report.longreprtext.splitlines() if line.startswith((">", "E "))]
+                with open(summary, "a") as file:
+                    file.write("".join(f"# {line[:240]}\n" for line in [f"FAILED {name}", *marked[:8]]))
 
     def pytest_collectreport(self, report):
         if not report.passed:
