@@ -110,13 +110,18 @@ python_tools() {
     cat tests/requirements*.txt >build/venv/installed
 }
 
+# The tests install the TypeScript SDK from Git with no network, so what its build needs is left in a cache of their own.
 node_tools() {
-    cmp -s tests/lint/package.json build/node/installed && return
-    say "installing the JavaScript linters in build/node"
-    mkdir -p build/node
+    cat tests/lint/package.json package.json | cmp -s - build/node/installed && return
+    say "installing the JavaScript linters and the TypeScript SDK's tools in build/node"
+    mkdir -p build/node/sdk
     cp tests/lint/package.json build/node/
-    npm install --prefix build/node --loglevel error --no-audit --no-fund --ignore-scripts >/dev/null
-    cp tests/lint/package.json build/node/installed
+    cp package.json build/node/sdk/
+    set -- --loglevel error --no-audit --no-fund --ignore-scripts
+    npm install --prefix build/node "$@" >/dev/null
+    npm install --prefix build/node/sdk --cache build/node/cache "$@" >/dev/null
+    rm -r build/node/sdk
+    cat tests/lint/package.json package.json >build/node/installed
 }
 
 # from_conda_forge PACKAGE PROGRAM: installs the package in build/PACKAGE, unless its program is there.

@@ -25,7 +25,7 @@ AS_ROOT := deploy/as-root.sh
 PROVE = env CPPFLAGS='$(CPPFLAGS_ALL)' tests/prove.sh
 PYTEST := PYTHONDONTWRITEBYTECODE=1 build/venv/bin/python -m pytest
 
-LINT_JOBS := $(addprefix lint/,clang-tidy mypy tsc eslint clang-format ruff shellcheck banned layers openapi)
+LINT_JOBS := $(addprefix lint/,clang-tidy typescript mypy tsc eslint clang-format ruff shellcheck banned layers openapi)
 UNIT_JOBS := $(patsubst tests/%.c,build/asan/%,$(wildcard tests/unit/*.c))
 FUZZ_JOBS := $(patsubst tests/%.c,build/fuzz/%,$(wildcard tests/fuzz/*.c))
 SQL_JOBS := $(wildcard tests/sql/*.sql)
@@ -97,7 +97,7 @@ lint: test-tools ## run the linters
 	@$(SUBMAKE) programs
 	@$(PROVE) -j$(JOBS) $(LINT_JOBS)
 
-format: ## lay out the C and Python sources
+format: ## lay out the C, Python and TypeScript sources
 	@deploy/setup.sh test
 	@tests/lint/lint.sh format
 

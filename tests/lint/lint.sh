@@ -9,7 +9,11 @@ if [ "$(id -u)" = 0 ] && [ "$(stat -c %u build)" = "${SUDO_UID:-0}" ] && [ "${SU
 fi
 
 sources() {
-    find cli clients common deploy include server tests worker -name "$1" -not -path '*/build/*' | sort
+    find cli clients common deploy include server tests worker -name "$1" -not -path '*/build/*' -not -path '*/node_modules/*' | sort
+}
+
+typescript_sources() {
+    sources '*.ts' | grep -v -e /dist/ -e /src/openapi.ts
 }
 
 # shellcheck disable=SC2046,SC2086 # no name in the tree holds a space
@@ -18,6 +22,7 @@ format)
     clang-format -i $(sources '*.[ch]')
     ruff check --quiet --no-cache --fix-only .
     ruff format --quiet --no-cache .
+    prettier --print-width 120 --log-level warn --write $(typescript_sources)
     ;;
 clang-format) clang-format --dry-run --Werror $(sources '*.[ch]') ;;
 clang-tidy)
@@ -33,6 +38,14 @@ openapi) python -B tests/lint/openapi.py ;;
 shellcheck) shellcheck $(sources '*.sh') .ci/run deploy/debian/p* ;;
 eslint) NODE_PATH=$PWD/build/node/node_modules eslint --config tests/lint/eslint.config.cjs server/console ;;
 tsc) tsc --project tests/lint ;;
+typescript)
+    prettier --print-width 120 --log-level warn --check $(typescript_sources)
+    top=$PWD files=$(typescript_sources) copy=$(mktemp -d)
+    trap 'rm -rf "$copy"' EXIT
+    tests/typescript/build.sh "$copy"
+    cd "$copy"
+    NODE_PATH=$top/build/node/node_modules eslint --config "$top/tests/lint/eslint.typescript.cjs" $files
+    ;;
 *)
     echo "no linter is called $1" >&2
     exit 2
