@@ -2474,7 +2474,8 @@ components:
         commands: {type: integer}
         memory_kills: {type: integer, description: Processes that the kernel killed for lack of memory}
     Usages:
-      $ref: "#/components/schemas/Page"
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Usage"}}}
     Sample:
       type: object
