@@ -141,9 +141,9 @@ e2b_sdks() {
     say "installing E2B's SDKs in build/e2b"
     rm -rf build/e2b
     mkdir -p build/e2b
-    for age in old new; do
+    for set in old new openai; do
         build/venv/bin/pip install --quiet --disable-pip-version-check --ignore-installed --no-warn-conflicts \
-            --target "build/e2b/python-$age" -r "tests/e2b/python-$age.txt"
+            --target "build/e2b/python-$set" -r "tests/e2b/python-$set.txt"
     done
     cp tests/e2b/package.json build/e2b/
     npm install --prefix build/e2b --loglevel error --no-audit --no-fund --ignore-scripts >/dev/null

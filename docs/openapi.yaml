@@ -715,6 +715,9 @@ paths:
                 network: {$ref: "#/components/schemas/Network"}
                 skills: {$ref: "#/components/schemas/SkillNames"}
                 secrets: {$ref: "#/components/schemas/SecretNames"}
+                headers: {$ref: "#/components/schemas/HeaderRules"}
+                on_expiry: {$ref: "#/components/schemas/OnExpiry"}
+                auto_resume: {type: boolean, description: A call that needs the sandbox ends a pause}
                 metadata: {$ref: "#/components/schemas/Metadata"}
                 idle_seconds: {type: integer, minimum: 0, maximum: 604800}
                 memories: {type: boolean}
@@ -766,7 +769,7 @@ paths:
       description: >-
         `env`, `limits` and `network` are merged, and null deletes a variable. `ttl_seconds` counts from now.
         A new image, profile or limits restarts the sandbox, and is 409 while a command runs. A disk keeps its
-        size. A change of `secrets` or `network.requests` is answered once the worker enforces it.
+        size. A change of `secrets`, `headers` or `network.requests` is answered once the worker enforces it.
       parameters:
         - $ref: "#/components/parameters/scope"
         - $ref: "#/components/parameters/owner"
@@ -789,6 +792,9 @@ paths:
                 network: {$ref: "#/components/schemas/Network"}
                 skills: {$ref: "#/components/schemas/SkillNames"}
                 secrets: {$ref: "#/components/schemas/SecretNames"}
+                headers: {$ref: "#/components/schemas/HeaderRules"}
+                on_expiry: {$ref: "#/components/schemas/OnExpiry"}
+                auto_resume: {type: boolean, description: A call that needs the sandbox ends a pause}
                 metadata: {$ref: "#/components/schemas/Metadata"}
                 idle_seconds: {type: integer, minimum: 0, maximum: 604800}
                 ttl_seconds: {type: [integer, "null"], minimum: 1, maximum: 31536000}
@@ -1264,6 +1270,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/elevate"
         - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
         - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: Range, in: header, schema: {type: string, maxLength: 128}}
@@ -1281,11 +1288,13 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/elevate"
         - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
         - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: append, in: query, schema: {type: boolean}}
         - {name: text, in: query, description: "The body is UTF-8 text, which is appended to a UTF-16 or UTF-32 file in that encoding", schema: {type: boolean}}
         - {name: mode, in: query, schema: {$ref: "#/components/schemas/Mode"}}
+        - {name: metadata, in: query, description: "A JSON object of strings, which replaces the file's metadata", schema: {type: string, maxLength: 4096}}
         - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         content:
@@ -1303,6 +1312,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/elevate"
         - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
         - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: recursive, in: query, schema: {type: boolean}}
@@ -1321,6 +1331,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/elevate"
       requestBody:
         required: true
         content:
@@ -1344,6 +1355,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/elevate"
         - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
@@ -1368,6 +1380,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/elevate"
         - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
@@ -1394,6 +1407,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/elevate"
       requestBody:
         required: true
         content:
@@ -1418,6 +1432,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/elevate"
       requestBody:
         required: true
         content:
@@ -1444,6 +1459,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/elevate"
         - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
@@ -1472,6 +1488,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/elevate"
       requestBody:
         required: true
         content:
@@ -1501,6 +1518,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/elevate"
       requestBody:
         required: true
         content:
@@ -1532,9 +1550,11 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/elevate"
         - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
         - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: recursive, in: query, schema: {type: boolean}}
+        - {name: entries, in: query, description: "Add the file's record as `entry` to `create`, `write` and `chmod`, if it is still there", schema: {type: boolean}}
       responses:
         "200": {$ref: "#/components/responses/Stream"}
         "414": {$ref: "#/components/responses/TooLong"}
@@ -1549,6 +1569,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/elevate"
         - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
         - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - {name: gzip, in: query, schema: {type: boolean}}
@@ -1565,6 +1586,7 @@ paths:
         - $ref: "#/components/parameters/thread"
         - $ref: "#/components/parameters/lockOperation"
         - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/elevate"
         - {name: path, in: query, schema: {$ref: "#/components/schemas/Path"}}
         - {name: path_base64, in: query, schema: {$ref: "#/components/schemas/PathBytes"}}
         - $ref: "#/components/parameters/idempotencyKey"
@@ -1619,7 +1641,8 @@ paths:
               required: [value, hosts]
               properties:
                 value: {type: string, minLength: 1, maxLength: 8192, x-trim: true, description: One line. It is never returned}
-                hosts: {$ref: "#/components/schemas/Rules", minItems: 1, maxItems: 32}
+                hosts: {$ref: "#/components/schemas/Rules", maxItems: 32, description: "Where it may be sent. With none, it goes only where a scope's `headers` say"}
+                metadata: {$ref: "#/components/schemas/Labels"}
                 header: {type: string, pattern: "^[A-Za-z0-9_.-]+$", maxLength: 128, x-trim: true, default: Authorization}
                 format: {type: string, maxLength: 256, x-trim: true, description: "The header's value, with `{value}` once. If absent, `Bearer {value}`"}
                 basic_user: {type: string, maxLength: 256, x-trim: true, description: "In place of `format`, Basic credentials with this user and the value as the password"}
@@ -1911,6 +1934,9 @@ paths:
                 name: {$ref: "#/components/schemas/Name"}
                 from_scope: {$ref: "#/components/schemas/Id"}
                 env: {$ref: "#/components/schemas/Env"}
+                keep_env: {type: boolean, description: "It has the scope's variables too, under those in `env`"}
+                private: {type: boolean, description: Only keys that may see the scope can see or use it}
+                ttl_seconds: {type: integer, minimum: 1, maximum: 31536000, description: Delete it after this long}
       responses:
         "201": {$ref: "#/components/responses/Template"}
         default: {$ref: "#/components/responses/Problem"}
@@ -1922,6 +1948,8 @@ paths:
         - $ref: "#/components/parameters/after"
         - $ref: "#/components/parameters/subject"
         - {name: name, in: query, schema: {$ref: "#/components/schemas/Name"}}
+        - {name: from_scope, in: query, schema: {$ref: "#/components/schemas/Id"}}
+        - {name: private, in: query, schema: {type: boolean}}
         - {name: usable, in: query, description: "Only what each name alone means for a new scope of the subject, or of none", schema: {type: boolean}}
       responses:
         "200": {$ref: "#/components/responses/Templates"}
@@ -2074,6 +2102,7 @@ components:
         If nobody can tell whether the first call took effect, it is 409 `outcome_unknown`
       schema: {$ref: "#/components/schemas/Label"}
     user: {name: user, in: query, description: Act as this user of the sandbox, schema: {$ref: "#/components/schemas/Label"}}
+    elevate: {name: elevate, in: query, description: "If the scope has `sudo`, ignore files' permissions. The user still owns what the call makes", schema: {type: boolean}}
     lastEventId: {name: Last-Event-ID, in: header, schema: {type: string, maxLength: 64, x-trim: true}}
   responses:
     Done: {description: No body}
@@ -2177,6 +2206,23 @@ components:
     SkillNames: {type: [array, "null"], maxItems: 1000, items: {$ref: "#/components/schemas/Name"}, description: Null means all}
     SecretNames: {type: array, maxItems: 32, items: {$ref: "#/components/schemas/Name"}, description: "Adding one needs `secret:use`. Of two for the same host and header, the first is used"}
     Metadata: {type: object, additionalProperties: true, description: Any JSON object of up to 64 KiB}
+    OnExpiry: {type: string, enum: [delete, pause, freeze], description: "What the end of `ttl_seconds` does: at first `delete`. `freeze` is a pause that keeps processes"}
+    HeaderName: {type: string, pattern: "^[A-Za-z0-9_.-]+$", maxLength: 128, x-trim: true}
+    HeaderRules:
+      type: array
+      description: "Headers that the proxy sets on requests over TLS. Giving any needs `secret:use` and `secret:write`"
+      maxItems: 32
+      items:
+        type: object
+        additionalProperties: false
+        required: [host, name]
+        properties:
+          host: {type: string, format: host-rule}
+          name: {$ref: "#/components/schemas/HeaderName"}
+          value: {type: string, minLength: 1, maxLength: 8192, x-trim: true, description: One line. It is never returned}
+          secret: {$ref: "#/components/schemas/Name", description: "In place of `value`"}
+          format: {type: string, maxLength: 256, x-trim: true, description: "With `secret`, the header's value. If absent, `{value}`"}
+    Labels: {type: object, maxProperties: 32, propertyNames: {type: string, minLength: 1, maxLength: 128}, additionalProperties: {type: string, maxLength: 1024}}
     Variable: {type: string, pattern: "^[A-Za-z_][A-Za-z0-9_]*$", maxLength: 256}
     Env:
       type: object
@@ -2541,6 +2587,19 @@ components:
         metadata: {type: object, additionalProperties: true}
         idle_seconds: {type: integer}
         paused: {type: boolean}
+        on_expiry: {$ref: "#/components/schemas/OnExpiry"}
+        auto_resume: {type: boolean}
+        headers:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [host, name, secret, format]
+            properties:
+              host: {type: string}
+              name: {type: string}
+              secret: {type: [string, "null"]}
+              format: {type: [string, "null"]}
         worker_down: {type: boolean, description: The worker that has its disk has been silent for 15 seconds or was revoked}
         expires_at: {type: [string, "null"], format: date-time}
         from_snapshot: {type: [string, "null"], format: uuid}
@@ -2665,6 +2724,8 @@ components:
         owner: {type: string}
         group: {type: string}
         symlink_target: {type: string}
+        resolved_target: {type: string, description: The absolute path that a link finally leads to; absent if it dangles}
+        metadata: {type: object, additionalProperties: {type: string}, description: Absent if it has none}
         target_kind: {type: string, description: The kind of what a link leads to; absent if it dangles}
         created: {type: boolean, description: Whether mkdir made it}
     Lines:
@@ -2709,8 +2770,10 @@ components:
     Secret:
       type: object
       additionalProperties: false
-      required: [name, subject, hosts, header, format, basic_user, env, created_at, updated_at, last_used_at]
+      required: [name, subject, hosts, header, format, basic_user, env, metadata, version, created_at, updated_at, last_used_at]
       properties:
+        metadata: {$ref: "#/components/schemas/Labels"}
+        version: {type: integer, description: How many times it has been stored}
         name: {type: string}
         subject: {type: [string, "null"]}
         hosts: {type: array, items: {type: string}}
@@ -2882,8 +2945,11 @@ components:
         size_bytes: {type: integer, description: "Of its files, before compression and sharing"}
     Template:
       type: object
-      required: [id, name, version, subject, from_scope, image, profile, sudo, limits, network, variables, services, size_bytes, fetched, created_at]
+      required: [id, name, version, subject, from_scope, image, profile, sudo, limits, network, variables, services, size_bytes, fetched,
+        private, expires_at, created_at]
       properties:
+        private: {type: boolean}
+        expires_at: {type: [string, "null"], format: date-time}
         id: {$ref: "#/components/schemas/Id"}
         name: {type: string}
         version: {type: integer}

@@ -172,6 +172,10 @@ call paddock.isolate('paddock.offboardings');
 -- Scopes that were made before there was sudo keep it off.
 alter table paddock.scopes add column sudo boolean not null default false, add check (not sudo or profile = 'standard');
 
+-- What the end of its time to live does to a scope, and whether using it ends a pause.
+alter table paddock.scopes add column on_expiry text not null default 'delete' check (on_expiry in ('delete', 'pause', 'freeze')),
+    add column auto_resume boolean not null default false;
+
 -- The one folder in a skill's tar that holds the skill, if it was packed so. Those stored earlier keep their paths.
 alter table paddock.skills add column folder text;
 -- What a skill takes of a worker's disk. It is null until a server has measured it (api.skill_survey). If the tar turns
@@ -363,6 +367,8 @@ create table paddock.templates (
     limits jsonb not null,
     network jsonb not null,
     may_widen boolean not null, -- its maker had scope:widen
+    private boolean not null default false, -- only for keys that may see its scope
+    expires_at timestamptz,
     env jsonb not null, -- sealed, as a scope's is
     tree_id uuid, -- null if it has no files
     size_bytes bigint not null default 0,
@@ -382,6 +388,7 @@ create index on paddock.templates (tenant_id, seq) where seq is not null;
 create index on paddock.templates (created_at) where version is null;
 create index on paddock.templates (wanted_at) where wanted_at is not null;
 create index on paddock.templates (tree_id) where tree_id is not null;
+create index on paddock.templates (expires_at) where expires_at is not null;
 call paddock.isolate('paddock.templates');
 create table paddock.template_services (
     tenant_id uuid,
@@ -475,6 +482,8 @@ create table paddock.secrets (
     format text,
     basic_user text,
     env text,
+    metadata jsonb not null default '{}',
+    version bigint not null default 1,
     created_at timestamptz not null default now(),
     updated_at timestamptz not null default now(),
     last_used_at timestamptz,
@@ -483,7 +492,8 @@ create table paddock.secrets (
 );
 create index on paddock.secrets (tenant_id, seq) where seq is not null;
 call paddock.isolate('paddock.secrets');
-alter table paddock.scopes add column secrets text[] not null default '{}';
+alter table paddock.scopes add column secrets text[] not null default '{}',
+    add column headers jsonb not null default '[]'; -- see server/sql/headers.sql
 insert into paddock.actions (name, roles, implied_by) values
     ('secret:read', '{platform,viewer}', '{secret:write,secret:use}'),
     ('secret:write', '{platform}', '{}'),

@@ -45,6 +45,9 @@ const struct field verbs_scope_fields[] = {
     {"metadata", "metadata", "OBJECT", "any JSON object", FIELD_JSON},
     {"idle", "idle_seconds", "SECONDS", "how long an idle sandbox stays up", FIELD_JSON},
     {"ttl", "ttl_seconds", "SECONDS", "delete the scope after this long", FIELD_JSON},
+    {"on-expiry", "on_expiry", "ACTION", "what --ttl does: delete, pause, or freeze to keep processes"},
+    {"auto-resume", "auto_resume", "BOOLEAN", "whether using it ends a pause", FIELD_JSON},
+    {"headers", "headers", "ARRAY", "as JSON, headers that the proxy sets on its requests", FIELD_JSON},
     {0},
 };
 

@@ -252,6 +252,25 @@ const char *http_path(const struct http_request *request)
     return request->path;
 }
 
+struct header_walk {
+    void (*visit)(void *arg, const char *name, const char *value);
+    void *arg;
+};
+
+static enum MHD_Result visit_header(void *arg, enum MHD_ValueKind kind, const char *name, const char *value)
+{
+    const struct header_walk *walk = arg;
+    walk->visit(walk->arg, name, value);
+    return MHD_YES;
+}
+
+void http_each_header(const struct http_request *request,
+                      void (*visit)(void *arg, const char *name, const char *value), void *arg)
+{
+    MHD_get_connection_values(request->connection->handle, MHD_HEADER_KIND, visit_header,
+                              &(struct header_walk){visit, arg});
+}
+
 const char *http_header(const struct http_request *request, const char *name)
 {
     return MHD_lookup_connection_value(request->connection->handle, MHD_HEADER_KIND, name);

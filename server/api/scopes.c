@@ -1,6 +1,7 @@
 #include "server/api/scopes.h"
 
 #include "paddock/base/variables.h"
+#include "server/api/secrets.h"
 #include "server/call/call_query.h"
 #include "server/call/wait.h"
 #include "server/workers/admission_query.h"
@@ -33,7 +34,8 @@ static void reply_scope(struct call *call, const struct result *result)
     }
     AUTO_FREE char *tag = xprintf("\"%lld\"", revision);
     call_header(call, "ETag", tag);
-    if (json_get(call->params, "scope") && (json_get(call->body, "secrets") || sets_request_rules(call)))
+    if (json_get(call->params, "scope") &&
+        (json_get(call->body, "secrets") || json_get(call->body, "headers") || sets_request_rules(call)))
         policy_wait(
             call, result,
             json_pack("{s:s,s:s}", "tenant_id", call->tenant_id, "scope_id", json_str(result->body, "id")));
@@ -43,8 +45,12 @@ static void reply_scope(struct call *call, const struct result *result)
 
 void scopes_write(struct call *call)
 {
+    struct error err;
     variables_seal(call->tenant_id, json_get(call->body, "env"));
-    call_query(call, reply_scope);
+    if (secrets_seal_headers(call->tenant_id, json_get(call->body, "headers"), &err))
+        call_fail(call, &err);
+    else
+        call_query(call, reply_scope);
 }
 
 static void reply_tenant(struct call *call, const struct result *result)

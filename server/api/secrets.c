@@ -12,10 +12,24 @@
 /* The proxy sets these itself, or they decide where a request goes or ends. */
 static bool is_reserved(const char *header)
 {
-    static const char *const reserved[] = {
-        "Host",   "Connection",      "Content-Length",   "Transfer-Encoding",
-        "TE",     "Trailer",         "Upgrade",          "Keep-Alive",
-        "Expect", "Accept-Encoding", "Proxy-Connection", "Proxy-Authorization"};
+    static const char *const reserved[] = {"Host",
+                                           "Connection",
+                                           "Content-Length",
+                                           "Transfer-Encoding",
+                                           "TE",
+                                           "Trailer",
+                                           "Upgrade",
+                                           "Keep-Alive",
+                                           "Expect",
+                                           "Accept-Encoding",
+                                           "Proxy-Connection",
+                                           "Proxy-Authorization",
+                                           "X-HTTP-Method-Override",
+                                           "X-HTTP-Method",
+                                           "X-Method-Override",
+                                           "X-Original-URL",
+                                           "X-Rewrite-URL",
+                                           "X-Override-URL"};
     for (size_t i = 0; i < COUNT(reserved); i++)
         if (!strcasecmp(header, reserved[i]))
             return true;
@@ -30,14 +44,14 @@ static bool has_control(const char *text)
 }
 
 /* What the schema cannot say well. No message quotes what was given. */
-static const char *find_fault(const json_t *body)
+static const char *find_fault(const json_t *body, const char *header)
 {
     const char *format = json_text(body, "format"), *user = json_text(body, "basic_user");
     const char *place = format ? strstr(format, PLACE) : NULL;
     if (has_control(json_str(body, "value")))
         return "\"value\" has a line break or another control character, which a header cannot carry.";
-    if (is_reserved(json_str(body, "header")))
-        return "\"header\" names one that only the proxy may set. Use the one that the host's API asks for, "
+    if (is_reserved(header))
+        return "That header is one that only the proxy may set. Use the one that the host's API asks for, "
                "such as Authorization.";
     if (format && user)
         return "Give \"format\" or \"basic_user\", not both.";
@@ -46,6 +60,38 @@ static const char *find_fault(const json_t *body)
     if (user && (strchr(user, ':') || has_control(user)))
         return "\"basic_user\" must have no colon and no control character.";
     return NULL;
+}
+
+static void seal_header(const char *tenant_id, json_t *header)
+{
+    char digest[SECRET_HEX_SIZE];
+    json_auto_t *value = json_take(header, "value");
+    AUTO_FREE char *name = xprintf("header:%s", json_str(header, "name"));
+    AUTO_FREE char *sealed =
+        stored_secret_seal(&(struct stored_secret){tenant_id, "", name}, json_string_value(value));
+    AUTO_FREE char *context = xprintf("%s %s", name, tenant_id);
+    secret_mac(context, json_string_value(value), json_string_length(value), digest);
+    json_object_update_new(header, json_pack("{s:s,s:s}", "sealed", sealed, "digest", digest));
+}
+
+int secrets_seal_headers(const char *tenant_id, json_t *headers, struct error *err)
+{
+    size_t i;
+    json_t *header;
+    json_array_foreach (headers, i, header) {
+        const char *fault = find_fault(header, json_str(header, "name"));
+        bool has_value = json_get(header, "value");
+        if (has_value ? json_get(header, "secret") || json_get(header, "format")
+                      : !json_get(header, "secret"))
+            fault = "Give either \"value\", or \"secret\" with any \"format\".";
+        if (fault)
+            return fail(err, "invalid_request", "The header %s: %s", json_str(header, "name"), fault);
+        if (has_value)
+            seal_header(tenant_id, header);
+        else if (!json_get(header, "format"))
+            json_object_set_new(header, "format", json_string(PLACE));
+    }
+    return 0;
 }
 
 static void on_changed(struct call *call, const struct result *result)
@@ -59,7 +105,7 @@ static void on_changed(struct call *call, const struct result *result)
 
 void secrets_put(struct call *call)
 {
-    const char *fault = find_fault(call->body);
+    const char *fault = find_fault(call->body, json_str(call->body, "header"));
     if (fault) {
         call_refuse(call, "invalid_request", "%s", fault);
         return;

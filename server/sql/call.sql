@@ -91,7 +91,8 @@ declare
     s paddock.scopes := c.scope;
 begin
     -- What a deleted scope recorded can still be read, and its approvals say for themselves that they are stale.
-    if (s.deleted_at is not null or s.expires_at <= now()) and (c.params ? 'scope' or (route -> 'owned')::boolean) then
+    if (s.deleted_at is not null or s.expires_at <= now() and s.on_expiry = 'delete')
+       and (c.params ? 'scope' or (route -> 'owned')::boolean) then
         perform paddock.refuse('scope_deleted', 'The scope was deleted. Make a new one for the thread.');
     end if;
     if s.shared or s.subject is not null then

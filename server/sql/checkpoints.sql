@@ -114,7 +114,8 @@ declare
     k paddock.checkpoints := (select r from paddock.checkpoints r where tenant_id = c.tenant_id and id = wanted);
     s paddock.scopes := (select r from paddock.scopes r where tenant_id = c.tenant_id and id = k.disk_id);
 begin
-    if s.id is null or k.taken_at is null and not or_order or s.expires_at <= now() or not paddock.sees(c.key, s.subject, s.id)
+    if s.id is null or k.taken_at is null and not or_order or s.expires_at <= now() and s.on_expiry = 'delete'
+       or not paddock.sees(c.key, s.subject, s.id)
        or paddock.is_offboarded(s) then
         perform paddock.not_found('checkpoint');
     end if;

@@ -189,7 +189,7 @@ begin
     if m.state <> 'running' and not c.params @> '{"repeat": true}' then
         perform paddock.refuse('conflict', format('The command has ended: its state is %s.', m.state));
     elsif m.state = 'running' and (c.scope).paused then
-        perform paddock.refuse('scope_paused', 'The scope is paused. Resume it first.');
+        perform paddock.scope_resume_for_use(c.tenant, c.scope);
     end if;
     return paddock.reply(204, null, jsonb_build_object('worker', paddock.worker_address(m.worker_id), 'scope_id', m.scope_id));
 end

@@ -19,7 +19,8 @@ begin
         end if;
         settings := jsonb_strip_nulls(jsonb_build_object(
             'image', (select id from paddock.usable_images(c.tenant_id) where id = (n.config ->> 'image')::uuid and not c.body ? 'template'),
-            'template', (select t.id from paddock.usable_images(c.tenant_id) where id = t.image_id and id = (n.config ->> 'image')::uuid),
+            'template', (select t.id from paddock.usable_images(c.tenant_id) where id = t.image_id and id = (n.config ->> 'image')::uuid
+                         and (not t.private or paddock.sees(c.key, t))),
             'profile', nullif(n.config ->> 'profile', 'standard'), 'sudo', nullif(n.config -> 'sudo', 'true')))
             || c.body || jsonb_build_object('limits', (n.config -> 'limits') || coalesce(c.body -> 'limits', '{}'));
     end if;

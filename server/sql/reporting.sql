@@ -24,7 +24,8 @@ create or replace view reporting.scopes with (security_barrier) as select
     s.expires_at,
     s.deleted_at,
     s.sudo,
-    s.secrets
+    s.secrets,
+    s.on_expiry
 from paddock.scopes s join paddock.images i on i.id = s.image_id;
 comment on view reporting.scopes is 'One row for each scope, deleted ones too';
 comment on column reporting.scopes.tenant_id is 'The tenant';
@@ -44,7 +45,8 @@ comment on column reporting.scopes.limits is 'cpus, memory_mb, pids and disk_mb'
 comment on column reporting.scopes.network is 'Its network settings';
 comment on column reporting.scopes.metadata is 'What its maker attached';
 comment on column reporting.scopes.created_at is 'When it was made';
-comment on column reporting.scopes.expires_at is 'When it deletes itself, if ever';
+comment on column reporting.scopes.expires_at is 'When its time to live ends, if ever';
+comment on column reporting.scopes.on_expiry is 'What happens then: delete, pause or freeze';
 comment on column reporting.scopes.deleted_at is 'When its deletion began';
 
 create or replace view reporting.sandboxes with (security_barrier) as select

@@ -156,7 +156,7 @@ begin
     where tenant_id = t.id and scope_id = s.id returning * into b;
     if s.paused or b.state is distinct from 'live' or s.memories and (paddock.memories_disk(s)).worker_id <> b.worker_id then
         if s.paused then
-            perform paddock.refuse('scope_paused', 'The scope is paused. Resume it first.');
+            return paddock.sandbox_admit(t, paddock.scope_resume_for_use(t, s), kept_stamp);
         end if;
         b := paddock.sandbox_wake(t, s, paddock.sandbox_place(s));
     end if;

@@ -11,7 +11,7 @@ begin
         'network', paddock.show_network(s.network), 'secrets', s.secrets,
         'skills', s.skills, 'memories', s.memories, 'metadata', s.metadata, 'idle_seconds', s.idle_seconds,
         'from_snapshot', s.from_snapshot, 'template', s.template, 'sudo', s.sudo,
-        'paused', s.paused,
+        'paused', s.paused, 'on_expiry', s.on_expiry, 'auto_resume', s.auto_resume, 'headers', paddock.show_headers(s.headers),
         'worker_down', coalesce((select (select address @> '{"up": false}' from paddock.worker_addresses where id = d.worker_id)
                                  from paddock.disks d where tenant_id = s.tenant_id and id = s.id and state <> 'stored'), false),
         'expires_at', paddock.rfc3339(s.expires_at), 'created_at', paddock.rfc3339(s.created_at),
@@ -63,6 +63,8 @@ begin
         s.ttl_seconds := body ->> 'ttl_seconds';
         s.expires_at := case when s.paused then null else now() + make_interval(secs => s.ttl_seconds) end;
     end if;
+    s.on_expiry := coalesce(body ->> 'on_expiry', s.on_expiry, 'delete');
+    s.auto_resume := coalesce((body -> 'auto_resume')::boolean, s.auto_resume, false);
     s.profile := coalesce(body ->> 'profile', s.profile);
     if s.profile = 'strict' and body @> '{"sudo": true}' then
         perform paddock.refuse('invalid_request', '"sudo" needs the standard profile, and this scope''s is strict.');
@@ -122,6 +124,7 @@ begin
                  from jsonb_each('{"cpus": 1, "memory_mb": 1024, "pids": 1024, "disk_mb": 4096}' || coalesce(own.limits, '{}')));
     s.network := t.network - 'requests' || '{"deny": []}'; -- the tenant's own bind every scope anyway
     s.secrets := '{}';
+    s.headers := '[]';
     s.env := coalesce(own.env, '{}');
     s.metadata := '{}';
     s.memories := false;
@@ -143,7 +146,7 @@ declare
 begin
     perform paddock.meet_subject(c.tenant_id, whose);
     if body ? 'template' then
-        t := paddock.template_use(c.tenant_id, whose, body);
+        t := paddock.template_use(c, whose, body);
         start := paddock.template_apply(c.tenant, t, defaults);
         body := body - 'image';
     end if;
@@ -158,6 +161,7 @@ begin
     end if;
     s.tenant_id := c.tenant_id;
     s.subject := whose;
+    s.headers := paddock.headers_apply(c, s, body -> 'headers');
     -- Any key may have what the template has, or what the tenant's defaults have.
     perform paddock.scope_check(c, case when t.id is not null and paddock.scope_widening(defaults, s) is not null then start else defaults end, s);
     -- The defaults are lowered to the tenant's ceilings, and no sandbox can start with a limit of 0.
@@ -166,9 +170,9 @@ begin
         perform paddock.refuse('invalid_request', '"memories" belong to a subject: give "subject" too.');
     end if;
     insert into paddock.scopes (tenant_id, thread_id, subject, shared, image_id, profile, limits, env, network, skills,
-                                memories, metadata, idle_seconds, ttl_seconds, expires_at, sudo, secrets)
+                                memories, metadata, idle_seconds, ttl_seconds, expires_at, sudo, secrets, headers, on_expiry, auto_resume)
     values (c.tenant_id, thread, whose, is_shared, s.image_id, s.profile, s.limits, s.env, s.network, s.skills,
-            s.memories, s.metadata, s.idle_seconds, s.ttl_seconds, s.expires_at, s.sudo, s.secrets)
+            s.memories, s.metadata, s.idle_seconds, s.ttl_seconds, s.expires_at, s.sudo, s.secrets, s.headers, s.on_expiry, s.auto_resume)
     on conflict do nothing returning * into s;
     if found then
         insert into paddock.owners (tenant_id, id, scope_id, thread_id, kind)
@@ -206,6 +210,8 @@ begin
     if exists (select from jsonb_each_text(body -> 'env')
                where split_part(value, '.', 1) is distinct from split_part(s.env ->> key, '.', 1)) then
         return 'env';
+    elsif body ? 'headers' and paddock.headers_differ(s.headers, body -> 'headers') then
+        return 'headers';
     end if;
     return (select replace(key, '_id', '') from jsonb_each(to_jsonb(asked) - '{env,expires_at}'::text[])
             where value <> to_jsonb(s) -> key order by key = 'sudo' limit 1); -- which follows from the profile
@@ -238,9 +244,9 @@ begin
             perform paddock.refuse('forbidden', 'This key is bound to one scope, and cannot make or find another.');
         end if;
         -- The thread's scope has expired or was offboarded, and the sweep has not deleted it yet.
-        if s.expires_at <= now() or s.subject is not null and paddock.is_offboarded(s) then
+        if s.expires_at <= now() and s.on_expiry = 'delete' or s.subject is not null and paddock.is_offboarded(s) then
             perform paddock.scope_delete(t) from (select t from paddock.scopes t where tenant_id = s.tenant_id and id = s.id
-                and (expires_at <= now() or paddock.is_offboarded(t)) for no key update) as due;
+                and (expires_at <= now() and on_expiry = 'delete' or paddock.is_offboarded(t)) for no key update) as due;
             continue;
         end if;
         exit when s.id is not null;
@@ -297,7 +303,7 @@ begin
           and (c.params ->> 'image' is null or paddock.image_reference(image_id) ->> 'name' = c.params ->> 'image')
           and (c.params ->> 'template' is null or paddock.is_of_template(s, c.params ->> 'template'))
           and (c.params ->> 'created_since' is null or created_at >= (c.params ->> 'created_since')::timestamptz)
-          and (c.params ->> 'secret' is null or c.params ->> 'secret' = any (secrets))
+          and (c.params ->> 'secret' is null or paddock.names_secret(s, c.params ->> 'secret'))
           and (wanted is null or metadata @> wanted)
           -- Only an unbound key can watch an offboarded subject's scopes go: a bound one is a later subject's.
           and (deleted_at is not null and not c.bound or not (erasing or paddock.is_offboarded(s)))
@@ -316,6 +322,7 @@ begin
         perform paddock.refuse('conflict', 'A scope''s disk can only grow. Make another scope for a smaller "disk_mb".');
     end if;
     perform paddock.scope_check(c, old, s);
+    s.headers := paddock.headers_apply(c, s, c.body -> 'headers');
     if s is not distinct from old then
         return paddock.reply(200, paddock.show(s));
     end if;
@@ -327,14 +334,15 @@ begin
         perform paddock.sandbox_stop(s.tenant_id, s.id);
     end if;
     update paddock.scopes
-    set (image_id, profile, limits, env, network, skills, metadata, idle_seconds, ttl_seconds, expires_at, sudo, secrets, revision)
+    set (image_id, profile, limits, env, network, skills, metadata, idle_seconds, ttl_seconds, expires_at, sudo, secrets,
+         headers, on_expiry, auto_resume, revision)
         = (s.image_id, s.profile, s.limits, s.env, s.network, s.skills, s.metadata, s.idle_seconds, s.ttl_seconds,
-           s.expires_at, s.sudo, s.secrets, revision + 1)
+           s.expires_at, s.sudo, s.secrets, s.headers, s.on_expiry, s.auto_resume, revision + 1)
     where tenant_id = s.tenant_id and id = s.id returning * into s;
     if s.idle_seconds <> old.idle_seconds then
         update paddock.sandboxes set idle_seconds = s.idle_seconds where tenant_id = s.tenant_id and scope_id = s.id;
     end if;
-    if (s.network, s.secrets) <> (old.network, old.secrets) then
+    if (s.network, s.secrets, s.headers) <> (old.network, old.secrets, old.headers) then
         perform paddock.policy_changed(s.tenant_id, s.id), paddock.approvals_settle(c.tenant, s, c.key);
     end if;
     perform paddock.scope_announce(s, 'scope.updated');
@@ -342,47 +350,16 @@ begin
 end
 $$;
 
+create function paddock.scope_stop(s paddock.scopes) returns paddock.reply language plpgsql as $$
+begin
+    delete from paddock.leases where tenant_id = s.tenant_id and scope_id = s.id;
+    return paddock.reply(200, null, jsonb_build_object('scope_id', s.id, 'generation', paddock.sandbox_stop(s.tenant_id, s.id)));
+end
+$$;
+
 create function op.scope_stop(c paddock.call) returns paddock.reply language plpgsql as $$
 begin
-    delete from paddock.leases where tenant_id = c.tenant_id and scope_id = (c.scope).id;
-    return paddock.reply(200, null, jsonb_build_object('scope_id', (c.scope).id,
-                                                       'generation', paddock.sandbox_stop(c.tenant_id, (c.scope).id)));
-end
-$$;
-
-create function op.scope_pause(c paddock.call) returns paddock.reply language plpgsql as $$
-declare
-    s paddock.scopes;
-begin
-    if (c.scope).paused then
-        perform paddock.refuse('scope_paused', 'The scope is paused already.');
-    end if;
-    update paddock.scopes set paused = true, expires_at = null, revision = revision + 1
-    where tenant_id = c.tenant_id and id = (c.scope).id returning * into s;
-    perform paddock.scope_announce(s, 'scope.updated');
-    if c.body @> '{"keep_processes": true}' then
-        return paddock.sandbox_pause(s);
-    end if;
-    return op.scope_stop(c);
-end
-$$;
-
--- A paused scope's time to live starts afresh. That of any other can only grow.
-create function op.scope_resume(c paddock.call) returns paddock.reply language plpgsql as $$
-declare
-    s paddock.scopes := c.scope;
-    seconds integer := coalesce((c.body ->> 'ttl_seconds')::integer, case when s.paused then s.ttl_seconds end);
-    ends timestamptz := case when s.ttl_seconds is not null then now() + make_interval(secs => seconds) end;
-begin
-    if s.paused then
-        perform paddock.sandbox_resume(c.tenant, s);
-    end if;
-    if s.paused or ends > s.expires_at then
-        update paddock.scopes set paused = false, expires_at = ends, revision = revision + 1
-        where tenant_id = s.tenant_id and id = s.id returning * into s;
-        perform paddock.scope_announce(s, 'scope.updated');
-    end if;
-    return paddock.reply(200, paddock.show(s));
+    return paddock.scope_stop(c.scope);
 end
 $$;
 
@@ -407,7 +384,7 @@ declare
     worker uuid;
     must_wait boolean;
 begin
-    update paddock.scopes set state = 'deleting', deleted_at = now(), env = '{}', secrets = '{}', revision = revision + 1
+    update paddock.scopes set state = 'deleting', deleted_at = now(), env = '{}', secrets = '{}', headers = '[]', revision = revision + 1
     where tenant_id = s.tenant_id and id = s.id and deleted_at is null returning * into s;
     if not found then
         return;

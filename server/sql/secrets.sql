@@ -40,7 +40,8 @@ $$;
 create function paddock.show(k paddock.secrets) returns jsonb language sql stable
 return jsonb_build_object(
     'name', (k).name, 'subject', nullif((k).subject, ''), 'hosts', (k).hosts, 'header', (k).header, 'format', (k).format,
-    'basic_user', (k).basic_user, 'env', (k).env, 'created_at', paddock.rfc3339((k).created_at),
+    'basic_user', (k).basic_user, 'env', (k).env, 'metadata', (k).metadata, 'version', (k).version,
+    'created_at', paddock.rfc3339((k).created_at),
     'updated_at', paddock.rfc3339((k).updated_at), 'last_used_at', paddock.rfc3339((k).last_used_at));
 
 -- Whose secret the call changes: a subject's, or the tenant's ('').
@@ -67,9 +68,12 @@ begin
 end
 $$;
 
+create function paddock.names_secret(s paddock.scopes, name text) returns boolean language sql stable
+return name = any ((s).secrets) or (s).headers @> jsonb_build_array(jsonb_build_object('secret', name));
+
 create function paddock.lists_secret(b paddock.sandboxes, name text, whose text) returns boolean language plpgsql stable as $$
 begin
-    return (select name = any (secrets) and whose in ('', coalesce(subject, '')) from paddock.scopes
+    return (select paddock.names_secret(s, name) and whose in ('', coalesce(subject, '')) from paddock.scopes s
             where tenant_id = b.tenant_id and id = b.scope_id);
 end
 $$;
@@ -80,13 +84,14 @@ declare
     k paddock.secrets;
 begin
     perform paddock.meet_subject(c.tenant_id, nullif(whose, '')), paddock.take_turn(c.tenant_id, 'secrets');
-    insert into paddock.secrets (tenant_id, subject, name, sealed, hosts, header, format, basic_user, env)
+    insert into paddock.secrets as old (tenant_id, subject, name, sealed, hosts, header, format, basic_user, env, metadata)
     values (c.tenant_id, whose, c.params ->> 'name', c.body ->> 'sealed', paddock.texts(c.body -> 'hosts'), c.body ->> 'header',
             coalesce(c.body ->> 'format', case when not c.body ? 'basic_user' then 'Bearer {value}' end),
-            c.body ->> 'basic_user', c.body ->> 'env')
+            c.body ->> 'basic_user', c.body ->> 'env', coalesce(c.body -> 'metadata', '{}'))
     on conflict (tenant_id, subject, name) do update
-    set (sealed, hosts, header, format, basic_user, env, updated_at)
-        = (excluded.sealed, excluded.hosts, excluded.header, excluded.format, excluded.basic_user, excluded.env, now())
+    set (sealed, hosts, header, format, basic_user, env, metadata, version, updated_at)
+        = (excluded.sealed, excluded.hosts, excluded.header, excluded.format, excluded.basic_user, excluded.env, excluded.metadata,
+           old.version + 1, now())
     returning * into k;
     if (select count(*) from paddock.secrets where tenant_id = c.tenant_id and subject = whose) > 500 then
         perform paddock.refuse('quota_exceeded', 'A tenant, and each subject, has at most 500 secrets. Remove one.');

@@ -22,7 +22,7 @@ $$;
 
 create function paddock.sweep_expired() returns void language plpgsql as $$
 begin
-    perform paddock.attempt('select paddock.scope_delete($1)', s) from (
+    perform paddock.attempt('select paddock.scope_expire($1)', s) from (
         select t as s from paddock.scopes t where expires_at <= now() and deleted_at is null
         order by random() limit 200 for no key update skip locked) as due;
     perform paddock.attempt('select paddock.approval_lapse($1, ''expired'')', a) from (

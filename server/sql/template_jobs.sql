@@ -15,10 +15,10 @@ end
 $$;
 
 -- Has the workers fetch it ahead of need, in place of its name's other versions. A tenant has eight such templates at most.
--- A subject's own goes only where its scopes do.
+-- A subject's own, or a private one, goes only where its scopes do.
 create function paddock.template_want(t paddock.templates) returns void language plpgsql as $$
 begin
-    if t.subject <> '' or t.tree_id is null or t.wanted_at > now() - interval '1 hour' or exists (
+    if t.subject <> '' or t.private or t.tree_id is null or t.wanted_at > now() - interval '1 hour' or exists (
            select from paddock.templates where tenant_id = t.tenant_id and subject = '' and name = t.name and version > t.version) then
         return;
     end if;
@@ -189,6 +189,8 @@ begin
         select t, paddock.template_obstacle(t, settled) as why
         from (select t from paddock.templates t where version is null and error is null order by random() limit 200) as orders offset 0) as judged
     where why is not null;
+    perform paddock.attempt('select paddock.template_remove($1), paddock.template_announce($1, ''template.deleted'')', t) from (
+        select t from paddock.templates t where expires_at <= now() and version is not null limit 100 for update skip locked) as due;
     delete from paddock.templates where ctid = any (array(
         select ctid from paddock.templates where version is null and error is not null and created_at < now() - interval '1 minute'
         limit 1000 for update skip locked));

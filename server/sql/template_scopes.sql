@@ -5,12 +5,13 @@ create function paddock.template_holder(scope uuid) returns uuid language sql im
 return encode(substring(sha256(uuid_send(scope)) for 16), 'hex')::uuid;
 
 -- The template for a new scope of this subject, locked so that it cannot be deleted before the commit.
-create function paddock.template_use(tenant uuid, whose text, body jsonb) returns paddock.templates language plpgsql as $$
+create function paddock.template_use(c paddock.call, whose text, body jsonb) returns paddock.templates language plpgsql as $$
 declare
+    tenant uuid := c.tenant_id;
     t paddock.templates := paddock.template_find(tenant, coalesce(whose, ''), body ->> 'template');
 begin
     perform from paddock.templates where tenant_id = tenant and id = t.id for key share;
-    if not found then
+    if not found or t.private and not paddock.sees(c.key, t) then
         perform paddock.refuse('not_found', format(
             'There is no template "%s" for this scope. GET /v1/templates lists them; a subject''s own needs that "subject".',
             body ->> 'template'));

@@ -16,6 +16,7 @@ language plpgsql stable set plan_cache_mode = force_generic_plan as $$
 begin
     return jsonb_build_object(
         'id', t.id, 'name', t.name, 'version', t.version, 'subject', nullif(t.subject, ''),
+        'private', t.private, 'expires_at', paddock.rfc3339(t.expires_at),
         'from_scope', case when paddock.sees(c.key, t.subject, t.scope_id) then t.scope_id end,
         'image', paddock.image_reference(t.image_id), 'profile', t.profile, 'sudo', t.sudo, 'limits', t.limits,
         'network', paddock.show_network(t.network),
@@ -52,7 +53,7 @@ end
 $$;
 
 create function paddock.sees(key paddock.keys, t paddock.templates) returns boolean language sql immutable
-return (t).subject = '' or paddock.sees(key, (t).subject, (t).scope_id);
+return (t).subject = '' and not (t).private or paddock.sees(key, (t).subject, (t).scope_id);
 
 create function paddock.template_of(c paddock.call) returns paddock.templates language plpgsql as $$
 declare
@@ -89,12 +90,15 @@ language plpgsql set plan_cache_mode = force_custom_plan as $$
 declare
     usable boolean := c.params @> '{"usable": true}';
     wanted text := c.params ->> 'name';
+    source uuid := c.params ->> 'from_scope';
+    privacy boolean := c.params ->> 'private';
 begin
     if c.only_subject is null and not usable then
         return paddock.page(c.params, array(
             select (seq, paddock.show(c, t))::paddock.item from paddock.templates t
             where tenant_id = c.tenant_id and seq < paddock.page_cursor(c.params) and version is not null
               and (wanted is null or name = wanted) and (not c.bound or paddock.sees(c.key, t))
+              and (privacy is null or private = privacy) and (source is null or scope_id = source and paddock.sees(c.key, subject, scope_id))
             order by seq desc limit paddock.page_size(c.params) + 1));
     end if;
     -- This does not read other subjects' templates, which have no limit in sum.
@@ -103,6 +107,8 @@ begin
             select t from (select t from paddock.templates t where tenant_id = c.tenant_id and subject in ('', c.only_subject)
                                and (wanted is null or name = wanted) offset 0) as own
             where (t).seq < paddock.page_cursor(c.params) and (t).version is not null and (not c.bound or paddock.sees(c.key, t))
+              and (privacy is null or (t).private = privacy)
+              and (source is null or (t).scope_id = source and paddock.sees(c.key, (t).subject, (t).scope_id))
               and (not usable or (t).id = (paddock.template_find(c.tenant_id, c.only_subject, (t).name)).id)
             order by (t).seq desc limit paddock.page_size(c.params) + 1) as shown));
 end
@@ -155,11 +161,12 @@ create function op.template_create(c paddock.call) returns paddock.reply languag
 declare
     s paddock.scopes := paddock.template_source(c);
     wider text := paddock.scope_widening(paddock.scope_defaults(c.tenant), s);
+    variables jsonb := case when c.body @> '{"keep_env": true}' then s.env else '{}' end || coalesce(c.body -> 'env', '{}');
     t paddock.templates;
 begin
     if c.body ->> 'name' ~ '^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$' then
         perform paddock.refuse('invalid_request', 'A template''s "name" must not have the form of an id.');
-    elsif octet_length((c.body -> 'env')::text) > 1048576 then
+    elsif octet_length(variables::text) > 1048576 then
         perform paddock.refuse('too_large', 'The template''s "env" is larger than 1 MiB once sealed. Put large values in files.');
     elsif not exists (select from paddock.usable_images(c.tenant_id) where id = s.image_id) then
         perform paddock.refuse('conflict', 'The scope has an image that this tenant can no longer use for new scopes.');
@@ -171,9 +178,10 @@ begin
     perform paddock.checkpoints_prune(d, 3) from paddock.disks d where tenant_id = s.tenant_id and id = s.id;
     perform paddock.require_template_room(c.tenant_id, coalesce(s.subject, ''));
     insert into paddock.templates (tenant_id, subject, name, scope_id, image_id, profile, sudo, limits, network, may_widen, env,
-                                   checkpoint_id, worker_id)
+                                   private, expires_at, checkpoint_id, worker_id)
     values (s.tenant_id, coalesce(s.subject, ''), c.body ->> 'name', s.id, s.image_id, s.profile, s.sudo, s.limits, s.network,
-            'scope:widen' = any (c.actions), coalesce(c.body -> 'env', '{}'), t.checkpoint_id,
+            'scope:widen' = any (c.actions), variables, c.body @> '{"private": true}',
+            now() + make_interval(secs => (c.body -> 'ttl_seconds')::integer), t.checkpoint_id,
             (select worker_id from paddock.disks where tenant_id = s.tenant_id and id = s.id))
     returning * into t;
     insert into paddock.template_services

@@ -142,8 +142,7 @@ def files(box):
         box.files.read("x")
     assert box.files.write("own", "root's", user="root").path == "/root/own"
     assert box.files.get_info("own", user="root").owner == "root"
-    with raises(e2b.SandboxException, "permission"):
-        box.files.read("/root/own")
+    assert box.files.read("/root/own") == "root's"
 
     watcher = box.files.watch_dir("many", recursive=True)
     box.files.remove("many/d/1")

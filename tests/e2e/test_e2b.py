@@ -94,7 +94,13 @@ def test_restrictions_are_enforced_or_refused(tenant, box):
         {"network": {"allowOut": ["192.0.2.0/24"]}},
         {"network": {"egressProxy": {"address": "proxy.example:1"}}},
         {"allow_internet_access": "false"},
-        {"autoPause": True},
+        {"autoPause": "yes"},
+        {
+            "network": {
+                "rules": {"a.example": [{"transform": {"headers": {"A": "${e2b.identity.tokens.x}"}}}]}
+            }
+        },
+        {"network": {"rules": {"a.example": {"transform": {}}}}},
         {"volumeMounts": [{"name": "v"}]},
         {"timeout": -1},
     ]:
@@ -105,8 +111,8 @@ def test_restrictions_are_enforced_or_refused(tenant, box):
 
 def test_what_is_missing_says_so_in_their_format(tenant, box):
     assert tenant.url == f"http://{box.record['domain']}"
-    for path in "/v3/templates", "/volumes", f"/sandboxes/{box.id}/snapshots":
-        refusal(box.request("POST", path), 501)
+    for method, path in ("POST", "/v3/templates"), ("POST", "/volumes"), ("DELETE", "/templates/tags"):
+        assert "paddock template" in refusal(box.request(method, path), 501)
     assert "interpreter" in refusal(box.request("POST", "/execute", {"E2b-Sandbox-Port": "49999"}), 501)
     assert "preview" in refusal(box.request("GET", "/", {"Host": f"3000-{box.id}.localhost"}), 501)
     binary = {"Content-Type": "application/proto"}

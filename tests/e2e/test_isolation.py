@@ -351,6 +351,8 @@ def e2b_walk(box, headers):
         "pty": {"size": {"cols": 9, "rows": 9}},
         "signal": "SIGNAL_SIGTERM",
         "timeout": 500,
+        "name": "walk",
+        "value": "walk",
     }
     framed = {
         "e2b_start": [message],
@@ -358,13 +360,18 @@ def e2b_walk(box, headers):
         "e2b_watch": [message],
         "e2b_stream_input": [{"start": message}, {"data": message}],
     }
-    last = ["e2b_signal", "e2b_pause", "e2b_kill"]
+    bodies = {"e2b_network": {}}
+    last = ["e2b_secret_delete", "e2b_signal", "e2b_pause", "e2b_kill"]
     for route in sorted(
         E2B, key=lambda route: ["", *last].index(route["operation"] * (route["operation"] in last))
     ):
         path = route["path"].format(sandbox=box.id, name="base")
         frames = framed.get(route["operation"])
-        body = {"content": e2b_wire.frames(*frames)} if frames else {"json": message}
+        body = (
+            {"content": e2b_wire.frames(*frames)}
+            if frames
+            else {"json": bodies.get(route["operation"], message)}
+        )
         query = {"path": "/workspace/file"} if path == "/files" else {"sandbox_ids": box.id}
         with box.http.stream(route["method"], path, params=query, headers=headers, **body) as response:
             yield route, *e2b_wire.outcome(response)
@@ -385,7 +392,7 @@ def test_e2b_opens_nothing_without_a_key_or_to_a_stranger(tenant, new_tenant):
         for route, status, text in e2b_walk(box, own.headers | {"E2b-Sandbox-Id": box.id}):
             if "{sandbox}" in route["path"]:
                 assert status == 404, route
-            elif "/sandboxes" in route["path"] or "/templates" in route["path"]:
+            elif route["path"].startswith(("/sandboxes", "/v2/", "/templates", "/snapshots", "/secrets")):
                 assert box.id not in text, route
             else:
                 assert status == 401, route
@@ -400,7 +407,8 @@ def test_e2b_opens_nothing_without_a_key_or_to_a_stranger(tenant, new_tenant):
 
 @pytest.mark.parametrize("role", MAY)
 def test_each_role_may_exactly_its_actions_through_e2b(stack, tenant, role):
-    client = tenant.with_key(role="agent")
+    client = tenant.with_key(role="agent", subject="alice")
+    expect(tenant.put("/v1/secrets/base", json={"value": "x", "hosts": [], "subject": "alice"}))
     box = e2b_world(tenant, client.key)
     stack.sql("update paddock.keys set role = %s where id = %s", role, client.key_id)
     for route, status, text in e2b_walk(box, box.headers):

@@ -71,7 +71,7 @@ def test_a_value_is_in_no_answer_table_or_log(stack, tenant):
         ({"value": f"{VALUE}\0"}, "value"),
         ({"value": " \n"}, "value"),
         ({"value": VALUE * 500}, "value"),
-        ({"hosts": []}, "hosts"),
+        ({"header": "X-Original-URL"}, "header"),
         ({"hosts": ["*"]}, "hosts"),
         ({"header": "X-Key: 1"}, "header"),
         ({"header": "hOsT"}, "header"),

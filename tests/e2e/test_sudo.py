@@ -213,3 +213,14 @@ def test_under_gvisor(new_stack):
     session.expect("up")
     session.expect("typed 0", "typed\n")
     assert scope.wait(session.record)["exit_code"] == 0
+
+
+def test_a_file_call_is_elevated_only_if_it_asks_and_the_scope_has_sudo(tenant, debian):
+    def upload(scope, **query):
+        return scope.put("/files", params={"path": "/app/a.txt"} | query, content=b"a")
+
+    for settings in {"sudo": False}, {"profile": "strict"}:
+        problem(upload(tenant.scope(image=debian, **settings), elevate=True), 403, "permission_denied")
+    scope = tenant.scope(image=debian)
+    problem(upload(scope), 403, "permission_denied")
+    assert expect(upload(scope, elevate=True))["owner"] == "user"

@@ -103,7 +103,8 @@ static void serve(json_int_t call)
         return;
     }
     /* Its memory is a copy of the guest's, so it stays closed to the user's other processes. */
-    if (user_become(&user) || prctl(PR_SET_DUMPABLE, 0) || setenv("HOME", user.home, 1))
+    if ((json_flag(request.head, "elevate") ? user_become_elevated : user_become)(&user) ||
+        prctl(PR_SET_DUMPABLE, 0) || setenv("HOME", user.home, 1))
         return;
     if (json_is(request.head, "op", "port"))
         serve_port(fd, request.head);

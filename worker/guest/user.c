@@ -22,6 +22,7 @@
 #define PACKAGE_MANAGER_CAPABILITIES                                                                         \
     (1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_FSETID | 1U << CAP_KILL |       \
      1U << CAP_SETGID | 1U << CAP_SETUID)
+#define FILE_CAPABILITIES (1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER)
 
 static struct user own;
 static bool strict;
@@ -152,9 +153,9 @@ int user_look_up(const char *name, struct user *user, struct error *err)
     return 0;
 }
 
-int user_become(const struct user *user)
+/* `real` is the real and the saved uid. */
+static int become(const struct user *user, uid_t real, uint32_t kept)
 {
-    uint32_t kept = user->uid ? 0 : root_capabilities;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[2] = {{.effective = kept, .permitted = kept}};
 
@@ -163,8 +164,19 @@ int user_become(const struct user *user)
     if (score >= 0 && file_write_all(score, "1000", 4))
         return -1;
     if (setgroups(user->group_count, user->groups) || setresgid(user->gid, user->gid, user->gid) ||
-        setresuid(user->uid, user->uid, user->uid) || syscall(SYS_capset, &header, sets))
+        setresuid(real, user->uid, real) || syscall(SYS_capset, &header, sets))
         return -1;
     /* Only now: a user who is at the limit may still start one command, to kill the others. */
     return setrlimit(RLIMIT_NPROC, &(struct rlimit){processes, processes});
+}
+
+int user_become(const struct user *user)
+{
+    return become(user, user->uid, user->uid ? 0 : root_capabilities);
+}
+
+/* With root as the real uid, the capabilities outlast the change, and access() heeds them. */
+int user_become_elevated(const struct user *user)
+{
+    return strict || !user->uid ? user_become(user) : become(user, 0, FILE_CAPABILITIES);
 }

@@ -34,6 +34,7 @@ static int parse_secret(const json_t *json, struct secret *secret, struct error 
                    &secret->header, "value", &secret->value, "hosts", &secret->hosts, "format", &format,
                    "basic_user", &user, "env", &secret->variable))
         return -1;
+    secret->is_plain = json_flag(json, "plain");
     const char *place = strstr(format, PLACE);
     if ((secret->is_basic = user))
         secret->text = basic_credentials(user, secret->value);
@@ -95,7 +96,7 @@ static void add_mask(json_t *masks, const char *text)
 }
 
 /* Encoders disagree on what to escape, and how. All of them leave this part alone. */
-static void add_longest_run(json_t *masks, const char *text)
+static char *longest_run(const char *text)
 {
     const char *longest = text;
     size_t most = 0;
@@ -105,9 +106,14 @@ static void add_longest_run(json_t *masks, const char *text)
             most = size;
         }
     }
-    AUTO_FREE char *run = must(strndup(longest, most));
-    if (most >= RUN_MIN)
-        add_mask(masks, run);
+    return most >= RUN_MIN ? must(strndup(longest, most)) : NULL;
+}
+
+/* Masking a value such as "1" or "application/json" would spoil the host's answers. */
+static bool needs_masks(const struct secret *secret)
+{
+    AUTO_FREE char *run = longest_run(secret->value);
+    return !secret->is_plain || run || !strcasecmp(secret->header, "Authorization");
 }
 
 /* As it is, and as a URL or a JSON string would have it. */
@@ -118,7 +124,9 @@ static void add_forms(json_t *masks, const char *text)
     AUTO_FREE char *in_url = must(evhttp_uriencode(text, -1, 0));
     add_mask(masks, text);
     add_mask(masks, in_url);
-    add_longest_run(masks, text);
+    AUTO_FREE char *run = longest_run(text);
+    if (run)
+        add_mask(masks, run);
     for (size_t i = 0; i < COUNT(json_styles); i++) {
         AUTO_FREE char *quoted = must(json_dumps(string, JSON_ENCODE_ANY | json_styles[i]));
         quoted[strlen(quoted) - 1] = '\0';
@@ -132,7 +140,8 @@ json_t *secrets_list_masks(const struct secrets *secrets, const json_t *earlier)
     for (size_t i = 0; i < secrets->count; i++) {
         const struct secret *secret = &secrets->items[i];
         json_t *forms = must(json_array());
-        add_forms(forms, secret->value);
+        if (needs_masks(secret))
+            add_forms(forms, secret->value);
         if (secret->is_basic)
             add_forms(forms, secret->text + strlen("Basic "));
         json_array_append_new(list, json_pack("{s:O,s:o}", "hosts", secret->hosts, "forms", forms));

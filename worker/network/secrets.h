@@ -16,6 +16,7 @@ struct secrets {
         const char *value;
         char *text; /* the header's */
         bool is_basic;
+        bool is_plain; /* a scope's own header, which need not be a credential */
     } * items;
     size_t count;
 };

@@ -40,6 +40,16 @@ class Network(TypedDict, total=False):
     hold_seconds: int
 
 
+class HeaderRule(TypedDict, total=False):
+    """A header that the proxy sets on requests to `host`: to `value`, or to `secret` in any `format`."""
+
+    host: str
+    name: str
+    value: str
+    secret: str
+    format: str
+
+
 class _Settings(TypedDict, total=False):
     image: str
     profile: Literal["standard", "strict"]
@@ -51,6 +61,9 @@ class _Settings(TypedDict, total=False):
     metadata: dict[str, Any]
     idle_seconds: int
     ttl_seconds: int | None
+    on_expiry: Literal["delete", "pause", "freeze"]
+    auto_resume: bool
+    headers: Sequence[HeaderRule]
 
 
 class ScopeSettings(_Settings, total=False):
@@ -172,6 +185,9 @@ class ScopeInfo(Record):
     metadata: dict[str, Any]
     idle_seconds: int
     paused: bool
+    on_expiry: str
+    auto_resume: bool
+    headers: list[dict[str, str | None]]
     from_snapshot: str | None
     # The `id`, `name` and `version` of what it started from.
     template: dict[str, Any] | None
@@ -325,6 +341,8 @@ class FileInfo(Entry):
     size: int
     mode: int
     modified_at: datetime
+    resolved_target: str | None = None
+    metadata: dict[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -375,6 +393,8 @@ class Secret(Record):
     format: str | None
     basic_user: str | None
     env: str | None
+    metadata: dict[str, str]
+    version: int
     created_at: datetime
     updated_at: datetime
     last_used_at: datetime | None

@@ -21,6 +21,7 @@ class Secrets(Resource[Mode]):
         format: str | None = None,
         basic_user: str | None = None,
         env: str | None = None,
+        metadata: dict[str, str] | None = None,
         subject: str | None = None,
     ) -> Secret:
         """Stores or replaces it. When this returns, running sandboxes use the new one."""
@@ -31,6 +32,7 @@ class Secrets(Resource[Mode]):
             format=format,
             basic_user=basic_user,
             env=env,
+            metadata=metadata,
             subject=subject,
         )
         call = Call("PUT", f"/v1/secrets/{segment(name)}", json=body, headers=idempotent())

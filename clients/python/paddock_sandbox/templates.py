@@ -28,6 +28,8 @@ class Template(Record):
     services: list[str]
     size_bytes: int
     fetched: bool
+    private: bool
+    expires_at: datetime | None
     created_at: datetime
 
 
@@ -41,11 +43,21 @@ class Templates(Resource[Mode]):
         from_scope: Scope[Any] | str,
         *,
         env: dict[str, str] | None = None,
+        keep_env: bool | None = None,
+        private: bool | None = None,
+        ttl_seconds: int | None = None,
         idempotency_key: str | None = None,
     ) -> Template:
-        """The same name again is a new version. It has none of the scope's variables, only `env`."""
+        """The same name again is a new version. It has the scope's variables only with `keep_env`."""
         scope_id = from_scope if isinstance(from_scope, str) else from_scope.id
-        body = present(name=name, from_scope=scope_id, env=env)
+        body = present(
+            name=name,
+            from_scope=scope_id,
+            env=env,
+            keep_env=keep_env,
+            private=private,
+            ttl_seconds=ttl_seconds,
+        )
         call = Call("POST", "/v1/templates", json=body, headers=idempotent(idempotency_key), held=JOB_SECONDS)
         return Template.parse(await self._session.json(call))
 

@@ -31,6 +31,8 @@ void http_server_close(struct http_server *server);
 
 const char *http_method(const struct http_request *request);
 const char *http_path(const struct http_request *request); /* still percent-encoded */
+void http_each_header(const struct http_request *request,
+                      void (*visit)(void *arg, const char *name, const char *value), void *arg);
 const char *http_header(const struct http_request *request, const char *name);
 const char *http_bearer(const struct http_request *request); /* the key in Authorization, or NULL */
 /* Visits each query parameter, still percent-encoded, until `visit` returns -1; returns that or 0. */

@@ -11,12 +11,19 @@ json_t *e2b_params(const struct call *call, json_t *params)
     json_t *all = params ? params : json_object();
     for (size_t i = json_get(all, "id") ? 1 : 0; i < COUNT(names); i++)
         json_object_set(all, names[i], json_get(call->params, names[i]));
+    json_object_set_new(all, "elevate", json_true()); /* E2B's file calls succeed anywhere */
     return all;
 }
 
 void e2b_sub(struct call *call, const char *operation, json_t *params, json_t *body, e2b_step *next)
 {
     call_sub(call, operation, e2b_params(call, params), body, NULL, &(struct call_sink){.on_reply = next});
+}
+
+bool e2b_asks_for(const json_t *value)
+{
+    return json_is_true(value) || json_is_number(value) || json_string_length(value) ||
+           json_array_size(value) || json_object_size(value);
 }
 
 static int add_parameter(void *query, const char *name, const char *value)

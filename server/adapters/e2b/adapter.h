@@ -25,10 +25,24 @@ json_t *e2b_scope_id(const char *id);
 json_t *e2b_token(const struct call *call, const json_t *scope);
 /* A scope as a sandbox's record. */
 json_t *e2b_describe(const struct call *call, const json_t *scope);
-/* Looks for a template of this name, which may be NULL, or end in @VERSION. `next` asks e2b_template_kind. */
+/* The `timeout` in the call's body, or its default, as a time to live. */
+json_t *e2b_ttl(const struct call *call);
+/* A thread for a new sandbox. */
+json_t *e2b_new_thread(void);
+/* The `network` and `headers` of a scope, for E2B's `network` and `allow_internet_access`. Either may be
+ * NULL. */
+json_t *e2b_network_settings(const json_t *network, const json_t *internet, struct error *err);
+/* Whether a member's value is more than a way to leave it out. */
+bool e2b_asks_for(const json_t *value);
+/* Takes E2B's team and default tag off the template's name in this member, if there is one. */
+void e2b_shorten_template(json_t *holder, const char *member);
+/* Looks for a template of this name or id, which may be NULL, or end in @VERSION. `next` asks
+ * e2b_template_kind. */
 void e2b_find_template(struct call *call, const json_t *name, e2b_step *next);
 /* What an E2B template's name means here: "template", or else "image". NULL if it has answered a failure. */
 const char *e2b_template_kind(struct call *call, const struct error *err, const json_t *page);
+/* A file's record as E2B's entry. */
+json_t *e2b_entry(const json_t *file);
 /* An E2B path, which may be relative or missing, as a native one. */
 json_t *e2b_path(const json_t *path);
 
@@ -43,6 +57,12 @@ bool e2b_away(struct call *call, const struct error *err, const json_t *scope);
 void e2b_reply(struct call *call, json_t *body);
 /* A step that answers {}. */
 e2b_step e2b_reply_empty;
+/* One that answers 204. */
+e2b_step e2b_reply_done;
+/* Answers with a native page's items, each as `describe` gives it. Those for which that is NULL are left out.
+ */
+void e2b_reply_page(struct call *call, const json_t *page,
+                    json_t *(*describe)(const struct call *call, const json_t *item));
 
 /* Reads a streaming call's one message into call->body. A refusal is answered here. `keepalive` (taken) is
  * the message that fills silences. */

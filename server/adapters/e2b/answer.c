@@ -114,3 +114,21 @@ void e2b_reply_empty(struct call *call, const struct error *err, json_t *body)
     if (!e2b_failed(call, err))
         e2b_reply(call, json_object());
 }
+
+void e2b_reply_done(struct call *call, const struct error *err, json_t *body)
+{
+    if (!e2b_failed(call, err))
+        call_reply(call, 204, NULL);
+}
+
+void e2b_reply_page(struct call *call, const json_t *page,
+                    json_t *(*describe)(const struct call *call, const json_t *item))
+{
+    size_t i;
+    json_t *item, *items = json_array();
+    json_array_foreach (json_get(page, "items"), i, item)
+        json_array_append_new(items, describe(call, item));
+    if (json_text(page, "next"))
+        call_header(call, "X-Next-Token", json_text(page, "next"));
+    e2b_reply(call, items);
+}

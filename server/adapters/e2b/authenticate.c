@@ -111,6 +111,12 @@ static bool wants_other_port(const struct http_request *http)
            strncmp(host, ENVD_PORT "-", digits + 1) != 0;
 }
 
+static bool takes_api_key(const struct route *route)
+{
+    return strstr(route->path, "/sandboxes") || strstr(route->path, "/templates") ||
+           strstr(route->path, "/snapshots") || strstr(route->path, "/secrets");
+}
+
 bool e2b_receive(struct call *call, call_step *next)
 {
     const struct http_request *http = call->http;
@@ -127,10 +133,10 @@ bool e2b_receive(struct call *call, call_step *next)
                     "reach the port with `paddock forward`.");
     else if (!call->route)
         call_refuse(call, "unimplemented",
-                    "Paddock does not have this part of E2B's API (%s %.100s). It has no template builds, "
-                    "volumes or snapshots; see docs/e2b.md.",
+                    "Paddock does not have this part of E2B's API (%s %.100s). In place of template builds, "
+                    "tags and volumes, use `paddock template`; see docs/e2b.md.",
                     http_method(http), http_path(http));
-    else if (strstr(call->route->path, "/sandboxes") || strstr(call->route->path, "/templates"))
+    else if (takes_api_key(call->route))
         check_api_key(call, next);
     else
         check_token(call, next);

@@ -12,6 +12,9 @@ void e2b_watchers_close(void);
 /* sandboxes.c and listing.c */
 call_step e2b_create, e2b_info, e2b_kill, e2b_connect, e2b_timeout, e2b_pause, e2b_template, e2b_health,
     e2b_list;
+/* network.c, secrets.c, snapshots.c and forks.c */
+call_step e2b_network, e2b_secret_create, e2b_secret_update, e2b_secret_get, e2b_secret_list,
+    e2b_secret_delete, e2b_snapshot_create, e2b_snapshot_list, e2b_snapshot_delete, e2b_fork;
 /* process.c, control.c and input_stream.c */
 call_step e2b_start, e2b_attach, e2b_processes, e2b_input, e2b_close_stdin, e2b_resize, e2b_signal,
     e2b_stream_input;

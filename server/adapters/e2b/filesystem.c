@@ -28,16 +28,16 @@ static const char *type_of(const json_t *file)
     return json_is(file, kind, "symlink") ? "FILE_TYPE_SYMLINK" : "FILE_TYPE_FILE";
 }
 
-static json_t *entry_of(const json_t *file)
+json_t *e2b_entry(const json_t *file)
 {
     const char *path = json_str(file, "path"), *slash = strrchr(path, '/');
-    return json_pack("{s:s,s:s,s:s,s:o,s:I,s:o,s:s,s:s,s:s,s:s*,s:o*}", "name",
-                     slash && slash[1] ? slash + 1 : path, "path", path, "type", type_of(file), "size",
-                     json_sprintf("%lld", json_int(file, "size")), "mode", json_int(file, "mode") & 0777,
-                     "permissions", permissions_of(file), "owner", json_str(file, "owner"), "group",
-                     json_str(file, "group"), "modifiedTime", json_str(file, "modified_at"), "symlinkTarget",
-                     json_text(file, "symlink_target"), "isSymlink",
-                     json_is(file, "kind", "symlink") ? json_true() : NULL);
+    return json_pack(
+        "{s:s,s:s,s:s,s:o,s:I,s:o,s:s,s:s,s:s,s:s*,s:O*,s:o*}", "name", slash && slash[1] ? slash + 1 : path,
+        "path", path, "type", type_of(file), "size", json_sprintf("%lld", json_int(file, "size")), "mode",
+        json_int(file, "mode") & 0777, "permissions", permissions_of(file), "owner", json_str(file, "owner"),
+        "group", json_str(file, "group"), "modifiedTime", json_str(file, "modified_at"), "symlinkTarget",
+        json_text(file, json_get(file, "resolved_target") ? "resolved_target" : "symlink_target"), "metadata",
+        json_get(file, "metadata"), "isSymlink", json_is(file, "kind", "symlink") ? json_true() : NULL);
 }
 
 static json_t *path_in(const struct call *call)
@@ -52,7 +52,7 @@ static void reply_entry(struct call *call, const struct error *err, json_t *file
     if (json_is_false(json_get(file, "created")))
         call_refuse(call, "already_exists", "The folder %.400s exists already.", json_str(file, "path"));
     else
-        e2b_reply(call, json_pack("{s:o}", "entry", entry_of(file)));
+        e2b_reply(call, json_pack("{s:o}", "entry", e2b_entry(file)));
 }
 
 void e2b_stat(struct call *call)
@@ -86,7 +86,7 @@ static void on_listed(struct call *call, const struct error *err, json_t *found)
     }
     json_t *entries = json_array();
     json_array_foreach (json_get(found, "items"), i, file)
-        json_array_append_new(entries, entry_of(file));
+        json_array_append_new(entries, e2b_entry(file));
     e2b_reply(call, json_pack("{s:o}", "entries", entries));
 }
 
@@ -122,6 +122,7 @@ void e2b_download(struct call *call)
     json_auto_t *query = e2b_query(call);
     json_object_set(call->params, "user", json_get(query, "username"));
     json_object_set_new(call->params, "path", e2b_path(json_get(query, "path")));
+    json_object_set_new(call->params, "elevate", json_true());
     json_object_clear(call->body);
     call->route = route_named("file_download");
     call_start(call);

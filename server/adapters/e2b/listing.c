@@ -26,16 +26,8 @@ static json_t *metadata_filter(const char *pairs)
 
 static void on_listed(struct call *call, const struct error *err, json_t *page)
 {
-    size_t i;
-    json_t *scope;
-    if (e2b_failed(call, err))
-        return;
-    json_t *sandboxes = json_array();
-    json_array_foreach (json_get(page, "items"), i, scope)
-        json_array_append_new(sandboxes, e2b_describe(call, scope));
-    if (json_text(page, "next"))
-        call_header(call, "X-Next-Token", json_text(page, "next"));
-    e2b_reply(call, sandboxes);
+    if (!e2b_failed(call, err))
+        e2b_reply_page(call, page, e2b_describe);
 }
 
 static void list(struct call *call, const struct error *err, json_t *templates)
@@ -44,6 +36,7 @@ static void list(struct call *call, const struct error *err, json_t *templates)
     if (!kind)
         return;
     json_auto_t *query = e2b_query(call);
+    e2b_shorten_template(query, "template");
     bool running = strstr(json_str(query, "state"), "running"),
          paused = strstr(json_str(query, "state"), "paused");
     if (json_get(query, "state") && !running && !paused) {
@@ -63,5 +56,6 @@ static void list(struct call *call, const struct error *err, json_t *templates)
 void e2b_list(struct call *call)
 {
     json_auto_t *query = e2b_query(call);
+    e2b_shorten_template(query, "template");
     e2b_find_template(call, json_get(query, "template"), list);
 }

@@ -4,12 +4,11 @@
 #include <math.h>
 #include <string.h>
 
-/* The SDKs choose their features by this: raw and gzip uploads, but no metadata on files. */
-#define ENVD_VERSION "0.5.7"
+/* The SDKs choose their features by this: the last were metadata on files and entries in watch events. */
+#define ENVD_VERSION "0.6.4"
 #define DEFAULT_TIMEOUT_SECONDS 300
 #define IDLE_SECONDS 604800 /* the maximum, since E2B's sandboxes keep running until their timeout */
 #define NEVER "9999-01-01T00:00:00.000Z"
-#define EVERYWHERE "0.0.0.0/0"
 
 static json_t *only_strings(json_t *object)
 {
@@ -30,14 +29,16 @@ json_t *e2b_describe(const struct call *call, const json_t *scope)
     const char *host = call->http ? http_header(call->http, "Host") : NULL;
     host = host && *host ? host : "localhost";
     return json_pack(
-        "{s:o,s:s,s:s,s:s,s:s,s:o,s:s,s:s,s:s,s:i,s:I,s:I,s:o,s:b,s:n,s:n}", "sandboxID",
+        "{s:o,s:s,s:s,s:s,s:s,s:o,s:s,s:s,s:s,s:i,s:I,s:I,s:o,s:b,s:{s:s,s:b},s:n,s:n}", "sandboxID",
         e2b_sandbox_id(json_str(scope, "id")), "templateID", name, "alias", name, "clientID", "paddock",
         "envdVersion", ENVD_VERSION, "domain", json_from_bytes(host, strlen(host)), "state",
         json_flag(scope, "paused") ? "paused" : "running", "startedAt", json_str(scope, "created_at"),
         "endAt", end ? end : NEVER, "cpuCount", (int)ceil(json_number_value(json_get(limits, "cpus"))),
         "memoryMB", json_int(limits, "memory_mb"), "diskSizeMB", json_int(limits, "disk_mb"), "metadata",
         only_strings(json_get(scope, "metadata")), "allowInternetAccess",
-        !json_is(json_get(scope, "network"), "mode", "none"), "pausedRetentionSeconds", "expiresAt");
+        !json_is(json_get(scope, "network"), "mode", "none"), "lifecycle", "onTimeout",
+        json_is(scope, "on_expiry", "delete") ? "kill" : "pause", "autoResume",
+        json_flag(scope, "auto_resume"), "pausedRetentionSeconds", "expiresAt");
 }
 
 static void reply_with_token(struct call *call, int status, const json_t *scope)
@@ -47,66 +48,45 @@ static void reply_with_token(struct call *call, int status, const json_t *scope)
     call_reply(call, status, sandbox);
 }
 
-static json_t *timeout_of(const struct call *call)
+json_t *e2b_ttl(const struct call *call)
 {
     json_t *given = json_get(call->body, "timeout");
+    if (json_is_integer(given) && !json_integer_value(given))
+        return json_integer(1); /* the shortest that there is */
     return given ? json_incref(given) : json_integer(DEFAULT_TIMEOUT_SECONDS);
-}
-
-static bool asks_for(const json_t *value)
-{
-    return json_is_true(value) || json_is_number(value) || json_string_length(value) ||
-           json_array_size(value) || json_object_size(value);
 }
 
 static int check_features(json_t *body, struct error *err)
 {
-    static const char *const lacking[] = {"autoPause", "pausedRetentionSeconds", "mcp", "iam",
-                                          "volumeMounts"};
-    const char *name;
-    json_t *value;
+    static const char *const lacking[] = {"pausedRetentionSeconds", "iam"};
     if (!json_is_object(body))
         return fail(err, "invalid_request", "The body must be a JSON object.");
     for (size_t i = 0; i < COUNT(lacking); i++)
-        if (asks_for(json_get(body, lacking[i])))
+        if (e2b_asks_for(json_get(body, lacking[i])))
             return fail(err, "invalid_request", "Paddock does not have E2B's \"%s\". Leave it out.",
                         lacking[i]);
-    if (json_flag(json_get(body, "autoResume"), "enabled"))
-        return fail(err, "invalid_request", "Paddock does not have E2B's \"autoResume\". Connect to resume.");
+    if (e2b_asks_for(json_get(body, "volumeMounts")))
+        return fail(err, "invalid_request",
+                    "Paddock does not have volumes. Put the files in a template, with `paddock template`.");
+    if (json_get(body, "autoPause") && !json_is_boolean(json_get(body, "autoPause")))
+        return fail(err, "invalid_request", "\"autoPause\" must be a boolean.");
     if (json_is(body, "templateID", "code-interpreter-v1"))
         return fail(err, "unimplemented", "Paddock does not have E2B's code interpreter. Run a command.");
-    /* No sandbox takes public traffic, so allowPublicTraffic restricts nothing. */
-    json_object_foreach (json_get(body, "network"), name, value)
-        if (asks_for(value) && strcmp(name, "allowOut") != 0 && strcmp(name, "denyOut") != 0 &&
-            strcmp(name, "allowPublicTraffic") != 0)
-            return fail(err, "invalid_request", "Paddock cannot enforce \"network.%.64s\". Leave it out.",
-                        name);
     return 0;
 }
 
-/* Asking for the internet gives the tenant's policy, with `allowOut` as the only rules if it is given.
- * Closing it also ends approvals. */
-static json_t *network_of(const json_t *body, struct error *err)
+static const char *expiry_of(const json_t *body)
 {
-    const json_t *network = json_get(body, "network"), *internet = json_get(body, "allow_internet_access");
-    json_t *allow = json_get(network, "allowOut"), *deny = json_get(network, "denyOut");
-    bool closed = json_lists(deny, EVERYWHERE);
-    if ((internet && !json_is_boolean(internet)) || (network && !json_is_object(network))) {
-        fail(err, "invalid_request",
-             "\"allow_internet_access\" must be a boolean, and \"network\" an object.");
-        return NULL;
-    }
-    if (asks_for(deny) && !closed) {
-        fail(err, "invalid_request",
-             "Paddock's rules name hosts, so it cannot enforce this \"denyOut\". Deny " EVERYWHERE
-             ", and name hosts in \"allowOut\".");
-        return NULL;
-    }
-    closed |= json_is_false(internet);
-    if (!asks_for(allow))
-        return json_pack("{s:s*}", "mode", closed ? "none" : NULL);
-    return json_pack("{s:s,s:O,s:s*}", "mode", "allowlist", "allow", allow, "approval",
-                     closed ? "deny" : NULL);
+    if (!json_flag(body, "autoPause"))
+        return "delete";
+    return json_is_false(json_get(body, "autoPauseMemory")) ? "pause" : "freeze";
+}
+
+json_t *e2b_new_thread(void)
+{
+    char name[SECRET_HEX_SIZE];
+    secret_random_hex(name);
+    return json_sprintf(E2B_THREAD_PREFIX "%.24s", name);
 }
 
 /* A retry names the same thread, and so finds the scope that the first try made. */
@@ -114,10 +94,9 @@ static json_t *thread_of(const struct call *call)
 {
     const char *retry_key = http_header(call->http, "Idempotency-Key");
     char name[SECRET_HEX_SIZE];
-    if (retry_key)
-        secret_mac(call->key_hash, retry_key, strlen(retry_key), name);
-    else
-        secret_random_hex(name);
+    if (!retry_key)
+        return e2b_new_thread();
+    secret_mac(call->key_hash, retry_key, strlen(retry_key), name);
     return json_sprintf(E2B_THREAD_PREFIX "%.24s", name);
 }
 
@@ -133,25 +112,30 @@ static void create(struct call *call, const struct error *failure, json_t *templ
     const char *kind = e2b_template_kind(call, failure, templates);
     if (!kind)
         return;
-    json_t *body = call->body, *network = network_of(body, &err);
-    if (!network) {
+    json_t *body = call->body,
+           *settings =
+               e2b_network_settings(json_get(body, "network"), json_get(body, "allow_internet_access"), &err);
+    if (!settings) {
         call_fail(call, &err);
         return;
     }
     bool is_default = !strcmp(kind, "image") && json_is(body, "templateID", "base");
     json_t *name = is_default ? NULL : json_get(body, "templateID");
-    e2b_sub(call, "scope_create", NULL,
-            json_pack("{s:o,s:b,s:O*,s:o,s:i,s:O*,s:O*,s:o,s:{s:O*,s:O*}}", "thread_id", thread_of(call),
-                      "private", true, kind, name, "ttl_seconds", timeout_of(call), "idle_seconds",
-                      IDLE_SECONDS, "metadata", json_get(body, "metadata"), "env", json_get(body, "envVars"),
-                      "network", network, "limits", "cpus", json_get(body, "cpuCount"), "memory_mb",
-                      json_get(body, "memoryMB")),
-            on_created);
+    json_object_update_new(
+        settings,
+        json_pack("{s:o,s:b,s:O*,s:o,s:i,s:O*,s:O*,s:O*,s:s,s:O*,s:{s:O*,s:O*}}", "thread_id",
+                  thread_of(call), "private", true, kind, name, "ttl_seconds", e2b_ttl(call), "idle_seconds",
+                  IDLE_SECONDS, "metadata", json_get(body, "metadata"), "env", json_get(body, "envVars"),
+                  "subject", json_get(templates, "subject"), "on_expiry", expiry_of(body), "auto_resume",
+                  json_get(json_get(body, "autoResume"), "enabled"), "limits", "cpus",
+                  json_get(body, "cpuCount"), "memory_mb", json_get(body, "memoryMB")));
+    e2b_sub(call, "scope_create", NULL, settings, on_created);
 }
 
 void e2b_create(struct call *call)
 {
     struct error err;
+    e2b_shorten_template(call->body, "templateID");
     if (check_features(call->body, &err))
         call_fail(call, &err);
     else
@@ -180,7 +164,7 @@ static void resume(struct call *call, const struct error *err, json_t *scope)
     if (e2b_failed(call, err))
         return;
     json_object_set(call->params, "was_paused", json_get(scope, "paused"));
-    e2b_sub(call, "scope_resume", NULL, json_pack("{s:o}", "ttl_seconds", timeout_of(call)), on_resumed);
+    e2b_sub(call, "scope_resume", NULL, json_pack("{s:o}", "ttl_seconds", e2b_ttl(call)), on_resumed);
 }
 
 void e2b_connect(struct call *call)
@@ -192,21 +176,15 @@ void e2b_connect(struct call *call)
         e2b_sub(call, "scope_get", NULL, NULL, resume);
 }
 
-static void on_done(struct call *call, const struct error *err, json_t *body)
-{
-    if (!e2b_failed(call, err))
-        call_reply(call, 204, NULL);
-}
-
 void e2b_kill(struct call *call)
 {
-    e2b_sub(call, "scope_delete", NULL, NULL, on_done);
+    e2b_sub(call, "scope_delete", NULL, NULL, e2b_reply_done);
 }
 
 void e2b_timeout(struct call *call)
 {
     if (json_get(call->body, "timeout"))
-        e2b_sub(call, "scope_update", NULL, json_pack("{s:o}", "ttl_seconds", timeout_of(call)), on_done);
+        e2b_sub(call, "scope_update", NULL, json_pack("{s:o}", "ttl_seconds", e2b_ttl(call)), e2b_reply_done);
     else
         call_refuse(call, "invalid_request", "Give the \"timeout\", in seconds from now.");
 }
@@ -214,12 +192,15 @@ void e2b_timeout(struct call *call)
 void e2b_pause(struct call *call)
 {
     bool keep = !json_is_false(json_get(call->body, "memory"));
-    e2b_sub(call, "scope_pause", NULL, json_pack("{s:b}", "keep_processes", keep), on_done);
+    e2b_sub(call, "scope_pause", NULL, json_pack("{s:b}", "keep_processes", keep), e2b_reply_done);
 }
 
 static void on_health(struct call *call, const struct error *err, json_t *scope)
 {
-    if (!e2b_away(call, err, scope))
+    /* Any call would resume it, and clients ask this to learn whether calls will work. */
+    if (json_flag(scope, "paused") && json_flag(scope, "auto_resume"))
+        e2b_sub(call, "file_stat", NULL, json_pack("{s:s}", "path", "/"), e2b_reply_done);
+    else if (!e2b_away(call, err, scope))
         call_reply(call, 204, NULL);
 }
 

@@ -5,11 +5,13 @@
 #include "server/api/files/helper.h"
 #include "server/call/call_sub.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <zlib.h>
 
 #define BATCH_SIZE (192 * KIB)
 #define FILES_MAX 10000
+#define METADATA_HEADER "X-Metadata-"
 
 struct upload {
     enum { RAW, GZIP, MULTIPART } encoding;
@@ -22,6 +24,7 @@ struct upload {
     bool closing;              /* it has had its last byte */
     struct call *file;         /* the native upload, while it takes bytes */
     json_t *path, *written;
+    char *metadata; /* of each file, as JSON */
 };
 
 static void pump(struct call *call);
@@ -34,6 +37,7 @@ static void clear(struct call *call)
     evbuffer_free(upload->out);
     json_decref(upload->path);
     json_decref(upload->written);
+    free(upload->metadata);
 }
 
 static void on_room(struct call *call, struct call *file)
@@ -54,8 +58,9 @@ static void on_written(struct call *call, const struct error *err, json_t *file)
     upload->file = NULL;
     if (e2b_failed(call, err))
         return;
-    json_array_append_new(upload->written, json_pack("{s:s,s:s,s:s}", "name", slash ? slash + 1 : path,
-                                                     "path", path, "type", "file"));
+    json_array_append_new(upload->written,
+                          json_pack("{s:s,s:s,s:s,s:O*}", "name", slash ? slash + 1 : path, "path", path,
+                                    "type", "file", "metadata", json_get(file, "metadata")));
     upload->waiting = upload->closing = false;
     if (upload->encoding == MULTIPART)
         pump(call);
@@ -72,8 +77,10 @@ static void open_file(struct call *call, const json_t *path)
     else if (json_array_size(upload->written) == FILES_MAX)
         call_refuse(call, "too_large", "Send at most 10,000 files in one request.");
     else
-        call_sub(call, "file_upload", e2b_params(call, json_pack("{s:o}", "path", e2b_path(path))), NULL,
-                 NULL, &(struct call_sink){.on_reply = on_written, .on_room = on_room});
+        call_sub(
+            call, "file_upload",
+            e2b_params(call, json_pack("{s:o,s:s}", "path", e2b_path(path), "metadata", upload->metadata)),
+            NULL, NULL, &(struct call_sink){.on_reply = on_written, .on_room = on_room});
 }
 
 /* Passes on what has been decoded. Only a whole file is ended, so one that breaks off is dropped. */
@@ -184,6 +191,16 @@ static int choose_encoding(struct upload *upload, const struct http_request *htt
                : 0;
 }
 
+static void add_metadata(void *metadata, const char *header, const char *value)
+{
+    if (strncasecmp(header, METADATA_HEADER, strlen(METADATA_HEADER)) != 0)
+        return;
+    AUTO_FREE char *name = xstrdup(header + strlen(METADATA_HEADER));
+    for (char *c = name; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    json_object_set_new(metadata, name, json_from_bytes(value, strlen(value)));
+}
+
 void e2b_upload(struct call *call)
 {
     struct upload *upload = CALL_CONTEXT_NEW(call, struct upload, clear);
@@ -192,6 +209,9 @@ void e2b_upload(struct call *call)
     upload->in = must(evbuffer_new());
     upload->out = must(evbuffer_new());
     upload->written = json_array();
+    json_auto_t *metadata = json_object();
+    http_each_header(call->http, add_metadata, metadata);
+    upload->metadata = json_print(metadata);
     upload->path = json_take(query, "path");
     json_object_set(call->params, "user", json_get(query, "username"));
     if (choose_encoding(upload, call->http, &err)) {

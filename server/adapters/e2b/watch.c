@@ -17,7 +17,9 @@ json_t *watch_change(const struct call *call, const char *name, const json_t *da
     AUTO_FREE char *type = xprintf("EVENT_TYPE_%s", name);
     for (char *c = type; *c; c++)
         *c = (char)toupper((unsigned char)*c);
-    return json_pack("{s:s,s:s}", "name", path + (*path == '/'), "type", type);
+    const json_t *file = json_get(data, "entry");
+    return json_pack("{s:s,s:s,s:o*}", "name", path + (*path == '/'), "type", type, "entry",
+                     file ? e2b_entry(file) : NULL);
 }
 
 void watch_find_root(struct call *call, e2b_step *next)
@@ -32,7 +34,8 @@ void watch_start(struct call *parent, const struct call *request, const json_t *
     json_t *root = json_get(folder, "path");
     json_object_set(parent->params, "root", root);
     call_sub(parent, "file_watch",
-             e2b_params(request, json_pack("{s:O,s:b}", "path", root, "recursive",
+             e2b_params(request, json_pack("{s:O,s:b,s:b}", "path", root, "entries",
+                                           json_flag(request->body, "includeEntry"), "recursive",
                                            json_flag(request->body, "recursive"))),
              NULL, NULL, sink);
 }

@@ -8,7 +8,7 @@
 #include <event2/event.h>
 #include <string.h>
 
-#define FRAME_SIZE_MAX (64 * KIB)
+#define FRAME_SIZE_MAX (160 * KIB)
 /* An answer that has grown to the first size waits until its tenant's budget has room for the second. */
 #define LARGE_ANSWER (256 * KIB)
 #define LARGE_ANSWER_ROOM (16 * MIB)
@@ -223,6 +223,8 @@ static void on_admitted(struct call *call, const struct admission *admission, co
     struct helper *helper = CALL_CONTEXT(call, struct helper);
     once_begin(&helper->once, call, result);
     json_object_set(helper->request, "once", helper->once.order);
+    if (json_flag(call->params, "elevate") && json_flag(admission->sandbox, "sudo"))
+        json_object_set_new(helper->request, "elevate", json_true());
     worker_stream_open(call, admission, helper->request, on_open);
 }
 
@@ -258,7 +260,8 @@ static bool names_its_paths(const json_t *request)
 json_t *helper_start(struct call *call, const struct helper_script *script)
 {
     static const struct admission_steps steps = {.on_admitted = on_admitted, .on_replayed = on_replayed};
-    static const char *const query[] = {"path", "path_base64", "recursive", "append", "text", "gzip", "user"};
+    static const char *const query[] = {"path", "path_base64", "recursive", "append",
+                                        "text", "gzip",        "user",      "entries"};
     struct helper *helper = CALL_CONTEXT_NEW(call, struct helper, clear);
     *helper = (struct helper){.script = script,
                               .request = json_copy(call->body),

@@ -44,6 +44,7 @@ static const struct shape page[] = {
 
 static const struct shape change[] = {
     {"type", JSON_STRING, SHAPE_REQUIRED},
+    {"entry", JSON_OBJECT, SHAPE_OPTIONAL},
     {"path", JSON_STRING, SHAPE_REQUIRED},
     {"path_base64", JSON_STRING, SHAPE_OPTIONAL},
     {0},
@@ -168,6 +169,11 @@ static void send_ready(struct call *call, json_t *body)
 static void send_change(struct call *call, json_t *item)
 {
     static const char *const types[] = {"create", "write", "remove", "rename", "chmod"};
+    json_auto_t *entry = json_take(item, "entry");
+    if (entry && json_object_set_new(item, "entry", shape_copy(shape_entry, entry))) {
+        helper_reject(call);
+        return;
+    }
     for (size_t i = 0; i < COUNT(types); i++) {
         if (json_is(item, "type", types[i])) {
             json_object_del(item, "type");

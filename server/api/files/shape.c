@@ -14,8 +14,19 @@ const struct shape shape_entry[] = {
     {"mode", JSON_INTEGER, SHAPE_REQUIRED},          {"modified_at", JSON_STRING, SHAPE_REQUIRED},
     {"owner", JSON_STRING, SHAPE_REQUIRED},          {"group", JSON_STRING, SHAPE_REQUIRED},
     {"symlink_target", JSON_STRING, SHAPE_OPTIONAL}, {"target_kind", JSON_STRING, SHAPE_OPTIONAL},
-    {"created", JSON_TRUE, SHAPE_OPTIONAL},          {0},
+    {"created", JSON_TRUE, SHAPE_OPTIONAL},          {"resolved_target", JSON_STRING, SHAPE_OPTIONAL},
+    {"metadata", JSON_OBJECT, SHAPE_TEXTS},          {0},
 };
+
+bool shape_is_texts(const json_t *object)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach ((json_t *)object, name, value)
+        if (!json_is_string(value))
+            return false;
+    return json_is_object(object);
+}
 
 json_t *shape_copy(const struct shape *shape, const json_t *object)
 {
@@ -24,8 +35,9 @@ json_t *shape_copy(const struct shape *shape, const json_t *object)
         json_t *value = json_get(object, shape->name);
         if (!value && shape->presence == SHAPE_REQUIRED)
             return NULL;
-        if (value && ((json_is_false(value) ? JSON_TRUE : json_typeof(value)) != shape->type ||
-                      json_integer_value(value) < 0))
+        if (value &&
+            ((json_is_false(value) ? JSON_TRUE : json_typeof(value)) != shape->type ||
+             json_integer_value(value) < 0 || (shape->presence == SHAPE_TEXTS && !shape_is_texts(value))))
             return NULL;
         if (value || shape->presence == SHAPE_NULLABLE)
             json_object_set(copy, shape->name, value ? value : json_null());

@@ -6,6 +6,9 @@
 #include <string.h>
 
 #define BATCH_SIZE (192 * KIB)
+#define METADATA_NAME_MAX 246
+#define METADATA_COUNT_MAX 32
+#define METADATA_SIZE_MAX 3000
 
 static const struct shape unpacked[] = {
     {"entries", JSON_INTEGER, SHAPE_REQUIRED},
@@ -48,6 +51,24 @@ static void send_body(struct call *call, json_t *body)
     helper_send_end(call);
 }
 
+/* NULL unless the text is an object that any of a sandbox's disks can hold. */
+static json_t *parse_metadata(const char *text)
+{
+    const char *name;
+    json_t *value;
+    json_auto_t *metadata = json_loads(text, 0, NULL);
+    size_t size = 0;
+    json_object_foreach (metadata, name, value) {
+        if (!*name || strlen(name) > METADATA_NAME_MAX)
+            return NULL;
+        size += strlen(name) + json_string_length(value);
+    }
+    return shape_is_texts(metadata) && json_object_size(metadata) <= METADATA_COUNT_MAX &&
+                   size <= METADATA_SIZE_MAX
+               ? TAKE(metadata)
+               : NULL;
+}
+
 void files_upload(struct call *call)
 {
     static const struct helper_script script = {"upload", .streams = true, .end = shape_entry,
@@ -59,7 +80,16 @@ void files_upload(struct call *call)
                     "The path %.400s ends with a slash, so it names a folder. Add the file's name.", path);
         return;
     }
+    const char *text = json_text(call->params, "metadata");
+    json_auto_t *metadata = text ? parse_metadata(text) : NULL;
+    if (text && !metadata) {
+        call_refuse(call, "invalid_request",
+                    "\"metadata\" must be a JSON object of at most 32 strings, with names of 1 to 246 bytes, "
+                    "and 3,000 bytes in all.");
+        return;
+    }
     json_t *request = helper_start(call, &script);
+    json_object_set(request, "metadata", metadata);
     if (mode)
         json_object_set_new(request, "mode", json_integer(strtol(mode + strspn(mode, "0o"), NULL, 8)));
 }

@@ -7,10 +7,34 @@ from pathlib import Path
 
 import pytest
 
+from guarded_origins import Fickle
 from harness import expect
+from origins import Dns, make_tls
 
 ROOT = Path(__file__).parents[3]
 SDKS = ROOT / "build/e2b"
+
+
+@pytest.fixture(scope="module")
+def tls(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tls")
+    return make_tls(folder, "api.test", "other.test")[0], folder / "certificate.pem"
+
+
+@pytest.fixture(scope="module")
+def origin(tls):
+    with Fickle(tls[0]) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def stack(module_stack, tls, origin):
+    with Dns() as dns:
+        yield module_stack(
+            *origin.pins("api.test", "other.test"),
+            f"--worker-flag=--egress-ca-file={tls[1]}",
+            env={"PADDOCK_NAMESERVERS": f"127.0.0.1:{dns.port}"},
+        )
 
 
 @pytest.fixture
@@ -27,7 +51,7 @@ def tour(tenant, debian):
 
     def run(*argv, **env):
         done = subprocess.run(
-            argv, env=settings | env, capture_output=True, text=True, timeout=120, check=False
+            argv, env=settings | env, capture_output=True, text=True, timeout=300, check=False
         )
         assert (done.returncode, done.stdout) == (0, "done\n"), done.stderr[-3000:]
 
@@ -43,3 +67,48 @@ def test_python(tour, age, style):
 @pytest.mark.parametrize("age", ["old", "new"])
 def test_javascript(tour, age):
     tour("node", ROOT / "tests/e2b/tour.cjs", f"e2b-{age}", NODE_PATH=SDKS / "node_modules")
+
+
+@pytest.fixture
+def feature(tour, tenant):
+    """Runs one function of features.py, with a key that may also make templates and secrets."""
+
+    def run(name, key=None):
+        key = key or tenant.with_key(role="platform", subject="ada").key
+        script = ROOT / "tests/e2b/features.py"
+        tour(
+            sys.executable,
+            "-SB",
+            script,
+            name,
+            PYTHONPATH=SDKS / "python-new",
+            E2B_API_KEY=key.replace("pk_", "e2b_"),
+        )
+
+    return run
+
+
+@pytest.mark.parametrize("name", ["pausing", "files", "secrets"])
+def test_features(feature, name):
+    feature(name)
+
+
+@pytest.mark.parametrize("name", ["snapshots", "forks"])
+def test_copies_leave_no_template_behind(feature, tenant, name):
+    feature(name)
+    assert expect(tenant.get("/v1/templates"))["items"] == []
+
+
+def test_header_rules_and_network_updates(feature, tenant, origin):
+    feature("network", tenant.key)
+    assert [(host, fields["Authorization"], fields["X-Mode"]) for host, _, fields in origin.seen] == [
+        ("api.test", "Bearer first-value", "a"),
+        ("other.test", None, None),
+        ("api.test", "Bearer second-value", "a"),
+        ("other.test", "Bearer literal", None),
+        ("other.test", None, None),
+    ]
+
+
+def test_the_openai_agents_sdk_with_its_default_options(tour):
+    tour(sys.executable, "-SB", ROOT / "tests/e2b/openai_agents.py", PYTHONPATH=SDKS / "python-openai")

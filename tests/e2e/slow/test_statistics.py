@@ -274,6 +274,7 @@ def use_templates(session, model):
     ask("templates_ahead", trees=[])
     ask("bases", trees=[job])
     call("template_list", limit=5)
+    call("template_list", private=True, limit=5)
     call("template_list", name="base", usable=True, subject=subject)
     call("template_get", template="base", subject=subject)
     call("template_delete", template=made)

@@ -1,5 +1,6 @@
 #include "worker/guest/files/entry.h"
 
+#include "worker/guest/files/metadata.h"
 #include "worker/guest/files/path.h"
 
 #include "paddock/base/json.h"
@@ -94,7 +95,10 @@ json_t *entry_describe(int folder, const char *name, const char *path)
         json_object_set_new(entry, "symlink_target", json_from_bytes(target, size));
         if (!fstatat(folder, name, &status, 0))
             json_object_set_new(entry, "target_kind", json_string(entry_kind(status.st_mode)));
+        if (realpath(path, target))
+            json_object_set_new(entry, "resolved_target", json_from_bytes(target, strlen(target)));
     }
+    json_object_set_new(entry, "metadata", metadata_read(path));
     return path_to_json(entry, path);
 }
 

@@ -28,6 +28,7 @@ static const struct {
     {ELOOP, "invalid_path", "its symbolic links form a loop"},
     {ENAMETOOLONG, "invalid_path", "a name may have 255 bytes, and a path 4095"},
     {EINVAL, "invalid_path", "its file system does not allow that"},
+    {ENOTSUP, "invalid_path", "its file system does not allow that"},
     {ENOSPC, "disk_full", "the disk is full; delete files to make room"},
     {EDQUOT, "disk_full", "the disk is full; delete files to make room"},
     {EFBIG, "too_large", "it is larger than its file system allows"},

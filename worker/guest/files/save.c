@@ -1,6 +1,7 @@
 #include "worker/guest/files/save.h"
 
 #include "worker/guest/files/attempt.h"
+#include "worker/guest/files/metadata.h"
 #include "worker/guest/files/overwrite.h"
 #include "worker/guest/files/path.h"
 
@@ -117,6 +118,16 @@ static int publish(struct save *save, const char *name, bool synced)
     return 0;
 }
 
+/* For a file that kept its inode. The draft has shown that the metadata fits. */
+static int renew_metadata(const struct save *save)
+{
+    json_auto_t *old = save->metadata ? metadata_read(save->path) : NULL;
+    if (!old && !json_object_size(save->metadata))
+        return 0;
+    AUTO_CLOSE int file = open(save->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return file < 0 || metadata_replace(file, save->metadata) || fsync(file) ? -1 : 0;
+}
+
 int save_replace(struct save *save, int mode, struct error *err)
 {
     const char *name = strrchr(save->path, '/') + 1;
@@ -130,7 +141,7 @@ int save_replace(struct save *save, int mode, struct error *err)
     if (result == OVERWRITE_DECLINED && publish(save, name, is_new))
         return path_fail(err, "write", save->path);
     attempt_note_change();
-    if (result == OVERWRITE_FAILED)
+    if (result == OVERWRITE_FAILED || (result == OVERWRITE_DONE && renew_metadata(save)))
         return path_fail(err, "write", save->path);
     flock(save->folder, LOCK_UN);
     return fsync(save->folder) ? path_fail(err, "sync", save->path) : 0;
@@ -165,6 +176,8 @@ int save_append(struct save *save, int mode, struct error *err)
     if (file < 0 || (mode >= 0 && fchmod(file, mode)) || append_draft(save->draft.fd, file))
         return path_fail(err, "append to", save->path);
     attempt_note_change();
+    if (renew_metadata(save))
+        return path_fail(err, "set the metadata of", save->path);
     flock(save->folder, LOCK_UN);
     return fsync(file) || fsync(save->folder) ? path_fail(err, "sync", save->path) : 0;
 }

@@ -12,10 +12,11 @@
     }
 
 struct save {
-    struct draft draft;  /* the caller writes to draft.fd */
-    char path[PATH_MAX]; /* where the links lead */
-    int nearest;         /* the deepest of its folders that existed at the start */
-    int folder;          /* its own, once locked */
+    struct draft draft;     /* the caller writes to draft.fd */
+    char path[PATH_MAX];    /* where the links lead */
+    int nearest;            /* the deepest of its folders that existed at the start */
+    int folder;             /* its own, once locked */
+    const json_t *metadata; /* if the caller sets it, it replaces the file's */
 };
 
 /* Checks that the path can be written, and opens the draft. Changes nothing. */

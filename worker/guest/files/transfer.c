@@ -2,6 +2,7 @@
 #include "worker/guest/files/attempt.h"
 #include "worker/guest/files/encoding.h"
 #include "worker/guest/files/entry.h"
+#include "worker/guest/files/metadata.h"
 #include "worker/guest/files/operations.h"
 #include "worker/guest/files/path.h"
 #include "worker/guest/files/save.h"
@@ -123,6 +124,11 @@ json_t *transfer_upload(const json_t *request, const char *path, struct error *e
     bool append = json_flag(request, "append");
     if (save_open(&save, path, err))
         return NULL;
+    save.metadata = json_get(request, "metadata");
+    if (json_object_size(save.metadata) && metadata_replace(save.draft.fd, save.metadata)) {
+        path_fail(err, "set the metadata of", path);
+        return NULL;
+    }
     attempt_begin();
     if (receive_into(save.draft.fd, path, err) || attempt_claim(err) ||
         (append && json_flag(request, "text") && recode_draft(&save, err)) ||

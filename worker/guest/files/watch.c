@@ -1,5 +1,6 @@
 /* Sends the changes in a folder, as inotify reports them, until the peer leaves. */
 #include "worker/guest/files/draft.h"
+#include "worker/guest/files/entry.h"
 #include "worker/guest/files/operations.h"
 #include "worker/guest/files/path.h"
 #include "worker/guest/files/walk.h"
@@ -10,6 +11,7 @@
 #include "paddock/base/memory.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/inotify.h>
@@ -20,7 +22,7 @@
 
 struct watch {
     int inotify, root;
-    bool recursive, begun, ended;
+    bool recursive, with_entries, begun, ended;
     json_t *folders; /* paths, as bytes, by watch descriptor */
 };
 
@@ -30,9 +32,11 @@ static const char *key_of(int descriptor, char key[16])
     return key;
 }
 
-static void send_event(const char *type, const char *path)
+static void send_event(const struct watch *watch, const char *type, const char *path)
 {
-    wire_send("item", path_to_json(json_pack("{s:s}", "type", type), path));
+    bool left = !strcmp(type, "remove") || !strcmp(type, "rename");
+    json_t *entry = watch->with_entries && !left ? entry_describe(AT_FDCWD, path, path) : NULL;
+    wire_send("item", path_to_json(json_pack("{s:s,s:o*}", "type", type, "entry", entry), path));
 }
 
 /* Returns the watch descriptor, or 0 for a folder that is gone or closed to the user. */
@@ -54,7 +58,7 @@ static enum walk_step add_node(void *arg, const struct walk_node *node, struct e
     struct watch *watch = arg;
     /* What a new folder held before it was watched would otherwise go unreported. */
     if (watch->begun && !draft_is_name(node->name))
-        send_event("create", node->path);
+        send_event(watch, "create", node->path);
     return S_ISDIR(node->type) && add_folder(watch, node->path, IN_DONT_FOLLOW, err) < 0 ? WALK_FAIL
                                                                                          : WALK_ON;
 }
@@ -114,7 +118,7 @@ static int handle(struct watch *watch, const struct inotify_event *event, struct
     const char *path = PATH("%s/%s", folder, event->name);
     if (!*path || is_draft(event, path))
         return 0;
-    send_event(type_of(event->mask), path);
+    send_event(watch, type_of(event->mask), path);
     if (!watch->recursive || !(event->mask & IN_ISDIR))
         return 0;
     if (event->mask & IN_MOVED_FROM)
@@ -148,8 +152,10 @@ json_t *watch_folder(const json_t *request, const char *path, struct error *err)
 {
     AUTO_CLOSE int inotify = inotify_init1(IN_CLOEXEC);
     json_auto_t *folders = json_object();
-    struct watch watch = {
-        .inotify = inotify, .recursive = json_flag(request, "recursive"), .folders = folders};
+    struct watch watch = {.inotify = inotify,
+                          .recursive = json_flag(request, "recursive"),
+                          .with_entries = json_flag(request, "entries"),
+                          .folders = folders};
     if (inotify < 0) {
         fail(err, "quota_exceeded", "The sandbox cannot have another watch: %s. Close one.", strerror(errno));
         return NULL;
