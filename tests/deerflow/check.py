@@ -63,6 +63,7 @@ def check():
         ("write_file", {"path": NOTE, "content": "one\ntwo\n"}, "OK"),
         ("str_replace", {"path": NOTE, "old_str": "two", "new_str": "three"}, "OK"),
         ("bash", {"command": "cp note.txt ../outputs/; echo $WHO $PWD"}, "deer /mnt/user-data/workspace"),
+        ("bash", {"command": "echo 5 passed; exit 2"}, "5 passed\nExit Code: 2"),
         ("read_file", {"path": SKILL}, "Wave first."),
         ("write_file", {"path": SKILL, "content": ""}, "Permission denied"),
     )

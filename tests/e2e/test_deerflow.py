@@ -86,6 +86,28 @@ def test_a_sandbox_belongs_to_one_user_and_thread(start, stack, tenant):
         assert threadless not in [each.id for each in client.scopes(state="active")]
 
 
+def test_an_unused_lease_lapses_and_loses_nothing(start, stack, tmp_path):
+    def leases():
+        return stack.sql("select holder from paddock.leases where scope_id = %s", box.id)
+
+    provider = start()
+    box = take(provider)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(box.execute_command, "until [ -e /workspace/go ]; do sleep 0.02; done")
+        eventually(lambda: box.unused_seconds() == 0)  # a long command is use
+        box.scope.files.write("/workspace/go", "")
+    provider.release(box.id)
+    box.write_file("/mnt/user-data/outputs/report", "late")
+
+    provider.lapse_seconds = 0.1
+    provider.acquire("thread", user_id="ann")
+    eventually(lambda: not leases())
+    assert (tmp_path / "outputs/ann/thread/report").read_text() == "late"
+    assert provider.get(box.id) is None
+    provider.lapse_seconds = 600
+    assert take(provider).id == box.id and leases()
+
+
 def test_new_network_settings_narrow_an_old_thread_and_never_break_it(start, tenant):
     default = {"allow": ["a.test", "b.test", "c.test"], "temporary_seconds": 60}
     tenant.patch("/v1/tenant", json={"network": default}).raise_for_status()
@@ -111,8 +133,12 @@ def test_commands(start):
         box.execute_command(f"cd {WORK}; echo $GREETING $X; pwd >&2", {"X": "there"}) == f"hi there\n{WORK}\n"
     )
     assert box.execute_command('printf "$X"') == "(no output)"
-    assert box.execute_command("exit 3") == "Command exited with code 3"
-    assert box.execute_command("sleep 60", timeout=0.1) == "Command timed out after 0.1 seconds"
+    assert box.execute_command("exit 3") == "(no output)\nExit Code: 3"
+    assert box.execute_command('echo "5 passed"; exit 2') == "5 passed\nExit Code: 2"
+    assert box.execute_command("echo Exit Code: 5") == "Exit Code: 5\nExit Code: 0"
+    assert (
+        box.execute_command("sleep 60", timeout=0.1) == "Command timed out after 0.1 seconds\nExit Code: 124"
+    )
     with pytest.raises(ValueError):
         box.execute_command("true", {"not a name": "x"})
     assert box.execute_command("echo 'echo login' >~/.profile") == "(no output)"

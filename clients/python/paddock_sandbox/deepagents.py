@@ -15,13 +15,14 @@ from typing import Any, TypeVar, Unpack
 
 from deepagents.backends import protocol, utils
 from deepagents.backends.sandbox import MAX_BINARY_BYTES, MAX_OUTPUT_BYTES, TRUNCATION_MSG
-from langgraph.config import get_config
+from langgraph.config import get_config, get_stream_writer
 
-from . import _outcome, errors
+from . import _offload, _outcome, errors
 from ._transport import Sync
 from .client import Client
 from .commands import Command
-from .models import FileInfo, Lines, ScopeSettings
+from .files import Files
+from .models import Approval, CommandResult, FileInfo, Lines, ScopeSettings
 from .scope import Scope
 from .threads import Resolver, ScopeClaimError, Subject, claim, thread_metadata
 
@@ -31,6 +32,7 @@ T = TypeVar("T")
 
 _WORKSPACE = "/workspace"
 _MAX_RESULTS = 10_000
+_QUICK_SECONDS = 0.5
 _MAX_DOWNLOAD_BYTES = 1024**3
 _RECOVERABLE = (errors.FileError, errors.InvalidRequest, errors.TooLarge)
 _TRANSFER_WORDS = {"file_not_found", "permission_denied", "is_directory", "invalid_path"}
@@ -104,12 +106,12 @@ class PaddockSandbox(protocol.SandboxBackendProtocol):
 
     def ls(self, path: str) -> protocol.LsResult:
         try:
-            found = self._use(lambda scope: scope.files.list(path))
+            found = self._at(path, lambda files, real: files.list(real))
         except _RECOVERABLE as error:
             return protocol.LsResult(error=_explain(error))
         if found.truncated:
             return protocol.LsResult(error=f"Path '{path}' has too many entries to list; narrow it with glob")
-        return protocol.LsResult(entries=[_file_info(entry) for entry in found.items])
+        return protocol.LsResult(entries=[_file_info(path, entry) for entry in found.items])
 
     def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> protocol.ReadResult:
         offset, limit = utils.normalize_read_bounds(offset, limit)
@@ -121,7 +123,9 @@ class PaddockSandbox(protocol.SandboxBackendProtocol):
                 return protocol.ReadResult(
                     file_data={"content": "", "encoding": "utf-8"}, no_lines_requested=True
                 )
-            lines = self._use(lambda scope: scope.files.read_lines(file_path, offset=offset, limit=limit))
+            lines = self._at(
+                file_path, lambda files, real: files.read_lines(real, offset=offset, limit=limit)
+            )
         except _RECOVERABLE as error:
             return protocol.ReadResult(error=_explain(error))
         if lines.encoding == "base64":
@@ -130,10 +134,14 @@ class PaddockSandbox(protocol.SandboxBackendProtocol):
 
     def write(self, file_path: str, content: str) -> protocol.WriteResult:
         try:
-            self._use(lambda scope: scope.files.write(file_path, content))
+            written = self._at(file_path, lambda files, real: files.write(real, content))
         except _RECOVERABLE as error:
+            if isinstance(error, errors.DiskFull) and _offload.folder_of(file_path) == _offload.RESULTS:
+                # After an error the model would get the whole result. This way it gets a preview, and the reason.
+                return protocol.WriteResult(path="(none: the sandbox's disk is full, so it was NOT saved)")
             return protocol.WriteResult(error=_explain(error))
-        return protocol.WriteResult(path=file_path)
+        # The model is told this path, so it must work in a command too.
+        return protocol.WriteResult(path=written.path if _offload.folder_of(file_path) else file_path)
 
     def edit(
         self, file_path: str, old_string: str, new_string: str, replace_all: bool = False
@@ -141,8 +149,13 @@ class PaddockSandbox(protocol.SandboxBackendProtocol):
         if not old_string:
             return protocol.EditResult(error=utils.EMPTY_OLD_STRING_ERROR)
         try:
-            count = self._use(
-                lambda scope: scope.files.edit(file_path, old_string, new_string, replace_all=replace_all)
+            if _offload.folder_of(file_path) == _offload.HISTORY and self._at(
+                file_path, lambda files, real: _extend(files, real, old_string, new_string)
+            ):
+                return protocol.EditResult(path=file_path, occurrences=1)
+            count = self._at(
+                file_path,
+                lambda files, real: files.edit(real, old_string, new_string, replace_all=replace_all),
             )
         except _RECOVERABLE as error:
             return protocol.EditResult(error=f"Error: {_EDIT_WORDS.get(error.code, error.code)}: {error}")
@@ -150,7 +163,7 @@ class PaddockSandbox(protocol.SandboxBackendProtocol):
 
     def delete(self, file_path: str) -> protocol.DeleteResult:
         try:
-            self._use(lambda scope: scope.files.delete(file_path, recursive=True))
+            self._at(file_path, lambda files, real: files.delete(real, recursive=True))
         except _RECOVERABLE as error:
             return protocol.DeleteResult(error=_explain(error))
         return protocol.DeleteResult(path=file_path)
@@ -160,16 +173,15 @@ class PaddockSandbox(protocol.SandboxBackendProtocol):
         try:
             # Paddock's `*` also matches dot names, so Deep Agents' own matcher has the last word.
             wanted = utils.compile_grep_include_glob(pattern)
-            found = self._use(
-                lambda scope: scope.files.glob(root, pattern, exclude=[], max_results=_MAX_RESULTS)
+            found = self._at(
+                root, lambda files, real: files.glob(real, pattern, exclude=[], max_results=_MAX_RESULTS)
             )
         except utils.InvalidGlobPatternError as error:
             return protocol.GlobResult(error=str(error))
         except _RECOVERABLE as error:
             return protocol.GlobResult(error=_explain(error))
-        paths = sorted(
-            e.path for e in found.items if e.kind != "special" and wanted(posixpath.relpath(e.path, root))
-        )
+        named = (_offload.shown(root, entry.path) for entry in found.items if entry.kind != "special")
+        paths = sorted(each for each in named if wanted(posixpath.relpath(each, root)))
         return protocol.GlobResult(
             matches=[{"path": _printable(each), "is_dir": False} for each in paths],
             truncated=found.truncated or found.unreadable > 0,
@@ -183,16 +195,18 @@ class PaddockSandbox(protocol.SandboxBackendProtocol):
         most = _MAX_RESULTS if max_count is None else max(0, min(max_count, _MAX_RESULTS))
         exclude = [f"{name}/" for name in self.grep_exclude_dirs]
         try:
-            found = self._use(
-                lambda scope: scope.files.grep(
-                    root, pattern, glob=glob, literal=True, exclude=exclude, max_results=most or 1
-                )
+            found = self._at(
+                root,
+                lambda files, real: files.grep(
+                    real, pattern, glob=glob, literal=True, exclude=exclude, max_results=most or 1
+                ),
             )
         except _RECOVERABLE as error:
             return protocol.GrepResult(error=_explain(error))
         return protocol.GrepResult(
             matches=[
-                {"path": _printable(m.path), "line": m.line, "text": m.text} for m in found.items[:most]
+                {"path": _printable(_offload.shown(root, m.path)), "line": m.line, "text": m.text}
+                for m in found.items[:most]
             ],
             truncated=found.truncated or len(found.items) > most,
         )
@@ -211,6 +225,9 @@ class PaddockSandbox(protocol.SandboxBackendProtocol):
                 raise
         return action(resolver.resolve(_configurable()))
 
+    def _at(self, path: str, action: Callable[[Files[Sync], str], T]) -> T:
+        return self._use(lambda scope: action(scope.files, _offload.real(scope, path)))
+
     def _execute(
         self, command: str, timeout: int | None, started: Future[Command[Sync]]
     ) -> protocol.ExecuteResponse:
@@ -220,7 +237,7 @@ class PaddockSandbox(protocol.SandboxBackendProtocol):
         running = self._use(lambda scope: scope.start(command, shell="auto", timeout_seconds=seconds))
         started.set_result(running)
         try:
-            result = running.wait()
+            result = _wait(running)
         except KeyboardInterrupt:
             running.cancel()
             raise
@@ -229,7 +246,7 @@ class PaddockSandbox(protocol.SandboxBackendProtocol):
 
     def _upload(self, path: str, content: bytes) -> protocol.FileUploadResponse:
         try:
-            self._use(lambda scope: scope.files.write(path, content))
+            self._at(path, lambda files, real: files.write(real, content))
         except _RECOVERABLE as error:
             return protocol.FileUploadResponse(path, _transfer_word(error))
         return protocol.FileUploadResponse(path)
@@ -237,7 +254,8 @@ class PaddockSandbox(protocol.SandboxBackendProtocol):
     def _download(self, path: str) -> protocol.FileDownloadResponse:
         try:
             return protocol.FileDownloadResponse(
-                path, self._use(lambda scope: scope.files.read_bytes(path, max_bytes=_MAX_DOWNLOAD_BYTES))
+                path,
+                self._at(path, lambda files, real: files.read_bytes(real, max_bytes=_MAX_DOWNLOAD_BYTES)),
             )
         except _RECOVERABLE as error:
             return protocol.FileDownloadResponse(path, error=_transfer_word(error))
@@ -245,7 +263,7 @@ class PaddockSandbox(protocol.SandboxBackendProtocol):
     def _read_binary(self, path: str) -> protocol.ReadResult:
         try:
             return _binary(
-                path, self._use(lambda scope: scope.files.read_bytes(path, max_bytes=MAX_BINARY_BYTES))
+                path, self._at(path, lambda files, real: files.read_bytes(real, max_bytes=MAX_BINARY_BYTES))
             )
         except errors.TooLarge:
             return _binary(path, None)
@@ -256,6 +274,30 @@ def _configurable() -> Mapping[str, Any]:
         return get_config().get("configurable") or {}
     except RuntimeError:  # outside a run
         return {}
+
+
+def _wait(command: Command[Sync]) -> CommandResult:
+    """Waits for the end. Meanwhile each change of the command's approvals goes to the run's `custom` stream."""
+    try:
+        write = get_stream_writer()
+    except (RuntimeError, KeyError):  # outside a graph's run
+        return command.wait()
+    result = command.wait(_QUICK_SECONDS)  # most commands end by then, and need no stream
+    if result.state == "running" or result.approvals:
+        told = set()
+        for event in command.events():
+            if isinstance(event, Approval) and (event.id, event.state) not in told:
+                told.add((event.id, event.state))
+                write({"type": "paddock.approval", "approval": dict(event.raw)})
+    return command.wait() if result.state == "running" else result
+
+
+def _extend(files: Files[Sync], path: str, old: str, new: str) -> bool:
+    """History grows by an edit of its whole text, which a long file or a NUL would defeat. This appends instead."""
+    if not new.startswith(old) or files.stat(path).size != len(old.encode()):
+        return False
+    files.write(path, new.removeprefix(old).encode(), append=True)
+    return True
 
 
 def _explain(error: errors.PaddockError) -> str:
@@ -273,9 +315,9 @@ def _printable(path: str) -> str:
     return path.encode(errors="surrogateescape").decode(errors="replace")
 
 
-def _file_info(entry: FileInfo) -> protocol.FileInfo:
+def _file_info(root: str, entry: FileInfo) -> protocol.FileInfo:
     return {
-        "path": _printable(entry.path),
+        "path": _printable(_offload.shown(root, entry.path)),
         "is_dir": "directory" in (entry.kind, entry.target_kind),
         "size": entry.size,
         "modified_at": entry.modified_at.isoformat(),

@@ -4,14 +4,17 @@ import asyncio
 import contextlib
 import inspect
 import json
+import re
 import uuid
 
 import pytest
 from deepagents import create_deep_agent
+from deepagents.middleware.summarization import SummarizationMiddleware
+from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_tests.integration_tests import SandboxIntegrationTests
 
-from harness import eventually
+from harness import eventually, expect
 from paddock_sandbox import Client, errors
 from paddock_sandbox.deepagents import PaddockSandbox, ScopeClaimError, thread_metadata
 from sdk_model import ScriptedModel
@@ -108,6 +111,70 @@ def test_a_sub_agent_works_in_its_threads_scope(client):
         ("execute", {"command": "cat out"}),
     )
     assert "delegated" in results(agent.invoke(calls, {"configurable": {"thread_id": uuid.uuid4()}}))[1]
+
+
+@pytest.mark.parametrize("profile", ["standard", "strict"])
+def test_large_results_and_history_are_offloaded(client, profile):
+    scope = client.create_scope("thread", profile=profile)
+    backend = PaddockSandbox(scope)
+    agent = create_deep_agent(model=ScriptedModel(), backend=backend)
+    [told] = results(agent.invoke(turn(("execute", {"command": "seq 400000"}))))
+    assert len(told) < 2000
+    path = re.search(r"\S*/large_tool_results/[\w-]+", told)[0]
+    named = "/large_tool_results/" + path.rpartition("/")[2]
+
+    summarizer = SummarizationMiddleware(model=ScriptedModel(), backend=backend)
+    for text in "first\0\r\n" + "x" * 9_000_000, "second":
+        history = summarizer._offload_to_backend(backend, [HumanMessage(text)], "session")
+        assert history == "/conversation_history/session.md"
+    assert backend.upload_files([("/blobs/one", b"\0\1")])[0].error is None
+
+    scope.stop()
+    assert backend.execute(f"grep -c 00000 {path}; ls -A /workspace").output == "4\n"
+    for each in path, named:
+        assert backend.read(each, offset=399_999, limit=1).file_data["content"] == "400000"
+    assert [match["path"] for match in backend.grep("399999", "/large_tool_results/").matches] == [named]
+    assert [match["path"] for match in backend.glob("*", "/large_tool_results").matches] == [named]
+    assert [entry["path"] for entry in backend.ls("/blobs").entries] == ["/blobs/one"]
+    kept, blob = (each.content for each in backend.download_files([history, "/blobs/one"]))
+    assert (kept.count(b"first"), kept.count(b"second"), blob) == (1, 1, b"\0\1")
+    assert backend.delete("/blobs/one").error is None and backend.ls("/blobs").entries == []
+
+
+def test_a_sandbox_keeps_an_offload_folder_of_its_own(backend):
+    assert backend.execute("sudo mkdir -m 777 /blobs && echo mine >/blobs/a").output == ""
+    assert backend.read("/blobs/a").file_data["content"] == "mine"
+
+
+def test_a_full_disk_does_not_send_a_large_result_to_the_model(client):
+    scope = client.create_scope("thread", limits={"disk_mb": 64})
+    agent = create_deep_agent(model=ScriptedModel(), backend=PaddockSandbox(scope))
+    [told] = results(agent.invoke(turn(("execute", {"command": "cat /dev/zero >fill; seq 400000"}))))
+    assert len(told) < 2000 and "NOT saved" in told
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_a_waiting_approval_shows_in_the_runs_stream(stack, tenant, client, mode):
+    agent = create_deep_agent(model=ScriptedModel(), backend=PaddockSandbox(client=client))
+    run = turn(("execute", {"command": "wget -q http://asks.test/"})), {"configurable": {"thread_id": "t"}}
+    seen = []
+
+    def on_event(event):
+        approval = event["approval"]
+        seen.append((event["type"], approval["host"], approval["state"]))
+        if approval["state"] == "pending":
+            expect(tenant.post(f"/v1/approvals/{approval['id']}/decision", json={"decision": "deny"}))
+
+    async def follow():
+        async for event in agent.astream(*run, stream_mode="custom"):
+            on_event(event)
+
+    if mode == "async":
+        asyncio.run(follow())
+    else:
+        for event in agent.stream(*run, stream_mode="custom"):
+            on_event(event)
+    assert seen == [("paddock.approval", "asks.test", state) for state in ("pending", "decided")]
 
 
 def test_claims_are_checked_and_make_no_scope(client, tenant):

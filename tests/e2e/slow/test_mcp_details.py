@@ -209,3 +209,13 @@ def test_a_listed_origin_may_call_from_a_page(stack, tenant):
         allowed = tenant.options(f"{other.url}/mcp", headers=page).headers["Access-Control-Allow-Headers"]
         assert "Mcp-Method" in allowed
         assert expect(tenant.post(f"{other.url}/mcp", json=PING, headers=page))["result"] == {}
+
+
+def test_a_server_stops_cleanly_with_a_call_that_outlived_its_client(stack, tenant, scope):
+    message = calling("run_command", scope_id=scope.id, command=GATED)
+    with stack.second_server() as other:
+        with pytest.raises(httpx.ReadTimeout):
+            tenant.post(f"{other.url}/mcp", json=message, timeout=httpx.Timeout(60, read=2))
+        eventually(lambda: states(tenant) == ["running"])
+    scope.sh("touch go")
+    eventually(lambda: states(tenant) == ["exited", "exited"])

@@ -1,10 +1,10 @@
-"""Gives each user's thread a scope, and holds a lease on it from `acquire` to `release`."""
+"""Gives each user's thread a scope, and holds a lease on it from `acquire` until `release` or disuse."""
 
 import threading
 import uuid
 import weakref
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 from .. import errors
@@ -27,6 +27,7 @@ class _Held:
     user_id: str
     # None for a sandbox that belongs to no thread, and so ends with its release.
     thread_id: str | None
+    ended: threading.Event = field(default_factory=threading.Event)
 
 
 class Provider:
@@ -34,6 +35,8 @@ class Provider:
     needs_upload_permission_adjustment = False
     supports_agent_skill_isolation = True
     sandbox_class = Sandbox
+    # DeerFlow's upload route acquires a sandbox and never releases it, and nor does a run that fails.
+    lapse_seconds: float = 120
 
     def __init__(self, settings: Settings, host: Host) -> None:
         self._settings = settings
@@ -51,7 +54,7 @@ class Provider:
         with self._turn(user_id, thread_id):
             for held in list(self._held.values()):
                 if thread_id and (held.user_id, held.thread_id) == (user_id, thread_id):
-                    if not held.lease.lost:
+                    if self.get(held.sandbox.id):
                         return held.sandbox.id
                     self._drop(held.sandbox.id)
             skills.store_categories(self._client, user_id, self._host.skills(user_id))
@@ -64,12 +67,18 @@ class Provider:
                 scope.files.mkdir(f"{USER_DATA}/{name}")
             lease = scope.lease()
             lease.acquire()
-            self._held[scope.id] = _Held(sandbox, lease, user_id, thread_id)
+            sandbox.note_use()
+            held = self._held[scope.id] = _Held(sandbox, lease, user_id, thread_id)
+            threading.Thread(target=self._lapse, args=[held], name="paddock-lapse", daemon=True).start()
             return scope.id
 
     def get(self, sandbox_id: str) -> Sandbox | None:
-        held = self._held.get(sandbox_id)
-        return held.sandbox if held and not held.lease.lost else None
+        with self._lock:
+            held = self._held.get(sandbox_id)
+            if not held or held.lease.lost:
+                return None
+            held.sandbox.note_use()
+            return held.sandbox
 
     def get_scoped(self, sandbox_id: str, *, thread_id: str, user_id: str) -> Sandbox | None:
         held = self._held.get(sandbox_id)
@@ -79,20 +88,8 @@ class Provider:
 
     def release(self, sandbox_id: str) -> None:
         """Lets the sandbox park. The thread's files stay for its next turn."""
-        held = self._held.pop(sandbox_id, None)
-        if not held:
-            return
-        try:
-            if held.thread_id:
-                outputs.copy_to_host(
-                    held.sandbox.scope, self._host.outputs_folder(held.thread_id, held.user_id)
-                )
-            else:
-                held.sandbox.scope.delete()
-        except errors.PaddockError as error:
-            log.warning("could not finish with scope %s: %s", sandbox_id, error)
-        finally:
-            held.lease.release()
+        if held := self._held.pop(sandbox_id, None):
+            self._finish(held)
 
     def sync_agent_skills(self, sandbox_id: str, *, thread_id: str, user_id: str, projection: Any) -> None:
         sandbox = self.get_scoped(sandbox_id, thread_id=thread_id, user_id=user_id)
@@ -175,6 +172,35 @@ class Provider:
                 elif name == "deny":
                     scope.update(network={"deny": sorted({*value, *current[name]})})
 
+    def _lapse(self, held: _Held) -> None:
+        """Releases a sandbox that nothing uses. A turn that goes on acquires it again at its next tool call."""
+        while not held.ended.wait(self.lapse_seconds - held.sandbox.unused_seconds()):
+            with self._lock:
+                if held.sandbox.unused_seconds() < self.lapse_seconds:
+                    continue
+                if held.thread_id and self._held.get(held.sandbox.id) is held:
+                    self._held.pop(held.sandbox.id, None)
+            if held.thread_id:
+                self._finish(held)
+            else:  # it could not be found again, so it stays, without its lease
+                held.lease.release()
+            return
+
+    def _finish(self, held: _Held) -> None:
+        held.ended.set()
+        try:
+            if held.thread_id:
+                outputs.copy_to_host(
+                    held.sandbox.scope, self._host.outputs_folder(held.thread_id, held.user_id)
+                )
+            else:
+                held.sandbox.scope.delete()
+        except errors.PaddockError as error:
+            log.warning("could not finish with scope %s: %s", held.sandbox.id, error)
+        finally:
+            held.lease.release()
+
     def _drop(self, sandbox_id: str) -> None:
         if held := self._held.pop(sandbox_id, None):
+            held.ended.set()
             held.lease.release()

@@ -3,13 +3,15 @@
 import errno
 import posixpath
 import re
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from .. import _outcome, _text, errors
 from .._transport import Sync
-from ..models import CommandOptions
+from ..models import CommandOptions, CommandResult
 from ..scope import Scope
 from .settings import Host
 
@@ -20,6 +22,7 @@ MAX_FILE_BYTES = 100 * 1024 * 1024
 _MAX_RESULTS = 10_000
 _LINE_CHARACTERS = 200
 _SKILLS_IN_TEXT = re.compile(rf"(?<![\w./-]){SKILLS}(?![\w.-])")
+_LIKE_A_STATUS = re.compile(r"(Exit Code:|Command exited with code) *-?\d+\s*\Z")
 
 
 class Sandbox:
@@ -34,10 +37,19 @@ class Sandbox:
         self._host = host
         self._command_seconds = command_seconds
         self._on_gone = on_gone
+        self._lock = threading.Lock()
+        self._calls = 0
+        self._used_at = time.monotonic()
 
     @property
     def id(self) -> str:
         return self.scope.id
+
+    def note_use(self) -> None:
+        self._used_at = time.monotonic()
+
+    def unused_seconds(self) -> float:
+        return 0 if self._calls else time.monotonic() - self._used_at
 
     def execute_command(
         self, command: str, env: dict[str, str] | None = None, timeout: float | None = None
@@ -52,14 +64,11 @@ class Sandbox:
         with self._watched():
             result = self.scope.run(command, **options)
         output = _outcome.join(result.stdout, result.stderr)
-        remark = _outcome.remark(result) or (
-            f"Command exited with code {result.exit_code}" if result.exit_code else None
-        )
         cut = "(the output was pruned)" if result.output_pruned else None
-        return (
-            _outcome.join(output.replace(self.skills_root, SKILLS), cut, result.notice, remark)
-            or "(no output)"
+        text = _outcome.join(
+            output.replace(self.skills_root, SKILLS), cut, result.notice, _outcome.remark(result)
         )
+        return _with_status(text or "(no output)", result)
 
     def read_file(self, path: str, start_line: int | None = None, end_line: int | None = None) -> str:
         with self._watched():
@@ -158,11 +167,17 @@ class Sandbox:
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
+        with self._lock:
+            self._calls += 1
         try:
             yield
         except (errors.ScopeDeleted, errors.NotFound, errors.StaleOwner):
             self._on_gone()
             raise
+        finally:
+            self.note_use()
+            with self._lock:
+                self._calls -= 1
 
     def _marked_encoding(self, path: str) -> str:
         """What a file's byte-order mark says; UTF-8 if there is no such file or mark."""
@@ -179,6 +194,13 @@ class Sandbox:
         """A result under the root as DeerFlow named it, in text that can be sent to a model."""
         shown = _normal(root) + found.removeprefix(self._real(root))
         return shown.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def _with_status(text: str, result: CommandResult) -> str:
+    """DeerFlow reads the status from the last line, so output that ends like one must not have the last word."""
+    if result.exit_code == 0 and not _LIKE_A_STATUS.search(text.rstrip()[-100:]):
+        return text
+    return _outcome.join(text, f"Exit Code: {-1 if result.exit_code is None else result.exit_code}")
 
 
 def _normal(path: str) -> str:
