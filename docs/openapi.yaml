@@ -421,6 +421,7 @@ paths:
                 isolation: {type: string, enum: [legacy, optional, required]}
                 image: {type: [string, "null"], maxLength: 128, x-trim: true, x-lower: true}
                 profile: {type: [string, "null"], enum: [standard, strict, null]}
+                public_ports: {type: boolean, description: "The hosts that E2B's `getHost` names answer with no token, unless their sandbox was made private"}
                 auto_recover_seconds:
                   type: [integer, "null"]
                   minimum: 0
@@ -1610,6 +1611,113 @@ paths:
       responses:
         "101": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/previews:
+    post:
+      operationId: preview_create
+      summary: Give a port of the sandbox a URL that a browser can open
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [port]
+              properties:
+                port: {type: integer, minimum: 1, maximum: 65535}
+                public: {type: boolean, default: false, description: The bare host answers anybody}
+                expires_seconds: {type: integer, minimum: 1, maximum: 2592000, default: 3600}
+      responses:
+        "201": {$ref: "#/components/responses/Preview"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: preview_list
+      summary: List a scope's live previews, newest first
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {$ref: "#/components/responses/Previews"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/previews/{id}:
+    get:
+      operationId: preview_get
+      summary: Read a preview
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {$ref: "#/components/responses/Preview"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: preview_delete
+      summary: End a preview at once, with its open connections
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/links:
+    post:
+      operationId: link_create
+      summary: Make a URL that downloads or uploads one file, with no key
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [path]
+              properties:
+                path: {$ref: "#/components/schemas/Path"}
+                method: {type: string, enum: [GET, PUT], default: GET, x-trim: true, x-upper: true}
+                max_bytes: {type: integer, minimum: 0, maximum: 4398046511104, description: "The largest upload; 100 MiB unless given"}
+                expires_seconds: {type: integer, minimum: 1, maximum: 2592000, default: 3600}
+      responses:
+        "201": {$ref: "#/components/responses/Link"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: link_list
+      summary: List a scope's live links, newest first
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {$ref: "#/components/responses/Links"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/links/{id}:
+    get:
+      operationId: link_get
+      summary: Read a link
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {$ref: "#/components/responses/Link"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: link_delete
+      summary: End a link at once, with its open connections
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/secrets:
     get:
       operationId: secret_list
@@ -2172,6 +2280,10 @@ components:
     Usages: {description: Usages, content: {application/json: {schema: {$ref: "#/components/schemas/Usages"}}}}
     Samples: {description: Samples, content: {application/json: {schema: {$ref: "#/components/schemas/Samples"}}}}
     Unpacked: {description: Unpacked, content: {application/json: {schema: {$ref: "#/components/schemas/Unpacked"}}}}
+    Preview: {description: Preview, content: {application/json: {schema: {$ref: "#/components/schemas/Preview"}}}}
+    Previews: {description: Previews, content: {application/json: {schema: {$ref: "#/components/schemas/Previews"}}}}
+    Link: {description: Link, content: {application/json: {schema: {$ref: "#/components/schemas/Link"}}}}
+    Links: {description: Links, content: {application/json: {schema: {$ref: "#/components/schemas/Links"}}}}
     Checkpoint: {description: Checkpoint, content: {application/json: {schema: {$ref: "#/components/schemas/Checkpoint"}}}}
     Checkpoints: {description: Checkpoints, content: {application/json: {schema: {$ref: "#/components/schemas/Checkpoints"}}}}
     WorkerRecovery: {description: WorkerRecovery, content: {application/json: {schema: {$ref: "#/components/schemas/WorkerRecovery"}}}}
@@ -2332,6 +2444,7 @@ components:
         profile: {type: string, enum: [standard, strict]}
         named_profile: {type: [string, "null"], description: Null while `profile` follows from `isolation`}
         auto_recover_seconds: {type: [integer, "null"]}
+        public_ports: {type: boolean}
         network: {$ref: "#/components/schemas/Network"}
         defaults:
           type: object
@@ -2934,6 +3047,31 @@ components:
         scope_id: {$ref: "#/components/schemas/Id"}
         snapshot_id: {$ref: "#/components/schemas/Id"}
         checkpoint_id: {$ref: "#/components/schemas/Id"}
+    Preview:
+      type: object
+      required: [id, scope_id, key_id, url, expires_at, created_at, port, public]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        scope_id: {$ref: "#/components/schemas/Id"}
+        key_id: {$ref: "#/components/schemas/Id"}
+        url: {type: [string, "null"], description: A secret. Null for a key that could not have made it}
+        expires_at: {$ref: "#/components/schemas/Time"}
+        created_at: {$ref: "#/components/schemas/Time"}
+        port: {type: integer}
+        public: {type: boolean}
+    Link:
+      type: object
+      required: [id, scope_id, key_id, url, expires_at, created_at, path, method, max_bytes]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        scope_id: {$ref: "#/components/schemas/Id"}
+        key_id: {$ref: "#/components/schemas/Id"}
+        url: {type: [string, "null"], description: A secret. Null for a key that could not have made it}
+        expires_at: {$ref: "#/components/schemas/Time"}
+        created_at: {$ref: "#/components/schemas/Time"}
+        path: {type: string}
+        method: {type: string, enum: [GET, PUT]}
+        max_bytes: {type: [integer, "null"]}
     Checkpoint:
       type: object
       required: [id, scope_id, automatic, taken_at, size_bytes]
@@ -3018,6 +3156,14 @@ components:
       allOf: [{$ref: "#/components/schemas/Page"}]
       required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Checkpoint"}}}
+    Previews:
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Preview"}}}
+    Links:
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Link"}}}
     SnapshotEntries:
       allOf: [{$ref: "#/components/schemas/Page"}]
       required: [items]

@@ -511,6 +511,52 @@ alter table paddock.grants add column method text, add column path text, add col
     drop constraint grants_end_reason_check,
     add constraint grants_end_reason_check check (end_reason in ('expired', 'revoked', 'scope_deleted', 'used'));
 
+-- Previews and file links; server/sql/shares.sql explains them.
+create table paddock.shares (
+    tenant_id uuid,
+    id uuid default gen_random_uuid(),
+    seq bigint generated always as identity,
+    kind text not null check (kind in ('preview', 'link')),
+    scope_id uuid not null,
+    subject text,
+    key_id uuid not null, -- it acts as this key, and as this owner if its maker named one
+    owner_id uuid,
+    port integer,
+    public boolean,
+    path text,
+    method text check (method in ('GET', 'PUT')),
+    max_bytes bigint,
+    expires_at timestamptz not null,
+    created_at timestamptz not null default now(),
+    primary key (tenant_id, id),
+    check (case kind when 'preview' then num_nulls(port, public) = 0
+                     else num_nulls(path, method) = 0 and (max_bytes is null) = (method = 'GET') end)
+);
+create unique index on paddock.shares (id) where id is not null;
+create index on paddock.shares (tenant_id, scope_id, seq) where scope_id is not null;
+create index on paddock.shares (tenant_id, key_id) where key_id is not null;
+create index on paddock.shares (expires_at) where expires_at is not null;
+call paddock.isolate('paddock.shares');
+insert into paddock.actions (name, roles) values ('share:write', '{platform}');
+
+-- The access tokens of E2B's sandboxes, with which their clients sign URLs.
+create table paddock.e2b_access (
+    tenant_id uuid,
+    scope_id uuid,
+    key_id uuid,
+    seq bigint generated always as identity,
+    owner_id uuid not null,
+    sealed text not null,
+    public boolean not null, -- the ports answer with no token, as this key, if the tenant has public_ports
+    host_mask text,
+    primary key (tenant_id, scope_id, key_id)
+);
+create index on paddock.e2b_access (scope_id) where scope_id is not null;
+create index on paddock.e2b_access (seq) where seq is not null;
+call paddock.isolate('paddock.e2b_access');
+alter table paddock.tenants add column public_ports boolean not null default false;
+grant update (public_ports) on paddock.tenants to paddock_tenant;
+
 create table paddock.requests (
     tenant_id uuid,
     connection_id uuid, -- its row of `egress`
@@ -540,10 +586,11 @@ declare
                   where polrelid = 'paddock.egress'::regclass and polname = 'dashboard');
 begin
     execute format('create policy dashboard on paddock.secrets for select to paddock_reporting using (%s)', rule);
+    execute format('create policy dashboard on paddock.shares for select to paddock_reporting using (%s)', rule);
     execute format('create policy dashboard on paddock.requests for select to paddock_reporting using (%s)', rule);
 end
 $$;
-grant select on paddock.requests to paddock_reporting;
+grant select on paddock.requests, paddock.shares to paddock_reporting;
 grant select (tenant_id, subject, name, hosts, header, created_at, updated_at, last_used_at) on paddock.secrets to paddock_reporting;
 
 -- What the proxy refused a command or still held, as its record shows it.

@@ -2,6 +2,7 @@
 
 #include "server/adapters/e2b/e2b.h"
 #include "server/api/internal.h"
+#include "server/api/shares/shares.h"
 #include "server/call/body.h"
 #include "server/call/call.h"
 #include "server/call/call_start.h"
@@ -103,13 +104,15 @@ static void on_authenticated(struct call *call)
 
 void ingress_receive(struct http_request *http)
 {
-    struct call *call = call_new(http);
     char allowed[ROUTE_ALLOWED_SIZE];
+    if (preview_receive(http) || e2b_port_receive(http))
+        return;
+    struct call *call = call_new(http);
     if (internal_receive(call))
         return;
     call_header(call, "Cache-Control", "no-store");
     call_header(call, "X-Content-Type-Options", "nosniff");
-    if (apply_cors(call))
+    if (link_receive(call) || apply_cors(call))
         return;
 
     /* The daemon leaves the body out of the answer to a HEAD. */

@@ -8,6 +8,8 @@
 #include "server/adapters/e2b/e2b.h"
 #include "server/adapters/mcp/mcp.h"
 #include "server/api/commands/commands.h"
+#include "server/api/shares/gateway.h"
+#include "server/api/shares/share_url.h"
 #include "server/api/skill_survey.h"
 #include "server/base/large_json.h"
 #include "server/base/offload.h"
@@ -35,7 +37,7 @@ static struct database_settings database = {.connections = 8};
 static struct sweeper_retention retention = {
     .output = 7 * DAY, .events = 7 * DAY, .idempotency = DAY, .egress = 90 * DAY};
 static struct store_settings store = {.region = "us-east-1"};
-static const char *sealing_key, *ca_file, *own_url, *user;
+static const char *sealing_key, *ca_file, *own_url, *public_url, *preview_domain, *user;
 static json_t *origins;
 static bool log_requests, print_routes;
 static long grace_seconds = 2;
@@ -53,6 +55,10 @@ static const struct option_spec options[] = {
      .number = &database.connections, .min = 2, .max = 256},
     {"url", "PADDOCK_SERVER_URL", "URL",
      "Where workers reach this very server, so that they report to it first", .text = &own_url},
+    {"preview-domain", "PADDOCK_PREVIEW_DOMAIN", "[https://]DOMAIN",
+     "The wildcard domain of previews, which leads to the servers", .text = &preview_domain},
+    {"public-url", "PADDOCK_PUBLIC_URL", "URL",
+     "Where people reach the servers, for file links; else where the link's maker did", .text = &public_url},
     {"tls-certificate", "PADDOCK_TLS_CERTIFICATE", "FILE", "Serve TLS with this PEM chain",
      .text = &http.tls_certificate},
     {"tls-key", "PADDOCK_TLS_KEY", "FILE", "Its private key", .text = &http.tls_key},
@@ -126,7 +132,9 @@ static double end_by;
 
 static void end_when_quiet(void *arg)
 {
-    if ((!call_count() && !http_server_has_unsent(server)) || loop_now() > end_by)
+    if (!gateway_visitor_count())
+        gateway_close_all();
+    if ((!call_count() && !gateway_visitor_count() && !http_server_has_unsent(server)) || loop_now() > end_by)
         event_base_loopbreak(loop);
     else
         timer_set(ending, 0.02);
@@ -158,7 +166,8 @@ static int start(struct error *err)
 {
     plaintext_allowed = http.allow_plaintext;
     if (secret_use_sealing_key(sealing_key, err) || contract_open(err) ||
-        worker_stream_prepare(ca_file, err) || database_open(&database, err))
+        share_url_configure(preview_domain, public_url, err) || worker_stream_prepare(ca_file, err) ||
+        database_open(&database, err))
         return -1;
     if (store_open(&store, user, err) || offload_open(err) || !(server = http_server_open(&http, err)) ||
         drop_privileges(err))

@@ -10,6 +10,7 @@
 #include "server/api/scopes.h"
 #include "server/api/secrets.h"
 #include "server/api/services.h"
+#include "server/api/shares/shares.h"
 #include "server/api/skills.h"
 #include "server/api/snapshots/snapshots.h"
 #include "server/pages.h"
@@ -77,6 +78,15 @@ const struct route routes[] = {
     {"PUT",    "/v1/scopes/{scope}/archive",       "archive_upload",     EXECUTE, USE | ROUTE_UPLOAD | PRIVATE, files_archive_upload, "sandbox_use"},
     {"GET",    "/v1/scopes/{scope}/ports/{port}",  "port_open",          EXECUTE, USE | PRIVATE, files_port_open, "sandbox_use"},
     {"POST",   "/mcp",                             "mcp",                "self:read", ROUTE_RAW | ROUTE_FOREIGN, mcp_handle, NULL},
+
+    {"POST",   "/v1/scopes/{scope}/previews",      "preview_create",     "share:write", USE, shares_create_preview, NULL},
+    {"GET",    "/v1/scopes/{scope}/previews",      "preview_list",       "scope:read", READ, shares_show, NULL},
+    {"GET",    "/v1/previews/{id}",                "preview_get",        "scope:read", READ, shares_show, "share_get"},
+    {"DELETE", "/v1/previews/{id}",                "preview_delete",     "share:write", WRITE, NULL, "share_delete"},
+    {"POST",   "/v1/scopes/{scope}/links",         "link_create",        "share:write", USE, shares_show, NULL},
+    {"GET",    "/v1/scopes/{scope}/links",         "link_list",          "scope:read", READ, shares_show, NULL},
+    {"GET",    "/v1/links/{id}",                   "link_get",           "scope:read", READ, shares_show, "share_get"},
+    {"DELETE", "/v1/links/{id}",                   "link_delete",        "share:write", WRITE, NULL, "share_delete"},
 
     {"POST",   "/v1/scopes/{scope}/snapshots",     "snapshot_create",    "snapshot:write", USE, snapshots_run, NULL},
     {"GET",    "/v1/snapshots",                    "snapshot_list",      "scope:read", READ, NULL, NULL},

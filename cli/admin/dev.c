@@ -91,6 +91,8 @@ static int start_server(struct dev *dev, const char *database_url, struct error 
         json_object_set_new(dev->server.env, store_secrets[i], json_string(getenv(store_secrets[i])));
     if (!getenv("PADDOCK_STORE"))
         json_object_set_new(dev->server.env, "PADDOCK_STORE", json_string(PATH("%s/store", dev->dir)));
+    if (!getenv("PADDOCK_PREVIEW_DOMAIN"))
+        json_object_set_new(dev->server.env, "PADDOCK_PREVIEW_DOMAIN", json_string("localhost"));
     json_array_extend(dev->server.argv, dev->server_flags);
     return child_start(&dev->server, err);
 }

@@ -25,6 +25,8 @@ NOUN(template)
 NOUN(scope)
 NOUN(command)
 NOUN(service)
+NOUN(preview)
+NOUN(link)
 NOUN(approvals)
 NOUN(grants)
 NOUN(owner)
@@ -52,6 +54,8 @@ const struct cli_command cli_api_commands[] = {
     {"forward", "put a sandbox's port on this machine", forward_main},
     {"scope", "create, list, change, stop, pause, recover and delete scopes", scope_main},
     {"service", "keep dev servers and databases running in a sandbox", service_main},
+    {"preview", "give a sandbox's port a URL that a browser can open", preview_main},
+    {"link", "give a file a URL that downloads or uploads it", link_main},
     {"checkpoint", "take, list, restore and delete checkpoints of whole sandboxes", checkpoint_main},
     {"template", "prepare a sandbox once, and start scopes from it", template_main},
     {"snapshot", "take, list and delete snapshots of workspaces", snapshot_main},

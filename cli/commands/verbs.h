@@ -39,6 +39,8 @@ extern const struct resource_verb verbs_scope[], verbs_owner[], verbs_lease[], v
 extern const struct resource_verb verbs_checkpoint[];
 /* secret.c */
 extern const struct resource_verb verbs_secret[];
+/* share.c */
+extern const struct resource_verb verbs_preview[], verbs_link[];
 /* template.c */
 extern const struct resource_verb verbs_template[];
 /* snapshot.c */

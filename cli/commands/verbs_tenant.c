@@ -49,6 +49,8 @@ const struct resource_verb verbs_tenant[] = {
             {"unset", "defaults.env", "NAME", "remove a variable; repeatable", FIELD_UNSET},
             {"idle", "defaults.idle_seconds", "SECONDS", "how long an idle sandbox stays up", FIELD_JSON},
             {"ttl", "defaults.ttl_seconds", "SECONDS", "delete each scope after this long", FIELD_JSON},
+            {"public-ports", "public_ports", "BOOLEAN", "whether E2B's getHost names answer with no token",
+             FIELD_JSON},
             {"auto-recover", "auto_recover_seconds", "SECONDS",
              "recover any scope this long after its worker fell silent; null never does", FIELD_JSON},
             NETWORK_FIELDS)},

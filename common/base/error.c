@@ -42,6 +42,8 @@ static const struct {
     {"cutover_in_progress", 423},
     {"quota_exceeded", 429},
     {"rate_limited", 429},
+    {"port_closed", 502},
+    {"bad_gateway", 502},
     {"database_unavailable", 503},
     {"database_timeout", 503},
     {"worker_unavailable", 503},

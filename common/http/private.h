@@ -27,6 +27,7 @@ struct http_connection {
     struct http_request *request;
     struct timer *deadline; /* drops a client that is slow to send a request */
     int fd;
+    char *target; /* of its latest request */
 };
 
 /* The daemon's callbacks for one request; each finds its connection as the socket's context. */

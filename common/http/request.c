@@ -24,6 +24,7 @@ struct http_request {
 
     int status; /* not 0 once the owner has answered */
     json_t *headers;
+    struct evbuffer *appended; /* names and values, each with its NUL */
     struct MHD_Response *response;
     struct evbuffer *stream;
     bool stream_ended;
@@ -235,6 +236,8 @@ void http_request_completed(void *arg, struct MHD_Connection *handle, void **sta
         evbuffer_free(request->body);
     if (request->stream)
         evbuffer_free(request->stream);
+    if (request->appended)
+        evbuffer_free(request->appended);
     if (request->response)
         MHD_destroy_response(request->response);
     json_decref(request->headers);
@@ -250,6 +253,17 @@ const char *http_method(const struct http_request *request)
 const char *http_path(const struct http_request *request)
 {
     return request->path;
+}
+
+const char *http_target(const struct http_request *request)
+{
+    return request->connection->target;
+}
+
+bool http_is_secure(const struct http_request *request)
+{
+    const char *forwarded = http_header(request, "X-Forwarded-Proto");
+    return request->connection->server->tls || (forwarded && !strncasecmp(forwarded, "https", 5));
 }
 
 struct header_walk {
@@ -366,6 +380,24 @@ void http_add_header(struct http_request *request, const char *name, const char 
     json_object_set_new(request->headers, name, json_string(value));
 }
 
+void http_append_header(struct http_request *request, const char *name, const char *value)
+{
+    if (!request->appended)
+        request->appended = must(evbuffer_new());
+    evbuffer_add(request->appended, name, strlen(name) + 1);
+    evbuffer_add(request->appended, value, strlen(value) + 1);
+}
+
+static void add_appended(struct evbuffer *appended, struct MHD_Response *response)
+{
+    const char *name = (const char *)evbuffer_pullup(appended, -1),
+               *end = name + evbuffer_get_length(appended);
+    for (const char *value; name < end; name = value + strlen(value) + 1) {
+        value = name + strlen(name) + 1;
+        MHD_add_response_header(response, name, value);
+    }
+}
+
 /* Takes the response. Only the first answer counts. */
 static void answer(struct http_request *request, int status, const char *type, struct MHD_Response *response)
 {
@@ -379,6 +411,8 @@ static void answer(struct http_request *request, int status, const char *type, s
         MHD_add_response_header(response, "Content-Type", type);
     json_object_foreach (request->headers, name, value)
         MHD_add_response_header(response, name, json_string_value(value));
+    if (request->appended)
+        add_appended(request->appended, response);
     request->status = status;
     request->response = response;
     resume(request);

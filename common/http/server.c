@@ -24,6 +24,7 @@ static void on_connection(void *arg, struct MHD_Connection *handle, void **conte
     if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
         TAILQ_REMOVE(&server->connections, connection, link);
         timer_free(connection->deadline);
+        free(connection->target);
         free(connection);
         return;
     }
@@ -58,6 +59,16 @@ static void on_ready(int fd, short what, void *arg)
 static size_t leave_encoded(void *arg, struct MHD_Connection *handle, char *text)
 {
     return strlen(text);
+}
+
+/* The daemon takes the target apart, and a proxy must pass it on unchanged. */
+static void *keep_target(void *arg, const char *target, struct MHD_Connection *handle)
+{
+    struct http_connection *connection =
+        MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    free(connection->target);
+    connection->target = xstrdup(target ? target : "");
+    return NULL;
 }
 
 static bool is_loopback(const struct sockaddr *address)
@@ -126,7 +137,8 @@ static int start(struct http_server *server, struct error *err)
         0, NULL, NULL, http_request_advance, NULL, MHD_OPTION_CONNECTION_LIMIT, HTTP_CONNECTIONS_MAX,
         MHD_OPTION_CONNECTION_TIMEOUT, STALL_SECONDS, MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
         MHD_OPTION_NOTIFY_COMPLETED, http_request_completed, NULL, MHD_OPTION_UNESCAPE_CALLBACK,
-        leave_encoded, NULL, MHD_OPTION_ARRAY, plain, MHD_OPTION_END);
+        leave_encoded, NULL, MHD_OPTION_URI_LOG_CALLBACK, keep_target, NULL, MHD_OPTION_ARRAY, plain,
+        MHD_OPTION_END);
     if (!server->daemon)
         return fail(err, "internal", "cannot serve HTTP on %s", settings->listen);
     if (server->tls)

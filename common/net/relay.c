@@ -56,6 +56,14 @@ size_t relay_read_burst(struct bufferevent *from, struct evbuffer *out, size_t m
     return room.iov_len;
 }
 
+/* If the write fails the bytes are queued, and libevent reports the failure. */
+void relay_write(struct bufferevent *to, struct evbuffer *bytes)
+{
+    if (evbuffer_get_length(bytes) && !evbuffer_get_length(bufferevent_get_output(to)) && is_plain(to))
+        evbuffer_write(bytes, bufferevent_getfd(to));
+    bufferevent_write_buffer(to, bytes);
+}
+
 static void end(struct relay *relay, struct flow *flow)
 {
     flow->ended = true;
@@ -79,11 +87,10 @@ static void advance(struct relay *relay, struct flow *flow)
     if (flow->ended)
         return;
     flow->bytes += size;
-    /* Small pieces are written at once, which saves a turn of the loop. If that fails they are queued, and
-     * libevent reports the failure. */
-    if (size && size < 4 * KIB && !evbuffer_get_length(out) && is_plain(flow->to))
-        evbuffer_write(in, bufferevent_getfd(flow->to));
-    evbuffer_add_buffer(out, in);
+    if (size < 4 * KIB)
+        relay_write(flow->to, in);
+    else
+        evbuffer_add_buffer(out, in);
     if (size >= 4 * KIB && !flow->dry && relay->high_water == HIGH_WATER)
         flow->bytes += relay_read_burst(flow->from, out, RELAY_BURST_MAX);
 

@@ -10,16 +10,23 @@ struct access_watch {
     struct call_hook hook;
     struct pubsub_listener authority;
     struct timer *timer;
+    double expires_at; /* or 0 */
 };
 
 static void on_allowed(struct call *call, const struct result *result)
 {
 }
 
+static void schedule(const struct access_watch *watch)
+{
+    double left = watch->expires_at - loop_now();
+    timer_set(watch->timer, left > 0 && left < RECHECK_SECONDS ? left : RECHECK_SECONDS);
+}
+
 static void recheck(void *arg)
 {
     struct call *call = arg;
-    timer_set(call->access_watch->timer, RECHECK_SECONDS);
+    schedule(call->access_watch);
     call_query_recheck(call, on_allowed);
 }
 
@@ -46,4 +53,13 @@ void access_watch_start(struct call *call)
     call_add_hook(call, &watch->hook);
     pubsub_listen(&watch->authority, "auth", call->tenant_id);
     timer_set(watch->timer, RECHECK_SECONDS);
+}
+
+void access_watch_expect_end(struct call *call, double seconds)
+{
+    access_watch_start(call);
+    if (!call->access_watch)
+        return;
+    call->access_watch->expires_at = loop_now() + seconds;
+    schedule(call->access_watch);
 }

@@ -6,3 +6,5 @@
 /* Authorizes the call again whenever its tenant's keys or roles change, and every 15 s. A refusal fails it.
  */
 void access_watch_start(struct call *call);
+/* The same, and also after this long, when its access is known to expire. */
+void access_watch_expect_end(struct call *call, double seconds);

@@ -103,3 +103,11 @@ void call_query_recheck(struct call *call, call_query_step *next)
     send_request(call->route, false, json_pack("{s:O,s:b}", "params", call->params, "check_only", true), NULL,
                  (struct pending){call, .next = next, .only_checks = true});
 }
+
+void call_query_function(struct call *call, const char *function, json_t *params, call_query_done *done, void *arg)
+{
+    struct route route = *call->route;
+    route.function = function;
+    send_request(&route, false, json_pack("{s:O}", "params", params), NULL,
+                 (struct pending){call, .done = done, .arg = arg, .is_ahead = true});
+}

@@ -20,7 +20,7 @@ const struct route *route_table(void)
 
 size_t route_index(const struct route *route)
 {
-    return route - routes;
+    return (route->flags & ROUTE_VARIANT ? route_named(route->operation) : route) - routes;
 }
 
 json_t *route_decode(const char *text, size_t size)

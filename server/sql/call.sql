@@ -7,7 +7,7 @@
 -- PL/pgSQL compiles each expression anew in every transaction that reaches it, and PERFORM starts the executor. So the
 -- usual call passes few tests here, and a function that it needs is assigned to `ignored`.
 
--- The scope that the path names, or that its command, approval or grant is in. A call that changes something
+-- The scope that the path names, or that its command, approval, grant or share is in. A call that changes something
 -- locks it, so what is checked next stays true until the commit.
 create function paddock.call_scope(c paddock.call, route jsonb) returns paddock.scopes language plpgsql as $$
 declare
@@ -25,6 +25,7 @@ begin
         when 'approval' then select scope_id into scope from paddock.approvals where tenant_id = c.tenant_id and id = c.id;
         when 'command' then select scope_id into scope from paddock.commands where tenant_id = c.tenant_id and id = c.id;
         when 'grant' then select scope_id into scope from paddock.grants where tenant_id = c.tenant_id and id = c.id;
+        when 'preview', 'link' then scope := paddock.share_scope(c, route);
         else return null;
         end case;
     end if;

@@ -27,6 +27,10 @@ begin
             return (select paddock.show(k) from paddock.checkpoints k where tenant_id = c.tenant_id and id = resource and error is null);
         when 'template_create' then
             return (select paddock.show(c, t) from paddock.templates t where tenant_id = c.tenant_id and id = resource and error is null);
+        when 'preview_create', 'link_create' then
+            perform paddock.refuse('not_found', 'What the first call with this Idempotency-Key made has ended. Use a new key.')
+            where not exists (select from paddock.shares where tenant_id = c.tenant_id and id = resource);
+            return (op.share_get(c)).body;
         when 'tenant_key_create' then
             c.tenant_id := c.params ->> 'id';
             return (op.key_get(c)).body;

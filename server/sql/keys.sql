@@ -123,6 +123,7 @@ begin
         perform paddock.refuse('forbidden', 'A key revokes only itself and keys that it could have made. Ask an admin.');
     end if;
     delete from paddock.keys where tenant_id = k.tenant_id and id = k.id;
+    delete from paddock.shares where tenant_id = k.tenant_id and key_id = k.id;
     perform paddock.emit(c.tenant_id, 'key.revoked', k.scope_id, k.subject, paddock.show(k), 'auth:' || c.tenant_id);
     return paddock.reply(204);
 end

@@ -378,6 +378,36 @@ comment on column reporting.secrets.created_at is 'When it was first stored';
 comment on column reporting.secrets.updated_at is 'When it was last stored';
 comment on column reporting.secrets.last_used_at is 'When a request last carried it, to within a minute';
 
+create or replace view reporting.shares with (security_barrier) as select
+    h.tenant_id,
+    (select name from paddock.tenants t where t.id = h.tenant_id) as tenant,
+    h.id,
+    h.kind,
+    h.scope_id,
+    h.subject,
+    h.key_id,
+    h.port,
+    h.public,
+    h.path,
+    h.method,
+    h.created_at,
+    h.expires_at
+from paddock.shares h where h.expires_at > now();
+comment on view reporting.shares is 'One row for each live preview and file link, without its URL';
+comment on column reporting.shares.tenant_id is 'The tenant';
+comment on column reporting.shares.tenant is 'The tenant''s name';
+comment on column reporting.shares.id is 'Its id';
+comment on column reporting.shares.kind is 'preview or link';
+comment on column reporting.shares.scope_id is 'The scope that it opens';
+comment on column reporting.shares.subject is 'The scope''s end user';
+comment on column reporting.shares.key_id is 'The key that made it';
+comment on column reporting.shares.port is 'A preview''s port';
+comment on column reporting.shares.public is 'Whether a preview answers with no token';
+comment on column reporting.shares.path is 'A link''s file';
+comment on column reporting.shares.method is 'GET for a download link, PUT for an upload link';
+comment on column reporting.shares.created_at is 'When it was made';
+comment on column reporting.shares.expires_at is 'When it ends';
+
 create or replace view reporting.authorization_decisions with (security_barrier) as select
     a.tenant_id,
     (select name from paddock.tenants t where t.id = a.tenant_id) as tenant,

@@ -391,6 +391,8 @@ begin
     end if;
     delete from paddock.leases where tenant_id = s.tenant_id and scope_id = s.id;
     delete from paddock.services where tenant_id = s.tenant_id and scope_id = s.id;
+    delete from paddock.shares where tenant_id = s.tenant_id and scope_id = s.id;
+    delete from paddock.e2b_access where tenant_id = s.tenant_id and scope_id = s.id;
     perform paddock.approval_lapse(a, 'stale') from paddock.approvals a
     where tenant_id = s.tenant_id and scope_id = s.id and state = 'pending';
     perform paddock.grant_end(g, 'scope_deleted') from paddock.grants g

@@ -252,6 +252,7 @@ begin
         perform paddock.attempt('select paddock.sweep_expired()');
         perform paddock.attempt('select paddock.sweep_idle()');
         perform paddock.attempt('select paddock.sweep_services()');
+        perform paddock.attempt('select paddock.sweep_shares()');
         perform paddock.attempt('select paddock.sweep_lost()') where settled;
         perform paddock.attempt('select paddock.sweep_removed($1)', deadline);
         perform paddock.attempt('select paddock.sweep_idempotency($1)', paddock.expiry(keep, 'idempotency'));

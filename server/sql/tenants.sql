@@ -35,7 +35,7 @@ create function paddock.show(t paddock.tenants) returns jsonb language sql stabl
 return jsonb_build_object('id', (t).id, 'name', (t).name, 'isolation', (t).isolation,
     'image', (paddock.default_image(t)).name, 'profile', paddock.default_profile(t),
     'named_profile', (t).profile, 'network', paddock.show_network((t).network),
-    'auto_recover_seconds', (t).auto_recover_seconds,
+    'auto_recover_seconds', (t).auto_recover_seconds, 'public_ports', (t).public_ports,
     'defaults', paddock.show_defaults(t), 'quotas', (t).quotas, 'created_at', paddock.rfc3339((t).created_at));
 
 create function paddock.live_tenant(tenant uuid) returns paddock.tenants language plpgsql as $$
@@ -59,6 +59,7 @@ declare
 begin
     update paddock.tenants
     set isolation = coalesce(c.body ->> 'isolation', isolation),
+        public_ports = coalesce((c.body -> 'public_ports')::boolean, public_ports),
         auto_recover_seconds = case when c.body ? 'auto_recover_seconds' then (c.body ->> 'auto_recover_seconds')::numeric
                                     else auto_recover_seconds end,
         profile = case when c.body ? 'profile' then c.body ->> 'profile' else profile end,
@@ -68,7 +69,7 @@ begin
     perform paddock.tenant_set_network(c.tenant_id, c.body -> 'network', c.key);
     perform paddock.tenant_set_defaults(c.tenant, c.body -> 'defaults') where c.body ? 'defaults';
     record := paddock.show(paddock.live_tenant(c.tenant_id));
-    perform paddock.emit(c.tenant_id, 'tenant.updated', null, null, record);
+    perform paddock.emit(c.tenant_id, 'tenant.updated', null, null, record, case when c.body ? 'public_ports' then 'auth:' || c.tenant_id end);
     return paddock.reply(200, record);
 end
 $$;

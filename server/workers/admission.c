@@ -1,6 +1,7 @@
 #include "server/workers/admission.h"
 
 #include "paddock/base/json.h"
+#include "paddock/base/memory.h"
 
 int admission_parse(const json_t *more, json_t *cached, struct admission *admission, struct error *err)
 {
@@ -21,4 +22,25 @@ int admission_parse(const json_t *more, json_t *cached, struct admission *admiss
         return -1;
     *admission = parsed;
     return 0;
+}
+
+struct admission *admission_copy(const struct admission *admission)
+{
+    const struct worker_address *worker = &admission->worker;
+    struct admission *copy = xcalloc(sizeof *copy);
+    *copy = (struct admission){
+        .worker = {xstrdup(worker->id), worker->url ? xstrdup(worker->url) : NULL, worker->up},
+        .as_of = admission->as_of,
+        .sandbox = json_incref(admission->sandbox)};
+    return copy;
+}
+
+void admission_free(struct admission *copy)
+{
+    if (!copy)
+        return;
+    free((char *)copy->worker.id);
+    free((char *)copy->worker.url);
+    json_decref(copy->sandbox);
+    free(copy);
 }

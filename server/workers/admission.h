@@ -16,3 +16,7 @@ struct admission {
  * leaves the description out if that one still holds. */
 MUST_CHECK int admission_parse(const json_t *more, json_t *cached, struct admission *admission,
                                struct error *err);
+
+/* A copy that borrows nothing, and has no stamp. admission_free takes NULL. */
+struct admission *admission_copy(const struct admission *admission);
+void admission_free(struct admission *copy);

@@ -110,11 +110,9 @@ def test_restrictions_are_enforced_or_refused(tenant, box):
 
 
 def test_what_is_missing_says_so_in_their_format(tenant, box):
-    assert tenant.url == f"http://{box.record['domain']}"
+    assert box.record["domain"] == f"localhost:{tenant.base_url.port}"
     for method, path in ("POST", "/v3/templates"), ("POST", "/volumes"), ("DELETE", "/templates/tags"):
         assert "paddock template" in refusal(box.request(method, path), 501)
-    assert "interpreter" in refusal(box.request("POST", "/execute", {"E2b-Sandbox-Port": "49999"}), 501)
-    assert "preview" in refusal(box.request("GET", "/", {"Host": f"3000-{box.id}.localhost"}), 501)
     binary = {"Content-Type": "application/proto"}
     refusal(box.request("POST", "/process.Process/List", binary), 415, "unimplemented")
     for body in b"", b"\0\0\0\0\2{", b"\1\0\0\0\2{}", b"\0\0\0\0\2[]", b"\0\xff\xff\xff\xff":

@@ -28,7 +28,9 @@ MAY = {
     "viewer": RECORDS | {"audit:read", "secret:read"},
     "approver": APPROVER,
     "agent": AGENT,
-    "platform": AGENT | APPROVER | {"template:write", "key:read", "key:write", "secret:read", "secret:write"},
+    "platform": AGENT
+    | APPROVER
+    | {"template:write", "key:read", "key:write", "secret:read", "secret:write", "share:write"},
     "admin": {route["action"] for route in TENANT},
 }
 
@@ -76,6 +78,8 @@ def furnish(stack, tenant, subject):
         "snapshots": expect(scope.post("/snapshots"))["id"],
         "checkpoints": expect(scope.post("/checkpoints"))["id"],
         "templates": expect(tenant.post("/v1/templates", json={"name": "own", "from_scope": scope.id}))["id"],
+        "previews": expect(scope.post("/previews", json={"port": 8000}))["id"],
+        "links": expect(scope.post("/links", json={"path": "/workspace/file"}))["id"],
         "keys": tenant.with_key(role="viewer", subject=subject).key_id,
         "subjects": subject,
         "services": "secret-service",
@@ -86,7 +90,13 @@ def furnish(stack, tenant, subject):
 def example(name, schema, world):
     while "$ref" in schema:
         schema = SPEC["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
-    known = {"role": "viewer", "signal": 15, "address": "127.0.0.1", "hosts": ["x.test"]}
+    known = {
+        "role": "viewer",
+        "signal": 15,
+        "address": "127.0.0.1",
+        "hosts": ["x.test"],
+        "path": "/workspace/file",
+    }
     known |= {"from_scope": world.scope.id, "snapshot_id": world.ids.get("snapshots", str(uuid.uuid4()))}
     return (
         known.get(name) or schema.get("enum", [schema.get("minimum", schema["type"] == "boolean" or "x")])[0]
@@ -284,6 +294,7 @@ def test_required_isolation_lets_only_a_named_owner_at_a_scopes_files(stack, ten
     exempt = {f"scope_{verb}" for verb in ("get", "update", "delete", "stop", "pause", "resume")}
     exempt |= {"scope_command_list", "owner_create", "owner_list", "owner_delete", "grant_list"}
     exempt |= {"service_list", "service_get", "checkpoint_list", "scope_metrics"}
+    exempt |= {"preview_list", "link_list"}
     guarded = [route for route in TENANT if "{scope}" in route["path"] and route["operation"] not in exempt]
     for route in guarded:
         problem(request(tenant, route, world), 403, "scope_required")

@@ -1,11 +1,12 @@
 """Tunnels to a port on a sandbox's loopback."""
 
+import contextlib
 import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
-from harness import eventually, problem
+from harness import eventually, expect, problem
 
 UPGRADE = {"Connection": "Upgrade", "Upgrade": "paddock-tunnel"}
 
@@ -84,3 +85,13 @@ def test_an_open_tunnel_holds_the_sandbox_up(stack, tenant):
         connection.sendall(b"x")
         assert connection.recv(1) == b"x"
     eventually(lambda: held.get("").json()["sandbox"]["asleep"])
+
+
+def test_idle_tunnels_hold_up_no_file_call_and_start_no_process(stack, tenant, scope):
+    serve(scope, "nc -ll -p 7000 -e cat", 7000)
+    with contextlib.ExitStack() as held:
+        for _ in range(70):
+            connection = held.enter_context(tunnel(stack, tenant.key, scope, 7000, early=b"x"))
+            assert connection.recv(1) == b"x"
+        assert int(scope.sh("ps -o comm | grep -cvw -e cat -e nc")) < 10
+        expect(scope.post("/files/stat", json={"path": "/workspace"}))

@@ -6,6 +6,7 @@
 #include "worker/guest/command.h"
 #include "worker/guest/helper.h"
 #include "worker/guest/link.h"
+#include "worker/guest/port.h"
 #include "worker/guest/sudo.h"
 #include "worker/guest/trust.h"
 
@@ -49,7 +50,7 @@ static void obey(const struct frame *frame)
         reply(head, check_alone(&err), &err);
     } else if (!json_is(head, "op", "stream")) {
         reply(head, command_control(frame, &err), &err);
-    } else if (helper_start(json_int(head, "call"), &err)) {
+    } else if ((json_flag(head, "to_port") ? port_serve : helper_start)(json_int(head, "call"), &err)) {
         reply(head, NULL, &err);
     }
 }

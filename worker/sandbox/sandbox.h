@@ -66,7 +66,8 @@ struct sandbox {
     TAILQ_HEAD(, claim) claims;
     TAILQ_HEAD(, command) commands;
     TAILQ_HEAD(, stream) streams;
-    size_t command_count, service_count, stream_count, helper_count;
+    size_t command_count, service_count, stream_count;
+    size_t helper_count, port_count; /* of the streams: those that a file helper serves, and those to ports */
     size_t waiting_bytes;
     size_t unreported_events, unreported_bytes;
     /* See services.h. A service's run is among `commands`, and is counted in `service_count` alone. */

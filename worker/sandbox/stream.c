@@ -3,14 +3,20 @@
 #include "paddock/base/error_json.h"
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
+#include "paddock/net/port_dial.h"
 #include "paddock/net/relay.h"
 #include "paddock/protocol/frame.h"
 #include "paddock/protocol/guest.h"
+#include "worker/runtime/netns.h"
 #include "worker/sandbox/channel.h"
 
 #include <fcntl.h>
+#include <string.h>
 
-#define STREAMS_MAX 512 /* of one sandbox; those beyond its helpers queue */
+#define FILE_CALLS_MAX 512 /* of one sandbox; those beyond its helpers queue */
+#define PORTS_MAX 512      /* connections to one sandbox's ports */
+#define TENANT_PORTS_MAX 2048
+#define FAST_PORTS 64 /* a sandbox's further connections get small buffers */
 #define REQUEST_MAX (8 * MIB)
 #define SETUP_SECONDS 120
 
@@ -25,7 +31,8 @@ struct stream {
     size_t counted; /* of the request, in the sandbox's waiting_bytes, once the waiter no longer counts it */
     struct sandbox *sandbox;
     struct waiter waiter;
-    bool queued, has_helper;
+    bool to_port, queued, has_helper;
+    struct port_dial *dial;
     struct channel_call call;
     struct relay *relay;
 };
@@ -57,13 +64,15 @@ static void leave_sandbox(struct stream *stream)
         return;
     sandbox_unwait(&stream->waiter);
     channel_drop_call(&stream->call);
+    port_dial_free(TAKE(stream->dial));
     count_request(stream, sandbox, 0);
     deadline_stop(&stream->no_helper);
     TAILQ_REMOVE(&sandbox->streams, stream, link);
     sandbox->helper_count -= stream->has_helper;
+    sandbox->port_count -= stream->to_port;
     if (!--sandbox->stream_count)
         stream->events->on_busy_changed();
-    if (!stream->queued)
+    if (!stream->queued && !stream->to_port)
         wake_next_queued(sandbox);
     sandbox_nudge(sandbox);
 }
@@ -102,9 +111,8 @@ static void on_server_left(struct bufferevent *server, short what, void *arg)
     finish(arg);
 }
 
-static void refuse(struct stream *stream, const struct error *err)
+static void send_last(struct stream *stream, const json_t *head)
 {
-    json_auto_t *head = error_to_json(err);
     leave_sandbox(stream);
     frame_add(bufferevent_get_output(stream->server), head, NULL, 0);
     bufferevent_disable(stream->server, EV_READ);
@@ -112,11 +120,26 @@ static void refuse(struct stream *stream, const struct error *err)
     timer_set(stream->deadline, SETUP_SECONDS);
 }
 
+static void refuse(struct stream *stream, const struct error *err)
+{
+    json_auto_t *head = error_to_json(err);
+    send_last(stream, head);
+}
+
 static void on_no_helper(void *arg)
 {
-    refuse(arg,
-           &(struct error){"rate_limited",
-                           "The sandbox is busy with other files and ports. Close some, and try again."});
+    refuse(arg, &(struct error){"rate_limited",
+                                "The sandbox is busy with other file calls. End some, and try again."});
+}
+
+static void carry(struct stream *stream, struct bufferevent *far)
+{
+    deadline_stop(&stream->no_helper);
+    json_decref(TAKE(stream->request));
+    count_request(stream, stream->sandbox, 0);
+    stream->relay = relay_new(TAKE(stream->server), far, finish, stream);
+    if (stream->to_port && stream->sandbox->port_count > FAST_PORTS)
+        relay_limit(stream->relay, 16 * KIB);
 }
 
 static void on_helper(void *arg, const struct error *err, json_int_t pid, struct bufferevent *helper)
@@ -126,11 +149,41 @@ static void on_helper(void *arg, const struct error *err, json_int_t pid, struct
         refuse(stream, err);
         return;
     }
-    deadline_stop(&stream->no_helper);
     frame_add(bufferevent_get_output(helper), stream->request, NULL, 0);
-    json_decref(TAKE(stream->request));
-    count_request(stream, stream->sandbox, 0);
-    stream->relay = relay_new(TAKE(stream->server), helper, finish, stream);
+    carry(stream, helper);
+}
+
+static void call_guest(struct stream *stream)
+{
+    json_auto_t *order = json_pack("{s:s,s:b}", "op", "stream", "to_port", stream->to_port);
+    stream->call = (struct channel_call){.wants_connection = true, .on_answer = on_helper, .arg = stream};
+    channel_call(stream->sandbox->channel, &stream->call, order, NULL, 0);
+}
+
+static int new_socket(void *arg, int family)
+{
+    const struct event *death = ((struct stream *)arg)->sandbox->death;
+    return death ? netns_socket(event_get_fd(death), family) : -1;
+}
+
+static void on_dialled(void *arg, const json_t *answer, struct bufferevent *connection)
+{
+    struct stream *stream = arg;
+    if (!connection) {
+        send_last(stream, answer);
+        return;
+    }
+    frame_send(stream->server, answer, NULL, 0);
+    carry(stream, connection);
+}
+
+static void reach_port(struct stream *stream)
+{
+    static const struct port_dial_events events = {new_socket, on_dialled};
+    if (netns_can_enter(stream->sandbox->record))
+        stream->dial = port_dial_new(json_int(stream->request, "port"), &events, stream);
+    else
+        call_guest(stream);
 }
 
 static void on_ready(void *arg, const struct error *err)
@@ -141,14 +194,14 @@ static void on_ready(void *arg, const struct error *err)
     count_request(stream, sandbox, stream->counted + stream->waiter.size);
     if (err || sandbox_check_repeat(sandbox, stream->request, &refusal)) {
         refuse(stream, err ? err : &refusal);
+    } else if (stream->to_port) {
+        reach_port(stream);
     } else if (sandbox->helper_count >= GUEST_HELPERS_MAX) {
         stream->queued = true;
     } else {
-        json_auto_t *order = json_pack("{s:s}", "op", "stream");
         stream->has_helper = true;
         sandbox->helper_count++;
-        stream->call = (struct channel_call){.wants_connection = true, .on_answer = on_helper, .arg = stream};
-        channel_call(sandbox->channel, &stream->call, order, NULL, 0);
+        call_guest(stream);
     }
 }
 
@@ -161,22 +214,38 @@ static bool only_reads(const json_t *request)
     return false;
 }
 
+static int check_room(const struct sandbox *sandbox, bool to_port, struct error *err)
+{
+    const struct sandbox *other;
+    size_t tenant_ports = 0;
+    if (!to_port && sandbox->stream_count - sandbox->port_count >= FILE_CALLS_MAX)
+        return fail(err, "rate_limited", "A sandbox takes at most %d file calls at once.", FILE_CALLS_MAX);
+    if (!to_port)
+        return 0;
+    TAILQ_FOREACH (other, &sandboxes, link)
+        if (other->port_count && !strcmp(sandbox_tenant(other), sandbox_tenant(sandbox)))
+            tenant_ports += other->port_count;
+    if (sandbox->port_count >= PORTS_MAX || tenant_ports >= TENANT_PORTS_MAX)
+        return fail(err, "rate_limited",
+                    "A sandbox's ports take at most %d connections at once, and a tenant's %d on one worker.",
+                    PORTS_MAX, TENANT_PORTS_MAX);
+    return 0;
+}
+
 static int join_sandbox(struct stream *stream, json_t *head, size_t size, struct error *err)
 {
     stream->request = json_take(head, "request");
     if (!json_is_object(stream->request))
         return fail(err, "invalid_request", "The stream has no request.");
     struct sandbox *sandbox = stream->events->on_described(json_get(head, "sandbox"), err);
-    if (!sandbox)
-        return -1;
-    if (sandbox->stream_count >= STREAMS_MAX)
-        return fail(err, "rate_limited", "A sandbox takes at most %d file calls and tunnels at once.",
-                    STREAMS_MAX);
-    if (sandbox_wait_with(sandbox, &stream->waiter, size, on_ready, stream, err))
+    stream->to_port = json_is(stream->request, "op", "port");
+    if (!sandbox || check_room(sandbox, stream->to_port, err) ||
+        sandbox_wait_with(sandbox, &stream->waiter, size, on_ready, stream, err))
         return -1;
     stream->waiter.only_reads = only_reads(stream->request);
     stream->sandbox = sandbox;
     TAILQ_INSERT_TAIL(&sandbox->streams, stream, link);
+    sandbox->port_count += stream->to_port;
     if (!sandbox->stream_count++)
         stream->events->on_busy_changed();
     timer_stop(stream->deadline);

@@ -1,4 +1,4 @@
-/* GET /stream: joins a server's connection to a helper in the sandbox. */
+/* GET /stream: joins a server's connection to a file helper or a port in the sandbox. */
 #pragma once
 
 #include "paddock/http/server.h"

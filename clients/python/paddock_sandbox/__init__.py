@@ -29,6 +29,7 @@ from .models import (
 )
 from .scope import Scope
 from .services import Service
+from .shares import Link, Preview
 from .snapshots import Change, Snapshot, SnapshotEntry
 from .templates import Template
 
@@ -61,6 +62,8 @@ __all__ = [
     "ScopeInfo",
     "Secret",
     "Service",
+    "Link",
+    "Preview",
     "Skill",
     "Snapshot",
     "SnapshotEntry",

@@ -101,6 +101,12 @@ class _Client(Resource[Mode], Generic[Mode, Http], ABC):
         return Tenant.parse(await self._session.json(call))
 
     @operation
+    async def set_public_ports(self, public: bool) -> Tenant:
+        """Says whether the hosts that E2B's `get_host` names answer with no token."""
+        call = Call("PATCH", "/v1/tenant", json={"public_ports": public}, headers=idempotent())
+        return Tenant.parse(await self._session.json(call))
+
+    @operation
     async def create_scope(
         self, thread_id: str, *, subject: str | None = None, **settings: Unpack[ScopeSettings]
     ) -> Scope[Mode]:

@@ -143,6 +143,7 @@ class Tenant(Record):
     network: Network
     quotas: dict[str, float | None]
     auto_recover_seconds: int | None
+    public_ports: bool
 
     @property
     def defaults(self) -> dict[str, Any]:

@@ -29,6 +29,7 @@ from .models import (
     ScopeInfo,
 )
 from .services import Services
+from .shares import Links, Previews
 from .snapshots import JOB_SECONDS, Change, ChangeSelection, Snapshot
 
 
@@ -64,6 +65,8 @@ class Scope(Resource[Mode]):
         self.files: Files[Mode] = Files(session, self._path)
         self.checkpoints: Checkpoints[Mode] = Checkpoints(session, self._path)
         self.services: Services[Mode] = Services(session, self._path)
+        self.previews: Previews[Mode] = Previews(session, self._path)
+        self.links: Links[Mode] = Links(session, self._path)
 
     def __repr__(self) -> str:
         return f"Scope({self.id!r}, owner_id={self.owner_id!r}, thread_id={self.thread_id!r})"

@@ -30,7 +30,10 @@ bool http_server_has_unsent(const struct http_server *server);
 void http_server_close(struct http_server *server);
 
 const char *http_method(const struct http_request *request);
-const char *http_path(const struct http_request *request); /* still percent-encoded */
+const char *http_path(const struct http_request *request);   /* still percent-encoded */
+const char *http_target(const struct http_request *request); /* the path and the query, as they were sent */
+/* Whether the client used TLS, to this server or, by X-Forwarded-Proto, to a proxy in front of it. */
+bool http_is_secure(const struct http_request *request);
 void http_each_header(const struct http_request *request,
                       void (*visit)(void *arg, const char *name, const char *value), void *arg);
 const char *http_header(const struct http_request *request, const char *name);
@@ -59,6 +62,8 @@ void http_set_deadline(struct http_request *request, bool running);
 
 /* Adds a header to the coming answer. */
 void http_add_header(struct http_request *request, const char *name, const char *value);
+/* The same, but a name may repeat, and the value need not be UTF-8. */
+void http_append_header(struct http_request *request, const char *name, const char *value);
 void http_respond(struct http_request *request, int status, const char *type, const void *body, size_t size);
 void http_respond_json(struct http_request *request, int status, const json_t *body);
 /* The same for JSON that has been printed. Takes the text. */

@@ -9,9 +9,9 @@
  *     worker   {op: "run", id, argv, env, ...} and standard input; {op: "cancel", id}; {op: "ack", id, seq};
  *              {op: "truncate", id}, which version 1 lacks;
  *              {op: "trust", authority, files} and the host's authorities, before a command whose TLS the
- * proxy may end; {op: "stdin" | "signal" | "resize" | "pid", call, id, ...}; {op: "stream", call}; {op:
- * "alone", call}, whose reply is an error unless the guest is the only process guest    {type: "output", id,
- * seq, stream} and bytes; {type: "exit", id, seq, state, ...}; {type: "ready", id, seq}, when a service's
+ * proxy may end; {op: "stdin" | "signal" | "resize" | "pid", call, id, ...}; {op: "stream", call, to_port};
+ * {op: "alone", call}, whose reply is an error unless the guest is the only process guest    {type: "output",
+ * id, seq, stream} and bytes; {type: "exit", id, seq, state, ...}; {type: "ready", id, seq}, when a service's
  * port answers; {type: "reply", call, pid | error}
  *
  * The guest keeps output and exits until they are acknowledged, and sends them again to the next worker. */
@@ -50,7 +50,7 @@
 #define GUEST_STAND_IN_MASK 0xff800000U
 
 #define GUEST_COMMANDS_MAX 256     /* at once */
-#define GUEST_HELPERS_MAX 64       /* streams being served at once */
+#define GUEST_HELPERS_MAX 64       /* file calls being served at once */
 #define GUEST_FRAME_MAX (32 * MIB) /* to the guest */
 #define GUEST_CHUNK_MAX (64 * KIB) /* of output in one frame */
 #define GUEST_TAIL_SIZE (64 * KIB) /* kept from the end of output that passed its cap */

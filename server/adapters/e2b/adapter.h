@@ -21,8 +21,6 @@ json_t *e2b_query(const struct call *call);
 json_t *e2b_sandbox_id(const char *scope_id);
 /* The reverse. Text that is no such id is passed on, and the native operation refuses it. */
 json_t *e2b_scope_id(const char *id);
-/* Lets its holder act as the call's key, on this scope alone, as its present primary owner. */
-json_t *e2b_token(const struct call *call, const json_t *scope);
 /* A scope as a sandbox's record. */
 json_t *e2b_describe(const struct call *call, const json_t *scope);
 /* The `timeout` in the call's body, or its default, as a time to live. */

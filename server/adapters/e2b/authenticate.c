@@ -2,23 +2,14 @@
  */
 #include "server/adapters/e2b/adapter.h"
 
+#include "server/adapters/e2b/access.h"
+#include "server/adapters/e2b/ports.h"
+#include "server/adapters/e2b/signature.h"
 #include "server/call/key_cache.h"
 
 #include <string.h>
 
-#define TOKEN_CONTEXT "e2b access token"
-#define ENVD_PORT "49983"
 #define ID_DIGITS 32
-
-json_t *e2b_token(const struct call *call, const json_t *scope)
-{
-    json_auto_t *claims = json_pack(
-        "{s:s,s:O,s:O,s:O}", "key_hash", call->key_hash, "scope", json_get(scope, "id"), "paddock_owner",
-        json_get(scope, "primary_owner_id"), "paddock_thread", json_get(scope, "primary_thread_id"));
-    AUTO_FREE char *text = json_print(claims);
-    AUTO_FREE char *sealed = secret_seal(TOKEN_CONTEXT, text);
-    return json_string(sealed);
-}
 
 json_t *e2b_sandbox_id(const char *scope_id)
 {
@@ -54,22 +45,51 @@ static int take_user(struct call *call, struct error *err)
     return 0;
 }
 
-static int open_token(struct call *call, struct error *err)
+/* The scope that the request's host or header names, or NULL. */
+static json_t *named_scope(const struct call *call)
 {
-    const char *token = http_header(call->http, "X-Access-Token"),
-               *named = http_header(call->http, "E2b-Sandbox-Id");
-    if (!token)
-        return fail(err, "unauthenticated",
-                    "Send the sandbox's envdAccessToken as X-Access-Token. Signed URLs are not supported.");
-    AUTO_FREE char *text = secret_open(TOKEN_CONTEXT, token, err);
-    json_auto_t *claims = text ? json_loads(text, 0, NULL) : NULL;
-    json_auto_t *scope = named ? e2b_scope_id(named) : NULL;
-    if (!claims || (named && strcasecmp(json_string_value(scope), json_str(claims, "scope")) != 0))
-        return fail(err, "unauthenticated", "The access token is not this sandbox's. Connect to it again.");
+    struct e2b_port port;
+    const char *id = http_header(call->http, "E2b-Sandbox-Id");
+    if (e2b_port_of(call->http, &port) && port.by_host)
+        id = port.sandbox;
+    return id ? e2b_scope_id(id) : NULL;
+}
+
+static void adopt(struct call *call, json_t *claims)
+{
     snprintf(call->key_hash, sizeof call->key_hash, "%s", json_str(claims, "key_hash"));
     json_object_del(claims, "key_hash");
     json_object_update(call->params, claims);
+}
+
+/* The interpreter's clients send only the traffic token to its routes for contexts. */
+static int open_token(struct call *call, struct error *err)
+{
+    const char *token = http_header(call->http, "X-Access-Token");
+    bool by_traffic = !token && !strncmp(call->route->path, "/contexts", 9);
+    token = by_traffic ? http_header(call->http, "E2B-Traffic-Access-Token") : token;
+    if (!token)
+        return fail(err, "unauthenticated", "Send the sandbox's envdAccessToken as X-Access-Token.");
+    json_auto_t *claims = e2b_token_open(by_traffic ? E2B_TRAFFIC_TOKEN : E2B_ACCESS_TOKEN, token);
+    json_auto_t *scope = named_scope(call);
+    if (!claims || (scope && strcasecmp(json_string_value(scope), json_str(claims, "scope")) != 0))
+        return fail(err, "unauthenticated", "The access token is not this sandbox's. Connect to it again.");
+    adopt(call, claims);
     return take_user(call, err);
+}
+
+static void on_signer_found(struct call *call, json_t *claims, call_step *next)
+{
+    adopt(call, claims);
+    json_object_update_new(call->params, json_pack("{s:b,s:b}", "is_signed", true, "as_attachment", true));
+    key_cache_check_hashed(call, false, next);
+}
+
+static void check_signature(struct call *call, call_step *next)
+{
+    json_auto_t *scope = named_scope(call);
+    call_header(call, "Access-Control-Allow-Origin", "*"); /* the URL is the only credential */
+    e2b_check_signature(call, json_string_value(scope), next, on_signer_found);
 }
 
 static void check_token(struct call *call, call_step *next)
@@ -100,17 +120,6 @@ static void check_api_key(struct call *call, call_step *next)
     key_cache_check(call, key, false, next);
 }
 
-/* Whether it is for a port of the sandbox's own: by header, or by a host named PORT-ID.DOMAIN. */
-static bool wants_other_port(const struct http_request *http)
-{
-    const char *port = http_header(http, "E2b-Sandbox-Port"), *host = http_header(http, "Host");
-    size_t digits = host ? strspn(host, "0123456789") : 0;
-    if (port)
-        return strcmp(port, ENVD_PORT) != 0;
-    return digits && host[digits] == '-' && strspn(host + digits + 1, "0123456789abcdef") == ID_DIGITS &&
-           strncmp(host, ENVD_PORT "-", digits + 1) != 0;
-}
-
 static bool takes_api_key(const struct route *route)
 {
     return strstr(route->path, "/sandboxes") || strstr(route->path, "/templates") ||
@@ -120,24 +129,22 @@ static bool takes_api_key(const struct route *route)
 bool e2b_receive(struct call *call, call_step *next)
 {
     const struct http_request *http = call->http;
-    bool other_port = wants_other_port(http);
+    struct e2b_port port;
     bool ours = call->route ? call->route->flags & ROUTE_E2B
                             : !strstr(http_path(http), "/v1/") &&
                                   (http_header(http, "X-API-Key") || http_header(http, "X-Access-Token"));
-    if (!ours && !other_port)
+    if (!ours && !e2b_port_of(http, &port))
         return false;
     call->word_error = e2b_word_error;
-    if (other_port)
-        call_refuse(call, "unimplemented",
-                    "Paddock has neither E2B's code interpreter nor its preview hosts. Run a command, or "
-                    "reach the port with `paddock forward`.");
-    else if (!call->route)
+    if (!ours || !call->route)
         call_refuse(call, "unimplemented",
                     "Paddock does not have this part of E2B's API (%s %.100s). In place of template builds, "
                     "tags and volumes, use `paddock template`; see docs/e2b.md.",
                     http_method(http), http_path(http));
     else if (takes_api_key(call->route))
         check_api_key(call, next);
+    else if (!http_header(http, "X-Access-Token") && e2b_is_signed(call))
+        check_signature(call, next);
     else
         check_token(call, next);
     return true;

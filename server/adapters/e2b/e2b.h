@@ -6,6 +6,8 @@
 /* Returns whether the request is an E2B client's. If so it is refused, or `next` runs once its key is known.
  */
 bool e2b_receive(struct call *call, call_step *next);
+/* Returns whether the request is for a port of a sandbox's own, and has then taken it. */
+bool e2b_port_receive(struct http_request *http);
 /* Ends the watchers that clients poll. */
 void e2b_watchers_close(void);
 

@@ -2,6 +2,8 @@
  * client leaves or the server dies meanwhile, the template expires. */
 #include "server/adapters/e2b/adapter.h"
 
+#include "server/adapters/e2b/access.h"
+
 #include <string.h>
 
 #define COUNT_MAX 100
@@ -9,7 +11,7 @@
 
 struct fork {
     json_t *settings; /* of each new scope */
-    json_t *results;
+    json_t *results, *source_id;
     size_t count;
 };
 
@@ -18,6 +20,7 @@ static void clear(struct call *call)
     struct fork *fork = CALL_CONTEXT(call, struct fork);
     json_decref(fork->settings);
     json_decref(fork->results);
+    json_decref(fork->source_id);
 }
 
 static void reply(struct call *call, const struct error *ignored, json_t *body)
@@ -40,18 +43,22 @@ static void go_on(struct call *call)
     e2b_sub(call, "scope_create", NULL, settings, on_created);
 }
 
+static void on_granted(struct call *call, const struct error *err, json_t *sandbox)
+{
+    json_array_append_new(CALL_CONTEXT(call, struct fork)->results, json_pack("{s:O}", "sandbox", sandbox));
+    go_on(call);
+}
+
 static void on_created(struct call *call, const struct error *err, json_t *scope)
 {
-    json_t *results = CALL_CONTEXT(call, struct fork)->results;
-    if (err) {
-        json_array_append_new(results,
-                              json_pack("{s:{s:i,s:o}}", "error", "code", error_status(err->code), "message",
-                                        json_from_bytes(err->detail, strlen(err->detail))));
-    } else {
-        json_t *sandbox = e2b_describe(call, scope);
-        json_object_set_new(sandbox, "envdAccessToken", e2b_token(call, scope));
-        json_array_append_new(results, json_pack("{s:o}", "sandbox", sandbox));
+    struct fork *fork = CALL_CONTEXT(call, struct fork);
+    if (!err) {
+        e2b_grant(call, scope, json_pack("{s:O}", "like", fork->source_id), on_granted);
+        return;
     }
+    json_array_append_new(fork->results,
+                          json_pack("{s:{s:i,s:o}}", "error", "code", error_status(err->code), "message",
+                                    json_from_bytes(err->detail, strlen(err->detail))));
     go_on(call);
 }
 
@@ -71,6 +78,7 @@ static void on_read(struct call *call, const struct error *err, json_t *scope)
         return;
     for (size_t i = 0; i < COUNT(kept); i++)
         json_object_set(CALL_CONTEXT(call, struct fork)->settings, kept[i], json_get(scope, kept[i]));
+    CALL_CONTEXT(call, struct fork)->source_id = json_incref(json_get(scope, "id"));
     json_object_del(call->params, "scope"); /* the calls from here on are not about it */
     e2b_sub(call, "template_create", NULL,
             json_pack("{s:s,s:O,s:b,s:b,s:i}", "name", "e2b-fork", "from_scope", json_get(scope, "id"),
@@ -86,6 +94,6 @@ void e2b_fork(struct call *call)
         return;
     }
     *CALL_CONTEXT_NEW(call, struct fork, clear) = (struct fork){
-        json_pack("{s:b,s:o}", "private", true, "ttl_seconds", e2b_ttl(call)), json_array(), count};
+        json_pack("{s:b,s:o}", "private", true, "ttl_seconds", e2b_ttl(call)), json_array(), NULL, count};
     e2b_sub(call, "scope_get", NULL, NULL, on_read);
 }

@@ -1,6 +1,9 @@
 /* The lifecycle of a sandbox, which is a scope. */
 #include "server/adapters/e2b/adapter.h"
 
+#include "server/adapters/e2b/access.h"
+#include "server/adapters/e2b/ports.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -25,13 +28,10 @@ json_t *e2b_describe(const struct call *call, const json_t *scope)
     const json_t *limits = json_get(scope, "limits");
     const json_t *origin = json_get(scope, json_get(scope, "template") ? "template" : "image");
     const char *name = json_str(origin, "name"), *end = json_text(scope, "expires_at");
-    /* Without a domain the SDKs would fall back on E2B's, and might send a token there. */
-    const char *host = call->http ? http_header(call->http, "Host") : NULL;
-    host = host && *host ? host : "localhost";
     return json_pack(
         "{s:o,s:s,s:s,s:s,s:s,s:o,s:s,s:s,s:s,s:i,s:I,s:I,s:o,s:b,s:{s:s,s:b},s:n,s:n}", "sandboxID",
         e2b_sandbox_id(json_str(scope, "id")), "templateID", name, "alias", name, "clientID", "paddock",
-        "envdVersion", ENVD_VERSION, "domain", json_from_bytes(host, strlen(host)), "state",
+        "envdVersion", ENVD_VERSION, "domain", e2b_domain(call), "state",
         json_flag(scope, "paused") ? "paused" : "running", "startedAt", json_str(scope, "created_at"),
         "endAt", end ? end : NEVER, "cpuCount", (int)ceil(json_number_value(json_get(limits, "cpus"))),
         "memoryMB", json_int(limits, "memory_mb"), "diskSizeMB", json_int(limits, "disk_mb"), "metadata",
@@ -41,11 +41,9 @@ json_t *e2b_describe(const struct call *call, const json_t *scope)
         json_flag(scope, "auto_resume"), "pausedRetentionSeconds", "expiresAt");
 }
 
-static void reply_with_token(struct call *call, int status, const json_t *scope)
+static void reply_created(struct call *call, const struct error *err, json_t *sandbox)
 {
-    json_auto_t *sandbox = e2b_describe(call, scope);
-    json_object_set_new(sandbox, "envdAccessToken", e2b_token(call, scope));
-    call_reply(call, status, sandbox);
+    call_reply(call, 201, sandbox);
 }
 
 json_t *e2b_ttl(const struct call *call)
@@ -103,7 +101,7 @@ static json_t *thread_of(const struct call *call)
 static void on_created(struct call *call, const struct error *err, json_t *scope)
 {
     if (!e2b_failed(call, err))
-        reply_with_token(call, 201, scope);
+        e2b_grant(call, scope, json_take(call->params, "ports"), reply_created);
 }
 
 static void create(struct call *call, const struct error *failure, json_t *templates)
@@ -136,7 +134,7 @@ void e2b_create(struct call *call)
 {
     struct error err;
     e2b_shorten_template(call->body, "templateID");
-    if (check_features(call->body, &err))
+    if (check_features(call->body, &err) || json_object_set_new(call->params, "ports", e2b_port_settings(call->body, &err)))
         call_fail(call, &err);
     else
         e2b_find_template(call, json_get(call->body, "templateID"), create);
@@ -153,10 +151,15 @@ void e2b_info(struct call *call)
     e2b_sub(call, "scope_get", NULL, NULL, on_read);
 }
 
+static void reply_connected(struct call *call, const struct error *err, json_t *sandbox)
+{
+    call_reply(call, json_flag(call->params, "was_paused") ? 201 : 200, sandbox);
+}
+
 static void on_resumed(struct call *call, const struct error *err, json_t *scope)
 {
     if (!e2b_failed(call, err))
-        reply_with_token(call, json_flag(call->params, "was_paused") ? 201 : 200, scope);
+        e2b_grant(call, scope, NULL, reply_connected);
 }
 
 static void resume(struct call *call, const struct error *err, json_t *scope)

@@ -74,6 +74,8 @@ static void open_file(struct call *call, const json_t *path)
     upload->waiting = true;
     if (!json_string_length(path))
         call_refuse(call, "invalid_request", "Name the file with ?path=, or with its part's filename.");
+    else if (json_flag(call->params, "is_signed") && upload->path && json_array_size(upload->written))
+        call_refuse(call, "forbidden", "This URL was signed for one path. Send one file.");
     else if (json_array_size(upload->written) == FILES_MAX)
         call_refuse(call, "too_large", "Send at most 10,000 files in one request.");
     else

@@ -1,4 +1,5 @@
 /* Streams a file or an archive from the helper to the client. */
+#include "server/api/files/attachment.h"
 #include "server/api/files/files.h"
 #include "server/api/files/helper.h"
 #include "server/call/range.h"
@@ -37,7 +38,10 @@ static void begin_file(struct call *call, json_t *body)
         call_header(call, "Accept-Ranges", "bytes");
         if (ranged)
             call_header(call, "Content-Range", PATH("bytes %lld-%lld/%lld", first, first + count - 1, size));
-        begin_stream(call, ranged ? 206 : 200, "application/octet-stream",
+        const char *type = json_flag(call->params, "as_attachment")
+                               ? attachment_describe(call, json_str(call->params, "path"))
+                               : "application/octet-stream";
+        begin_stream(call, ranged ? 206 : 200, type,
                      json_get(body, "size") ? (uint64_t)count : HTTP_UNKNOWN_SIZE);
     }
 }

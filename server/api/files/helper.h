@@ -45,7 +45,7 @@ struct helper {
     /* The script's own. */
     json_t *items;
     struct evbuffer *bytes;
-    uint64_t expected;
+    uint64_t expected, sent;
 };
 
 /* Asks for an admission, and sends the helper its body and its query. The script may add to the request that

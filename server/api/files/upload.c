@@ -18,11 +18,23 @@ static const struct shape unpacked[] = {
 
 static const struct shape edited[] = {{"occurrences", JSON_INTEGER, SHAPE_REQUIRED}, {0}};
 
+/* Returns whether an upload of this size is over its link's limit, and so has been refused. */
+static bool refuse_over_limit(struct call *call, uint64_t size)
+{
+    json_int_t most = json_int(call->params, "max_bytes");
+    if (!json_get(call->params, "max_bytes") || size == HTTP_UNKNOWN_SIZE || size <= (uint64_t)most)
+        return false;
+    call_refuse(call, "too_large", "This link takes at most %lld bytes. Send a smaller file.", most);
+    return true;
+}
+
 /* The end frame follows only a whole body, so the helper drops an upload that broke. */
 static bool on_data(void *arg, const void *data, size_t size)
 {
     struct call *call = arg;
     struct helper *helper = CALL_CONTEXT(call, struct helper);
+    if (refuse_over_limit(call, helper->sent += size))
+        return true;
     if (helper->once.order && helper->script->streams)
         once_add_content(&helper->once, data, size);
     evbuffer_add(helper->bytes, data, size);
@@ -80,6 +92,8 @@ void files_upload(struct call *call)
                     "The path %.400s ends with a slash, so it names a folder. Add the file's name.", path);
         return;
     }
+    if (call->http && refuse_over_limit(call, http_body_size(call->http)))
+        return;
     const char *text = json_text(call->params, "metadata");
     json_auto_t *metadata = text ? parse_metadata(text) : NULL;
     if (text && !metadata) {

@@ -82,6 +82,12 @@ with made as (
     insert into paddock.templates (tenant_id, subject, name, version, scope_id, image_id, profile, sudo, limits,
                                    network, may_widen, env, tree_id)
     select tenant_id, subject, thread_id, 1, id, image_id, profile, sudo, limits, network, true, '{}', id from made
+), shares as (
+    insert into paddock.shares (tenant_id, kind, scope_id, subject, key_id, port, public, expires_at)
+    select tenant_id, 'preview', id, subject, id, 80, false, now() + '1 day' from made
+), e2b_access as (
+    insert into paddock.e2b_access (tenant_id, scope_id, key_id, owner_id, sealed, public)
+    select tenant_id, id, id, primary_owner_id, '', false from made
 ), merges as (
     insert into paddock.merge_bases (tenant_id, scope_id, fork_id, tree_id, job_seq)
     select tenant_id, id, id, id, 0 from made

@@ -280,6 +280,30 @@ def use_templates(session, model):
     call("template_delete", template=made)
 
 
+def use_shares(session, model):
+    def call(operation, body=None, **params):
+        return session.call(model.key, operation, body, **params)
+
+    def function(name, **params):
+        route = ROUTES["port_open"] | {"function": name}
+        return session.api(
+            name, "call", {"key_hash": model.key, "route": route, "params": params, "resource": ""}
+        )
+
+    bodies = {"preview": {"port": 80, "public": False}, "link": {"path": "/file", "method": "GET"}}
+    for kind, body in bodies.items():
+        made = call(f"{kind}_create", body | {"expires_seconds": 60}, scope=model.id)["body"]["id"]
+        call(f"{kind}_list", scope=model.id)
+        call(f"{kind}_get", id=made)
+        session.api("share_find", "share_find", {"id": made, "kind": kind})
+        call(f"{kind}_delete", id=made)
+    function("port_admit", scope=model.id)
+    function("e2b_access_put", scope=model.id, sealed="", like=model.id)
+    session.api("e2b_ports_find", "e2b_ports_find", {"scope": model.id, "acting": {"key_hash": model.key}})
+    for request in {"scope": model.id}, {}:
+        session.api("e2b_access_list", "e2b_access_list", request)
+
+
 def tour(session, model):
     """The calls that read too much. Nothing is committed."""
     session.read = {}
@@ -287,6 +311,7 @@ def tour(session, model):
     use_snapshots(session, model)
     use_checkpoints(session, model)
     use_templates(session, model)
+    use_shares(session, model)
     session.call(model.key, "subject_put", {}, subject=LAST_SUBJECT)
     session.call(model.key, "subject_delete", subject=LAST_SUBJECT)
     session.worker(

@@ -1,0 +1,7 @@
+/* A share acts as the key that made it. */
+#pragma once
+
+#include "server/call/call.h"
+
+/* Gives the call the key, tenant and owner that paddock.acting_as has put in `found`. */
+MUST_CHECK int acting_adopt(struct call *call, const json_t *found, struct error *err);
