@@ -8,7 +8,7 @@
 #   test      the linters and tests; Python and npm tools go under build/
 #   s3        SeaweedFS alone, from conda-forge, in build/seaweedfs
 #   postgres  the newest PostgreSQL alone, from conda-forge, in build/postgresql
-#   programs  an image of large programs alone, such as a JVM and Chromium, for `make test-slow`
+#   programs  an image of large programs alone, such as a JVM and Chromium, and Vite, for `make test-slow`
 #   mcp       MCP's conformance suite alone, and the newer Node.js that it needs, for `make test-slow`
 #   bench     the programs that the benchmarks compare with
 #   vm        QEMU, for `make test-vm`; it includes only `build`
@@ -180,6 +180,16 @@ programs_image() {
     as_root env EXTRA_PACKAGES="$(echo "$IMAGE_PROGRAMS" | xargs | tr ' ' ,)" deploy/images/debian.sh $layout >/dev/null
 }
 
+# The slow tests run it in that image, behind a preview.
+vite() {
+    cmp -s tests/vite/package.json build/vite/installed && return
+    say "installing Vite in build/vite"
+    mkdir -p build/vite
+    cp tests/vite/package.json build/vite/
+    npm install --prefix build/vite --loglevel error --no-audit --no-fund --ignore-scripts >/dev/null
+    cp tests/vite/package.json build/vite/installed
+}
+
 level=${1:-}
 if ! command -v dpkg-query >/dev/null; then
     say "this is not Debian or Ubuntu, so nothing is installed; the packages are listed in deploy/setup.sh"
@@ -199,7 +209,10 @@ test)
     ;;
 s3) command -v weed >/dev/null || from_conda_forge seaweedfs weed ;;
 postgres) from_conda_forge postgresql initdb ;;
-programs) programs_image ;;
+programs)
+    programs_image
+    vite
+    ;;
 mcp) mcp_suite ;;
 vm) install "$BUILD_PACKAGES mmdebstrap e2fsprogs qemu-system-x86" ;;
 bench)

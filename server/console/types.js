@@ -69,6 +69,8 @@
  *   services: string[], size_bytes: number, fetched: boolean, created_at: string}} Template
  *
  * @typedef {{id: string, automatic: boolean, size_bytes: number, taken_at: string}} Checkpoint
+ * @typedef {{id: string, url: string | null, expires_at: string, port: number, public: boolean}} Preview
+ * @typedef {{id: string, url: string | null, expires_at: string, path: string, method: "GET" | "PUT", max_bytes: number | null}} Link
  *
  * @typedef {{id: string, root: string, entries: number, git_revision: string | null, created_at: string}} Snapshot
  *

@@ -25,7 +25,11 @@ begin
         when 'approval' then select scope_id into scope from paddock.approvals where tenant_id = c.tenant_id and id = c.id;
         when 'command' then select scope_id into scope from paddock.commands where tenant_id = c.tenant_id and id = c.id;
         when 'grant' then select scope_id into scope from paddock.grants where tenant_id = c.tenant_id and id = c.id;
-        when 'preview', 'link' then scope := paddock.share_scope(c, route);
+        when 'preview', 'link' then
+            scope := paddock.share_scope(c, route);
+            if scope is null and route ->> 'function' = 'share_delete' then
+                return null; -- it may repeat the call that deleted it
+            end if;
         else return null;
         end case;
     end if;

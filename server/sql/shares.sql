@@ -3,6 +3,9 @@
 -- A share's secret is derived from its id by the server, and is stored nowhere. The server checks it, learns from
 -- api.share_find whose key made the share, and then acts as that key. So all that binds the key binds the share.
 
+-- Written so that no plan takes the index of expiries for it.
+create function paddock.is_unexpired(expires_at timestamptz) returns boolean language sql stable return (expires_at > now()) is true;
+
 create function paddock.may_share(c paddock.call) returns boolean language sql immutable
 return c.actions @> '{share:write,sandbox:execute}';
 
@@ -24,7 +27,7 @@ begin
         perform paddock.require(c, 'share:write');
     end if;
     return (select scope_id from paddock.shares
-            where tenant_id = c.tenant_id and id = c.id and kind = route ->> 'kind' and expires_at > now());
+            where tenant_id = c.tenant_id and id = c.id and kind = route ->> 'kind' and paddock.is_unexpired(expires_at));
 end
 $$;
 
@@ -35,7 +38,7 @@ return coalesce((c.key).owner_id, (c.params ->> 'paddock_owner')::uuid);
 create function paddock.share_add(c paddock.call, h paddock.shares) returns paddock.reply language plpgsql as $$
 begin
     perform paddock.require(c, 'sandbox:execute', 'Sharing'), paddock.require_of_subject(c.tenant_id, (c.scope).subject, 'sandbox:execute');
-    if (select count(*) from paddock.shares where tenant_id = c.tenant_id and scope_id = (c.scope).id and expires_at > now()) >= 1000 then
+    if (select count(*) from paddock.shares where tenant_id = c.tenant_id and scope_id = (c.scope).id and paddock.is_unexpired(expires_at)) >= 1000 then
         perform paddock.refuse('quota_exceeded', 'A scope has at most 1,000 previews and links. Delete some, or let them expire.');
     end if;
     insert into paddock.shares (tenant_id, kind, scope_id, subject, key_id, owner_id, port, public, path, method, max_bytes, expires_at)
@@ -85,7 +88,7 @@ create function paddock.share_list(c paddock.call, wanted text) returns paddock.
 begin
     return paddock.page(c.params, array(
         select (seq, paddock.show(c, h))::paddock.item from paddock.shares h
-        where tenant_id = c.tenant_id and scope_id = (c.scope).id and kind = wanted and expires_at > now()
+        where tenant_id = c.tenant_id and scope_id = (c.scope).id and kind = wanted and paddock.is_unexpired(expires_at)
           and seq < paddock.page_cursor(c.params)
         order by seq desc limit paddock.page_size(c.params) + 1));
 end
@@ -99,9 +102,12 @@ create function op.share_delete(c paddock.call) returns paddock.reply language p
 declare
     h paddock.shares;
 begin
-    delete from paddock.shares where tenant_id = c.tenant_id and id = c.id returning * into h;
+    delete from paddock.shares where tenant_id = c.tenant_id and id = c.id and (c.scope).id is not null returning * into h;
+    if not found then
+        perform paddock.not_found('preview or link');
+    end if;
     perform paddock.emit(c.tenant_id, h.kind || '.deleted', h.scope_id, h.subject, paddock.show(h),
-                         case h.kind when 'link' then 'auth:' || c.tenant_id else 'share:' || h.id end) where found;
+                         case h.kind when 'link' then 'auth:' || c.tenant_id else 'share:' || h.id end);
     return paddock.reply(204);
 end
 $$;
@@ -137,7 +143,7 @@ begin
     reply := paddock.found_or_ended((
         select paddock.acting_as(tenant_id, key_id, owner_id) || paddock.show(h)
                || jsonb_build_object('seconds_left', extract(epoch from expires_at - now()))
-        from paddock.shares h where id = (request ->> 'id')::uuid and kind = request ->> 'kind' and expires_at > now()
+        from paddock.shares h where id = (request ->> 'id')::uuid and kind = request ->> 'kind' and paddock.is_unexpired(expires_at)
           and not paddock.awaits_erasure(tenant_id, scope_id)
           and (select 'share:write' = any (paddock.role_actions(k.tenant_id, k.role, k.subject is not null or k.scope_id is not null))
                from paddock.keys k where k.tenant_id = h.tenant_id and k.id = h.key_id)));

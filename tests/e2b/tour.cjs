@@ -93,11 +93,21 @@ async function files(box) {
   await assert.rejects(box.files.read("x/z"), NotFoundError);
 }
 
+async function signedUrls(box) {
+  const body = new FormData();
+  body.append("file", new Blob(["hello"]));
+  const sent = await fetch(await box.uploadUrl("a b+é.txt", { useSignatureExpiration: 600 }), { method: "POST", body });
+  assert.equal(sent.status, 200);
+  assert.equal(await (await fetch(await box.downloadUrl("a b+é.txt"))).text(), "hello");
+  assert.equal(box.getHost(8000), `8000-${box.sandboxId}.localhost:${new URL(process.env.E2B_API_URL).port}`);
+}
+
 async function main() {
   await lifecycle();
   const box = await Sandbox.create({ envs: { A: "a" } });
   await commands(box);
   await files(box);
+  await signedUrls(box);
   await box.kill();
 }
 

@@ -15,6 +15,7 @@ for name in "E2B_API_URL", "E2B_SANDBOX_URL":
 assert os.environ["E2B_DOMAIN"] == "localhost"
 
 import e2b  # noqa: E402
+import httpx  # noqa: E402
 
 BLOB = random.Random(1).randbytes(3_000_000)
 
@@ -35,6 +36,25 @@ def listed(**query):
     while pages.has_next:
         found += [info.sandbox_id for info in pages.next_items()]
     return found
+
+
+def sharing():
+    box = e2b.Sandbox.create()
+    box.commands.run("python3 -m http.server 8000", background=True)
+    httpx.post(box.upload_url("a b+é.txt", use_signature_expiration=600), files={"file": b"hello"}).raise_for_status()
+    assert httpx.get(box.download_url("a b+é.txt")).text == "hello"
+    assert httpx.get(box.download_url("a b+é.txt", user="root", use_signature_expiration=-9)).status_code == 401
+
+    def visit(**headers):
+        return httpx.get(os.environ["E2B_API_URL"], headers={"Host": box.get_host(8000)} | headers)
+
+    assert visit().status_code == 403
+    for _ in range(600):
+        if (answer := visit(**{"E2B-Traffic-Access-Token": box.traffic_access_token})).status_code != 502:
+            break
+        time.sleep(0.1)
+    assert "Directory listing" in answer.text
+    box.kill()
 
 
 def lifecycle():
@@ -158,6 +178,7 @@ def files(box):
 
 def sync():
     lifecycle()
+    sharing()
     with e2b.Sandbox.create(envs={"A": "a"}) as box:
         commands(box)
         files(box)

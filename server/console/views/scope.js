@@ -10,6 +10,7 @@ import { checkpoints } from "./scope-checkpoints.js";
 import { commands, history, requests } from "./scope-history.js";
 import { grants, rules } from "./scope-network.js";
 import { services } from "./scope-services.js";
+import { links, previews } from "./scope-shares.js";
 import { snapshots } from "./scope-snapshots.js";
 import { summary } from "./scope-summary.js";
 
@@ -28,6 +29,8 @@ const PARTS = [
   { render: asking, lasting: true },
   { render: commands },
   { render: services, only: "live" },
+  { render: previews, only: "live" },
+  { render: links, only: "live" },
   { render: rules, only: "live" },
   { render: grants, needs: "approval:read", only: "live" },
   { render: requests, needs: "approval:read" },
