@@ -104,7 +104,8 @@ void call_query_recheck(struct call *call, call_query_step *next)
                  (struct pending){call, .next = next, .only_checks = true});
 }
 
-void call_query_function(struct call *call, const char *function, json_t *params, call_query_done *done, void *arg)
+void call_query_function(struct call *call, const char *function, json_t *params, call_query_done *done,
+                         void *arg)
 {
     struct route route = *call->route;
     route.function = function;

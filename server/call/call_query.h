@@ -22,6 +22,7 @@ void call_query_ahead(struct call *call, const char *function, call_query_step *
 void call_query_permit(struct call *call, json_t *params, call_query_done *done, void *arg);
 /* Only authorizes the call afresh. */
 void call_query_recheck(struct call *call, call_query_step *next);
-/* Authorizes the call as its route says, and runs this function of schema `op` with these parameters, which are
- * borrowed. It is not audited. `done` is always called. */
-void call_query_function(struct call *call, const char *function, json_t *params, call_query_done *done, void *arg);
+/* Authorizes the call as its route says, and runs this function of schema `op` with these parameters, which
+ * are borrowed. It is not audited. `done` is always called. */
+void call_query_function(struct call *call, const char *function, json_t *params, call_query_done *done,
+                         void *arg);

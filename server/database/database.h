@@ -17,7 +17,7 @@ struct database_settings {
 #define DATABASE_LANE_SYSTEM "system"
 #define DATABASE_LANE_STRANGERS "strangers"
 #define DATABASE_LANE_SIGNATURES "signatures" /* searches for whoever signed an E2B URL */
-#define DATABASE_LANE_VISITORS "visitors" /* who have a share's URL, while its tenant is not yet known */
+#define DATABASE_LANE_VISITORS "visitors"     /* who have a share's URL, while its tenant is not yet known */
 
 /* `err` is NULL on success. `result` never is. */
 typedef void database_done(void *arg, const struct error *err, const struct result *result);

@@ -14,8 +14,9 @@ for name in "E2B_API_URL", "E2B_SANDBOX_URL":
     assert os.environ[name].startswith("http://127.0.0.1:"), name
 assert os.environ["E2B_DOMAIN"] == "localhost"
 
-import e2b  # noqa: E402
 import httpx  # noqa: E402
+
+import e2b  # noqa: E402
 
 BLOB = random.Random(1).randbytes(3_000_000)
 
@@ -41,9 +42,13 @@ def listed(**query):
 def sharing():
     box = e2b.Sandbox.create()
     box.commands.run("python3 -m http.server 8000", background=True)
-    httpx.post(box.upload_url("a b+é.txt", use_signature_expiration=600), files={"file": b"hello"}).raise_for_status()
+    httpx.post(
+        box.upload_url("a b+é.txt", use_signature_expiration=600), files={"file": b"hello"}
+    ).raise_for_status()
     assert httpx.get(box.download_url("a b+é.txt")).text == "hello"
-    assert httpx.get(box.download_url("a b+é.txt", user="root", use_signature_expiration=-9)).status_code == 401
+    assert (
+        httpx.get(box.download_url("a b+é.txt", user="root", use_signature_expiration=-9)).status_code == 401
+    )
 
     def visit(**headers):
         return httpx.get(os.environ["E2B_API_URL"], headers={"Host": box.get_host(8000)} | headers)

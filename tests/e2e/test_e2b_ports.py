@@ -40,7 +40,10 @@ def test_a_port_needs_the_traffic_token_unless_both_tenant_and_sandbox_allow_oth
         "/headers?Cache-Control=max-age=9",
         headers={"E2b-Sandbox-Id": box.id, "E2b-Sandbox-Port": str(PORT), TOKEN: token},
     )
-    assert [by_header.headers[name] for name in ("Cache-Control", "Content-Security-Policy")] == ["no-store", "sandbox"]
+    assert [by_header.headers[name] for name in ("Cache-Control", "Content-Security-Policy")] == [
+        "no-store",
+        "sandbox",
+    ]
     assert visit(box, 49983).status_code == 501, "the console is on no sandbox's host"
 
     expect(tenant.patch("/v1/tenant", json={"public_ports": True}))
@@ -56,7 +59,9 @@ def test_a_port_needs_the_traffic_token_unless_both_tenant_and_sandbox_allow_oth
 
 @pytest.mark.parametrize("mask", ["a\r\nX: y", "a b", "a" * 256, 7])
 def test_a_mask_is_only_a_host(tenant, mask):
-    sent = tenant.post("/sandboxes", json={"network": {"maskRequestHost": mask}}, headers={"X-API-Key": tenant.key})
+    sent = tenant.post(
+        "/sandboxes", json={"network": {"maskRequestHost": mask}}, headers={"X-API-Key": tenant.key}
+    )
     assert "maskRequestHost" in expect(sent, 400)["message"]
 
 
@@ -89,7 +94,10 @@ def test_a_signed_url_opens_one_file_for_one_purpose(stack, tenant):
     expect(box.http.get("/files", params={"path": path, "signature": write["signature"]}), 401)
     expired = expect(box.http.get("/files", params=signed(box, path, "read", 1)), 401)
     assert expired == {"code": 401, "message": "signature is already expired"}
-    expect(box.http.post("/files", params=write, files=[("file", b"1"), ("file", ("/workspace/other", b"2"))]), 403)
+    expect(
+        box.http.post("/files", params=write, files=[("file", b"1"), ("file", ("/workspace/other", b"2"))]),
+        403,
+    )
     expect(box.request("GET", "/files", params={"path": "/workspace/other"}), 404)
     expect(tenant.delete(f"/v1/keys/{maker.key_id}"))
     expect(box.http.get("/files", params=read), 401)

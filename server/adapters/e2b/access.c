@@ -49,7 +49,8 @@ json_t *e2b_port_settings(const json_t *body, struct error *err)
     }
     if ((given && !json_is_string(given)) || size > MASK_MAX || mask[size + strspn(mask + size, " \t\r\n")]) {
         fail(err, "invalid_request",
-             "\"network.maskRequestHost\" must be a host of at most 255 characters, such as localhost:${PORT}.");
+             "\"network.maskRequestHost\" must be a host of at most 255 characters, such as "
+             "localhost:${PORT}.");
         return NULL;
     }
     return json_pack("{s:b,s:o*}", "public", !json_is_false(is_public), "host_mask",
@@ -69,8 +70,8 @@ static void on_stored(void *arg, const struct result *result)
     if (token) {
         AUTO_FREE char *traffic = new_token(E2B_TRAFFIC_TOKEN, grant->call, grant->scope);
         json_auto_t *sandbox = e2b_describe(grant->call, grant->scope);
-        json_object_update_new(sandbox,
-                               json_pack("{s:s,s:s}", "envdAccessToken", token, "trafficAccessToken", traffic));
+        json_object_update_new(
+            sandbox, json_pack("{s:s,s:s}", "envdAccessToken", token, "trafficAccessToken", traffic));
         grant->next(grant->call, NULL, sandbox);
     } else if (result) {
         call_refuse(grant->call, "internal", "a sandbox's stored token does not open");
@@ -86,6 +87,7 @@ void e2b_grant(struct call *call, json_t *scope, json_t *ports, e2b_step *next)
     AUTO_FREE char *stored = secret_seal(STORED_CONTEXT, token);
     struct grant *grant = xcalloc(sizeof *grant);
     *grant = (struct grant){call, json_incref(scope), ports ? ports : json_object(), next};
-    json_object_update_new(grant->params, json_pack("{s:O,s:s}", "scope", json_get(scope, "id"), "sealed", stored));
+    json_object_update_new(grant->params,
+                           json_pack("{s:O,s:s}", "scope", json_get(scope, "id"), "sealed", stored));
     call_query_function(call, "e2b_access_put", grant->params, on_stored, grant);
 }

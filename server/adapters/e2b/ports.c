@@ -108,8 +108,9 @@ bool e2b_port_receive(struct http_request *http)
     else if (port.by_host && !share_url_has_domain())
         refuse(http, &share_url_no_domain);
     else if (port.by_host && !share_url_is_in_domain(http_header(http, "Host")))
-        refuse(http, &(struct error){"invalid_request",
-                                     "This host is not under the server's --preview-domain. Use get_host's."});
+        refuse(http,
+               &(struct error){"invalid_request",
+                               "This host is not under the server's --preview-domain. Use get_host's."});
     else
         proxy_start(http, gateway_of(http, &port), port.number, &how, refuse);
     return true;

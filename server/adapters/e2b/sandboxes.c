@@ -28,17 +28,17 @@ json_t *e2b_describe(const struct call *call, const json_t *scope)
     const json_t *limits = json_get(scope, "limits");
     const json_t *origin = json_get(scope, json_get(scope, "template") ? "template" : "image");
     const char *name = json_str(origin, "name"), *end = json_text(scope, "expires_at");
-    return json_pack(
-        "{s:o,s:s,s:s,s:s,s:s,s:o,s:s,s:s,s:s,s:i,s:I,s:I,s:o,s:b,s:{s:s,s:b},s:n,s:n}", "sandboxID",
-        e2b_sandbox_id(json_str(scope, "id")), "templateID", name, "alias", name, "clientID", "paddock",
-        "envdVersion", ENVD_VERSION, "domain", e2b_domain(call), "state",
-        json_flag(scope, "paused") ? "paused" : "running", "startedAt", json_str(scope, "created_at"),
-        "endAt", end ? end : NEVER, "cpuCount", (int)ceil(json_number_value(json_get(limits, "cpus"))),
-        "memoryMB", json_int(limits, "memory_mb"), "diskSizeMB", json_int(limits, "disk_mb"), "metadata",
-        only_strings(json_get(scope, "metadata")), "allowInternetAccess",
-        !json_is(json_get(scope, "network"), "mode", "none"), "lifecycle", "onTimeout",
-        json_is(scope, "on_expiry", "delete") ? "kill" : "pause", "autoResume",
-        json_flag(scope, "auto_resume"), "pausedRetentionSeconds", "expiresAt");
+    return json_pack("{s:o,s:s,s:s,s:s,s:s,s:o,s:s,s:s,s:s,s:i,s:I,s:I,s:o,s:b,s:{s:s,s:b},s:n,s:n}",
+                     "sandboxID", e2b_sandbox_id(json_str(scope, "id")), "templateID", name, "alias", name,
+                     "clientID", "paddock", "envdVersion", ENVD_VERSION, "domain", e2b_domain(call), "state",
+                     json_flag(scope, "paused") ? "paused" : "running", "startedAt",
+                     json_str(scope, "created_at"), "endAt", end ? end : NEVER, "cpuCount",
+                     (int)ceil(json_number_value(json_get(limits, "cpus"))), "memoryMB",
+                     json_int(limits, "memory_mb"), "diskSizeMB", json_int(limits, "disk_mb"), "metadata",
+                     only_strings(json_get(scope, "metadata")), "allowInternetAccess",
+                     !json_is(json_get(scope, "network"), "mode", "none"), "lifecycle", "onTimeout",
+                     json_is(scope, "on_expiry", "delete") ? "kill" : "pause", "autoResume",
+                     json_flag(scope, "auto_resume"), "pausedRetentionSeconds", "expiresAt");
 }
 
 static void reply_created(struct call *call, const struct error *err, json_t *sandbox)
@@ -134,7 +134,8 @@ void e2b_create(struct call *call)
 {
     struct error err;
     e2b_shorten_template(call->body, "templateID");
-    if (check_features(call->body, &err) || json_object_set_new(call->params, "ports", e2b_port_settings(call->body, &err)))
+    if (check_features(call->body, &err) ||
+        json_object_set_new(call->params, "ports", e2b_port_settings(call->body, &err)))
         call_fail(call, &err);
     else
         e2b_find_template(call, json_get(call->body, "templateID"), create);

@@ -49,8 +49,8 @@ static void on_tokens(void *arg, const struct error *err, const struct result *r
     for (size_t i = 0; !claims && call->http && i < json_array_size(tokens); i++)
         claims = claims_if_signer(search, json_string_value(json_array_get(tokens, i)));
     if (!claims && next && call->http) {
-        database_call(DATABASE_LANE_SIGNATURES, "e2b_access_list", json_pack("{s:O}", "before", next), NULL, 0,
-                      on_tokens, search);
+        database_call(DATABASE_LANE_SIGNATURES, "e2b_access_list", json_pack("{s:O}", "before", next), NULL,
+                      0, on_tokens, search);
         return;
     }
     if (claims)

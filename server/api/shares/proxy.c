@@ -10,8 +10,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define WATCH_AFTER_SECONDS 0.25 /* a quicker request is spared the cost of noticing that its client leaves  \
-                                  */
+#define WATCH_AFTER_SECONDS                                                                                  \
+    0.25 /* a quicker request is spared the cost of noticing that its client leaves                          \
+          */
 #define ANSWER_SECONDS 300
 #define HELD_MAX (16 * MIB)
 #define SMALL_BLOCK (2 * KIB)

@@ -11,9 +11,8 @@ import httpx
 import pytest
 
 from harness import Client, Scope, eventually, expect, problem, run
-from previewing import PORT, Visitor, has_ended, make_preview, start_app
-
 from paddock_sandbox import AsyncClient
+from previewing import PORT, Visitor, has_ended, make_preview, start_app
 
 
 @pytest.fixture
@@ -72,7 +71,11 @@ def test_they_end_with_what_they_belong_to(stack, tenant, app, cause):
     link = expect(maker.post("/links", json={"path": "/workspace/app.py"}))["url"]
     connection, _ = visitor.upgrade()
     paths = {"scope": app.path, "subject": "/v1/subjects/alice", "owner": f"{app.path}/owners/{owner['id']}"}
-    expect(stack.operator.delete(f"/v1/tenants/{tenant.id}") if cause == "tenant" else tenant.delete(paths[cause]))
+    expect(
+        stack.operator.delete(f"/v1/tenants/{tenant.id}")
+        if cause == "tenant"
+        else tenant.delete(paths[cause])
+    )
     problem(visitor.get("/"), 404, "not_found")
     problem(httpx.get(link, trust_env=False), 404, "not_found")
     assert has_ended(connection)
@@ -176,8 +179,13 @@ def test_the_cli_and_the_sdk_list_read_and_end_them(stack, tenant, scope):
                 assert (await kind.get(share.id)).url == share.url and share.url not in repr(share)
                 await kind.delete(share.id)
 
-    for noun, *words in ("preview", "80", "--public"), ("link", "/workspace/a", "--method=put", "--max-bytes=5"):
-        gone, kept = (json.loads(cli(noun, "create", *words, "--scope", scope.id, "--json")) for _ in range(2))
+    for noun, *words in (
+        ("preview", "80", "--public"),
+        ("link", "/workspace/a", "--method=put", "--max-bytes=5"),
+    ):
+        gone, kept = (
+            json.loads(cli(noun, "create", *words, "--scope", scope.id, "--json")) for _ in range(2)
+        )
         cli(noun, "delete", gone["id"])
         assert kept["url"] in cli(noun, "get", kept["id"])
         assert kept["id"] in cli(noun, "--scope", scope.id)

@@ -62,7 +62,9 @@ def test_vite_loads_reloads_on_an_edit_and_comes_back_after_a_stop(visitor, tena
     visitor.context.clear_cookies()
     expect(scope.post("/stop"))
     with await_socket(visitor):
-        visitor.evaluate("src => document.body.append(Object.assign(document.createElement('iframe'), {src}))", url)
+        visitor.evaluate(
+            "src => document.body.append(Object.assign(document.createElement('iframe'), {src}))", url
+        )
     heading = visitor.frame_locator("iframe").locator("h1")
     see(heading).to_have_text("after a stop")
     show(scope, "framed")
