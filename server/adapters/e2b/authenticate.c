@@ -9,26 +9,6 @@
 
 #include <string.h>
 
-#define ID_DIGITS 32
-
-json_t *e2b_sandbox_id(const char *scope_id)
-{
-    char digits[ID_SIZE];
-    size_t size = 0;
-    for (; *scope_id && size < sizeof digits; scope_id++)
-        if (*scope_id != '-')
-            digits[size++] = *scope_id;
-    return json_stringn(digits, size);
-}
-
-json_t *e2b_scope_id(const char *id)
-{
-    if (strlen(id) != ID_DIGITS)
-        return json_string_nocheck(strcasestr(id, "shared") ? "" : id);
-    AUTO_FREE char *text = xprintf("%.8s-%.4s-%.4s-%.4s-%s", id, id + 8, id + 12, id + 16, id + 20);
-    return json_string_nocheck(text);
-}
-
 /* The name in `Authorization: Basic` is a Unix user, and no credential. */
 static int take_user(struct call *call, struct error *err)
 {

@@ -12,14 +12,6 @@
 #define ID_DIGITS 32
 #define ENVD_PORT 49983
 #define INTERPRETER_PORT 49999
-/* `getHost` asks no server, so only the name that it gives can say what is wrong. */
-#define NO_DOMAIN "paddock-server-needs-a-preview-domain.invalid"
-
-json_t *e2b_domain(const struct call *call)
-{
-    AUTO_FREE char *domain = share_url_domain(call->http);
-    return json_string(domain ? domain : NO_DOMAIN);
-}
 
 /* 0 unless the text starts with a port's number, and that is followed by `end`. */
 static int read_number(const char *text, char end)

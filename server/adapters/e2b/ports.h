@@ -11,5 +11,3 @@ struct e2b_port {
 
 /* Whether the request names a port. */
 bool e2b_port_of(const struct http_request *http, struct e2b_port *port);
-/* The `domain` of a sandbox's record. */
-json_t *e2b_domain(const struct call *call);

@@ -2,44 +2,11 @@
 #include "server/adapters/e2b/adapter.h"
 
 #include "server/adapters/e2b/access.h"
-#include "server/adapters/e2b/ports.h"
 
-#include <math.h>
 #include <string.h>
 
-/* The SDKs choose their features by this: the last were metadata on files and entries in watch events. */
-#define ENVD_VERSION "0.6.4"
 #define DEFAULT_TIMEOUT_SECONDS 300
 #define IDLE_SECONDS 604800 /* the maximum, since E2B's sandboxes keep running until their timeout */
-#define NEVER "9999-01-01T00:00:00.000Z"
-
-static json_t *only_strings(json_t *object)
-{
-    json_t *strings = json_object(), *value;
-    const char *name;
-    json_object_foreach (object, name, value)
-        if (json_is_string(value))
-            json_object_set(strings, name, value);
-    return strings;
-}
-
-json_t *e2b_describe(const struct call *call, const json_t *scope)
-{
-    const json_t *limits = json_get(scope, "limits");
-    const json_t *origin = json_get(scope, json_get(scope, "template") ? "template" : "image");
-    const char *name = json_str(origin, "name"), *end = json_text(scope, "expires_at");
-    return json_pack("{s:o,s:s,s:s,s:s,s:s,s:o,s:s,s:s,s:s,s:i,s:I,s:I,s:o,s:b,s:{s:s,s:b},s:n,s:n}",
-                     "sandboxID", e2b_sandbox_id(json_str(scope, "id")), "templateID", name, "alias", name,
-                     "clientID", "paddock", "envdVersion", ENVD_VERSION, "domain", e2b_domain(call), "state",
-                     json_flag(scope, "paused") ? "paused" : "running", "startedAt",
-                     json_str(scope, "created_at"), "endAt", end ? end : NEVER, "cpuCount",
-                     (int)ceil(json_number_value(json_get(limits, "cpus"))), "memoryMB",
-                     json_int(limits, "memory_mb"), "diskSizeMB", json_int(limits, "disk_mb"), "metadata",
-                     only_strings(json_get(scope, "metadata")), "allowInternetAccess",
-                     !json_is(json_get(scope, "network"), "mode", "none"), "lifecycle", "onTimeout",
-                     json_is(scope, "on_expiry", "delete") ? "kill" : "pause", "autoResume",
-                     json_flag(scope, "auto_resume"), "pausedRetentionSeconds", "expiresAt");
-}
 
 static void reply_created(struct call *call, const struct error *err, json_t *sandbox)
 {
