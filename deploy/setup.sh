@@ -10,6 +10,7 @@
 #   postgres  the newest PostgreSQL alone, from conda-forge, in build/postgresql
 #   programs  an image of large programs alone, such as a JVM and Chromium, and Vite, for `make test-slow`
 #   mcp       MCP's conformance suite alone, and the newer Node.js that it needs, for `make test-slow`
+#   analysis  the starter image with Jupyter kernels alone, for `make test-slow` and `make bench`
 #   bench     the programs that the benchmarks compare with
 #   vm        QEMU, for `make test-vm`; it includes only `build`
 set -eu
@@ -190,6 +191,19 @@ vite() {
     cp tests/vite/package.json build/vite/installed
 }
 
+# The slow tests run cells in it. It is made again when its recipe changes.
+analysis_image() {
+    layout=/var/cache/paddock/images/analysis
+    recipe=$(cat deploy/images/analysis.sh deploy/images/analysis/*.* | sha256sum | cut -c-16)
+    [ ! -f "$layout/recipe-$recipe" ] || return 0
+    install "mmdebstrap umoci python3-venv $(command -v npm >/dev/null || echo nodejs npm)"
+    say "making the starter image with Jupyter kernels in $layout, as root"
+    as_root deploy/images/analysis.sh "$layout.$recipe" >/dev/null
+    as_root touch "$layout.$recipe/recipe-$recipe"
+    as_root rm -rf $layout
+    as_root mv -T "$layout.$recipe" $layout
+}
+
 level=${1:-}
 if ! command -v dpkg-query >/dev/null; then
     say "this is not Debian or Ubuntu, so nothing is installed; the packages are listed in deploy/setup.sh"
@@ -214,13 +228,14 @@ programs)
     vite
     ;;
 mcp) mcp_suite ;;
+analysis) analysis_image ;;
 vm) install "$BUILD_PACKAGES mmdebstrap e2fsprogs qemu-system-x86" ;;
 bench)
     install "$(run_packages) $BENCH_PACKAGES"
     python_tools
     ;;
 *)
-    echo "usage: deploy/setup.sh build|run|demo|test|bench|vm|s3|postgres|programs|mcp" >&2
+    echo "usage: deploy/setup.sh build|run|demo|test|bench|vm|s3|postgres|programs|mcp|analysis" >&2
     exit 2
     ;;
 esac

@@ -1117,6 +1117,95 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Commands"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/code:
+    post:
+      operationId: cell_create
+      summary: Run a cell of code in a context that keeps its state
+      description: >-
+        A cell is a command, and is answered as one is. A timeout or a cancel interrupts it, and keeps the context. If the
+        sandbox has no kernel for the language, its state is `failed`, and `error` says what to install.
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/lockOperation"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [code]
+              properties:
+                code: {type: string, description: Up to 1 MiB}
+                language:
+                  type: string
+                  pattern: "^[a-z0-9][a-z0-9._+#-]*$"
+                  maxLength: 64
+                  x-trim: true
+                  x-lower: true
+                  description: A kernel's language or name. If absent, that of the context, or else `python`
+                context: {$ref: "#/components/schemas/Name"}
+                cwd: {type: string, minLength: 1, maxLength: 4095, description: Where a new context starts}
+                user: {$ref: "#/components/schemas/Label"}
+                env: {$ref: "#/components/schemas/Env"}
+                timeout_seconds: {type: number, minimum: 0, default: 300}
+                max_output_bytes: {type: integer, minimum: 0, maximum: 1073741824, default: 16777216}
+                encoding: {$ref: "#/components/schemas/Encoding"}
+                background: {type: boolean}
+                interactive: {type: boolean, default: true}
+      responses:
+        "200": {$ref: "#/components/responses/CommandOrEvents"}
+        "202": {$ref: "#/components/responses/Command"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/contexts:
+    get:
+      operationId: context_list
+      summary: List the contexts in which a scope's cells run
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {$ref: "#/components/responses/Contexts"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/contexts/{name}:
+    get:
+      operationId: context_get
+      summary: Read a context
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/name"
+      responses:
+        "200": {$ref: "#/components/responses/Context"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: context_delete
+      summary: Remove a context, kill its kernel, and cancel its cells
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scopes/{scope}/contexts/{name}/restart:
+    post:
+      operationId: context_restart
+      summary: Kill a context's kernel and cancel its cells. The next cell gets a new kernel
+      parameters:
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/owner"
+        - $ref: "#/components/parameters/thread"
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "200": {$ref: "#/components/responses/Context"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/commands:
     get:
       operationId: command_list
@@ -1154,7 +1243,7 @@ paths:
       description: >-
         `start` (the record), `stdout` and `stderr` (`data`, in base64), `approval` (the approval, when it is
         raised and when it ends), `capped` (where the output passed its cap, or a service's has a gap), and last `exit` (the record
-        without output). A stream that cannot go on ends with `error` (`code`, `detail`).
+        without output). A cell also has `result` (`data`, a map from MIME type to content, and `main`) and `exception`. A stream that cannot go on ends with `error` (`code`, `detail`).
       parameters:
         - $ref: "#/components/parameters/id"
         - $ref: "#/components/parameters/owner"
@@ -2236,6 +2325,8 @@ components:
     Caller: {description: Caller, content: {application/json: {schema: {$ref: "#/components/schemas/Caller"}}}}
     Command: {description: Command, content: {application/json: {schema: {$ref: "#/components/schemas/Command"}}}}
     Commands: {description: Commands, content: {application/json: {schema: {$ref: "#/components/schemas/Commands"}}}}
+    Context: {description: Context, content: {application/json: {schema: {$ref: "#/components/schemas/Context"}}}}
+    Contexts: {description: Contexts, content: {application/json: {schema: {$ref: "#/components/schemas/Contexts"}}}}
     Decisions: {description: Decisions, content: {application/json: {schema: {$ref: "#/components/schemas/Decisions"}}}}
     Edit: {description: Edit, content: {application/json: {schema: {$ref: "#/components/schemas/Edit"}}}}
     File: {description: File, content: {application/json: {schema: {$ref: "#/components/schemas/File"}}}}
@@ -2783,7 +2874,7 @@ components:
         state: {type: string, enum: [running, exited, timed_out, cancelled, failed, lost]}
         exit_code: {type: [integer, "null"]}
         oom_killed: {type: boolean}
-        restarted: {type: boolean, description: "The sandbox lost processes since the scope's last command"}
+        restarted: {type: boolean, description: "The sandbox lost processes since the scope's last command. For a cell: its context lost its state"}
         limits_hit:
           type: array
           description: The limits that the sandbox ran into while the command ran, whatever its exit code
@@ -2809,6 +2900,36 @@ components:
         pty: {type: boolean}
         pid: {type: [integer, "null"], description: Null until it has been asked for}
         last_event_id: {type: string, description: As Last-Event-ID it skips the output so far}
+        context: {type: string, description: "Only a cell has this and what follows"}
+        language: {type: string}
+        execution_count: {type: [integer, "null"], description: Its number among its kernel's cells}
+        results:
+          type: [array, "null"]
+          description: What it displayed and its value. Like `stdout`, this and what follows are its output
+          items: {$ref: "#/components/schemas/CellResult"}
+        main_result: {type: [integer, "null"], description: The index in `results` of its last expression's value}
+        exception:
+          type: [object, "null"]
+          required: [name, value, traceback]
+          properties:
+            name: {type: string}
+            value: {type: string}
+            traceback: {type: string}
+    CellResult:
+      type: object
+      description: "One thing in several forms, by MIME type: text, base64 for a binary type, or a value for a JSON type"
+      additionalProperties: true
+    Context:
+      type: object
+      required: [name, scope_id, language, cwd, user, created_at, restarted_at]
+      properties:
+        name: {type: string}
+        scope_id: {$ref: "#/components/schemas/Id"}
+        language: {type: string}
+        cwd: {type: string}
+        user: {type: [string, "null"]}
+        created_at: {$ref: "#/components/schemas/Time"}
+        restarted_at: {type: [string, "null"], format: date-time, description: When its restart was last asked for}
     Service:
       type: object
       required: [name, scope_id, command, port, cwd, user, shell, state, command_id, restarts, created_at]
@@ -3180,6 +3301,10 @@ components:
       allOf: [{$ref: "#/components/schemas/Page"}]
       required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Command"}}}
+    Contexts:
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Context"}}}
     Services:
       allOf: [{$ref: "#/components/schemas/Page"}]
       required: [items]

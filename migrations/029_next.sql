@@ -350,6 +350,25 @@ call paddock.isolate('paddock.services');
 alter table paddock.scopes add column has_services boolean not null default false;
 alter table paddock.commands add column service text;
 
+-- The code interpreter; server/sql/code.sql explains it.
+create table paddock.contexts (
+    tenant_id uuid,
+    scope_id uuid,
+    name text,
+    seq bigint generated always as identity,
+    language text not null,
+    cwd text not null,
+    user_name text,
+    has_state boolean not null default false,
+    created_at timestamptz not null default clock_timestamp(),
+    restarted_at timestamptz,
+    primary key (tenant_id, scope_id, name)
+);
+call paddock.isolate('paddock.contexts');
+alter table paddock.commands add column context text, add column language text, add column execution_count integer;
+alter domain paddock.output_kind drop constraint output_kind_check;
+alter domain paddock.output_kind add check (value in ('stdout', 'stderr', 'approval', 'result')) not valid; -- it only widens
+
 -- Templates; server/sql/templates.sql explains them.
 insert into paddock.actions (name, roles) values ('template:write', '{platform}');
 update paddock.actions set implied_by = implied_by || '{template:write}' where name = 'scope:read';

@@ -3,6 +3,7 @@
 #include "server/adapters/e2b/e2b.h"
 #include "server/adapters/mcp/mcp.h"
 #include "server/api/commands/commands.h"
+#include "server/api/contexts.h"
 #include "server/api/files/files.h"
 #include "server/api/keys.h"
 #include "server/api/metrics.h"
@@ -56,6 +57,12 @@ const struct route routes[] = {
     {"DELETE", "/v1/scopes/{scope}/owners/{id}",   "owner_delete",       "scope:write", WRITE, NULL, NULL},
     {"PUT",    "/v1/scopes/{scope}/lease",         "lease_put",          EXECUTE, USE, scopes_lease, NULL},
     {"DELETE", "/v1/scopes/{scope}/lease",         "lease_delete",       EXECUTE, WRITE | ROUTE_OWNED, NULL, NULL},
+
+    {"POST",   "/v1/scopes/{scope}/code",                    "cell_create",     EXECUTE, USE, commands_create_cell, NULL},
+    {"GET",    "/v1/scopes/{scope}/contexts",                "context_list",    "scope:read", READ, NULL, NULL},
+    {"GET",    "/v1/scopes/{scope}/contexts/{name}",         "context_get",     "scope:read", READ, NULL, NULL},
+    {"DELETE", "/v1/scopes/{scope}/contexts/{name}",         "context_delete",  EXECUTE, WRITE | ROUTE_OWNED, contexts_end_kernel, NULL},
+    {"POST",   "/v1/scopes/{scope}/contexts/{name}/restart", "context_restart", EXECUTE, WRITE | ROUTE_OWNED, contexts_end_kernel, NULL},
 
     {"GET",    "/v1/scopes/{scope}/services",        "service_list",     "scope:read", READ, NULL, NULL},
     {"PUT",    "/v1/scopes/{scope}/services/{name}", "service_put",      EXECUTE, USE, services_put, NULL},

@@ -81,6 +81,7 @@ test-slow: strict-programs ## run the tests in tests/e2e/slow/, which `make test
 	@deploy/setup.sh postgres
 	@deploy/setup.sh programs
 	@deploy/setup.sh mcp
+	@deploy/setup.sh analysis
 	@$(MAKE_ASAN) programs
 	@$(AS_ROOT) $(PROVE) -j$(TEST_SLOTS) $(addprefix build/asan/,$(E2E_SLOW))
 

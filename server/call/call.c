@@ -371,14 +371,20 @@ void call_events_begin(struct call *call)
 void call_event(struct call *call, const char *id, const char *name, json_t *data)
 {
     json_auto_t *owned = data;
+    call_event_printed(call, id, name, owned, NULL);
+}
+
+void call_event_printed(struct call *call, const char *id, const char *name, json_t *data, const char *text)
+{
     call_events_begin(call);
     if (call_is_over(call))
         return;
     if (call->parent && call->sink.on_event)
-        call->sink.on_event(call->parent, name, owned);
+        call->sink.on_event(call->parent, name, data);
     if (!call->stream)
         return;
-    AUTO_FREE char *text = json_print(owned);
+    AUTO_FREE char *printed = text ? NULL : json_print(data);
+    text = text ? text : printed;
     if (id)
         evbuffer_add_printf(call->stream, "id: %s\n", id);
     evbuffer_add_printf(call->stream, "event: %s\ndata: ", name);

@@ -137,6 +137,8 @@ void call_flush(struct call *call);
 /* Server-sent events, with heartbeats. The first one begins the stream; `id` may be NULL. Takes `data`. */
 void call_events_begin(struct call *call);
 void call_event(struct call *call, const char *id, const char *name, json_t *data);
+/* The same for large data, which is borrowed, and was printed as `text` on a thread. */
+void call_event_printed(struct call *call, const char *id, const char *name, json_t *data, const char *text);
 /* Bytes streamed and not yet sent. While there are many, wait for on_drain. */
 size_t call_backlog(const struct call *call);
 void call_end(struct call *call);

@@ -119,6 +119,7 @@ declare
 begin
     case function
     when 'command_create' then return op.command_create(c);
+    when 'cell_create' then return op.cell_create(c);
     when 'sandbox_use' then return op.sandbox_use(c);
     when 'approval_get' then return op.approval_get(c);
     when 'command_events' then return op.command_events(c);

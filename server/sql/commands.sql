@@ -13,7 +13,8 @@ begin
         'limits_hit', paddock.limits_hit(m),
         'refusals', m.refusals, 'service', m.service, 'pty', m.pty, 'pid', m.pid, 'last_event_id', m.last_event::text,
         'output_capped', m.output_capped, 'output_pruned', m.output_pruned, 'started_at', paddock.rfc3339(m.started_at),
-        'finished_at', paddock.rfc3339(m.finished_at)));
+        'finished_at', paddock.rfc3339(m.finished_at)) || case when m.context is null then '{}' else jsonb_build_object(
+        'context', m.context, 'language', m.language, 'execution_count', m.execution_count) end);
 end
 $$;
 
@@ -22,12 +23,13 @@ create function paddock.command_output(m paddock.commands) returns jsonb languag
 begin
     if m.output_bytes = 0 or m.output_pruned then
         return '{"stdout": "", "stderr": ""}';
-    elsif m.output_bytes > 64 * 1024 then
+    elsif m.output_bytes > (case when m.context is null then 64 else 16 end) * 1024 then -- a cell's results must be parsed
         return jsonb_build_object('last_event', m.last_event);
     end if;
     return (select jsonb_build_object(
                 'stdout', coalesce(encode(string_agg(data, '' order by seq) filter (where kind = 'stdout'), 'base64'), ''),
-                'stderr', coalesce(encode(string_agg(data, '' order by seq) filter (where kind = 'stderr'), 'base64'), ''))
+                'stderr', coalesce(encode(string_agg(data, '' order by seq) filter (where kind = 'stderr'), 'base64'), ''),
+                'result', encode(string_agg(data, '' order by seq) filter (where kind = 'result'), 'base64'))
             from paddock.command_events where tenant_id = m.tenant_id and command_id = m.id and seq <= m.last_event);
 end
 $$;
@@ -65,13 +67,18 @@ begin
         exit_code = case ending when 'exited' then (outcome ->> 'exit_code')::integer
                          when 'timed_out' then 124 when 'failed' then 125 when 'cancelled' then 137 end,
         limits_hit = case when outcome ? 'limits_hit' then paddock.texts(outcome -> 'limits_hit') end,
+        execution_count = nullif((outcome #>> '{cell,execution_count}')::integer, 0),
         truncated = truncated or outcome @> '{"truncated": true}', oom_killed = outcome @> '{"oom_killed": true}'
     where tenant_id = tenant and id = command_id and finished_at is null and (scope_id <> in_scope) is not true
     returning * into m;
     if found then
+        if m.context is not null and not (ending <> 'failed' and outcome @> '{"cell": {"fresh": false, "lost": false}}') then
+            m := paddock.cell_note_kernel(m, outcome -> 'cell');
+        end if;
         if m.service is not null then
             perform paddock.service_run_ended(m);
-        elsif ending = 'lost' or ending = 'failed' and m.restarted then -- its caller may get an error in place of the record
+        elsif ending = 'lost' or ending = 'failed' and m.restarted and m.context is null then
+            -- Its caller may get an error in place of the record.
             update paddock.sandboxes set used_at = clock_timestamp(), lost_processes = true where tenant_id = tenant and scope_id = m.scope_id;
         elsif m.finished_at - m.started_at > interval '50 milliseconds' then -- or else its admission has just done so
             perform paddock.sandbox_touch(tenant, m.scope_id);
@@ -126,10 +133,11 @@ begin
     end if;
     admitted := paddock.sandbox_admit(c.tenant, c.scope, c.stamp);
     insert into paddock.commands (tenant_id, id, scope_id, subject, owner_id, key_id, worker_id, command, interactive,
-                                  timeout_seconds, max_output_bytes, pty)
+                                  timeout_seconds, max_output_bytes, pty, context, language)
     values (c.tenant_id, (c.body ->> 'id')::uuid, (c.scope).id, (c.scope).subject, (c.owner).id, (c.key).id,
-            (admitted #>> '{worker,id}')::uuid, c.body ->> 'command', prompts, seconds, cap, c.body ? 'pty');
-    if admitted -> 'lost_processes' = 'true' then
+            (admitted #>> '{worker,id}')::uuid, c.body ->> 'command', prompts, seconds, cap, c.body ? 'pty',
+            c.body ->> 'context', c.body ->> 'language');
+    if admitted -> 'lost_processes' = 'true' and not c.body ? 'context' then -- a cell tells only of its own context
         perform paddock.command_note_restart(c.tenant_id, (c.body ->> 'id')::uuid);
     end if;
     admitted := admitted || jsonb_build_object('interactive', prompts, 'max_output_bytes', cap);

@@ -20,7 +20,7 @@ begin
         when 'key_create' then return (op.key_get(c)).body;
         when 'settings_update' then return (op.settings_get(c)).body;
         when 'scope_update', 'scope_resume' then return paddock.show(c.scope);
-        when 'command_create' then return paddock.show(paddock.command_of(c));
+        when 'command_create', 'cell_create' then return paddock.show(paddock.command_of(c));
         when 'snapshot_create' then
             return (select paddock.show(n) from paddock.snapshots n where tenant_id = c.tenant_id and id = resource);
         when 'checkpoint_create' then

@@ -45,7 +45,9 @@ begin
         return record || '{"notice": null}';
     end if;
     return record || jsonb_build_object('notice', concat_ws(' ',
-        case when record @> '{"restarted": true}' then
+        case when record @> '{"restarted": true}' and record ? 'context' then
+            'The context''s kernel was restarted: files are kept, but earlier variables and imports are gone.'
+        when record @> '{"restarted": true}' then
             'The sandbox was restarted since the last command: its files are kept, but its processes are gone.' end,
         (select string_agg(paddock.limit_notice(hit), ' ') from jsonb_array_elements_text(record -> 'limits_hit') as hit),
         -- What a person said, or has yet to say, comes first.

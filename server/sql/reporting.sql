@@ -181,7 +181,9 @@ create or replace view reporting.commands with (security_barrier) as select
     m.service,
     m.restarted,
     coalesce(m.limits_hit, case when m.oom_killed then '{memory}'::text[] else '{}' end)
-        || case when m.truncated then '{output}'::text[] else '{}' end as limits_hit
+        || case when m.truncated then '{output}'::text[] else '{}' end as limits_hit,
+    m.context,
+    m.language
 from paddock.commands m;
 comment on view reporting.commands is 'One row for each command, without its output or environment';
 comment on column reporting.commands.tenant_id is 'The tenant';
@@ -197,7 +199,7 @@ comment on column reporting.commands.state is 'running, exited, timed_out, cance
 comment on column reporting.commands.exit_code is 'Null while it runs, and if it was lost';
 comment on column reporting.commands.limits_hit is 'Which of memory, pids, disk and output ran out while it ran';
 comment on column reporting.commands.oom_killed is 'Whether it was killed for memory';
-comment on column reporting.commands.restarted is 'Whether its sandbox had lost processes since the scope''s last command';
+comment on column reporting.commands.restarted is 'Whether its sandbox had lost processes since the scope''s last command. For a cell, whether its context had lost its state';
 comment on column reporting.commands.truncated is 'Whether output was dropped at its cap, or at the tenant''s quota';
 comment on column reporting.commands.output_bytes is 'Bytes of output that were kept';
 comment on column reporting.commands.timeout_seconds is 'Its time limit; 0 for a service, which has none';
@@ -206,6 +208,8 @@ comment on column reporting.commands.finished_at is 'When it reached its final s
 comment on column reporting.commands.seconds is 'How long it took';
 comment on column reporting.commands.output_pruned is 'Whether its output has been removed';
 comment on column reporting.commands.output_stored_bytes is 'What its output counts for against the tenant''s quotas';
+comment on column reporting.commands.context is 'For a cell of the code interpreter, its context; otherwise null';
+comment on column reporting.commands.language is 'For a cell, its language; otherwise null';
 comment on column reporting.commands.service is 'The name of the service that it is a run of, or null';
 
 create or replace view reporting.approvals with (security_barrier) as select

@@ -390,6 +390,7 @@ begin
         return;
     end if;
     delete from paddock.leases where tenant_id = s.tenant_id and scope_id = s.id;
+    delete from paddock.contexts where tenant_id = s.tenant_id and scope_id = s.id;
     delete from paddock.services where tenant_id = s.tenant_id and scope_id = s.id;
     delete from paddock.shares where tenant_id = s.tenant_id and scope_id = s.id;
     delete from paddock.e2b_access where tenant_id = s.tenant_id and scope_id = s.id;

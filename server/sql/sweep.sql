@@ -166,7 +166,7 @@ declare
 begin
     for m in select * from paddock.commands where tenant_id = s.tenant_id and scope_id = s.id and seq > 0
                                               and not (output_pruned and command = '' and refusals = '[]' and stored_output = 0) loop
-        update paddock.commands set command = '', error = null, refusals = '[]'
+        update paddock.commands set command = '', error = null, refusals = '[]', context = left(context, 0)
         where tenant_id = s.tenant_id and id = m.id returning * into m;
         freed := paddock.output_prune(m, m.stored_output);
         perform paddock.output_count(s.tenant_id, 0, freed) where freed > 0;

@@ -187,7 +187,7 @@ declare
     m paddock.commands := paddock.command_finish(b.tenant_id, (item ->> 'id')::uuid, item, b.scope_id);
 begin
     -- The loss was reported after this command's admission, and before a guest reported its end.
-    if b.lost_processes and item ? 'seq' and m.id is not null and m.service is null then
+    if b.lost_processes and item ? 'seq' and m.id is not null and m.service is null and m.context is null then
         m := paddock.command_note_restart(m.tenant_id, m.id);
     end if;
     return case when m.output_bytes <= 16384 then jsonb_build_object('record', paddock.show(m), 'output', paddock.command_output(m)) end;

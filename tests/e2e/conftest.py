@@ -146,3 +146,8 @@ def debian(stack):
 @pytest.fixture
 def programs(stack):
     return stack.programs
+
+
+@pytest.fixture
+def analysis(stack):
+    return stack.analysis

@@ -63,6 +63,11 @@ def furnish(stack, tenant, subject):
            values (%s, %s, 'secret-service', '{"command": "true"}', 'true', '{}', %s, %s, false, null)""",
         *(tenant.id, scope.id, scope.id, scope.id),
     )
+    stack.sql(
+        """insert into paddock.contexts (tenant_id, scope_id, name, language, cwd)
+           values (%s, %s, 'secret-context', 'python', '/workspace')""",
+        *(tenant.id, scope.id),
+    )
     expect(tenant.put("/v1/skills/secret-skill", params={"subject": subject}, content=empty_tar()))
     expect(
         tenant.put(
@@ -83,6 +88,7 @@ def furnish(stack, tenant, subject):
         "keys": tenant.with_key(role="viewer", subject=subject).key_id,
         "subjects": subject,
         "services": "secret-service",
+        "contexts": "secret-context",
     }
     return SimpleNamespace(scope=scope, subject=subject, ids=ids)
 
@@ -293,6 +299,7 @@ def test_required_isolation_lets_only_a_named_owner_at_a_scopes_files(stack, ten
     # These use a scope's records or its life cycle. Any other route of a scope must ask for the owner.
     exempt = {f"scope_{verb}" for verb in ("get", "update", "delete", "stop", "pause", "resume")}
     exempt |= {"scope_command_list", "owner_create", "owner_list", "owner_delete", "grant_list"}
+    exempt |= {"context_list", "context_get"}
     exempt |= {"service_list", "service_get", "checkpoint_list", "scope_metrics"}
     exempt |= {"preview_list", "link_list"}
     guarded = [route for route in TENANT if "{scope}" in route["path"] and route["operation"] not in exempt]
@@ -335,7 +342,12 @@ def test_a_repeat_of_any_change_gets_the_first_answer(stack, tenant):
         assert again.status_code == first.status_code, (route, again.text)
         if first.is_success:
             replayed.add(route["operation"])
-            may_differ = ("key_create", "command_create", "service_put")  # a secret, or a state that moves on
+            may_differ = (
+                "key_create",
+                "command_create",
+                "cell_create",
+                "service_put",
+            )  # a secret, or a state that moves on
             assert expect(again) == expect(first) or route["operation"] in may_differ, route
     audit = expect(tenant.get("/v1/audit", params={"limit": 1000}))["items"]
     assert {row["operation"] for row in audit if row["reason"] == "repeats an earlier call"} == replayed

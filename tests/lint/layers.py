@@ -37,7 +37,7 @@ LAYERS = {
         "worker/uplink worker/inspect worker/network",
         "worker/base",
     ],
-    "guest": ["worker/guest", "worker/guest/files"],
+    "guest": ["worker/guest", "worker/guest/files worker/guest/code"],
     "cli": ["cli", "cli/commands", "cli/admin", "cli/terminal", "cli/client"],
     "common": ["common/manifest common/skill", "common/http", "common/protocol", "common/net", "common/base"],
 }

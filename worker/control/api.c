@@ -112,6 +112,19 @@ static int handle_control(struct exchange *exchange, struct error *err)
                              err);
 }
 
+/* A sandbox that is not running has no kernels, and is not started for this. */
+static int handle_end_context(struct exchange *exchange, struct error *err)
+{
+    exchange->sandbox = sandbox_find(json_str(exchange->frame.head, "scope_id"));
+    json_object_set_new(exchange->frame.head, "op", json_string("end_context"));
+    if (exchange->sandbox && exchange->sandbox->state != SANDBOX_STOPPED &&
+        !exchange->sandbox->guest_outdated)
+        return sandbox_wait_with(exchange->sandbox, &exchange->waiter, exchange->size, send_control, exchange,
+                                 err);
+    respond(exchange, NULL);
+    return 0;
+}
+
 static int handle_poke(struct exchange *exchange, struct error *err)
 {
     json_t *policy = json_get(exchange->frame.head, "network");
@@ -129,6 +142,7 @@ static const struct {
 } routes[] = {{"/commands", handle_command},
               {"/start", handle_start},
               {"/control", handle_control},
+              {"/end-context", handle_end_context},
               {"/poke", handle_poke}};
 
 static void on_close(void *arg)

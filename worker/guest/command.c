@@ -4,6 +4,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/protocol/guest.h"
+#include "worker/guest/context.h"
 #include "worker/guest/files/receipts.h"
 #include "worker/guest/fullness.h"
 #include "worker/guest/input.h"
@@ -38,6 +39,7 @@ struct command {
     char id[ID_SIZE];
     bool interactive, service;
     struct port_watch *port; /* until a service is ready */
+    struct cell *cell;       /* until a cell ends. It has no process of its own */
     json_int_t cap;
     pid_t pid;
     rlim_t tag;
@@ -106,6 +108,8 @@ static void take_output(struct source *source)
 /* Reads as far as the window allows, and ends the command when nothing is left to wait for. */
 static void advance(struct command *command)
 {
+    if (command->cell)
+        context_resume_cell(command->cell);
     if (command->outbox.ended)
         return;
     for (size_t i = 0; i < COUNT(command->sources); i++) {
@@ -120,7 +124,7 @@ static void advance(struct command *command)
     }
     if (command->reaped && !command->sweeping && !command->sources[0] && !command->sources[1])
         outbox_end(&command->outbox, command->killed_as ? command->killed_as : "exited", command->exit_code,
-                   NULL);
+                   NULL, NULL);
 }
 
 static void on_output(int fd, short what, void *arg)
@@ -160,7 +164,10 @@ static void kill_as(struct command *command, const char *state)
     command->killed_as = state;
     command->deadline = uptime_now();
     timer_stop(command->timer);
-    sweep(command);
+    if (command->cell)
+        context_stop_cell(command->cell);
+    else
+        sweep(command);
 }
 
 static void on_timer(void *arg)
@@ -175,6 +182,17 @@ static void on_timer(void *arg)
         kill_as(command, "timed_out");
 }
 
+static void on_cell_end(void *arg, const struct cell_outcome *outcome)
+{
+    struct command *command = arg;
+    const char *state = command->killed_as ? command->killed_as : outcome->cancelled ? "cancelled" : "exited";
+    command->cell = NULL;
+    command->reaped = true;
+    look_for_room(command, outcome->exit_code);
+    outbox_end(&command->outbox, outcome->error ? "failed" : state, outcome->exit_code, outcome->error,
+               &outcome->facts);
+}
+
 static int start(struct command *command, const struct frame *order, struct error *err)
 {
     struct spawned spawned;
@@ -183,6 +201,10 @@ static int start(struct command *command, const struct frame *order, struct erro
         return fail(err, "conflict", "this command has been run already");
     command->began_full = fullness_any();
     command->tag = lineage_new(command->id);
+    if (json_get(order->head, "cell")) {
+        command->cell = context_add_cell(order, command->tag, &command->outbox, on_cell_end, command);
+        return 0;
+    }
     if (spawn_command(order->head, command->tag, stays_open || order->size, &spawned, err))
         return -1;
     command->pid = spawned.pid;
@@ -224,7 +246,7 @@ void command_run(const struct frame *order)
     TAILQ_INSERT_TAIL(&commands, command, link);
     if (start(command, order, &err)) {
         command->reaped = true;
-        outbox_end(&command->outbox, "failed", 125, err.detail);
+        outbox_end(&command->outbox, "failed", 125, err.detail, NULL);
         return;
     }
     command->deadline = uptime_now() + seconds;
@@ -321,6 +343,10 @@ json_t *command_control(const struct frame *order, struct error *err)
         fail(err, "conflict", "the command is not running");
         return NULL;
     }
+    if (command->cell) {
+        fail(err, "conflict", "a cell has no process or input of its own; cancel it to interrupt it");
+        return NULL;
+    }
     if (once && !(receipt = receipts_add(&receipts, json_str(once, "id"), json_int(once, "stamp"), err)))
         return NULL;
     if (!control(command, order, err))
@@ -335,6 +361,8 @@ const char *command_of_process(pid_t pid)
     const struct command *command;
     if (!tag)
         return NULL;
+    if (context_cell_of_tag(tag))
+        return context_cell_of_tag(tag);
     TAILQ_FOREACH (command, &commands, link)
         if (command->tag == tag)
             return command->id;

@@ -3,6 +3,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/protocol/guest.h"
+#include "worker/guest/code/driver.h"
 #include "worker/guest/command.h"
 #include "worker/guest/helper.h"
 #include "worker/guest/orders.h"
@@ -92,6 +93,8 @@ int main(int argc, char **argv)
         return sudo_client_main(argc, argv);
     if (argc == 2 && !strcmp(argv[1], SUDO_MONITOR_FLAG))
         return sudo_monitor_main();
+    if (argc == 3 && !strcmp(argv[1], DRIVER_FLAG))
+        return driver_main(argv[2]);
     struct error err = {.detail =
                             "this program is started by paddock-worker, as the first process of a sandbox"};
     char *variable = getenv(GUEST_VARIABLE);

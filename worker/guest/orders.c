@@ -4,6 +4,7 @@
 #include "paddock/base/json.h"
 #include "paddock/protocol/guest.h"
 #include "worker/guest/command.h"
+#include "worker/guest/context.h"
 #include "worker/guest/helper.h"
 #include "worker/guest/link.h"
 #include "worker/guest/port.h"
@@ -46,6 +47,9 @@ static void obey(const struct frame *frame)
         command_cancel(json_str(head, "id"));
     } else if (json_is(head, "op", "truncate")) {
         command_truncate(json_str(head, "id"));
+    } else if (json_is(head, "op", "end_context")) {
+        context_end(json_str(head, "context"), json_int(head, "epoch"));
+        reply(head, json_pack("{s:i}", "pid", 1), NULL);
     } else if (json_is(head, "op", "alone")) {
         reply(head, check_alone(&err), &err);
     } else if (!json_is(head, "op", "stream")) {

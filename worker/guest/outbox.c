@@ -93,28 +93,43 @@ void outbox_write(struct outbox *outbox, bool is_stderr, const unsigned char *da
     }
 }
 
-static void emit_tail(struct outbox *outbox, const struct outbox_tail *tail, bool is_stderr)
+static void emit_result(struct outbox *outbox, const void *data, size_t size)
+{
+    if (size)
+        emit(outbox, json_pack("{s:s,s:s}", "type", "output", "stream", "result"), data, size);
+}
+
+void outbox_write_result(struct outbox *outbox, const unsigned char *data, size_t size)
+{
+    if ((json_int_t)size > outbox->room) {
+        outbox->dropped = true;
+        return;
+    }
+    emit_result(outbox, data, size);
+    outbox->room -= (json_int_t)size;
+}
+
+static void emit_tail(struct outbox *outbox, const struct outbox_tail *tail, bool is_stderr, size_t most)
 {
     AUTO_FREE unsigned char *bytes = xcalloc(GUEST_TAIL_SIZE);
     size_t size = 0;
-    for (size_t at = tail->total > GUEST_TAIL_SIZE ? tail->total - GUEST_TAIL_SIZE : 0; at < tail->total;
-         at++)
+    for (size_t at = tail->total > most ? tail->total - most : 0; at < tail->total; at++)
         if (tail->is_stderr[at % GUEST_TAIL_SIZE] == is_stderr)
             bytes[size++] = tail->bytes[at % GUEST_TAIL_SIZE];
-    emit_output(outbox, is_stderr, tail->total > GUEST_TAIL_SIZE, bytes, size);
+    emit_output(outbox, is_stderr, tail->total > most, bytes, size);
 }
 
-/* Returns whether anything before the tail was dropped. */
-static bool flush_tail(struct outbox *outbox)
+/* Sends up to `most` bytes of the tail. Returns whether anything before them was dropped. */
+static bool flush_tail(struct outbox *outbox, size_t most)
 {
     AUTO_FREE struct outbox_tail *tail = TAKE(outbox->tail);
     if (!tail)
         return false;
-    if (outbox->renewal && tail->total > GUEST_TAIL_SIZE)
+    if (outbox->renewal && tail->total > most)
         emit_cut(outbox);
-    emit_tail(outbox, tail, false);
-    emit_tail(outbox, tail, true);
-    return tail->total > GUEST_TAIL_SIZE;
+    emit_tail(outbox, tail, false, most);
+    emit_tail(outbox, tail, true, most);
+    return tail->total > most;
 }
 
 /* While nothing is being stored, only the tail is kept, so that the service does not block on its output. */
@@ -126,7 +141,7 @@ static void renew(void *arg)
     if (stalled || (outbox->tail && !has_window(outbox))) {
         outbox->room = 0;
     } else {
-        flush_tail(outbox);
+        flush_tail(outbox, GUEST_TAIL_SIZE);
         outbox->room = ROOM_A_SECOND;
     }
     if (!outbox->room || !has_window(outbox))
@@ -147,14 +162,30 @@ void outbox_ready(struct outbox *outbox)
     emit(outbox, json_pack("{s:s}", "type", "ready"), "", 0);
 }
 
-void outbox_end(struct outbox *outbox, const char *state, int exit_code, const char *error)
+/* The line before the exception may have been cut short. */
+static void emit_exception(struct outbox *outbox, const struct outbox_cell *cell)
 {
-    bool truncated = flush_tail(outbox);
+    AUTO_FREE char *line = xcalloc(cell->exception_size + 1);
+    line[0] = '\n';
+    memcpy(line + 1, cell->exception, cell->exception_size);
+    emit_result(outbox, line, cell->exception_size + 1);
+}
+
+void outbox_end(struct outbox *outbox, const char *state, int exit_code, const char *error,
+                const struct outbox_cell *cell)
+{
+    size_t taken = cell && cell->exception_size ? cell->exception_size + 1 : 0;
+    bool truncated = flush_tail(outbox, GUEST_TAIL_SIZE - taken) || outbox->dropped;
+    if (taken)
+        emit_exception(outbox, cell);
     timer_free(TAKE(outbox->renewal));
     emit(outbox,
-         json_pack("{s:s,s:s,s:i,s:b,s:b,s:o*}", "type", "exit", "state", state, "exit_code", exit_code,
+         json_pack("{s:s,s:s,s:i,s:b,s:b,s:o*,s:o*}", "type", "exit", "state", state, "exit_code", exit_code,
                    "truncated", truncated, "disk_full", outbox->disk_full, "error",
-                   error ? json_from_bytes(error, strlen(error)) : NULL),
+                   error ? json_from_bytes(error, strlen(error)) : NULL, "cell",
+                   cell ? json_pack("{s:b,s:b,s:I}", "fresh", cell->fresh, "lost", cell->lost,
+                                    "execution_count", cell->execution_count)
+                        : NULL),
          "", 0);
     outbox->ended = true;
 }

@@ -251,7 +251,12 @@ static void send_run(struct command *command, const struct description *descript
 
 static void on_ready(void *arg, const struct error *why)
 {
+    static const struct error no_cells = {
+        "conflict",
+        "The sandbox was started by an earlier release, which runs no cells. Stop it, and try again."};
     struct command *command = arg;
+    if (!why && command->sandbox->guest_outdated && json_get(command->request.source, "cell"))
+        why = &no_cells;
     if (why) {
         end(command, "failed", 125, why);
         return;
@@ -414,6 +419,10 @@ static json_t *event_item(const struct command *command, const struct message *e
                                            "oom_killed", starved));
     if (json_array_size(hit))
         json_object_set(item, "limits_hit", hit);
+    if (event->cell.given)
+        json_object_set_new(item, "cell",
+                            json_pack("{s:b,s:b,s:I}", "fresh", event->cell.fresh, "lost", event->cell.lost,
+                                      "execution_count", event->cell.execution_count));
     return with_refusals(command, item);
 }
 

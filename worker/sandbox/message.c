@@ -35,11 +35,13 @@ static void set_failure(struct message *message, const char *code, const char *d
 
 static int parse_output(const struct frame *frame, struct message *message, struct error *err)
 {
-    bool is_stdout = json_is(frame->head, "stream", "stdout");
-    if (frame->size > GUEST_CHUNK_MAX || (!is_stdout && !json_is(frame->head, "stream", "stderr")))
+    static const char *const streams[] = {"stdout", "stderr", "result"};
+    for (size_t i = 0; i < COUNT(streams); i++)
+        if (json_is(frame->head, "stream", streams[i]))
+            message->stream = streams[i];
+    if (frame->size > GUEST_CHUNK_MAX || !message->stream)
         return fail(err, "invalid_request", "its guest sent malformed output");
     message->type = MESSAGE_OUTPUT;
-    message->stream = is_stdout ? "stdout" : "stderr";
     message->truncated = json_flag(frame->head, "truncated");
     return 0;
 }
@@ -57,6 +59,13 @@ static int parse_exit(const json_t *head, struct message *message, struct error 
         endings[i].exit_code == OWN_CODE ? (int)json_int(head, "exit_code") : endings[i].exit_code;
     message->truncated = json_flag(head, "truncated");
     message->disk_full = json_flag(head, "disk_full");
+    const json_t *cell = json_get(head, "cell");
+    message->cell = (struct message_cell){.given = cell,
+                                          .fresh = json_flag(cell, "fresh"),
+                                          .lost = json_flag(cell, "lost"),
+                                          .execution_count = is_between(cell, "execution_count", 1, INT32_MAX)
+                                                                 ? json_int(cell, "execution_count")
+                                                                 : 0};
     if (!strcmp(message->state, "failed"))
         set_failure(message, "", json_str(head, "error"));
     return 0;

@@ -18,6 +18,10 @@ struct message {
     const char *stream, *state; /* static text */
     int exit_code;
     bool truncated, disk_full;
+    struct message_cell {
+        bool given, fresh, lost;
+        json_int_t execution_count; /* 0 for none */
+    } cell;
     /* reply */
     json_int_t call, pid;
     /* A command that never started, or a call that was refused. The detail has no NUL and no control

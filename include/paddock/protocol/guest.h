@@ -14,6 +14,10 @@
  * id, seq, stream} and bytes; {type: "exit", id, seq, state, ...}; {type: "ready", id, seq}, when a service's
  * port answers; {type: "reply", call, pid | error}
  *
+ * A `run` with `cell` is one for a kernel, and its data is the code. Its output has a third stream, `result`,
+ * and its exit has `cell: {fresh, lost, execution_count}`. {op: "end_context", call, context, epoch} kills a
+ * kernel.
+ *
  * The guest keeps output and exits until they are acknowledged, and sends them again to the next worker. */
 #pragma once
 
@@ -21,7 +25,7 @@
 
 /* Raise it whenever the guest changes, so that running sandboxes get the new one when they are next idle.
  * Until then the worker must go on serving theirs. A guest that names no version speaks 1. */
-#define GUEST_VERSION 3
+#define GUEST_VERSION 4
 
 #define GUEST_FOLDER "/.paddock"
 #define GUEST_PROGRAM GUEST_FOLDER "/guest"
@@ -54,6 +58,11 @@
 #define GUEST_FRAME_MAX (32 * MIB) /* to the guest */
 #define GUEST_CHUNK_MAX (64 * KIB) /* of output in one frame */
 #define GUEST_TAIL_SIZE (64 * KIB) /* kept from the end of output that passed its cap */
+/* Of one cell: how many things it may display, and their size as text or as json_weight gives it. */
+#define GUEST_RESULTS_MAX 1000
+#define GUEST_RESULT_BYTES_MAX (16 * MIB)
+#define GUEST_EXCEPTION_MAX (48 * KIB)
+#define GUEST_DEAD_KERNEL "DeadKernel" /* the exception of a cell whose kernel ended */
 /* A command's pipes are not read while this much is unacknowledged. Its tail and exit come on top. */
 #define GUEST_WINDOW_EVENTS 8
 #define GUEST_WINDOW_BYTES (4 * MIB) /* of all commands together */

@@ -7,6 +7,7 @@
 void commands_use_url(const char *own_url);
 
 void commands_create(struct call *call);
+void commands_create_cell(struct call *call);
 void commands_get(struct call *call);
 void commands_events(struct call *call);
 void commands_output(struct call *call);

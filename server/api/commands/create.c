@@ -1,4 +1,4 @@
-/* Running a command: record it, hand it to its worker, and follow it. */
+/* Running a command or a cell: record it, hand it to its worker, and follow it. */
 #include "server/api/commands/commands.h"
 
 #include "paddock/base/loop.h"
@@ -6,6 +6,7 @@
 #include "server/api/commands/follow.h"
 #include "server/api/commands/follower.h"
 #include "server/api/commands/record.h"
+#include "server/api/commands/results.h"
 #include "server/api/commands/shell.h"
 #include "server/call/call_offload.h"
 #include "server/call/wait.h"
@@ -17,6 +18,7 @@
 
 #define STDIN_MAX (8 * MIB)
 #define ARGUMENTS_MAX (4 * MIB) /* twice what Linux starts a program with, by default */
+#define CODE_MAX MIB
 #define TEND_SECONDS 2
 /* A worker remembers a command that it gave up for ten minutes, and sending one may take two. */
 #define DISPATCH_SECONDS 400
@@ -37,6 +39,8 @@ static void answer(struct call *call, bool may_have_ended)
         follow_events(call, NULL);
     } else if (!follower->patience) {
         json_object_update_new(follower->record, json_pack("{s:s,s:s}", "stdout", "", "stderr", ""));
+        if (json_get(follower->record, "context"))
+            json_object_update_new(follower->record, results_for_record("", 0));
         call_reply(call, 202, follower->record);
     } else {
         wait_for(call, may_have_ended ? 0 : 15, follow_record);
@@ -93,6 +97,16 @@ static void on_dispatched(struct call *call, const struct http_reply *reply)
         mark_failed(call, &reply->error);
 }
 
+/* A cell runs where and as whom its context does. Its kernel starts without its variables, which last for it
+ * alone. */
+static json_t *describe_cell(const json_t *request, const json_t *context)
+{
+    return json_pack("{s:{},s:O*,s:O*,s:{s:O*,s:O*,s:O*,s:O*}}", "env", "cwd", json_get(context, "cwd"),
+                     "user", json_get(context, "user"), "cell", "context", json_get(context, "name"), "epoch",
+                     json_get(context, "epoch"), "language", json_get(context, "language"), "env",
+                     json_get(request, "env"));
+}
+
 /* The command as its worker takes it. The database has the last word on its timeout, its cap on output, and
  * whether it may wait for approvals. */
 static json_t *describe(const struct call *call, const struct result *result, struct error *err)
@@ -114,7 +128,10 @@ static json_t *describe(const struct call *call, const struct result *result, st
                   json_get(request, "user"), "pty", json_get(request, "pty"), "timeout_seconds", timeout,
                   "max_output_bytes", cap, "open_stdin", json_flag(request, "open_stdin"), "interactive",
                   interactive, "server", server_url);
-    json_object_update_new(command, argv ? json_pack("{s:O}", "argv", argv) : shell_describe(request));
+    if (json_get(request, "code"))
+        json_object_update_new(command, describe_cell(request, json_get(result->more, "context")));
+    else
+        json_object_update_new(command, argv ? json_pack("{s:O}", "argv", argv) : shell_describe(request));
     return command;
 }
 
@@ -223,17 +240,36 @@ static int check_request(const json_t *request, struct error *err)
 /* What the database is told of the request. Its variables and its input go to the worker alone. */
 static json_t *to_record(const json_t *request, const char *id)
 {
-    return json_pack("{s:s,s:o,s:O,s:O,s:O,s:o*,s:o*}", "id", id, "command",
-                     display_command(json_get(request, "command"), json_get(request, "argv")),
-                     "timeout_seconds", json_get(request, "timeout_seconds"), "max_output_bytes",
-                     json_get(request, "max_output_bytes"), "interactive", json_get(request, "interactive"),
-                     "pty", json_get(request, "pty") ? json_true() : NULL, "background",
-                     json_flag(request, "background") ? json_true() : NULL);
+    static const char *const of_a_cell[] = {"context", "language", "cwd", "user"};
+    const json_t *code = json_get(request, "code");
+    json_t *record =
+        json_pack("{s:s,s:o,s:O,s:O,s:O,s:o*,s:o*}", "id", id, "command",
+                  display_command(code ? code : json_get(request, "command"), json_get(request, "argv")),
+                  "timeout_seconds", json_get(request, "timeout_seconds"), "max_output_bytes",
+                  json_get(request, "max_output_bytes"), "interactive", json_get(request, "interactive"),
+                  "pty", json_get(request, "pty") ? json_true() : NULL, "background",
+                  json_flag(request, "background") ? json_true() : NULL);
+    for (size_t i = 0; code && i < COUNT(of_a_cell); i++)
+        json_object_set(record, of_a_cell[i], json_get(request, of_a_cell[i]));
+    return record;
 }
 
 static int prepare(struct call *call, struct error *err)
 {
     return check_request(call->body, err) || take_input(call, err) ? -1 : 0;
+}
+
+/* The code travels as a command's input does. */
+static int prepare_cell(struct call *call, struct error *err)
+{
+    const json_t *code = json_get(call->body, "code");
+    if (json_string_length(code) > CODE_MAX)
+        return fail(err, "too_large", "\"code\" is larger than 1 MiB. Upload large data as a file.");
+    if (is_too_long_to_start(call->body))
+        return fail(err, "too_large", "\"env\" is larger than 4 MiB as JSON. Upload large data as a file.");
+    if (!call->data)
+        call->data = must(evbuffer_new());
+    return evbuffer_add(call->data, json_string_value(code), json_string_length(code));
 }
 
 static void admit(struct call *call)
@@ -250,4 +286,9 @@ static void admit(struct call *call)
 void commands_create(struct call *call)
 {
     call_offload_body(call, json_weight(call->body), prepare, admit);
+}
+
+void commands_create_cell(struct call *call)
+{
+    call_offload_body(call, json_weight(call->body), prepare_cell, admit);
 }

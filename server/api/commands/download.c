@@ -44,7 +44,8 @@ static int write_page(struct call *call, const struct record_page *page, const s
             return -1;
         if (!strcmp(event.kind, "capped"))
             evbuffer_add(call->stream, mark, strlen(mark));
-        else if (only ? !strcmp(event.kind, only) : strcmp(event.kind, "approval") != 0)
+        else if (only ? !strcmp(event.kind, only)
+                      : !strcmp(event.kind, "stdout") || !strcmp(event.kind, "stderr"))
             evbuffer_add(call->stream, event.data, event.size);
     }
     return 0;

@@ -4,6 +4,7 @@
 #include "server/api/commands/follower.h"
 #include "server/api/commands/output.h"
 #include "server/api/commands/record.h"
+#include "server/api/commands/result_events.h"
 #include "server/call/call_query.h"
 #include "server/call/wait.h"
 
@@ -73,6 +74,15 @@ static json_t *event_data(const struct record_event *event)
     return event->size ? json_pack("{s:o}", "data", json_base64(event->data, event->size)) : json_object();
 }
 
+static void read_on(struct call *call)
+{
+    if (call_backlog(call) > BACKLOG_MAX)
+        call->on_drain = on_drain;
+    else
+        follow_events(call, NULL);
+}
+
+/* Gives 1 if it broke off, and read_on will be called. */
 static int send_page(struct call *call, const struct record_page *page, const struct result *result,
                      struct error *err)
 {
@@ -82,7 +92,14 @@ static int send_page(struct call *call, const struct record_page *page, const st
         struct record_event event;
         if (record_parse_event(value, result, &offset, &event, err))
             return -1;
-        send_event(call, event.number, event.kind, event_data(&event));
+        if (!strcmp(event.kind, "result")) {
+            if (!result_events_add(call, &event, read_on))
+                return 1;
+        } else if (result_events_are_midway(call)) {
+            call_event(call, NULL, event.kind, event_data(&event));
+        } else {
+            send_event(call, event.number, event.kind, event_data(&event));
+        }
     }
     return 0;
 }
@@ -100,10 +117,11 @@ static void on_events(struct call *call, const struct result *result)
     call_events_begin(call);
     if (follower->after < 0)
         send_event(call, 0, "start", json_incref(result->body));
-    if (send_page(call, &page, result, &err)) {
+    int outcome = send_page(call, &page, result, &err);
+    if (outcome < 0)
         call_fail(call, &err);
+    if (outcome)
         return;
-    }
     if (page.done && !record.running) {
         if (follower->after <= page.reached)
             send_event(call, page.reached + 1, "exit", json_incref(result->body));

@@ -10,6 +10,9 @@ static void clear(struct call *call)
     struct follower *follower = CALL_CONTEXT(call, struct follower);
     json_decref(follower->record);
     timer_free(follower->tending);
+    free(follower->results_text);
+    if (follower->results)
+        evbuffer_free(follower->results);
     if (follower->carry)
         evbuffer_free(follower->carry);
     if (follower->whole)

@@ -11,6 +11,12 @@ struct follower {
     struct timer *tending; /* while it is being handed to its worker */
     json_int_t after;      /* the last event that was read; -1 before `start` */
 
+    /* A cell's `result` stream: what has been read and not yet parsed, how much was read, and what it adds to
+     * the record. */
+    struct evbuffer *results;
+    size_t results_seen;
+    char *results_text;
+
     /* While large output is written into the record, a page at a time. */
     json_int_t until;
     const char *stream;

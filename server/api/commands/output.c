@@ -2,7 +2,9 @@
 
 #include "server/api/commands/follower.h"
 #include "server/api/commands/record.h"
+#include "server/api/commands/results.h"
 #include "server/base/large_json.h"
+#include "server/call/call_offload.h"
 #include "server/call/call_query.h"
 
 #include <string.h>
@@ -92,18 +94,23 @@ static void on_page(struct call *call, const struct result *result)
         query_page(call);
 }
 
-static void query_page(struct call *call)
+static void query_stream(struct call *call, const char *stream, call_query_step *next)
 {
     const struct follower *follower = CALL_CONTEXT(call, struct follower);
-    call->on_drain = NULL;
     call_query_as(call, "command_events",
                   json_pack("{s:s,s:I,s:I,s:s}", "id", follower->id, "after", follower->after, "until",
-                            follower->until, "stream", follower->stream),
-                  on_page);
+                            follower->until, "stream", stream),
+                  next);
+}
+
+static void query_page(struct call *call)
+{
+    call->on_drain = NULL;
+    query_stream(call, CALL_CONTEXT(call, struct follower)->stream, on_page);
 }
 
 /* The record is written by hand around its two strings, so that neither is ever whole in memory. */
-static void begin_pages(struct call *call, const json_t *record, json_int_t until)
+static void begin_pages(struct call *call)
 {
     struct follower *follower = CALL_CONTEXT(call, struct follower);
     struct evbuffer *out = call->parent ? (follower->whole = must(evbuffer_new()))
@@ -112,15 +119,84 @@ static void begin_pages(struct call *call, const json_t *record, json_int_t unti
         return;
     follower->carry = must(evbuffer_new());
     follower->after = 0;
-    follower->until = until;
-    json_auto_t *start = json_copy((json_t *)record);
+    json_auto_t *start = json_copy(follower->record);
     json_object_del(start, "output_pruned");
     AUTO_FREE char *text = json_print(start);
-    evbuffer_add_printf(out, "%.*s,\"%s\":\"", (int)strlen(text) - 1, text, follower->stream = streams[0]);
+    AUTO_FREE char *results = TAKE(follower->results_text);
+    evbuffer_add_printf(out, "%.*s,", (int)strlen(text) - 1, text);
+    if (results) {
+        evbuffer_add(out, results + 1, strlen(results) - 2); /* without its braces */
+        evbuffer_add(out, ",", 1);
+    }
+    evbuffer_add_printf(out, "\"%s\":\"", follower->stream = streams[0]);
     if (call->parent)
         call_reserve(call, SUB_CALL_MAX, query_page);
     else
         query_page(call);
+}
+
+static int print_results(void *context, struct error *err)
+{
+    struct follower *follower = context;
+    struct evbuffer *text = TAKE(follower->results);
+    json_auto_t *members = results_for_record((char *)evbuffer_pullup(text, -1), evbuffer_get_length(text));
+    follower->results_text = json_print(members);
+    evbuffer_free(text);
+    return 0;
+}
+
+static void query_results(struct call *call);
+
+static void on_results(struct call *call, const struct result *result)
+{
+    struct follower *follower = CALL_CONTEXT(call, struct follower);
+    struct record_page page;
+    struct error err;
+    if (call_is_over(call))
+        return;
+    if (record_parse_page(result, &page, &err)) {
+        call_fail(call, &err);
+        return;
+    }
+    bool is_first = !follower->results_seen;
+    evbuffer_add(follower->results, result->data, result->size);
+    follower->results_seen += result->size;
+    follower->after = page.reached;
+    if (page.done || follower->results_seen > RESULTS_TEXT_MAX)
+        call_offload(call, OFFLOAD_COMPUTE, print_results, begin_pages);
+    else if (is_first && result->size)
+        call_reserve(call, 2 * RESULTS_TEXT_MAX, query_results);
+    else
+        query_results(call);
+}
+
+static void query_results(struct call *call)
+{
+    query_stream(call, "result", on_results);
+}
+
+/* A cell's results are read first, since they are checked whole. */
+static void reply_in_pages(struct call *call, const json_t *record, json_int_t until)
+{
+    struct follower *follower = CALL_CONTEXT(call, struct follower);
+    json_auto_t *earlier = follower->record;
+    follower->record = json_incref((json_t *)record);
+    follower->after = 0;
+    follower->until = until;
+    if (json_get(record, "context")) {
+        follower->results = must(evbuffer_new());
+        query_results(call);
+    } else {
+        begin_pages(call);
+    }
+}
+
+static json_t *small_results(const json_t *output)
+{
+    size_t size;
+    AUTO_FREE char *text = json_unbase64(json_get(output, "result"), &size);
+    return output ? results_for_record(text, text ? size : 0)
+                  : json_pack("{s:n,s:n,s:n}", "results", "main_result", "exception");
 }
 
 /* Without `output`, both streams are null. */
@@ -135,6 +211,8 @@ static int reply_whole(struct call *call, const json_t *record, const json_t *ou
             return fail(err, "internal", "a command's output has no \"%s\" in base64", streams[i]);
         json_object_set_new(whole, streams[i], bytes ? encode(follower, bytes, size) : json_null());
     }
+    if (json_get(record, "context"))
+        json_object_update_new(whole, small_results(output));
     call_reply(call, 200, whole);
     return 0;
 }
@@ -147,5 +225,5 @@ void output_reply(struct call *call, const json_t *record, const json_t *output)
         (last_event < 0 && reply_whole(call, record, output, &err)))
         call_fail(call, &err);
     else if (last_event >= 0)
-        begin_pages(call, record, last_event);
+        reply_in_pages(call, record, last_event);
 }

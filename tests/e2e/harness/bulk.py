@@ -57,6 +57,9 @@ with made as (
 ), services as (
     insert into paddock.services (tenant_id, scope_id, name, spec, shown, env, owner_id, key_id, interactive, due_at)
     select tenant_id, id, 'db', '{}', '', '{}', id, id, true, null from made
+), contexts as (
+    insert into paddock.contexts (tenant_id, scope_id, name, language, cwd)
+    select tenant_id, id, 'r', 'r', '/' from made
 ), grants as (
     insert into paddock.grants (tenant_id, id, scope_id, approval_id, host, port)
     select a.tenant_id, made.id, made.id, a.id, host, port from made join paddock.approvals a on a.scope_id = made.id

@@ -121,6 +121,10 @@ class Scope:
         assert (record["state"], record["exit_code"]) == ("exited", 0), record
         return record["stdout"]
 
+    def cell(self, code, headers=None, **fields):
+        """Runs a cell of the code interpreter, and gives its record."""
+        return expect(self.post("/code", json={"code": code} | fields, headers=headers))
+
     def wait(self, command):
         """The record of a background command, once it has ended."""
         record = expect(self.client.get(f"/v1/commands/{command['id']}", params={"wait": 60}))

@@ -18,7 +18,6 @@ from .postgres import sql
 from .programs import ROOT, Daemon, assert_sanitizers_quiet, eventually, find, free_port, read_env, run
 
 DEBIAN_LAYOUT = "/var/cache/paddock/images/debian"
-PROGRAMS_LAYOUT = "/var/cache/paddock/images/programs"
 CRASH = re.compile(r".*was ended by signal (4|6|7|8|11) .*")  # ILL, ABRT, BUS, FPE, SEGV
 
 
@@ -167,12 +166,18 @@ class Stack:
     @functools.cached_property
     def programs(self):
         """The name of the image of large programs, which is added at first use. It is for the slow tests."""
-        index = Path(PROGRAMS_LAYOUT, "index.json")
-        assert index.exists(), "run deploy/setup.sh programs"
-        self._add_cached(
-            "programs", f"oci:{PROGRAMS_LAYOUT}@{re.search('sha256:[0-9a-f]+', index.read_text())[0]}"
-        )
-        return "programs"
+        return self._add_prepared("programs")
+
+    @functools.cached_property
+    def analysis(self):
+        """The same for the starter image with Jupyter kernels."""
+        return self._add_prepared("analysis")
+
+    def _add_prepared(self, name):
+        index = Path(DEBIAN_LAYOUT).with_name(name) / "index.json"
+        assert index.exists(), f"run deploy/setup.sh {name}"
+        self._add_cached(name, f"oci:{index.parent}@{re.search('sha256:[0-9a-f]+', index.read_text())[0]}")
+        return name
 
     def server_env(self):
         """The settings that this stack's server was given."""

@@ -161,6 +161,13 @@ def use_a_scope(session, model):
     session.worker(
         "worker_report", items=[service | {"kind": "ready"}, service | {"kind": "exit", "state": "lost"}]
     )
+    for state in "failed", "lost":
+        cell = {"id": str(uuid.uuid4()), "scope_id": model.id}
+        call("cell_create", {"id": cell["id"], "command": "1"} | limits, scope=model.id)
+        session.worker("worker_report", items=[cell | {"kind": "exit", "state": state}])
+    call("context_list", scope=model.id)
+    for operation in "context_get", "context_restart", "context_delete":
+        call(operation, scope=model.id, name="python")
     call("service_list", scope=model.id)
     call("service_delete", scope=model.id, name="web")
     call("scope_get", scope=model.id)

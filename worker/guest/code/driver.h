@@ -1,0 +1,18 @@
+/* The driver is the guest's program run again, as a context's user. It starts the context's kernel and speaks
+ * Jupyter's protocol to it, so that the first process, which is privileged, reads nothing that a kernel
+ * sends.
+ *
+ * It takes frames on its standard input, one cell at a time, and answers on its standard output:
+ *
+ *     guest    {op: "run", env, cell_env} and the code; {op: "interrupt"}
+ *     driver   {type: "stdout" | "stderr"} and text; {type: "result", size} and the start of a line of that
+ * size, whose rest follows in frames with no `size`; and last {type: "end", exit_code, execution_count,
+ * truncated, gone, error} and the line of any exception
+ *
+ * `error` says that the cell never started. With `gone` there is no kernel any more, and the driver must be
+ * killed. */
+#pragma once
+
+#define DRIVER_FLAG "--drive-kernel"
+
+int driver_main(const char *language);
