@@ -650,6 +650,86 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Events"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/webhooks:
+    post:
+      operationId: webhook_create
+      summary: Have the tenant's events posted to a URL, from now on
+      description: >-
+        Each body is an `Event`, signed as the Standard Webhooks specification says. The secret is shown once: a repeat
+        under an `Idempotency-Key` gives the record alone. A tenant has at most 16 webhooks.
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [url]
+              properties:
+                url: {type: string, maxLength: 2048, x-trim: true, description: "`https://` or `http://`, with a host name"}
+                types: {$ref: "#/components/schemas/EventTypes", default: ["*"]}
+      responses:
+        "201": {$ref: "#/components/responses/Webhook"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: webhook_list
+      summary: List webhooks
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {$ref: "#/components/responses/Webhooks"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/webhooks/{id}:
+    get:
+      operationId: webhook_get
+      summary: Read a webhook, without its secret
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {$ref: "#/components/responses/Webhook"}
+        default: {$ref: "#/components/responses/Problem"}
+    patch:
+      operationId: webhook_update
+      summary: Change a webhook's types, or disable or enable it
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                types: {$ref: "#/components/schemas/EventTypes"}
+                enabled: {type: boolean, description: "True has it tried at once, from the first event that it has not had"}
+      responses:
+        "200": {$ref: "#/components/responses/Webhook"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: webhook_delete
+      summary: Delete a webhook
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/webhooks/{id}/deliveries:
+    get:
+      operationId: webhook_deliveries
+      summary: List a webhook's last 1,000 attempts, newest first
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {$ref: "#/components/responses/Deliveries"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/locks:
     get:
       operationId: lock_list
@@ -2232,6 +2312,7 @@ paths:
                     The path that the person was shown; any other approval is `approval_stale`. A request's `allow_temporary` or
                     `allow_sandbox` needs it if `scope_id` is given, so that a card which shows only the host cannot allow one
                 reason: {type: string, maxLength: 2000}
+                on_behalf_of: {$ref: "#/components/schemas/Label", description: "The person for whom a bot decides. The record keeps it beside the key"}
                 only_if_pending: {type: boolean, description: "Makes a later decision `already_decided` even if it agrees"}
       responses:
         "200": {$ref: "#/components/responses/Approval"}
@@ -2368,6 +2449,9 @@ components:
     Templates: {description: Templates, content: {application/json: {schema: {$ref: "#/components/schemas/Templates"}}}}
     Tenant: {description: Tenant, content: {application/json: {schema: {$ref: "#/components/schemas/Tenant"}}}}
     Tenants: {description: Tenants, content: {application/json: {schema: {$ref: "#/components/schemas/Tenants"}}}}
+    Webhook: {description: Webhook, content: {application/json: {schema: {$ref: "#/components/schemas/Webhook"}}}}
+    Webhooks: {description: Webhooks, content: {application/json: {schema: {$ref: "#/components/schemas/Webhooks"}}}}
+    Deliveries: {description: Deliveries, content: {application/json: {schema: {$ref: "#/components/schemas/Deliveries"}}}}
     Usages: {description: Usages, content: {application/json: {schema: {$ref: "#/components/schemas/Usages"}}}}
     Samples: {description: Samples, content: {application/json: {schema: {$ref: "#/components/schemas/Samples"}}}}
     Unpacked: {description: Unpacked, content: {application/json: {schema: {$ref: "#/components/schemas/Unpacked"}}}}
@@ -2707,6 +2791,46 @@ components:
         subject: {type: [string, "null"]}
         data: {type: object, additionalProperties: true}
         created_at: {$ref: "#/components/schemas/Time"}
+    EventTypes:
+      type: array
+      minItems: 1
+      maxItems: 64
+      description: "Each is a type, a pattern such as `approval.*`, or `*`"
+      items: {type: string, pattern: "^([*]|[a-z_]+[.]([a-z_]+|[*]))$", maxLength: 64, x-trim: true, x-lower: true}
+    Webhook:
+      type: object
+      required: [id, url, types, enabled, disabled_reason, failing_since, last_error, last_delivered_at, created_at]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        url: {type: string}
+        types: {type: array, items: {type: string}}
+        enabled: {type: boolean}
+        disabled_reason: {type: [string, "null"], description: "`asked`, `failing`, or `gone` if it answered 410"}
+        failing_since: {type: [string, "null"], format: date-time}
+        last_error: {type: [string, "null"], description: "The `error` of its last attempt"}
+        last_delivered_at: {type: [string, "null"], format: date-time}
+        created_at: {$ref: "#/components/schemas/Time"}
+        secret: {type: string, description: Only when it is made}
+    Webhooks:
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Webhook"}}}
+    Delivery:
+      type: object
+      required: [event_id, type, attempt, delivered, status, error, seconds, attempted_at]
+      properties:
+        event_id: {type: string}
+        type: {type: string}
+        attempt: {type: integer, description: Counts from 1 for each event}
+        delivered: {type: boolean}
+        status: {type: [integer, "null"], description: Null if there was no answer}
+        error: {type: [string, "null"], description: "Such as `bad_status`, `timed_out` or `private_address`"}
+        seconds: {type: number}
+        attempted_at: {$ref: "#/components/schemas/Time"}
+    Deliveries:
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/Delivery"}}}
     Usage:
       type: object
       required: [cpu_seconds, memory_mb_seconds, sandbox_seconds, stored_bytes, bytes_sent, bytes_received, commands, memory_kills]
@@ -3065,6 +3189,7 @@ components:
         decided_by: {type: [string, "null"], description: "The key's name, subject or id, or `policy` if no person decided"}
         decided_key_id: {type: [string, "null"], format: uuid}
         decided_role: {type: [string, "null"]}
+        on_behalf_of: {type: [string, "null"], description: For whom the key said that it decided}
         by_rule: {type: boolean, description: "A change of rules settled it, and made no grant"}
         grant:
           type: [object, "null"]

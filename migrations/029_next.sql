@@ -689,6 +689,58 @@ insert into paddock.meters (tenant_id, scope_id, last_command)
 select m.tenant_id, m.scope_id, max(m.seq) from paddock.commands m join paddock.scopes s on s.tenant_id = m.tenant_id and s.id = m.scope_id
 where s.state <> 'deleted' group by 1, 2;
 
+-- Webhooks; server/sql/webhooks.sql explains them. They see all of a tenant's events, so only an admin has them.
+insert into paddock.actions (name, roles, admin_only, tenant_wide) values ('webhook:write', '{}', true, true);
+create table paddock.webhooks (
+    tenant_id uuid,
+    id uuid,
+    seq bigint generated always as identity,
+    url text not null,
+    host text not null,
+    types text[] not null,
+    sealed text not null, -- its secret
+    after_batch bigint not null, -- these two are its cursor in the feed
+    after_id bigint not null default 0,
+    due_at timestamptz,
+    lease uuid,
+    attempts bigint not null default 0, -- ever
+    failures integer not null default 0, -- in a row
+    failing_since timestamptz,
+    last_error text,
+    last_delivered_at timestamptz,
+    disabled_reason text check (disabled_reason in ('asked', 'failing', 'gone')),
+    created_at timestamptz not null default now(),
+    primary key (tenant_id, id),
+    check (lease is null or due_at is not null)
+);
+create index on paddock.webhooks (due_at) where due_at is not null;
+call paddock.isolate('paddock.webhooks');
+create table paddock.webhook_deliveries (
+    tenant_id uuid,
+    webhook_id uuid,
+    number bigint,
+    event_id text not null,
+    type text not null,
+    attempt integer not null, -- at this event
+    status integer,
+    error text,
+    seconds real not null,
+    attempted_at timestamptz not null,
+    primary key (tenant_id, webhook_id, number),
+    foreign key (tenant_id, webhook_id) references paddock.webhooks on delete cascade
+);
+call paddock.isolate('paddock.webhook_deliveries', 'select');
+do $$
+begin
+    execute format('create policy dashboard on paddock.webhooks for select to paddock_reporting using (%s)',
+        (select pg_get_expr(polqual, polrelid) from pg_policy where polrelid = 'paddock.egress'::regclass and polname = 'dashboard'));
+end
+$$;
+grant select (tenant_id, id, host, types, disabled_reason, failing_since, last_error, last_delivered_at, created_at)
+    on paddock.webhooks to paddock_reporting;
+-- For whom the deciding key says that it decided.
+alter table paddock.approvals add column on_behalf_of text;
+
 -- The planner's statistics are often from when every tenant was small. It then takes any index that starts with the
 -- tenant for as good as the right one. So it is told that a tenant has all of a table's rows and a scope few, and more
 -- indexes are kept to the queries that they are for, as 024_tenants.sql describes. See server/sql/install/planning.sql too.

@@ -21,12 +21,14 @@
 #include "server/routes.h"
 #include "server/store/collector.h"
 #include "server/store/store.h"
+#include "server/webhooks/courier.h"
 #include "server/workers/description_cache.h"
 #include "server/workers/poke.h"
 #include "server/workers/worker_stream.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #define DAY (24L * 3600)
 #define FOREVER (36500 * DAY)
@@ -37,6 +39,7 @@ static struct database_settings database = {.connections = 8};
 static struct sweeper_retention retention = {
     .output = 7 * DAY, .events = 7 * DAY, .idempotency = DAY, .egress = 90 * DAY};
 static struct store_settings store = {.region = "us-east-1"};
+static struct courier_settings webhooks = {.give_up_seconds = 3 * DAY};
 static const char *sealing_key, *ca_file, *own_url, *public_url, *preview_domain, *user;
 static json_t *origins;
 static bool log_requests, print_routes;
@@ -101,6 +104,19 @@ static const struct option_spec options[] = {
      .text = &store.credentials.container_token_file},
     {"cors-origin", "PADDOCK_CORS_ORIGIN", "ORIGIN", "A web origin that may call the API; repeatable",
      .list = &origins},
+    {"pin", "PADDOCK_PINS", "NAME=ADDRESS:PORT[@TENANT[+TENANT]...]",
+     "Send webhooks for NAME to this address", .list = &webhooks.pins},
+    {"block", "PADDOCK_BLOCKS", "CIDR", "Public addresses that no webhook may reach, such as the fleet's own",
+     .list = &webhooks.blocks},
+    {"nameserver", "PADDOCK_NAMESERVERS", "ADDRESS[:PORT]",
+     "Resolve webhooks' names here, in place of resolv.conf", .list = &webhooks.nameservers},
+    {"resolv-conf", "PADDOCK_RESOLV_CONF", "FILE", "Where to find name servers for webhooks",
+     .text = &webhooks.resolv_conf},
+    {"webhook-ca-file", "PADDOCK_WEBHOOK_CA_FILE", "FILE",
+     "The authorities that sign webhooks' certificates, in place of the system's", .text = &webhooks.ca_file},
+    {"webhook-give-up", "PADDOCK_WEBHOOK_GIVE_UP", "SECONDS",
+     "How long a webhook may fail before it is disabled", .number = &webhooks.give_up_seconds, .min = 1,
+     .max = FOREVER},
     {"request-seconds", "PADDOCK_REQUEST_SECONDS", "N",
      "Time for a request's headers, and again for a JSON body", .number = &http.request_seconds, .min = 1,
      .max = 3600},
@@ -134,7 +150,9 @@ static void end_when_quiet(void *arg)
 {
     if (!gateway_visitor_count())
         gateway_close_all();
-    if ((!call_count() && !gateway_visitor_count() && !http_server_has_unsent(server)) || loop_now() > end_by)
+    if ((!call_count() && !courier_is_busy() && !gateway_visitor_count() &&
+         !http_server_has_unsent(server)) ||
+        loop_now() > end_by)
         event_base_loopbreak(loop);
     else
         timer_set(ending, 0.02);
@@ -146,6 +164,7 @@ static void on_signal(void)
         return;
     log_info("stopping");
     http_server_quiesce(server);
+    courier_stop(false);
     e2b_watchers_close();
     mcp_close();
     end_by = loop_now() + (double)grace_seconds;
@@ -167,11 +186,13 @@ static int start(struct error *err)
     plaintext_allowed = http.allow_plaintext;
     if (secret_use_sealing_key(sealing_key, err) || contract_open(err) ||
         share_url_configure(preview_domain, public_url, err) || worker_stream_prepare(ca_file, err) ||
-        database_open(&database, err))
+        database_open(&database, err) || courier_open(&webhooks, err))
         return -1;
     if (store_open(&store, user, err) || offload_open(err) || !(server = http_server_open(&http, err)) ||
         drop_privileges(err))
         return -1;
+    if (webhooks.ca_file && access(webhooks.ca_file, R_OK)) /* libcurl reads it when it is needed */
+        return fail_errno(err, "read --webhook-ca-file %s as the server's user", webhooks.ca_file);
     collector_open();
     skill_survey_open();
     ingress_allow_origins(origins);
@@ -185,6 +206,7 @@ static int start(struct error *err)
 static void stop(void)
 {
     http_server_close(TAKE(server));
+    courier_stop(true);
     e2b_watchers_close();
     end_by = loop_now() + 10;
     timer_set(ending, 0);
@@ -195,6 +217,7 @@ static void stop(void)
     offload_close();
     store_close();
     database_close();
+    courier_close();
     http_client_close();
     sweeper_close();
     pubsub_close();
@@ -241,5 +264,8 @@ int main(int argc, char **argv)
         return 1;
     stop();
     json_decref(origins);
+    json_decref(webhooks.pins);
+    json_decref(webhooks.blocks);
+    json_decref(webhooks.nameservers);
     return 0;
 }

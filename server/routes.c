@@ -14,6 +14,7 @@
 #include "server/api/shares/shares.h"
 #include "server/api/skills.h"
 #include "server/api/snapshots/snapshots.h"
+#include "server/api/webhooks.h"
 #include "server/pages.h"
 
 #define OPERATOR "operator:manage"
@@ -150,6 +151,13 @@ const struct route routes[] = {
     {"GET",    "/v1/usage",                        "usage_list",         "scope:read", READ, NULL, NULL},
     {"GET",    "/v1/audit",                        "audit_list",         "audit:read", READ, NULL, NULL},
     {"GET",    "/v1/events",                       "event_list",         "event:read", READ, polls_events, NULL},
+
+    {"POST",   "/v1/webhooks",                     "webhook_create",     "webhook:write", WRITE, webhooks_create, NULL},
+    {"GET",    "/v1/webhooks",                     "webhook_list",       "webhook:write", READ, NULL, NULL},
+    {"GET",    "/v1/webhooks/{id}",                "webhook_get",        "webhook:write", READ, NULL, NULL},
+    {"PATCH",  "/v1/webhooks/{id}",                "webhook_update",     "webhook:write", WRITE, NULL, NULL},
+    {"DELETE", "/v1/webhooks/{id}",                "webhook_delete",     "webhook:write", WRITE, NULL, NULL},
+    {"GET",    "/v1/webhooks/{id}/deliveries",     "webhook_deliveries", "webhook:write", READ, NULL, NULL},
 
     {"POST",   "/v1/tenants",                      "tenant_create",      OPERATOR, WRITE, keys_create, NULL},
     {"GET",    "/v1/tenants",                      "tenant_list",        OPERATOR, READ, NULL, NULL},

@@ -3,7 +3,7 @@
 # A unit test (tests/unit/NAME.c) or a fuzz target (tests/fuzz/NAME.c) is linked with common/, and with the sources
 # that it names on lines such as this one:
 #
-#     /* Links: worker/network/policy.c worker/network/address.c */
+#     /* Links: worker/network/policy.c worker/network/request_rules.c */
 #
 # To run a part of the tests:
 #

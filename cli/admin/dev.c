@@ -75,6 +75,18 @@ static char *start_database(struct dev *dev, struct error *err)
     return login_url(db, url, LOGIN_SERVER, login, json_str(dev->saved, KEYS_SERVER_PASSWORD));
 }
 
+static void add_flag(json_t *argv, const char *flag, const char *value)
+{
+    if (value)
+        json_array_append_new(argv, json_sprintf("--%s=%s", flag, value));
+}
+
+static void add_pins(json_t *argv, const struct dev *dev)
+{
+    for (size_t i = 0; i < json_array_size(dev->pins); i++)
+        add_flag(argv, "pin", json_string_value(json_array_get(dev->pins, i)));
+}
+
 static int start_server(struct dev *dev, const char *database_url, struct error *err)
 {
     static const char *const store_secrets[] = {"PADDOCK_STORE_ACCESS_KEY", "PADDOCK_STORE_SECRET_KEY",
@@ -93,14 +105,9 @@ static int start_server(struct dev *dev, const char *database_url, struct error 
         json_object_set_new(dev->server.env, "PADDOCK_STORE", json_string(PATH("%s/store", dev->dir)));
     if (!getenv("PADDOCK_PREVIEW_DOMAIN"))
         json_object_set_new(dev->server.env, "PADDOCK_PREVIEW_DOMAIN", json_string("localhost"));
+    add_pins(dev->server.argv, dev);
     json_array_extend(dev->server.argv, dev->server_flags);
     return child_start(&dev->server, err);
-}
-
-static void add_flag(json_t *argv, const char *flag, const char *value)
-{
-    if (value)
-        json_array_append_new(argv, json_sprintf("--%s=%s", flag, value));
 }
 
 static int start_worker(struct dev *dev, struct error *err)
@@ -112,8 +119,7 @@ static int start_worker(struct dev *dev, struct error *err)
     add_flag(argv, "listen", dev->worker_port.address);
     add_flag(argv, "runtime", dev->runtime);
     add_flag(argv, "capacity", dev->capacity);
-    for (size_t i = 0; i < json_array_size(dev->pins); i++)
-        add_flag(argv, "pin", json_string_value(json_array_get(dev->pins, i)));
+    add_pins(argv, dev);
     json_array_extend(argv, dev->worker_flags);
     dev->worker = (struct child){
         .name = "worker",
@@ -246,8 +252,8 @@ int cli_dev(int argc, char **argv, struct error *err)
         {"dir", NULL, "DIR", "where the stack keeps its data", .text = &dev.dir},
         {"listen", NULL, "ADDRESS:PORT", "where the API listens; port 0 takes a free one",
          .text = &dev.listen},
-        {"pin", NULL, "NAME=ADDRESS:PORT", "lead a name to an internal address; repeatable",
-         .list = &dev.pins},
+        {"pin", NULL, "NAME=ADDRESS:PORT",
+         "lead a name to an internal address, for sandboxes and webhooks; repeatable", .list = &dev.pins},
         {"runtime", NULL, "PROGRAM", "the OCI runtime: runc, crun or runsc", .text = &dev.runtime},
         {"capacity", NULL, "COUNT", "how many sandboxes may run at once", .text = &dev.capacity},
         {"server-flag", NULL, "--FLAG=VALUE", "pass this to paddock-server; repeatable",

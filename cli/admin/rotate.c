@@ -91,9 +91,8 @@ static int reseal_secret(PGconn *db, const char *table, const PGresult *row, str
         return fail(err, err->code, "nothing was changed: in %s, for %s, %s", table, secret.name,
                     err->detail);
     AUTO_FREE char *sealed = stored_secret_seal(&secret, value);
-    return sql_run(db, "update paddock.secrets set sealed = $1 where current of sealed", ARGV(sealed), err)
-               ? -1
-               : 1;
+    AUTO_FREE char *update = xprintf("update %s set sealed = $1 where current of sealed", table);
+    return sql_run(db, update, ARGV(sealed), err) ? -1 : 1;
 }
 
 /* Defaults and templates come first, since a scope that is made meanwhile copies them. */
@@ -107,6 +106,7 @@ static const struct sealed_table {
     {"paddock.scopes", "tenant_id, id, env", "env <> '{}'", reseal_env},
     {"paddock.services", "tenant_id, scope_id, env", "env <> '{}'", reseal_env},
     {"paddock.secrets", "tenant_id, subject, name, sealed", "true", reseal_secret},
+    {"paddock.webhooks", "tenant_id, '', 'webhook:' || id, sealed", "true", reseal_secret},
 };
 
 /* Adds the number of values that it changed to `total`. */

@@ -38,6 +38,8 @@ NOUN(role)
 NOUN(subject)
 NOUN(audit)
 NOUN(events)
+NOUN(webhook)
+NOUN(usage)
 NOUN(lock)
 NOUN(tenant)
 NOUN(image)
@@ -75,6 +77,8 @@ const struct cli_command cli_api_commands[] = {
     {"subject", "give end users roles, and offboard them", subject_main},
     {"audit", "list what was allowed and refused", audit_main},
     {"events", "print or follow the tenant's changes", events_main},
+    {"webhook", "have those changes posted to a URL", webhook_main},
+    {"usage", "add up what sandboxes have used", usage_main},
     {"lock", "take and release named locks", lock_main},
     {"cutover", "move a tenant to another isolation mode or image", cutover_main},
     {"tenant", "manage tenants, and your own tenant's defaults", tenant_main},

@@ -31,7 +31,8 @@ extern const struct field verbs_network_fields[], verbs_scope_fields[];
 
 /* verbs_tenant.c: running an installation and a tenant */
 extern const struct resource_verb verbs_tenant[], verbs_image[], verbs_worker[], verbs_pin[], verbs_key[],
-    verbs_role[], verbs_subject[], verbs_lock[], verbs_audit[], verbs_events[], verbs_skill[];
+    verbs_role[], verbs_subject[], verbs_lock[], verbs_audit[], verbs_events[], verbs_webhook[],
+    verbs_skill[];
 /* verbs_scope.c: working in scopes */
 extern const struct resource_verb verbs_scope[], verbs_owner[], verbs_lease[], verbs_service[],
     verbs_command[], verbs_approvals[], verbs_grants[];
@@ -41,6 +42,8 @@ extern const struct resource_verb verbs_checkpoint[];
 extern const struct resource_verb verbs_secret[];
 /* share.c */
 extern const struct resource_verb verbs_preview[], verbs_link[];
+/* usage.c */
+extern const struct resource_verb verbs_usage[];
 /* template.c */
 extern const struct resource_verb verbs_template[];
 /* snapshot.c */
@@ -51,4 +54,5 @@ int watch_events(struct resource_call *call, struct error *err);
 int watch_approvals(struct resource_call *call, struct error *err);
 int run_attach(struct resource_call *call, struct error *err);
 int checkpoint_recover_worker(struct resource_call *call, struct error *err);
+int usage_list_samples(struct resource_call *call, struct error *err);
 int copy_skill(struct resource_call *call, struct error *err);

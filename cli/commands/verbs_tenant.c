@@ -190,6 +190,26 @@ const struct resource_verb verbs_events[] = {
     {0},
 };
 
+#define WEBHOOK_TYPES                                                                                        \
+    {                                                                                                        \
+        "type", "types", "PATTERN", "the events to send, such as approval.*; repeatable", FIELD_LIST         \
+    }
+
+const struct resource_verb verbs_webhook[] = {
+    {"create", "Have events posted to a URL; the secret is shown only now", "POST", "/v1/webhooks",
+     FIELDS({NULL, "url", "URL"}, WEBHOOK_TYPES)},
+    {"list", "List webhooks", "GET", "/v1/webhooks",
+     .columns = "id enabled types last_delivered_at last_error url"},
+    {"get", "Show a webhook", "GET", "/v1/webhooks/{}", FIELDS(FIELD_ID)},
+    {"deliveries", "List a webhook's attempts, newest first", "GET", "/v1/webhooks/{}/deliveries",
+     FIELDS(FIELD_ID), "attempted_at type event_id attempt status error seconds", .limit = 100},
+    {"update", "Change a webhook's events, or disable or enable it", "PATCH", "/v1/webhooks/{}",
+     FIELDS(FIELD_ID, WEBHOOK_TYPES,
+            {"enabled", "enabled", "BOOLEAN", "true has it tried at once", FIELD_JSON})},
+    {"delete", "Delete a webhook", "DELETE", "/v1/webhooks/{}", FIELDS(FIELD_ID)},
+    {0},
+};
+
 const struct resource_verb verbs_skill[] = {
     {"put", "Store a skill, from a folder or a tar", "PUT", "/v1/skills/{}",
      FIELDS(FIELD_NAME, {NULL, "source", "PATH"}, SKILL_SUBJECT,

@@ -4,12 +4,14 @@
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
 #include "paddock/http/easy.h"
+#include "paddock/http/multi.h"
 #include "paddock/net/plaintext.h"
 #include "paddock/net/tcp.h"
 #include "paddock/protocol/frame.h"
 
 #define REPLY_MAX (32 * MIB)
 #define REPEAT_SECONDS 1
+#define KEPT_CONNECTIONS 256
 #define CONNECT_SECONDS 3
 #define REUSE_SECONDS 30 /* well before the peer drops an idle connection */
 
@@ -24,13 +26,13 @@ struct transfer {
 };
 
 static TAILQ_HEAD(, transfer) transfers = TAILQ_HEAD_INITIALIZER(transfers);
-static CURLM *multi;
-static struct timer *timer;
+static struct http_multi *multi;
 static const char *authorities;
 static size_t parse_max = SIZE_MAX;
 
-static void finish(struct transfer *transfer, CURLcode result)
+static void finish(void *arg, CURLcode result)
 {
+    struct transfer *transfer = arg;
     long status = 0;
     curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
     size_t size = evbuffer_get_length(transfer->in);
@@ -52,7 +54,7 @@ static void finish(struct transfer *transfer, CURLcode result)
         fail(&reply.error, "unreachable", "it answered with status %ld", status);
 
     TAILQ_REMOVE(&transfers, transfer, link);
-    curl_multi_remove_handle(multi, transfer->easy);
+    http_multi_remove(multi, transfer->easy);
     transfer->done(transfer->arg, &reply);
     curl_easy_cleanup(transfer->easy);
     curl_slist_free_all(transfer->headers);
@@ -61,59 +63,10 @@ static void finish(struct transfer *transfer, CURLcode result)
     free(transfer);
 }
 
-static void advance(int fd, int readiness)
-{
-    int left;
-    curl_multi_socket_action(multi, fd, readiness, &left);
-    for (CURLMsg *message; (message = curl_multi_info_read(multi, &left));) {
-        char *transfer;
-        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
-        finish((struct transfer *)transfer, message->data.result);
-    }
-}
-
-static void on_ready(int fd, short what, void *arg)
-{
-    advance(fd, (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0));
-}
-
-static void on_timeout(void *arg)
-{
-    advance(CURL_SOCKET_TIMEOUT, 0);
-}
-
-static int watch_socket(CURL *easy, int fd, int what, void *arg, void *event)
-{
-    if (event)
-        event_free(event);
-    event = NULL;
-    if (what != CURL_POLL_REMOVE) {
-        int kinds = EV_PERSIST | (what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0);
-        event = must(event_new(loop, fd, (short)kinds, on_ready, NULL));
-        event_add(event, NULL);
-    }
-    curl_multi_assign(multi, fd, event);
-    return 0;
-}
-
-static int set_timeout(CURLM *handle, long milliseconds, void *arg)
-{
-    if (milliseconds < 0)
-        timer_stop(timer);
-    else
-        timer_set(timer, (double)milliseconds / 1000);
-    return 0;
-}
-
 void http_client_open(const char *ca_file)
 {
-    curl_global_init(CURL_GLOBAL_DEFAULT);
     authorities = ca_file;
-    timer = timer_new(on_timeout, NULL);
-    multi = must(curl_multi_init());
-    curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
-    curl_multi_setopt(multi, CURLMOPT_TIMERFUNCTION, set_timeout);
-    curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, 256L);
+    multi = http_multi_new(KEPT_CONNECTIONS, finish);
 }
 
 void http_client_parse_up_to(size_t size)
@@ -125,9 +78,7 @@ void http_client_close(void)
 {
     while (!TAILQ_EMPTY(&transfers))
         finish(TAILQ_FIRST(&transfers), CURLE_ABORTED_BY_CALLBACK);
-    curl_multi_cleanup(TAKE(multi));
-    timer_free(TAKE(timer));
-    curl_global_cleanup();
+    http_multi_free(TAKE(multi));
 }
 
 static size_t on_data(char *data, size_t size, size_t count, void *arg)
@@ -179,7 +130,7 @@ void http_post(const char *url, const char *token, struct evbuffer *body, double
     curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
     TAILQ_INSERT_TAIL(&transfers, transfer, link);
-    curl_multi_add_handle(multi, easy);
+    http_multi_add(multi, easy);
 }
 
 void http_post_frame(const char *url, const char *token, const json_t *head, const void *data, size_t size,

@@ -59,11 +59,12 @@ export function outcome(approval) {
  * Who decided. A key with neither a name nor a subject is known by its role and the start of its id.
  * @param {Approval} approval
  */
-export function decider({ by_rule, decided_by, decided_key_id, decided_role }) {
+export function decider({ by_rule, decided_by, decided_key_id, decided_role, on_behalf_of }) {
   if (by_rule) return "a change of rules";
   if (!decided_key_id) return "policy";
-  if (decided_by && decided_by !== decided_key_id) return decided_by;
-  return ["unnamed", decided_role, "key", decided_key_id.slice(0, 8)].filter(Boolean).join(" ");
+  const unnamed = ["unnamed", decided_role, "key", decided_key_id.slice(0, 8)].filter(Boolean).join(" ");
+  const key = decided_by && decided_by !== decided_key_id ? decided_by : unnamed;
+  return on_behalf_of ? `${key}, for ${on_behalf_of}` : key;
 }
 
 /**

@@ -16,6 +16,7 @@ import { empty, failure, loading } from "./widgets.js";
  * @property {Record<string, (record: T) => Child>} columns By heading.
  * @property {HTMLElement} none Stands in for a table with no rows.
  * @property {number} [limit]
+ * @property {number} [refreshSeconds]
  * @property {string} [name] Of the address's parameter that keeps its page, if the view has several lists.
  * @property {boolean} [fillsPage] Turning a page scrolls to the top of the view, and not just of the list.
  */
@@ -81,7 +82,7 @@ export function pager(turn) {
  * @param {List<T>} list
  * @returns {{element: HTMLElement, reload: () => void, refresh: () => void}}
  */
-export function listing(signal, { path, query = {}, columns, none, limit = 50, name = "page", fillsPage }) {
+export function listing(signal, { path, query = {}, columns, none, limit = 50, name = "page", fillsPage, refreshSeconds }) {
   const rows = table(columns);
   const content = h("div", {}, loading());
   const pages = pager((wanted) => {
@@ -109,9 +110,10 @@ export function listing(signal, { path, query = {}, columns, none, limit = 50, n
     current.abort();
     current = new AbortController();
     // Rows that are merely old stay, under the banner that says that the server is away.
-    poll(AbortSignal.any([signal, current.signal]), load, (error) => {
+    const failed = (/** @type {unknown} */ error) => {
       if (!loaded || !mayPass(error)) fill(content, failure(error));
-    });
+    };
+    poll(AbortSignal.any([signal, current.signal]), load, failed, refreshSeconds);
   }
 
   /**

@@ -64,10 +64,11 @@ export async function repeat(signal, step, failed, willPass = mayPass) {
  * @param {(signal: AbortSignal) => Promise<void>} load
  * @param {(error: unknown) => void} failed
  */
-export function poll(signal, load, failed) {
+export function poll(signal, load, failed, seconds = REFRESH_SECONDS) {
   const step = async (/** @type {AbortSignal} */ turn) => {
-    if (!document.hidden) await load(turn);
-    return REFRESH_SECONDS;
+    if (document.hidden) return REFRESH_SECONDS;
+    await load(turn);
+    return seconds;
   };
   repeat(signal, step, failed);
 }

@@ -45,6 +45,7 @@
  * @typedef {Asker & Target & {id: string, scope_id: string, thread_id: string, subject: string | null,
  *   secrets: string[], state: string, waiting: number, other_commands: Asker[], decision: string | null,
  *   decided_by: string | null, decided_key_id: string | null, decided_role: string | null, by_rule: boolean,
+ *   on_behalf_of: string | null,
  *   decided_at: string | null, reason: string | null, grant: {state: string} | null, temporary_seconds: number,
  *   held_until: string, created_at: string, expires_at: string}} Approval
  *
@@ -89,6 +90,18 @@
  *
  * @typedef {{name: string, command: string, port: number | null, command_id: string | null, restarts: number,
  *   state: "starting" | "running" | "ready" | "restarting" | "stopped"}} Service
+ *
+ * @typedef {{subject?: string | null, day?: string, cpu_seconds: number, memory_mb_seconds: number, sandbox_seconds: number,
+ *   stored_bytes: number, bytes_sent: number, bytes_received: number, commands: number}} Usage
+ *
+ * @typedef {{taken_at: string, cpus_used: number, cpus: number, memory_bytes: number, memory_limit_bytes: number,
+ *   processes: number | null, disk_bytes: number, disk_limit_bytes: number}} Sample
+ *
+ * @typedef {{id: string, url: string, types: string[], enabled: boolean, disabled_reason: string | null,
+ *   failing_since: string | null, last_error: string | null, last_delivered_at: string | null}} Webhook
+ *
+ * @typedef {{event_id: string, type: string, attempt: number, status: number | null, error: string | null, seconds: number,
+ *   attempted_at: string}} Delivery
  *
  * @typedef {{id: number, created_at: string, key_id: string | null, key_name: string | null, role: string | null,
  *   subject: string | null, scope_id: string | null, action: string, operation: string, resource: string,

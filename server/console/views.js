@@ -11,6 +11,8 @@ import scopes from "./views/scopes.js";
 import secrets from "./views/secrets.js";
 import templates from "./views/templates.js";
 import tenants from "./views/tenants.js";
+import usage from "./views/usage.js";
+import { deliveries, webhooks } from "./views/webhooks.js";
 import workers from "./views/workers.js";
 
-export const views = [approvals, scopes, scope, changes, commands, command, templates, secrets, audit, workers, tenants, images];
+export const views = [approvals, scopes, scope, changes, commands, command, templates, secrets, usage, webhooks, deliveries, audit, workers, tenants, images];

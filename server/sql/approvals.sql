@@ -40,7 +40,7 @@ begin
         'state', case when a.state = 'pending' and a.expires_at <= now() then 'expired' else a.state end,
         'waiting', case when held then greatest(cardinality(a.waiting), 1) else 0 end, 'other_commands', others,
         'decision', a.decision, 'decided_by', a.decided_by, 'decided_at', paddock.rfc3339(a.decided_at),
-        'decided_key_id', a.decided_key_id, 'decided_role', a.decided_role, 'by_rule', a.by_rule,
+        'decided_key_id', a.decided_key_id, 'decided_role', a.decided_role, 'by_rule', a.by_rule, 'on_behalf_of', a.on_behalf_of,
         'grant', case when a.decision <> 'deny' then paddock.approval_grant(a) end,
         'reason', a.reason, 'temporary_seconds', coalesce(a.temporary_seconds, (s.network -> 'temporary_seconds')::integer),
         'held_until', paddock.rfc3339(a.held_until), 'created_at', paddock.rfc3339(a.created_at),
@@ -78,7 +78,8 @@ begin
     where tenant_id = a.tenant_id and scope_id = a.scope_id and state = 'running'
       and (id = a.command_id or a.id = any (approvals));
     perform paddock.emit(a.tenant_id, 'approval.' || replace(a.state, 'pending', 'created'), a.scope_id, a.subject,
-                         paddock.show(a) - '{command,other_commands}'::text[], 'approvals:' || a.tenant_id);
+                         paddock.show(a) - case a.state when 'pending' then '{}' else '{command,other_commands}' end::text[],
+                         'approvals:' || a.tenant_id);
     perform paddock.policy_changed(a.tenant_id, a.scope_id);
 end
 $$;
@@ -311,7 +312,7 @@ begin
         update paddock.approvals
         set state = 'decided', decision = c.body ->> 'decision', reason = c.body ->> 'reason', decided_at = now(),
             decided_key_id = (c.key).id, decided_by = coalesce((c.key).name, (c.key).subject, (c.key).id::text),
-            decided_role = (c.key).role, held_until = least(held_until, now()),
+            decided_role = (c.key).role, on_behalf_of = c.body ->> 'on_behalf_of', held_until = least(held_until, now()),
             temporary_seconds = ((c.scope).network -> 'temporary_seconds')::integer
         where tenant_id = c.tenant_id and id = c.id returning * into a;
         if a.decision <> 'deny' then
@@ -327,7 +328,7 @@ begin
     end if;
     -- The policy goes with the poke, so that the held connection need not wait for a sync.
     return paddock.reply(200, paddock.show(a, c.scope), jsonb_build_object(
-        'reason', a.decision || ' ' || paddock.approval_target(a),
+        'reason', concat(a.decision, ' ', paddock.approval_target(a), ', on behalf of ' || (c.body ->> 'on_behalf_of')),
         'with_poke', (select paddock.policy(t, c.scope, b) from paddock.sandboxes b join paddock.tenants t on t.id = b.tenant_id
                       where b.tenant_id = c.tenant_id and b.scope_id = a.scope_id)));
 end

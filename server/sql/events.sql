@@ -21,8 +21,26 @@ $$;
 -- An event is shown to those who may read what it is about.
 create function paddock.event_action(type text) returns text language sql immutable
 return case when type ~ '^(approval|grant)\.' then 'approval:read' when type ~ '^key\.' then 'key:read'
-            when type ~ '^secret\.' then 'secret:read'
+            when type ~ '^secret\.' then 'secret:read' when type ~ '^webhook\.' then 'webhook:write'
             when type ~ '^(tenant|role|subject|lock|skill)\.' then 'tenant:read' else 'scope:read' end;
+
+create function paddock.show(e paddock.events) returns jsonb language sql stable
+return jsonb_build_object('id', (e).batch || '-' || (e).id, 'type', (e).type, 'scope_id', (e).scope_id, 'subject', (e).subject,
+                          'data', (e).data, 'created_at', paddock.rfc3339((e).created_at));
+
+-- Whether it has the command of a subject who was offboarded, and is about to be erased.
+create function paddock.event_is_withdrawn(e paddock.events) returns boolean language plpgsql stable as $$
+begin
+    return e.type = 'approval.created' and e.subject is not null and paddock.awaits_erasure(e.tenant_id, e.scope_id);
+end
+$$;
+
+create function paddock.feed_try_lock(tenant uuid) returns boolean language plpgsql as $$
+begin
+    perform from paddock.feeds where tenant_id = tenant for no key update skip locked;
+    return found;
+end
+$$;
 
 -- Moves the tenant's oldest new events to its feed, and says whether that was all. A batch is numbered by the clock, so
 -- that a database restored from a backup does not use a number again.
@@ -49,6 +67,7 @@ begin
     select tenant, this_batch, previous, xid, id, type, scope_id, subject, data, topic, created_at from taken;
     get diagnostics moved = row_count;
     update paddock.feeds set last_batch = this_batch where tenant_id = tenant and moved > 0;
+    update paddock.webhooks set due_at = now() where tenant_id = tenant and due_at is null and disabled_reason is null and moved > 0;
     return moved < most;
 end
 $$;
@@ -61,8 +80,7 @@ begin
     loop
         select tenant_id into tenant from paddock.new_events where tenant_id > tenant order by tenant_id limit 1;
         exit when not found or clock_timestamp() > deadline;
-        perform from paddock.feeds where tenant_id = tenant for no key update skip locked;
-        if found then
+        if paddock.feed_try_lock(tenant) then
             perform paddock.feed_publish(tenant);
         end if;
     end loop;
@@ -125,10 +143,9 @@ begin
         exit when seen > 0 and bytes > paddock.page_bytes();
         cursor := e.batch || '-' || e.id;
         seen := seen + 1;
-        continue when c.bound and e.subject is not null and paddock.awaits_erasure(c.tenant_id, e.scope_id);
+        continue when c.bound and e.subject is not null and paddock.awaits_erasure(c.tenant_id, e.scope_id) or paddock.event_is_withdrawn(e);
         if paddock.event_action(e.type) = any (c.actions) then
-            items := items || jsonb_build_object('id', cursor, 'type', e.type, 'scope_id', e.scope_id, 'subject', e.subject,
-                                                 'data', e.data, 'created_at', paddock.rfc3339(e.created_at));
+            items := items || paddock.show(e);
         end if;
     end loop;
     -- A filtered reader that finds nothing moves to the end, or the pruning of others' events would overtake it.

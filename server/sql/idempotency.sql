@@ -18,6 +18,7 @@ begin
         when 'image_create' then return (op.image_get(c)).body;
         when 'pin_create' then return (op.pin_get(c)).body;
         when 'key_create' then return (op.key_get(c)).body;
+        when 'webhook_create' then return (op.webhook_get(c)).body;
         when 'settings_update' then return (op.settings_get(c)).body;
         when 'scope_update', 'scope_resume' then return paddock.show(c.scope);
         when 'command_create', 'cell_create' then return paddock.show(paddock.command_of(c));

@@ -230,7 +230,8 @@ create or replace view reporting.approvals with (security_barrier) as select
     a.expires_at,
     a.method,
     a.path,
-    a.secrets
+    a.secrets,
+    a.on_behalf_of
 from paddock.approvals a;
 comment on view reporting.approvals is 'One row for each destination or request that a sandbox asked for';
 comment on column reporting.approvals.tenant_id is 'The tenant';
@@ -244,6 +245,7 @@ comment on column reporting.approvals.port is 'The port';
 comment on column reporting.approvals.state is 'pending, decided, expired or stale';
 comment on column reporting.approvals.decision is 'deny, allow_once, allow_temporary or allow_sandbox';
 comment on column reporting.approvals.decided_by is 'The deciding key''s name, subject or id, or policy if nobody was asked';
+comment on column reporting.approvals.on_behalf_of is 'For whom the deciding key said that it decided';
 comment on column reporting.approvals.reason is 'What the decider wrote';
 comment on column reporting.approvals.created_at is 'When it was raised';
 comment on column reporting.approvals.decided_at is 'When it was decided';
@@ -483,6 +485,30 @@ comment on column reporting.workers.runtime is 'Its OCI runtime';
 comment on column reporting.workers.capacity is 'How many sandboxes it runs at most';
 comment on column reporting.workers.sandboxes is 'Its live sandboxes, of the tenants that this login sees';
 comment on column reporting.workers.seen_at is 'When it was last heard from';
+
+create or replace view reporting.webhooks with (security_barrier) as select
+    w.tenant_id,
+    (select name from paddock.tenants t where t.id = w.tenant_id) as tenant,
+    w.id,
+    w.host,
+    w.types,
+    w.disabled_reason,
+    w.failing_since,
+    w.last_error,
+    w.last_delivered_at,
+    w.created_at
+from paddock.webhooks w;
+comment on view reporting.webhooks is 'One row for each webhook, without its secret or the rest of its URL';
+comment on column reporting.webhooks.tenant_id is 'The tenant';
+comment on column reporting.webhooks.tenant is 'The tenant''s name';
+comment on column reporting.webhooks.id is 'The webhook';
+comment on column reporting.webhooks.host is 'The host of its URL';
+comment on column reporting.webhooks.types is 'The patterns of the events that it gets';
+comment on column reporting.webhooks.disabled_reason is 'asked, failing or gone; null while it is enabled';
+comment on column reporting.webhooks.failing_since is 'Since when every attempt has failed';
+comment on column reporting.webhooks.last_error is 'Why the last attempt failed; null if it did not';
+comment on column reporting.webhooks.last_delivered_at is 'When it last took an event';
+comment on column reporting.webhooks.created_at is 'When it was made';
 
 create or replace view reporting.usage_hourly with (security_barrier) as select
     u.tenant_id,

@@ -18,6 +18,8 @@ VIEWS = [
     "authorization_decisions",
     "locks",
     "usage_daily",
+    "usage_hourly",
+    "webhooks",
 ]
 
 
@@ -31,6 +33,10 @@ def make_history(stack, name):
     expect(tenant.with_key(role="viewer").delete(scope.path), 403)
     expect(tenant.put("/v1/locks/job", json={"operation_id": "hidden-operation", "ttl_seconds": 600}))
     eventually(lambda: stack.sql("select 1 from reporting.egress where tenant_id = %s", tenant.id))
+    eventually(lambda: stack.sql("select 1 from reporting.usage_hourly where tenant_id = %s", tenant.id))
+    expect(
+        tenant.post("/v1/webhooks", json={"url": "http://hook.localhost/hidden-token", "types": ["none.*"]})
+    )
     return tenant
 
 
@@ -60,7 +66,7 @@ def test_a_login_sees_its_tenant_or_all_and_no_secret(stack, tenants, url):
         assert {row["tenant_id"] for row in sql(url, query)} == {tenants[0].id}, view
         rows = sql(everyone, query)
         assert {row["tenant_id"] for row in rows} >= {tenant.id for tenant in tenants}, view
-        assert not re.search("hidden-(variable|2-output|operation)", str(rows))
+        assert not re.search("hidden-(variable|2-output|operation|token)", str(rows))
     assert sql(url, "select sandboxes from reporting.workers") == [{"sandboxes": 1}]
 
 
@@ -104,7 +110,7 @@ def test_the_documented_queries_answer(tenants, url):
     unsaved.run("sleep 600", background=True)
     unsaved.sh("touch file")
     queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/dashboards.md").read_text(), re.S)
-    assert len(queries) == 7
+    assert len(queries) == 6
     for query in queries:
         assert sql(url, query), query
 

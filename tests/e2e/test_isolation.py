@@ -20,6 +20,7 @@ E2B = [route for route in ROUTES if route["operation"].startswith("e2b_")]
 OPERATOR = [route for route in NATIVE if route["action"] == "operator:manage"]
 TENANT = [route for route in NATIVE if route not in OPERATOR]
 
+HOOK = "http://hook.localhost/"  # which is refused with no look-up
 READS = {"self:read", "event:read", "approval:read"}
 RECORDS = READS | {"tenant:read", "image:read", "scope:read"}
 AGENT = RECORDS | {"scope:write", "sandbox:execute", "snapshot:write", "skill:write"}
@@ -86,6 +87,7 @@ def furnish(stack, tenant, subject):
         "previews": expect(scope.post("/previews", json={"port": 8000}))["id"],
         "links": expect(scope.post("/links", json={"path": "/workspace/file"}))["id"],
         "keys": tenant.with_key(role="viewer", subject=subject).key_id,
+        "webhooks": expect(tenant.post("/v1/webhooks", json={"url": HOOK, "types": ["none.*"]}))["id"],
         "subjects": subject,
         "services": "secret-service",
         "contexts": "secret-context",
@@ -101,6 +103,7 @@ def example(name, schema, world):
         "signal": 15,
         "address": "127.0.0.1",
         "hosts": ["x.test"],
+        "url": HOOK,
         "path": "/workspace/file",
     }
     known |= {"from_scope": world.scope.id, "snapshot_id": world.ids.get("snapshots", str(uuid.uuid4()))}
@@ -242,7 +245,9 @@ def test_a_bound_key_finds_nothing_of_another_subject(stack, tenant, binding):
     own = tenant.scope(subject="bob")
     bob = tenant.with_key(role="admin", **{binding: "bob" if binding == "subject" else own.id})
     assert world.scope.id not in bob.get("/v1/audit").text
-    assert_blind(bob, world, lambda route: {403} if route["operation"] == "subject_delete" else {404})
+    assert_blind(
+        bob, world, lambda route: {403} if route["action"] in ("subject:delete", "webhook:write") else {404}
+    )
     for path in "scopes", "commands", "approvals", "keys", "audit", "events", "skills", "subjects":
         assert expect(bob.get(f"/v1/{path}", params={"subject": "alice"}))["items"] == []
     for route in TENANT:
@@ -257,7 +262,9 @@ def test_a_key_bound_to_a_scope_finds_nothing_of_its_subjects_other_scopes(stack
     world = furnish(stack, tenant, "alice")
     bound = tenant.with_key(role="admin", scope_id=tenant.scope(subject="alice").id)
     for route in TENANT:
-        if names_something(route) and "/subjects/" not in route["path"]:
+        if route["action"] == "webhook:write":
+            problem(request(bound, route, world), 403, "forbidden")
+        elif names_something(route) and "/subjects/" not in route["path"]:
             problem(request(bound, route, world), 404, "not_found")
         elif route["method"] == "GET" and route["operation"] != "audit_list":
             assert world.scope.id not in request(bound, route, world).text, route
@@ -346,6 +353,7 @@ def test_a_repeat_of_any_change_gets_the_first_answer(stack, tenant):
                 "key_create",
                 "command_create",
                 "cell_create",
+                "webhook_create",
                 "service_put",
             )  # a secret, or a state that moves on
             assert expect(again) == expect(first) or route["operation"] in may_differ, route

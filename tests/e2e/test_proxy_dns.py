@@ -11,6 +11,7 @@ import pytest
 from harness import eventually, expect
 from origins import Dns, Web
 from proxy_client import dial, get, get_request, read_response, rows
+from receiver import Receiver, announce, attempts, subscribe
 
 CLONE_NEWNET = 0x40000000
 A, AAAA = 1, 28
@@ -184,3 +185,26 @@ def test_a_name_server_that_does_not_know_edns_still_serves(stack, scope, dns):
     finally:
         dns.knows_edns = True
         stack.kill("worker")  # it would go on without EDNS
+
+
+def test_each_delivery_of_a_webhook_is_judged_as_a_connection_is(tenant, dns):
+    refused = {FLEET: "blocked_address", WORKER: "blocked_address"} | dict.fromkeys(
+        INTERNAL, "private_address"
+    )
+    dns.zone |= {f"hook{n}.test": [PUBLIC, address] for n, address in enumerate(refused)}
+    dns.zone |= {"moving.test": [CLOSED, PUBLIC], "hook-six.test": [PUBLIC_SIX]}
+    with Receiver((PUBLIC, 0)) as receiver:
+        hooks = [subscribe(tenant, f"http://hook{n}.test/") for n in range(len(refused))]
+        six, moving = (
+            subscribe(tenant, "http://hook-six.test/"),
+            subscribe(tenant, f"http://moving.test:{receiver.port}/"),
+        )
+        announce(tenant, "a")
+        errors = [
+            eventually(lambda hook=hook: attempts(tenant, hook))[0]["error"] for hook in [*hooks, six, moving]
+        ]
+        assert errors == [*refused.values(), None, None]
+        dns.zone["moving.test"] = ["127.0.0.1"]
+        announce(tenant, "b")
+        assert eventually(lambda: attempts(tenant, moving)[1:])[0]["error"] == "private_address"
+        assert receiver.names("/") == ["a"]

@@ -2,13 +2,15 @@
 
 import datetime
 import json
+import re
 import signal
+import time
 import uuid
 
 import pytest
 
 import e2b_wire
-from harness import eventually, expect, problem
+from harness import ROOT, eventually, expect, problem, sql
 from metering import BURN, MIB, Kernel, samples, total, usage
 
 HOUR = 3600
@@ -123,6 +125,25 @@ def test_groups_come_in_pages_and_a_bound_key_sees_its_own(stack, tenant):
     assert [item["subject"] for item in usage(ann, group_by="scope", **THEN)] == ["ann", "ann"]
     for params in {"after": "x"}, {"from": THEN["to"], "to": THEN["from"]}:
         problem(tenant.get("/v1/usage", params=params), 400, "invalid_request")
+
+
+def test_the_documented_queries_give_cost_by_user_and_kills_by_image(stack, tenant):
+    yesterday = (int(time.time()) // 86400 - 1) * 86400 - NOON
+    for subject, hours, kills in ("ann", 2, 0), ("ann", 1, 3), ("bob", 1, 0):
+        more = {"memory_mb_seconds": hours * HOUR * 1024, "disk_bytes": 1024 * MIB, "memory_kills": kills}
+        report(
+            stack,
+            placed(stack, tenant, subject=subject),
+            used(yesterday + 5 * HOUR, hours * HOUR, hours * HOUR, **more),
+        )
+    login = stack.cli("dashboard-user", "create", "--tenant", tenant.name).stdout
+    url = re.search(r"postgresql://\S+", login)[0]
+    cost, kills = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/usage.md").read_text(), re.S)
+    assert [(row["subject"], float(row["cost"])) for row in sql(url, cost)] == [
+        ("ann", 0.216),
+        ("bob", 0.073),
+    ]
+    assert sql(url, kills) == [{"image": "busybox", "kills": 3, "scopes_hit": 1, "scopes": 3}]
 
 
 def test_e2bs_metrics_begin_with_no_command(stack, tenant):

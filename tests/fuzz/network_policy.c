@@ -1,5 +1,5 @@
 /* A policy either fails to parse, or can judge; and one whose mode is "none" allows nothing. */
-/* Links: worker/network/policy.c worker/network/address.c */
+/* Links: worker/network/policy.c */
 /* Links: worker/network/request_rules.c worker/network/secrets.c */
 #include "worker/network/policy.h"
 

@@ -22,7 +22,7 @@ LAYERS = {
         "server",
         "server/adapters/e2b server/adapters/mcp",
         "server/api/**",
-        "server/workers server/store",
+        "server/workers server/store server/webhooks",
         "server/call",
         "server/database",
         "server/base",

@@ -1,8 +1,7 @@
 /* The address guard at the edges of IANA's special-purpose ranges, and the settings that adjust it. */
-/* Links: worker/network/address.c worker/proxy/route.c */
 #include "paddock/base/memory.h"
+#include "paddock/net/address_guard.h"
 #include "tests/unit/tap.h"
-#include "worker/proxy/route.h"
 
 // clang-format off
 static const char *const special[] = {
@@ -75,16 +74,16 @@ static void test_guard(void)
 
 static int configure(const char *pins_text, const char *blocks_text, struct error *err)
 {
-    route_close();
+    address_guard_close();
     json_auto_t *pins = json_loads(pins_text, 0, NULL);
     json_auto_t *blocks = json_loads(blocks_text, 0, NULL);
-    return route_open(pins, blocks, err);
+    return address_guard_open(pins, blocks, err);
 }
 
 static const char *check(const char *text)
 {
     struct address address = parsed(text);
-    return route_check(&address);
+    return address_guard_check(&address);
 }
 
 static void test_settings(void)
@@ -94,9 +93,9 @@ static void test_settings(void)
         configure("[\" A.test. = 127.0.0.1:1\", \"a.test=[::1]:2@red + blue\", \"b.test=127.0.0.1:3@red\"]",
                   "[\" 11.1.0.0/17 \", \"2a00::7\"]", &err),
         0, "settings as typed are taken");
-    is_int(route_find_pin("a.test", "green", "")->port, 1, "a pin serves all tenants");
-    is_int(route_find_pin("a.test", "blue", "")->port, 2, "a tenant's own pin wins");
-    ok(!route_find_pin("b.test", "blue", ""), "another tenant's pin is not found");
+    is_int(address_guard_find_pin("a.test", "green", "")->port, 1, "a pin serves all tenants");
+    is_int(address_guard_find_pin("a.test", "blue", "")->port, 2, "a tenant's own pin wins");
+    ok(!address_guard_find_pin("b.test", "blue", ""), "another tenant's pin is not found");
     is_str(check("11.1.127.255"), "blocked_address", "a blocked range");
     is_str(check("64:ff9b::11.1.0.1"), "blocked_address", "a blocked range behind NAT64");
     is_str(check("2a00::7"), "blocked_address", "a blocked address");
@@ -117,7 +116,7 @@ static void test_settings(void)
                                          "[\"::/129\"]"};
     for (size_t i = 0; i < COUNT(blocks); i++)
         ok(configure("[]", blocks[i], &err) < 0 && strstr(err.detail, "--block"), "%s is refused", blocks[i]);
-    route_close();
+    address_guard_close();
 }
 
 int main(void)

@@ -1,6 +1,6 @@
 /* A sandbox's description is taken whole, or not at all. */
 /* Links: worker/sandbox/description.c worker/runtime/skill_list.c */
-/* Links: worker/network/policy.c worker/network/address.c */
+/* Links: worker/network/policy.c */
 /* Links: worker/network/request_rules.c worker/network/secrets.c */
 #include "worker/sandbox/description.h"
 #include "paddock/base/json.h"

@@ -1,6 +1,5 @@
 /* How long names are kept, and how many. */
-/* Links: worker/proxy/name_cache.c */
-#include "worker/proxy/name_cache.h"
+#include "paddock/net/name_cache.h"
 #include "paddock/base/file.h"
 #include "paddock/base/memory.h"
 #include "tap.h"

@@ -1,5 +1,5 @@
 /* The parser, verdicts, and how grants age on the worker's clock. */
-/* Links: worker/network/policy.c worker/network/address.c */
+/* Links: worker/network/policy.c */
 /* Links: worker/network/request_rules.c worker/network/secrets.c */
 #include "paddock/base/memory.h"
 #include "tests/unit/tap.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "paddock/base/error.h"
-#include "worker/network/address.h"
+#include "paddock/net/address.h"
 #include "worker/network/request_rules.h"
 #include "worker/network/secrets.h"
 

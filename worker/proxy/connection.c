@@ -2,6 +2,7 @@
 
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
+#include "paddock/net/lookup.h"
 #include "paddock/net/relay.h"
 #include "worker/proxy/dial.h"
 #include "worker/proxy/exchange.h"
@@ -10,7 +11,6 @@
 #include "worker/proxy/ledger.h"
 #include "worker/proxy/parent.h"
 #include "worker/proxy/refusal.h"
-#include "worker/proxy/resolver.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -211,7 +211,7 @@ static bool may_dial(void *arg)
 {
     const struct connection *connection = arg, *other;
     size_t count = 0;
-    if (resolver_is_crowded())
+    if (lookup_is_crowded())
         TAILQ_FOREACH (other, &connection->set->list, link)
             count += other->state == CONNECTION_DIALING ||
                      (other->exchange && exchange_is_dialing(other->exchange));

@@ -4,10 +4,10 @@
 
 #include "paddock/base/id.h"
 #include "paddock/base/memory.h"
+#include "paddock/net/address.h"
+#include "paddock/net/address_guard.h"
 #include "worker/inspect/share.h"
-#include "worker/network/address.h"
 #include "worker/proxy/head.h"
-#include "worker/proxy/route.h"
 
 #include <event2/bufferevent.h>
 

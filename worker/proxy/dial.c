@@ -2,15 +2,13 @@
 
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
-#include "worker/proxy/resolver.h"
+#include "paddock/net/lookup.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-#define TRIED_PER_FAMILY 3
 #define CONNECT_SECONDS 4 /* while there is another address to try */
 #define LAST_CONNECT_SECONDS 15
 
@@ -19,8 +17,7 @@ struct dial {
     void *arg;
     int port;
     struct lookup *lookup;
-    bool dns_failed;
-    struct address addresses[2 * TRIED_PER_FAMILY];
+    struct address addresses[ADDRESS_GUARD_CHOSEN];
     size_t count, tried;
     struct timer *start;
     struct event *connecting;
@@ -37,7 +34,7 @@ static void abandon_attempt(struct dial *dial)
 
 static void dial_free(struct dial *dial)
 {
-    resolver_cancel(dial->lookup);
+    lookup_cancel(dial->lookup);
     abandon_attempt(dial);
     timer_free(dial->start);
     free(dial);
@@ -92,36 +89,20 @@ static void try_next(void *arg)
     while (dial->tried < dial->count)
         if (attempt(dial, &dial->addresses[dial->tried++]))
             return;
-    finish(dial, dial->count ? "connect_failed" : dial->dns_failed ? "dns_failed" : "name_not_found");
+    finish(dial, "connect_failed");
 }
 
 /* Every address is checked, even those that will not be tried, and again each time that it comes from the
- * cache. IPv4 goes first: it is the likelier to work. */
-static void on_answer(void *arg, const struct resolver_answer *answer)
+ * cache. */
+static void on_answer(void *arg, const struct lookup_answer *answer)
 {
-    static const int families[] = {AF_INET, AF_INET6};
     struct dial *dial = arg;
+    struct address refused = {0};
     dial->lookup = NULL;
-    dial->dns_failed = answer->failed;
-    for (size_t i = 0; i < answer->count && !dial->result.reason; i++)
-        if ((dial->result.reason = route_check(&answer->addresses[i])))
-            address_print(&answer->addresses[i], dial->result.address);
-    for (size_t family = 0; family < COUNT(families); family++) {
-        size_t most = dial->count + TRIED_PER_FAMILY;
-        for (size_t i = 0; i < answer->count && dial->count < most; i++)
-            if (answer->addresses[i].family == families[family])
-                dial->addresses[dial->count++] = answer->addresses[i];
-    }
+    dial->result.reason = address_guard_choose(answer, dial->addresses, &dial->count, &refused);
+    if (refused.family)
+        address_print(&refused, dial->result.address);
     try_next(dial);
-}
-
-static void resolve(struct dial *dial, const char *host)
-{
-    const char *dot = strrchr(host, '.');
-    if (strcmp(dot ? dot + 1 : host, "localhost") == 0)
-        dial->result.reason = "private_address";
-    else
-        dial->lookup = resolver_lookup(host, on_answer, dial);
 }
 
 struct dial *dial_start(const char *host, int port, const struct endpoint *pin,
@@ -133,8 +114,8 @@ struct dial *dial_start(const char *host, int port, const struct endpoint *pin,
     dial->start = timer_new(try_next, dial);
     if (pin)
         dial->addresses[dial->count++] = pin->address;
-    else
-        resolve(dial, host);
+    else if (!(dial->result.reason = address_guard_check_name(host)))
+        dial->lookup = lookup_start(host, on_answer, dial);
     if (!dial->lookup)
         timer_set(dial->start, 0);
     return dial;

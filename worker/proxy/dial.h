@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "worker/proxy/route.h"
+#include "paddock/net/address_guard.h"
 
 struct dial_result {
     int fd;                          /* the callee's to close; or -1, with a reason */

@@ -146,7 +146,7 @@ static struct verdict judge(const struct enforcer *enforcer, const struct connec
 static const struct endpoint *find_pin(const struct policy *policy, const char *host)
 {
     const struct endpoint *pin = policy_find_pin(policy, host);
-    return pin ? pin : route_find_pin(host, policy->tenant, policy->tenant_id);
+    return pin ? pin : address_guard_find_pin(host, policy->tenant, policy->tenant_id);
 }
 
 static bool has_lost_its_pin(const struct policy *policy, const struct connection *connection)

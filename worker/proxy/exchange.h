@@ -3,9 +3,9 @@
 #pragma once
 
 #include "paddock/base/id.h"
+#include "paddock/net/address_guard.h"
 #include "worker/inspect/request.h"
 #include "worker/inspect/share.h"
-#include "worker/proxy/route.h"
 
 #include <event2/bufferevent.h>
 

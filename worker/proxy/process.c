@@ -5,14 +5,14 @@
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
+#include "paddock/net/address_guard.h"
+#include "paddock/net/lookup.h"
 #include "worker/base/confine.h"
 #include "worker/base/precedence.h"
 #include "worker/inspect/tls.h"
 #include "worker/proxy/ledger.h"
 #include "worker/proxy/parent.h"
 #include "worker/proxy/proxy.h"
-#include "worker/proxy/resolver.h"
-#include "worker/proxy/route.h"
 
 #include <signal.h>
 #include <sodium/core.h>
@@ -91,8 +91,8 @@ static int prepare(const json_t *terms, struct error *err)
 {
     struct authority authority;
     proxy_open(json_flag(terms, "replaces"));
-    return route_open(json_get(terms, "pins"), json_get(terms, "blocks"), err) ||
-                   resolver_open(json_get(terms, "nameservers"), json_text(terms, "resolv_conf"), err) ||
+    return address_guard_open(json_get(terms, "pins"), json_get(terms, "blocks"), err) ||
+                   lookup_open(json_get(terms, "nameservers"), json_text(terms, "resolv_conf"), err) ||
                    authority_parse(json_str(terms, "authority"), &authority, err) ||
                    tls_open(&authority, json_text(terms, "ca_file"), err) || confine(err)
                ? -1

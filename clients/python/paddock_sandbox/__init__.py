@@ -32,6 +32,8 @@ from .services import Service
 from .shares import Link, Preview
 from .snapshots import Change, Snapshot, SnapshotEntry
 from .templates import Template
+from .usage import Sample, Usage
+from .webhooks import Delivery, Webhook
 
 __all__ = [
     "Approval",
@@ -43,6 +45,7 @@ __all__ = [
     "Command",
     "CommandInfo",
     "CommandResult",
+    "Delivery",
     "Entry",
     "Event",
     "FileEvent",
@@ -58,6 +61,7 @@ __all__ = [
     "PaddockError",
     "Recovery",
     "Refusal",
+    "Sample",
     "Scope",
     "ScopeInfo",
     "Secret",
@@ -69,5 +73,7 @@ __all__ = [
     "SnapshotEntry",
     "Sync",
     "Template",
+    "Usage",
+    "Webhook",
     "errors",
 ]

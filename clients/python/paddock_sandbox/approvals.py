@@ -64,17 +64,20 @@ class Approvals(Resource[Mode]):
         scope_id: str | None = None,
         path: str | None = None,
         reason: str | None = None,
+        on_behalf_of: str | None = None,
         only_if_pending: bool = False,
     ) -> Approval:
         """With `scope_id`, an approval of any other scope is `ApprovalStale`. With `only_if_pending`,
         one that was decided before is `AlreadyDecided`, even if the two decisions agree.
 
-        `path` is checked as `scope_id` is. With `scope_id`, a lasting yes to a request needs it."""
+        `path` is checked as `scope_id` is. With `scope_id`, a lasting yes to a request needs it.
+        `on_behalf_of` names the person for whom a bot decides."""
         body = present(
             decision=decision,
             scope_id=scope_id,
             path=path,
             reason=reason,
+            on_behalf_of=on_behalf_of,
             only_if_pending=only_if_pending or None,
         )
         return Approval.parse(

@@ -4,6 +4,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
+from datetime import datetime
 from typing import Generic, Self, TypeVar, Unpack
 
 import httpx
@@ -20,6 +21,8 @@ from .secrets import Secrets
 from .skills import Skills
 from .snapshots import Snapshots
 from .templates import Templates
+from .usage import Grouping, Usage, period
+from .webhooks import Webhooks
 
 Http = TypeVar("Http", bound=httpx.Client | httpx.AsyncClient)
 
@@ -81,6 +84,7 @@ class _Client(Resource[Mode], Generic[Mode, Http], ABC):
         self.skills: Skills[Mode] = Skills(self._session)
         self.snapshots: Snapshots[Mode] = Snapshots(self._session)
         self.templates: Templates[Mode] = Templates(self._session)
+        self.webhooks: Webhooks[Mode] = Webhooks(self._session)
 
     @abstractmethod
     def _open(self, http: Http | None) -> Transport:
@@ -147,6 +151,22 @@ class _Client(Resource[Mode], Generic[Mode, Http], ABC):
             "/v1/commands", subject=subject, thread_id=thread_id, scope_id=scope_id, **filter_query(filters)
         ):
             yield CommandInfo.parse(item)
+
+    @iteration
+    async def usage(
+        self,
+        *,
+        group_by: Grouping | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        subject: str | None = None,
+        scope_id: str | None = None,
+    ) -> AsyncGenerator[Usage, None]:
+        """What was used in the whole UTC hours that the period touches; by default, in the last 30 days."""
+        async for item in self._session.pages(
+            "/v1/usage", group_by=group_by, subject=subject, scope_id=scope_id, **period(since, until)
+        ):
+            yield Usage.parse(item)
 
     @iteration
     async def events(

@@ -443,6 +443,7 @@ class Approval(Record):
     # Set if it is for a request, and not for the whole host. Show them to whoever decides.
     method: str | None = None
     path: str | None = None
+    on_behalf_of: str | None = None
 
     @property
     def secrets(self) -> list[str]:

@@ -7,6 +7,7 @@ import base64
 import uuid
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, Unpack
 
 from . import errors
@@ -31,6 +32,7 @@ from .models import (
 from .services import Services
 from .shares import Links, Previews
 from .snapshots import JOB_SECONDS, Change, ChangeSelection, Snapshot
+from .usage import Sample, period
 
 
 def _changes(answer: dict[str, Any]) -> Found[Change]:
@@ -81,6 +83,14 @@ class Scope(Resource[Mode]):
         headers = idempotent() | ({} if if_revision is None else header("If-Match", f'"{if_revision}"'))
         call = Call("PATCH", self._path, json=changes, headers=headers, safe=if_revision is None)
         return ScopeInfo.parse(await self._session.json(call))
+
+    @operation
+    async def metrics(
+        self, *, since: datetime | None = None, until: datetime | None = None, limit: int | None = None
+    ) -> list[Sample]:
+        """Recent samples, oldest first; with `limit`, that many of the newest. It wakes nothing."""
+        call = Call("GET", f"{self._path}/metrics", {"limit": limit, **period(since, until)})
+        return [Sample.parse(item) for item in (await self._session.json(call))["items"]]
 
     @operation
     async def stop(self) -> ScopeInfo:

@@ -8,6 +8,7 @@ import { findScope } from "../records.js";
 import { failure, heading, loading, shortId } from "../widgets.js";
 import { checkpoints } from "./scope-checkpoints.js";
 import { commands, history, requests } from "./scope-history.js";
+import { metrics } from "./scope-metrics.js";
 import { grants, rules } from "./scope-network.js";
 import { services } from "./scope-services.js";
 import { links, previews } from "./scope-shares.js";
@@ -31,6 +32,7 @@ const PARTS = [
   { render: services, only: "live" },
   { render: previews, only: "live" },
   { render: links, only: "live" },
+  { render: metrics, only: "live" },
   { render: rules, only: "live" },
   { render: grants, needs: "approval:read", only: "live" },
   { render: requests, needs: "approval:read" },

@@ -1,6 +1,7 @@
 """Usage under each runtime, in sleep, and across a move."""
 
 import time
+from datetime import timedelta
 
 import pytest
 
@@ -8,6 +9,7 @@ import fleet
 import sandboxes
 from harness import eventually, expect
 from metering import BURN, MIB, Kernel, samples, total
+from paddock_sandbox import Client
 
 
 def burn(folder, scope, seconds):
@@ -85,3 +87,17 @@ def test_a_kill_for_memory_is_counted_though_no_command_saw_it(tenant):
     scope = tenant.scope(limits={"memory_mb": 64})
     scope.sh(f"(sleep 1; dd if=/dev/zero of=/dev/null bs={200 * MIB} count=1) >/dev/null 2>&1 &")
     assert eventually(lambda: total(scope, "memory_kills")) == 1
+
+
+def test_the_cli_and_the_sdk(stack, tenant):
+    with Client(stack.url, tenant.key) as client:
+        scope = client.create_scope("thread", subject="ann")
+        scope.run("true")
+        [sample] = eventually(lambda: scope.metrics(limit=1))
+        assert sample.memory_bytes > 0 and scope.metrics(until=sample.taken_at - timedelta(hours=1)) == []
+        [ann] = client.usage(group_by="subject", since=sample.taken_at - timedelta(hours=1))
+        assert (ann.subject, ann.commands) == ("ann", 1)
+    table = stack.cli("usage", "--group-by", "subject", key=tenant.key).stdout.splitlines()
+    assert [line.split()[0].lower() for line in table] == ["subject", "ann"]
+    shown = stack.cli("scope", "metrics", "--scope", scope.id, "--last", "1", key=tenant.key)
+    assert len(shown.stdout.splitlines()) == 2, shown.stderr

@@ -78,7 +78,7 @@ def rotate_sealing_key(site):
     for unfit in None, "abc", old.upper():
         assert "PADDOCK_NEW_SEALING_KEY" in attempt(old, unfit).stderr
     assert "nothing was changed" in attempt(secrets.token_hex(32), new).stderr
-    assert "resealed: 6. Secrets resealed: 1." in attempt(old, new).stdout
+    assert "resealed: 6. Secrets resealed: 2." in attempt(old, new).stdout
     assert "resealed: 0. Secrets resealed: 0." in attempt(old, new).stdout
     site.change("server", PADDOCK_SEALING_KEY=new)
 
@@ -92,6 +92,7 @@ def test_rotating_every_secret_loses_nothing(postgres, tmp_path):
             tenant = site.first_tenant(BUSYBOX)
             cold, warm = tenant.scope(thread_id="cold", env=variables), tenant.scope()
             expect(tenant.put("/v1/secrets/api", json={"value": "kept", "hosts": ["api.test"]}))
+            expect(tenant.post("/v1/webhooks", json={"url": "http://hook.localhost/", "types": ["none.*"]}))
             expect(cold.patch(json={"secrets": ["api"]}))  # it runs nothing unless that opens
             service = {
                 "command": "echo $WORD >/dev/shm/word; exec httpd -f -p 8000",

@@ -311,6 +311,24 @@ def use_shares(session, model):
         session.api("e2b_access_list", "e2b_access_list", request)
 
 
+def use_webhooks(session, model):
+    def call(operation, body=None, **params):
+        return session.call(model.key, operation, body, **params)["body"]
+
+    def step(**more):
+        request = claim | {"go_on": True, "lease_seconds": 9, "give_up_seconds": 9} | more
+        return session.api("webhook_step", "webhook_step", request)["more"]
+
+    made = {"id": str(uuid.uuid4()), "url": "", "host": "a.test", "sealed": ""}
+    hook = call("webhook_create", {"types": ["webhook.*"]}, webhook=made)["id"]
+    request = {"most": 9, "failing_too": True, "lease_seconds": 9}
+    [claim] = session.api("webhook_claim", "webhook_claim", request)["more"]["claims"]
+    assert not step(attempt={"event": step()["next"]["event"], "status": 200, "seconds": 1})
+    assert call("webhook_deliveries", id=hook)["items"] and call("webhook_list")["items"]
+    call("webhook_update", {"enabled": False}, id=hook)
+    call("webhook_delete", id=hook)
+
+
 def tour(session, model):
     """The calls that read too much. Nothing is committed."""
     session.read = {}
@@ -319,6 +337,7 @@ def tour(session, model):
     use_checkpoints(session, model)
     use_templates(session, model)
     use_shares(session, model)
+    use_webhooks(session, model)
     session.call(model.key, "subject_put", {}, subject=LAST_SUBJECT)
     session.call(model.key, "subject_delete", subject=LAST_SUBJECT)
     session.worker(

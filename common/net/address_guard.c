@@ -1,5 +1,4 @@
-/* Parses and holds the worker's --pin and --block settings. */
-#include "worker/proxy/route.h"
+#include "paddock/net/address_guard.h"
 
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
@@ -14,13 +13,13 @@
 
 #define OWN_SECONDS 1
 
-struct route_pin {
+struct pin {
     char host[HOST_SIZE];
     struct endpoint to;
     json_t *tenants; /* names or ids; empty for all */
 };
 
-static struct route_pin *pins;
+static struct pin *pins;
 static size_t pin_count;
 static struct address_range *blocks;
 static size_t block_count;
@@ -28,7 +27,7 @@ static struct address_range *own; /* the host's addresses, which can change */
 static size_t own_count;
 static double own_listed_at;
 
-static int parse_pin(const char *setting, struct route_pin *pin, struct error *err)
+static int parse_pin(const char *setting, struct pin *pin, struct error *err)
 {
     AUTO_FREE char *copy = xstrdup(setting);
     char *rest = copy;
@@ -51,7 +50,7 @@ static int parse_pin(const char *setting, struct route_pin *pin, struct error *e
     return 0;
 }
 
-static bool collide(const struct route_pin *a, const struct route_pin *b)
+static bool collide(const struct pin *a, const struct pin *b)
 {
     if (strcmp(a->host, b->host) != 0)
         return false;
@@ -63,7 +62,7 @@ static bool collide(const struct route_pin *a, const struct route_pin *b)
     return json_array_size(a->tenants) + json_array_size(b->tenants) == 0;
 }
 
-int route_open(const json_t *pin_settings, const json_t *block_settings, struct error *err)
+int address_guard_open(const json_t *pin_settings, const json_t *block_settings, struct error *err)
 {
     pins = xcalloc((json_array_size(pin_settings) + 1) * sizeof *pins);
     blocks = xcalloc((json_array_size(block_settings) + 1) * sizeof *blocks);
@@ -87,7 +86,7 @@ int route_open(const json_t *pin_settings, const json_t *block_settings, struct 
     return 0;
 }
 
-void route_close(void)
+void address_guard_close(void)
 {
     free(TAKE(own));
     own_listed_at = 0;
@@ -98,7 +97,7 @@ void route_close(void)
     pin_count = block_count = 0;
 }
 
-const struct endpoint *route_find_pin(const char *host, const char *tenant, const char *tenant_id)
+const struct endpoint *address_guard_find_pin(const char *host, const char *tenant, const char *tenant_id)
 {
     const struct endpoint *for_all = NULL;
     for (size_t i = 0; i < pin_count; i++) {
@@ -140,7 +139,7 @@ static bool list_own(void)
     return true;
 }
 
-/* A connection to the worker's own host would pass no firewall in front of it. In doubt, this is true. */
+/* A connection to this very host would pass no firewall in front of it. In doubt, this is true. */
 static bool is_this_host(const struct address *address)
 {
     if (loop_now() > own_listed_at + OWN_SECONDS && !list_own())
@@ -148,10 +147,39 @@ static bool is_this_host(const struct address *address)
     return address_in_ranges(address, own, own_count);
 }
 
-const char *route_check(const struct address *address)
+const char *address_guard_check(const struct address *address)
 {
     if (!address_is_public(address))
         return "private_address";
     return address_in_ranges(address, blocks, block_count) || is_this_host(address) ? "blocked_address"
                                                                                     : NULL;
+}
+
+const char *address_guard_check_name(const char *host)
+{
+    const char *dot = strrchr(host, '.');
+    return strcmp(dot ? dot + 1 : host, "localhost") == 0 ? "private_address" : NULL;
+}
+
+/* IPv4 goes first: it is the likelier to work. */
+const char *address_guard_choose(const struct lookup_answer *answer,
+                                 struct address chosen[ADDRESS_GUARD_CHOSEN], size_t *count,
+                                 struct address *refused)
+{
+    static const int families[] = {AF_INET, AF_INET6};
+    *count = 0;
+    for (size_t i = 0; i < answer->count; i++) {
+        const char *reason = address_guard_check(&answer->addresses[i]);
+        if (reason) {
+            *refused = answer->addresses[i];
+            return reason;
+        }
+    }
+    for (size_t family = 0; family < COUNT(families); family++) {
+        size_t most = *count + ADDRESS_GUARD_CHOSEN / COUNT(families);
+        for (size_t i = 0; i < answer->count && *count < most; i++)
+            if (answer->addresses[i].family == families[family])
+                chosen[(*count)++] = answer->addresses[i];
+    }
+    return *count ? NULL : answer->failed ? "dns_failed" : "name_not_found";
 }

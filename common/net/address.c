@@ -1,6 +1,6 @@
 /* The address guard, after IANA's special-purpose address registries. A block that they mark as special is
  * refused whole, with the few anycast services in it: no sandbox needs those. */
-#include "worker/network/address.h"
+#include "paddock/net/address.h"
 
 #include "paddock/base/memory.h"
 #include "paddock/net/host.h"

@@ -2,23 +2,23 @@
  * part: a name means the same here as it did to the person who allowed it. */
 #pragma once
 
-#include "worker/network/address.h"
+#include "paddock/net/address.h"
 
-struct resolver_answer {
+struct lookup_answer {
     const struct address *addresses; /* all that the name has, of both families; none has been checked */
     size_t count;
     bool failed; /* for at least one family, no name server gave a usable answer */
 };
 
 /* Uses `nameservers` if there are any, else those of `resolv_conf`, which may be NULL for the system's. */
-MUST_CHECK int resolver_open(const json_t *nameservers, const char *resolv_conf, struct error *err);
+MUST_CHECK int lookup_open(const json_t *nameservers, const char *resolv_conf, struct error *err);
 /* Every lookup must have ended or been cancelled. */
-void resolver_close(void);
+void lookup_close(void);
 
 /* `done` is called once, on a later turn of the loop, and the lookup is then gone. */
-struct lookup *resolver_lookup(const char *name,
-                               void (*done)(void *arg, const struct resolver_answer *answer), void *arg);
+struct lookup *lookup_start(const char *name, void (*done)(void *arg, const struct lookup_answer *answer),
+                            void *arg);
 /* Takes NULL. */
-void resolver_cancel(struct lookup *lookup);
+void lookup_cancel(struct lookup *lookup);
 /* Whether half of the lookups that may be under way are. When all are, a further one fails. */
-bool resolver_is_crowded(void);
+bool lookup_is_crowded(void);

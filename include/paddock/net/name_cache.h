@@ -1,7 +1,7 @@
 /* The addresses that names had a moment ago. Times are monotonic seconds. */
 #pragma once
 
-#include "worker/network/address.h"
+#include "paddock/net/address.h"
 
 #define NAME_CACHE_NAMES 1024
 #define NAME_CACHE_ADDRESSES 64

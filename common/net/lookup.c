@@ -1,9 +1,9 @@
-#include "worker/proxy/resolver.h"
+#include "paddock/net/lookup.h"
 
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
 #include "paddock/base/options.h"
-#include "worker/proxy/name_cache.h"
+#include "paddock/net/name_cache.h"
 
 #define CARES_NO_DEPRECATED /* what replaces these calls is not in Debian 12 */
 #include <ares.h>
@@ -36,7 +36,7 @@ struct lookup {
     int seconds; /* the least time to live */
     bool failed;
     struct timer *end;
-    void (*done)(void *arg, const struct resolver_answer *answer); /* NULL once cancelled */
+    void (*done)(void *arg, const struct lookup_answer *answer); /* NULL once cancelled */
     void *arg;
 };
 
@@ -99,7 +99,7 @@ static void lookup_free(struct lookup *lookup)
 static void on_end(void *arg)
 {
     struct lookup *lookup = arg;
-    lookup->done(lookup->arg, &(struct resolver_answer){lookup->addresses, lookup->count, lookup->failed});
+    lookup->done(lookup->arg, &(struct lookup_answer){lookup->addresses, lookup->count, lookup->failed});
     lookup_free(lookup);
 }
 
@@ -155,8 +155,8 @@ static void on_answer(void *arg, int status, int timeouts, unsigned char *answer
         lookup_free(lookup);
 }
 
-struct lookup *resolver_lookup(const char *name,
-                               void (*done)(void *arg, const struct resolver_answer *answer), void *arg)
+struct lookup *lookup_start(const char *name, void (*done)(void *arg, const struct lookup_answer *answer),
+                            void *arg)
 {
     struct lookup *lookup = xcalloc(sizeof *lookup);
     *lookup = (struct lookup){
@@ -180,7 +180,7 @@ struct lookup *resolver_lookup(const char *name,
     return lookup;
 }
 
-void resolver_cancel(struct lookup *lookup)
+void lookup_cancel(struct lookup *lookup)
 {
     if (lookup && lookup->unanswered)
         lookup->done = NULL;
@@ -188,7 +188,7 @@ void resolver_cancel(struct lookup *lookup)
         lookup_free(lookup);
 }
 
-bool resolver_is_crowded(void)
+bool lookup_is_crowded(void)
 {
     return under_way >= LOOKUPS_MAX / 2;
 }
@@ -217,7 +217,7 @@ static int use_nameservers(const json_t *nameservers, struct error *err)
     return status ? fail(err, "internal", "use the name servers: %s", ares_strerror(status)) : 0;
 }
 
-int resolver_open(const json_t *nameservers, const char *resolv_conf, struct error *err)
+int lookup_open(const json_t *nameservers, const char *resolv_conf, struct error *err)
 {
     if (!json_array_size(nameservers) && resolv_conf && access(resolv_conf, R_OK) < 0)
         return fail_errno(err, "--resolv-conf %s", resolv_conf);
@@ -241,7 +241,7 @@ int resolver_open(const json_t *nameservers, const char *resolv_conf, struct err
     return json_array_size(nameservers) ? use_nameservers(nameservers, err) : 0;
 }
 
-void resolver_close(void)
+void lookup_close(void)
 {
     if (channel)
         ares_destroy(TAKE(channel));

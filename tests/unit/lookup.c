@@ -1,6 +1,5 @@
 /* Lookups that no name server answers do not pile up without end. */
-/* Links: worker/proxy/resolver.c worker/proxy/name_cache.c worker/network/address.c */
-#include "worker/proxy/resolver.h"
+#include "paddock/net/lookup.h"
 
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
@@ -11,7 +10,7 @@
 
 #define FLOOD 33000 /* with two queries each, more than DNS has ids for */
 
-static void count_failure(void *failures, const struct resolver_answer *answer)
+static void count_failure(void *failures, const struct lookup_answer *answer)
 {
     *(int *)failures += answer->failed;
 }
@@ -26,19 +25,19 @@ int main(void)
         return 1;
     json_auto_t *servers = json_pack("[o]", json_sprintf("127.0.0.1:%d", ntohs(address.sin_port)));
     loop_open();
-    if (resolver_open(servers, NULL, &err))
+    if (lookup_open(servers, NULL, &err))
         return 1;
 
     int failures = 0;
-    ok(!resolver_is_crowded(), "an idle resolver is not crowded");
+    ok(!lookup_is_crowded(), "an idle resolver is not crowded");
     for (int i = 0; i < FLOOD; i++)
-        resolver_cancel(resolver_lookup("silent.paddock.test", count_failure, &failures));
-    ok(resolver_is_crowded(), "cancelled lookups count until their queries end");
-    resolver_lookup("silent.paddock.test", count_failure, &failures);
+        lookup_cancel(lookup_start("silent.paddock.test", count_failure, &failures));
+    ok(lookup_is_crowded(), "cancelled lookups count until their queries end");
+    lookup_start("silent.paddock.test", count_failure, &failures);
     event_base_loop(loop, EVLOOP_ONCE);
     is_int(failures, 1, "a lookup past the limit fails on the next turn of the loop");
-    resolver_close();
-    ok(!resolver_is_crowded(), "queries that have ended do not count");
+    lookup_close();
+    ok(!lookup_is_crowded(), "queries that have ended do not count");
     loop_close();
     return tap_done();
 }

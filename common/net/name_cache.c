@@ -1,4 +1,4 @@
-#include "worker/proxy/name_cache.h"
+#include "paddock/net/name_cache.h"
 
 #include "paddock/base/map.h"
 #include "paddock/base/memory.h"
