@@ -404,6 +404,8 @@ create table paddock.templates (
 );
 create unique index on paddock.templates (tenant_id, subject, name, version) where subject is not null;
 create index on paddock.templates (tenant_id, seq) where seq is not null;
+create index on paddock.templates (tenant_id, seq) where private;
+create index on paddock.templates (tenant_id, scope_id, seq) where scope_id is not null;
 create index on paddock.templates (created_at) where version is null;
 create index on paddock.templates (wanted_at) where wanted_at is not null;
 create index on paddock.templates (tree_id) where tree_id is not null;

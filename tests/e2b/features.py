@@ -90,7 +90,7 @@ def files() -> None:
 
     watcher = box.files.watch_dir("d", include_entry=True)
     box.files.write("d/new", "four", metadata={"a": "b"})
-    entry = until(watcher.get_new_events)[0].entry
+    entry = watcher.get_new_events()[0].entry
     assert (entry.path, entry.size, entry.metadata) == ("/home/user/d/new", 4, {"a": "b"})
 
 

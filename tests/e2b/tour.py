@@ -171,9 +171,7 @@ def files(box):
 
     watcher = box.files.watch_dir("many", recursive=True)
     box.files.remove("many/d/1")
-    deadline = time.monotonic() + 30
-    while not (changes := watcher.get_new_events()):
-        assert time.monotonic() < deadline
+    changes = watcher.get_new_events()
     assert [(each.name, each.type.value) for each in changes] == [("d/1", "remove")]
     assert watcher.get_new_events() == []
     watcher.stop()

@@ -2,6 +2,7 @@
 #include "server/adapters/e2b/watch.h"
 
 #include "paddock/base/loop.h"
+#include "server/api/files/files.h"
 
 #include <string.h>
 
@@ -9,18 +10,46 @@
 #define TENANT_WATCHERS_MAX 128
 #define PENDING_MAX (256 * KIB) /* of events as text */
 #define FORGET_SECONDS 600
+#define MARK_SECONDS 10
 
 struct watcher {
     TAILQ_ENTRY(watcher) link;
     char id[ID_SIZE];
     struct call *call;    /* has no client, and is the native watch's parent */
     struct call *creator; /* held until it has been answered */
+    struct call *poller; /* held until the mark has come, so that a poll has all that was changed before it */
+    bool awaits_mark;
     struct evbuffer *pending;
     struct error error; /* why it ended, if it has */
-    struct timer *forget;
+    struct timer *forget, *patience;
 };
 
 static TAILQ_HEAD(, watcher) watchers = TAILQ_HEAD_INITIALIZER(watchers);
+
+static void give_events(struct watcher *watcher, struct call *call)
+{
+    if (*watcher->error.code && !evbuffer_get_length(watcher->pending)) {
+        e2b_word_error(call, &watcher->error);
+        return;
+    }
+    evbuffer_prepend(watcher->pending, "[", 1);
+    evbuffer_add(watcher->pending, "]", 1);
+    json_t *events = json_loadb((char *)evbuffer_pullup(watcher->pending, -1),
+                                evbuffer_get_length(watcher->pending), 0, NULL);
+    evbuffer_drain(watcher->pending, SIZE_MAX);
+    e2b_reply(call, json_pack("{s:o}", "events", events));
+}
+
+static void end_poll(void *arg)
+{
+    struct watcher *watcher = arg;
+    timer_stop(watcher->patience);
+    if (!watcher->poller)
+        return;
+    if (!call_is_over(watcher->poller))
+        give_events(watcher, watcher->poller);
+    call_release(TAKE(watcher->poller));
+}
 
 /* Its memory goes with its call, on a later turn of the loop. */
 static void forget(void *arg)
@@ -28,6 +57,7 @@ static void forget(void *arg)
     struct watcher *watcher = arg;
     TAILQ_REMOVE(&watchers, watcher, link);
     timer_stop(watcher->forget);
+    end_poll(watcher);
     if (watcher->creator) {
         e2b_word_error(watcher->creator,
                        *watcher->error.code
@@ -42,6 +72,7 @@ static void clear(struct call *call)
 {
     struct watcher *watcher = CALL_CONTEXT(call, struct watcher);
     timer_free(watcher->forget);
+    timer_free(watcher->patience);
     evbuffer_free(watcher->pending);
 }
 
@@ -60,6 +91,10 @@ static void keep_event(struct call *call, const char *name, json_t *data)
         e2b_reply(watcher->creator, json_pack("{s:s}", "watcherId", watcher->id));
         call_release(TAKE(watcher->creator));
     }
+    if (!strcmp(name, "mark")) {
+        watcher->awaits_mark = false;
+        end_poll(watcher);
+    }
     if (!change || *watcher->error.code)
         return;
     AUTO_FREE char *text = json_print(change);
@@ -74,6 +109,7 @@ static void keep_end(struct call *call, const struct error *err, json_t *body)
 {
     struct watcher *watcher = CALL_CONTEXT(call, struct watcher);
     watcher->error = err ? *err : watch_folder_gone;
+    end_poll(watcher);
     /* Nobody polls one that never started, or whose sandbox or key has gone. */
     if (watcher->creator || (err && strcmp(err->code, "too_large") != 0))
         timer_set(watcher->forget, 0);
@@ -103,7 +139,8 @@ static void start_watcher(struct call *call, const struct error *err, json_t *fo
     *watcher = (struct watcher){.call = parent,
                                 .creator = call,
                                 .pending = must(evbuffer_new()),
-                                .forget = timer_new(forget, watcher)};
+                                .forget = timer_new(forget, watcher),
+                                .patience = timer_new(end_poll, watcher)};
     call_hold(call);
     id_random(watcher->id);
     call_inherit(parent, call);
@@ -135,28 +172,27 @@ static struct watcher *find_watcher(struct call *call, const struct error *err, 
     return NULL;
 }
 
-static void give_events(struct call *call, const struct error *err, json_t *scope)
+static void start_poll(struct call *call, const struct error *err, json_t *scope)
 {
     struct watcher *watcher = find_watcher(call, err, scope);
     if (!watcher)
         return;
-    if (*watcher->error.code && !evbuffer_get_length(watcher->pending)) {
-        e2b_word_error(call, &watcher->error);
+    timer_set(watcher->forget, FORGET_SECONDS);
+    if (watcher->awaits_mark || *watcher->error.code || TAILQ_EMPTY(&watcher->call->children)) {
+        give_events(watcher, call);
         return;
     }
-    evbuffer_prepend(watcher->pending, "[", 1);
-    evbuffer_add(watcher->pending, "]", 1);
-    json_t *events = json_loadb((char *)evbuffer_pullup(watcher->pending, -1),
-                                evbuffer_get_length(watcher->pending), 0, NULL);
-    evbuffer_drain(watcher->pending, SIZE_MAX);
-    timer_set(watcher->forget, FORGET_SECONDS);
-    e2b_reply(call, json_pack("{s:o}", "events", events));
+    watcher->awaits_mark = true;
+    watcher->poller = call;
+    call_hold(call);
+    timer_set(watcher->patience, MARK_SECONDS);
+    files_watch_mark(TAILQ_FIRST(&watcher->call->children));
 }
 
 /* Reading the scope authorizes the call afresh. */
 void e2b_watcher_poll(struct call *call)
 {
-    e2b_sub(call, "scope_get", NULL, NULL, give_events);
+    e2b_sub(call, "scope_get", NULL, NULL, start_poll);
 }
 
 static void remove_watcher(struct call *call, const struct error *err, json_t *scope)

@@ -9,3 +9,7 @@ call_step files_watch;
 call_step files_download, files_archive_download;
 call_step files_upload, files_archive_upload, files_edit;
 call_step files_port_open;
+
+/* For a watch that is a sub-call and is ready: asks for the event `mark`, which follows all changes made so
+ * far. */
+void files_watch_mark(struct call *call);

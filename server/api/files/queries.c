@@ -174,6 +174,10 @@ static void send_change(struct call *call, json_t *item)
         helper_reject(call);
         return;
     }
+    if (call->parent && json_is(item, "type", "mark")) {
+        call_event(call, NULL, "mark", json_object());
+        return;
+    }
     for (size_t i = 0; i < COUNT(types); i++) {
         if (json_is(item, "type", types[i])) {
             json_object_del(item, "type");
@@ -195,4 +199,11 @@ void files_watch(struct call *call)
     static const struct helper_script script = {"watch", .item = change, .on_begin = send_ready,
                                                 .on_item = send_change, .on_end = end_changes};
     helper_start(call, &script);
+}
+
+void files_watch_mark(struct call *call)
+{
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
+    evbuffer_add(helper->bytes, "", 1);
+    helper_send(call, helper->bytes);
 }

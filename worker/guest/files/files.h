@@ -18,7 +18,9 @@
  *     archive_get                                       bytes..., end
  *     upload archive_put       bytes..., end            begin, then end
  *     edit {old_size}          bytes (old, new), end    begin, then end
- *     watch                                             begin, item..., and end if the folder goes
+ *     watch                    bytes...                 begin, item..., and end if the folder goes
+ *
+ * A watch answers each byte with an item of the type `mark`, after all the changes that came before it.
  *
  * With `once`, the call has an Idempotency-Key: mkdir, move and delete then also send `begin` and wait for
  * `end`. `begin` names the `guest`, and the server's `end` has a `stamp`; see attempt.h.

@@ -15,6 +15,7 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define FOLDERS_MAX 16384
@@ -127,14 +128,15 @@ static int handle(struct watch *watch, const struct inotify_event *event, struct
     return added > 0 ? add_below(watch, path, err) : added;
 }
 
-static int follow(struct watch *watch, struct error *err)
+/* Sends the changes that the kernel has now, and none that come meanwhile. */
+static int send_pending(struct watch *watch, struct error *err)
 {
     _Alignas(struct inotify_event) char events[16 * KIB];
-    struct pollfd waits[] = {{.fd = watch->inotify, .events = POLLIN}, {.fd = wire_fd(), .events = POLLIN}};
-    while (!watch->ended && !wire_stopped()) {
-        if (TEMP_FAILURE_RETRY(poll(waits, COUNT(waits), -1)) < 0 || waits[1].revents)
-            break;
-        ssize_t size = read(watch->inotify, events, sizeof events);
+    int pending;
+    if (ioctl(watch->inotify, FIONREAD, &pending))
+        return fail_errno(err, "count changes");
+    for (ssize_t size; pending > 0; pending -= (int)size) {
+        size = read(watch->inotify, events, sizeof events);
         if (size < 0)
             return fail_errno(err, "read changes");
         for (const char *at = events; at < events + size;) {
@@ -143,6 +145,22 @@ static int follow(struct watch *watch, struct error *err)
                 return -1;
             at += sizeof *event + event->len;
         }
+    }
+    return 0;
+}
+
+static int follow(struct watch *watch, struct error *err)
+{
+    struct pollfd waits[] = {{.fd = watch->inotify, .events = POLLIN}, {.fd = wire_fd(), .events = POLLIN}};
+    while (!watch->ended && !wire_stopped()) {
+        char byte;
+        if (TEMP_FAILURE_RETRY(poll(waits, COUNT(waits), -1)) < 0 ||
+            (waits[1].revents && wire_receive(&byte, 1, err) < 1))
+            break;
+        if (send_pending(watch, err))
+            return -1;
+        if (waits[1].revents)
+            wire_send("item", json_pack("{s:s,s:s}", "type", "mark", "path", ""));
         wire_flush();
     }
     return 0;
