@@ -93,6 +93,20 @@ test("a later refusal does not hide that a change may have happened", async (t) 
   assert.deepEqual(merged.items, []);
 });
 
+test("a job outlasts the five minutes that Node waits, and a bad certificate is not tried again", async () => {
+  function failing(...codes: string[]): paddock.Scope {
+    const fetch = () => {
+      const code = codes.shift();
+      if (!code) return Promise.resolve(new Response('{"id": "made"}'));
+      return Promise.reject(new TypeError("fetch failed", { cause: Object.assign(new Error(), { code }) }));
+    };
+    return new Client({ fetch, retry_seconds: codes[0] === "CERT_HAS_EXPIRED" ? 600 : 0 }).scope("s");
+  }
+  assert.equal((await failing("UND_ERR_HEADERS_TIMEOUT", "UND_ERR_HEADERS_TIMEOUT").snapshot()).id, "made");
+  await assert.rejects(failing("CERT_HAS_EXPIRED").info(), /CERT_HAS_EXPIRED/);
+  await assert.rejects(failing("ECONNREFUSED").run("true"), paddock.ConnectionFailed);
+});
+
 test("a cutover is waited out, or passed by its holder", async (t) => {
   const scope = await newScope(t);
   const lock = (method: string, query: string, body?: string) =>

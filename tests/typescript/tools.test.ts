@@ -5,18 +5,12 @@ import { test } from "node:test";
 
 import * as ai6 from "ai";
 import * as ai7 from "ai-7";
-import { MockLanguageModelV3 } from "ai/test";
 import { paddockTools, type PaddockTools } from "paddock-sandbox/ai";
 
+import { scripted, type Step } from "./model.js";
 import { all, client, newScope, SITE } from "./support.js";
 
-type Step = [tool: keyof PaddockTools, input: object];
-
 const PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
-const usage = {
-  inputTokens: { total: 0, noCache: 0, cacheRead: 0, cacheWrite: 0 },
-  outputTokens: { total: 0, text: 0, reasoning: 0 },
-};
 
 /** Makes the calls in turn, and gives what the model was sent for each. */
 async function converse(
@@ -25,22 +19,7 @@ async function converse(
   steps: Step[],
   abortSignal?: AbortSignal,
 ): Promise<string[]> {
-  const model: MockLanguageModelV3 = new MockLanguageModelV3({
-    doGenerate() {
-      const turn = model.doGenerateCalls.length - 1;
-      const step = steps[turn];
-      return Promise.resolve({
-        content: [
-          step
-            ? { type: "tool-call", toolCallId: `call-${turn}`, toolName: step[0], input: JSON.stringify(step[1]) }
-            : { type: "text", text: "done" },
-        ],
-        finishReason: { unified: step ? "tool-calls" : "stop", raw: undefined },
-        usage,
-        warnings: [],
-      });
-    },
-  });
+  const model = scripted(steps);
   await ai.generateText({ model, tools, prompt: "Go.", stopWhen: ai.stepCountIs(steps.length + 1), abortSignal });
   const results = model.doGenerateCalls
     .at(-1)
@@ -116,4 +95,21 @@ test("aborting the model's run cancels its command", async (t) => {
   await converse(ai6, tools, [["run_command", { command: "echo; sleep 600" }]], stop.signal).catch(() => {});
   const [command] = await all(scope.commands());
   assert.equal((await scope.command(command?.id ?? "").wait()).state, "cancelled");
+});
+
+test("code keeps its state, and the model sees a chart as a picture", async (t) => {
+  const tools = paddockTools(await newScope(t, { image: "analysis" }));
+  const [chart, value, failure] = await converse(ai6, tools, [
+    ["run_code", { code: "import matplotlib.pyplot as plt\nn = 6\nplt.plot([1, n]);" }],
+    ["run_code", { code: "n * 7" }],
+    ["run_code", { code: "n / 0" }],
+  ]);
+  const parts = (JSON.parse(chart ?? "") as { value: { text?: string; mediaType?: string }[] }).value;
+  assert.deepEqual(
+    parts.map((part) => part.mediaType),
+    [undefined, "image/png"],
+  );
+  assert.ok((parts[0]?.text ?? "").length < 1000);
+  assert.match(value ?? "", /results\\":\\"42/);
+  assert.match(failure ?? "", /ZeroDivisionError/);
 });

@@ -12,6 +12,7 @@ import { Snapshots } from "./snapshots.js";
 import { Templates } from "./templates.js";
 import type * as api from "./types.js";
 import type { Body, CallOptions, ChangeOptions, Filters } from "./types.js";
+import { Webhooks } from "./webhooks.js";
 
 /** One client serves a whole program, and needs no closing. */
 export class Client extends Resource {
@@ -21,6 +22,7 @@ export class Client extends Resource {
   readonly skills = new Skills(this.session);
   readonly snapshots = new Snapshots(this.session);
   readonly templates = new Templates(this.session);
+  readonly webhooks = new Webhooks(this.session);
 
   constructor(options: ClientOptions = {}) {
     super(new Session(resolveSettings(options)));
@@ -60,6 +62,11 @@ export class Client extends Resource {
   /** Newest first, and of deleted scopes too. */
   commands(filters: Filters<"command_list"> = {}): AsyncGenerator<api.CommandInfo> {
     return this.session.list("/v1/commands", filters);
+  }
+
+  /** What sandboxes used, by default in the last 30 days. Without `group_by` there is one item, or none. */
+  usage(filters: Filters<"usage_list"> = {}): AsyncGenerator<api.Usage> {
+    return this.session.list("/v1/usage", filters);
   }
 
   /**

@@ -7,7 +7,7 @@ import { parseJson } from "./exchange.js";
 import { seconds } from "./retries.js";
 import { Resource, type Session } from "./session.js";
 import type { ServerEvent } from "./sse.js";
-import type { Approval, Body, CallOptions, ChangeOptions, CommandInfo } from "./types.js";
+import type { Approval, Body, CallOptions, CellException, CellResult, ChangeOptions, CommandInfo } from "./types.js";
 
 const STDIN_BYTES = 1024 * 1024;
 const LASTING_SECONDS = 5;
@@ -17,6 +17,8 @@ export type CommandOptions = ChangeOptions &
     stdin?: string | Uint8Array;
   };
 
+export type CellOptions = ChangeOptions & Omit<Body<"cell_create">, "code" | "background" | "encoding">;
+
 /** A command with its output: as UTF-8 with bad bytes replaced, and exactly as bytes. */
 export interface CommandResult extends CommandInfo {
   stdout: string;
@@ -25,10 +27,18 @@ export interface CommandResult extends CommandInfo {
   readonly stderr_bytes: Uint8Array;
 }
 
+/** A cell of code with its output, what it displayed, and what it raised. */
+export interface CellOutcome extends CommandResult {
+  results: CellResult[];
+  exception: CellException | null;
+}
+
 /** `id` can be given to `events` as `after`. A character that two pieces of output share is in the later one's `text`. */
 export type CommandEvent = { id: string | undefined } & (
   | { type: "stdout" | "stderr"; data: Uint8Array; text: string }
   | { type: "approval"; approval: Approval }
+  | { type: "result"; data: CellResult; main: boolean }
+  | { type: "exception"; exception: CellException }
   | { type: "capped" }
   | { type: "exit"; command: CommandInfo }
 );
@@ -93,6 +103,10 @@ export class Command extends Resource {
         yield { id, type, data, text: decoders[type].decode(data, { stream: true }) };
       } else if (type === "approval") {
         yield { id, type, approval: parseJson<Approval>(event.data) };
+      } else if (type === "result") {
+        yield { id, type, ...parseJson<{ data: CellResult; main: boolean }>(event.data) };
+      } else if (type === "exception") {
+        yield { id, type, exception: parseJson<CellException>(event.data) };
       } else if (type === "capped") {
         yield { id, type };
       }

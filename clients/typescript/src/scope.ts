@@ -3,14 +3,23 @@
 import { toBase64 } from "./bytes.js";
 import { type Call, change, get, header, JOB_SECONDS, segment } from "./call.js";
 import { Checkpoints } from "./checkpoints.js";
-import { Command, type CommandEvent, type CommandOptions, type CommandResult } from "./commands.js";
+import {
+  type CellOptions,
+  type CellOutcome,
+  Command,
+  type CommandEvent,
+  type CommandOptions,
+  type CommandResult,
+} from "./commands.js";
+import { Contexts } from "./contexts.js";
 import { InvalidRequest } from "./errors.js";
 import { Files } from "./files.js";
 import { Lease, type LeaseOptions } from "./lease.js";
 import { Services } from "./services.js";
 import { type Page, Resource, type Session } from "./session.js";
+import { Links, Previews } from "./shares.js";
 import type * as api from "./types.js";
-import type { Body, CallOptions, ChangeOptions, Filters } from "./types.js";
+import type { Body, CallOptions, ChangeOptions, Filters, Query } from "./types.js";
 
 export interface OwnerClaim {
   owner_id?: string;
@@ -29,6 +38,9 @@ export class Scope extends Resource {
   readonly thread_id: string | undefined;
   readonly files: Files;
   readonly checkpoints: Checkpoints;
+  readonly contexts: Contexts;
+  readonly links: Links;
+  readonly previews: Previews;
   readonly services: Services;
   readonly #path: string;
 
@@ -43,11 +55,19 @@ export class Scope extends Resource {
     this.#path = `/v1/scopes/${segment(id)}`;
     this.files = new Files(this.session, this.#path);
     this.checkpoints = new Checkpoints(this.session, this.#path);
+    this.contexts = new Contexts(this.session, this.#path);
+    this.links = new Links(this.session, this.#path);
+    this.previews = new Previews(this.session, this.#path);
     this.services = new Services(this.session, this.#path);
   }
 
   async info(options: CallOptions = {}): Promise<api.ScopeInfo> {
     return this.session.json(get(this.#path, options));
+  }
+
+  /** The latest samples of the sandbox's CPU, memory, processes and disk, oldest first. */
+  async metrics(options: Query<"scope_metrics"> & CallOptions = {}): Promise<api.Sample[]> {
+    return (await this.session.json<Page<api.Sample>>(get(`${this.#path}/metrics`, options))).items;
   }
 
   /** Changes settings. `env`, `limits` and `network` are merged, and null deletes a variable. */
@@ -121,6 +141,21 @@ export class Scope extends Resource {
         encoding: "base64",
       }),
     );
+  }
+
+  /**
+   * Runs a cell of code, by default Python, in a context that keeps its state. What it raises is not thrown.
+   * Aborting the signal interrupts the cell, and keeps the context.
+   */
+  async runCode(code: string, options: CellOptions & WaitOptions = {}): Promise<CellOutcome> {
+    const { on_event, ...rest } = options;
+    const cell = await finish(await this.startCode(code, rest), options.signal, on_event);
+    return Object.assign(cell, { results: cell.results ?? [], exception: cell.exception ?? null });
+  }
+
+  /** Starts a cell, which is a command like any other. */
+  async startCode(code: string, options: CellOptions = {}): Promise<Command> {
+    return this.#start(change("POST", `${this.#path}/code`, options, { code, background: true }));
   }
 
   /** A command that was started earlier, perhaps by another process. It does no I/O. */

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import typescript
+from harness import expect
 from harness.programs import ROOT
 from sdk_support import SITE, site
 from typescript import run
@@ -18,7 +19,9 @@ PACKAGES = ROOT / "build/node"
 @pytest.fixture(scope="module")
 def stack(module_stack):
     with site() as port:
-        yield module_stack(*(f"--pin={host}=127.0.0.1:{port}" for host in (SITE, "packages.example")))
+        stack = module_stack(*(f"--pin={host}=127.0.0.1:{port}" for host in (SITE, "packages.example")))
+        assert stack.analysis == "analysis"
+        yield stack
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +31,7 @@ def tree(tmp_path_factory):
 
 @pytest.fixture
 def access(stack, tenant):
+    expect(tenant.patch("/v1/tenant", json={"network": {"hold_seconds": 600}}))
     return {"PADDOCK_URL": stack.url, "PADDOCK_KEY": tenant.key}
 
 
@@ -43,6 +47,20 @@ def compile_and_run(folder, source, access, *more_options):
     options = ["--strict", "--module", "nodenext", "--target", "es2022", *more_options]
     run(PACKAGES / "node_modules/.bin/tsc", *options, "main.mts", cwd=folder)
     return run("node", "main.mjs", cwd=folder, **access)
+
+
+def test_the_manuals_examples(tree, access):
+    """They run in order, as one program. A scripted model stands in for the reader's."""
+    examples = re.findall(
+        r"^```ts\n(.*?)^```$", (ROOT / "docs/typescript.md").read_text(), re.MULTILINE | re.DOTALL
+    )
+    program = "\n".join(examples)
+    model = """
+        import { scripted } from "./tests/typescript/model.js";
+        const model = scripted([["run_command", { command: "echo hello >hello.txt" }]]);
+    """
+    printed = compile_and_run(tree, model + program, access, "--skipLibCheck", "--types", "node")
+    assert len(examples) >= 8 and printed.splitlines() == re.findall(r"// prints: (.*)", program)
 
 
 @pytest.mark.parametrize(("source", "ai"), [("tarball", "ai"), ("git", "ai-7")])
@@ -99,7 +117,7 @@ def test_it_installs_with_npm(source, ai, access, tmp_path):
     assert compile_and_run(project, program, access, "--skipLibCheck") == "true\n"
 
 
-def test_the_package_at_the_top_stands_for_the_sdks_own():
+def test_the_package_files_agree():
     top = json.loads((ROOT / "package.json").read_text().replace("./clients/typescript/", "./"))
     own = json.loads((ROOT / "clients/typescript/package.json").read_text())
     assert {name for name in top | own if top.get(name) != own.get(name)} == {
@@ -108,5 +126,8 @@ def test_the_package_at_the_top_stands_for_the_sdks_own():
         "files",
         "scripts",
     }
+    example = json.loads((ROOT / "clients/chat-example/package.json").read_text())
+    assert example["dependencies"].pop(own["name"]).endswith(f"/{own['name']}-{own['version']}.tgz")
     tools = json.loads((ROOT / "tests/lint/package.json").read_text())["devDependencies"]
-    assert own["devDependencies"].items() <= tools.items()
+    for wanted in (own["devDependencies"], example["dependencies"], example["devDependencies"]):
+        assert wanted.items() <= tools.items()

@@ -5,6 +5,8 @@ import { z } from "zod/v4";
 
 import type { Scope, WaitOptions } from "../scope.js";
 import {
+  type CodeOutcome,
+  codeOutcome,
   type CommandOutcome,
   commandOutcome,
   type FileText,
@@ -14,7 +16,7 @@ import {
   withImages,
 } from "./results.js";
 
-export type { CommandOutcome, FileText, Image } from "./results.js";
+export type { CodeOutcome, CommandOutcome, FileText, Image } from "./results.js";
 
 export interface ToolOptions extends WaitOptions {
   /** About how long one result may be: 30,000 characters. */
@@ -31,6 +33,11 @@ const timeout_seconds = z.number().positive().optional().describe("It is ended a
 
 const inputs = {
   run_command: z.object({ command: z.string(), cwd: folder, timeout_seconds }),
+  run_code: z.object({
+    code: z.string(),
+    language: z.string().optional().describe("python if left out."),
+    timeout_seconds,
+  }),
   read_file: z.object({
     path,
     offset: z.int().min(0).optional().describe("Lines to skip."),
@@ -50,6 +57,7 @@ const inputs = {
 
 interface Outputs {
   run_command: CommandOutcome;
+  run_code: CodeOutcome;
   read_file: FileText;
   write_file: string;
   edit_file: string;
@@ -88,7 +96,7 @@ type Open = () => Promise<Scope>;
 function commandTools(
   open: Open,
   { on_event, max_characters = 30_000 }: ToolOptions,
-): Pick<PaddockTools, "run_command"> {
+): Pick<PaddockTools, "run_command" | "run_code"> {
   return {
     run_command: {
       description: "Run a shell command in the sandbox, with bash if it has it. Files stay between commands.",
@@ -97,6 +105,15 @@ function commandTools(
         const settings = { cwd: absolute(cwd), timeout_seconds, max_output_bytes: OUTPUT_BYTES, on_event, signal };
         return commandOutcome(await (await open()).run(command, { ...settings, shell: "auto" }), max_characters);
       },
+    },
+    run_code: {
+      description:
+        "Run code as a notebook's cell. Variables stay between calls. You see its last value, and its charts.",
+      inputSchema: inputs.run_code,
+      async execute({ code, ...rest }, { abortSignal: signal }) {
+        return codeOutcome(await (await open()).runCode(code, { ...rest, on_event, signal }), max_characters);
+      },
+      toModelOutput: withImages,
     },
   };
 }

@@ -2,7 +2,7 @@
 
 import type { Tool } from "ai";
 
-import type { CommandResult } from "../commands.js";
+import type { CellOutcome, CommandResult } from "../commands.js";
 import type { CommandInfo, Lines } from "../types.js";
 
 export type ModelOutput = Awaited<ReturnType<NonNullable<Tool["toModelOutput"]>>>;
@@ -22,6 +22,14 @@ export interface CommandOutcome {
   notice?: string;
 }
 
+export interface CodeOutcome extends CommandOutcome {
+  /** What the cell displayed and its value, as text. */
+  results: string;
+  traceback?: string;
+  /** All of its pictures. The model is sent the first few. */
+  images: Image[];
+}
+
 export interface FileText {
   content: string;
   /** Where to go on reading, or null at the end. */
@@ -32,6 +40,7 @@ export interface FileText {
 // The formats that models take, by how their base64 starts, and the largest picture that all take.
 const IMAGE_TYPES = { iVBORw0KGgo: "image/png", "/9j/": "image/jpeg", R0lGOD: "image/gif" };
 const IMAGE_CHARACTERS = 5_000_000;
+const IMAGES_FOR_MODEL = 8;
 
 export function asImage(data: string): Image | undefined {
   const webp = /^UklGR.{7}V0VCU/.test(data) ? "image/webp" : undefined;
@@ -64,6 +73,22 @@ export function commandOutcome(result: CommandResult, most: number): CommandOutc
   return { state: result.state, exit_code: result.exit_code, stdout, stderr, ...(notice && { notice }) };
 }
 
+export function codeOutcome(cell: CellOutcome, most: number): CodeOutcome {
+  const images = cell.results.flatMap((forms) => {
+    const data = forms["image/png"] ?? forms["image/jpeg"];
+    return (typeof data === "string" && asImage(data.replace(/\s/g, ""))) || [];
+  });
+  const texts = cell.results.map((forms) => forms["text/markdown"] ?? forms["text/plain"]);
+  const results = shorten(texts.filter((text) => typeof text === "string").join("\n"), most / 4);
+  const raised = cell.exception && (cell.exception.traceback || `${cell.exception.name}: ${cell.exception.value}`);
+  return {
+    ...commandOutcome(cell, most / 2),
+    results,
+    ...(raised && { traceback: shorten(raised, most / 4) }),
+    images,
+  };
+}
+
 export function fileText(lines: Lines, offset: number, most: number): FileText {
   const { content, next_offset } = lines;
   if (lines.encoding === "base64") {
@@ -92,6 +117,8 @@ export function withImages({ output }: { output: { images?: Image[] } }): ModelO
   const { images = [], ...rest } = output;
   const text = JSON.stringify(rest);
   if (!images.length) return { type: "text", value: text };
-  const pictures = images.map(({ media_type, data }) => ({ type: "image-data" as const, mediaType: media_type, data }));
+  const pictures = images
+    .slice(0, IMAGES_FOR_MODEL)
+    .map(({ media_type, data }) => ({ type: "image-data" as const, mediaType: media_type, data }));
   return { type: "content", value: [{ type: "text", text }, ...pictures] };
 }
