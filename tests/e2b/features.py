@@ -96,7 +96,7 @@ def files() -> None:
 
 def snapshots() -> None:
     box = Sandbox.create()
-    box.files.write("/app/state", "one")
+    box.files.write("/app/state", "one", metadata={"a": "b"})
     first = box.create_snapshot()
     box.files.write("/app/state", "two")
     second = box.create_snapshot(name="Ready")
@@ -106,7 +106,10 @@ def snapshots() -> None:
     assert Sandbox.list_snapshots(name="ready").next_items() == [second]
     assert Sandbox.list_snapshots(sandbox_id=other.sandbox_id).next_items() == []
     box.kill()
-    assert other.files.read("/app/state") == "one"
+    assert (other.files.read("/app/state"), other.files.get_info("/app/state").metadata) == (
+        "one",
+        {"a": "b"},
+    )
     assert Sandbox.create("team/ready:default").files.read("/app/state") == "two"
     assert [Sandbox.delete_snapshot(each.snapshot_id) for each in (first, second, first)] == [
         True,

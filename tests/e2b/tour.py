@@ -185,8 +185,11 @@ def sync():
     with e2b.Sandbox.create(envs={"A": "a"}) as box:
         commands(box)
         files(box)
-        with raises(e2b.SandboxException, "does not have"):
-            box.get_metrics()
+        deadline = time.monotonic() + 60
+        while not (samples := box.get_metrics()):
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
+        assert 0 < samples[-1].mem_used < samples[-1].mem_total
 
 
 async def asynchronous():

@@ -112,3 +112,13 @@ def test_header_rules_and_network_updates(feature, tenant, origin):
 
 def test_the_openai_agents_sdk_with_its_default_options(tour):
     tour(sys.executable, "-SB", ROOT / "tests/e2b/openai_agents.py", PYTHONPATH=SDKS / "python-openai")
+
+
+def test_an_elevated_upload_under_gvisor(new_stack):
+    stack = new_stack("--runtime=runsc")
+    with stack.tenant() as tenant:
+        scope = tenant.scope(image=stack.debian)
+        for text in "ab":
+            query = {"path": "/app/a.txt", "elevate": True, "metadata": "{}"}
+            file = expect(scope.put("/files", params=query, content=text))
+            assert (file["owner"], scope.sh("cat /app/a.txt")) == ("user", text)
