@@ -109,7 +109,7 @@ fuzz: ## fuzz each parser for FUZZ_SECONDS (60)
 
 bench: ## measure Paddock beside other ways to run a command; ARGS=--help for the options
 	@deploy/setup.sh bench
-	@$(SUBMAKE) programs build/bench/load build/bench/tunnel build/bench/kept
+	@$(SUBMAKE) programs build/bench/load build/bench/tunnel build/bench/kept build/bench/app
 	@$(AS_ROOT) build/venv/bin/python -B tests/bench/bench.py $(ARGS)
 	@$(if $(ARGS),,$(AS_ROOT) build/venv/bin/python -B tests/bench/scale.py)
 	@$(if $(ARGS),,$(AS_ROOT) build/venv/bin/python -B tests/bench/snapshots.py)
@@ -173,5 +173,5 @@ $(BUILD)/obj/tests/fuzz/%.o: WARNINGS += -Wno-missing-prototypes
 
 # These run inside a sandbox, whose image has no libraries.
 $(BUILD)/bench/kept: LIBS = $(shell pkg-config --static --libs libssl)
-$(BUILD)/bench/tunnel $(BUILD)/bench/kept: LINK = $(CC) $(CFLAGS) -static-pie
-$(BUILD)/bench/tunnel: LIBS =
+$(BUILD)/bench/tunnel $(BUILD)/bench/kept $(BUILD)/bench/app: LINK = $(CC) $(CFLAGS) -static-pie
+$(BUILD)/bench/tunnel $(BUILD)/bench/app: LIBS =

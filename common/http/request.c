@@ -9,6 +9,7 @@
 #include <sys/param.h>
 
 #define IDLE_SECONDS 75 /* between two requests on one connection */
+#define PROBE_SECONDS 2
 #define STREAM_BLOCK (256 * KIB)
 
 struct http_request {
@@ -19,6 +20,7 @@ struct http_request {
     struct event *left; /* the client closed a suspended connection */
 
     bool past_headers, reading, paused;
+    struct timer *probe; /* while a streamed body is read */
     size_t limit;
     struct evbuffer *body;
 
@@ -230,6 +232,7 @@ void http_request_completed(void *arg, struct MHD_Connection *handle, void **sta
         http_linger_begin(request->connection);
     request->connection->request = NULL;
     timer_set(request->connection->deadline, IDLE_SECONDS);
+    timer_free(request->probe);
     if (request->left)
         event_free(request->left);
     if (request->body)
@@ -357,11 +360,26 @@ void http_set_deadline(struct http_request *request, bool running)
         timer_stop(request->connection->deadline);
 }
 
+/* The daemon misses the end of a connection that came together with its last bytes, and would wait for the
+ * rest of the body. The shutdown makes it look again. */
+static void probe(void *arg)
+{
+    struct http_request *request = arg;
+    if (!request->reading)
+        return;
+    if (!recv(request->connection->fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT))
+        shutdown(request->connection->fd, SHUT_RD);
+    timer_set(request->probe, PROBE_SECONDS);
+}
+
 void http_read_stream(struct http_request *request, bool (*on_data)(void *arg, const void *data, size_t size))
 {
     request->reading = true;
     request->paused = false;
     request->on_data = on_data;
+    if (!request->probe)
+        request->probe = timer_new(probe, request);
+    timer_set(request->probe, PROBE_SECONDS);
     resume(request);
 }
 

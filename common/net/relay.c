@@ -30,6 +30,7 @@ struct flow {
 struct relay {
     struct flow out, back;
     size_t high_water;
+    bool ends_with_near;
     struct timer *ending;
     void (*on_end)(void *arg);
     void *arg;
@@ -68,7 +69,7 @@ static void end(struct relay *relay, struct flow *flow)
 {
     flow->ended = true;
     bufferevent_disable(flow->from, EV_READ);
-    if (relay->out.ended && relay->back.ended)
+    if (relay->out.ended && (relay->back.ended || relay->ends_with_near))
         timer_set(relay->ending, 0);
 }
 
@@ -169,6 +170,11 @@ struct relay *relay_new(struct bufferevent *near, struct bufferevent *far, void 
 void relay_limit(struct relay *relay, size_t high_water)
 {
     relay->high_water = high_water;
+}
+
+void relay_end_with_near(struct relay *relay)
+{
+    relay->ends_with_near = true;
 }
 
 bool relay_is_spent(const struct relay *relay)

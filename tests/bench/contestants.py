@@ -14,6 +14,7 @@ import tarfile
 
 from inspection import Inspection
 from peers import Peers
+from previews import Previews
 from rig import BUILD, eventually, expect, free_port, load, load_argv, output, warm_scopes
 
 ORIGIN = "origin.test"
@@ -171,6 +172,10 @@ class Contestants:
     @functools.cached_property
     def inspection(self):
         return Inspection(self)
+
+    @functools.cached_property
+    def previews(self):
+        return Previews(self)
 
     # Files
 

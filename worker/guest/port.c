@@ -15,6 +15,7 @@ struct port_stream {
     struct bufferevent *worker; /* until the relay takes it */
     struct port_dial *dial;
     struct relay *relay;
+    bool no_half_close;
 };
 
 static size_t count;
@@ -53,6 +54,8 @@ static void on_dialled(void *arg, const json_t *answer, struct bufferevent *conn
         return;
     }
     stream->relay = relay_new(TAKE(stream->worker), connection, stream_free, stream);
+    if (stream->no_half_close)
+        relay_end_with_near(stream->relay);
     if (count > FAST_STREAMS)
         relay_limit(stream->relay, 4 * KIB);
 }
@@ -68,6 +71,7 @@ static void on_request(struct bufferevent *worker, void *arg)
         stream_free(stream);
     } else if (taken) {
         bufferevent_disable(worker, EV_READ);
+        stream->no_half_close = json_flag(request.head, "no_half_close");
         stream->dial = port_dial_new(json_int(request.head, "port"), &events, stream);
     }
 }

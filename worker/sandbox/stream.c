@@ -135,9 +135,11 @@ static void on_no_helper(void *arg)
 static void carry(struct stream *stream, struct bufferevent *far)
 {
     deadline_stop(&stream->no_helper);
-    json_decref(TAKE(stream->request));
+    json_auto_t *request = TAKE(stream->request);
     count_request(stream, stream->sandbox, 0);
     stream->relay = relay_new(TAKE(stream->server), far, finish, stream);
+    if (stream->to_port && json_flag(request, "no_half_close"))
+        relay_end_with_near(stream->relay);
     if (stream->to_port && stream->sandbox->port_count > FAST_PORTS)
         relay_limit(stream->relay, 16 * KIB);
 }

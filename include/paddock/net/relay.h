@@ -13,6 +13,8 @@ struct relay *relay_new(struct bufferevent *near, struct bufferevent *far, void 
                         void *arg);
 /* Each direction buffers at most about twice this; 256 KiB unless set. At least 4 KiB. */
 void relay_limit(struct relay *relay, size_t high_water);
+/* Takes the end of what `near` sends for its leaving, and so does not wait for `far` to close too. */
+void relay_end_with_near(struct relay *relay);
 /* Whether `far` has closed both directions, and all that it sent has been passed on. */
 bool relay_is_spent(const struct relay *relay);
 /* Bytes copied so far from near to far, and from far to near. */

@@ -53,6 +53,7 @@ struct proxy {
     struct relay *relay;
 };
 
+static const struct error silent = {"bad_gateway", "The app did not answer within 5 minutes."};
 static const struct error broke_off = {"bad_gateway", "The app closed the connection without an answer."};
 
 /* Lets go of the app. `reusable` says that its answer is whole, and that it may be asked again. */
@@ -91,7 +92,7 @@ static void on_timer(void *arg)
 {
     struct proxy *proxy = arg;
     if (proxy->is_watched && proxy->phase == AWAITING_HEAD && proxy->is_sent) {
-        give_up(proxy, &(struct error){"bad_gateway", "The app did not answer within 5 minutes."});
+        give_up(proxy, &silent);
     } else if (proxy->phase < STREAMING) {
         proxy->is_watched = true;
         http_watch(proxy->http);
@@ -283,7 +284,11 @@ static void on_readable(struct bufferevent *app, void *arg)
 static void on_event(struct bufferevent *app, short what, void *arg)
 {
     struct proxy *proxy = arg;
-    if (what & BEV_EVENT_WRITING && bufferevent_get_enabled(app) & EV_READ && !(what & BEV_EVENT_READING))
+    if (what & BEV_EVENT_TIMEOUT) {
+        give_up(proxy, &silent);
+        return;
+    }
+    if (what == (BEV_EVENT_WRITING | BEV_EVENT_ERROR) && bufferevent_get_enabled(app) & EV_READ)
         return; /* an app that stops reading may still have answered */
     if (proxy->was_kept && !proxy->has_spoken && proxy->visitor.may_repeat) {
         bufferevent_free(TAKE(proxy->app));
@@ -349,6 +354,7 @@ static void on_connected(struct visitor *visitor, struct bufferevent *app, bool 
     bufferevent_setcb(app, on_readable, on_written, on_event, proxy);
     send_head(proxy);
     if (!proxy->is_sent) {
+        bufferevent_set_timeouts(app, NULL, &(struct timeval){.tv_sec = ANSWER_SECONDS});
         bufferevent_set_max_single_write(app, proxy->high_water);
         http_read_stream(proxy->http, on_request_data);
     }

@@ -80,7 +80,7 @@ def test_they_end_with_what_they_belong_to(stack, tenant, app, cause):
     problem(httpx.get(link, trust_env=False), 404, "not_found")
     assert has_ended(connection)
     if cause != "owner":
-        eventually(lambda: not stack.sql("select from paddock.shares where tenant_id = %s", tenant.id))
+        eventually(lambda: not stack.sql("select 1 from paddock.shares where tenant_id = %s", tenant.id))
 
 
 def test_any_server_serves_it_and_hears_of_its_end(stack, tenant, app):
@@ -189,6 +189,6 @@ def test_the_cli_and_the_sdk_list_read_and_end_them(stack, tenant, scope):
         cli(noun, "delete", gone["id"])
         assert kept["url"] in cli(noun, "get", kept["id"])
         assert kept["id"] in cli(noun, "--scope", scope.id)
-    assert len(stack.sql("select from reporting.shares where tenant_id = %s", tenant.id)) == 2
+    assert len(stack.sql("select 1 from reporting.shares where tenant_id = %s", tenant.id)) == 2
     asyncio.run(end_all())
-    assert not stack.sql("select from reporting.shares where tenant_id = %s", tenant.id)
+    assert not stack.sql("select 1 from reporting.shares where tenant_id = %s", tenant.id)
