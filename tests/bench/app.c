@@ -1,5 +1,5 @@
-/* The web app behind the reverse proxies. It does as little as an app can, so that what is measured is the proxy.
- * It is static, so that the same program runs in a sandbox and on the host.
+/* The web app behind the reverse proxies. It does as little as an app can, so that what is measured is the
+ * proxy. It is static, so that the same program runs in a sandbox and on the host.
  *
  *     app PORT MIB    answers /large with that many MiB, and any other path with six bytes
  */
@@ -24,13 +24,15 @@ static bool say(int fd, const char *bytes, size_t size)
 /* A proxy on this machine sends a head in one piece. Returns whether the connection goes on. */
 static bool answer(int fd, long mebibytes)
 {
-    static const char small[] = "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 6\r\n\r\nhello\n";
+    static const char small[] =
+        "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 6\r\n\r\nhello\n";
     char head[4096];
     if (read(fd, head, sizeof head) < 10)
         return false;
     if (strncmp(head, "GET /large", 10) != 0)
         return say(fd, small, sizeof small - 1);
-    bool is_open = dprintf(fd, "HTTP/1.1 200 OK\r\nContent-Length: %ld\r\n\r\n", mebibytes * (long)sizeof block) > 0;
+    bool is_open =
+        dprintf(fd, "HTTP/1.1 200 OK\r\nContent-Length: %ld\r\n\r\n", mebibytes * (long)sizeof block) > 0;
     while (is_open && mebibytes--)
         is_open = say(fd, block, sizeof block);
     return is_open;

@@ -78,7 +78,8 @@ int main(int argc, char **argv)
         errx(2, "see the top of tests/bench/kept.c for the arguments");
     long count = strtol(argv[6], NULL, 10);
     char request[1024];
-    int size = snprintf(request, sizeof request, "GET %s HTTP/1.1\r\nHost: %s\r\n%s%s\r\n", argv[4], argv[3], argv[7] ? argv[7] : "", argv[7] ? "\r\n" : "");
+    int size = snprintf(request, sizeof request, "GET %s HTTP/1.1\r\nHost: %s\r\n%s%s\r\n", argv[4], argv[3],
+                        argv[7] ? argv[7] : "", argv[7] ? "\r\n" : "");
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
     BIO *all[CONNECTIONS_MAX];
     SSL_CTX_set_read_ahead(context, 1);

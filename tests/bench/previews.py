@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from contestants import Contestants
+
     from harness import Scope
 
 APP, PORT = "/workspace/app", 8000
@@ -50,7 +51,9 @@ class Previews:
         url = urlsplit(expect(scope.post("/previews", json={"port": PORT, "expires_seconds": 86400}))["url"])
         return url.netloc, f"Cookie: paddock_preview={url.query.partition('=')[2]}"
 
-    def fetch(self, port: int, host: str, header: str, name: str, connections: int, count: int) -> "Callable[[], dict]":
+    def fetch(
+        self, port: int, host: str, header: str, name: str, connections: int, count: int
+    ) -> "Callable[[], dict]":
         argv = ["--plain", "127.0.0.1", port, host, f"/{name}", connections, self.rig.scaled(count), header]
         return lambda: json.loads(output(BUILD / "bench/kept", *argv))
 

@@ -58,6 +58,8 @@ def test_the_url_leaves_a_cookie_that_other_origins_cannot_use(app):
         headers = {"Cookie": cookie.partition(";")[0]}
         expect(browser.post("/", headers=headers | {"Origin": f"http://{browser.host}"}), 200)
         problem(browser.post("/", headers=headers | {"Origin": "http://other.localhost"}), 403, "forbidden")
+        as_script = {"Sec-Fetch-Site": "same-site", "Sec-Fetch-Mode": "no-cors"}
+        problem(browser.get("/", headers=headers | as_script), 403, "forbidden")
 
 
 def test_the_app_sees_localhost_and_no_credential_of_paddocks(app, visitor):

@@ -12,10 +12,11 @@ import pytest
 from chaos.authority import Authority
 from chaos.fleet import Fleet
 from chaos.network import ROUTER
-from harness import BUILD, eventually, expect, free_port, problem, run
+from harness import BUILD, Scope, eventually, expect, free_port, problem, run
 from harness.programs import environment
 from paddock_sandbox import Client as SdkClient
 from paddock_sandbox.errors import ConfigurationError
+from previewing import PORT, Visitor, make_preview
 
 PLAIN = {"PADDOCK_TLS_CERTIFICATE": None, "PADDOCK_TLS_KEY": None}
 WAIVER = {"PADDOCK_ALLOW_PLAINTEXT": "1"}
@@ -88,6 +89,16 @@ def test_a_tunnel_passes_a_half_close(fleet, scope):
         connection.sendall(CONTENT)
         connection.shutdown(socket.SHUT_WR)
         assert connection.makefile("rb").read() == b"%d\nbye\n" % len(CONTENT)
+
+
+def test_a_preview_passes_and_its_url_has_tls(fleet, scope):
+    [server] = fleet.servers
+    expect(scope.put("/files", params={"path": "/workspace/big"}, content=CONTENT), 200)
+    expect(scope.put("/services/web", json={"command": f"httpd -f -p {PORT}", "port": PORT}))
+    with server.changed(PADDOCK_PREVIEW_DOMAIN="previews.test"):
+        fleet.await_ready()
+        url = make_preview(Scope(fleet.client(), scope.record))["url"]
+        assert url.startswith("https://") and Visitor(url, server.url).get("/big").content == CONTENT
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 /* Links: server/api/shares/share_url.c */
-/* Whatever is taken as the preview domain gives URLs that lead back to their share, and no input is a name. */
+/* Whatever is taken as the preview domain gives URLs that lead back to their share, and no input is a name.
+ */
 #include "server/api/shares/share_url.h"
 
 #include "paddock/base/memory.h"

@@ -69,7 +69,8 @@ static void on_open(struct call *call, struct bufferevent *stream)
 static void start(void *arg)
 {
     struct port_call *dial = arg;
-    json_auto_t *request = json_pack("{s:s,s:i,s:b}", "op", "port", "port", dial->port, "no_half_close", true);
+    json_auto_t *request =
+        json_pack("{s:s,s:i,s:b}", "op", "port", "port", dial->port, "no_half_close", true);
     worker_stream_open(dial->call, dial->admission, request, on_open);
 }
 

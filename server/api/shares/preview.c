@@ -29,8 +29,12 @@ static bool has_cookie(const struct http_request *http, const char *token)
 static bool is_from_other_origin(const struct http_request *http, const char *host)
 {
     const char *origin = http_header(http, "Origin"), *site = http_header(http, "Sec-Fetch-Site");
-    const char *named = origin ? strstr(origin, "://") : NULL;
-    return origin && !(site && !strcmp(site, "same-origin")) && (!named || strcasecmp(named + 3, host) != 0);
+    const char *mode = http_header(http, "Sec-Fetch-Mode"), *named = origin ? strstr(origin, "://") : NULL;
+    if (site && (!strcmp(site, "same-origin") || !strcmp(site, "none")))
+        return false;
+    if (origin)
+        return !named || strcasecmp(named + 3, host) != 0;
+    return site && mode && strcmp(mode, "navigate") != 0;
 }
 
 /* The page's scripts would otherwise find the token in their address. */

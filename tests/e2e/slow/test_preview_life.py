@@ -39,7 +39,7 @@ def test_requests_start_a_stopped_sandbox_and_wait_for_a_slow_service(tenant, de
         assert {answer.status_code for answer in pool.map(visitor.get, ["/"] * 8)} == {200}
 
 
-def test_a_paused_scope_stays_paused(app):
+def test_a_paused_scope_is_resumed_only_if_it_says_so(app):
     visitor = Visitor(make_preview(app)["url"])
     connection, _ = visitor.upgrade()
     expect(visitor.get("/"))
@@ -48,17 +48,23 @@ def test_a_paused_scope_stays_paused(app):
     problem(visitor.get("/"), 409, "scope_paused")
     expect(app.post("/resume"))
     expect(visitor.get("/"))
+    expect(app.patch(json={"on_expiry": "freeze", "auto_resume": True}))
+    expect(app.post("/pause", json={"keep_processes": True}))
+    expect(visitor.get("/"))
+    assert not expect(app.get())["paused"]
 
 
 def test_open_connections_end_at_the_expiry(app):
     expect(app.get("/services/app", params={"wait": 60}))
-    app.sh("truncate -s 1G large")
-    link = expect(app.post("/links", json={"path": "/workspace/large", "expires_seconds": 10}))
-    visitor = Visitor(make_preview(app, expires_seconds=10)["url"])
+    app.sh("truncate -s 1000G large")
+    link = expect(app.post("/links", json={"path": "/workspace/large", "expires_seconds": 15}))
+    visitor = Visitor(make_preview(app, expires_seconds=15)["url"])
     with httpx.stream("GET", link["url"], trust_env=False, timeout=60) as download:
         assert download.status_code == 200
         assert has_ended(visitor.upgrade()[0])
-        eventually(lambda: "large" not in app.sh("ls -l /proc/[0-9]*/fd 2>&1; true", user="root"))
+        with pytest.raises(httpx.TransportError):
+            for _ in download.iter_raw():
+                pass
     problem(visitor.get("/"), 404, "not_found")
     assert expect(app.get("/previews"))["items"] == expect(app.get("/links"))["items"] == []
 
