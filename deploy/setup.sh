@@ -26,7 +26,7 @@ RUN_PACKAGES="runc skopeo umoci busybox-static e2fsprogs util-linux mount ca-cer
 DEMO_PACKAGES="git openssl socat"
 TEST_PACKAGES="perl python3-venv clang clang-tidy libclang-rt-dev shellcheck crun runsc mmdebstrap docker-registry zstd
     iproute2 nftables procps pgbouncer rsync"
-BENCH_PACKAGES="python3-venv crun podman bubblewrap tinyproxy-bin nginx-light ripgrep"
+BENCH_PACKAGES="python3-venv crun podman bubblewrap tinyproxy-bin nginx-light ripgrep git mmdebstrap"
 IMAGE_PROGRAMS="default-jdk-headless maven nodejs golang-go gcc libc6-dev chromium python3-aiohttp python3-numpy
     libopenblas0-pthread postgresql-client openssh-client bind9-dnsutils"
 
@@ -233,6 +233,7 @@ vm) install "$BUILD_PACKAGES mmdebstrap e2fsprogs qemu-system-x86" ;;
 bench)
     install "$(run_packages) $BENCH_PACKAGES"
     python_tools
+    debian_image
     ;;
 *)
     echo "usage: deploy/setup.sh build|run|demo|test|bench|vm|s3|postgres|programs|mcp|analysis" >&2

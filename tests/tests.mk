@@ -109,8 +109,10 @@ fuzz: ## fuzz each parser for FUZZ_SECONDS (60)
 
 bench: ## measure Paddock beside other ways to run a command; ARGS=--help for the options
 	@deploy/setup.sh bench
-	@$(SUBMAKE) programs build/bench/load build/bench/tunnel build/bench/kept build/bench/app
+	@tests/upgrade/build_releases.sh
+	@$(SUBMAKE) programs $(patsubst tests/%.c,build/%,$(wildcard tests/bench/*.c))
 	@$(AS_ROOT) build/venv/bin/python -B tests/bench/bench.py $(ARGS)
+	@$(if $(ARGS),,$(AS_ROOT) build/venv/bin/python -B tests/bench/density.py sandboxes)
 	@$(if $(ARGS),,$(AS_ROOT) build/venv/bin/python -B tests/bench/scale.py)
 	@$(if $(ARGS),,$(AS_ROOT) build/venv/bin/python -B tests/bench/snapshots.py)
 
@@ -173,5 +175,5 @@ $(BUILD)/obj/tests/fuzz/%.o: WARNINGS += -Wno-missing-prototypes
 
 # These run inside a sandbox, whose image has no libraries.
 $(BUILD)/bench/kept: LIBS = $(shell pkg-config --static --libs libssl)
-$(BUILD)/bench/tunnel $(BUILD)/bench/kept $(BUILD)/bench/app: LINK = $(CC) $(CFLAGS) -static-pie
-$(BUILD)/bench/tunnel $(BUILD)/bench/app: LIBS =
+$(BUILD)/bench/tunnel $(BUILD)/bench/kept $(BUILD)/bench/app $(BUILD)/bench/ticker: LINK = $(CC) $(CFLAGS) -static-pie
+$(BUILD)/bench/tunnel $(BUILD)/bench/app $(BUILD)/bench/ticker: LIBS =

@@ -1,7 +1,7 @@
 """Measures Paddock beside other ways to do the same work, on a private stack with fsync on.
 
 The contestants take turns, round after round, so that a drift in the machine's speed falls on all alike.
-To add a pair, add its two sides to SMALL or BULK, and a row to PAIRS.
+To add a pair, add its two sides to SMALL, HEAVY or BULK, and a row to PAIRS.
 """
 
 import argparse
@@ -19,11 +19,25 @@ SMALL = {
     "`crun exec`": lambda c: c.spawn(20, c.peers.exec("crun"), prefix=c.peers.prefix("crun")),
     "`bwrap`": lambda c: c.spawn(20, c.peers.bwrap()),
     "`podman run --rm`": lambda c: c.spawn(2, c.peers.podman()),
-    "pooled": lambda c: c.new_scopes(pooled=True),
-    "cold": lambda c: c.new_scopes(pooled=False),
+    "pooled": lambda c: c.starts().singly(),
+    "pooled template": lambda c: c.starts().from_template(),
+    "pooled memories": lambda c: c.starts().singly(subject="ada", memories=True),
+    "cold": lambda c: c.starts("--worker-flag=--pool=0").singly(pause_ms=0),
     "`runc run`": lambda c: c.spawn(5, c.peers.runc_run()),
     "16 scopes": lambda c: c.commands(40, scopes=16),
     "bare spawns": lambda c: c.spawn(80, c.peers.bare(), "--threads=16"),
+    "stat": lambda c: c.calls.stat(),
+    "the release's stat": lambda c: c.release_calls.stat(),
+    "read": lambda c: c.calls.read(),
+    "the release's read": lambda c: c.release_calls.read(),
+    "write": lambda c: c.calls.write(),
+    "the release's write": lambda c: c.release_calls.write(),
+    "lines": lambda c: c.calls.lines(),
+    "the release's lines": lambda c: c.release_calls.lines(),
+    "list": lambda c: c.crowd_reads("/v1/scopes?limit=20"),
+    "one scope": lambda c: c.crowd_reads(c.crowd.path),
+    "turn": lambda c: c.agent.turns(),
+    "the host's turn": lambda c: c.agent.host_turns(),
     "reads": lambda c: c.approval_reads(),
     "`pgbench`": lambda c: c.pgbench(),
     "decision": lambda c: c.decisions(),
@@ -37,6 +51,21 @@ SMALL = {
     "grep": lambda c: c.grep(),
     "`rg -uu -j1`": lambda c: c.spawn(3, c.ripgrep_argv()),
     "flooded": lambda c: c.flooded_commands(),
+}
+# These go next: they leave much to write, which would slow the commits of those above.
+HEAVY = {
+    "output": lambda c: c.calls.output("application/json"),
+    "the release's output": lambda c: c.release_calls.output("application/json"),
+    "stream": lambda c: c.calls.output("text/event-stream"),
+    "the release's stream": lambda c: c.release_calls.output("text/event-stream"),
+    "burst": lambda c: c.starts().sudden_bursts(),
+    "the release's burst": lambda c: c.starts(release=True).sudden_bursts(),
+    "next burst": lambda c: c.starts().repeated_bursts(),
+    "the release's next burst": lambda c: c.starts(release=True).repeated_bursts(),
+    "syncs": lambda c: c.agent.chores("syncs"),
+    "the host's syncs": lambda c: c.agent.host_chores("syncs"),
+    "work": lambda c: c.agent.chores("all"),
+    "the host's work": lambda c: c.agent.host_chores("all"),
 }
 # These go last and for fewer rounds: they are long, and their writes would slow the others' commits.
 BULK = {
@@ -53,7 +82,7 @@ BULK = {
 }
 # (title, ours, theirs, what is compared, the bound on the ratio)
 PAIRS = [
-    ("warm command / `runc exec`", "warm", "`runc exec`", "time", "at most", 0.15),
+    ("warm command / `runc exec`", "warm", "`runc exec`", "time", "at most", 0.11),
     ("warm command / `crun exec`", "warm", "`crun exec`", "time", "at most", 1),
     ("warm command / `bwrap`", "warm", "`bwrap`", "time", "at most", 1),
     (
@@ -66,10 +95,67 @@ PAIRS = [
     ),
     ("warm command / the floor", "warm", "the floor", "time", "at most", 2.5),
     ("warm command, p99 / median", "warm", "warm", "tail", "at most", 4),
-    ("new scope from the pool / `runc run`", "pooled", "`runc run`", "time", "at most", 0.4),
+    ("new scope from the pool / `runc run`", "pooled", "`runc run`", "time", "at most", 0.25),
+    (
+        "new scope from the pool, of a template / `runc run`",
+        "pooled template",
+        "`runc run`",
+        "time",
+        "at most",
+        0.25,
+    ),
+    (
+        "new scope from the pool, with memories / `runc run`",
+        "pooled memories",
+        "`runc run`",
+        "time",
+        None,
+        None,
+    ),
     ("new scope with no pool / `runc run`", "cold", "`runc run`", "time", "at most", 2.5),
+    ("50 new scopes in a sudden burst / the release", "burst", "the release's burst", "time", "at most", 0.5),
+    (
+        "50 new scopes in a repeated burst / the release",
+        "next burst",
+        "the release's next burst",
+        "time",
+        "at most",
+        0.5,
+    ),
+    ("file call: a stat / the release", "stat", "the release's stat", "time", "at most", 0.35),
+    ("file call: a 4 KiB read / the release", "read", "the release's read", "time", "at most", 0.35),
+    (
+        "file call: a 4 KiB write, synced / the release",
+        "write",
+        "the release's write",
+        "time",
+        "at most",
+        0.6,
+    ),
+    (
+        "8 MiB of output to a waiting client / the release",
+        "output",
+        "the release's output",
+        "time",
+        "at most",
+        0.4,
+    ),
+    (
+        "8 MiB of output to a streaming client / the release",
+        "stream",
+        "the release's stream",
+        "time",
+        "at most",
+        0.4,
+    ),
+    ("a line each millisecond: WAL / the release", "lines", "the release's lines", "wal", "at most", 0.3),
+    ("a line each millisecond: ms until seen, p99", "lines", "the release's lines", "delay", "at most", 50),
+    ("listing 20 scopes / one scope by id", "list", "one scope", "time", "at most", 2.5),
+    ("an agent's turn / the host", "turn", "the host's turn", "time", None, None),
+    ("real work / the host", "work", "the host's work", "time", "at most", 1.2),
+    ("200 small syncs alone / the host", "syncs", "the host's syncs", "time", None, None),
     ("commands a second over 16 scopes / bare spawns", "16 scopes", "bare spawns", "rate", "at least", 0.25),
-    ("approvals read a second / `pgbench`", "reads", "`pgbench`", "rate", "at least", 0.2),
+    ("approvals read a second / `pgbench`", "reads", "`pgbench`", "rate", "at least", 0.3),
     ("decision to first byte / warm command", "decision", "warm", "time", "at most", 2),
     ("new tunnels a second / tinyproxy", "connections", "tinyproxy's connections", "rate", "at least", 1),
     ("tunnel throughput / tinyproxy", "tunnel", "tinyproxy", "bytes", "at least", 1),
@@ -88,7 +174,8 @@ PAIRS = [
 def summarize(turns):
     ms = sorted(time for turn in turns for time in turn["ms"])
     times = {"median": statistics.median(ms), "p99": ms[int(len(ms) * 0.99)]} if ms else {}
-    return times | {"per_second": statistics.median(turn["per_second"] for turn in turns), "samples": len(ms)}
+    others = {name: statistics.median(turn[name] for turn in turns) for name in turns[0] if name != "ms"}
+    return times | others | {"samples": len(ms)}
 
 
 def race(contestants, makers, rounds):
@@ -104,6 +191,8 @@ def race(contestants, makers, rounds):
 def describe(figures, kind, scale):
     if kind == "rate":
         return f"{results.number(figures['per_second'])} a second"
+    if kind == "wal":
+        return f"{results.number(figures['wal'])} bytes for each byte"
     if kind == "bytes":
         return f"{results.number(1024 * scale / figures['median'] * 1000)} MiB/s"
     return f"{results.number(figures['median'])} ms, p99 {results.number(figures['p99'])}"
@@ -114,6 +203,10 @@ def compare(pair, figures, scale):
     ours, theirs = figures[our_name], figures[their_name]
     if kind == "rate":
         ratio = ours["per_second"] / theirs["per_second"]
+    elif kind == "wal":
+        ratio = ours["wal"] / theirs["wal"]
+    elif kind == "delay":
+        ratio = ours["p99"]
     elif kind in ("speed", "bytes"):
         ratio = theirs["median"] / ours["median"]
     else:
@@ -137,7 +230,11 @@ def main():
     names, figures = {name for pair in pairs for name in pair[1:3]}, {}
     with Rig(options.scale) as rig:
         contestants = Contestants(rig)
-        for makers, rounds in (SMALL, options.rounds), (BULK, (options.rounds + 1) // 2):
+        for makers, rounds in (
+            (SMALL, options.rounds),
+            (HEAVY, options.rounds),
+            (BULK, (options.rounds + 1) // 2),
+        ):
             figures |= race(contestants, {name: makers[name] for name in makers if name in names}, rounds)
         rows = [compare(pair, figures, options.scale) for pair in pairs]
         print(results.pairs_table(rows))

@@ -4,18 +4,20 @@ A method sets one up and gives a function that takes one round's turn, whose res
 """
 
 import functools
-import io
+import itertools
 import json
 import os
 import random
 import re
 import socket
-import tarfile
 
+from agent import Agent, upload_tree
+from calls import Calls
 from inspection import Inspection
 from peers import Peers
 from previews import Previews
-from rig import BUILD, eventually, expect, free_port, load, load_argv, output, warm_scopes
+from rig import BUILD, bulk, eventually, expect, free_port, load, load_argv, output, warm_scopes
+from starts import Starts
 
 ORIGIN = "origin.test"
 TUNNEL = "/workspace/tunnel"
@@ -39,7 +41,7 @@ def is_listening(port):
 
 class Contestants:
     def __init__(self, rig):
-        self.rig, self.origin_port = rig, free_port()
+        self.rig, self.origin_port, self.numbers = rig, free_port(), itertools.count()
         self.stack = rig.start_stack("stack", f"--pin={ORIGIN}=127.0.0.1:{self.origin_port}")
         self.tenant = self.stack.tenant()
         self.peers = Peers(rig.folder, self.stack.dir / "busybox", rig)
@@ -70,20 +72,34 @@ class Contestants:
 
         return turn
 
-    def new_scopes(self, pooled):
-        stack = self.stack if pooled else self.rig.start_stack("no-pool", "--worker-flag=--pool=0")
-        tenant = stack.tenant()
-        measure = self.load(4, f"--pause-ms={200 if pooled else 0}", "new-scope", tenant=tenant)
+    @functools.cached_property
+    def calls(self):
+        return Calls(self.rig, self.stack)
 
-        def turn():
-            result = measure()
-            for scope in expect(tenant.get("/v1/scopes"))["items"]:
-                expect(tenant.delete(f"/v1/scopes/{scope['id']}"), 204, 410)
-            eventually(lambda: not stack.sql("select 1 from reporting.scopes where state = 'deleting'"))
-            return result
+    @functools.cached_property
+    def release_calls(self):
+        return Calls(self.rig, self.rig.start_stack("release", release=True))
 
-        turn()  # shows the pool what kind of scope to keep ready
-        return turn
+    # Scopes
+
+    def starts(self, *flags, release=False):
+        """On a stack of its own, whose pool has seen nothing else."""
+        return Starts(self.rig, self.rig.start_stack(f"starts-{next(self.numbers)}", *flags, release=release))
+
+    @functools.cached_property
+    def crowd(self):
+        """One of 10,000 scopes of a tenant."""
+        stack = self.rig.start_stack("crowd")
+        model = stack.tenant().scope()
+        bulk.fill(stack, model, 1, max(20, self.rig.scaled(10_000)))
+        return model
+
+    def crowd_reads(self, path):
+        return self.load(200, "get", path, tenant=self.crowd.client)
+
+    @functools.cached_property
+    def agent(self):
+        return Agent(self, ORIGIN)
 
     # Approvals
 
@@ -219,10 +235,8 @@ class Contestants:
         return ["rg", "-uu", "-j1", "--line-number", PATTERN, self.tree]
 
     def grep(self):
-        scope, archive = self.roomy_scope(), io.BytesIO()
-        with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
-            tar.add(self.tree, "tree")
-        expect(scope.put("/archive", params={"path": "/workspace"}, content=archive.getvalue()))
+        scope = self.roomy_scope()
+        upload_tree(scope, self.tree)
         query = {"path": "/workspace/tree", "pattern": PATTERN}
         found = expect(scope.post("/files/grep", json=query))["items"]
         assert len(found) == len(output(*self.ripgrep_argv()).splitlines()), found

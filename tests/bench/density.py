@@ -73,7 +73,7 @@ def sandboxes(rig):
     return [
         row("1,000 sandboxes: MiB each, with the kernel's memory", held, "at most", 3),
         row("1,000 sandboxes: MiB each, with the page cache too", with_cache),
-        row("1,000 sandboxes: idle CPU, % of a core", idle - bare_kernel, "at most", 2),
+        row("1,000 sandboxes: idle CPU, % of a core", idle - bare_kernel, "at most", 1),
         row("the kernel's threads with no Paddock, which that leaves out", bare_kernel),
         row("1,000 sandboxes: warm command / the same with ten", many_ms / few_ms, "at most", 1.2),
     ]

@@ -21,9 +21,11 @@ static const char usage[] =
     "       load [OPTIONS] floor -- PROGRAM [ARGUMENT]...   the same between two durable commits\n"
     "       load [OPTIONS] command SCOPE...                 run `true` through the API, a scope to each "
     "thread\n"
-    "       load [OPTIONS] new-scope                        make a scope and run `true` in it\n"
+    "       load [OPTIONS] new-scope [JSON]                 make a scope and run `true` in it\n"
     "       load [OPTIONS] get PATH                         read a record\n"
     "       load [OPTIONS] post PATH JSON                   call a route\n"
+    "       load [OPTIONS] put PATH TEXT                    write a file\n"
+    "       load [OPTIONS] drain PATH JSON ACCEPT BYTES     post, and read at least BYTES without parsing\n"
     "       load [OPTIONS] flood SCOPE                      ask for commands, whether or not they get 429\n"
     "       load [OPTIONS] decide SCOPE PROGRAM HOST        allow a connection that `tunnel` has waiting";
 
@@ -153,7 +155,10 @@ static int new_scope(struct runner *runner)
 {
     char thread[ID_SIZE];
     id_random(thread);
-    json_auto_t *scope = call(runner, "POST", "/v1/scopes", PATH("{\"thread_id\":\"%s\"}", thread));
+    json_auto_t *fields = must(json_loads(argument_count ? arguments[0] : "{}", 0, NULL));
+    json_object_set_new(fields, "thread_id", json_string(thread));
+    AUTO_FREE char *body = json_print(fields);
+    json_auto_t *scope = call(runner, "POST", "/v1/scopes", body);
     return scope ? run_true(runner, json_str(scope, "id")) : -1;
 }
 
@@ -165,6 +170,30 @@ static int get(struct runner *runner)
 static int post(struct runner *runner)
 {
     return exchange(runner, "POST", arguments[0], arguments[1], 0) ? 0 : -1;
+}
+
+static int put(struct runner *runner)
+{
+    return exchange(runner, "PUT", arguments[0], arguments[1], 0) ? 0 : -1;
+}
+
+/* The answer ends with its connection, so nothing in it has to be parsed. */
+static int drain(struct runner *runner)
+{
+    static const char success[] = "HTTP/1.1 20";
+    AUTO_FREE char *request =
+        xprintf("POST %s HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer %s\r\nAccept: %s\r\n"
+                "Connection: close\r\nContent-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
+                arguments[0], key, arguments[2], strlen(arguments[1]), arguments[1]);
+    ssize_t got = -1, total = 0;
+    if (!dial(runner) && !file_write_all(runner->socket, request, strlen(request)))
+        while ((got = read(runner->socket, runner->answer, sizeof runner->answer - 1)) > 0 &&
+               (total || !strncmp(runner->answer, success, strlen(success))))
+            total += got;
+    close(runner->socket);
+    return got || total < strtol(arguments[3], NULL, 10)
+               ? fail(&runner->err, "internal", "only %zd bytes came: %.300s", total, runner->answer)
+               : 0;
 }
 
 static int flood(struct runner *runner)
@@ -201,7 +230,8 @@ static const struct {
     int fewest_arguments;
 } kinds[] = {{"spawn", spawn, 1},         {"floor", floor_work, 1}, {"command", command, 1},
              {"new-scope", new_scope, 0}, {"get", get, 1},          {"post", post, 2},
-             {"flood", flood, 1},         {"decide", decide, 3}};
+             {"flood", flood, 1},         {"decide", decide, 3},    {"put", put, 2},
+             {"drain", drain, 4}};
 
 /* Turn 0 is not counted: it connects, and fills caches. */
 static void *repeat(void *arg)

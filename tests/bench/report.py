@@ -52,7 +52,7 @@ def main():
         raise SystemExit("there are no results: run `make bench` or `make bench-density` first")
     page = path.read_text()
     if pairs["rows"]:
-        path.with_suffix(".svg").write_text(chart(pairs["rows"]))
+        path.with_suffix(".svg").write_text(chart([row for row in pairs["rows"] if row["bound"]]))
         picture = "![Each ratio against its target](performance.svg)"
         page = fill(
             page, "pairs", f"On {pairs['hardware']}.\n\n{picture}\n\n{results.pairs_table(pairs['rows'])}"

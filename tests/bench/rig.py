@@ -5,13 +5,47 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
-from harness import BUILD, Stack, eventually, expect, free_port
+sys.path.append(str(Path(__file__).resolve().parents[1] / "upgrade"))
+from harness import BUILD, Scope, Stack, bulk, eventually, expect, free_port
 from harness.programs import environment
+from releases import RELEASES
 
-__all__ = ["BUILD", "Rig", "eventually", "expect", "free_port", "load", "load_argv", "output", "warm_scopes"]
+__all__ = [
+    "BUILD",
+    "Rig",
+    "Scope",
+    "Stack",
+    "Turn",
+    "bulk",
+    "eventually",
+    "expect",
+    "free_port",
+    "load",
+    "load_argv",
+    "output",
+    "warm_scopes",
+]
+
+
+Turn = Callable[[], dict]
+
+
+class UncheckedStack(Stack):
+    """Its clients do not check answers against the OpenAPI document, which takes time and is only today's."""
+
+    def client(self, key=None):
+        client = super().client(key)
+        client.event_hooks = {}
+        return client
+
+    def tenant(self, **fields):
+        tenant = super().tenant(**fields)
+        tenant.event_hooks = {}
+        return tenant
 
 
 class Rig(contextlib.ExitStack):
@@ -28,8 +62,10 @@ class Rig(contextlib.ExitStack):
     def scaled(self, count):
         return max(1, round(count * self.scale))
 
-    def start_stack(self, name, *flags):
-        stack = Stack(self.folder / name, *flags)
+    def start_stack(self, name, *flags, release=False):
+        stack = UncheckedStack(self.folder / name, *flags)
+        if release:
+            stack.program = RELEASES[-1].programs / "paddock"
         self.callback(stack.stop)
         return stack.start()
 

@@ -24,6 +24,8 @@ CRASH = re.compile(r".*was ended by signal (4|6|7|8|11) .*")  # ILL, ABRT, BUS, 
 class Stack:
     """`flags` go to `paddock dev`; `env` goes to it and to its children."""
 
+    program = "paddock"
+
     def __init__(self, folder, *flags, env=None):
         self.dir, self.flags, self.extra_env = Path(folder), flags, env
         self.process, self.listen, self.footprint = None, "127.0.0.1:0", Footprint(folder)
@@ -34,7 +36,7 @@ class Stack:
         self.dir.mkdir(parents=True, exist_ok=True)
         (self.dir / "env").unlink(missing_ok=True)
         flags = ["--dir", self.dir, "--listen", self.listen, *self.flags]
-        self.process = Daemon("paddock", "dev", *flags, log=self.dir / "dev.log", env=self.extra_env)
+        self.process = Daemon(self.program, "dev", *flags, log=self.dir / "dev.log", env=self.extra_env)
         self.process.wait_until((self.dir / "env").exists)
         self.env = read_env(self.dir / "env")
         self.url, self.key = self.env["PADDOCK_URL"], self.env["PADDOCK_KEY"]
