@@ -3,7 +3,7 @@
 #include "paddock/base/loop.h"
 #include "paddock/base/options.h"
 #include "paddock/base/process.h"
-#include "paddock/http/client.h"
+#include "paddock/http/link_client.h"
 #include "paddock/net/plaintext.h"
 #include "server/adapters/e2b/e2b.h"
 #include "server/adapters/mcp/mcp.h"
@@ -24,7 +24,6 @@
 #include "server/webhooks/courier.h"
 #include "server/workers/description_cache.h"
 #include "server/workers/poke.h"
-#include "server/workers/worker_stream.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
@@ -185,7 +184,7 @@ static int start(struct error *err)
 {
     plaintext_allowed = http.allow_plaintext;
     if (secret_use_sealing_key(sealing_key, err) || contract_open(err) ||
-        share_url_configure(preview_domain, public_url, err) || worker_stream_prepare(ca_file, err) ||
+        share_url_configure(preview_domain, public_url, err) || link_client_open(ca_file, LARGE_JSON_PARSE, err) ||
         database_open(&database, err) || courier_open(&webhooks, err))
         return -1;
     if (store_open(&store, user, err) || offload_open(err) || !(server = http_server_open(&http, err)) ||
@@ -217,13 +216,12 @@ static void stop(void)
     offload_close();
     store_close();
     database_close();
+    link_client_close();
     courier_close();
-    http_client_close();
     sweeper_close();
     pubsub_close();
     description_cache_close();
     event_base_loop(loop, EVLOOP_NONBLOCK);
-    worker_stream_close();
     contract_close();
     counters_close();
     timer_free(ending);
@@ -248,8 +246,6 @@ int main(int argc, char **argv)
     }
     loop_open();
     ending = timer_new(end_when_quiet, NULL);
-    http_client_open(ca_file);
-    http_client_parse_up_to(LARGE_JSON_PARSE);
     call_log_all(log_requests);
     counters_open();
     poke_open();

@@ -2,6 +2,8 @@
 #include "paddock/base/json.h"
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
+#include "paddock/http/link_client.h"
+#include "paddock/net/resolver.h"
 #include "paddock/base/process.h"
 #include "worker/base/confine.h"
 #include "worker/base/job.h"
@@ -140,6 +142,8 @@ static int serve(struct error *err)
     orders_close();
     command_close();
     http_client_close();
+    link_client_close();
+    resolver_close();
     return result;
 }
 
@@ -147,7 +151,7 @@ static int work(struct error *err)
 {
     precedence_take();
     loop_open();
-    int result = egress_open(command_note_egress, err) || spool_clear(err) || probe_host(err) ||
+    int result = egress_open(command_note_egress, err) || link_client_open(settings.ca_file, SIZE_MAX, err) || spool_clear(err) || probe_host(err) ||
                          image_open(settings.state_dir, err) || serve(err)
                      ? -1
                      : 0;

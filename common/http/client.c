@@ -28,7 +28,6 @@ struct transfer {
 static TAILQ_HEAD(, transfer) transfers = TAILQ_HEAD_INITIALIZER(transfers);
 static struct http_multi *multi;
 static const char *authorities;
-static size_t parse_max = SIZE_MAX;
 
 static void finish(void *arg, CURLcode result)
 {
@@ -36,16 +35,13 @@ static void finish(void *arg, CURLcode result)
     long status = 0;
     curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
     size_t size = evbuffer_get_length(transfer->in);
-    bool leave = status / 100 == 2 && size > parse_max;
-    json_auto_t *body = leave ? NULL : json_loadb((char *)evbuffer_pullup(transfer->in, -1), size, 0, NULL);
+    json_auto_t *body = json_loadb((char *)evbuffer_pullup(transfer->in, -1), size, 0, NULL);
     struct http_reply reply = {.sent = transfer->sent_at > 0,
                                .protocol = body ? http_easy_peer_protocol(transfer->easy) : 0};
     if (result == CURLE_UNSUPPORTED_PROTOCOL)
         fail(&reply.error, "unreachable", "off loopback its URL must be https://, unless --allow-plaintext");
     else if (result != CURLE_OK)
         fail(&reply.error, "unreachable", "%s", curl_easy_strerror(result));
-    else if (leave)
-        reply.unparsed = transfer->in;
     else if (status / 100 == 2 && body)
         reply.body = body;
     else if (json_text(body, "code"))
@@ -67,11 +63,6 @@ void http_client_open(const char *ca_file)
 {
     authorities = ca_file;
     multi = http_multi_new(KEPT_CONNECTIONS, finish);
-}
-
-void http_client_parse_up_to(size_t size)
-{
-    parse_max = size;
 }
 
 void http_client_close(void)

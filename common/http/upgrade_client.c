@@ -1,10 +1,13 @@
 #include "paddock/http/upgrade_client.h"
 
+#include "paddock/protocol/version.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #define HEAD_END "\r\n\r\n"
 #define LENGTH_HEADER "\r\nContent-Length:"
+#define VERSION_HEADER "\r\n" PROTOCOL_HEADER ":"
 
 void upgrade_client_write(struct evbuffer *out, const struct upgrade_request *request)
 {
@@ -34,6 +37,12 @@ int upgrade_client_read(struct evbuffer *in, struct upgrade_answer *answer)
     *answer =
         (struct upgrade_answer){.status = status_of(head),
                                 .body_size = length ? strtoul(length + strlen(LENGTH_HEADER), NULL, 10) : 0};
+    char *version = strcasestr(head, VERSION_HEADER);
+    if (version) {
+        version += strlen(VERSION_HEADER);
+        version[strcspn(version, "\r")] = '\0';
+    }
+    answer->protocol = protocol_parse(version);
     evbuffer_drain(in, end - head + strlen(HEAD_END));
     return 1;
 }

@@ -13,3 +13,8 @@ void tcp_tune(int fd)
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){PROBE_SECONDS}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){3}, sizeof(int));
 }
+
+void tcp_limit_stalls(int fd, unsigned seconds)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(unsigned){seconds * 1000}, sizeof(unsigned));
+}

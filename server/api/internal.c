@@ -1,6 +1,7 @@
 #include "server/api/internal.h"
 
 #include "paddock/base/log.h"
+#include "paddock/http/link_server.h"
 #include "paddock/protocol/frame.h"
 #include "paddock/protocol/version.h"
 #include "server/api/services.h"
@@ -23,7 +24,19 @@ struct endpoint {
 
 struct request {
     const struct endpoint *endpoint;
+    struct link *link; /* by which a report came, until that is answered or the link closes */
 };
+
+/* Ends a call that came by a link. `err` is NULL if it succeeded. */
+static void answer_on_link(struct call *call, const struct error *err, const json_t *body)
+{
+    struct link *link = TAKE(CALL_CONTEXT(call, struct request)->link);
+    if (link && err)
+        link_fail(link, err);
+    else if (link)
+        link_answer(link, body);
+    call_drop(call);
+}
 
 static void answer_sync(struct call *call, const struct result *result)
 {
@@ -85,6 +98,8 @@ static void answer_report(struct call *call, const struct result *result)
     struct error err;
     if (log_failures(result, &err) || wake_callers(result, &err))
         call_fail(call, &err);
+    else if (!call->http)
+        answer_on_link(call, NULL, result->body);
     else
         call_reply_result(call, result);
 }
@@ -124,6 +139,25 @@ static void on_done(void *arg, const struct error *err, const struct result *res
     call_release(call);
 }
 
+static void ask_database(struct call *call, const struct frame *frame)
+{
+    call_hold(call);
+    /* Each endpoint has a lane of its own, and reports one for each tenant, so that no flood holds up
+     * results. A tenant's other requests can wait long for a lock, so they share the connections of its API
+     * calls. */
+    const char *function = endpoint_of(call)->function;
+    const char *tenant_id = json_str(frame->head, "tenant_id");
+    AUTO_FREE char *lane = id_valid(tenant_id) && strcmp(function, "worker_report") != 0
+                               ? xstrdup(tenant_id)
+                               : xprintf("%s %.*s", function, ID_SIZE - 1, tenant_id);
+    int64_t free_bytes = json_is(frame->head, "op", "reserve") ? store_free_bytes() : -1;
+    database_call(lane, function,
+                  json_pack("{s:s,s:i,s:O,s:o*}", "key_hash", call->key_hash, "protocol", PROTOCOL_VERSION,
+                            "body", frame->head, "store_free_bytes",
+                            free_bytes < 0 ? NULL : json_integer(free_bytes)),
+                  frame->data, frame->size, on_done, call);
+}
+
 static void on_body(void *arg, struct evbuffer *body)
 {
     struct call *call = arg;
@@ -131,25 +165,49 @@ static void on_body(void *arg, struct evbuffer *body)
     struct error err;
     if (worker_version_refuse(call, endpoint_of(call)->answer == answer_sync))
         return;
-    if (!body || frame_take(body, FRAME_MAX, &frame, &err) != 1) {
+    if (!body || frame_take(body, FRAME_MAX, &frame, &err) != 1)
         call_refuse(call, "invalid_request", "The body is not one frame of at most 8 MiB.");
+    else
+        ask_database(call, &frame);
+}
+
+static void fail_on_link(struct call *call, const struct error *err)
+{
+    answer_on_link(call, err, NULL);
+}
+
+static void on_link_closed(void *arg)
+{
+    CALL_CONTEXT((struct call *)arg, struct request)->link = NULL;
+    call_drop(arg);
+}
+
+/* The database checks the key again with each report. */
+static void on_link_request(struct link_request *given)
+{
+    struct call *call = call_new(NULL);
+    struct request *request = CALL_CONTEXT_NEW(call, struct request, NULL);
+    *request = (struct request){&endpoints[0], given->link};
+    call->word_error = fail_on_link;
+    secret_hash(given->bearer, call->key_hash);
+    link_own(given->link, on_link_closed, call);
+    if (strcmp(given->route, "/report") != 0 || given->size > FRAME_MAX)
+        call_refuse(call, "invalid_request", "A worker's link carries only reports, of at most 8 MiB.");
+    else
+        ask_database(call, &given->frame);
+}
+
+static void open_link(struct call *call)
+{
+    struct http_request *http = call->http;
+    if (worker_version_refuse(call, false))
+        return;
+    if (!http_header(http, "Upgrade")) {
+        call_refuse(call, "invalid_request", "This route takes only an upgrade.");
         return;
     }
-    call_hold(call);
-    /* Each endpoint has a lane of its own, and reports one for each tenant, so that no flood holds up
-     * results. A tenant's other requests can wait long for a lock, so they share the connections of its API
-     * calls. */
-    const char *function = endpoint_of(call)->function;
-    const char *tenant_id = json_str(frame.head, "tenant_id");
-    AUTO_FREE char *lane = id_valid(tenant_id) && strcmp(function, "worker_report") != 0
-                               ? xstrdup(tenant_id)
-                               : xprintf("%s %.*s", function, ID_SIZE - 1, tenant_id);
-    int64_t free_bytes = json_is(frame.head, "op", "reserve") ? store_free_bytes() : -1;
-    database_call(lane, function,
-                  json_pack("{s:s,s:i,s:O,s:o*}", "key_hash", call->key_hash, "protocol", PROTOCOL_VERSION,
-                            "body", frame.head, "store_free_bytes",
-                            free_bytes < 0 ? NULL : json_integer(free_bytes)),
-                  frame.data, frame.size, on_done, call);
+    call_drop(call);
+    link_serve(http, on_link_request);
 }
 
 static void on_authenticated(struct call *call)
@@ -159,6 +217,11 @@ static void on_authenticated(struct call *call)
 
 bool internal_receive(struct call *call)
 {
+    if (!strcmp(http_path(call->http), LINK_PATH) && !strcmp(http_method(call->http), "GET")) {
+        call_header(call, PROTOCOL_HEADER, PROTOCOL_VERSION_TEXT);
+        key_cache_check(call, http_bearer(call->http), true, open_link);
+        return true;
+    }
     for (size_t i = 0; i < COUNT(endpoints); i++) {
         if (!strcmp(http_path(call->http), endpoints[i].path) && !strcmp(http_method(call->http), "POST")) {
             struct request *request = CALL_CONTEXT_NEW(call, struct request, NULL);

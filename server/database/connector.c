@@ -2,7 +2,7 @@
 
 #include "paddock/base/loop.h"
 #include "paddock/net/database_url.h"
-#include "server/database/resolver.h"
+#include "paddock/net/resolver.h"
 
 #include <sodium.h>
 #include <string.h>

@@ -11,7 +11,7 @@
 #include "server/base/fair_queue.h"
 #include "server/base/large_json.h"
 #include "server/database/postgres.h"
-#include "server/database/resolver.h"
+#include "paddock/net/resolver.h"
 
 #include <string.h>
 

@@ -9,7 +9,7 @@
 /* A worker has at most one poke under way. Any that come meanwhile are sent after it, as one. */
 struct poke {
     char *key; /* in `pokes`: the id and the URL */
-    char *url, token[SECRET_HEX_SIZE];
+    struct link_peer *peer;
     bool again;
 };
 
@@ -27,7 +27,7 @@ static void on_poked(void *arg, const struct http_reply *reply)
     }
     map_remove(&pokes, poke->key);
     free(poke->key);
-    free(poke->url);
+    free(poke->peer);
     free(poke);
 }
 
@@ -36,7 +36,7 @@ static void send_poke(struct poke *poke, json_t *policy)
     json_auto_t *head = json_pack("{s:O*}", "network", policy);
     policy_secrets_open_member(head);
     poke->again = false;
-    http_post_frame(poke->url, poke->token, head, NULL, 0, 2, on_poked, poke);
+    link_call(poke->peer, "/poke", head, NULL, 0, 2, on_poked, poke);
 }
 
 static void on_poke(const char *worker_id, const char *url, json_t *policy)
@@ -48,8 +48,7 @@ static void on_poke(const char *worker_id, const char *url, json_t *policy)
         return;
     }
     poke = xcalloc(sizeof *poke);
-    *poke = (struct poke){.key = TAKE(key), .url = xprintf("%s/poke", url)};
-    worker_token(worker_id, poke->token);
+    *poke = (struct poke){.key = TAKE(key), .peer = worker_peer(&(struct worker_address){.id = worker_id, .url = url})};
     map_put(&pokes, poke->key, poke);
     send_poke(poke, policy);
 }

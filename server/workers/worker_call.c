@@ -10,7 +10,8 @@
 
 struct attempt {
     struct call *call;
-    char *url, token[SECRET_HEX_SIZE];
+    struct link_peer *peer;
+    const char *route;
     json_t *head;
     void *data;
     size_t size;
@@ -31,18 +32,32 @@ void worker_token(const char *worker_id, char token[SECRET_HEX_SIZE])
     secret_mac("worker token " PROTOCOL_VERSION_TEXT, worker_id, strlen(worker_id), token);
 }
 
+struct link_peer *worker_peer(const struct worker_address *worker)
+{
+    char token[SECRET_HEX_SIZE];
+    worker_token(worker->id, token);
+    return link_peer_new(worker->url ? worker->url : "", token);
+}
+
+void worker_explain(struct http_reply *reply)
+{
+    if (protocol_differs(reply->protocol))
+        protocol_mismatch(&reply->error, "the server", "the worker", reply->protocol);
+    else if (!strcmp(reply->error.code, "unreachable") || !strcmp(reply->error.code, "unauthenticated"))
+        fail(&reply->error, "worker_unavailable",
+             "The scope's worker cannot be reached (%s). Try again shortly.", reply->error.detail);
+}
+
 static void send_attempt(void *arg);
 
 static void take_reply(void *arg, const struct http_reply *answer)
 {
     struct attempt *attempt = arg;
     struct http_reply reply = *answer;
-    if (!reply.body && protocol_differs(reply.protocol))
-        protocol_mismatch(&reply.error, "the server", "the worker", reply.protocol);
-    /* A worker that has not synced yet, or speaks another version, refuses before it looks at the request. */
+    /* A worker that is starting or stopping refuses before it looks at the request. */
     if (!reply.body && !strcmp(reply.error.code, "worker_unavailable"))
         reply.sent = false;
-    if (!reply.sent && loop_now() < attempt->give_up) {
+    if (!reply.sent && strcmp(reply.error.code, "too_large") != 0 && loop_now() < attempt->give_up) {
         if (!attempt->retry)
             attempt->retry = timer_new(send_attempt, attempt);
         timer_set(attempt->retry, WORKER_RETRY_SECONDS);
@@ -50,15 +65,13 @@ static void take_reply(void *arg, const struct http_reply *answer)
     }
     if (attempt->revoked)
         reply.error = worker_revoked;
-    else if (!reply.body &&
-             (!strcmp(reply.error.code, "unreachable") || !strcmp(reply.error.code, "unauthenticated")))
-        fail(&reply.error, "worker_unavailable",
-             "The scope's worker cannot be reached (%s). Try again shortly.", reply.error.detail);
+    else if (!reply.body)
+        worker_explain(&reply);
     attempt->next(attempt->call, &reply);
     call_release(attempt->call);
     timer_free(attempt->retry);
     json_decref(attempt->head);
-    free(attempt->url);
+    free(attempt->peer);
     free(attempt->data);
     free(attempt);
 }
@@ -82,23 +95,23 @@ static void on_reply(void *arg, const struct http_reply *reply)
 static void send_attempt(void *arg)
 {
     struct attempt *attempt = arg;
-    http_post_frame(attempt->url, attempt->token, attempt->head, attempt->data, attempt->size,
+    link_call(attempt->peer, attempt->route, attempt->head, attempt->data, attempt->size,
                     ANSWER_SECONDS + (double)json_int(attempt->head, "seconds"), on_reply, attempt);
 }
 
-void worker_call(struct call *call, const struct worker_address *worker, const char *path, json_t *head,
+void worker_call(struct call *call, const struct worker_address *worker, const char *route, json_t *head,
                  const void *data, size_t size, worker_step *next)
 {
     struct attempt *attempt = xcalloc(sizeof *attempt);
     *attempt = (struct attempt){.call = call,
-                                .url = xprintf("%s%s", worker->url ? worker->url : "", path),
+                                .peer = worker_peer(worker),
+.route = route,
                                 .head = head,
                                 .data = size ? memcpy(must(malloc(size)), data, size) : NULL,
                                 .size = size,
                                 .revoked = !worker->url,
                                 .give_up = loop_now() + (worker->up ? WORKER_PATIENCE_SECONDS : 0),
                                 .next = next};
-    worker_token(worker->id, attempt->token);
     call_hold(call);
     send_attempt(attempt);
 }

@@ -1,7 +1,7 @@
 /* Calling workers. */
 #pragma once
 
-#include "paddock/http/client.h"
+#include "paddock/http/link_client.h"
 #include "server/call/call.h"
 #include "server/workers/worker_address.h"
 
@@ -19,8 +19,13 @@ typedef void worker_step(struct call *call, const struct http_reply *reply);
 
 /* Takes `head`, and copies the data. The worker has two minutes
  * to answer, and head.seconds more. */
-void worker_call(struct call *call, const struct worker_address *worker, const char *path, json_t *head,
+void worker_call(struct call *call, const struct worker_address *worker, const char *route, json_t *head,
                  const void *data, size_t size, worker_step *next);
 
+/* Words a link's failure for the client of the API. */
+void worker_explain(struct http_reply *reply);
+
+/* The caller frees it. */
+struct link_peer *worker_peer(const struct worker_address *worker);
 /* The bearer token with which servers call this worker. */
 void worker_token(const char *worker_id, char token[SECRET_HEX_SIZE]);

@@ -12,6 +12,3 @@
  * the call's access watch. */
 void worker_stream_open(struct call *call, const struct admission *admission, json_t *request,
                         void (*next)(struct call *call, struct bufferevent *stream));
-
-MUST_CHECK int worker_stream_prepare(const char *ca_file, struct error *err);
-void worker_stream_close(void);

@@ -130,7 +130,7 @@ def test_clients_and_workers_refuse_a_servers_wrong_certificate(fleet, wrong_cer
 
 
 def assert_worker_is_refused(scope, cause):
-    """For a call and for a stream, which are dialled by different code. Each is retried for a while."""
+    """For a call and for a stream. Each is retried for a while."""
     with ThreadPoolExecutor() as pool:
         call = pool.submit(scope.post, "/commands", json={"command": "touch reached"})
         stream = pool.submit(scope.put, "/files", params={"path": "/workspace/reached"}, content=b"")

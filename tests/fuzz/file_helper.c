@@ -6,6 +6,7 @@
 #include "paddock/base/loop.h"
 #include "server/api/files/files.h"
 #include "server/workers/admission_query.h"
+#include "server/workers/worker_call.h"
 #include "server/workers/worker_stream.h"
 
 static call_step *const handlers[] = {
@@ -66,6 +67,20 @@ void worker_stream_open(struct call *call, const struct admission *admission, js
     bufferevent_pair_new(loop, 0, pair);
     helper = pair[1];
     next(call, pair[0]);
+}
+
+struct link_peer *worker_peer(const struct worker_address *worker)
+{
+    return NULL;
+}
+
+void link_allow_stalls(struct bufferevent *link)
+{
+}
+
+void link_finish(const struct link_peer *peer, struct bufferevent *link)
+{
+    bufferevent_free(link);
 }
 
 void call_reply(struct call *call, int status, json_t *body)

@@ -3,6 +3,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/log.h"
 #include "paddock/base/secret.h"
+#include "paddock/http/link_server.h"
 #include "paddock/protocol/guest.h"
 #include "paddock/protocol/version.h"
 #include "worker/control/orders.h"
@@ -16,12 +17,11 @@
 
 #include <string.h>
 
-/* What the guest gets is this and the image's variables. */
-#define BODY_MAX (GUEST_FRAME_MAX - 4 * MIB)
+/* What the guest gets is a request and the image's variables. */
+_Static_assert(LINK_REQUEST_MAX + 4 * MIB <= GUEST_FRAME_MAX, "a guest takes what its worker does");
 
 struct exchange {
-    struct http_request *http;
-    int (*handle)(struct exchange *exchange, struct error *err);
+    struct link *link;
     struct frame frame;
     size_t size; /* of the frame, with its head */
     struct sandbox *sandbox;
@@ -33,13 +33,23 @@ static const struct stream_events stream_events = {.on_described = orders_want_d
                                                    .on_busy_changed = sync_busy_changed};
 static bool quiesced;
 
+static void exchange_free(void *arg)
+{
+    AUTO_FREE struct exchange *exchange = arg;
+    sandbox_unwait(&exchange->waiter);
+    channel_drop_call(&exchange->call);
+    frame_clear(&exchange->frame);
+}
+
+/* Frees the exchange. */
 static void respond(void *arg, const struct error *err)
 {
     struct exchange *exchange = arg;
     if (err)
-        http_respond_problem(exchange->http, err, NULL);
+        link_fail(exchange->link, err);
     else
-        http_respond(exchange->http, 200, "application/json", "{}", 2);
+        link_answer(exchange->link, NULL);
+    exchange_free(exchange);
 }
 
 static int handle_command(struct exchange *exchange, struct error *err)
@@ -80,7 +90,8 @@ static void on_controlled(void *arg, const struct error *err, json_int_t pid, st
         return;
     }
     json_auto_t *body = json_pack("{s:I}", "pid", pid);
-    http_respond_json(exchange->http, 200, body);
+    link_answer(exchange->link, body);
+    exchange_free(exchange);
 }
 
 static void send_control(void *arg, const struct error *why)
@@ -145,23 +156,25 @@ static const struct {
               {"/end-context", handle_end_context},
               {"/poke", handle_poke}};
 
-static void on_close(void *arg)
+static void on_request(struct link_request *request)
 {
-    AUTO_FREE struct exchange *exchange = arg;
-    sandbox_unwait(&exchange->waiter);
-    channel_drop_call(&exchange->call);
-    frame_clear(&exchange->frame);
-}
-
-static void on_body(void *arg, struct evbuffer *body)
-{
-    struct exchange *exchange = arg;
-    struct error err = {"invalid_request", "The body must be one frame."};
-    if (body)
-        exchange->size = evbuffer_get_length(body);
-    else
-        fail(&err, "too_large", "A worker takes at most %zu MiB in one request.", BODY_MAX / MIB);
-    if (!body || frame_take(body, BODY_MAX, &exchange->frame, &err) < 1 || exchange->handle(exchange, &err))
+    struct error err = {"not_found", "A worker has no such route."};
+    if (!strcmp(request->route, "/stream")) {
+        stream_serve(request, &stream_events);
+        return;
+    }
+    if (!strcmp(request->route, "/snapshot")) {
+        snapshot_jobs_serve(request);
+        return;
+    }
+    struct exchange *exchange = xcalloc(sizeof *exchange);
+    *exchange = (struct exchange){.link = request->link, .frame = request->frame, .size = request->size};
+    request->frame = (struct frame){0};
+    link_own(request->link, exchange_free, exchange);
+    size_t i = 0;
+    while (i < COUNT(routes) && strcmp(request->route, routes[i].path) != 0)
+        i++;
+    if (i == COUNT(routes) || routes[i].handle(exchange, &err))
         respond(exchange, &err);
 }
 
@@ -188,24 +201,10 @@ static int dispatch(struct http_request *request, struct error *err)
         return fail(err, "worker_unavailable", "The worker is starting or stopping. Try again.");
     if (!secret_equal(http_bearer(request), sync_token()))
         return fail(err, "unauthenticated", "Only a Paddock server may call a worker.");
-    if (!strcmp(http_method(request), "GET") && !strcmp(http_path(request), "/stream")) {
-        stream_serve(request, &stream_events);
-        return 0;
-    }
-    if (!strcmp(http_method(request), "POST") && !strcmp(http_path(request), "/snapshot")) {
-        snapshot_jobs_serve(request);
-        return 0;
-    }
-    for (size_t i = 0; i < COUNT(routes); i++) {
-        if (!strcmp(http_method(request), "POST") && !strcmp(http_path(request), routes[i].path)) {
-            struct exchange *exchange = xcalloc(sizeof *exchange);
-            *exchange = (struct exchange){.http = request, .handle = routes[i].handle};
-            http_own(request, on_close, exchange);
-            http_read_body(request, BODY_MAX, on_body);
-            return 0;
-        }
-    }
-    return fail(err, "not_found", "A worker has no such route.");
+    if (strcmp(http_method(request), "GET") != 0 || strcmp(http_path(request), LINK_PATH) != 0)
+        return fail(err, "not_found", "A worker has no such route.");
+    link_serve(request, on_request);
+    return 0;
 }
 
 void api_serve(struct http_request *request)
@@ -218,4 +217,5 @@ void api_serve(struct http_request *request)
 void api_quiesce(void)
 {
     quiesced = true;
+    link_server_quiesce();
 }

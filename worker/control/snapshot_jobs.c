@@ -23,7 +23,7 @@
  * may give back before it ends. */
 struct task {
     TAILQ_ENTRY(task) link;
-    struct http_request *http; /* NULL once the server has gone */
+    struct link *server; /* NULL once the server has gone */
     enum { UNLISTED, WAITING, HOLDING, RELEASED } stage;
     struct job *job;      /* NULL until it is its scope's first task */
     struct claim claim;   /* from when it has a slot until it gives the sandbox back */
@@ -76,12 +76,15 @@ static void finish(struct task *task, const json_t *result, const struct error *
     job_cancel(TAKE(task->job));
     leave_list(task);
     start_first_of(task->order.scope_id);
-    if (!task->http)
+    if (!task->server) {
         abandon(task);
-    else if (err)
-        http_respond_problem(task->http, err, NULL);
+        return;
+    }
+    if (err)
+        link_fail(task->server, err);
     else
-        http_respond_json(task->http, 200, result);
+        link_answer(task->server, result);
+    destroy(task);
 }
 
 /* If this fails, the job has ended already, or goes on with the room that was set aside for it. */
@@ -232,47 +235,40 @@ static int enqueue(struct task *task, struct error *err)
     return 0;
 }
 
-static void tell_progress(const struct task *asker)
+static void tell_progress(const struct link_request *request)
 {
     const struct task *task;
     json_auto_t *progress = json_object();
     TAILQ_FOREACH (task, &tasks, link)
-        if (json_is(asker->message, "job_id", task->order.job_id))
+        if (json_is(request->frame.head, "job_id", task->order.job_id))
             json_object_update(progress, task->progress);
-    http_respond_json(asker->http, 200, progress);
-}
-
-static void on_body(void *arg, struct evbuffer *body)
-{
-    struct task *task = arg;
-    AUTO_FRAME struct frame frame = {0};
-    struct error err = {"invalid_request", "The body must be one frame."};
-    if (body && frame_take(body, MIB, &frame, &err) == 1)
-        task->message = TAKE(frame.head);
-    if (json_is(task->message, "kind", "progress"))
-        tell_progress(task);
-    else if (!task->message || tree_order_parse(task->message, &task->order, &err) || enqueue(task, &err))
-        http_respond_problem(task->http, &err, NULL);
-    else
-        http_watch(task->http);
+    link_answer(request->link, progress);
 }
 
 static void on_close(void *arg)
 {
     struct task *task = arg;
-    task->http = NULL;
+    task->server = NULL;
     if (task->stage == UNLISTED)
         destroy(task);
     else if (task->stage == WAITING)
         finish(task, NULL, NULL);
 }
 
-void snapshot_jobs_serve(struct http_request *request)
+void snapshot_jobs_serve(struct link_request *request)
 {
+    struct error err;
+    if (json_is(request->frame.head, "kind", "progress")) {
+        tell_progress(request);
+        return;
+    }
     struct task *task = xcalloc(sizeof *task);
-    task->http = request;
-    http_own(request, on_close, task);
-    http_read_body(request, MIB, on_body);
+    *task = (struct task){.server = request->link, .message = TAKE(request->frame.head)};
+    link_own(request->link, on_close, task);
+    if (tree_order_parse(task->message, &task->order, &err) || enqueue(task, &err)) {
+        link_fail(request->link, &err);
+        destroy(task);
+    }
 }
 
 bool snapshot_jobs_any(void)
@@ -286,7 +282,7 @@ void snapshot_jobs_close(void)
         job_cancel(TAKE(task->job));
         spool_remove(task->order.job_id);
         leave_list(task);
-        if (!task->http)
+        if (!task->server)
             destroy(task);
     }
 }

@@ -2,10 +2,10 @@
  * for as long as it reads or writes the workspace. Whatever else wants the sandbox waits meanwhile. */
 #pragma once
 
-#include "paddock/http/server.h"
+#include "paddock/http/link_server.h"
 
 /* Takes a request for /snapshot. */
-void snapshot_jobs_serve(struct http_request *request);
+void snapshot_jobs_serve(struct link_request *request);
 bool snapshot_jobs_any(void);
 /* Call it before job_close. */
 void snapshot_jobs_close(void);

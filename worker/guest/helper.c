@@ -31,6 +31,27 @@ static int refuse(int worker, struct error *err)
     return frame_write(worker, answer, NULL, 0, err);
 }
 
+/* The accounts may have changed since this process took the user's ids. */
+static bool is_for(const json_t *request, const struct user *user, bool elevated)
+{
+    struct error err;
+    struct user wanted;
+    return json_get(request, "op") && json_flag(request, "elevate") == elevated &&
+           !user_find(json_text(request, "user"), &wanted, &err) && wanted.uid == user->uid &&
+           wanted.gid == user->gid && !strcmp(wanted.home, user->home) &&
+           wanted.group_count == user->group_count &&
+           !memcmp(wanted.groups, user->groups, user->group_count * sizeof *user->groups);
+}
+
+/* One byte tells the worker that the call is taken. Without it, the worker gives the call to a new helper. */
+static bool serve_another(int fd, const struct user *user, bool elevated)
+{
+    struct error err;
+    AUTO_FRAME struct frame request = {0};
+    return frame_read(fd, GUEST_FRAME_MAX, &request, &err) > 0 && is_for(request.head, user, elevated) &&
+           write(fd, "", 1) == 1 && files_serve(fd, request.head);
+}
+
 static void serve(json_int_t call)
 {
     struct error err;
@@ -45,11 +66,13 @@ static void serve(json_int_t call)
         refuse(fd, &err);
         return;
     }
+    bool elevated = json_flag(request.head, "elevate");
     /* Its memory is a copy of the guest's, so it stays closed to the user's other processes. */
-    if ((json_flag(request.head, "elevate") ? user_become_elevated : user_become)(&user) ||
+    if ((elevated ? user_become_elevated : user_become)(&user) ||
         prctl(PR_SET_DUMPABLE, 0) || setenv("HOME", user.home, 1))
         return;
-    files_serve(fd, request.head);
+    for (bool fit = files_serve(fd, request.head); fit;)
+        fit = serve_another(fd, &user, elevated);
 }
 
 int helper_start(json_int_t call, struct error *err)

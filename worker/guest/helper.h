@@ -1,4 +1,5 @@
-/* A process for each stream, so that a slow file or port holds up nothing else. */
+/* A process for each file call under way, so that a slow file holds up nothing else. The worker may send it
+ * further calls of the same user. */
 #pragma once
 
 #include "paddock/base/error.h"

@@ -132,13 +132,23 @@ bool container_hides_processes(const struct record *record)
     return runtime_is(record, "runsc");
 }
 
-bool container_has_processes(const struct record *record)
+bool container_has_processes(const struct record *record, const pid_t *except, size_t count)
 {
-    char digit;
+    char text[128] = "";
     /* The guest is the ancestor of them all. */
     AUTO_CLOSE int children =
         open(PATH("/proc/%d/task/%d/children", record->pid, record->pid), O_RDONLY | O_CLOEXEC);
-    return container_hides_processes(record) || read(children, &digit, 1) != 0;
+    if (container_hides_processes(record) || read(children, text, sizeof text - 1) < 0)
+        return true;
+    for (char *rest = text; *rest; rest += *rest == ' ') {
+        long pid = strtol(rest, &rest, 10);
+        size_t i = 0;
+        while (i < count && except[i] != pid)
+            i++;
+        if (i == count)
+            return true;
+    }
+    return false;
 }
 
 bool container_waits_for_host(const struct record *record)

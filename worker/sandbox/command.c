@@ -244,6 +244,7 @@ static void send_run(struct command *command, const struct description *descript
         send_trust(sandbox);
     json_object_update_new(run, json_pack("{s:s,s:b,s:o}", "op", "run", "sudo", description->sudo, "env",
                                           environment(sandbox, description, env)));
+    spares_dismiss(&sandbox->spares); /* or they would show among its processes, and take their places */
     command->started = true;
     command->counts = meter_read(sandbox->meter);
     channel_send(sandbox->channel, run, command->frame.data, command->frame.size);

@@ -75,8 +75,10 @@ bool sandbox_has_processes(const struct sandbox *sandbox)
 {
     if (!sandbox->record || (sandbox->state == SANDBOX_READY && sandbox->sleep.bare))
         return false;
+    pid_t spares[SPARES_MAX];
+    size_t count = spares_list(&sandbox->spares, spares);
     /* A service's run counts from when it is sent, though the guest may not have started it yet. */
-    return sandbox->service_count || container_has_processes(sandbox->record);
+    return sandbox->service_count || container_has_processes(sandbox->record, spares, count);
 }
 
 const char *sandbox_tenant(const struct sandbox *sandbox)
@@ -124,6 +126,7 @@ void sandbox_free(struct sandbox *sandbox)
 {
     TAILQ_REMOVE(&sandboxes, sandbox, link);
     unname(sandbox);
+    spares_dismiss(&sandbox->spares);
     timer_free(sandbox->turn);
     deadline_clock_close(&sandbox->clock);
     description_release(sandbox->description);

@@ -11,6 +11,7 @@
 #include "worker/sandbox/channel.h"
 #include "worker/sandbox/deadline.h"
 #include "worker/sandbox/description.h"
+#include "worker/sandbox/spares.h"
 
 enum sandbox_state { SANDBOX_STOPPED, SANDBOX_STARTING, SANDBOX_READY, SANDBOX_STOPPING };
 
@@ -68,6 +69,7 @@ struct sandbox {
     TAILQ_HEAD(, stream) streams;
     size_t command_count, service_count, stream_count;
     size_t helper_count, port_count; /* of the streams: those that a file helper serves, and those to ports */
+    struct spares spares;
     size_t waiting_bytes;
     size_t unreported_events, unreported_bytes;
     /* See services.h. A service's run is among `commands`, and is counted in `service_count` alone. */
@@ -147,7 +149,7 @@ void sandbox_lend(struct sandbox *sandbox, struct job *job);
 void sandbox_take_back(struct sandbox *sandbox);
 /* Whether a call is using it, or waiting to. Commands that a pause has frozen do not count. */
 bool sandbox_in_use(const struct sandbox *sandbox);
-/* False only if it certainly runs nothing but its guest. Does not block. */
+/* False only if it certainly runs nothing but its guest and spare helpers. Does not block. */
 bool sandbox_has_processes(const struct sandbox *sandbox);
 /* Empty for a blank, and while it is not known. */
 const char *sandbox_tenant(const struct sandbox *sandbox);

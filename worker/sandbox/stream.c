@@ -8,23 +8,25 @@
 #include "paddock/protocol/frame.h"
 #include "paddock/protocol/guest.h"
 #include "worker/runtime/netns.h"
+#include "worker/runtime/container.h"
 #include "worker/sandbox/channel.h"
+#include "worker/sandbox/file_relay.h"
 
-#include <fcntl.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #define FILE_CALLS_MAX 512 /* of one sandbox; those beyond its helpers queue */
 #define PORTS_MAX 512      /* connections to one sandbox's ports */
 #define TENANT_PORTS_MAX 2048
 #define FAST_PORTS 64 /* a sandbox's further connections get small buffers */
-#define REQUEST_MAX (8 * MIB)
+#define SPARE_ANSWER_SECONDS 1
 #define SETUP_SECONDS 120
 
 struct stream {
     TAILQ_ENTRY(stream) link;
     const struct stream_events *events;
-    struct http_request *http;
-    struct bufferevent *server; /* until the relay takes it */
+    struct link *origin;
+    struct bufferevent *server; /* the link's connection, unless a port's relay has taken it */
     struct timer *deadline;     /* while it waits for the server */
     struct deadline no_helper;  /* while it waits for the sandbox */
     json_t *request;
@@ -35,6 +37,10 @@ struct stream {
     struct port_dial *dial;
     struct channel_call call;
     struct relay *relay;
+    struct bufferevent *helper;
+    json_t *identity;       /* of its helper, if that may serve other calls too */
+    struct deadline silent; /* while a spare helper has not said that it takes the call */
+    struct file_relay *file_relay;
 };
 
 static void on_ready(void *arg, const struct error *err);
@@ -67,6 +73,10 @@ static void leave_sandbox(struct stream *stream)
     port_dial_free(TAKE(stream->dial));
     count_request(stream, sandbox, 0);
     deadline_stop(&stream->no_helper);
+    deadline_stop(&stream->silent);
+    file_relay_free(TAKE(stream->file_relay));
+    if (stream->helper)
+        bufferevent_free(TAKE(stream->helper));
     TAILQ_REMOVE(&sandbox->streams, stream, link);
     sandbox->helper_count -= stream->has_helper;
     sandbox->port_count -= stream->to_port;
@@ -77,28 +87,23 @@ static void leave_sandbox(struct stream *stream)
     sandbox_nudge(sandbox);
 }
 
-static void disconnect(struct stream *stream)
+static void stream_free(void *arg)
 {
+    AUTO_FREE struct stream *stream = arg;
     leave_sandbox(stream);
-    relay_free(TAKE(stream->relay));
+    relay_free(stream->relay);
     if (stream->server)
-        bufferevent_free(TAKE(stream->server));
-    timer_stop(stream->deadline);
+        bufferevent_free(stream->server);
+    timer_free(stream->deadline);
+    json_decref(stream->request);
+    json_decref(stream->identity);
 }
 
 static void finish(void *arg)
 {
-    struct stream *stream = arg;
-    disconnect(stream);
-    http_upgrade_close(stream->http);
-}
-
-static void on_close(void *arg)
-{
-    AUTO_FREE struct stream *stream = arg;
-    disconnect(stream);
-    timer_free(stream->deadline);
-    json_decref(stream->request);
+    struct link *origin = ((struct stream *)arg)->origin;
+    stream_free(arg);
+    link_close(origin);
 }
 
 static void on_flushed(struct bufferevent *server, void *arg)
@@ -132,16 +137,42 @@ static void on_no_helper(void *arg)
                                 "The sandbox is busy with other file calls. End some, and try again."});
 }
 
-static void carry(struct stream *stream, struct bufferevent *far)
+/* The other end has the request. */
+static void let_request_go(struct stream *stream)
 {
     deadline_stop(&stream->no_helper);
-    json_auto_t *request = TAKE(stream->request);
+    json_decref(TAKE(stream->request));
     count_request(stream, stream->sandbox, 0);
-    stream->relay = relay_new(TAKE(stream->server), far, finish, stream);
-    if (stream->to_port && json_flag(request, "no_half_close"))
+}
+
+static void carry_port(struct stream *stream, struct bufferevent *port)
+{
+    stream->relay = relay_new(TAKE(stream->server), port, finish, stream);
+    if (json_flag(stream->request, "no_half_close"))
         relay_end_with_near(stream->relay);
-    if (stream->to_port && stream->sandbox->port_count > FAST_PORTS)
+    if (stream->sandbox->port_count > FAST_PORTS)
         relay_limit(stream->relay, 16 * KIB);
+    let_request_go(stream);
+}
+
+static void on_file_call_ended(void *arg, const json_t *done)
+{
+    struct stream *stream = arg;
+    if (!done) {
+        finish(stream);
+        return;
+    }
+    if (stream->identity)
+        spares_keep(&stream->sandbox->spares, TAKE(stream->helper), stream->identity);
+    link_resume(stream->origin, TAKE(stream->server), done);
+    stream_free(stream);
+}
+
+static void carry_file_call(struct stream *stream)
+{
+    deadline_stop(&stream->silent);
+    let_request_go(stream);
+    stream->file_relay = file_relay_new(stream->server, stream->helper, on_file_call_ended, stream);
 }
 
 static void on_helper(void *arg, const struct error *err, json_int_t pid, struct bufferevent *helper)
@@ -151,8 +182,13 @@ static void on_helper(void *arg, const struct error *err, json_int_t pid, struct
         refuse(stream, err);
         return;
     }
-    frame_add(bufferevent_get_output(helper), stream->request, NULL, 0);
-    carry(stream, helper);
+    frame_send(helper, stream->request, NULL, 0);
+    if (stream->to_port) {
+        carry_port(stream, helper);
+    } else {
+        stream->helper = helper;
+        carry_file_call(stream);
+    }
 }
 
 static void call_guest(struct stream *stream)
@@ -160,6 +196,47 @@ static void call_guest(struct stream *stream)
     json_auto_t *order = json_pack("{s:s,s:b}", "op", "stream", "to_port", stream->to_port);
     stream->call = (struct channel_call){.wants_connection = true, .on_answer = on_helper, .arg = stream};
     channel_call(stream->sandbox->channel, &stream->call, order, NULL, 0);
+}
+
+/* A spare sends one byte before it acts. */
+static void on_spare_read(struct bufferevent *helper, void *arg)
+{
+    evbuffer_drain(bufferevent_get_input(helper), 1);
+    carry_file_call(arg);
+}
+
+/* It was killed, or its user has changed. It did nothing, so a new helper takes the call. */
+static void on_spare_left(struct bufferevent *helper, short what, void *arg)
+{
+    struct stream *stream = arg;
+    deadline_stop(&stream->silent);
+    bufferevent_free(TAKE(stream->helper));
+    call_guest(stream);
+}
+
+/* It may have been stopped by a signal. After the shutdown it cannot send its byte, and so never acts. If that byte
+ * was just in time, the rest of the answer is lost, and the call fails as one that broke off. */
+static void on_spare_silent(void *arg)
+{
+    struct stream *stream = arg;
+    int fd = bufferevent_getfd(stream->helper);
+    if (recv(fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) < 1)
+        shutdown(fd, SHUT_RD);
+}
+
+static void find_helper(struct stream *stream)
+{
+    struct sandbox *sandbox = stream->sandbox;
+    /* Where the host cannot see a sandbox's processes, it could not tell a spare from the tenant's own. */
+    if (!sandbox->guest_outdated && !container_hides_processes(sandbox->record))
+        stream->identity = spares_identity(stream->request);
+    if (!(stream->helper = spares_take(&sandbox->spares, stream->identity))) {
+        call_guest(stream);
+        return;
+    }
+    bufferevent_setcb(stream->helper, on_spare_read, NULL, on_spare_left, stream);
+    deadline_set(&stream->silent, &sandbox->clock, SPARE_ANSWER_SECONDS, on_spare_silent, stream);
+    frame_send(stream->helper, stream->request, NULL, 0);
 }
 
 static int new_socket(void *arg, int family)
@@ -176,7 +253,7 @@ static void on_dialled(void *arg, const json_t *answer, struct bufferevent *conn
         return;
     }
     frame_send(stream->server, answer, NULL, 0);
-    carry(stream, connection);
+    carry_port(stream, connection);
 }
 
 static void reach_port(struct stream *stream)
@@ -203,7 +280,7 @@ static void on_ready(void *arg, const struct error *err)
     } else {
         stream->has_helper = true;
         sandbox->helper_count++;
-        call_guest(stream);
+        find_helper(stream);
     }
 }
 
@@ -250,62 +327,34 @@ static int join_sandbox(struct stream *stream, json_t *head, size_t size, struct
     sandbox->port_count += stream->to_port;
     if (!sandbox->stream_count++)
         stream->events->on_busy_changed();
-    timer_stop(stream->deadline);
     deadline_set(&stream->no_helper, &sandbox->clock, SETUP_SECONDS, on_no_helper, stream);
     return 0;
 }
 
-static void on_request(struct bufferevent *server, void *arg)
+void stream_serve(struct link_request *request, const struct stream_events *events)
 {
-    struct stream *stream = arg;
     struct error err;
-    AUTO_FRAME struct frame frame = {0};
-    size_t size = evbuffer_get_length(bufferevent_get_input(server));
-    int taken = frame_take(bufferevent_get_input(server), REQUEST_MAX, &frame, &err);
-    if (!taken)
-        return;
-    /* What follows, a half-close included, is for the helper. */
-    bufferevent_disable(server, EV_READ);
-    if (taken < 0 || join_sandbox(stream, frame.head, size, &err))
-        refuse(stream, &err);
-}
-
-static void on_socket(void *arg, int borrowed, const void *early, size_t size)
-{
-    struct stream *stream = arg;
-    int fd = fcntl(borrowed, F_DUPFD_CLOEXEC, 0);
-    if (fd < 0) {
-        timer_set(stream->deadline, 0);
-        return;
-    }
-    evutil_make_socket_nonblocking(fd);
-    stream->server = must(bufferevent_socket_new(loop, fd, BEV_OPT_CLOSE_ON_FREE));
-    bufferevent_setcb(stream->server, on_request, NULL, on_server_left, stream);
-    bufferevent_enable(stream->server, EV_READ);
-    timer_set(stream->deadline, SETUP_SECONDS);
-    if (size) {
-        evbuffer_prepend(bufferevent_get_input(stream->server), early, size);
-        on_request(stream->server, stream);
-    }
-}
-
-void stream_serve(struct http_request *request, const struct stream_events *events)
-{
     struct stream *stream = xcalloc(sizeof *stream);
-    *stream = (struct stream){.events = events, .http = request, .deadline = timer_new(finish, stream)};
-    http_own(request, on_close, stream);
-    http_upgrade(request, "paddock-stream", on_socket);
+    *stream = (struct stream){.events = events,
+                              .origin = request->link,
+                              .server = link_detach(request->link),
+                              .deadline = timer_new(finish, stream)};
+    link_own(request->link, stream_free, stream);
+    bufferevent_setcb(stream->server, NULL, NULL, on_server_left, stream);
+    if (join_sandbox(stream, request->frame.head, request->size, &err))
+        refuse(stream, &err);
 }
 
 void stream_end_all(struct sandbox *sandbox)
 {
     static const struct error ended = {"worker_unavailable", "The sandbox ended meanwhile. Try again."};
+    spares_dismiss(&sandbox->spares);
     /* The queued ones first, or they would be let in as the others leave. */
     TAILQ_FOREACH_SAFE (stream, &sandbox->streams, link)
         if (stream->queued)
             refuse(stream, &ended);
     TAILQ_FOREACH_SAFE (stream, &sandbox->streams, link) {
-        if (stream->relay)
+        if (stream->relay || stream->helper)
             finish(stream);
         else if (!stream->waiter.sandbox)
             refuse(stream, &ended);

@@ -1,7 +1,7 @@
-/* GET /stream: joins a server's connection to a file helper or a port in the sandbox. */
+/* /stream: joins a server's link to a file helper or a port in the sandbox. */
 #pragma once
 
-#include "paddock/http/server.h"
+#include "paddock/http/link_server.h"
 #include "worker/sandbox/sandbox.h"
 
 struct stream_events {
@@ -12,6 +12,6 @@ struct stream_events {
 };
 
 /* `events` must outlive the stream. */
-void stream_serve(struct http_request *request, const struct stream_events *events);
-/* Closes the streams that have reached the guest. */
+void stream_serve(struct link_request *request, const struct stream_events *events);
+/* Closes the streams that have reached the guest, and dismisses the spare helpers. */
 void stream_end_all(struct sandbox *sandbox);

@@ -3,6 +3,7 @@
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
+#include "paddock/http/link_client.h"
 #include "paddock/protocol/frame.h"
 #include "paddock/protocol/version.h"
 #include "worker/base/settings.h"
@@ -11,13 +12,16 @@
 #include <string.h>
 
 #define SYNC_PATH "/internal/sync"
+#define REPORT_PATH "/internal/report"
+#define POST_SECONDS 10 /* how long reports are posted to a server that has declined a link */
 #define AVOID_SECONDS 10 /* how long a preference for a server of another version is ignored */
 
 struct server {
     const char *url;
     bool matches;       /* its last reply showed our version of the protocol */
+    bool linked; /* its last report went by a link, so the next needs no copy to post instead */
     int logged_version; /* the other version that it was last logged as speaking, or 0 */
-    double avoid_until;
+    double avoid_until, post_until;
 };
 
 /* One request to one server. */
@@ -147,6 +151,20 @@ static void on_probed(void *arg, const struct http_reply *reply)
     on_reply(exchange, &failure);
 }
 
+/* A proxy in front of the server may not pass upgrades on. */
+static void on_link_reply(void *arg, const struct http_reply *reply)
+{
+    struct exchange *exchange = arg;
+    if (servers)
+        exchange->server->linked = reply->body;
+    if (servers && reply->declined)
+        exchange->server->post_until = loop_now() + POST_SECONDS;
+    if (servers && reply->declined && !protocol_differs(reply->protocol) && evbuffer_get_length(exchange->body))
+        transmit(exchange);
+    else
+        on_reply(exchange, reply);
+}
+
 /* A server that does not check versions would act on whatever it is sent. So one that is not known to match
  * first gets an empty report, which means nothing in any version. A sync needs no such probe: it is the
  * heartbeat, which servers of every version must hear. */
@@ -156,13 +174,20 @@ void servers_send(struct server *server, const char *path, const json_t *head, c
     struct exchange *exchange = xcalloc(sizeof *exchange);
     *exchange = (struct exchange){
         server, xprintf("%s%s", server->url, path), must(evbuffer_new()), seconds, done, arg};
-    frame_add(exchange->body, head, data, size);
+    bool by_link = server->matches && !strcmp(path, REPORT_PATH) && loop_now() >= server->post_until;
+    if (!by_link || !server->linked)
+        frame_add(exchange->body, head, data, size);
+    if (by_link) {
+        AUTO_FREE struct link_peer *peer = link_peer_new(server->url, settings.key);
+        link_call(peer, "/report", head, data, size, seconds, on_link_reply, exchange);
+        return;
+    }
     if (server->matches || !strcmp(path, SYNC_PATH)) {
         transmit(exchange);
         return;
     }
     json_auto_t *nothing = json_pack("{s:[]}", "items");
-    AUTO_FREE char *url = xprintf("%s/internal/report", server->url);
+    AUTO_FREE char *url = xprintf("%s" REPORT_PATH, server->url);
     http_post_frame(url, settings.key, nothing, NULL, 0, seconds, on_probed, exchange);
 }
 

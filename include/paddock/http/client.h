@@ -1,4 +1,4 @@
-/* Calls between servers and workers, on the event loop, over kept-alive connections. */
+/* A worker's HTTP calls to servers, on the event loop, over kept-alive connections. */
 #pragma once
 
 #include "paddock/base/error.h"
@@ -9,15 +9,14 @@
 struct http_reply {
     json_t *body;              /* borrowed; NULL unless the peer answered 2xx with JSON */
     struct error error;        /* otherwise the peer's problem, or the code "unreachable" */
-    struct evbuffer *unparsed; /* borrowed; in place of both, see http_client_parse_up_to */
+    struct evbuffer *unparsed; /* borrowed; in place of both, see link_client_open */
     bool sent;                 /* false only if the request certainly never left */
+    bool declined; /* a link was asked for, and the peer answered otherwise */
     int protocol;              /* the version that the peer speaks, or 0 if the reply does not show it */
 };
 
 /* `ca_file` may be NULL, for the system's authorities. */
 void http_client_open(const char *ca_file);
-/* From now on, a 2xx answer that is larger than this is left for the caller to parse. */
-void http_client_parse_up_to(size_t size);
 /* Fails every call that is still under way. */
 void http_client_close(void);
 

@@ -1,5 +1,5 @@
 /* The client's half of an HTTP/1.1 upgrade, which libcurl does not offer. It works on buffers, so the caller
- * chooses how to connect: the CLI through libcurl and any proxy, a server on its event loop. */
+ * chooses how to connect: the CLI through libcurl and any proxy, a link on the event loop. */
 #pragma once
 
 #include <curl/curl.h>
@@ -16,6 +16,7 @@ struct upgrade_request {
 struct upgrade_answer {
     int status;       /* 0 if the answer is not HTTP */
     size_t body_size; /* its Content-Length, or 0 */
+    int protocol;     /* the version that its header names */
 };
 
 void upgrade_client_write(struct evbuffer *out, const struct upgrade_request *request);

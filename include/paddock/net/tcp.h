@@ -4,3 +4,5 @@
 /* Small writes leave at once. An idle connection is probed every 7 s, and ends after three unanswered probes.
  */
 void tcp_tune(int fd);
+/* The connection fails if the peer takes none of its unsent bytes for this long. 0 lifts the limit. */
+void tcp_limit_stalls(int fd, unsigned seconds);

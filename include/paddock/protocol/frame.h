@@ -15,6 +15,7 @@ struct frame {
     json_t *head;
     unsigned char *data;
     size_t size;
+    size_t head_size; /* as text; frame_take sets it */
 };
 
 void frame_clear(struct frame *frame);

@@ -25,7 +25,7 @@
 
 /* Raise it whenever the guest changes, so that running sandboxes get the new one when they are next idle.
  * Until then the worker must go on serving theirs. A guest that names no version speaks 1. */
-#define GUEST_VERSION 4
+#define GUEST_VERSION 5
 
 #define GUEST_FOLDER "/.paddock"
 #define GUEST_PROGRAM GUEST_FOLDER "/guest"

@@ -3,6 +3,7 @@
 #include "paddock/net/relay.h"
 #include "paddock/protocol/frame.h"
 #include "server/workers/admission_query.h"
+#include "server/workers/worker_call.h"
 #include "server/workers/worker_stream.h"
 
 #include <event2/event.h>
@@ -26,6 +27,15 @@ static void hang_up(struct call *call)
     helper->acting = false;
 }
 
+/* The helper has sent its last frame, and expects no more. */
+static void part(struct call *call)
+{
+    struct helper *helper = CALL_CONTEXT(call, struct helper);
+    if (helper->stream)
+        link_finish(helper->worker, TAKE(helper->stream));
+    hang_up(call);
+}
+
 static void on_gone(struct call *call)
 {
     if (!CALL_CONTEXT(call, struct helper)->acting)
@@ -36,6 +46,7 @@ static void clear(struct call *call)
 {
     struct helper *helper = CALL_CONTEXT(call, struct helper);
     hang_up(call);
+    free(helper->worker);
     json_decref(helper->request);
     json_decref(helper->items);
     json_decref(helper->earlier);
@@ -100,6 +111,7 @@ static void take_begin(struct call *call, const json_t *begin)
     struct helper *helper = CALL_CONTEXT(call, struct helper);
     const struct helper_script *script = helper->script;
     helper->begun = true;
+    link_allow_stalls(helper->stream);
     helper->once.in_doubt = false;
     if (id_valid(json_text(begin, "guest")))
         snprintf(helper->guest, sizeof helper->guest, "%s", json_str(begin, "guest"));
@@ -115,7 +127,7 @@ static void take_frame(struct call *call, const json_t *head)
     const struct helper_script *script = helper->script;
     struct error err;
     if (shape_error(head, &err)) {
-        hang_up(call);
+        (helper->begun ? hang_up : part)(call);
         helper->once.in_doubt = !strcmp(err.code, "outcome_unknown");
         once_fail(&helper->once, call, &err);
     } else if (!helper->begun && (script->on_begin || (helper->once.order && json_get(head, "begin")))) {
@@ -125,7 +137,7 @@ static void take_frame(struct call *call, const json_t *head)
     } else if (json_get(head, "item")) {
         run_step(call, script->on_item, script->item, json_get(head, "item"));
     } else {
-        hang_up(call);
+        part(call);
         run_step(call, json_get(head, "end") ? script->on_end : NULL, script->end, json_get(head, "end"));
     }
 }
@@ -225,6 +237,7 @@ static void on_admitted(struct call *call, const struct admission *admission, co
     json_object_set(helper->request, "once", helper->once.order);
     if (json_flag(call->params, "elevate") && json_flag(admission->sandbox, "sudo"))
         json_object_set_new(helper->request, "elevate", json_true());
+    helper->worker = worker_peer(&admission->worker);
     worker_stream_open(call, admission, helper->request, on_open);
 }
 

@@ -28,6 +28,7 @@ struct helper_script {
 struct helper {
     const struct helper_script *script;
     json_t *request;
+    struct link_peer *worker;
     struct bufferevent *stream;
     bool begun;
     bool reserved;         /* room for a large answer has been asked for */

@@ -7,7 +7,9 @@ import contextlib
 import json
 import os
 import random
+import select
 import signal
+import socket
 import struct
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -34,17 +36,25 @@ def naming(version):
 
 
 class Relay(ThreadingHTTPServer):
-    """Passes requests on as of the version `caller`, and their answers as of the version `callee`."""
+    """Passes requests on as of the version `caller`, and their answers as of the version `callee`.
+
+    Like a simple proxy, it passes no upgrade on unless `upgrades` is set.
+    """
 
     def __init__(self, target):
         super().__init__(("127.0.0.1", 0), RelayHandler)
         self.url, self.target = f"http://127.0.0.1:{self.server_port}", Client(target)
         self.seen = []  # (path, the frame's head), once it has been answered
+        self.upgrades, self.tunnels = False, []
         self.show()
         threading.Thread(target=self.serve_forever).start()
 
     def show(self, caller=PROTOCOL, callee=PROTOCOL):
+        """A program changes its version only by restarting, which ends its links."""
         self.versions = caller, callee
+        while self.tunnels:
+            with contextlib.suppress(OSError):
+                self.tunnels.pop().shutdown(socket.SHUT_RDWR)
 
     def await_calls(self, path="/internal/sync", count=3):
         start = len(self.seen)
@@ -54,14 +64,27 @@ class Relay(ThreadingHTTPServer):
         return [item for _, head in self.seen for item in head.get("items", [])]
 
     def close(self):
+        self.show()
         self.shutdown()
         self.server_close()
         self.target.close()
 
 
 class RelayHandler(BaseHTTPRequestHandler):
+    def tunnel(self):
+        url = self.server.target.base_url
+        with socket.create_connection((url.host, url.port)) as far, contextlib.suppress(OSError):
+            self.server.tunnels.append(self.connection)
+            far.sendall(self.raw_requestline + self.headers.as_bytes().replace(b"\n", b"\r\n"))
+            other = {far: self.connection, self.connection: far}
+            while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
+                other[ready].sendall(data)
+
     def relay(self):
         caller, callee = self.server.versions
+        if "Upgrade" in self.headers and self.server.upgrades and caller == callee == PROTOCOL:
+            self.tunnel()
+            return
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {"Authorization": self.headers["Authorization"]}
         headers |= naming(caller) if HEADER in self.headers else {}
@@ -73,6 +96,7 @@ class RelayHandler(BaseHTTPRequestHandler):
             # Version 1 sends no header. But it refuses no version either, so a refusal always has one.
             if HEADER in answer.headers and (callee > 1 or answer.status_code == 503):
                 self.send_header(HEADER, str(callee))
+            self.send_header("Content-Length", str(len(answer.content)))
             self.end_headers()
             self.wfile.write(answer.content)
 
@@ -249,6 +273,7 @@ def test_a_server_that_checks_nothing_gets_no_report_and_is_not_obeyed(stack, te
 
 def test_a_worker_refuses_the_calls_of_another_version(stack, scope, worker, new_relay):
     relay = new_relay(worker.url)
+    relay.upgrades = True
     worker.start(f"--server={stack.url}", f"--url={relay.url}")
     scope.sh("true")
     relay.show(caller=1, callee=NEWER)
@@ -256,7 +281,7 @@ def test_a_worker_refuses_the_calls_of_another_version(stack, scope, worker, new
     assert f"the worker version {NEWER}" in refusal["detail"] and "upgrade the server" in refusal["detail"]
     assert expect(scope.get("/commands"))["items"][0]["state"] == "failed"
     with Client(worker.url) as client:
-        for path in "/stream", "/disk/0":
+        for path in "/internal/link", "/disk/0":
             assert "version 1" in problem(client.get(path), 503, "worker_unavailable")["detail"]
             problem(client.get(path, headers=naming(PROTOCOL)), 401, "unauthenticated")
     assert len(lines(worker.process.output(), "refused a call", "version 1")) == 1
@@ -277,6 +302,21 @@ def test_a_worker_uses_the_server_that_matches(stack, scope, worker, new_relay):
     assert old.seen and old.items() == []
     assert (worker.record()["disks"], worker.record()["protocol_mismatch"]) == (1, None)
     assert len(lines(worker.process.output(), old.url, "version 1")) == 1
+
+
+def test_reports_take_a_link_and_only_a_workers_key_of_this_version_opens_one(stack, scope, worker, new_relay):
+    relay = new_relay(stack.url)
+    relay.upgrades = True
+    worker.start(f"--server={relay.url}")
+    assert scope.sh("echo one") == "one\n"
+    assert relay.tunnels and not [item for item in relay.items() if item["kind"] == "exit"]
+    relay.show()
+    assert scope.sh("echo two") == "two\n"
+
+    upgrade = {"Connection": "Upgrade", "Upgrade": "paddock-link"}
+    problem(scope.client.get("/internal/link", headers=upgrade | naming(PROTOCOL)), 401, "unauthenticated")
+    with stack.client(worker.key) as client:
+        problem(client.get("/internal/link", headers=upgrade | naming(NEWER)), 503, "worker_unavailable")
 
 
 @pytest.mark.parametrize("path", ["sync", "report", "ask", "skill", "snapshot"])

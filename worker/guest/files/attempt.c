@@ -23,7 +23,7 @@ static int file = -1;
 static struct receipts *receipts;
 static char guest_id[ID_SIZE];
 
-/* The helper's one call. */
+/* The helper's present call. */
 static const char *call_id; /* NULL if it has no key */
 static enum { UNCLAIMED, REFUSED, CLAIMED, CHANGED } progress;
 static json_t *earlier_result;
@@ -70,6 +70,7 @@ int attempt_enter(const json_t *request, struct error *err)
 {
     const json_t *once = json_get(request, "once");
     call_id = json_text(once, "id");
+    progress = UNCLAIMED;
     if (json_get(once, "guest") && !json_is(once, "guest", guest_id))
         return unknown(err, "the sandbox has been restarted since");
     return 0;
@@ -139,8 +140,10 @@ json_t *attempt_leave(json_t *result, struct error *err)
     if (call_id && !result && progress == UNCLAIMED && receipts_find(receipts, call_id) &&
         attempt_claim_bare(&refusal))
         *err = refusal;
+    if (progress == REFUSED)
+        set_lock(call_lock(), F_UNLCK);
     if (progress == UNCLAIMED || progress == REFUSED)
-        return result ? result : earlier_result;
+        return result ? result : TAKE(earlier_result);
     if (!result && progress == CHANGED) {
         fail(err, "outcome_unknown",
              "The call failed after it had changed something. Check what is there. %s", err->detail);

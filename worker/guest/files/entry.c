@@ -8,6 +8,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -28,9 +29,22 @@ static void load(struct accounts *accounts)
     struct error ignored; /* an image need not name its users */
     AUTO_CLOSE int fd = path_open_file(accounts->path, &status, &ignored);
     accounts->names = json_object();
-    accounts->text = xcalloc(ACCOUNTS_SIZE + 1);
-    if (fd >= 0 && read(fd, accounts->text, ACCOUNTS_SIZE) < 0)
+    size_t size = fd < 0 ? 0 : MIN((size_t)status.st_size, ACCOUNTS_SIZE);
+    accounts->text = xcalloc(size + 1);
+    if (size && read(fd, accounts->text, size) < 0)
         accounts->text[0] = '\0';
+}
+
+static void forget(struct accounts *accounts)
+{
+    free(TAKE(accounts->text));
+    json_decref(TAKE(accounts->names));
+}
+
+void entry_forget_accounts(void)
+{
+    forget(&users);
+    forget(&groups);
 }
 
 /* Both files have lines that start NAME:PASSWORD:ID: */

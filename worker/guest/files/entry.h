@@ -10,3 +10,5 @@ const char *entry_kind(mode_t mode);
 json_t *entry_describe(int folder, const char *name, const char *path);
 /* The same, as an operation's result. */
 json_t *entry_of(const char *path, struct error *err);
+/* Owners' names are read once for each call. */
+void entry_forget_accounts(void);

@@ -1,7 +1,9 @@
 #include "worker/guest/files/files.h"
 
 #include "worker/guest/files/attempt.h"
+#include "worker/guest/files/entry.h"
 #include "worker/guest/files/operations.h"
+#include "worker/guest/files/readers.h"
 #include "worker/guest/files/path.h"
 #include "worker/guest/files/wire.h"
 
@@ -51,15 +53,18 @@ static json_t *run(const json_t *request, struct error *err)
     return NULL;
 }
 
-void files_serve(int fd, const json_t *request)
+bool files_serve(int fd, const json_t *request)
 {
     struct error err;
     umask(022);
     wire_open(fd);
+    entry_forget_accounts();
     json_t *result = attempt_enter(request, &err) ? NULL : attempt_leave(run(request, &err), &err);
     if (result)
         wire_send("end", result);
     else
         wire_send_error(&err);
-    wire_close();
+    bool fit = wire_close();
+    readers_leave();
+    return fit;
 }

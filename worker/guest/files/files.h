@@ -1,4 +1,4 @@
-/* File operations, carried out inside the sandbox by a helper process that serves one stream.
+/* File operations, carried out inside the sandbox by a helper process that serves one call at a time.
  *
  * The request is {op, path, ...}, with the members of the public route. A path is text, or bytes in a member
  * whose name ends in _base64. Frames on the stream are small and hold no data, so that the server never has
@@ -30,7 +30,8 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
-/* Serves one request on a blocking socket. It takes over SIGALRM, SIGPIPE and the umask, so the process
- * should exit afterwards. */
-void files_serve(int fd, const json_t *request);
+/* Serves one request on a blocking socket. It takes over SIGALRM, SIGPIPE and the umask. Returns whether the process
+ * and the socket are fit for another. */
+bool files_serve(int fd, const json_t *request);

@@ -22,7 +22,7 @@
 static int peer = -1;
 static struct evbuffer *queue;
 static json_int_t bytes_due; /* of the last "bytes" frame received */
-static bool lent_pages, begun, received_all;
+static bool lent_pages, clocked, begun, received_all;
 static json_int_t stamp;
 
 static volatile sig_atomic_t stopped, ticks_left;
@@ -31,6 +31,10 @@ static sigjmp_buf *volatile escape_to;
 void wire_open(int fd)
 {
     peer = fd;
+    lent_pages = clocked = begun = received_all = false;
+    stamp = 0;
+    if (queue)
+        return;
     queue = must(evbuffer_new());
     signal(SIGPIPE, SIG_IGN);
 }
@@ -69,6 +73,8 @@ void wire_send_error(const struct error *err)
     wire_flush();
     while (begun && !received_all && TEMP_FAILURE_RETRY(read(peer, unread, sizeof unread)) > 0)
         continue;
+    if (begun)
+        stopped = 1;
 }
 
 void wire_send_bytes(const void *data, size_t size)
@@ -76,24 +82,34 @@ void wire_send_bytes(const void *data, size_t size)
     if (!size)
         return;
     wire_send("bytes", json_integer((json_int_t)size));
+    if (evbuffer_get_length(queue) + size < QUEUE_SIZE) {
+        evbuffer_add(queue, data, size);
+        return;
+    }
     wire_flush();
     write_out(data, size);
 }
 
 /* sendfile puts a file's own pages in the socket, so the helper remains a reader until they are taken. */
-void wire_close(void)
+bool wire_close(void)
 {
     int unread;
+    if (clocked)
+        setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     wire_flush();
-    if (!lent_pages || shutdown(peer, SHUT_WR))
-        return;
-    while (!ioctl(peer, TIOCOUTQ, &unread) && unread &&
+    while (lent_pages && !ioctl(peer, TIOCOUTQ, &unread) && unread &&
            poll(&(struct pollfd){.fd = peer, .events = POLLIN}, 1, LINGER_MILLISECONDS) < 1)
         continue;
+    return !stopped && bytes_due <= 0;
 }
 
 int wire_send_file(int file, off_t first, off_t count)
 {
+    char small[QUEUE_SIZE / 2];
+    if (count <= (off_t)sizeof small && pread(file, small, count, first) == count) {
+        wire_send_bytes(small, count);
+        return 0;
+    }
     wire_send("bytes", json_integer(count));
     wire_flush();
     lent_pages = true;
@@ -171,6 +187,7 @@ void wire_start_clock(int seconds)
     struct sigaction action = {.sa_handler = tick, .sa_flags = SA_RESTART | SA_NODEFER};
     struct timeval period = {.tv_usec = 1000000 / TICKS_A_SECOND};
     sigset_t alarm_only;
+    clocked = true;
     ticks_left = seconds * TICKS_A_SECOND;
     sigaction(SIGALRM, &action, NULL);
     sigemptyset(&alarm_only);

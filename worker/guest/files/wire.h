@@ -14,8 +14,8 @@ int wire_fd(void);
 void wire_send(const char *type, json_t *body); /* takes `body` */
 void wire_send_bytes(const void *data, size_t size);
 void wire_flush(void);
-/* After the last message. */
-void wire_close(void);
+/* After the last message. Returns whether the next bytes to come will start a frame. */
+bool wire_close(void);
 /* Also waits for the peer to hang up: closing on unread bytes would reset the stream, and lose the error. */
 void wire_send_error(const struct error *err);
 /* Sends exactly `count` bytes of a file. After a failure the stream is closed. */

@@ -1,7 +1,7 @@
 /* getaddrinfo is used so that a name means what it does to psql on this host. It cannot be interrupted, so
  * each look-up has a thread that nobody joins, and that shares only a pipe with the loop. A name has one at a
  * time. */
-#include "server/database/resolver.h"
+#include "paddock/net/resolver.h"
 
 #include "paddock/base/loop.h"
 
@@ -44,7 +44,7 @@ static void *look_up(void *arg)
     struct answer answer = {0};
     if (database_host_look_up(question->name, &answer.addresses, &answer.err))
         answer.addresses.count = 0;
-    (void)!write(fd, &answer, sizeof answer); /* it fails only if the server is stopping */
+    (void)!write(fd, &answer, sizeof answer); /* it fails only if the program is stopping */
     return NULL;
 }
 
@@ -137,6 +137,8 @@ void resolver_cancel(struct resolver_wait *wait)
 void resolver_close(void)
 {
     TAILQ_FOREACH_SAFE (name, &names, link) {
+        while (!TAILQ_EMPTY(&name->waits))
+            resolver_cancel(TAILQ_FIRST(&name->waits));
         stop_listening(name);
         timer_free(name->timer);
         free(name->text);

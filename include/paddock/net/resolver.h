@@ -1,4 +1,4 @@
-/* Looks up the names of the database and of workers without holding up the loop, and remembers each name's
+/* Looks up the names of the database, workers and servers without holding up the loop, and remembers each name's
  * last answer. */
 #pragma once
 
