@@ -3,6 +3,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/secret.h"
+#include "paddock/net/relay.h"
 #include "paddock/protocol/guest.h"
 
 #include <event2/listener.h>
@@ -10,6 +11,7 @@
 #define CALLERS_MAX 32 /* connections that have not said who they are; more wait in the backlog */
 #define HELLO_SECONDS 10
 #define CALL_SECONDS 30
+#define SOON_SECONDS 0.05
 #define BEHIND_BYTES MIB
 /* Work waits while the guest is behind, so only a guest that talks and never listens can reach this. */
 #define UNSENT_MAX (BEHIND_BYTES + GUEST_FRAME_MAX + 8 * MIB)
@@ -29,6 +31,8 @@ struct channel {
     struct evconnlistener *listener;
     struct timer *resume;
     struct bufferevent *control;
+    struct evbuffer *outgoing; /* frames that wait for the next one, or for `flush` */
+    struct timer *flush;
     TAILQ_HEAD(, caller) callers;
     size_t caller_count;
     TAILQ_HEAD(, channel_call) calls;
@@ -76,9 +80,23 @@ void channel_call(struct channel *channel, struct channel_call *call, json_t *he
     channel_send(channel, head, data, size);
 }
 
+static void flush(void *arg)
+{
+    struct channel *channel = arg;
+    timer_stop(channel->flush);
+    relay_write(channel->control, channel->outgoing);
+}
+
 void channel_send(struct channel *channel, const json_t *head, const void *data, size_t size)
 {
-    frame_send(channel->control, head, data, size);
+    frame_add(channel->outgoing, head, data, size);
+    flush(channel);
+}
+
+void channel_send_soon(struct channel *channel, const json_t *head)
+{
+    frame_add(channel->outgoing, head, NULL, 0);
+    timer_within(channel->flush, SOON_SECONDS);
 }
 
 bool channel_is_connected(const struct channel *channel)
@@ -241,6 +259,8 @@ struct channel *channel_open(const struct record *record, struct deadline_clock 
         .events = events,
         .arg = arg,
         .resume = timer_new(resume, channel),
+        .outgoing = must(evbuffer_new()),
+        .flush = timer_new(flush, channel),
         .listener = must(evconnlistener_new(loop, on_accept, channel,
                                             LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd))};
     evconnlistener_set_error_cb(channel->listener, on_accept_error);
@@ -258,8 +278,12 @@ void channel_close(struct channel *channel)
                NULL);
     TAILQ_FOREACH_SAFE (caller, &channel->callers, link)
         drop_caller(caller);
-    if (channel->control)
+    if (channel->control) {
+        flush(channel);
         bufferevent_free(channel->control);
+    }
+    evbuffer_free(channel->outgoing);
+    timer_free(channel->flush);
     evconnlistener_free(channel->listener);
     timer_free(channel->resume);
     free(channel);

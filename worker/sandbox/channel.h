@@ -50,6 +50,8 @@ bool channel_is_behind(const struct channel *channel);
 
 /* These need a connected channel. */
 void channel_send(struct channel *channel, const json_t *head, const void *data, size_t size);
+/* For a frame that can wait a moment. It goes before the next one, so the guest wakes once for both. */
+void channel_send_soon(struct channel *channel, const json_t *head);
 /* The caller has set `wants_connection`, `on_answer` and `arg`. Adds `call` to `head`. */
 void channel_call(struct channel *channel, struct channel_call *call, json_t *head, const void *data,
                   size_t size);

@@ -382,7 +382,11 @@ static void on_durable(void *arg, const json_t *item)
     }
     json_auto_t *ack =
         json_pack("{s:s,s:O,s:O}", "op", "ack", "id", json_get(item, "id"), "seq", json_get(item, "seq"));
-    channel_send(sandbox->channel, ack, NULL, 0);
+    /* Only output takes room in the guest's window. */
+    if (json_is(item, "kind", "exit"))
+        channel_send_soon(sandbox->channel, ack);
+    else
+        channel_send(sandbox->channel, ack, NULL, 0);
 }
 
 /* The counts are the sandbox's, so every command that was running is told. */

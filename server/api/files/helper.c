@@ -225,7 +225,7 @@ static void on_open(struct call *call, struct bufferevent *stream)
     bufferevent_setcb(stream, on_readable, on_written, on_event, call);
     bufferevent_setwatermark(stream, EV_WRITE, HELPER_HIGH_WATER / 2, 0);
     bufferevent_set_max_single_write(stream, HELPER_HIGH_WATER);
-    bufferevent_enable(stream, EV_READ | EV_WRITE);
+    bufferevent_enable(stream, EV_READ);
     helper_allow_silence(call, false);
     on_readable(stream, call);
 }
