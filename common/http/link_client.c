@@ -183,7 +183,8 @@ static void on_answer(struct bufferevent *connection, void *arg)
     struct http_reply reply = {.sent = true, .protocol = PROTOCOL_VERSION};
     AUTO_FRAME struct frame frame = {0};
     json_auto_t *parsed = NULL;
-    int taken = link_frame_take(connection, ANSWER_MAX, &frame, &reply.error);
+    relay_read_ahead(connection);
+    int taken = frame_take(bufferevent_get_input(connection), ANSWER_MAX, &frame, &reply.error);
     if (taken < 0)
         break_off(exchange, "its answer is not a frame of at most 32 MiB");
     if (taken <= 0)

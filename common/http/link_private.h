@@ -17,7 +17,3 @@ MUST_CHECK int link_dial_open(const char *ca_file, struct error *err);
 void link_dial_close(void);
 /* Connects and upgrades. `done` is called once, on a later turn of the loop. */
 void link_dial(const struct link_peer *peer, link_dialled *done, void *arg);
-
-/* As frame_take, but it reads a large frame in bursts. */
-MUST_CHECK int link_frame_take(struct bufferevent *link, size_t limit, struct frame *frame,
-                               struct error *err);

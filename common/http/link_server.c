@@ -22,16 +22,6 @@ struct link {
 static TAILQ_HEAD(, link) links = TAILQ_HEAD_INITIALIZER(links);
 static bool quiesced;
 
-int link_frame_take(struct bufferevent *link, size_t limit, struct frame *frame, struct error *err)
-{
-    struct evbuffer *in = bufferevent_get_input(link);
-    int taken = frame_take(in, limit, frame, err);
-    if (taken)
-        return taken;
-    evbuffer_unfreeze(in, 0);
-    return relay_read_burst(link, in, RELAY_BURST_MAX) ? frame_take(in, limit, frame, err) : 0;
-}
-
 static void hang_up(struct link *link)
 {
     link->state = LINK_CLOSING;
@@ -72,7 +62,8 @@ static void on_read(struct bufferevent *connection, void *arg)
     struct link *link = arg;
     AUTO_FRAME struct frame envelope = {0};
     struct error err;
-    int taken = link->state == LINK_IDLE ? link_frame_take(connection, LINK_REQUEST_MAX, &envelope, &err) : -1;
+    relay_read_ahead(connection);
+    int taken = link->state == LINK_IDLE ? frame_take(bufferevent_get_input(connection), LINK_REQUEST_MAX, &envelope, &err) : -1;
     if (taken < 0 || (taken && !json_is_object(json_get(envelope.head, "body"))))
         hang_up(link);
     if (!taken || link->state != LINK_IDLE)

@@ -57,6 +57,16 @@ size_t relay_read_burst(struct bufferevent *from, struct evbuffer *out, size_t m
     return room.iov_len;
 }
 
+void relay_read_ahead(struct bufferevent *from)
+{
+    struct evbuffer *in = bufferevent_get_input(from);
+    if (evbuffer_get_length(in) < 4 * KIB)
+        return;
+    evbuffer_unfreeze(in, false);
+    relay_read_burst(from, in, RELAY_BURST_MAX);
+    evbuffer_freeze(in, false);
+}
+
 /* If the write fails the bytes are queued, and libevent reports the failure. */
 void relay_write(struct bufferevent *to, struct evbuffer *bytes)
 {

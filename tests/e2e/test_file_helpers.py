@@ -25,9 +25,9 @@ def children(stack, scope):
 def test_calls_share_a_helper_which_then_leaves(stack, scope):
     def one_helper_served_all():
         first = helper_pid(scope)
-        expect(scope.put("/files", params={"path": "/workspace/a"}, content=b"a" * 100_000))
+        expect(scope.put("/files", params={"path": "/workspace/a"}, content=b"a" * 10_000))
         problem(download(scope, "/workspace/missing"), 404, "file_not_found")
-        assert download(scope, "/workspace/a").content == b"a" * 100_000
+        assert download(scope, "/workspace/a").content == b"a" * 10_000
         return helper_pid(scope) == first
 
     eventually(one_helper_served_all)

@@ -28,6 +28,8 @@ void relay_free(struct relay *relay);
 /* libevent 2.1 reads 4 KiB a turn. Once the connection's input is empty, this moves the rest of a burst from
  * its socket to `out`, and says how much. An end, an error and TLS are left to libevent. */
 size_t relay_read_burst(struct bufferevent *from, struct evbuffer *out, size_t most);
+/* For a read callback: if libevent's read was full, the rest of the burst is added to the input. */
+void relay_read_ahead(struct bufferevent *from);
 /* Drains `bytes` into the connection. A plain socket gets what it will take at once, and not on the loop's
  * next turn. */
 void relay_write(struct bufferevent *to, struct evbuffer *bytes);

@@ -166,6 +166,9 @@ static void on_readable(struct bufferevent *stream, void *arg)
     struct call *call = arg;
     struct helper *helper = CALL_CONTEXT(call, struct helper);
     struct evbuffer *in = bufferevent_get_input(stream);
+    /* A small file's last frame is then taken before its client can leave, so the link is kept. */
+    if (helper->script->on_bytes && !helper->received)
+        relay_read_ahead(stream);
     for (size_t before; helper->stream && (before = evbuffer_get_length(in));) {
         AUTO_FRAME struct frame frame = {0};
         struct error err;

@@ -75,7 +75,8 @@ class RelayHandler(BaseHTTPRequestHandler):
         url = self.server.target.base_url
         with socket.create_connection((url.host, url.port)) as far, contextlib.suppress(OSError):
             self.server.tunnels.append(self.connection)
-            far.sendall(self.raw_requestline + self.headers.as_bytes().replace(b"\n", b"\r\n"))
+            headers = "".join(f"{name}: {value}\r\n" for name, value in self.headers.items())
+            far.sendall(f"{self.requestline}\r\n{headers}\r\n".encode())
             other = {far: self.connection, self.connection: far}
             while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
                 other[ready].sendall(data)
