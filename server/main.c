@@ -184,8 +184,9 @@ static int start(struct error *err)
 {
     plaintext_allowed = http.allow_plaintext;
     if (secret_use_sealing_key(sealing_key, err) || contract_open(err) ||
-        share_url_configure(preview_domain, public_url, err) || link_client_open(ca_file, LARGE_JSON_PARSE, err) ||
-        database_open(&database, err) || courier_open(&webhooks, err))
+        share_url_configure(preview_domain, public_url, err) ||
+        link_client_open(ca_file, LARGE_JSON_PARSE, err) || database_open(&database, err) ||
+        courier_open(&webhooks, err))
         return -1;
     if (store_open(&store, user, err) || offload_open(err) || !(server = http_server_open(&http, err)) ||
         drop_privileges(err))

@@ -2,9 +2,9 @@
 #include "paddock/base/json.h"
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
+#include "paddock/base/process.h"
 #include "paddock/http/link_client.h"
 #include "paddock/net/resolver.h"
-#include "paddock/base/process.h"
 #include "worker/base/confine.h"
 #include "worker/base/job.h"
 #include "worker/base/precedence.h"
@@ -151,8 +151,9 @@ static int work(struct error *err)
 {
     precedence_take();
     loop_open();
-    int result = egress_open(command_note_egress, err) || link_client_open(settings.ca_file, SIZE_MAX, err) || spool_clear(err) || probe_host(err) ||
-                         image_open(settings.state_dir, err) || serve(err)
+    int result = egress_open(command_note_egress, err) || link_client_open(settings.ca_file, SIZE_MAX, err) ||
+                         spool_clear(err) || probe_host(err) || image_open(settings.state_dir, err) ||
+                         serve(err)
                      ? -1
                      : 0;
     image_close();

@@ -63,16 +63,19 @@ static void on_read(struct bufferevent *connection, void *arg)
     AUTO_FRAME struct frame envelope = {0};
     struct error err;
     relay_read_ahead(connection);
-    int taken = link->state == LINK_IDLE ? frame_take(bufferevent_get_input(connection), LINK_REQUEST_MAX, &envelope, &err) : -1;
+    int taken = link->state == LINK_IDLE
+                    ? frame_take(bufferevent_get_input(connection), LINK_REQUEST_MAX, &envelope, &err)
+                    : -1;
     if (taken < 0 || (taken && !json_is_object(json_get(envelope.head, "body"))))
         hang_up(link);
     if (!taken || link->state != LINK_IDLE)
         return;
-    struct link_request request = {link,
-                                   http_bearer(link->http),
-                                   json_str(envelope.head, "route"),
-                                   {json_take(envelope.head, "body"), TAKE(envelope.data), envelope.size, envelope.head_size},
-                                   envelope.head_size + envelope.size};
+    struct link_request request = {
+        link,
+        http_bearer(link->http),
+        json_str(envelope.head, "route"),
+        {json_take(envelope.head, "body"), TAKE(envelope.data), envelope.size, envelope.head_size},
+        envelope.head_size + envelope.size};
     link->state = LINK_BUSY;
     link->on_request(&request);
     frame_clear(&request.frame);

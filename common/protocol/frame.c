@@ -68,7 +68,8 @@ int frame_take(struct evbuffer *in, size_t limit, struct frame *frame, struct er
     if (evbuffer_get_length(in) < sizeof sizes + sizes.head + sizes.data)
         return 0;
     AUTO_FREE char *text = xcalloc(sizes.head);
-    *frame = (struct frame){.data = must(malloc(sizes.data + 1UL)), .size = sizes.data, .head_size = sizes.head};
+    *frame =
+        (struct frame){.data = must(malloc(sizes.data + 1UL)), .size = sizes.data, .head_size = sizes.head};
     evbuffer_drain(in, sizeof sizes);
     evbuffer_remove(in, text, sizes.head);
     evbuffer_remove(in, frame->data, sizes.data);

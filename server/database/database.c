@@ -8,10 +8,10 @@
 #include "paddock/base/loop.h"
 #include "paddock/base/schema.h"
 #include "paddock/net/database_url.h"
+#include "paddock/net/resolver.h"
 #include "server/base/fair_queue.h"
 #include "server/base/large_json.h"
 #include "server/database/postgres.h"
-#include "paddock/net/resolver.h"
 
 #include <string.h>
 

@@ -48,7 +48,8 @@ static void on_poke(const char *worker_id, const char *url, json_t *policy)
         return;
     }
     poke = xcalloc(sizeof *poke);
-    *poke = (struct poke){.key = TAKE(key), .peer = worker_peer(&(struct worker_address){.id = worker_id, .url = url})};
+    *poke = (struct poke){.key = TAKE(key),
+                          .peer = worker_peer(&(struct worker_address){.id = worker_id, .url = url})};
     map_put(&pokes, poke->key, poke);
     send_poke(poke, policy);
 }

@@ -96,7 +96,7 @@ static void send_attempt(void *arg)
 {
     struct attempt *attempt = arg;
     link_call(attempt->peer, attempt->route, attempt->head, attempt->data, attempt->size,
-                    ANSWER_SECONDS + (double)json_int(attempt->head, "seconds"), on_reply, attempt);
+              ANSWER_SECONDS + (double)json_int(attempt->head, "seconds"), on_reply, attempt);
 }
 
 void worker_call(struct call *call, const struct worker_address *worker, const char *route, json_t *head,
@@ -105,7 +105,7 @@ void worker_call(struct call *call, const struct worker_address *worker, const c
     struct attempt *attempt = xcalloc(sizeof *attempt);
     *attempt = (struct attempt){.call = call,
                                 .peer = worker_peer(worker),
-.route = route,
+                                .route = route,
                                 .head = head,
                                 .data = size ? memcpy(must(malloc(size)), data, size) : NULL,
                                 .size = size,

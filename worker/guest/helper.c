@@ -68,8 +68,8 @@ static void serve(json_int_t call)
     }
     bool elevated = json_flag(request.head, "elevate");
     /* Its memory is a copy of the guest's, so it stays closed to the user's other processes. */
-    if ((elevated ? user_become_elevated : user_become)(&user) ||
-        prctl(PR_SET_DUMPABLE, 0) || setenv("HOME", user.home, 1))
+    if ((elevated ? user_become_elevated : user_become)(&user) || prctl(PR_SET_DUMPABLE, 0) ||
+        setenv("HOME", user.home, 1))
         return;
     for (bool fit = files_serve(fd, request.head); fit;)
         fit = serve_another(fd, &user, elevated);

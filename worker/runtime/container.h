@@ -18,7 +18,8 @@ bool container_is_gvisor(const struct record *record);
 void container_kill(const struct record *record);
 /* Whether only its guest can tell what it runs, as under gVisor. */
 bool container_hides_processes(const struct record *record);
-/* False only if it certainly runs nothing but its guest, and the childless processes in `except`. Does not block. */
+/* False only if it certainly runs nothing but its guest, and the childless processes in `except`. Does not
+ * block. */
 bool container_has_processes(const struct record *record, const pid_t *except, size_t count);
 /* Whether its guest is waiting for a processor or a disk, or using one. */
 bool container_waits_for_host(const struct record *record);

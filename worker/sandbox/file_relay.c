@@ -31,8 +31,8 @@ static void set_reading(struct bufferevent *connection, bool wanted)
         (wanted ? bufferevent_enable : bufferevent_disable)(connection, EV_READ);
 }
 
-/* Each side learns of the other's leaving after its last bytes. The call lasts until the helper has gone too, so
- * that a helper which still works is still counted. */
+/* Each side learns of the other's leaving after its last bytes. The call lasts until the helper has gone too,
+ * so that a helper which still works is still counted. */
 static void settle(struct file_relay *relay)
 {
     if (relay->server_left && relay->helper_left) {

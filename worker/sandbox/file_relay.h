@@ -1,5 +1,5 @@
-/* Carries one file call between a server's link and a helper, with back-pressure. The helper's bytes are passed
- * on unread. The server's frames are read, to find the one that ends the call. */
+/* Carries one file call between a server's link and a helper, with back-pressure. The helper's bytes are
+ * passed on unread. The server's frames are read, to find the one that ends the call. */
 #pragma once
 
 #include <event2/bufferevent.h>

@@ -12,7 +12,7 @@
 json_t *spares_identity(const json_t *request)
 {
     /* The others run long beside a fork, and may leave much behind in their process. */
-    static const char *const ops[] = {"stat", "download", "upload", "read", "edit",
+    static const char *const ops[] = {"stat", "download", "upload", "read",  "edit",
                                       "list", "mkdir",    "move",   "delete"};
     for (size_t i = 0; i < COUNT(ops); i++)
         if (json_is(request, "op", ops[i]))
@@ -44,7 +44,8 @@ void spares_keep(struct spares *spares, struct bufferevent *connection, json_t *
         spare++;
     if (spare == spares->items + SPARES_MAX || evbuffer_get_length(bufferevent_get_input(connection)) ||
         evbuffer_get_length(bufferevent_get_output(connection)) ||
-        getsockopt(bufferevent_getfd(connection), SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer})) {
+        getsockopt(bufferevent_getfd(connection), SOL_SOCKET, SO_PEERCRED, &peer,
+                   &(socklen_t){sizeof peer})) {
         bufferevent_free(connection);
         return;
     }

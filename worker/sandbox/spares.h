@@ -1,5 +1,5 @@
-/* File helpers that have served a call and wait for another, which then needs no fork. They last a moment, and
- * do not count as the sandbox's processes. */
+/* File helpers that have served a call and wait for another, which then needs no fork. They last a moment,
+ * and do not count as the sandbox's processes. */
 #pragma once
 
 #include <event2/bufferevent.h>

@@ -7,8 +7,8 @@
 #include "paddock/net/relay.h"
 #include "paddock/protocol/frame.h"
 #include "paddock/protocol/guest.h"
-#include "worker/runtime/netns.h"
 #include "worker/runtime/container.h"
+#include "worker/runtime/netns.h"
 #include "worker/sandbox/channel.h"
 #include "worker/sandbox/file_relay.h"
 
@@ -214,8 +214,8 @@ static void on_spare_left(struct bufferevent *helper, short what, void *arg)
     call_guest(stream);
 }
 
-/* It may have been stopped by a signal. After the shutdown it cannot send its byte, and so never acts. If that byte
- * was just in time, the rest of the answer is lost, and the call fails as one that broke off. */
+/* It may have been stopped by a signal. After the shutdown it cannot send its byte, and so never acts. If
+ * that byte was just in time, the rest of the answer is lost, and the call fails as one that broke off. */
 static void on_spare_silent(void *arg)
 {
     struct stream *stream = arg;

@@ -13,13 +13,13 @@
 
 #define SYNC_PATH "/internal/sync"
 #define REPORT_PATH "/internal/report"
-#define POST_SECONDS 10 /* how long reports are posted to a server that has declined a link */
+#define POST_SECONDS 10  /* how long reports are posted to a server that has declined a link */
 #define AVOID_SECONDS 10 /* how long a preference for a server of another version is ignored */
 
 struct server {
     const char *url;
     bool matches;       /* its last reply showed our version of the protocol */
-    bool linked; /* its last report went by a link, so the next needs no copy to post instead */
+    bool linked;        /* its last report went by a link, so the next needs no copy to post instead */
     int logged_version; /* the other version that it was last logged as speaking, or 0 */
     double avoid_until, post_until;
 };
@@ -159,7 +159,8 @@ static void on_link_reply(void *arg, const struct http_reply *reply)
         exchange->server->linked = reply->body;
     if (servers && reply->declined)
         exchange->server->post_until = loop_now() + POST_SECONDS;
-    if (servers && reply->declined && !protocol_differs(reply->protocol) && evbuffer_get_length(exchange->body))
+    if (servers && reply->declined && !protocol_differs(reply->protocol) &&
+        evbuffer_get_length(exchange->body))
         transmit(exchange);
     else
         on_reply(exchange, reply);

@@ -11,7 +11,7 @@ struct http_reply {
     struct error error;        /* otherwise the peer's problem, or the code "unreachable" */
     struct evbuffer *unparsed; /* borrowed; in place of both, see link_client_open */
     bool sent;                 /* false only if the request certainly never left */
-    bool declined; /* a link was asked for, and the peer answered otherwise */
+    bool declined;             /* a link was asked for, and the peer answered otherwise */
     int protocol;              /* the version that the peer speaks, or 0 if the reply does not show it */
 };
 

@@ -24,15 +24,15 @@ void link_serve(struct http_request *http, void (*on_request)(struct link_reques
 /* From now on, each link is closed as soon as it has no request. */
 void link_server_quiesce(void);
 
-/* `on_close` is called if the link closes before its request is answered, and never from inside a call to this
- * module. */
+/* `on_close` is called if the link closes before its request is answered, and never from inside a call to
+ * this module. */
 void link_own(struct link *link, void (*on_close)(void *arg), void *arg);
 /* After either of these the link is no longer the owner's. `body` is borrowed, and NULL stands for {}. */
 void link_answer(struct link *link, const json_t *body);
 void link_fail(struct link *link, const struct error *err);
 
-/* For an exchange of more than two frames: the owner takes the connection, with reading turned off. It ends the
- * exchange with one of the next two. */
+/* For an exchange of more than two frames: the owner takes the connection, with reading turned off. It ends
+ * the exchange with one of the next two. */
 struct bufferevent *link_detach(struct link *link);
 /* The caller has sent `done`, a frame that is sent back. The link takes the connection again. */
 void link_resume(struct link *link, struct bufferevent *connection, const json_t *done);

@@ -1,5 +1,5 @@
-/* Looks up the names of the database, workers and servers without holding up the loop, and remembers each name's
- * last answer. */
+/* Looks up the names of the database, workers and servers without holding up the loop, and remembers each
+ * name's last answer. */
 #pragma once
 
 #include "paddock/base/memory.h"

@@ -305,7 +305,9 @@ def test_a_worker_uses_the_server_that_matches(stack, scope, worker, new_relay):
     assert len(lines(worker.process.output(), old.url, "version 1")) == 1
 
 
-def test_reports_take_a_link_and_only_a_workers_key_of_this_version_opens_one(stack, scope, worker, new_relay):
+def test_reports_take_a_link_and_only_a_workers_key_of_this_version_opens_one(
+    stack, scope, worker, new_relay
+):
     relay = new_relay(stack.url)
     relay.upgrades = True
     worker.start(f"--server={relay.url}")

@@ -3,8 +3,8 @@
 #include "worker/guest/files/attempt.h"
 #include "worker/guest/files/entry.h"
 #include "worker/guest/files/operations.h"
-#include "worker/guest/files/readers.h"
 #include "worker/guest/files/path.h"
+#include "worker/guest/files/readers.h"
 #include "worker/guest/files/wire.h"
 
 #include "paddock/base/json.h"

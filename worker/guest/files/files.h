@@ -32,6 +32,6 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-/* Serves one request on a blocking socket. It takes over SIGALRM, SIGPIPE and the umask. Returns whether the process
- * and the socket are fit for another. */
+/* Serves one request on a blocking socket. It takes over SIGALRM, SIGPIPE and the umask. Returns whether the
+ * process and the socket are fit for another. */
 bool files_serve(int fd, const json_t *request);
