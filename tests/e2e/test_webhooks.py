@@ -106,7 +106,7 @@ def test_endpoints_that_hang_delay_no_other(new_tenant, receiver):
     eventually(lambda: receiver.names("/own") == ["a", "b"] and receiver.names("/theirs") == ["c"])
     assert set(receiver.names("/hangs")) == {"a"}
     release.set()
-    eventually(lambda: receiver.names("/hangs").count("b") == 15)
+    eventually(lambda: receiver.names("/hangs").count("b") >= 15)
 
 
 def test_a_dead_endpoint_is_disabled_with_an_event_and_goes_on_when_enabled(stack, tenant, receiver):

@@ -86,7 +86,7 @@ static void send_report(struct sandbox *sandbox)
     struct usage *usage = sandbox->usage;
     usage->disk_bytes = loan_used(&sandbox->disk_room);
     report_add(&(struct report){.item = describe(sandbox), .on_durable = on_durable});
-    usage->period = usage->worked ? REPORT_SECONDS : fmin(2 * usage->period, IDLE_REPORT_SECONDS);
+    usage->period = usage->worked ? REPORT_SECONDS : fmin(4 * usage->period, IDLE_REPORT_SECONDS);
     usage->since = usage->until;
     usage->memory_mb_seconds = 0;
     usage->worked = usage->inherited = false;
