@@ -150,7 +150,7 @@ def test_one_item_does_not_stop_the_sweep(stack, new_tenant, obstacle):
         assert not deleted(stuck)
     eventually(lambda: deleted(stuck))
     if obstacle == "failure":
-        assert "select paddock.scope_delete($1): planted" in stack.log("server")
+        assert "select paddock.scope_expire($1): planted" in stack.log("server")
 
 
 def test_what_only_the_worker_knows_outlasts_its_restart(stack, scope):

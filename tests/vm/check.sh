@@ -105,6 +105,17 @@ a_command_runs_in_the_delegated_cgroup() {
     [ -d "$(sandbox_cgroup)" ]
 }
 
+usage_is_the_kernels() {
+    run 'timeout 5 sh -c "while :; do :; done"'
+    await cpu_time_agrees
+    api "/scopes/$(cat scope)/metrics" | holds '.items[-1] | .memory_bytes > 0 and .processes > 0 and .disk_bytes > 0'
+}
+
+cpu_time_agrees() {
+    used=$(sed -n 's/^usage_usec //p' "$(sandbox_cgroup)/cpu.stat")
+    api "/usage?scope_id=$(cat scope)" | holds ".items[0].cpu_seconds * 1e6 / $used | . > 0.98 and . < 1.02"
+}
+
 the_memory_limit_holds() {
     run 'exec dd if=/dev/zero of=/dev/null bs=16M count=1' | holds '.exit_code == 0'
     run 'exec dd if=/dev/zero of=/dev/null bs=256M count=1' | holds '.exit_code == 137 and .oom_killed'
@@ -203,6 +214,7 @@ check a_private_registry_is_read_after_the_manuals_login
 for runtime in runc crun; do
     check doctor_is_content
     check a_command_runs_in_the_delegated_cgroup || continue
+    check usage_is_the_kernels
     check the_memory_limit_holds
     check the_pid_limit_holds
     check a_program_that_ignores_the_proxy_is_judged_by_name
