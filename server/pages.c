@@ -58,7 +58,7 @@ void pages_console(struct call *call)
     const char *name = json_text(call->params, "file"), *view = json_text(call->params, "view");
     call_header(
         call, "Content-Security-Policy",
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'");
     call_header(call, "Referrer-Policy", "no-referrer");
     serve(call, view ? PATH("server/console/views/%s", view)

@@ -227,6 +227,11 @@ const struct route routes[] = {
     {"POST",   "/filesystem.Filesystem/CreateWatcher",    "e2b_watcher_create", EXECUTE, E2B, e2b_watcher_create, NULL},
     {"POST",   "/filesystem.Filesystem/GetWatcherEvents", "e2b_watcher_poll",   "scope:read", E2B, e2b_watcher_poll, NULL},
     {"POST",   "/filesystem.Filesystem/RemoveWatcher",    "e2b_watcher_remove", "scope:read", E2B, e2b_watcher_remove, NULL},
+    {"POST",   "/execute",                                "e2b_execute",         EXECUTE, E2B, e2b_execute, NULL},
+    {"POST",   "/contexts",                               "e2b_context_create",  EXECUTE, E2B, e2b_context_create, NULL},
+    {"GET",    "/contexts",                               "e2b_context_list",    "scope:read", E2B, e2b_context_list, NULL},
+    {"POST",   "/contexts/{context}/restart",             "e2b_context_restart", EXECUTE, E2B, e2b_context_restart, NULL},
+    {"DELETE", "/contexts/{context}",                     "e2b_context_delete",  EXECUTE, E2B, e2b_context_delete, NULL},
 
     {"GET",    "/healthz",                         "health",             NULL, READ, pages_health, NULL},
     {"GET",    "/readyz",                          "ready",              NULL, READ, pages_ready, NULL},

@@ -109,6 +109,7 @@ fuzz: ## fuzz each parser for FUZZ_SECONDS (60)
 
 bench: ## measure Paddock beside other ways to run a command; ARGS=--help for the options
 	@deploy/setup.sh bench
+	@deploy/setup.sh analysis
 	@$(SUBMAKE) programs build/bench/load build/bench/tunnel build/bench/kept build/bench/app
 	@$(AS_ROOT) build/venv/bin/python -B tests/bench/bench.py $(ARGS)
 	@$(if $(ARGS),,$(AS_ROOT) build/venv/bin/python -B tests/bench/scale.py)

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#define EVENT_MAX (16 * MIB)
+#define EVENT_MAX (32 * MIB) /* a cell's result may have 16 */
 
 static int dispatch(struct sse *sse, struct error *err)
 {
@@ -41,7 +41,7 @@ int sse_feed(struct sse *sse, const void *bytes, size_t size, struct error *err)
     }
     evbuffer_add(sse->in, bytes, size);
     if (evbuffer_get_length(sse->in) + evbuffer_get_length(sse->data) > EVENT_MAX)
-        return fail(err, "too_large", "the server sent an event of more than 16 MiB");
+        return fail(err, "too_large", "the server sent an event of more than 32 MiB");
     for (;;) {
         size_t length;
         AUTO_FREE char *line = evbuffer_readln(sse->in, &length, EVBUFFER_EOL_CRLF);

@@ -2,6 +2,7 @@
 #include "cli/commands/attach.h"
 
 #include "cli/client/sse.h"
+#include "cli/commands/cell_output.h"
 #include "cli/terminal/ask.h"
 #include "cli/terminal/interrupt.h"
 #include "cli/terminal/output.h"
@@ -33,7 +34,7 @@ struct attachment {
     json_t *exit, *size;
     double heard_at;
     bool cancelled, reader_gone;
-    int wake;
+    int wake, results;
     char *input; /* read, and not yet taken by the command */
     size_t input_size;
     bool input_ended, told_of_lock;
@@ -111,7 +112,11 @@ static int on_event(void *arg, const char *name, json_t *data, struct error *err
     self->heard_at = loop_now();
     if (!self->mode.record && (!strcmp(name, "stdout") || !strcmp(name, "stderr")))
         return write_output(self, strcmp(name, "stdout") ? STDERR_FILENO : STDOUT_FILENO, data, err);
-    if (!strcmp(name, "approval"))
+    if (!self->mode.record && !strcmp(name, "result"))
+        return cell_output_result(data, self->mode.results_folder, ++self->results, err);
+    if (!self->mode.record && !strcmp(name, "exception"))
+        cell_output_exception(data);
+    else if (!strcmp(name, "approval"))
         show_approval(self, data);
     else if (!strcmp(name, "capped") && isatty(STDERR_FILENO))
         show_cap(self);

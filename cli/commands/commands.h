@@ -5,6 +5,7 @@
 
 int run_main(int argc, char **argv, struct error *err);
 int run_shell_main(int argc, char **argv, struct error *err);
+int run_code_main(int argc, char **argv, struct error *err);
 int copy_main(int argc, char **argv, struct error *err);
 int browse_ls_main(int argc, char **argv, struct error *err);
 int browse_cat_main(int argc, char **argv, struct error *err);

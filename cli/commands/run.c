@@ -1,4 +1,4 @@
-/* `paddock run` and `paddock shell`: start a command, and attach to it. */
+/* `paddock run`, `code` and `shell`: start a command, and attach to it. */
 #include "cli/commands/attach.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/verbs.h"
@@ -13,6 +13,7 @@
 
 #define EXIT_NOT_RUN 125
 #define SHELL_OUTPUT_MAX (1024 * MIB)
+#define CODE_READ_MAX (2 * MIB)
 #define BEST_SHELL "command -v bash >/dev/null 2>&1 && exec bash -l; exec sh -l"
 
 static const struct field command_fields[] = {
@@ -37,6 +38,13 @@ static const struct field run_fields[] = {
     {0},
 };
 
+static const struct field cell_fields[] = {
+    {"language", "language", "NAME", "python (default), javascript, bash, or another kernel of the image"},
+    {"context", "context", "NAME", "a separate kernel; by default each language has one"},
+    {"background", "background", NULL, "print the cell's id, and do not wait", FIELD_FLAG},
+    {0},
+};
+
 static int set_command(json_t *body, int count, char **words, struct error *err)
 {
     if (count == 1)
@@ -55,9 +63,12 @@ static int start(struct session *session, json_t *body, struct attach_mode mode,
     if (session_open(session, SESSION_TENANT, err) || session_enter(session, SESSION_CREATE, settings, err))
         return -1;
     json_object_set_new(body, "background", json_true());
-    json_object_set_new(body, "open_stdin", json_boolean(mode.input && !background));
+    bool is_cell = json_get(body, "code");
+    if (!is_cell)
+        json_object_set_new(body, "open_stdin", json_boolean(mode.input && !background));
     interrupt_catch();
-    const char *path = PATH("/v1/scopes/%s/commands", json_str(session->scope, "id"));
+    const char *path =
+        PATH("/v1/scopes/%s/%s", json_str(session->scope, "id"), is_cell ? "code" : "commands");
     json_auto_t *command = client_call(&session->client, "POST", path, json_incref(body), err);
     if (!command)
         return -1;
@@ -114,6 +125,48 @@ int run_main(int argc, char **argv, struct error *err)
     if (field_fill(&form, NULL, err) || set_command(form.body, count, argv, err))
         return exit_code(-1, err);
     struct attach_mode mode = {.input = !no_input && input_is_piped(), .owned = true, .record = session.json};
+    return exit_code(start(&session, form.body, mode, err), err);
+}
+
+static int set_code(json_t *body, int count, char **words, struct error *err)
+{
+    if (count > 1 || (!count && !input_is_piped()))
+        return fail(err, "invalid_request",
+                    "give the code as one argument or on standard input, as in: paddock code '1 + 1'");
+    if (count)
+        return json_object_set_new(body, "code", session_text(words[0], err));
+    /* The server says what is too long. */
+    AUTO_FREE char *code = xcalloc(CODE_READ_MAX + 1);
+    if (file_read_all(STDIN_FILENO, code, CODE_READ_MAX) < 0)
+        return fail_errno(err, "read the code");
+    return json_object_set_new(body, "code", session_text(code, err));
+}
+
+int run_code_main(int argc, char **argv, struct error *err)
+{
+    AUTO_SESSION struct session session = {0};
+    AUTO_FORM struct field_form form = {0};
+    struct attach_mode mode = {.owned = true};
+    field_add_options(&form, (struct option_spec[]){SESSION_SCOPE_OPTIONS(&session), {0}});
+    field_add(&form, command_fields);
+    field_add(&form, cell_fields);
+    field_add_options(
+        &form,
+        (struct option_spec[]){
+            {.name = "save",
+             .argument = "FOLDER",
+             .help = "save pictures and pages there, as result-1.png and so on",
+             .text = &mode.results_folder},
+            {.name = "json", .help = "print the cell's record in place of its output", .flag = &session.json},
+            {0}});
+    int count = options_parse(
+        "usage: paddock code [OPTIONS] [CODE]\n\n"
+        "Run CODE, or standard input, in a kernel that keeps its variables, and print its results.\n"
+        "Ctrl-C and --timeout interrupt it, and keep the variables.",
+        form.options, argc, argv, err);
+    if (count < 0 || field_fill(&form, NULL, err) || set_code(form.body, count, argv, err))
+        return exit_code(-1, err);
+    mode.record = session.json;
     return exit_code(start(&session, form.body, mode, err), err);
 }
 

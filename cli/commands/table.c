@@ -24,6 +24,7 @@ NOUN(snapshot)
 NOUN(template)
 NOUN(scope)
 NOUN(command)
+NOUN(context)
 NOUN(service)
 NOUN(preview)
 NOUN(link)
@@ -49,12 +50,14 @@ NOUN(pin)
 const struct cli_command cli_api_commands[] = {
     {"run", "run a command in a sandbox", run_main},
     {"shell", "open a terminal in a sandbox", run_shell_main},
+    {"code", "run code in a kernel that keeps its variables", run_code_main},
     {"cp", "copy files and folders to or from a sandbox", copy_main},
     {"ls", "list a sandbox's folder", browse_ls_main},
     {"cat", "print a sandbox's files", browse_cat_main},
     {"grep", "search a sandbox's files", browse_grep_main},
     {"forward", "put a sandbox's port on this machine", forward_main},
     {"scope", "create, list, change, stop, pause, recover and delete scopes", scope_main},
+    {"context", "list, restart and delete the contexts of `paddock code`", context_main},
     {"service", "keep dev servers and databases running in a sandbox", service_main},
     {"preview", "give a sandbox's port a URL that a browser can open", preview_main},
     {"link", "give a file a URL that downloads or uploads it", link_main},

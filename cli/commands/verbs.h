@@ -35,7 +35,7 @@ extern const struct resource_verb verbs_tenant[], verbs_image[], verbs_worker[],
     verbs_skill[];
 /* verbs_scope.c: working in scopes */
 extern const struct resource_verb verbs_scope[], verbs_owner[], verbs_lease[], verbs_service[],
-    verbs_command[], verbs_approvals[], verbs_grants[];
+    verbs_context[], verbs_command[], verbs_approvals[], verbs_grants[];
 /* checkpoint.c */
 extern const struct resource_verb verbs_checkpoint[];
 /* secret.c */

@@ -103,6 +103,17 @@ const struct resource_verb verbs_lease[] = {
     {0},
 };
 
+const struct resource_verb verbs_context[] = {
+    {"list", "List the contexts in which a scope's cells run", "GET", "/v1/scopes/{scope}/contexts",
+     .columns = "name language cwd user created_at"},
+    {"get", "Show a context", "GET", "/v1/scopes/{scope}/contexts/{}", FIELDS(FIELD_NAME)},
+    {"restart", "Kill a context's kernel, so that its next cell starts with no variables", "POST",
+     "/v1/scopes/{scope}/contexts/{}/restart", FIELDS(FIELD_NAME)},
+    {"delete", "Remove a context, and kill its kernel", "DELETE", "/v1/scopes/{scope}/contexts/{}",
+     FIELDS(FIELD_NAME)},
+    {0},
+};
+
 const struct resource_verb verbs_service[] = {
     {"put", "Run COMMAND now and whenever the sandbox starts, and restart it when it ends", "PUT",
      "/v1/scopes/{scope}/services/{}",

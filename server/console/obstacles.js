@@ -28,6 +28,9 @@ const REASONS = {
   grant_ended: "its grant expired or was revoked",
 };
 
+const LOST_PROCESSES = "The sandbox was restarted before this command. Its files were kept, but its processes were gone.";
+const LOST_STATE = "The context's kernel was restarted. Files were kept, but earlier variables were gone.";
+
 /** @param {Command} command */
 const limitsOf = ({ limits_hit }) => limits_hit.flatMap((name) => LIMITS[name] ?? []);
 
@@ -48,7 +51,7 @@ function refusalLine(refusal, running) {
 export function obstacles(command) {
   const refused = command.refusals.map((refusal) => refusalLine(refusal, command.state === "running"));
   return [
-    command.restarted && notice("plain", "The sandbox was restarted before this command. Its files were kept, but its processes were gone."),
+    command.restarted && notice("plain", command.context ? LOST_STATE : LOST_PROCESSES),
     ...limitsOf(command).map(({ sentence }) => notice("bad", sentence)),
     refused.length > 0 && h("div", { class: "notice warn" }, h("strong", {}, "Connections that were not made"), h("ul", {}, refused)),
   ].flatMap((note) => note || []);

@@ -83,7 +83,7 @@
  *
  * @typedef {{id: string, scope_id: string, subject: string | null, command: string, state: string,
  *   exit_code: number | null, oom_killed: boolean, truncated: boolean, error: string | null,
- *   thread_id?: string | null, service: string | null, output_capped: boolean, output_pruned?: boolean,
+ *   thread_id?: string | null, service: string | null, context?: string, language?: string, output_capped: boolean, output_pruned?: boolean,
  *   refusals: Refusal[], limits_hit: string[], restarted: boolean, started_at: string, finished_at: string | null}} Command
  *
  * @typedef {Target & {reason: string, note: string | null}} Refusal

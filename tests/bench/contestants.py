@@ -11,6 +11,7 @@ import random
 import re
 import socket
 import tarfile
+from pathlib import Path
 
 from inspection import Inspection
 from peers import Peers
@@ -58,6 +59,19 @@ class Contestants:
 
     def commands(self, count, scopes=1):
         return self.load(count, f"--threads={scopes}", "command", *warm_scopes(self.tenant, scopes))
+
+    def cells_beyond_the_kernel(self, count):
+        scope = self.tenant.scope(image=self.stack.analysis)
+        scope.cell("1 + 1")
+        through_paddock = self.load(count, "cell", scope.id)
+        script = Path(__file__).with_name("bare_kernel.py").read_text()
+
+        def turn():
+            own_ms = float(scope.sh(["python", "-c", script, str(self.rig.scaled(count))]))
+            taken = through_paddock()
+            return taken | {"ms": [ms - own_ms for ms in taken["ms"]]}
+
+        return turn
 
     def flooded_commands(self):
         quiet, noisy = self.commands(100), self.stack.tenant(quotas={"requests_per_second": 20})

@@ -21,6 +21,7 @@ static const char usage[] =
     "       load [OPTIONS] floor -- PROGRAM [ARGUMENT]...   the same between two durable commits\n"
     "       load [OPTIONS] command SCOPE...                 run `true` through the API, a scope to each "
     "thread\n"
+    "       load [OPTIONS] cell SCOPE                       run `1 + 1` in the code interpreter\n"
     "       load [OPTIONS] new-scope                        make a scope and run `true` in it\n"
     "       load [OPTIONS] get PATH                         read a record\n"
     "       load [OPTIONS] post PATH JSON                   call a route\n"
@@ -149,6 +150,16 @@ static int command(struct runner *runner)
     return run_true(runner, arguments[runner->index % argument_count]);
 }
 
+static int cell(struct runner *runner)
+{
+    json_auto_t *record =
+        call(runner, "POST", PATH("/v1/scopes/%s/code", arguments[0]), "{\"code\":\"1 + 1\"}");
+    if (record && !json_is(json_array_get(json_get(record, "results"), 0), "text/plain", "2"))
+        return fail(&runner->err, "internal", "the cell is %s, and did not give 2",
+                    json_str(record, "state"));
+    return record ? 0 : -1;
+}
+
 static int new_scope(struct runner *runner)
 {
     char thread[ID_SIZE];
@@ -201,7 +212,7 @@ static const struct {
     int fewest_arguments;
 } kinds[] = {{"spawn", spawn, 1},         {"floor", floor_work, 1}, {"command", command, 1},
              {"new-scope", new_scope, 0}, {"get", get, 1},          {"post", post, 2},
-             {"flood", flood, 1},         {"decide", decide, 3}};
+             {"flood", flood, 1},         {"cell", cell, 1},        {"decide", decide, 3}};
 
 /* Turn 0 is not counted: it connects, and fills caches. */
 static void *repeat(void *arg)

@@ -391,12 +391,12 @@ def e2b_walk(box, headers):
         "e2b_watch": [message],
         "e2b_stream_input": [{"start": message}, {"data": message}],
     }
-    bodies = {"e2b_network": {}}
+    bodies = {"e2b_network": {}, "e2b_execute": {"code": "1"}}
     last = ["e2b_secret_delete", "e2b_signal", "e2b_pause", "e2b_kill"]
     for route in sorted(
         E2B, key=lambda route: ["", *last].index(route["operation"] * (route["operation"] in last))
     ):
-        path = route["path"].format(sandbox=box.id, name="base")
+        path = route["path"].format(sandbox=box.id, name="base", context="python")
         frames = framed.get(route["operation"])
         body = (
             {"content": e2b_wire.frames(*frames)}

@@ -79,6 +79,8 @@ async def use_every_tool(url, key, mode, version):
         await call("cancel_command", command_id=endless["command_id"])
         assert (await call("poll_command", command_id=endless["command_id"]))["state"] == "cancelled"
 
+        assert "ipykernel" in (await call("run_code", code="1"))["error"]
+
         await call("run_command", command="base64 -d >dot", stdin=PNG, cwd="src")
         _, image = (await client.call_tool("read_file", {"thread_id": "chat", "path": "./src/dot"})).content
         assert (image.type, image.mime_type, image.data) == ("image", "image/png", PNG)

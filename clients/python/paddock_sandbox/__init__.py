@@ -5,11 +5,14 @@ from ._transport import Async, Sync
 from .checkpoints import Checkpoint, Recovery
 from .client import AsyncClient, Client
 from .commands import Command
+from .contexts import Context
 from .errors import PaddockError
 from .files import Files
 from .lease import Lease
 from .models import (
     Approval,
+    CellError,
+    CellResult,
     CommandInfo,
     CommandResult,
     Entry,
@@ -65,6 +68,9 @@ __all__ = [
     "Scope",
     "ScopeInfo",
     "Secret",
+    "CellError",
+    "CellResult",
+    "Context",
     "Service",
     "Link",
     "Preview",

@@ -1,17 +1,18 @@
 """A command that has been started: its result, its events, and its input."""
 
+import asyncio
 import base64
 import codecs
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from datetime import datetime
 from typing import Any, Literal
 
 from . import _sse, errors
 from ._operation import Mode, Resource, iteration, operation
 from ._session import HOLD_SECONDS, Call, Retries, Session, idempotent, passing, segment
-from .models import Approval, CommandFilters, CommandInfo, CommandResult, Output
+from .models import Approval, CellError, CellResult, CommandFilters, CommandInfo, CommandResult, Output
 
 _STDIN_BYTES = 1024 * 1024
 _LASTING_SECONDS = 5
@@ -40,8 +41,8 @@ class Command(Resource[Mode]):
         return await self._wait(seconds)
 
     @iteration
-    async def events(self) -> AsyncGenerator[Output | Approval | CommandInfo, None]:
-        """All output and approvals from the start, and last the final record.
+    async def events(self) -> AsyncGenerator[Output | Approval | CellResult | CellError | CommandInfo, None]:
+        """All output, approvals and a cell's results from the start, and last the final record.
 
         After a dropped connection it goes on where it was, so no output is lost or given twice.
         """
@@ -55,6 +56,10 @@ class Command(Resource[Mode]):
                     yield Output(stream, data, decoders[stream].decode(data))
                 elif event.name == "approval":
                     yield Approval.parse(document)
+                elif event.name == "result":
+                    yield CellResult(document["data"], document["main"])
+                elif event.name == "exception":
+                    yield CellError.parse(document)
                 elif event.name == "exit":
                     yield CommandInfo.parse(document)
 
@@ -83,11 +88,19 @@ class Command(Resource[Mode]):
 
     @operation
     async def cancel(self) -> CommandInfo:
-        """Kills the command and all its descendants."""
+        """Kills the command and all its descendants, or interrupts a cell."""
         return await self._cancel()
 
     async def _cancel(self) -> CommandInfo:
         return CommandInfo.parse(await self._session.json(Call("POST", f"{self._path}/cancel")))
+
+    async def _wait_or_cancel(self) -> CommandResult:
+        try:
+            return await self._wait(None)
+        except (KeyboardInterrupt, asyncio.CancelledError):
+            with suppress(errors.PaddockError):
+                await self._cancel()
+            raise
 
     async def _wait(self, seconds: float | None) -> CommandResult:
         deadline = time.monotonic() + (float("inf") if seconds is None else seconds)

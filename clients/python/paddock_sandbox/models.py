@@ -298,6 +298,36 @@ class CommandInfo(Record):
 
 
 @dataclass(frozen=True)
+class CellResult:
+    """Something that a cell displayed, or with `main` the value of its last expression."""
+
+    # Its forms, by MIME type: text, base64 for a binary type, or a value for a JSON type.
+    data: Mapping[str, Any]
+    main: bool
+
+    @property
+    def text(self) -> str | None:
+        return self.data.get("text/plain")
+
+    @property
+    def html(self) -> str | None:
+        return self.data.get("text/html")
+
+    @property
+    def png(self) -> bytes | None:
+        return base64.b64decode(self.data["image/png"]) if "image/png" in self.data else None
+
+
+@dataclass(frozen=True)
+class CellError(Record):
+    """The exception that ended a cell."""
+
+    name: str
+    value: str
+    traceback: str
+
+
+@dataclass(frozen=True)
 class CommandResult(CommandInfo):
     """A command with its output: exact as bytes, and as UTF-8 with bad bytes replaced."""
 
@@ -316,6 +346,21 @@ class CommandResult(CommandInfo):
     @property
     def stderr(self) -> str:
         return self.stderr_bytes.decode(errors="replace")
+
+    @property
+    def results(self) -> list[CellResult]:
+        """What a cell displayed, and its value."""
+        main = self.raw.get("main_result")
+        return [CellResult(data, index == main) for index, data in enumerate(self.raw.get("results") or ())]
+
+    @property
+    def text(self) -> str | None:
+        """The value of a cell's last expression, as text."""
+        return next((result.text for result in self.results if result.main), None)
+
+    @property
+    def exception(self) -> CellError | None:
+        return CellError.parse(self.raw["exception"]) if self.raw.get("exception") else None
 
 
 @dataclass(frozen=True)

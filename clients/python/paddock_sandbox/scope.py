@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
 import base64
 import uuid
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import suppress
 from datetime import datetime
 from typing import Any, Unpack
 
@@ -15,6 +13,7 @@ from ._operation import Mode, Resource, iteration, operation
 from ._session import Call, Session, header, idempotent, present, segment
 from .checkpoints import Checkpoints, Recovery
 from .commands import Command, filter_query
+from .contexts import CellOptions, Contexts
 from .files import Files
 from .lease import Lease
 from .models import (
@@ -66,6 +65,7 @@ class Scope(Resource[Mode]):
         self._path = f"/v1/scopes/{segment(id)}"
         self.files: Files[Mode] = Files(session, self._path)
         self.checkpoints: Checkpoints[Mode] = Checkpoints(session, self._path)
+        self.contexts: Contexts[Mode] = Contexts(session, self._path)
         self.services: Services[Mode] = Services(session, self._path)
         self.previews: Previews[Mode] = Previews(session, self._path)
         self.links: Links[Mode] = Links(session, self._path)
@@ -158,17 +158,26 @@ class Scope(Resource[Mode]):
         If the wait is interrupted, or its task cancelled, the command is cancelled too.
         """
         started = await self._start(command, dict(options))
-        try:
-            return await started._wait(None)
-        except (KeyboardInterrupt, asyncio.CancelledError):
-            with suppress(errors.PaddockError):
-                await started._cancel()
-            raise
+        return await started._wait_or_cancel()
 
     @operation
     async def start(self, command: str | Sequence[str], **options: Unpack[CommandOptions]) -> Command[Mode]:
         """Starts a command, which runs on whatever becomes of this client."""
         return await self._start(command, dict(options))
+
+    @operation
+    async def run_code(self, code: str, **options: Unpack[CellOptions]) -> CommandResult:
+        """Runs a cell in a context that keeps its variables. What the code raises is the result's `exception`.
+
+        If the wait is interrupted, or its task cancelled, the cell is interrupted too.
+        """
+        started = await self._start_code(code, dict(options))
+        return await started._wait_or_cancel()
+
+    @operation
+    async def start_code(self, code: str, **options: Unpack[CellOptions]) -> Command[Mode]:
+        """Starts a cell, which is a command. Its `events` bring its results as they come."""
+        return await self._start_code(code, dict(options))
 
     def command(self, id: str) -> Command[Mode]:
         """A command that was started earlier, perhaps by another process."""
@@ -234,6 +243,13 @@ class Scope(Resource[Mode]):
         await self._session.fetch(
             Call("POST", f"{self._path}/restore", json=body, headers=headers, safe=False, held=JOB_SECONDS)
         )
+
+    async def _start_code(self, code: str, options: dict[str, Any]) -> Command[Mode]:
+        headers = idempotent(options.pop("idempotency_key", None))
+        call = Call(
+            "POST", f"{self._path}/code", json=present(**options, code=code, background=True), headers=headers
+        )
+        return Command(self._session, (await self._session.json(call))["id"])
 
     async def _start(self, command: str | Sequence[str], options: dict[str, Any]) -> Command[Mode]:
         headers = idempotent(options.pop("idempotency_key", None))

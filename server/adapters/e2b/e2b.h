@@ -22,6 +22,8 @@ call_step e2b_start, e2b_attach, e2b_processes, e2b_input, e2b_close_stdin, e2b_
     e2b_stream_input;
 /* filesystem.c and upload.c */
 call_step e2b_stat, e2b_list_dir, e2b_make_dir, e2b_move, e2b_remove, e2b_download, e2b_upload;
+/* interpreter.c */
+call_step e2b_execute, e2b_context_create, e2b_context_list, e2b_context_restart, e2b_context_delete;
 /* metrics.c */
 call_step e2b_metrics, e2b_metrics_of_many;
 /* watch.c and watcher.c */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define DEFAULT_TIMEOUT_SECONDS 300
+#define INTERPRETER "code-interpreter-v1"
 #define IDLE_SECONDS 604800 /* the maximum, since E2B's sandboxes keep running until their timeout */
 
 static void reply_created(struct call *call, const struct error *err, json_t *sandbox)
@@ -35,8 +36,6 @@ static int check_features(json_t *body, struct error *err)
                     "Paddock does not have volumes. Put the files in a template, with `paddock template`.");
     if (json_get(body, "autoPause") && !json_is_boolean(json_get(body, "autoPause")))
         return fail(err, "invalid_request", "\"autoPause\" must be a boolean.");
-    if (json_is(body, "templateID", "code-interpreter-v1"))
-        return fail(err, "unimplemented", "Paddock does not have E2B's code interpreter. Run a command.");
     return 0;
 }
 
@@ -97,6 +96,32 @@ static void create(struct call *call, const struct error *failure, json_t *templ
     e2b_sub(call, "scope_create", NULL, settings, on_created);
 }
 
+/* The interpreter's clients ask for E2B's own template. An image of that name serves, or else the starter
+ * image with kernels, or else the tenant's default. */
+static void create_for_interpreter(struct call *call, const struct error *err, json_t *page)
+{
+    const char *name = "base";
+    json_t *image;
+    size_t i;
+    if (e2b_failed(call, err))
+        return;
+    json_array_foreach (json_get(page, "items"), i, image)
+        if (json_is(image, "name", INTERPRETER) ||
+            (json_is(image, "name", "analysis") && !strcmp(name, "base")))
+            name = json_str(image, "name");
+    json_object_set_new(call->body, "templateID", json_string(name));
+    create(call, NULL, NULL);
+}
+
+static void choose_origin(struct call *call, const struct error *err, json_t *templates)
+{
+    if (!err && json_is(call->body, "templateID", INTERPRETER) &&
+        !json_array_size(json_get(templates, "items")))
+        e2b_sub(call, "image_list", json_pack("{s:i}", "limit", 1000), NULL, create_for_interpreter);
+    else
+        create(call, err, templates);
+}
+
 void e2b_create(struct call *call)
 {
     struct error err;
@@ -105,7 +130,7 @@ void e2b_create(struct call *call)
         json_object_set_new(call->params, "ports", e2b_port_settings(call->body, &err)))
         call_fail(call, &err);
     else
-        e2b_find_template(call, json_get(call->body, "templateID"), create);
+        e2b_find_template(call, json_get(call->body, "templateID"), choose_origin);
 }
 
 static void on_read(struct call *call, const struct error *err, json_t *scope)

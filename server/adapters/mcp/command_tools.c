@@ -1,12 +1,14 @@
 #include "server/adapters/mcp/command_tools.h"
 
+#include "server/adapters/mcp/cell_results.h"
 #include "server/adapters/mcp/result.h"
 #include "server/adapters/mcp/tool_run.h"
 #include "server/call/call_sub.h"
 
 #include <string.h>
 
-#define STORED_MIN (128 * KIB) /* more than a result shows by default, so that poll_command can show more */
+#define STORED_MIN (128 * KIB)   /* more than a result shows by default, so that poll_command can show more */
+#define STORED_OF_CELL (8 * MIB) /* its pictures count too */
 
 /* The streams share the room equally, and each may use what the other leaves. */
 static void add_output(json_t *outcome, const json_t *record, size_t room)
@@ -39,8 +41,10 @@ static void give_record(struct call *call, const struct error *err, json_t *reco
         json_object_set(outcome, news[i], json_get(record, news[i]));
     if (json_flag(record, "output_pruned"))
         json_object_set_new(outcome, "output_pruned", json_true());
-    add_output(outcome, record, TOOL_RUN(call)->output_max);
-    result_give(call, outcome, NULL);
+    size_t room = TOOL_RUN(call)->output_max;
+    json_t *images = json_get(record, "context") ? cell_results_add(outcome, record, &room) : NULL;
+    add_output(outcome, record, room);
+    result_give(call, outcome, images);
 }
 
 static void call_on_command(struct call *call, const char *operation, json_t *id,
@@ -98,14 +102,18 @@ static void start(struct call *call, json_t *more)
     json_t *body = TAKE(run->arguments);
     json_object_update_new(body, more);
     json_object_set_new(body, "background", json_true());
-    json_object_set_new(
-        body, "max_output_bytes",
-        json_integer((json_int_t)(run->output_max > STORED_MIN ? run->output_max : STORED_MIN)));
     run->undo = cancel_command;
     call_sub(call, run->operation, json_copy(run->params), body, NULL, &sink);
 }
 
 void command_tools_run(struct call *call)
 {
-    start(call, json_pack("{s:s}", "shell", "auto"));
+    size_t shown = TOOL_RUN(call)->output_max;
+    start(call, json_pack("{s:s,s:I}", "shell", "auto", "max_output_bytes",
+                          (json_int_t)(shown > STORED_MIN ? shown : STORED_MIN)));
+}
+
+void command_tools_run_code(struct call *call)
+{
+    start(call, json_pack("{s:I}", "max_output_bytes", (json_int_t)STORED_OF_CELL));
 }

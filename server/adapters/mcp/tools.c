@@ -19,6 +19,7 @@ static const struct tool {
     bool by_command; /* it names a command, and so needs no scope */
 } tools[] = {
     {"run_command", "command_create", command_tools_run, false},
+    {"run_code", "cell_create", command_tools_run_code, false},
     {"poll_command", "command_get", command_tools_follow, true},
     {"cancel_command", "command_cancel", command_tools_follow, true},
     {"read_file", "file_read", file_tools_read, false},

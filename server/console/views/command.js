@@ -2,6 +2,7 @@
 
 import { call, may, mayPass, request } from "../api.js";
 import { approvalCards } from "../approval-list.js";
+import { resultsPane } from "../cell-results.js";
 import { fill, h, keyed } from "../dom.js";
 import { follow, poll } from "../live.js";
 import { obstacles } from "../obstacles.js";
@@ -14,8 +15,9 @@ import { actionButton, dangerButton, empty, facts, failure, heading, loading, no
 /** @import {Caller, Command, Page, Scope, View} from "../types.js" */
 
 /** @param {Command} command */
-function cancelButton({ id, service }) {
-  const question = `Kill this command and everything that it started?${service ? " Its service then starts it again." : ""}`;
+function cancelButton({ id, service, context }) {
+  const kill = `Kill this command and everything that it started?${service ? " Its service then starts it again." : ""}`;
+  const question = context ? "Interrupt this cell? Its context keeps its variables." : kill;
   return dangerButton("Cancel command", question, async () => {
     /** @type {Command} */
     const command = await call(`commands/${id}/cancel`, { method: "POST", stream: true });
@@ -53,6 +55,7 @@ function summary({ command, thread, workerDown }, caller) {
       Thread: scopeLink(command.scope_id, thread),
       Subject: label(command.subject),
       Service: command.service && label(command.service),
+      Context: command.context && [label(command.context), h("small", {}, command.language ?? "")],
       Started: exact(command.started_at),
       [running ? "Running for" : "Took"]: commandTime(command),
     }),
@@ -82,6 +85,7 @@ export default {
       [approval, ...approval.other_commands].some((asker) => asker.command_id === id),
     );
     const output = may(caller, "sandbox:execute") ? outputPane() : null;
+    const results = resultsPane();
     const withheld = empty("This key may not read output", "That needs the action ", h("code", {}, "sandbox:execute"));
 
     const download = downloadButton(id);
@@ -109,7 +113,7 @@ export default {
       showSummary([{ command, thread: scope?.thread_id, workerDown: scope?.worker_down }]);
       showObstacles(obstacles(command));
       download.hidden = !output || !!command.output_pruned;
-      if (!top.isConnected) fill(page, top, asking, troubles, section(["Output", download], output?.element ?? withheld));
+      if (!top.isConnected) fill(page, top, asking, troubles, section(["Output", download], output?.element ?? withheld), results.element);
       // Without its scope the page lacks only the thread's name.
       if (first) poll(signal, loadRest, () => {});
     }
@@ -124,6 +128,7 @@ export default {
     const deliver = (type, data) => {
       if (type === "start" || type === "exit") show(data);
       if (type === "stdout" || type === "stderr") output?.write(type, data.data);
+      if (type === "result" || type === "exception") results[type](data);
       if (type === "capped") {
         output?.capped(!!latest.service);
         show({ ...latest, output_capped: !latest.service });

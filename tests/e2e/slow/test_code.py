@@ -84,6 +84,8 @@ def test_a_cell_is_a_command_that_keeps_state(stack, tenant, scope):
         scope.cell("import time; n = x; time.sleep(0.1); x = n + 1; x", background=True) for _ in range(4)
     ]
     assert sorted(value(scope.wait(cell)) for cell in queued) == ["43", "44", "45", "46"]
+    assert scope.cell("time.sleep(900)", timeout_seconds=1)["state"] == "timed_out"
+    assert value(scope.cell("x")) == "46"
     odd = fine(scope.cell(r"print('a\0b'); [2 ** 100, float('nan')]"))
     assert odd["stdout"] == "a\0b\n" and odd["results"][0]["application/json"] == [2.0**100, None]
 
@@ -142,8 +144,8 @@ def test_each_language_keeps_its_state_through_an_interrupt(tenant, scope, langu
 
 
 def test_javascript(scope):
-    def cell(code, **fields):
-        return scope.cell(code, language="js", **fields)
+    def cell(code):
+        return scope.cell(code, language="js")
 
     scope.sh("echo 'export default 6; export const seven = 7' >numbers.mjs")
     fine(cell("import six, { seven as more } from './numbers.mjs'; const n = await Promise.resolve(six)"))
@@ -153,7 +155,8 @@ def test_javascript(scope):
     }
     thrown = cell("\nnull.x")["exception"]
     assert thrown["name"] == "TypeError" and thrown["traceback"].endswith(":2:6")
-    assert cell("await new Promise(() => {})", timeout_seconds=0.5)["state"] == "timed_out"
+    waiting = begun(scope, "await null; console.log(1); await new Promise(() => {})", language="js")
+    expect(scope.client.post(f"/v1/commands/{waiting['id']}/cancel"))
     assert value(cell("n")) == "42"
     assert scope.sh("npm --version")
 
@@ -252,6 +255,30 @@ def test_refusals_belong_to_the_running_cell(tenant, analysis):
     fine(scope.cell("import urllib.request"))
     refused = scope.cell("urllib.request.urlopen('http://other.test/')")
     assert [refusal["host"] for refusal in refused["refusals"]] == ["other.test"]
+
+
+def test_mcp_gives_pictures_as_images(tenant, scope):
+    def call(name, **arguments):
+        request = {
+            "jsonrpc": "2.0",
+            "id": 1,
+            "method": "tools/call",
+            "params": {"name": name, "arguments": arguments},
+        }
+        return tenant.post("/mcp", json=request).json()["result"]
+
+    code = f"{CHART}; display('x' * 100_000); 1 / 0"
+    started = call("run_code", scope_id=scope.id, code=code, wait_seconds=0)["structuredContent"]
+    scope.wait({"id": started["command_id"]})
+    result = call("poll_command", command_id=started["command_id"])
+    text, image = result["content"]
+    assert image["mimeType"] == "image/png" and base64.b64decode(image["data"]).startswith(b"\x89PNG")
+    assert (
+        len(text["text"]) < 24_000 and result["structuredContent"]["exception"]["name"] == "ZeroDivisionError"
+    )
+    assert call("run_code", scope_id=scope.id, code="plt.__name__")["structuredContent"]["results"] == [
+        "'matplotlib.pyplot'"
+    ]
 
 
 def test_a_missing_or_broken_kernel_is_named(tenant):

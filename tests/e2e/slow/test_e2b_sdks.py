@@ -69,6 +69,14 @@ def test_javascript(tour, age):
     tour("node", ROOT / "tests/e2b/tour.cjs", f"e2b-{age}", NODE_PATH=SDKS / "node_modules")
 
 
+def test_the_code_interpreter_for_python(tour, analysis):
+    tour(sys.executable, "-SB", ROOT / "tests/e2b/interpreter.py", PYTHONPATH=SDKS / "python-new")
+
+
+def test_the_code_interpreter_for_javascript(tour, analysis):
+    tour("node", ROOT / "tests/e2b/interpreter.cjs", NODE_PATH=SDKS / "node_modules")
+
+
 @pytest.fixture
 def feature(tour, tenant):
     """Runs one function of features.py, with a key that may also make templates and secrets."""

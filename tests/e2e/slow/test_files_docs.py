@@ -16,6 +16,8 @@ RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, 
 @pytest.mark.parametrize(
     ("page", "language"),
     [
+        ("code.md", "sh"),
+        ("code.md", "python"),
         ("commands.md", "sh"),
         ("files.md", "sh"),
         ("mcp.md", "python"),
@@ -27,6 +29,8 @@ RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, 
 )
 def test_examples(stack, tenant, tmp_path, page, language):
     script = "".join(re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
+    if "analysis" in script:
+        assert stack.analysis
     env = {
         "PATH": f"{BUILD}:{os.environ['PATH']}",
         "PYTHONPATH": ROOT / "clients/python",

@@ -18,6 +18,8 @@
 #define BACKLOG_MAX (32 * MIB)
 /* A kernel ignores an interrupt that comes just before the code starts. */
 #define INTERRUPT_AGAIN_SECONDS 2
+/* One that comes as it prepares to run the code can kill it. */
+#define SETTLE_SECONDS 0.2
 /* The message that ends a cell's output can be among those that a kernel drops. */
 #define SILENCE_SECONDS 10
 
@@ -185,7 +187,8 @@ static void on_message(const struct jupyter_message *message)
         cell.idle = true;
     } else if (!cell.busy) {
         cell.busy = true;
-        interrupt(NULL);
+        if (cell.interrupted)
+            timer_set(interrupter, SETTLE_SECONDS);
     }
     if (cell.answered && cell.idle)
         end_request();
