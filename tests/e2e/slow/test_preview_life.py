@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from e2b_wire import Sandbox
 from harness import Client, Scope, eventually, expect, problem, run
 from paddock_sandbox import AsyncClient
 from previewing import PORT, Visitor, has_ended, make_preview, start_app
@@ -159,6 +160,19 @@ def test_visitors_who_leave_at_any_moment_leave_nothing_open(app):
             if "900000" not in request and chance.random() < 0.5:
                 connection.recv(1)
     eventually(lambda: expect(app.get())["sandbox"]["state"] == "parked")
+
+
+@pytest.mark.parametrize("public", [True, False])
+def test_an_e2b_forks_ports_are_as_public_as_its_sources(tenant, public):
+    expect(tenant.patch("/v1/tenant", json={"public_ports": True}))
+    box = Sandbox(tenant.url, tenant.key, network={"allowPublicTraffic": public})
+    box.start("true")
+    [made] = expect(box.request("POST", f"/sandboxes/{box.id}/fork", json={}), 201)
+    fork = made["sandbox"]
+    host = {"Host": f"9-{fork['sandboxID']}.{fork['domain']}"}
+    assert box.http.get("/", headers=host).status_code == (502 if public else 403)
+    with_token = host | {"E2B-Traffic-Access-Token": fork["trafficAccessToken"]}
+    assert expect(box.http.get("/", headers=with_token), 502)["port"] == 9
 
 
 def test_under_gvisor_the_guest_carries_the_connections(new_stack):
