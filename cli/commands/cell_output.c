@@ -60,8 +60,8 @@ int cell_output_result(const json_t *event, const char *folder, int number, stru
 
 void cell_output_exception(const json_t *exception)
 {
-    if (*json_str(exception, "traceback"))
-        print_lines(stderr, json_str(exception, "traceback"));
-    else
-        output_line(stderr, "%s: %s", json_str(exception, "name"), json_str(exception, "value"));
+    const char *name = json_str(exception, "name"), *traceback = json_str(exception, "traceback");
+    print_lines(stderr, traceback);
+    if (!strstr(traceback, name))
+        output_line(stderr, "%s: %s", name, json_str(exception, "value"));
 }

@@ -68,6 +68,6 @@ export function resultsPane() {
     element,
     result: (/** @type {{data: Record<string, unknown>}} */ { data }) => add(h("div", { class: "cell-result" }, bestForm(data))),
     exception: (/** @type {{name: string, value: string, traceback: string}} */ { name, value, traceback }) =>
-      add(h("div", { class: "cell-result notice bad" }, h("strong", {}, label(name)), textBlock(traceback || value))),
+      add(h("div", { class: "cell-result notice bad" }, h("strong", {}, label(name)), textBlock(traceback.includes(value) ? traceback : `${value}\n${traceback}`))),
   };
 }

@@ -22,6 +22,8 @@
 #define SETTLE_SECONDS 0.2
 /* The message that ends a cell's output can be among those that a kernel drops. */
 #define SILENCE_SECONDS 10
+/* A cell's value waits this long for the cell's end, so that the database stores both at once. */
+#define HOLD_SECONDS 0.05
 
 enum phase { NO_CELL, AWAITING_KERNEL, SETTING_VARIABLES, RUNNING };
 
@@ -30,9 +32,10 @@ static struct cell {
     struct frame order;
     char request[ID_SIZE];     /* the one that the kernel has */
     bool busy, idle, answered; /* what the kernel has said of it */
+    double busy_at;
     bool interrupted;
     json_int_t execution_count;
-    char *exception;
+    char *held_value, *exception; /* lines of its results */
     struct results_tally tally;
 } cell;
 
@@ -41,7 +44,7 @@ static json_t *spec;
 static json_t *defaults, *applied; /* the variables that no order gave; all that the kernel has */
 static bool ready;
 static struct bufferevent *to_guest;
-static struct timer *interrupter, *silence;
+static struct timer *interrupter, *silence, *hold;
 
 static bool is_behind(void)
 {
@@ -62,8 +65,17 @@ static void send_pieces(const char *type, const char *text, size_t size, bool is
         kernel_listen(false);
 }
 
+static void send_held_value(void *arg)
+{
+    AUTO_FREE char *line = TAKE(cell.held_value);
+    timer_stop(hold);
+    if (line)
+        send_pieces("result", line, strlen(line), true);
+}
+
 static void end_cell(int exit_code, bool gone, const char *error)
 {
+    send_held_value(NULL);
     json_auto_t *head =
         json_pack("{s:s,s:i,s:I,s:b,s:b,s:o*}", "type", "end", "exit_code", exit_code, "execution_count",
                   cell.execution_count, "truncated", cell.tally.dropped, "gone", gone, "error",
@@ -129,31 +141,46 @@ static void on_silence(void *arg)
         timer_set(silence, SILENCE_SECONDS);
         return;
     }
-    cell.tally.dropped = true;
+    cell.tally.dropped |= !cell.idle;
     end_request();
 }
 
 static void interrupt(void *arg)
 {
-    if (!cell.interrupted || cell.phase != RUNNING || !cell.busy || cell.answered)
+    if (!cell.interrupted || cell.phase != RUNNING || !cell.busy || cell.answered || cell.idle)
         return;
-    kernel_interrupt();
-    timer_set(interrupter, INTERRUPT_AGAIN_SECONDS);
+    double early = cell.busy_at + SETTLE_SECONDS - loop_now();
+    if (early <= 0)
+        kernel_interrupt();
+    timer_set(interrupter, early > 0 ? early : INTERRUPT_AGAIN_SECONDS);
 }
 
 static void show(json_t *bundle, bool is_main)
 {
     AUTO_FREE char *line = results_line(&cell.tally, bundle, is_main);
-    if (line)
-        send_pieces("result", line, strlen(line), true);
+    if (!line)
+        return;
+    send_held_value(NULL);
+    cell.held_value = TAKE(line);
+    if (is_main)
+        timer_set(hold, HOLD_SECONDS);
+    else
+        send_held_value(NULL);
+}
+
+static void send_text(const json_t *content)
+{
+    const json_t *text = json_get(content, "text");
+    send_held_value(NULL);
+    send_pieces(json_is(content, "name", "stderr") ? "stderr" : "stdout", json_string_value(text),
+                json_string_length(text), false);
 }
 
 static void take_output(const char *type, const json_t *content)
 {
-    const json_t *text = json_get(content, "text"), *pages = json_get(content, "payload");
+    const json_t *pages = json_get(content, "payload");
     if (!strcmp(type, "stream"))
-        send_pieces(json_is(content, "name", "stderr") ? "stderr" : "stdout", json_string_value(text),
-                    json_string_length(text), false);
+        send_text(content);
     else if (!strcmp(type, "execute_result") || !strcmp(type, "display_data"))
         show(json_get(content, "data"), !strcmp(type, "execute_result"));
     else if (!strcmp(type, "execute_reply"))
@@ -187,13 +214,16 @@ static void on_message(const struct jupyter_message *message)
         cell.idle = true;
     } else if (!cell.busy) {
         cell.busy = true;
-        if (cell.interrupted)
-            timer_set(interrupter, SETTLE_SECONDS);
+        cell.busy_at = loop_now();
+        interrupt(NULL);
     }
     if (cell.answered && cell.idle)
         end_request();
     else if (cell.answered)
         timer_set(silence, SILENCE_SECONDS);
+    else if (cell.idle &&
+             cell.interrupted) /* an interrupt that strikes the kernel's own code can cost its reply */
+        timer_set(silence, 1);
 }
 
 static void on_ready(void)
@@ -214,7 +244,8 @@ static void on_death(int exit_code, const char *last_words)
         return;
     }
     json_auto_t *death = json_pack(
-        "{s:s,s:o}", "ename", GUEST_DEAD_KERNEL, "evalue",
+        "{s:s,s:o,s:o}", "ename", GUEST_DEAD_KERNEL, "traceback",
+        json_from_bytes(last_words, strlen(last_words)), "evalue",
         json_sprintf("The kernel ended with code %d, and its state is lost. The next cell gets a new one.",
                      exit_code));
     free(cell.exception);
@@ -284,6 +315,7 @@ int driver_main(const char *its_language)
     loop_open();
     interrupter = timer_new(interrupt, NULL);
     silence = timer_new(on_silence, NULL);
+    hold = timer_new(send_held_value, NULL);
     to_guest = open_pipe(STDOUT_FILENO);
     bufferevent_setcb(to_guest, NULL, on_caught_up, NULL, NULL);
     bufferevent_setwatermark(to_guest, EV_WRITE, BACKLOG_MAX, 0);

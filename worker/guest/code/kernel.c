@@ -51,17 +51,20 @@ static void request(struct channel *channel, const char *type, json_t *content, 
     json_decref(content);
 }
 
-/* Output is published, and is lost until the subscription has taken hold. So ask until some is heard. */
+/* Output is published, and is lost until the subscription has taken hold. So ask until some is heard. That
+ * alone is not enough: a kernel may greet a subscriber while it is still starting, and needs its file. */
 static void take_while_starting(const struct channel *channel)
 {
-    if (channel == &channels[SHELL]) {
-        probing = false;
-    } else if (channel == &channels[IOPUB]) {
-        ready = true;
-        timer_stop(retry);
-        unlink(connection_file);
-        handlers.on_ready();
-    }
+    static bool answered, heard;
+    probing &= channel != &channels[SHELL];
+    answered |= channel == &channels[SHELL];
+    heard |= channel == &channels[IOPUB];
+    if (!answered || !heard)
+        return;
+    ready = true;
+    timer_stop(retry);
+    unlink(connection_file);
+    handlers.on_ready();
 }
 
 /* A kernel that breaks the protocol is of no more use, and is reported when it has died. */
@@ -78,7 +81,7 @@ static void on_readable(struct bufferevent *connection, void *arg)
         zmtp_forget_message(&channel->reader);
         if (ready)
             handlers.on_message(&message);
-        else if (channels[SHELL].reader.ready)
+        else
             take_while_starting(channel);
         json_decref(message.content);
     }
