@@ -24,14 +24,18 @@ struct sending {
     call_step *next;
 };
 
-/* Every client counts its ids from 0, so a request is known by its key and its session too. */
-static void name_request(const struct call *client, json_t *id, char name[SECRET_HEX_SIZE])
+/* Every client counts its ids from 0, and many users' clients may share a key. So a request is known by its
+ * key and its session too. False if it has no session: its id could then be anybody's. */
+static bool name_request(const struct call *client, json_t *id, char name[SECRET_HEX_SIZE])
 {
     const char *session = http_header(client->http, "Mcp-Session-Id") ?: "";
+    if (!*session || !*client->tenant_id) /* the operator can run no tool */
+        return false;
     json_auto_t *parts =
         json_pack("[s,o,O]", client->key_hash, json_from_bytes(session, strlen(session)), id);
     AUTO_FREE char *text = json_print(parts);
     secret_mac("mcp request", text, strlen(text), name);
+    return true;
 }
 
 static void on_stored(void *arg, const struct error *err, const struct result *result)
@@ -47,13 +51,12 @@ static void on_stored(void *arg, const struct error *err, const struct result *r
 void cancellation_send(struct call *call, json_t *id, call_step *next)
 {
     char name[SECRET_HEX_SIZE];
-    if (!*call->tenant_id) { /* the operator can run no tool */
+    if (!name_request(call, id, name)) {
         next(call);
         return;
     }
     struct sending *sending = xcalloc(sizeof *sending);
     *sending = (struct sending){call, next};
-    name_request(call, id, name);
     call_hold(call);
     database_call(call->tenant_id, "cancellation_put",
                   json_pack("{s:s,s:s}", "tenant_id", call->tenant_id, "name", name), NULL, 0, on_stored,
@@ -74,7 +77,7 @@ static void look(void *arg)
 {
     struct cancellation_watch *watch = arg;
     struct call *run = watch->run;
-    if (call_is_over(run) || !*run->tenant_id)
+    if (call_is_over(run))
         return;
     call_hold(run);
     database_call(run->tenant_id, "cancellation_find",
@@ -91,15 +94,16 @@ static void on_wake(void *arg, json_t *news)
 struct cancellation_watch *cancellation_watch(const struct call *client, json_t *id, struct call *run,
                                               call_step *on_cancelled)
 {
-    /* Only within a session is an id never used again. */
-    bool has_session = http_header(client->http, "Mcp-Session-Id");
+    char name[SECRET_HEX_SIZE];
+    if (!name_request(client, id, name))
+        return NULL;
     struct cancellation_watch *watch = xcalloc(sizeof *watch);
     *watch = (struct cancellation_watch){.run = run,
                                          .on_cancelled = on_cancelled,
-                                         .since = client->started - (has_session ? OVERTAKE_SECONDS : 0),
+                                         .since = client->started - OVERTAKE_SECONDS,
                                          .timer = timer_new(look, watch),
                                          .listener = {.on_wake = on_wake, .arg = watch}};
-    name_request(client, id, watch->name);
+    memcpy(watch->name, name, sizeof name);
     pubsub_listen(&watch->listener, "cancellation", watch->name);
     timer_set(watch->timer, FIRST_LOOK_SECONDS);
     return watch;

@@ -9,7 +9,7 @@ struct cancellation_watch;
  * here. */
 void cancellation_send(struct call *call, json_t *id, call_step *next);
 /* Calls `on_cancelled` with `run`, at most once, when `client` has cancelled its request `id`. The watch must
- * be freed along with `run`. */
+ * be freed along with `run`. It is NULL if the client has no session, and so cannot cancel. */
 struct cancellation_watch *cancellation_watch(const struct call *client, json_t *id, struct call *run,
                                               call_step *on_cancelled);
 void cancellation_free(struct cancellation_watch *watch);

@@ -79,6 +79,7 @@ static void cancel(struct call *call)
 void tool_run_await_cancellation(struct call *call)
 {
     struct tool_run *run = TOOL_RUN(call);
+    run->outlives_client = true;
     run->watch = cancellation_watch(run->client, run->id, call, cancel);
 }
 
@@ -86,7 +87,7 @@ void tool_run_leave(struct call *call)
 {
     struct tool_run *run = TOOL_RUN(call);
     run->client = NULL;
-    if (!run->watch)
+    if (!run->outlives_client)
         cancel(call);
     else if (!run->undo) /* otherwise it stays, since a client may hang up first and notify afterwards */
         tool_run_end(call, NULL);

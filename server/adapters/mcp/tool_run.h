@@ -25,6 +25,7 @@ struct tool_run {
     struct call *call, *client;
     json_t *id;
     tool_run_done *done;
+    bool outlives_client;
     struct cancellation_watch *watch;
     struct timer *ending;
     LIST_ENTRY(tool_run) link;

@@ -67,28 +67,39 @@ def test_a_cancellation_at_another_server_ends_only_its_own_request(stack, tenan
     assert spared.result().json()["result"]["structuredContent"]["stdout"] == "done\n"
 
 
-def test_a_cancellation_may_overtake_its_request_only_in_a_session(tenant, scope):
+def test_a_cancellation_may_overtake_its_request(tenant, scope):
     session = new_session(tenant)
     cancel(tenant, session)
     tenant.post("/mcp", json=calling("run_command", scope_id=scope.id, command="sleep 600"), headers=session)
     eventually(lambda: states(tenant) == ["cancelled"])
-    cancel(tenant, {})
-    assert (
-        tool(tenant, "run_command", scope_id=scope.id, command="sleep 600", wait_seconds=2)["state"]
-        == "running"
+
+
+@pytest.mark.parametrize("headers", [{}, {"Mcp-Session-Id": ""}], ids=["none", "empty"])
+def test_without_a_session_one_user_cannot_cancel_anothers_command(tenant, scope, pool, headers):
+    """Their clients share a key, and both count their requests from 0."""
+    session = new_session(tenant)
+    message = calling("run_command", scope_id=scope.id, command=GATED)
+    spared, cancelled = (
+        pool.submit(tenant.post, "/mcp", json=message, headers=each) for each in (headers, session)
     )
+    eventually(lambda: states(tenant) == ["running", "running"])
+    cancel(tenant, headers)
+    cancel(tenant, session)
+    assert cancelled.result().content == b""
+    scope.sh("touch go")
+    assert spared.result().json()["result"]["structuredContent"]["stdout"] == "done\n"
 
 
 def test_before_2026_hanging_up_cancels_nothing_until_the_notification(tenant, scope):
     session = new_session(tenant)
-    for id, command in enumerate([GATED, "sleep 600"]):
+    for id, (command, headers) in enumerate([(GATED, session), ("sleep 600", session), (GATED, {})]):
         with pytest.raises(httpx.ReadTimeout):
             message = calling("run_command", id, scope_id=scope.id, command=command)
-            tenant.post("/mcp", json=message, headers=session, timeout=httpx.Timeout(60, read=2))
-    eventually(lambda: states(tenant) == ["running", "running"])
+            tenant.post("/mcp", json=message, headers=headers, timeout=httpx.Timeout(60, read=2))
+    eventually(lambda: states(tenant) == ["running"] * 3)
     cancel(tenant, session, id=1)
     scope.sh("touch go")
-    eventually(lambda: states(tenant) == ["cancelled", "exited", "exited"])
+    eventually(lambda: states(tenant) == ["cancelled", "exited", "exited", "exited"])
 
 
 def test_cancelling_a_poll_or_a_finished_request_leaves_the_command(tenant, scope):
