@@ -10,6 +10,8 @@
 #include <fcntl.h>
 #include <string.h>
 
+#define PRIVATE_NAME ".paddock-private"
+
 /* What an upper folder lies over, as paths from the overlay's root: "" or "/a/b". NULL is nothing. */
 struct origin {
     char *in_base, *in_image;
@@ -152,11 +154,20 @@ static bool hides_something(const struct stack *stack, const char *folder, const
     return fd >= 0 || (errno != ENOENT && errno != ENOTDIR && errno != ELOOP);
 }
 
+/* Whether the path is, or is below, something that must not reach the scopes of a template. */
+static bool is_private(const char *path)
+{
+    AUTO_FREE char *closed = xprintf("%s/", path);
+    return strstr(closed, "/" PRIVATE_NAME "/");
+}
+
 static int emit(const struct stack *stack, const struct manifest *from, struct manifest_entry entry,
                 char *path, struct error *err)
 {
     const struct manifest_entry *first = manifest_find(from, entry.first ? entry.first : entry.path);
     bool may_have_twins = first && entry.kind != ENTRY_DIRECTORY && !manifest_is_whiteout(&entry);
+    if (is_private(path))
+        return 0;
     if (strlen(path) > MANIFEST_PATH_MAX)
         return fail(err, "too_large", "A path may have %d bytes. Remove the one that starts %.200s",
                     MANIFEST_PATH_MAX, path);

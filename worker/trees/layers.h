@@ -16,5 +16,6 @@ struct layers {
     const struct image *image;
 };
 
-/* Fills an empty manifest with the layers merged into one, which needs only the image. */
+/* Fills an empty manifest with the layers merged into one, which needs only the image. It is for a template,
+ * so whatever is named .paddock-private is left out. */
 MUST_CHECK int layers_flatten(const struct layers *layers, struct manifest *merged, struct error *err);

@@ -1,6 +1,7 @@
 """Deep Agents moves large results and old history to three folders at `/`, which a sandbox's user cannot make.
 
 They are kept in the home folder, which is writable and lasts in every profile, and is no part of a snapshot.
+A template leaves out `.paddock-private`, so one conversation does not reach the scopes of others.
 """
 
 from . import errors
@@ -10,7 +11,7 @@ from .scope import Scope
 RESULTS = "/large_tool_results"
 HISTORY = "/conversation_history"
 _FOLDERS = (RESULTS, HISTORY, "/blobs")
-_IN_HOME = "/.deepagents"
+_IN_HOME = "/.paddock-private/deepagents"
 
 
 def folder_of(path: str) -> str | None:
