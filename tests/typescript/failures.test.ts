@@ -77,6 +77,16 @@ test("what cannot be repeated says so", async (t) => {
   );
 });
 
+test("a run that loses the server after its start does not invite a repeat", async (t) => {
+  const started: Answer = (response) => response.end('{"id": "c1"}');
+  for (const lost of [drop, refuse(429, "rate_limited")]) {
+    for (const on_event of [undefined, () => {}]) {
+      const scope = new Client({ url: await scripted(t, started, lost), retry_seconds: 0 }).scope("s");
+      await assert.rejects(scope.run("true", { on_event }), { name: "OutcomeUnknown", message: /command c1 was/ });
+    }
+  }
+});
+
 test("a later refusal does not hide that a change may have happened", async (t) => {
   const merge = async (...answers: Answer[]) =>
     new Client({ url: await scripted(t, ...answers) }).scope("s").merge("f");

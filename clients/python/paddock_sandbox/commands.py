@@ -4,8 +4,8 @@ import asyncio
 import base64
 import codecs
 import time
-from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager, suppress
 from datetime import datetime
 from typing import Any, Literal
 
@@ -24,6 +24,19 @@ def filter_query(filters: CommandFilters) -> dict[str, Any]:
         name: value.astimezone().isoformat() if isinstance(value, datetime) else value
         for name, value in filters.items()
     }
+
+
+@contextmanager
+def already_started(command_id: str) -> Iterator[None]:
+    """For a call that both starts and awaits a command. An error that invites a repeat would run it twice."""
+    try:
+        yield
+    except errors.PaddockError as error:
+        if not passing(error):
+            raise
+        raise errors.OutcomeUnknown(
+            f"command {command_id} was started, and may still run; wait for it by its id ({error})"
+        ) from error
 
 
 class Command(Resource[Mode]):
@@ -96,7 +109,8 @@ class Command(Resource[Mode]):
 
     async def _wait_or_cancel(self) -> CommandResult:
         try:
-            return await self._wait(None)
+            with already_started(self.id):
+                return await self._wait(None)
         except (KeyboardInterrupt, asyncio.CancelledError):
             with suppress(errors.PaddockError):
                 await self._cancel()

@@ -51,7 +51,7 @@ class Contexts(Resource[Mode]):
     @operation
     async def restart(self, name: str) -> Context:
         """Kills its kernel and cancels its cells. The next cell starts with no variables."""
-        call = Call("POST", f"{self._path}/{segment(name)}/restart", headers=idempotent())
+        call = Call("POST", f"{self._path}/{segment(name)}/restart", headers=idempotent(), safe=False)
         return Context.parse(await self._session.json(call))
 
     @operation

@@ -20,7 +20,7 @@ from langgraph.config import get_config, get_stream_writer
 from . import _offload, _outcome, errors
 from ._transport import Sync
 from .client import Client
-from .commands import Command
+from .commands import Command, already_started
 from .files import Files
 from .models import Approval, CommandResult, FileInfo, Lines, ScopeSettings
 from .scope import Scope
@@ -237,7 +237,8 @@ class PaddockSandbox(protocol.SandboxBackendProtocol):
         running = self._use(lambda scope: scope.start(command, shell="auto", timeout_seconds=seconds))
         started.set_result(running)
         try:
-            result = _wait(running)
+            with already_started(running.id):
+                result = _wait(running)
         except KeyboardInterrupt:
             running.cancel()
             raise

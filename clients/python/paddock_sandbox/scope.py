@@ -246,9 +246,8 @@ class Scope(Resource[Mode]):
 
     async def _start_code(self, code: str, options: dict[str, Any]) -> Command[Mode]:
         headers = idempotent(options.pop("idempotency_key", None))
-        call = Call(
-            "POST", f"{self._path}/code", json=present(**options, code=code, background=True), headers=headers
-        )
+        body = present(**options, code=code, background=True)
+        call = Call("POST", f"{self._path}/code", json=body, headers=headers, safe=False)
         return Command(self._session, (await self._session.json(call))["id"])
 
     async def _start(self, command: str | Sequence[str], options: dict[str, Any]) -> Command[Mode]:
@@ -258,5 +257,5 @@ class Scope(Resource[Mode]):
         if "stdin" in body:
             stdin = body["stdin"]
             body["stdin"] = base64.b64encode(stdin.encode() if isinstance(stdin, str) else stdin).decode()
-        record = await self._session.json(Call("POST", f"{self._path}/commands", json=body, headers=headers))
-        return Command(self._session, record["id"])
+        call = Call("POST", f"{self._path}/commands", json=body, headers=headers, safe=False)
+        return Command(self._session, (await self._session.json(call))["id"])

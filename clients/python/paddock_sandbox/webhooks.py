@@ -46,7 +46,7 @@ class Webhooks(Resource[Mode]):
         """It gets the events from now on that match `types`, such as `["approval.*"]`; by default all."""
         body = present(url=url, types=types)
         while True:
-            call = Call("POST", "/v1/webhooks", json=body, headers=idempotent())
+            call = Call("POST", "/v1/webhooks", json=body, headers=idempotent(), safe=False)
             made = Webhook.parse(await self._session.json(call))
             if made.secret:
                 return made

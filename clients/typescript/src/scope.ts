@@ -12,9 +12,10 @@ import {
   type CommandResult,
 } from "./commands.js";
 import { Contexts } from "./contexts.js";
-import { InvalidRequest } from "./errors.js";
+import { InvalidRequest, OutcomeUnknown, PaddockError } from "./errors.js";
 import { Files } from "./files.js";
 import { Lease, type LeaseOptions } from "./lease.js";
+import { isTransient } from "./problem.js";
 import { Services } from "./services.js";
 import { type Page, Resource, type Session } from "./session.js";
 import { Links, Previews } from "./shares.js";
@@ -245,6 +246,9 @@ async function finish(
     return await command.wait({ signal });
   } catch (error) {
     if (signal?.aborted) await abandon(command, error);
-    throw error;
+    if (!(error instanceof PaddockError && isTransient(error))) throw error;
+    // This error invites a repeat, which would run the command twice.
+    const message = `command ${command.id} was started, and may still run; wait for it by its id (${error.message})`;
+    throw new OutcomeUnknown(message, { cause: error });
   }
 }

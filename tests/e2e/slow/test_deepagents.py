@@ -141,6 +141,37 @@ def test_large_results_and_history_are_offloaded(client, profile):
     assert backend.delete("/blobs/one").error is None and backend.ls("/blobs").entries == []
 
 
+def test_a_template_does_not_pass_on_a_conversations_history(stack, tenant):
+    with Client(stack.url, tenant.key) as client:
+        source = client.create_scope("prepare")
+        assert PaddockSandbox(source).write("/conversation_history/a.md", "confidential").error is None
+        prepared = source.run(
+            "mkdir -p ~/.paddock-private2 a/.paddock-private /tmp/.paddock-private && "
+            "echo kept >a/.paddock-private/link && ln a/.paddock-private/link a/kept"
+        )
+        assert prepared.exit_code == 0
+        client.templates.create("app", source)
+        task = client.create_scope("task", template="app")
+        assert task.run(
+            "find ~ /workspace /tmp -name '.paddock-*' -exec basename {} +; cat a/kept"
+        ).stdout == (".paddock-private2\nkept\n")
+        assert PaddockSandbox(task).read("/conversation_history/a.md").error.startswith("file_not_found")
+        assert (
+            PaddockSandbox(source).read("/conversation_history/a.md").file_data["content"] == "confidential"
+        )
+
+
+def test_a_run_that_loses_the_server_is_not_one_to_retry(stack, tenant, scope):
+    """LangGraph's default retry policy repeats a step after a ConnectionError."""
+    with (
+        contextlib.closing(Relay(stack.url)) as relay,
+        Client(relay.url, tenant.key, retry_seconds=0) as client,
+    ):
+        relay.cut(b"GET /v1/commands/")
+        with pytest.raises(errors.OutcomeUnknown):
+            PaddockSandbox(client.scope(scope.id)).execute("true")
+
+
 def test_a_sandbox_keeps_an_offload_folder_of_its_own(backend):
     assert backend.execute("sudo mkdir -m 777 /blobs && echo mine >/blobs/a").output == ""
     assert backend.read("/blobs/a").file_data["content"] == "mine"

@@ -282,6 +282,25 @@ def test_what_cannot_be_repeated_says_so(do, tenant, box, relay):
         list(do.each(box.files.download("/workspace/big")))
 
 
+def test_a_command_that_may_be_running_does_not_invite_a_repeat(do, tenant, box, relay):
+    impatient = do.client(relay.url, tenant.key, retry_seconds=0).scope(box.id)
+    for request, call in [
+        (b"/commands ", lambda: impatient.start("true")),
+        (b"/code ", lambda: impatient.start_code("1")),
+        (b"/restart ", lambda: impatient.contexts.restart("python")),
+    ]:
+        relay.cut(request)
+        with pytest.raises(errors.OutcomeUnknown):
+            do(call())
+    relay.cut(b"GET /v1/commands/")
+    with pytest.raises(errors.OutcomeUnknown) as raised:
+        do(impatient.run("echo once"))
+    assert (
+        do(box.command(re.search(r"command (\S+) was started", str(raised.value))[1]).wait()).stdout
+        == "once\n"
+    )
+
+
 def test_a_lease_renews_itself_and_is_released(do, box, relay):
     with do.within(box.lease(ttl_seconds=1)):
         eventually(lambda: relay.sent.count(f"PUT /v1/scopes/{box.id}/lease".encode()) >= 5)
