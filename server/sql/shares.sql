@@ -41,8 +41,9 @@ begin
     if (select count(*) from paddock.shares where tenant_id = c.tenant_id and scope_id = (c.scope).id and paddock.is_unexpired(expires_at)) >= 1000 then
         perform paddock.refuse('quota_exceeded', 'A scope has at most 1,000 previews and links. Delete some, or let them expire.');
     end if;
-    insert into paddock.shares (tenant_id, kind, scope_id, subject, key_id, owner_id, port, public, path, method, max_bytes, expires_at)
-    values (c.tenant_id, h.kind, (c.scope).id, (c.scope).subject, (c.key).id, paddock.named_owner(c), h.port, h.public, h.path, h.method,
+    h.id := overlay(gen_random_uuid()::text placing left(c.tenant_id::text, 4) from 1); -- see acting_lane in the server
+    insert into paddock.shares (tenant_id, id, kind, scope_id, subject, key_id, owner_id, port, public, path, method, max_bytes, expires_at)
+    values (c.tenant_id, h.id, h.kind, (c.scope).id, (c.scope).subject, (c.key).id, paddock.named_owner(c), h.port, h.public, h.path, h.method,
             h.max_bytes, least(now() + make_interval(secs => (c.body -> 'expires_seconds')::integer), (c.key).expires_at))
     returning * into h;
     perform paddock.emit(c.tenant_id, h.kind || '.created', h.scope_id, h.subject, paddock.show(h));

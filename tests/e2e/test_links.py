@@ -94,3 +94,9 @@ def test_a_link_ends_with_its_transfers(stack, scope, anybody, cause):
         with pytest.raises(httpx.TransportError):
             for _ in response.iter_raw():
                 pass
+
+
+def test_an_id_names_its_tenants_lane(scope):
+    """The server has only the id to tell whose turn at the database a visit takes."""
+    for kind, body in ("links", {"path": "/workspace/a"}), ("previews", {"port": 80}):
+        assert expect(scope.post(f"/{kind}", json=body), 201)["id"][:4] == scope.client.id[:4]

@@ -12,3 +12,8 @@ int acting_adopt(struct call *call, const json_t *found, struct error *err)
     json_object_update(call->params, params);
     return 0;
 }
+
+char *acting_lane(const char *share_id)
+{
+    return xprintf(DATABASE_LANE_VISITORS ":%.4s", share_id);
+}

@@ -35,12 +35,13 @@ static const struct route first_route = PORT_ROUTE(FLAGS | ROUTE_AUDIT), later_r
 struct tenant {
     char id[ID_SIZE];
     size_t gateways, visitors;
+    struct pacer *pacer;
 };
 
 struct gateway {
     TAILQ_ENTRY(gateway) link;
-    char *name;
-    const char *lane, *function;
+    char *name, *lane;
+    const char *function;
     json_t *request;
     TAILQ_HEAD(, visitor) visitors;
     size_t visitor_count;
@@ -218,6 +219,7 @@ static void join_tenant(struct gateway *gateway, const char *id)
     if (!tenant) {
         tenant = xcalloc(sizeof *tenant);
         snprintf(tenant->id, sizeof tenant->id, "%s", id);
+        tenant->pacer = pacer_new();
         map_put(&tenants, tenant->id, tenant);
     }
     gateway->tenant = tenant;
@@ -294,6 +296,7 @@ static void gateway_free(struct gateway *gateway)
         call_release(gateway->as);
     if (gateway->tenant && !--gateway->tenant->gateways) {
         map_remove(&tenants, gateway->tenant->id);
+        pacer_free(gateway->tenant->pacer);
         free(gateway->tenant);
     }
     for (size_t i = 0; i < COUNT(gateway->topics); i++)
@@ -307,6 +310,7 @@ static void gateway_free(struct gateway *gateway)
     json_decref(gateway->terms);
     json_decref(gateway->request);
     free(gateway->name);
+    free(gateway->lane);
     free(gateway);
 }
 
@@ -343,7 +347,7 @@ struct gateway *gateway_new(const char *name, const char *lane, const char *func
 {
     struct gateway *gateway = xcalloc(sizeof *gateway);
     *gateway = (struct gateway){.name = xstrdup(name),
-                                .lane = lane,
+                                .lane = xstrdup(lane),
                                 .function = function,
                                 .request = request,
                                 .timer = timer_new(advance, gateway)};
@@ -356,6 +360,12 @@ struct gateway *gateway_new(const char *name, const char *lane, const char *func
     map_put(&by_name, gateway->name, gateway);
     timer_set(gateway->timer, 0);
     return gateway;
+}
+
+static void let_in(void *visitor)
+{
+    if (!serve(visitor, loop_now()))
+        wait_for_verdict(visitor);
 }
 
 void gateway_enter(struct gateway *gateway, struct visitor *visitor)
@@ -373,8 +383,9 @@ void gateway_enter(struct gateway *gateway, struct visitor *visitor)
     if (gateway->tenant)
         gateway->tenant->visitors++;
     gateway->used_at = loop_now();
-    if (!serve(visitor, gateway->used_at))
-        wait_for_verdict(visitor);
+    visitor->state = VISITOR_PACED;
+    if (!gateway->tenant || gateway_step(visitor, let_in))
+        let_in(visitor);
 }
 
 void gateway_reconnect(struct visitor *visitor)
@@ -388,6 +399,7 @@ void gateway_leave(struct visitor *visitor, struct bufferevent *connection)
     struct gateway *gateway = TAKE(visitor->gateway);
     if (!gateway)
         return;
+    pacer_cancel(&visitor->pace);
     port_call_free(TAKE(visitor->dial));
     TAILQ_REMOVE(&gateway->visitors, visitor, link);
     gateway->visitor_count--;
@@ -411,6 +423,16 @@ const char *gateway_tenant(const struct visitor *visitor)
 size_t gateway_high_water(const struct visitor *visitor)
 {
     return visitor->gateway->tenant->visitors > FAST_VISITORS ? 16 * KIB : 256 * KIB;
+}
+
+bool gateway_step(struct visitor *visitor, void (*on_turn)(void *visitor))
+{
+    return pacer_step(visitor->gateway->tenant->pacer, &visitor->pace, on_turn, visitor);
+}
+
+bool gateway_is_pacing(const struct visitor *visitor)
+{
+    return visitor->pace.pacer;
 }
 
 size_t gateway_visitor_count(void)

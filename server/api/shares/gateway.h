@@ -5,6 +5,7 @@
 
 #include "paddock/base/error.h"
 #include "paddock/base/memory.h"
+#include "server/base/pacer.h"
 
 #include <event2/bufferevent.h>
 #include <stdbool.h>
@@ -24,7 +25,8 @@ struct visitor {
     /* The rest is gateway.c's. */
     TAILQ_ENTRY(visitor) link;
     struct gateway *gateway;
-    enum { VISITOR_WAITING, VISITOR_DIALLING, VISITOR_CONNECTED } state;
+    enum { VISITOR_PACED, VISITOR_WAITING, VISITOR_DIALLING, VISITOR_CONNECTED } state;
+    struct pacer_waiter pace;
     struct port_call *dial;
     bool has_retried;
     bool is_late; /* it came after a change that the query under way may not see */
@@ -48,6 +50,10 @@ void gateway_leave(struct visitor *visitor, struct bufferevent *connection);
 const json_t *gateway_terms(const struct visitor *visitor);
 const char *gateway_tenant(const struct visitor *visitor);
 size_t gateway_high_water(const struct visitor *visitor);
+
+/* As pacer_step, with the pacer of a connected visitor's tenant. `on_turn` gets the visitor. */
+bool gateway_step(struct visitor *visitor, void (*on_turn)(void *visitor));
+bool gateway_is_pacing(const struct visitor *visitor);
 
 /* The visitors of all gateways. */
 size_t gateway_visitor_count(void);

@@ -18,24 +18,6 @@ static const struct route upload = {
     "PUT",        "/v1/links/{id}", "file_upload", "sandbox:execute", FLAGS | ROUTE_UPLOAD,
     files_upload, "sandbox_use"};
 
-/* The database's lane for links that were used lately, so that a flood of one delays only its own tenant. */
-static struct lane {
-    char link_id[ID_SIZE], name[ID_SIZE];
-} lanes[16 * 16 * 16];
-
-static struct lane *lane_of(const char *id)
-{
-    return &lanes[strtoul((char[]){id[0], id[1], id[2], 0}, NULL, 16)];
-}
-
-static void note_lane(const struct call *call)
-{
-    const char *id = json_str(call->params, "id");
-    struct lane *lane = lane_of(id);
-    snprintf(lane->link_id, ID_SIZE, "%s", id);
-    snprintf(lane->name, ID_SIZE, "%s", *call->tenant_id ? call->tenant_id : DATABASE_LANE_STRANGERS);
-}
-
 static void word_error(struct call *call, const struct error *err)
 {
     if (call->http && call->state == CALL_OPEN && notice_is_for_person(call->http))
@@ -69,7 +51,6 @@ static void on_found(void *arg, const struct error *failure, const struct result
         call_fail(call, failure ? failure : &err);
     else if (call->http)
         transfer(call, result->more);
-    note_lane(call);
     call_release(call);
 }
 
@@ -102,9 +83,9 @@ bool link_receive(struct call *call)
         return true;
     }
     json_object_set_new(call->params, "id", json_string(id));
-    const struct lane *lane = lane_of(id);
+    AUTO_FREE char *lane = acting_lane(id);
     call_hold(call);
-    database_call(strcmp(lane->link_id, id) ? DATABASE_LANE_VISITORS : lane->name, "share_find",
-                  json_pack("{s:s,s:s}", "id", id, "kind", "link"), NULL, 0, on_found, call);
+    database_call(lane, "share_find", json_pack("{s:s,s:s}", "id", id, "kind", "link"), NULL, 0, on_found,
+                  call);
     return true;
 }

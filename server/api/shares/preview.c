@@ -2,6 +2,7 @@
  */
 #include "server/api/shares/shares.h"
 
+#include "server/api/shares/acting.h"
 #include "server/api/shares/header_list.h"
 #include "server/api/shares/notice.h"
 #include "server/api/shares/proxy.h"
@@ -87,9 +88,10 @@ bool preview_receive(struct http_request *http)
     if (is_private && !check_token(http, host, &how))
         return true;
     struct gateway *gateway = gateway_find(id);
-    if (!gateway)
-        gateway = gateway_new(id, DATABASE_LANE_VISITORS, "share_find",
-                              json_pack("{s:s,s:s}", "id", id, "kind", "preview"));
+    if (!gateway) {
+        AUTO_FREE char *lane = acting_lane(id);
+        gateway = gateway_new(id, lane, "share_find", json_pack("{s:s,s:s}", "id", id, "kind", "preview"));
+    }
     proxy_start(http, gateway, 0, &how, notice_respond);
     return true;
 }

@@ -10,9 +10,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define WATCH_AFTER_SECONDS                                                                                  \
-    0.25 /* a quicker request is spared the cost of noticing that its client leaves                          \
-          */
+/* A quicker request is spared the cost of noticing that its client leaves. */
+#define WATCH_AFTER_SECONDS 0.25
 #define ANSWER_SECONDS 300
 #define HELD_MAX (16 * MIB)
 #define SMALL_BLOCK (2 * KIB)
@@ -147,10 +146,15 @@ static void upgrade(struct proxy *proxy)
     http_upgrade(proxy->http, protocol, on_socket);
 }
 
-static void on_drain(void *arg)
+static bool must_pause(const struct proxy *proxy)
+{
+    return gateway_is_pacing(&proxy->visitor) || evbuffer_get_length(proxy->sink) >= proxy->high_water;
+}
+
+static void read_on(void *arg)
 {
     struct proxy *proxy = arg;
-    if (proxy->app && !(bufferevent_get_enabled(proxy->app) & EV_READ))
+    if (proxy->app && !must_pause(proxy) && !(bufferevent_get_enabled(proxy->app) & EV_READ))
         bufferevent_enable(proxy->app, EV_READ);
 }
 
@@ -169,7 +173,7 @@ static void begin_stream(struct proxy *proxy)
     proxy->phase = STREAMING;
     proxy->sink =
         http_stream_begin(proxy->http, head->status, NULL,
-                          head->framing == FRAMING_SIZED ? head->length : HTTP_UNKNOWN_SIZE, on_drain);
+                          head->framing == FRAMING_SIZED ? head->length : HTTP_UNKNOWN_SIZE, read_on);
     evbuffer_add_buffer(proxy->sink, proxy->body);
 }
 
@@ -265,7 +269,9 @@ static void advance(struct proxy *proxy)
         if (proxy->phase == HOLDING)
             begin_stream(proxy);
         http_stream_flush(proxy->http);
-        if (evbuffer_get_length(proxy->sink) >= proxy->high_water)
+        if (proxy->is_sent)
+            gateway_step(&proxy->visitor, read_on);
+        if (must_pause(proxy))
             bufferevent_disable(proxy->app, EV_READ);
     }
 }
