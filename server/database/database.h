@@ -16,8 +16,8 @@ struct database_settings {
 /* Requests wait in lanes that take turns, so that one tenant's flood delays only itself. */
 #define DATABASE_LANE_SYSTEM "system"
 #define DATABASE_LANE_STRANGERS "strangers"
-#define DATABASE_LANE_SIGNATURES "signatures" /* searches for whoever signed an E2B URL */
-#define DATABASE_LANE_VISITORS "visitors"     /* who have a share's URL, while its tenant is not yet known */
+#define DATABASE_LANE_SIGNATURES "signatures" /* the search of all tokens for an E2B URL's */
+#define DATABASE_LANE_VISITORS "visitors"     /* who have a share's URL or a traffic token */
 
 /* `err` is NULL on success. `result` never is. */
 typedef void database_done(void *arg, const struct error *err, const struct result *result);

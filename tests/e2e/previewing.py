@@ -1,11 +1,14 @@
 """What the tests of previews share."""
 
+import base64
+import hashlib
 import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
 
+from e2b_wire import Sandbox
 from harness import Scope, expect
 
 PORT = 8000
@@ -21,6 +24,13 @@ def start_app(scope: Scope, arguments: str = "") -> Scope:
 
 def make_preview(scope: Scope, **fields: object) -> dict:
     return expect(scope.post("/previews", json={"port": PORT} | fields), 201)
+
+
+def signed(box: Sandbox, path: str, operation: str, expiry: int | None = None) -> dict:
+    """The query of an E2B signed URL."""
+    parts = [path, operation, "", box.record["envdAccessToken"], *([str(expiry)] if expiry else [])]
+    digest = base64.b64encode(hashlib.sha256(":".join(parts).encode()).digest()).decode().rstrip("=")
+    return {"path": path, "signature": f"v1_{digest}"} | ({"signature_expiration": expiry} if expiry else {})
 
 
 class Visitor(httpx.Client):

@@ -1,14 +1,12 @@
 """E2B's hosts for ports, traffic tokens and signed URLs. slow/test_e2b_sdks.py has the SDKs' own use of them."""
 
-import base64
-import hashlib
 import time
 
 import pytest
 
 from e2b_wire import Sandbox
 from harness import Scope, expect
-from previewing import PORT, start_app
+from previewing import PORT, signed, start_app
 
 TOKEN = "E2B-Traffic-Access-Token"
 
@@ -63,12 +61,6 @@ def test_a_mask_is_only_a_host(tenant, mask):
         "/sandboxes", json={"network": {"maskRequestHost": mask}}, headers={"X-API-Key": tenant.key}
     )
     assert "maskRequestHost" in expect(sent, 400)["message"]
-
-
-def signed(box, path, operation, expiry=None):
-    parts = [path, operation, "", box.record["envdAccessToken"], *([str(expiry)] if expiry else [])]
-    digest = base64.b64encode(hashlib.sha256(":".join(parts).encode()).digest()).decode().rstrip("=")
-    return {"path": path, "signature": f"v1_{digest}"} | ({"signature_expiration": expiry} if expiry else {})
 
 
 def test_a_signed_url_opens_one_file_for_one_purpose(stack, tenant):

@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import json
 import random
+import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlencode
 
 import httpx
 import pytest
@@ -13,7 +15,7 @@ import pytest
 from e2b_wire import Sandbox
 from harness import Client, Scope, eventually, expect, problem, run
 from paddock_sandbox import AsyncClient
-from previewing import PORT, Visitor, has_ended, make_preview, start_app
+from previewing import PORT, Visitor, has_ended, make_preview, signed, start_app
 
 
 @pytest.fixture
@@ -160,6 +162,47 @@ def test_visitors_who_leave_at_any_moment_leave_nothing_open(app):
             if "900000" not in request and chance.random() < 0.5:
                 connection.recv(1)
     eventually(lambda: expect(app.get())["sandbox"]["state"] == "parked")
+
+
+def test_a_crowd_that_takes_turns_gets_whole_answers(app):
+    visitor = Visitor(make_preview(app)["url"])
+
+    def echoes(seed):
+        body = random.Random(seed).randbytes(300_000)
+        return visitor.post("/echo", content=body).content == body
+
+    with ThreadPoolExecutor(90) as pool:
+        assert all(pool.map(echoes, range(270)))
+
+
+def test_false_signatures_wait_in_a_bounded_line_of_their_own(stack, tenant):
+    filler = Sandbox(tenant.url, tenant.key)
+    stack.sql(
+        """insert into paddock.e2b_access (tenant_id, scope_id, key_id, owner_id, sealed, public)
+           select tenant_id, scope_id, gen_random_uuid(), owner_id, '', false
+           from paddock.e2b_access, generate_series(1, 50000) where tenant_id = %s""",
+        tenant.id,
+    )
+    box = Sandbox(tenant.url, tenant.key)
+    query = signed(box, "/etc/passwd", "read")
+    false = f"GET /files?{urlencode(query | {'path': '/other'})} HTTP/1.1\r\nHost: paddock\r\n\r\n".encode()
+    with contextlib.ExitStack() as flood:
+        connections = select.poll()
+        by_number = {}
+        for _ in range(400):
+            connection = flood.enter_context(socket.create_connection(("127.0.0.1", tenant.base_url.port)))
+            connection.sendall(false)
+            connections.register(connection, select.POLLIN)
+            by_number[connection.fileno()] = connection
+        eventually(
+            lambda: any(
+                by_number[fd].recv(12, socket.MSG_PEEK).endswith(b"429") for fd, _ in connections.poll(0)
+            )
+        )
+        own_host = {"Host": f"49983-{box.id}.{box.record['domain']}"}
+        assert "root" in box.http.get("/files", params=query, headers=own_host).text
+    eventually(lambda: box.http.get("/files", params=query).status_code == 200)
+    expect(tenant.delete(filler.scope_path))
 
 
 @pytest.mark.parametrize("public", [True, False])
