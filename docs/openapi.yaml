@@ -2836,13 +2836,13 @@ components:
       required: [cpu_seconds, memory_mb_seconds, sandbox_seconds, stored_bytes, bytes_sent, bytes_received, commands, memory_kills]
       properties:
         subject: {type: [string, "null"], description: When grouped by subject or scope}
-        scope_id: {$ref: "#/components/schemas/Id"}
+        scope_id: {type: [string, "null"], description: "When grouped by scope. Null for a subject's memories"}
         hour: {$ref: "#/components/schemas/Time"}
         day: {type: string, description: "In UTC, as YYYY-MM-DD"}
         cpu_seconds: {type: number}
         memory_mb_seconds: {type: number, description: "MiB in use, without the file cache, times the seconds awake"}
         sandbox_seconds: {type: number, description: Running and not asleep}
-        stored_bytes: {type: integer, description: "The most that each scope's files took, added up over the scopes"}
+        stored_bytes: {type: integer, description: "The most that each scope's files and each subject's memories took, added up"}
         bytes_sent: {type: integer}
         bytes_received: {type: integer}
         commands: {type: integer}

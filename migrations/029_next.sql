@@ -633,7 +633,7 @@ create table paddock.usage_hours (
     scope_id uuid,
     hour timestamptz,
     subject text,
-    image text not null,
+    image text, -- null for a subject's memories, whose id is then in scope_id
     cpu_seconds double precision not null default 0,
     memory_mb_seconds double precision not null default 0,
     sandbox_seconds double precision not null default 0,

@@ -72,5 +72,6 @@ create function paddock.memories_erase(m paddock.memories) returns void language
 begin
     delete from paddock.memories where tenant_id = m.tenant_id and id = m.id;
     perform paddock.disk_forget(m.tenant_id, m.id);
+    perform paddock.meter_close(m.tenant_id, m.id);
 end
 $$;

@@ -514,7 +514,7 @@ create or replace view reporting.usage_hourly with (security_barrier) as select
     u.tenant_id,
     (select name from paddock.tenants t where t.id = u.tenant_id) as tenant,
     u.hour,
-    u.scope_id,
+    case when u.image is not null then u.scope_id end as scope_id,
     u.subject,
     u.image,
     u.cpu_seconds,
@@ -530,7 +530,7 @@ comment on view reporting.usage_hourly is 'What each scope used in each hour. On
 comment on column reporting.usage_hourly.tenant_id is 'The tenant';
 comment on column reporting.usage_hourly.tenant is 'The tenant''s name';
 comment on column reporting.usage_hourly.hour is 'When the hour began';
-comment on column reporting.usage_hourly.scope_id is 'The scope, which may have been deleted';
+comment on column reporting.usage_hourly.scope_id is 'The scope, which may have been deleted. Null for a subject''s memories';
 comment on column reporting.usage_hourly.subject is 'The end user, if the scope has one';
 comment on column reporting.usage_hourly.image is 'The name of the scope''s image';
 comment on column reporting.usage_hourly.cpu_seconds is 'Processor time of all its processes';

@@ -3,6 +3,8 @@
 -- A scope's row of `meters` holds what has been counted: for each worker its last report, and the last command. A report
 -- that is not later than that worker's last is a repeat. The kernel's totals count for what they have gained in the
 -- same run of the container.
+--
+-- A subject's memories have a meter and hours too, under their own id. They count as their last checkpoint.
 
 create function paddock.usage_add(u paddock.usage_hours) returns void language plpgsql as $$
 begin
@@ -10,7 +12,9 @@ begin
     select u.tenant_id, u.scope_id, date_trunc('hour', u.hour, 'UTC'), subject, (select name from paddock.images where id = image_id),
            coalesce(u.cpu_seconds, 0), coalesce(u.memory_mb_seconds, 0), coalesce(u.sandbox_seconds, 0), coalesce(u.stored_bytes, 0),
            coalesce(u.bytes_sent, 0), coalesce(u.bytes_received, 0), coalesce(u.commands, 0), coalesce(u.memory_kills, 0)
-    from paddock.scopes where tenant_id = u.tenant_id and id = u.scope_id
+    from (select subject, image_id from paddock.scopes where tenant_id = u.tenant_id and id = u.scope_id
+          union all
+          select subject, null from paddock.memories where tenant_id = u.tenant_id and id = u.scope_id) as metered
     on conflict (tenant_id, scope_id, hour) do update
     set image = excluded.image, cpu_seconds = known.cpu_seconds + excluded.cpu_seconds,
         memory_mb_seconds = known.memory_mb_seconds + excluded.memory_mb_seconds,
@@ -157,7 +161,18 @@ begin
 end
 $$;
 
--- The scope has been deleted. Its hours stay.
+create function paddock.meter_memories(tenant uuid, memories uuid, size bigint) returns void language plpgsql as $$
+declare
+    u paddock.usage_hours;
+begin
+    insert into paddock.meters (tenant_id, scope_id, stored_bytes) values (tenant, memories, size)
+    on conflict (tenant_id, scope_id) do update set stored_bytes = size;
+    select tenant, memories, now(), size into u.tenant_id, u.scope_id, u.hour, u.stored_bytes;
+    perform paddock.usage_add(u) where size > 0;
+end
+$$;
+
+-- The scope, or the memories, have been deleted. The hours stay.
 create function paddock.meter_close(tenant uuid, scope uuid) returns void language plpgsql as $$
 begin
     perform paddock.usage_count_commands(paddock.meter_lock(tenant, scope));
@@ -223,7 +238,8 @@ begin
     end if;
     select array_agg(item order by place), array_agg(encode(place, 'hex') order by place) into items, keys from (
         select place, case kind when 'subject' then jsonb_build_object('subject', min(subject))
-                                when 'scope' then jsonb_build_object('scope_id', min(scope_id::text), 'subject', min(subject))
+                                when 'scope' then jsonb_build_object('scope_id', min(scope_id::text) filter (where is_scope),
+                                                                     'subject', min(subject))
                                 when 'hour' then jsonb_build_object('hour', paddock.rfc3339(min(hour)))
                                 when 'day' then jsonb_build_object('day', (min(hour) at time zone 'UTC')::date)
                                 else '{}' end || jsonb_build_object(
@@ -234,10 +250,10 @@ begin
         from (select convert_to(concat('.', case kind when 'subject' then subject when 'scope' then scope_id::text
                                                       when 'hour' then paddock.rfc3339(hour)
                                                       when 'day' then left(paddock.rfc3339(hour), 10) end), 'UTF8') as place,
-                     scope_id, min(subject) as subject, min(hour) as hour, sum(cpu_seconds) as cpu_seconds,
-                     sum(memory_mb_seconds) as memory_mb_seconds, sum(sandbox_seconds) as sandbox_seconds,
-                     max(stored_bytes) as stored_bytes, sum(bytes_sent) as bytes_sent, sum(bytes_received) as bytes_received,
-                     sum(commands) as commands, sum(memory_kills) as memory_kills
+                     scope_id, count(image) > 0 as is_scope, min(subject) as subject, min(hour) as hour,
+                     sum(cpu_seconds) as cpu_seconds, sum(memory_mb_seconds) as memory_mb_seconds,
+                     sum(sandbox_seconds) as sandbox_seconds, max(stored_bytes) as stored_bytes, sum(bytes_sent) as bytes_sent,
+                     sum(bytes_received) as bytes_received, sum(commands) as commands, sum(memory_kills) as memory_kills
               from paddock.usage_hours
               where tenant_id = c.tenant_id and hour > since - interval '1 hour' and hour < until
                 and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)

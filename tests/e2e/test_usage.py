@@ -107,6 +107,30 @@ def test_files_count_on_days_when_nothing_runs(stack, tenant):
     assert (today["stored_bytes"], today["sandbox_seconds"]) == (1000, 0)
 
 
+def test_memories_count_once_for_their_subject_until_they_are_erased(stack, tenant):
+    def memories():
+        return [item for item in usage(tenant, group_by="scope") if not item["scope_id"]]
+
+    scope, _ = (tenant.scope(subject="ann", memories=True) for _ in range(2))
+    scope.sh(f"head -c {2 * MIB} /dev/urandom >/memories/notes")
+    expect(scope.post("/stop"))
+    [item] = eventually(lambda: [item for item in memories() if item["stored_bytes"] >= 2 * MIB])
+    assert (item["subject"], item["stored_bytes"]) == ("ann", pytest.approx(2 * MIB, rel=0.02))
+    stack.sql(
+        "update paddock.meters set next_day = '2020-01-01Z' where tenant_id = %s and scope_id <> %s",
+        *(tenant.id, scope.id),
+    )
+    assert (
+        eventually(lambda: usage(tenant, group_by="day", **THEN))[0]["stored_bytes"] == item["stored_bytes"]
+    )
+    expect(tenant.delete("/v1/subjects/ann"))
+    eventually(lambda: not stack.sql("select 1 from paddock.meters where tenant_id = %s", tenant.id))
+    assert stack.sql(
+        "select distinct subject, image from reporting.usage_hourly where tenant_id = %s and scope_id is null",
+        tenant.id,
+    ) == [{"subject": "ann", "image": None}]
+
+
 def test_groups_come_in_pages_and_a_bound_key_sees_its_own(stack, tenant):
     for subject in {}, {"subject": "ann"}, {"subject": "ann"}, {"subject": "böb"}:
         report(stack, placed(stack, tenant, **subject), used(0, 5, 1))

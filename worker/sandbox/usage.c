@@ -4,12 +4,11 @@
 #include "paddock/base/loop.h"
 #include "worker/runtime/consumption.h"
 #include "worker/runtime/container.h"
+#include "worker/runtime/gauge.h"
 #include "worker/uplink/report.h"
 
 #include <math.h>
 
-#define READ_SECONDS 0.2
-#define SECONDS_PER_READ 0.005 /* so that reading many takes about a hundredth of a core */
 #define IDLE_TICK_SECONDS 1
 #define FIRST_REPORT_SECONDS 1
 #define REPORT_SECONDS 5
@@ -22,6 +21,7 @@ struct usage {
     struct consumption_source source;
     struct consumption totals;
     struct consumption_memory memory;
+    struct gauge gauge;
     off_t disk_bytes;
     double since, until;      /* the span that has not been reported */
     double memory_mb_seconds; /* within that */
@@ -36,13 +36,16 @@ struct usage {
 
 static struct timer *tick;
 static double next_round;
+static struct gauge_crowd crowd; /* those at work in the last tick */
 
 static void accrue(struct sandbox *sandbox, bool read)
 {
     struct usage *usage = sandbox->usage;
     double now = loop_now(), before = (double)usage->memory.used;
-    if (read)
+    if (read) {
         usage->memory = consumption_read_memory(usage->source.memory_folder);
+        gauge_note(&usage->gauge, (double)usage->memory.used, now);
+    }
     usage->memory_mb_seconds += (before + (double)usage->memory.used) / 2 / MIB * (now - usage->until);
     usage->until = now;
 }
@@ -117,6 +120,8 @@ static bool tend(struct sandbox *sandbox, bool is_round)
                    ? waited >= FIRST_REPORT_SECONDS
                    : is_round && (usage->worked || waited > usage->period - REPORT_SECONDS / 2.0);
     due &= !usage->unconfirmed;
+    if (at_work && !due && !gauge_is_due(&usage->gauge, &crowd, loop_now()))
+        return true;
     accrue(sandbox, changing || due);
     usage->stirred = at_work;
     if (changing)
@@ -128,16 +133,17 @@ static bool tend(struct sandbox *sandbox, bool is_round)
 
 static void on_tick(void *arg)
 {
-    double now = loop_now(), at_work = 0;
+    double now = loop_now();
+    struct gauge_crowd at_work = {0};
     bool is_round = now >= next_round;
     struct sandbox *sandbox;
     if (is_round)
         next_round = (floor(now / REPORT_SECONDS) + 1) * REPORT_SECONDS;
     TAILQ_FOREACH (sandbox, &sandboxes, link)
-        if (sandbox->usage && sandbox->usage->counting)
-            at_work += tend(sandbox, is_round);
-    timer_set(tick, at_work > 0 ? fmin(REPORT_SECONDS, fmax(READ_SECONDS, at_work * SECONDS_PER_READ))
-                                : IDLE_TICK_SECONDS);
+        if (sandbox->usage && sandbox->usage->counting && tend(sandbox, is_round))
+            gauge_count(&sandbox->usage->gauge, &at_work, now);
+    crowd = at_work;
+    timer_set(tick, crowd.moving || crowd.steady ? GAUGE_SECONDS : IDLE_TICK_SECONDS);
 }
 
 void usage_begin(struct sandbox *sandbox)
@@ -160,10 +166,13 @@ void usage_begin(struct sandbox *sandbox)
 
 void usage_stir(struct sandbox *sandbox)
 {
-    if (!sandbox->usage || sandbox->usage->stirred)
+    if (!sandbox->usage)
+        return;
+    sandbox->usage->gauge.moved_at = loop_now(); /* new work is likely to change its memory */
+    if (sandbox->usage->stirred)
         return;
     sandbox->usage->stirred = true;
-    timer_within(tick, READ_SECONDS);
+    timer_within(tick, GAUGE_SECONDS);
 }
 
 void usage_note_sleep(struct sandbox *sandbox)

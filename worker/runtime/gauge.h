@@ -1,0 +1,24 @@
+/* When to read a working container's memory. Reading costs the worker's loop, so many containers must share
+ * a part of its time. Most of that goes to those whose memory is changing: a steady one is right anyway. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define GAUGE_SECONDS 0.2 /* the shortest time between two readings */
+
+struct gauge {
+    double read_at;
+    double level; /* in bytes, when it last moved */
+    double moved_at;
+};
+
+/* How many gauges of each kind are in use. */
+struct gauge_crowd {
+    size_t moving, steady;
+};
+
+void gauge_note(struct gauge *gauge, double bytes, double now);
+void gauge_count(const struct gauge *gauge, struct gauge_crowd *crowd, double now);
+/* To be asked every GAUGE_SECONDS. */
+bool gauge_is_due(const struct gauge *gauge, const struct gauge_crowd *crowd, double now);
