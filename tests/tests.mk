@@ -109,6 +109,7 @@ fuzz: ## fuzz each parser for FUZZ_SECONDS (60)
 
 bench: ## measure Paddock beside other ways to run a command; ARGS=--help for the options
 	@deploy/setup.sh bench
+	@deploy/setup.sh analysis
 	@tests/upgrade/build_releases.sh
 	@$(SUBMAKE) programs $(patsubst tests/%.c,build/%,$(wildcard tests/bench/*.c))
 	@$(AS_ROOT) build/venv/bin/python -B tests/bench/bench.py $(ARGS)

@@ -19,6 +19,7 @@ SMALL = {
     "`crun exec`": lambda c: c.spawn(20, c.peers.exec("crun"), prefix=c.peers.prefix("crun")),
     "`bwrap`": lambda c: c.spawn(20, c.peers.bwrap()),
     "`podman run --rm`": lambda c: c.spawn(2, c.peers.podman()),
+    "cell": lambda c: c.cells_beyond_the_kernel(200),
     "pooled": lambda c: c.starts().singly(),
     "pooled template": lambda c: c.starts().from_template(),
     "pooled memories": lambda c: c.starts().singly(subject="ada", memories=True),
@@ -95,6 +96,7 @@ PAIRS = [
     ),
     ("warm command / the floor", "warm", "the floor", "time", "at most", 2.5),
     ("warm command, p99 / median", "warm", "warm", "tail", "at most", 4),
+    ("what a trivial cell adds to the kernel's time / warm command", "cell", "warm", "time", "at most", 1),
     ("new scope from the pool / `runc run`", "pooled", "`runc run`", "time", "at most", 0.25),
     (
         "new scope from the pool, of a template / `runc run`",
