@@ -242,7 +242,7 @@ static const struct {
 } kinds[] = {{"spawn", spawn, 1},         {"floor", floor_work, 1}, {"command", command, 1},
              {"new-scope", new_scope, 0}, {"get", get, 1},          {"post", post, 2},
              {"flood", flood, 1},         {"decide", decide, 3},    {"put", put, 2},
-             {"cell", cell, 1}, {"drain", drain, 4}};
+             {"cell", cell, 1},           {"drain", drain, 4}};
 
 /* Turn 0 is not counted: it connects, and fills caches. */
 static void *repeat(void *arg)
