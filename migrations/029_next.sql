@@ -472,6 +472,15 @@ select tenant_id, sum(stored_output) from paddock.commands where holds_output or
 alter table paddock.commands add column output_capped boolean not null default false;
 create index on paddock.commands (tenant_id, seq) where exit_code <> 0;
 
+-- Writing output costs more than compressing it with LZ4 does. PostgreSQL's other method is too slow.
+do $$
+begin
+    alter table paddock.command_events alter data set compression lz4, alter data set storage extended;
+exception when feature_not_supported then
+    null;
+end
+$$;
+
 -- Pruned output is vacuumed at the next round, and at full speed, however large the table is.
 alter table paddock.command_events set (
     autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_cost_delay = 0,

@@ -2,6 +2,7 @@
 
 #include "paddock/base/memory.h"
 
+#include <endian.h>
 #include <float.h>
 #include <stdio.h>
 #include <string.h>
@@ -171,14 +172,32 @@ static char *escape(char *out, uint8_t byte)
     return mempcpy(out, (char[]){'u', '0', '0', (char)('0' + (byte >> 4)), "0123456789ABCDEF"[byte & 15]}, 5);
 }
 
+/* How many of these eight bytes come before the first that needs an escape. */
+static size_t count_plain(const char *bytes)
+{
+    const uint64_t ones = UINT64_MAX / UINT8_MAX;
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    word = le64toh(word);
+    /* Subtracting from each byte sets the high bit of the first that was smaller. */
+    uint64_t found = ((word - ones * ' ') | ((word ^ ones * '"') - ones) | ((word ^ ones * '\\') - ones)) &
+                     ~word & ones << 7;
+    return found ? (size_t)__builtin_ctzll(found) / 8 : sizeof word;
+}
+
 static void print_string(struct printer *printer, const char *string, size_t size)
 {
     print_word(printer, "\"");
     for (size_t at = 0; at < size;) {
         size_t end = MIN(size, at + 4 * KIB);
         char *out = make_room(printer, (end - at) * strlen("\\u0000"));
-        for (; at < end; at++) {
-            uint8_t byte = (uint8_t)string[at];
+        while (at < end) {
+            size_t plain = 8;
+            for (; plain == 8 && at + 8 < end; at += plain, out += plain) {
+                memcpy(out, string + at, 8);
+                plain = count_plain(string + at);
+            }
+            uint8_t byte = (uint8_t)string[at++];
             if (byte >= ' ' && byte != '"' && byte != '\\')
                 *out++ = (char)byte;
             else

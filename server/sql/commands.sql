@@ -166,25 +166,31 @@ create function op.command_events(c paddock.call) returns paddock.reply language
 declare
     m paddock.commands := paddock.command_of(c);
     last integer := least(m.last_event, (c.params ->> 'until')::integer);
-    reached integer := case when m.output_pruned then last else least((c.params ->> 'after')::bigint, last) end;
-    e paddock.command_events;
+    after integer := case when m.output_pruned then last else least((c.params ->> 'after')::bigint, last) end;
+    stream text := c.params ->> 'stream';
+    reached integer := last;
+    e record;
     events jsonb[] := '{}';
-    parts bytea[] := '{}';
+    seen integer := 0;
     bytes integer := 0;
 begin
-    loop
-        select * into e from paddock.command_events
-        where tenant_id = c.tenant_id and command_id = c.id and seq > reached and seq <= last order by seq limit 1;
-        reached := coalesce(e.seq, last);
-        if e.kind = coalesce(c.params ->> 'stream', e.kind) then
-            events := events || jsonb_build_object('seq', e.seq, 'kind', e.kind, 'size', length(e.data));
-            parts := parts || e.data;
-            bytes := bytes + length(e.data);
+    for e in select seq, kind, length(data) as size from paddock.command_events
+             where tenant_id = c.tenant_id and command_id = c.id and seq > after and seq <= last order by seq loop
+        if e.kind = coalesce(stream, e.kind) then
+            events := events || to_jsonb(e);
+            bytes := bytes + e.size;
         end if;
-        exit when reached = last or bytes >= 512 * 1024 or reached - (c.params ->> 'after')::bigint >= 2000;
+        seen := seen + 1;
+        if bytes >= 512 * 1024 or seen = 2000 then
+            reached := e.seq;
+            exit;
+        end if;
     end loop;
     return row(200, paddock.show(m), jsonb_build_object('events', events, 'reached', reached, 'done', reached = last),
-               (select string_agg(part, '') from unnest(parts) as part))::paddock.reply;
+               (select string_agg(data, '') from (
+                    select data from paddock.command_events
+                    where bytes > 0 and tenant_id = c.tenant_id and command_id = c.id and seq > after and seq <= reached
+                      and kind = coalesce(stream, kind) order by seq) as page))::paddock.reply;
 end
 $$;
 

@@ -150,18 +150,20 @@ $$;
 
 -- Returns what the chunk counts for, if it is new. The cap has room for the tail that is kept past it. A service's run
 -- keeps its latest output instead, and is restarted before its events' numbers run out.
--- An empty chunk marks where a command's output passed the cap, or a gap in a service's.
+-- A large chunk becomes several events of 64 KiB. An empty one marks where a command's output passed the cap, or a gap in a service's.
 create function paddock.report_output(b paddock.sandboxes, item jsonb, chunk bytea) returns integer language plpgsql as $$
 declare
     command_id uuid := item ->> 'id';
+    pieces integer := greatest((length(chunk) + 65535) / 65536, 1);
+    cost integer := length(chunk) + pieces * paddock.output_cost('');
     event integer;
     so_far bigint;
     overflows boolean;
     ignored text;
 begin
     update paddock.commands
-    set last_event = last_event + 1, last_chunk = (item -> 'seq')::bigint, output_bytes = output_bytes + length(chunk),
-        stored_output = stored_output + paddock.output_cost(chunk), output_at = now(), truncated = truncated or item ? 'truncated',
+    set last_event = last_event + pieces, last_chunk = (item -> 'seq')::bigint, output_bytes = output_bytes + length(chunk),
+        stored_output = stored_output + cost, output_at = now(), truncated = truncated or item ? 'truncated',
         cancel = cancel or last_event > 900000000, output_capped = output_capped or chunk = '' and service is null
     where tenant_id = b.tenant_id and id = command_id and scope_id is not distinct from b.scope_id and finished_at is null
       and last_chunk < (item -> 'seq')::bigint and (output_bytes + length(chunk) <= max_output_bytes + 65536 or service is not null)
@@ -172,12 +174,14 @@ begin
     elsif so_far > 16384 and paddock.output_is_too_fast(b.tenant_id) then
         raise lock_not_available using message = 'its tenant stores output too fast'; -- it waits, as it would for a lock
     end if;
-    insert into paddock.command_events values (b.tenant_id, command_id, event, item ->> 'stream', chunk);
+    insert into paddock.command_events
+    select b.tenant_id, command_id, event - pieces + n, item ->> 'stream', substring(chunk from (n - 1) * 65536 + 1 for 65536)
+    from generate_series(1, pieces) as n;
     ignored := paddock.effect('command:' || command_id);
     if overflows then
         perform paddock.output_drop_oldest(b.tenant_id, command_id, null);
     end if;
-    return paddock.output_cost(chunk);
+    return cost;
 end
 $$;
 

@@ -6,6 +6,7 @@ import signal
 import socket
 import struct
 import subprocess
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -324,3 +325,25 @@ def test_a_command_survives_a_restart(stack, scope, child, how):
     *numbers, word, count = record["stdout"].split()
     assert (outcome(record), word) == (("exited", 9), "last")
     assert numbers == [str(n + 1) for n in range(int(count))]
+
+
+def test_a_trickle_is_gathered_into_few_events_and_its_end_is_not_kept_back(scope):
+    began = time.monotonic()
+    script = "for i in $(seq 300); do echo $i; usleep 500; done; cat"
+    command = scope.run(script, background=True, open_stdin=True)
+    await_output(scope, command, "300\n")
+    seconds = time.monotonic() - began
+    expect(control(scope, command, "cancel"))
+    pieces = [event.bytes for event in read_events(scope, command) if event.event == "stdout"]
+    assert b"".join(pieces).split() == [b"%d" % line for line in range(1, 301)]
+    assert len(pieces) <= 2 + seconds / 0.015
+
+
+def test_a_burst_is_stored_in_events_that_a_stream_can_resume_from(scope):
+    command = scope.run("seq 400000 >lines; cat lines")
+    pieces = [event for event in read_events(scope, command) if event.event == "stdout"]
+    assert command["stdout"] == "".join(f"{line}\n" for line in range(1, 400001))
+    assert max(len(piece.bytes) for piece in pieces) <= 65536
+    rest = read_events(scope, command, **{"Last-Event-ID": pieces[6].id})
+    resumed = pieces[:7] + [event for event in rest if event.event == "stdout"]
+    assert b"".join(piece.bytes for piece in resumed).decode() == command["stdout"]

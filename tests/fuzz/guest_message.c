@@ -30,7 +30,7 @@ static void check(const struct frame *frame)
     }
     require(id_valid(message.id) && message.seq > 0 && message.seq <= INT32_MAX);
     if (message.type == MESSAGE_OUTPUT)
-        require(message.stream && frame->size <= GUEST_CHUNK_MAX);
+        require(message.stream && frame->size <= GUEST_PIECE_MAX);
     else
         require(message.state && strcmp(message.state, "lost") != 0 && message.exit_code >= 0 &&
                 message.exit_code < 256);

@@ -319,6 +319,7 @@ void command_acknowledge(const char *id, json_int_t seq)
 static int control(struct command *command, const struct frame *order, struct error *err)
 {
     const json_t *head = order->head;
+    outbox_hurry(&command->outbox);
     if (json_is(head, "op", "stdin"))
         return input_write(command->input, order->data, order->size, json_flag(head, "close"), err);
     if (json_is(head, "op", "signal") && kill(-command->pid, (int)json_int(head, "signal")))

@@ -8,12 +8,14 @@
 #include <string.h>
 
 #define ROOM_A_SECOND ((json_int_t)(512 * KIB))
+/* Each event costs a row and most cost a commit, so output that comes this soon after an event is gathered. */
+#define GATHER_SECONDS 0.015
 
 struct outbox_event {
     TAILQ_ENTRY(outbox_event) link;
     json_t *head;
     size_t size;
-    unsigned char data[];
+    unsigned char *data;
 };
 
 /* A ring of the last bytes past the cap, each with the stream that it came from. */
@@ -27,7 +29,7 @@ static size_t held_bytes;
 
 void outbox_init(struct outbox *outbox, const char *id, json_int_t cap)
 {
-    *outbox = (struct outbox){.id = id, .room = cap};
+    *outbox = (struct outbox){.id = id, .room = cap, .piece_size = guest_piece_size(cap)};
     TAILQ_INIT(&outbox->events);
 }
 
@@ -41,27 +43,69 @@ bool outbox_is_open(const struct outbox *outbox)
     return !outbox->room || has_window(outbox);
 }
 
+static void send_event(void *arg)
+{
+    struct outbox *outbox = arg;
+    const struct outbox_event *event = TAKE(outbox->growing);
+    if (!event)
+        return;
+    outbox->gathers_until = loop_now() + GATHER_SECONDS;
+    link_send(event->head, event->data, event->size);
+}
+
+/* Takes `head`. The event counts against the window from now on. */
+static void begin_event(struct outbox *outbox, json_t *head)
+{
+    send_event(outbox);
+    outbox->growing = xcalloc(sizeof *outbox->growing);
+    outbox->growing->head = head;
+    json_object_set_new(head, "id", json_string(outbox->id));
+    json_object_set_new(head, "seq", json_integer(++outbox->seq));
+    TAILQ_INSERT_TAIL(&outbox->events, outbox->growing, link);
+}
+
+static void add_to_event(struct outbox_event *event, const void *data, size_t size)
+{
+    event->data = must(realloc(event->data, event->size + size + 1));
+    memcpy(event->data + event->size, data, size);
+    event->size += size;
+    held_bytes += size;
+}
+
 /* Takes `head`. */
 static void emit(struct outbox *outbox, json_t *head, const void *data, size_t size)
 {
-    struct outbox_event *event = xcalloc(sizeof *event + size);
-    event->head = head;
-    event->size = size;
-    memcpy(event->data, data, size);
-    json_object_set_new(head, "id", json_string(outbox->id));
-    json_object_set_new(head, "seq", json_integer(++outbox->seq));
-    TAILQ_INSERT_TAIL(&outbox->events, event, link);
-    held_bytes += size;
-    link_send(head, data, size);
+    begin_event(outbox, head);
+    add_to_event(outbox->growing, data, size);
+    send_event(outbox);
 }
 
-static void emit_output(struct outbox *outbox, bool is_stderr, bool after_gap, const void *data, size_t size)
+static json_t *output_head(bool is_stderr, bool after_gap)
 {
-    if (size)
-        emit(outbox,
-             json_pack("{s:s,s:s,s:o*}", "type", "output", "stream", is_stderr ? "stderr" : "stdout",
-                       "truncated", after_gap ? json_true() : NULL),
-             data, size);
+    return json_pack("{s:s,s:s,s:o*}", "type", "output", "stream", is_stderr ? "stderr" : "stdout", "truncated",
+                     after_gap ? json_true() : NULL);
+}
+
+static void gather(struct outbox *outbox, bool is_stderr, const void *data, size_t size)
+{
+    const struct outbox_event *last = outbox->growing;
+    if (!last || json_is(last->head, "stream", "stderr") != is_stderr || last->size + size > outbox->piece_size)
+        begin_event(outbox, output_head(is_stderr, false));
+    add_to_event(outbox->growing, data, size);
+    double left = outbox->gathers_until - loop_now();
+    if (left <= 0 || outbox->growing->size == outbox->piece_size) {
+        send_event(outbox);
+        return;
+    }
+    if (!outbox->pace)
+        outbox->pace = timer_new(send_event, outbox);
+    timer_set(outbox->pace, left);
+}
+
+void outbox_hurry(struct outbox *outbox)
+{
+    send_event(outbox);
+    outbox->gathers_until = 0;
 }
 
 /* An empty chunk marks where output may be missing: at a command's cap, and at each gap in a service's. */
@@ -75,7 +119,8 @@ void outbox_write(struct outbox *outbox, bool is_stderr, const unsigned char *da
     size_t done = (json_int_t)size < outbox->room ? size : (size_t)outbox->room;
     if (outbox->renewal)
         timer_within(outbox->renewal, 1);
-    emit_output(outbox, is_stderr, false, data, done);
+    if (done)
+        gather(outbox, is_stderr, data, done);
     outbox->room -= (json_int_t)done;
     if (done < size && !outbox->tail) {
         outbox->tail = xcalloc(sizeof *outbox->tail);
@@ -116,7 +161,8 @@ static void emit_tail(struct outbox *outbox, const struct outbox_tail *tail, boo
     for (size_t at = tail->total > most ? tail->total - most : 0; at < tail->total; at++)
         if (tail->is_stderr[at % GUEST_TAIL_SIZE] == is_stderr)
             bytes[size++] = tail->bytes[at % GUEST_TAIL_SIZE];
-    emit_output(outbox, is_stderr, tail->total > most, bytes, size);
+    if (size)
+        emit(outbox, output_head(is_stderr, tail->total > most), bytes, size);
 }
 
 /* Sends up to `most` bytes of the tail. Returns whether anything before them was dropped. */
@@ -179,6 +225,7 @@ void outbox_end(struct outbox *outbox, const char *state, int exit_code, const c
     if (taken)
         emit_exception(outbox, cell);
     timer_free(TAKE(outbox->renewal));
+    timer_free(TAKE(outbox->pace));
     emit(outbox,
          json_pack("{s:s,s:s,s:i,s:b,s:b,s:o*,s:o*}", "type", "exit", "state", state, "exit_code", exit_code,
                    "truncated", truncated, "disk_full", outbox->disk_full, "error",
@@ -193,12 +240,13 @@ void outbox_end(struct outbox *outbox, const char *state, int exit_code, const c
 bool outbox_acknowledge(struct outbox *outbox, json_int_t seq)
 {
     TAILQ_FOREACH_SAFE (event, &outbox->events, link) {
-        if (outbox->acknowledged >= seq)
+        if (outbox->acknowledged >= seq || event == outbox->growing)
             break;
         outbox->acknowledged++;
         held_bytes -= event->size;
         TAILQ_REMOVE(&outbox->events, event, link);
         json_decref(event->head);
+        free(event->data);
         free(event);
     }
     return outbox->ended && outbox->acknowledged == outbox->seq;
@@ -208,5 +256,6 @@ void outbox_resend(const struct outbox *outbox)
 {
     const struct outbox_event *event;
     TAILQ_FOREACH (event, &outbox->events, link)
-        link_send(event->head, event->data, event->size);
+        if (event != outbox->growing)
+            link_send(event->head, event->data, event->size);
 }

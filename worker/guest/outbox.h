@@ -11,6 +11,10 @@ struct outbox {
     json_int_t room; /* bytes left under the cap */
     json_int_t seq, acknowledged, acknowledged_at_renewal;
     TAILQ_HEAD(, outbox_event) events;
+    struct outbox_event *growing; /* the last of them, while it gathers output and has not been sent */
+    size_t piece_size;            /* the most that it gathers */
+    double gathers_until;
+    struct timer *pace; /* sends it then */
     struct outbox_tail *tail;
     struct timer *renewal; /* of a service's room */
     bool disk_full;        /* for the exit to tell */
@@ -35,6 +39,8 @@ void outbox_init_endless(struct outbox *outbox, const char *id, void (*on_change
 /* Whether more output may be added now. */
 bool outbox_is_open(const struct outbox *outbox);
 void outbox_write(struct outbox *outbox, bool is_stderr, const unsigned char *data, size_t size);
+/* Has the next output sent at once, since somebody waits for an answer to their input. */
+void outbox_hurry(struct outbox *outbox);
 /* A piece of a cell's results. They have no tail: what passes the cap is dropped. */
 void outbox_write_result(struct outbox *outbox, const unsigned char *data, size_t size);
 void outbox_ready(struct outbox *outbox);

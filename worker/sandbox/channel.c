@@ -10,6 +10,7 @@
 
 #define CALLERS_MAX 32 /* connections that have not said who they are; more wait in the backlog */
 #define HELLO_SECONDS 10
+#define HELLO_MAX (68 * KIB)
 #define CALL_SECONDS 30
 #define SOON_SECONDS 0.05
 #define BEHIND_BYTES MIB
@@ -133,6 +134,7 @@ static void on_control_read(struct bufferevent *control, void *arg)
 {
     struct channel *channel = arg;
     struct error err;
+    relay_read_ahead(control);
     for (;;) {
         AUTO_FRAME struct frame frame = {0};
         int taken = frame_take(bufferevent_get_input(control), MESSAGE_MAX, &frame, &err);
@@ -205,7 +207,7 @@ static void on_hello(struct bufferevent *connection, void *arg)
     struct channel *channel = caller->channel;
     struct error err;
     AUTO_FRAME struct frame hello = {0};
-    if (!frame_take(bufferevent_get_input(connection), MESSAGE_MAX, &hello, &err))
+    if (!frame_take(bufferevent_get_input(connection), HELLO_MAX, &hello, &err))
         return;
     bool known = secret_equal(json_text(hello.head, "token"), channel->record->token);
     if (known)

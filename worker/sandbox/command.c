@@ -50,7 +50,7 @@ struct command {
     struct command_request request;
     struct frame frame;
 
-    json_int_t seq, room;
+    json_int_t seq, cap, room;
     struct meter_counts counts; /* when it started */
     struct deadline backstop;
     struct refusals refusals;
@@ -264,7 +264,8 @@ static void on_ready(void *arg, const struct error *why)
     }
     json_t *run = command->request.source;
     json_object_del(run, "server");
-    command->room = command->request.max_output_bytes + (json_int_t)GUEST_TAIL_SIZE;
+    command->cap = command->request.max_output_bytes;
+    command->room = command->cap + (json_int_t)GUEST_TAIL_SIZE;
     expect_end(command, command->request.timeout_seconds);
     send_run(command, command->description, run, command->request.env);
     drop_request(command);
@@ -362,8 +363,8 @@ void command_adopt_all(struct sandbox *sandbox, const json_t *listed)
         struct command *command =
             create(sandbox, json_str(fields, "id"), "", json_flag(fields, "interactive"));
         command->adopted = command->started = true;
-        command->room =
-            clamp(json_int(fields, "max_output_bytes"), ADOPTED_OUTPUT_MAX) + (json_int_t)GUEST_TAIL_SIZE;
+        command->cap = clamp(json_int(fields, "max_output_bytes"), ADOPTED_OUTPUT_MAX);
+        command->room = command->cap + (json_int_t)GUEST_TAIL_SIZE;
         command->counts = meter_read(sandbox->meter);
         set_service(command, json_flag(fields, "service"));
         if (!command->service)
@@ -466,15 +467,15 @@ int command_take_event(struct sandbox *sandbox, const struct message *event, con
 
 void command_truncate(const char *scope_id, const char *id)
 {
-    /* The guest reads this order before any further acknowledgement, so it can send no more than this. */
-    const json_int_t under_way = (json_int_t)(GUEST_WINDOW_EVENTS * GUEST_CHUNK_MAX + GUEST_TAIL_SIZE);
     const struct sandbox *sandbox = sandbox_find(scope_id);
     struct command *command = sandbox ? find(sandbox, id) : NULL;
     /* An outdated guest does not know the order, and goes on to the cap that the command was given. */
     if (!command || command->waiter.sandbox || sandbox->guest_outdated)
         return;
     json_auto_t *order = json_pack("{s:s,s:s}", "op", "truncate", "id", id);
-    command->room = clamp(command->room, under_way);
+    /* The guest reads this order before any further acknowledgement, so it can send no more than this. */
+    size_t under_way = GUEST_WINDOW_EVENTS * guest_piece_size(command->cap) + GUEST_TAIL_SIZE;
+    command->room = clamp(command->room, (json_int_t)under_way);
     channel_send(sandbox->channel, order, NULL, 0);
 }
 

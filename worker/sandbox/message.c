@@ -39,7 +39,7 @@ static int parse_output(const struct frame *frame, struct message *message, stru
     for (size_t i = 0; i < COUNT(streams); i++)
         if (json_is(frame->head, "stream", streams[i]))
             message->stream = streams[i];
-    if (frame->size > GUEST_CHUNK_MAX || !message->stream)
+    if (frame->size > GUEST_PIECE_MAX || !message->stream)
         return fail(err, "invalid_request", "its guest sent malformed output");
     message->type = MESSAGE_OUTPUT;
     message->truncated = json_flag(frame->head, "truncated");

@@ -3,10 +3,11 @@
 
 #include "paddock/base/id.h"
 #include "paddock/protocol/frame.h"
+#include "paddock/protocol/guest.h"
 
 #include <stdbool.h>
 
-#define MESSAGE_MAX (68 * KIB)
+#define MESSAGE_MAX (GUEST_PIECE_MAX + 4 * KIB)
 
 enum message_type { MESSAGE_OUTPUT, MESSAGE_READY, MESSAGE_EXIT, MESSAGE_REPLY };
 

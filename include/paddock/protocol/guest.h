@@ -23,6 +23,8 @@
 
 #include "paddock/base/memory.h"
 
+#include <sys/param.h>
+
 /* Raise it whenever the guest changes, so that running sandboxes get the new one when they are next idle.
  * Until then the worker must go on serving theirs. A guest that names no version speaks 1. */
 #define GUEST_VERSION 5
@@ -56,7 +58,8 @@
 #define GUEST_COMMANDS_MAX 256     /* at once */
 #define GUEST_HELPERS_MAX 64       /* file calls being served at once */
 #define GUEST_FRAME_MAX (32 * MIB) /* to the guest */
-#define GUEST_CHUNK_MAX (64 * KIB) /* of output in one frame */
+#define GUEST_CHUNK_MAX (64 * KIB) /* of output, read at once */
+#define GUEST_PIECE_MAX (256 * KIB) /* of output in one event */
 #define GUEST_TAIL_SIZE (64 * KIB) /* kept from the end of output that passed its cap */
 /* Of one cell: how many things it may display, and their size as text or as json_weight gives it. */
 #define GUEST_RESULTS_MAX 1000
@@ -66,3 +69,10 @@
 /* A command's pipes are not read while this much is unacknowledged. Its tail and exit come on top. */
 #define GUEST_WINDOW_EVENTS 8
 #define GUEST_WINDOW_BYTES (4 * MIB) /* of all commands together */
+
+/* The most output in one event of a command with this cap. A window of them may still arrive after the
+ * command was told to truncate, so they are large only where the cap is. */
+static inline size_t guest_piece_size(long long cap)
+{
+    return MIN(MAX((size_t)cap / 64, GUEST_CHUNK_MAX), GUEST_PIECE_MAX);
+}

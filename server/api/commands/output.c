@@ -77,8 +77,14 @@ static void on_page(struct call *call, const struct result *result)
         call_fail(call, &err);
         return;
     }
-    write_page(follower, out, result, page.done);
     follower->after = page.done ? 0 : page.reached;
+    /* For a client that keeps up, the database reads the next page while this one is written. */
+    bool reads_ahead = !page.done && call->stream && !call_backlog(call);
+    if (reads_ahead)
+        query_page(call);
+    if (call_is_over(call))
+        return;
+    write_page(follower, out, result, page.done);
     if (page.done && follower->stream == streams[1]) {
         finish(call, out, result->body);
         return;
@@ -86,6 +92,8 @@ static void on_page(struct call *call, const struct result *result)
     if (page.done)
         evbuffer_add_printf(out, "\",\"%s\":\"", follower->stream = streams[1]);
     call_flush(call);
+    if (reads_ahead)
+        return;
     if (follower->whole && evbuffer_get_length(out) > SUB_CALL_MAX)
         call_refuse(call, "too_large", "The output is too large to give here. Read the command's events.");
     else if (call->stream && call_backlog(call))
