@@ -151,7 +151,7 @@ static int work(struct error *err)
 {
     precedence_take();
     loop_open();
-    int result = egress_open(command_note_egress, err) || link_client_open(settings.ca_file, SIZE_MAX, err) ||
+    int result = egress_open(&(struct egress_events){command_note_egress, command_attribute}, err) || link_client_open(settings.ca_file, SIZE_MAX, err) ||
                          spool_clear(err) || probe_host(err) || image_open(settings.state_dir, err) ||
                          serve(err)
                      ? -1

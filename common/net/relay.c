@@ -157,7 +157,9 @@ static void take_over(struct relay *relay, struct bufferevent *side)
     bufferevent_set_timeouts(side, NULL, NULL);
     bufferevent_setwatermark(side, EV_READ | EV_WRITE, 0, 0);
     bufferevent_set_max_single_write(side, 2 * HIGH_WATER);
-    bufferevent_enable(side, EV_WRITE);
+    /* Enabling it again would cost a turn of the loop. */
+    if (!is_plain(side) || !(bufferevent_get_enabled(side) & EV_WRITE))
+        bufferevent_enable(side, EV_WRITE);
 }
 
 struct relay *relay_new(struct bufferevent *near, struct bufferevent *far, void (*on_end)(void *arg),

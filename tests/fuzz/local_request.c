@@ -1,6 +1,6 @@
-/* Requests to the proxy, as the guest looks at them. One that it serves itself is for the loopback. */
-/* Links: worker/guest/local_request.c worker/guest/dns_answer.c worker/guest/stand_in.c */
-#include "worker/guest/local_request.h"
+/* Requests to the proxy, as it and the guest first look at them. One that the guest serves is for the
+ * loopback. */
+#include "paddock/protocol/local_request.h"
 
 #include "paddock/base/memory.h"
 

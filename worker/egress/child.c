@@ -35,7 +35,7 @@ static struct error failure;
 static double started_at, server_seen_at;
 static struct timer *restart;
 
-static int on_frame(const struct frame *frame, struct error *err)
+static int on_frame(void *arg, const struct frame *frame, struct error *err)
 {
     if (json_is(frame->head, "op", "started") && !has_started) {
         has_started = !error_from_json(frame->head, &failure);
@@ -48,7 +48,7 @@ static int on_frame(const struct frame *frame, struct error *err)
     return events->on_frame(frame, err);
 }
 
-static void replace(const char *why)
+static void replace(void *arg, const char *why)
 {
     log_error("the proxy is being replaced, and its connections are lost: %s", why);
     if (pid > 0)
@@ -68,11 +68,12 @@ static void tell_server_seen(void)
 /* Connections can be queued from now on, though no process may be there to take them yet. */
 static int prepare(struct error *err)
 {
-    static const struct conduit_events conduit_events = {.on_frame = on_frame, .on_end = replace};
+    static const struct conduit_events conduit_events = {
+        .on_frame = on_frame, .on_end = replace, .frame_max = CONDUIT_WORKER_FRAME_MAX};
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return fail_errno(err, "start the proxy");
-    conduit = conduit_new(ends[0], &conduit_events);
+    conduit = conduit_new(ends[0], &conduit_events, NULL);
     far_end = ends[1];
     generation++;
     unanswered = 0;
@@ -112,7 +113,8 @@ static void on_restart(void *arg)
     }
 }
 
-/* A worker must start on a full file system, so a failure here is tried again at the next connection. */
+/* A worker must start on a full file system, so a failure here is tried again at the next connection or sync.
+ */
 void child_offer_journal(void)
 {
     static int last_problem;
@@ -134,9 +136,10 @@ void child_server_seen(void)
 {
     server_seen_at = loop_now();
     tell_server_seen();
+    child_offer_journal();
     child_send(json_pack("{s:s}", "op", "echo"), NULL, 0);
     if (conduit && ++unanswered > PATIENCE_SYNCS)
-        replace("it does not answer");
+        replace(NULL, "it does not answer");
 }
 
 static bool is_started(void)

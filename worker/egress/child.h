@@ -1,7 +1,7 @@
 /* Keeps the proxy's process running. One that dies, hangs or breaks the protocol is replaced. */
 #pragma once
 
-#include "worker/network/conduit.h"
+#include "paddock/protocol/conduit.h"
 
 struct child_events {
     /* What the proxy says is as hostile as what it has read. If this fails, the proxy is replaced. */

@@ -29,7 +29,7 @@ struct egress {
 
 static LIST_HEAD(, egress) all;
 static struct map by_scope;
-static void (*notify)(const struct egress_notice *notice);
+static struct egress_events events;
 static bool is_stopping;
 
 static struct egress *find_known(const char *scope_id)
@@ -97,20 +97,38 @@ static bool take_place(struct egress *egress, const struct conduit *conduit)
     return true;
 }
 
-void egress_accept(struct egress *egress, struct bufferevent *guest, const char *command_id, bool interactive)
+/* If it gives true, the guest's socket goes to the proxy with the next frame. */
+static bool pass_guest(struct egress *egress, struct bufferevent *guest)
 {
     struct conduit *conduit = child_conduit();
-    struct evbuffer *early = bufferevent_get_input(guest);
     child_offer_journal();
-    if (conduit && take_place(egress, conduit)) {
-        if (!egress->is_known)
-            tell_policy(egress);
-        egress->is_known = true;
-        conduit_pass(conduit, bufferevent_getfd(guest));
-        bufferevent_setfd(guest, -1);
+    if (!conduit || !take_place(egress, conduit))
+        return false;
+    if (!egress->is_known)
+        tell_policy(egress);
+    egress->is_known = true;
+    conduit_pass(conduit, bufferevent_getfd(guest));
+    bufferevent_setfd(guest, -1);
+    return true;
+}
+
+void egress_accept(struct egress *egress, struct bufferevent *guest, const char *command_id, bool interactive)
+{
+    struct evbuffer *early = bufferevent_get_input(guest);
+    if (pass_guest(egress, guest))
         child_send(json_pack("{s:s,s:s,s:s*,s:b}", "op", "connection", "scope_id", egress->scope_id,
                              "command_id", command_id, "interactive", interactive),
                    evbuffer_pullup(early, -1), evbuffer_get_length(early));
+    bufferevent_free(guest);
+}
+
+void egress_listen(struct egress *egress, int listener, struct bufferevent *guest)
+{
+    if (pass_guest(egress, guest)) {
+        conduit_pass(child_conduit(), listener);
+        child_send(json_pack("{s:s,s:s}", "op", "listen", "scope_id", egress->scope_id), NULL, 0);
+    } else {
+        close(listener);
     }
     bufferevent_free(guest);
 }
@@ -141,8 +159,18 @@ static int take_notice(const json_t *head, struct error *err)
         (notice.method &&
          (strlen(notice.method) > NOTICE_METHOD_MAX || strlen(notice.path) > NOTICE_PATH_MAX)))
         return fail(err, "invalid_request", "it sent a malformed notice");
-    notify(&notice);
+    events.on_notice(&notice);
     return 0;
+}
+
+static void vouch(const json_t *question)
+{
+    bool interactive;
+    const char *id =
+        events.attribute(json_str(question, "scope_id"), json_text(question, "command_id"), &interactive);
+    child_send(json_pack("{s:s,s:I,s:s*,s:b}", "op", "reply", "call", json_int(question, "call"),
+                         "command_id", id, "interactive", interactive),
+               NULL, 0);
 }
 
 static int on_frame(const struct frame *frame, struct error *err)
@@ -156,6 +184,10 @@ static int on_frame(const struct frame *frame, struct error *err)
     if (json_is(head, "op", "ask"))
         return errands_ask(head, egress && egress->policy ? egress->policy->tenant_id : NULL,
                            egress && !is_stopping ? on_asked_policy : NULL, err);
+    if (json_is(head, "op", "vouch")) {
+        vouch(head);
+        return 0;
+    }
     if (!json_is(head, "op", "echo"))
         return fail(err, "invalid_request", "it sent a frame of an unknown kind");
     if (egress && egress->policy && json_int(head, "revision") <= egress->policy->revision)
@@ -197,11 +229,11 @@ void egress_free(struct egress *egress)
     free(egress);
 }
 
-int egress_open(void (*on_notice)(const struct egress_notice *notice), struct error *err)
+int egress_open(const struct egress_events *given, struct error *err)
 {
-    static const struct child_events events = {.on_frame = on_frame, .on_lost = on_lost};
-    notify = on_notice;
-    return trust_open(err) ? -1 : child_open(&events, err);
+    static const struct child_events child_events = {.on_frame = on_frame, .on_lost = on_lost};
+    events = *given;
+    return trust_open(err) ? -1 : child_open(&child_events, err);
 }
 
 void egress_start(void)

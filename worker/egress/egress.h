@@ -9,8 +9,14 @@
 #include <event2/bufferevent.h>
 #include <stdbool.h>
 
+struct egress_events {
+    void (*on_notice)(const struct egress_notice *notice);
+    /* Checks a guest's claim that a connection is some command's. Gives that id, or NULL. */
+    const char *(*attribute)(const char *scope_id, const char *claimed_id, bool *interactive);
+};
+
 /* After loop_open, with `settings` filled in. */
-MUST_CHECK int egress_open(void (*on_notice)(const struct egress_notice *notice), struct error *err);
+MUST_CHECK int egress_open(const struct egress_events *events, struct error *err);
 /* After report_open. Reports the connections that the last worker left. */
 void egress_start(void);
 /* Closes every connection, and reports it. Call it before report_close. */
@@ -36,5 +42,7 @@ void egress_report_revision(struct egress *egress, json_int_t revision);
  * follows in its input is the client's. `command_id` is NULL unless it names a command of this scope. */
 void egress_accept(struct egress *egress, struct bufferevent *guest, const char *command_id,
                    bool interactive);
+/* Takes a socket that listens in the sandbox, and the guest's connection that asked for it. */
+void egress_listen(struct egress *egress, int listener, struct bufferevent *guest);
 /* Passes on the notices that are on their way, so that none comes after its command's end. */
 void egress_catch_up(const struct egress *egress);

@@ -11,6 +11,7 @@
 #include "worker/guest/lineage.h"
 #include "worker/guest/outbox.h"
 #include "worker/guest/port_watch.h"
+#include "worker/guest/proxy_link.h"
 #include "worker/guest/spawn.h"
 #include "worker/guest/uptime.h"
 
@@ -199,6 +200,7 @@ static int start(struct command *command, const struct frame *order, struct erro
     bool stays_open = json_flag(order->head, "open_stdin");
     if (lineage_knows(command->id))
         return fail(err, "conflict", "this command has been run already");
+    proxy_link_owners_change();
     command->began_full = fullness_any();
     command->tag = lineage_new(command->id);
     if (json_get(order->head, "cell")) {
@@ -266,6 +268,7 @@ void command_reaped(pid_t pid, int status)
     if (!command)
         return;
     command->reaped = true;
+    proxy_link_owners_change();
     command->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     look_for_room(command, command->exit_code);
     for (size_t i = 0; i < COUNT(command->sources); i++) {
@@ -368,6 +371,15 @@ const char *command_of_process(pid_t pid)
         if (command->tag == tag)
             return command->id;
     return lineage_recent_id(tag);
+}
+
+bool command_runs_alone(const char *id)
+{
+    const struct command *command, *own = find(id);
+    TAILQ_FOREACH (command, &commands, link)
+        if (!command->reaped && command != own)
+            return false;
+    return own && !own->reaped && !own->cell;
 }
 
 json_t *command_list(void)

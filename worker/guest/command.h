@@ -3,6 +3,7 @@
 
 #include "paddock/protocol/frame.h"
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 void command_run(const struct frame *order);
@@ -16,6 +17,8 @@ json_t *command_control(const struct frame *order, struct error *err);
 void command_reaped(pid_t pid, int status);
 /* The id of the command that a process descends from, even if that command has lately ended; or NULL. */
 const char *command_of_process(pid_t pid);
+/* Whether this is the only command that runs, and is no cell. */
+bool command_runs_alone(const char *id);
 
 /* For a new worker: the commands that it must adopt, and then what is unacknowledged. */
 json_t *command_list(void);

@@ -1,6 +1,7 @@
 #include "worker/guest/dns_answer.h"
 
 #include "paddock/protocol/guest.h"
+#include "paddock/protocol/local_request.h"
 #include "worker/guest/stand_in.h"
 
 #include <arpa/inet.h>
@@ -62,11 +63,6 @@ static bool is_within(const char *name, const char *zone)
            (size == zone_size || name[size - zone_size - 1] == '.');
 }
 
-bool dns_is_own_name(const char *name)
-{
-    return is_within(name, "localhost") || !strcmp(name, GUEST_HOSTNAME);
-}
-
 static bool can_exist(const struct question *question)
 {
     const char *dot = strrchr(question->name, '.'), *last = dot ? dot + 1 : question->name;
@@ -113,7 +109,7 @@ static ns_rcode look_up(const struct question *question, struct record *record)
     }
     if (question->type == ns_t_a || question->type == ns_t_any) {
         uint32_t address =
-            htonl(dns_is_own_name(question->name) ? INADDR_LOOPBACK : stand_in_for(question->name));
+            htonl(local_is_own_name(question->name) ? INADDR_LOOPBACK : stand_in_for(question->name));
         *record = (struct record){.type = ns_t_a, .size = sizeof address};
         memcpy(record->data, &address, sizeof address);
     }

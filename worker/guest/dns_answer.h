@@ -9,5 +9,3 @@
 
 /* Gives the size of the reply, or 0 if the query gets none. */
 size_t dns_answer(const uint8_t *query, size_t size, uint8_t reply[DNS_REPLY_MAX]);
-/* Whether a name in lower case is the sandbox's own. */
-bool dns_is_own_name(const char *name);

@@ -37,6 +37,15 @@ struct bufferevent *link_dial(json_t *hello)
     return connection;
 }
 
+int link_dial_socket(json_t *hello)
+{
+    json_auto_t *head = hello;
+    struct error err;
+    json_object_set_new(head, "token", json_string(token));
+    AUTO_CLOSE int fd = connect_worker(SOCK_NONBLOCK);
+    return fd < 0 || frame_write(fd, head, NULL, 0, &err) ? -1 : TAKE_FD(fd);
+}
+
 int link_dial_once(json_t *hello)
 {
     json_auto_t *head = hello;

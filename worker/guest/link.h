@@ -19,5 +19,7 @@ void link_send(const json_t *head, const void *data, size_t size);
 /* A new connection to the worker, which closes when freed, or NULL if the worker is away. Takes `hello`, such
  * as {type: "proxy", command_id}, and queues it as the first frame, with the token. */
 struct bufferevent *link_dial(json_t *hello);
+/* The same as a bare non-blocking socket, or -1. */
+int link_dial_socket(json_t *hello);
 /* For a forked helper: a blocking connection that has sent `hello`, or -1. The process forgets the token. */
 int link_dial_once(json_t *hello);

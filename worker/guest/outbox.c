@@ -8,7 +8,8 @@
 #include <string.h>
 
 #define ROOM_A_SECOND ((json_int_t)(512 * KIB))
-/* Each event costs a row and most cost a commit, so output that comes this soon after an event is gathered. */
+/* Each event costs a row and most cost a commit, so output that comes this soon after an event is gathered.
+ */
 #define GATHER_SECONDS 0.015
 
 struct outbox_event {
@@ -82,14 +83,15 @@ static void emit(struct outbox *outbox, json_t *head, const void *data, size_t s
 
 static json_t *output_head(bool is_stderr, bool after_gap)
 {
-    return json_pack("{s:s,s:s,s:o*}", "type", "output", "stream", is_stderr ? "stderr" : "stdout", "truncated",
-                     after_gap ? json_true() : NULL);
+    return json_pack("{s:s,s:s,s:o*}", "type", "output", "stream", is_stderr ? "stderr" : "stdout",
+                     "truncated", after_gap ? json_true() : NULL);
 }
 
 static void gather(struct outbox *outbox, bool is_stderr, const void *data, size_t size)
 {
     const struct outbox_event *last = outbox->growing;
-    if (!last || json_is(last->head, "stream", "stderr") != is_stderr || last->size + size > outbox->piece_size)
+    if (!last || json_is(last->head, "stream", "stderr") != is_stderr ||
+        last->size + size > outbox->piece_size)
         begin_event(outbox, output_head(is_stderr, false));
     add_to_event(outbox->growing, data, size);
     double left = outbox->gathers_until - loop_now();

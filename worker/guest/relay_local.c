@@ -2,7 +2,7 @@
 
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
-#include "worker/guest/local_request.h"
+#include "paddock/protocol/local_request.h"
 
 #include <event2/buffer.h>
 

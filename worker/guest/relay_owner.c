@@ -93,13 +93,15 @@ static bool find_holder(DIR *processes, struct search *search, char command_id[I
     return false;
 }
 
-bool relay_owner_find(int client_port, int server_port, char command_id[ID_SIZE])
+enum relay_owner relay_owner_find(int client_port, int server_port, char command_id[ID_SIZE])
 {
     DIR *processes = opendir("/proc");
     if (!processes)
-        return false;
+        return OWNER_UNKNOWN;
     struct search search = {.client_port = client_port, .server_port = server_port};
-    bool found = find_only_command(processes, command_id) || find_holder(processes, &search, command_id);
+    enum relay_owner found = find_only_command(processes, command_id)      ? OWNER_OF_ALL
+                             : find_holder(processes, &search, command_id) ? OWNER_OF_SOCKET
+                                                                           : OWNER_UNKNOWN;
     closedir(processes);
     return found;
 }

@@ -3,5 +3,11 @@
 
 #include "paddock/base/id.h"
 
-/* Whether it could tell. The ports are those of the client's socket. */
-bool relay_owner_find(int client_port, int server_port, char command_id[ID_SIZE]);
+enum relay_owner {
+    OWNER_UNKNOWN,
+    OWNER_OF_SOCKET,
+    OWNER_OF_ALL, /* no other command has a process */
+};
+
+/* The ports are those of the client's socket. */
+enum relay_owner relay_owner_find(int client_port, int server_port, char command_id[ID_SIZE]);

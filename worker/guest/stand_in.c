@@ -55,11 +55,6 @@ static uint32_t choose_address(const char *name)
     return GUEST_STAND_INS + 1 + hash % USABLE;
 }
 
-bool stand_in_is_in_range(uint32_t address)
-{
-    return (address & GUEST_STAND_IN_MASK) == GUEST_STAND_INS;
-}
-
 uint32_t stand_in_for(const char *name)
 {
     struct stand_in *stand_in = map_get(&by_name, name);

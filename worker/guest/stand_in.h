@@ -2,12 +2,10 @@
  * worker and cost it nothing. Addresses are in host order. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #define STAND_INS_MAX 8192 /* past this, the one that was used longest ago is forgotten */
 
-bool stand_in_is_in_range(uint32_t address);
 /* The name's address, which is made if it has none. */
 uint32_t stand_in_for(const char *name);
 /* NULL if no lookup gave this address. The name is valid until the next stand_in_for. */

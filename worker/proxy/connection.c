@@ -4,17 +4,20 @@
 #include "paddock/base/loop.h"
 #include "paddock/net/lookup.h"
 #include "paddock/net/relay.h"
+#include "paddock/protocol/local_request.h"
 #include "worker/proxy/dial.h"
 #include "worker/proxy/exchange.h"
 #include "worker/proxy/hello.h"
 #include "worker/proxy/holds.h"
 #include "worker/proxy/ledger.h"
+#include "worker/proxy/listener.h"
 #include "worker/proxy/parent.h"
 #include "worker/proxy/refusal.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define REQUEST_SECONDS 30  /* for the head, and again for the TLS hello */
@@ -237,6 +240,13 @@ static void start_exchange(struct connection *connection)
     connection->exchange = exchange_new(&setting, TAKE(connection->client), TAKE_FD(connection->origin));
 }
 
+static void start_relay(struct connection *connection, struct bufferevent *far)
+{
+    connection->relay = relay_new(TAKE(connection->client), far, on_end, connection);
+    if (connection->set->count > FAST_CONNECTIONS)
+        relay_limit(connection->relay, 16 * KIB);
+}
+
 static void start_carrying(struct connection *connection)
 {
     enter(connection, CONNECTION_OPEN, IDLE_SECONDS);
@@ -247,11 +257,8 @@ static void start_carrying(struct connection *connection)
         start_exchange(connection);
         return;
     }
-    struct bufferevent *origin =
-        must(bufferevent_socket_new(loop, TAKE_FD(connection->origin), BEV_OPT_CLOSE_ON_FREE));
-    connection->relay = relay_new(TAKE(connection->client), origin, on_end, connection);
-    if (connection->set->count > FAST_CONNECTIONS)
-        relay_limit(connection->relay, 16 * KIB);
+    start_relay(connection,
+                must(bufferevent_socket_new(loop, TAKE_FD(connection->origin), BEV_OPT_CLOSE_ON_FREE)));
 }
 
 static void read_hello(struct connection *connection)
@@ -267,6 +274,14 @@ static void read_hello(struct connection *connection)
         connection_refuse(connection, "sni_missing");
 }
 
+static void tell_established(struct bufferevent *client)
+{
+    static const char answer[] = "HTTP/1.1 200 Connection established\r\n\r\n";
+    ssize_t sent = send(bufferevent_getfd(client), answer, strlen(answer), 0);
+    if (sent < (ssize_t)strlen(answer))
+        bufferevent_write(client, answer + MAX(sent, 0), strlen(answer) - MAX(sent, 0));
+}
+
 static void on_dialed(void *arg, const struct dial_result *result)
 {
     struct connection *connection = arg;
@@ -278,8 +293,7 @@ static void on_dialed(void *arg, const struct dial_result *result)
     }
     connection->origin = result->fd;
     if (connection->head.tunnel)
-        evbuffer_add_printf(bufferevent_get_output(connection->client),
-                            "HTTP/1.1 200 Connection established\r\n\r\n");
+        tell_established(connection->client);
     if (!connection->head.tunnel || connection->head.port != 443) {
         start_carrying(connection);
         return;
@@ -317,9 +331,33 @@ void connection_wait(struct connection *connection, enum connection_state state,
     tell_command(connection, connection->reason, connection->approval_id);
 }
 
+static bool is_local(struct evbuffer *in)
+{
+    char text[LOCAL_REQUEST_MAX + 1];
+    struct local_request request;
+    text[evbuffer_copyout(in, text, LOCAL_REQUEST_MAX)] = '\0';
+    return local_request_parse(text, &request);
+}
+
+/* Only the guest can reach the sandbox's own addresses. */
+static void carry_to_guest(struct connection *connection)
+{
+    struct bufferevent *guest = listener_dial_guest(connection->set->listener, connection->client_port);
+    if (!guest) {
+        connection_refuse(connection, "too_many_connections");
+        return;
+    }
+    enter(connection, CONNECTION_LOCAL, IDLE_SECONDS);
+    start_relay(connection, guest);
+}
+
 static void read_head(struct connection *connection)
 {
     struct evbuffer *in = bufferevent_get_input(connection->client);
+    if (connection->client_port && !connection->scanned && !connection->reason && is_local(in)) {
+        carry_to_guest(connection);
+        return;
+    }
     size_t size = message_measure_head(in, &connection->scanned);
     if (size == 0) {
         if (connection->scanned >= MESSAGE_HEAD_MAX)
@@ -387,6 +425,7 @@ static void on_deadline(void *arg)
         [CONNECTION_HELLO] = "sni_missing",
         [CONNECTION_OPEN] = "idle",
         [CONNECTION_CLOSING] = NULL,
+        [CONNECTION_LOCAL] = NULL,
     };
     struct connection *connection = arg;
     struct traffic bytes = traffic(connection);
@@ -424,7 +463,7 @@ struct connection *connection_new(struct connection_set *set, struct bufferevent
     bufferevent_setcb(client, on_client_data, NULL, on_client_event, connection);
     bufferevent_set_timeouts(client, NULL, NULL);
     bufferevent_setwatermark(client, EV_READ | EV_WRITE, 0, 0);
-    bufferevent_enable(client, EV_READ | EV_WRITE);
+    bufferevent_enable(client, EV_READ);
     return connection;
 }
 

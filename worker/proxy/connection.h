@@ -20,6 +20,7 @@ struct connection_set {
     struct holds *holds;
     struct request_log *requests;
     struct share *share;
+    struct listener *listener;     /* or NULL */
     TAILQ_HEAD(, connection) list; /* oldest first */
     size_t count;
     bool has_held; /* false only if none has ever waited for a person */
@@ -40,6 +41,7 @@ enum connection_state {
     CONNECTION_HELLO,   /* connected; reading the TLS server name */
     CONNECTION_OPEN,    /* carrying bytes */
     CONNECTION_CLOSING, /* recorded; seeing that the client gets the last of its answer */
+    CONNECTION_LOCAL,   /* carried to the guest, and neither judged nor recorded */
 };
 
 struct connection {
@@ -51,6 +53,7 @@ struct connection {
 
     char command_id[ID_SIZE]; /* this and the other texts are empty until known */
     bool interactive;
+    int client_port;  /* 0 if the guest relays it */
     bool client_done; /* it has half-closed, or gone */
     size_t scanned;   /* bytes of the request searched for the end of its head */
     struct head head;

@@ -222,7 +222,7 @@ static void review_all(struct enforcer *enforcer)
     gate_set_policy(enforcer->gate, enforcer->policy_is_void ? NULL : enforcer->policy,
                     enforcer->trusts_grants);
     TAILQ_FOREACH_SAFE (connection, &enforcer->connections->list, link)
-        if (connection->state != CONNECTION_HEAD && connection->state != CONNECTION_CLOSING)
+        if (connection->state != CONNECTION_HEAD && connection->state < CONNECTION_CLOSING)
             review(enforcer, connection);
 }
 

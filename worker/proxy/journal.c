@@ -30,7 +30,7 @@ static void complain(const char *why)
 static bool write_slot(long slot, const char *text)
 {
     char padded[SLOT_SIZE] = {0};
-    if (snprintf(padded, sizeof padded, "%s", text) >= SLOT_SIZE) {
+    if (!memccpy(padded, text, '\0', sizeof padded)) {
         complain("a row is too long");
         return false;
     }

@@ -6,11 +6,12 @@
 #include "paddock/base/memory.h"
 #include "worker/proxy/refusal.h"
 
-struct call {
+struct parent_call {
     char key[24];
     json_t *item;
     void (*on_durable)(void *arg, const json_t *item);
     void (*on_answer)(void *arg, const struct parent_answer *answer);
+    void (*on_vouched)(void *arg, const char *command_id, bool interactive);
     void *arg;
 };
 
@@ -18,16 +19,17 @@ static struct conduit *conduit;
 static struct map calls_by_key;
 static json_int_t last_number;
 
-static json_int_t begin(struct call fields)
+/* Its number is then `last_number`. */
+static struct parent_call *begin(struct parent_call fields)
 {
-    struct call *call = xcalloc(sizeof *call);
+    struct parent_call *call = xcalloc(sizeof *call);
     *call = fields;
     snprintf(call->key, sizeof call->key, "%lld", ++last_number);
     map_put(&calls_by_key, call->key, call);
-    return last_number;
+    return call;
 }
 
-static void forget(struct call *call)
+static void forget(struct parent_call *call)
 {
     map_remove(&calls_by_key, call->key);
     json_decref(call->item);
@@ -36,10 +38,9 @@ static void forget(struct call *call)
 
 void parent_report(const struct report *report)
 {
-    json_int_t number =
-        begin((struct call){.item = report->item, .on_durable = report->on_durable, .arg = report->arg});
+    begin((struct parent_call){.item = report->item, .on_durable = report->on_durable, .arg = report->arg});
     conduit_send_within(conduit, report->linger,
-                        json_pack("{s:s,s:I,s:O,s:b,s:b}", "op", "report", "call", number, "item",
+                        json_pack("{s:s,s:I,s:O,s:b,s:b}", "op", "report", "call", last_number, "item",
                                   report->item, "may_linger", report->linger > 0, "journaled",
                                   report->journaled),
                         report->data, report->size);
@@ -47,9 +48,26 @@ void parent_report(const struct report *report)
 
 void parent_ask(json_t *question, void (*done)(void *arg, const struct parent_answer *answer), void *arg)
 {
-    json_object_update_new(question, json_pack("{s:s,s:I}", "op", "ask", "call",
-                                               begin((struct call){.on_answer = done, .arg = arg})));
+    begin((struct parent_call){.on_answer = done, .arg = arg});
+    json_object_update_new(question, json_pack("{s:s,s:I}", "op", "ask", "call", last_number));
     conduit_send(conduit, question, NULL, 0);
+}
+
+struct parent_call *parent_vouch(const char *scope_id, const char *claimed_id,
+                                 void (*done)(void *arg, const char *command_id, bool interactive), void *arg)
+{
+    struct parent_call *call = begin((struct parent_call){.on_vouched = done, .arg = arg});
+    conduit_send(conduit,
+                 json_pack("{s:s,s:I,s:s,s:s*}", "op", "vouch", "call", last_number, "scope_id", scope_id,
+                           "command_id", claimed_id),
+                 NULL, 0);
+    return call;
+}
+
+void parent_cancel(struct parent_call *vouch)
+{
+    if (vouch)
+        vouch->on_vouched = NULL;
 }
 
 /* A refusal must reach the worker before the client has it, since its command may then end at once. */
@@ -83,12 +101,14 @@ int parent_take_reply(const json_t *reply, struct error *err)
 {
     char key[24];
     snprintf(key, sizeof key, "%lld", json_int(reply, "call"));
-    struct call *call = map_get(&calls_by_key, key);
+    struct parent_call *call = map_get(&calls_by_key, key);
     if (!call)
         return fail(err, "internal", "the worker replied to a call that was not made");
     if (call->on_answer) {
         struct parent_answer answer = read_answer(reply);
         call->on_answer(call->arg, &answer);
+    } else if (call->on_vouched) {
+        call->on_vouched(call->arg, json_text(reply, "command_id"), json_flag(reply, "interactive"));
     } else if (call->on_durable) {
         call->on_durable(call->arg, call->item);
     }

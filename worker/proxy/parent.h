@@ -1,7 +1,7 @@
 /* What the proxy asks of the worker, which alone talks to servers. */
 #pragma once
 
-#include "worker/network/conduit.h"
+#include "paddock/protocol/conduit.h"
 #include "worker/network/notice.h"
 #include "worker/uplink/report.h"
 
@@ -20,7 +20,14 @@ void parent_open(struct conduit *conduit);
 void parent_report(const struct report *report);
 /* Takes `question`. `done` is called once, on a later turn of the loop. */
 void parent_ask(json_t *question, void (*done)(void *arg, const struct parent_answer *answer), void *arg);
+/* Has the worker check a guest's claim, which may be NULL. `done` is called on a later turn of the loop, with
+ * NULL unless the claim names a command of the scope. */
+struct parent_call *parent_vouch(const char *scope_id, const char *claimed_id,
+                                 void (*done)(void *arg, const char *command_id, bool interactive),
+                                 void *arg);
+/* Takes NULL. */
+void parent_cancel(struct parent_call *vouch);
 void parent_tell(const struct egress_notice *notice);
 
-/* The worker's reply to a report or an ask. */
+/* The worker's reply to any of these. */
 MUST_CHECK int parent_take_reply(const json_t *reply, struct error *err);

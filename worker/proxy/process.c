@@ -30,7 +30,7 @@
 #define OLD_CALLS
 #endif
 
-/* Nothing here opens a file, starts or signals a process, or takes a connection. */
+/* Nothing here opens a file, starts or signals a process, or makes a socket listen. */
 static const unsigned allowed_calls[] = {OLD_CALLS SYS_epoll_pwait,
                                          SYS_epoll_pwait2,
                                          SYS_epoll_ctl,
@@ -48,6 +48,8 @@ static const unsigned allowed_calls[] = {OLD_CALLS SYS_epoll_pwait,
                                          SYS_pwrite64,
                                          SYS_close,
                                          SYS_socket,
+                                         SYS_socketpair,
+                                         SYS_accept4,
                                          SYS_connect,
                                          SYS_bind,
                                          SYS_shutdown,
@@ -132,7 +134,7 @@ static void take_connection(const char *scope_id, const struct frame *frame)
                  json_flag(frame->head, "interactive"));
 }
 
-static int obey(const struct frame *frame, struct error *err)
+static int obey(void *arg, const struct frame *frame, struct error *err)
 {
     json_t *order = frame->head;
     const char *scope_id = json_str(order, "scope_id");
@@ -142,6 +144,9 @@ static int obey(const struct frame *frame, struct error *err)
         return set_policy(scope_id, json_get(order, "network"), err);
     if (json_is(order, "op", "connection")) {
         take_connection(scope_id, frame);
+    } else if (json_is(order, "op", "listen")) {
+        int link = conduit_take_descriptor(conduit);
+        proxy_listen(scope_id, conduit_take_descriptor(conduit), link);
     } else if (json_is(order, "op", "echo")) {
         conduit_send(conduit, json_incref(order), NULL, 0);
     } else if (json_is(order, "op", "seen")) {
@@ -162,7 +167,7 @@ static int obey(const struct frame *frame, struct error *err)
 }
 
 /* The worker has died. Open connections stay so in the journal, for the next one to report. */
-static void on_end(const char *why)
+static void on_end(void *arg, const char *why)
 {
     log_error("the proxy lost its worker: %s", why);
     _exit(1);
@@ -171,7 +176,7 @@ static void on_end(const char *why)
 _Noreturn void proxy_process_main(void)
 {
     static const struct conduit_events events = {
-        .on_frame = obey, .on_end = on_end, .takes_descriptors = true};
+        .on_frame = obey, .on_end = on_end, .frame_max = CONDUIT_WORKER_FRAME_MAX, .takes_descriptors = true};
     /* A terminal or a service manager signals all of the worker's processes, but the worker ends this one. */
     signal(SIGINT, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
@@ -181,7 +186,7 @@ _Noreturn void proxy_process_main(void)
         _exit(1);
     precedence_take();
     loop_open();
-    conduit = conduit_new(STDIN_FILENO, &events);
+    conduit = conduit_new(STDIN_FILENO, &events, NULL);
     parent_open(conduit);
     event_base_dispatch(loop);
     _exit(1);

@@ -5,6 +5,7 @@
 #include "worker/proxy/enforcer.h"
 #include "worker/proxy/holds.h"
 #include "worker/proxy/ledger.h"
+#include "worker/proxy/listener.h"
 #include "worker/proxy/request_log.h"
 
 #include <math.h>
@@ -99,6 +100,7 @@ void proxy_forget(const char *scope_id)
         return;
     TAILQ_FOREACH_SAFE (connection, &proxy->connections.list, link)
         connection_drop(connection, connection->state < CONNECTION_OPEN ? "client_left" : NULL);
+    listener_free(proxy->connections.listener);
     enforcer_free(proxy->enforcer);
     share_free(proxy->connections.share);
     holds_free(proxy->connections.holds);
@@ -141,20 +143,41 @@ static bool is_full(const struct proxy *proxy)
     return proxy->connections.count >= share || connection_total() >= worker_max_connections;
 }
 
-void proxy_accept(const char *scope_id, struct bufferevent *guest, const char *command_id, bool interactive)
+static void admit(void *arg, struct bufferevent *client, int client_port, const char *command_id,
+                  bool interactive)
 {
-    struct proxy *proxy = find_or_make(scope_id);
+    struct proxy *proxy = arg;
     if (proxy->connections.count >= MAX_CONNECTIONS + MAX_REFUSALS ||
         connection_total() >= worker_max_connections + MAX_REFUSALS) {
-        bufferevent_free(guest);
+        bufferevent_free(client);
         return;
     }
     bool full = is_full(proxy) && !evict_abandoned(proxy);
-    struct connection *connection = connection_new(&proxy->connections, guest, command_id, interactive);
+    struct connection *connection = connection_new(&proxy->connections, client, command_id, interactive);
+    connection->client_port = client_port;
     if (!ledger_has_room(proxy->connections.ledger))
         connection_turn_away(connection, "record_backlog");
     else if (full)
         connection_turn_away(connection, "too_many_connections");
     else
         connection_start(connection);
+}
+
+void proxy_accept(const char *scope_id, struct bufferevent *guest, const char *command_id, bool interactive)
+{
+    admit(find_or_make(scope_id), guest, 0, command_id, interactive);
+}
+
+static void drop_listener(void *arg)
+{
+    struct proxy *proxy = arg;
+    listener_free(TAKE(proxy->connections.listener));
+}
+
+void proxy_listen(const char *scope_id, int socket, int link)
+{
+    static const struct listener_events events = {.on_connection = admit, .on_end = drop_listener};
+    struct proxy *proxy = find_or_make(scope_id);
+    drop_listener(proxy);
+    proxy->connections.listener = listener_new(proxy->connections.scope_id, socket, link, &events, proxy);
 }

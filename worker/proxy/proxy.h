@@ -17,5 +17,7 @@ void proxy_server_seen(double at);
 void proxy_set_policy(const char *scope_id, struct policy *policy);
 /* Takes `guest`, whose input is the client's. `command_id` may be NULL. */
 void proxy_accept(const char *scope_id, struct bufferevent *guest, const char *command_id, bool interactive);
+/* Takes a socket that listens in the scope's sandbox, and the link to its guest. */
+void proxy_listen(const char *scope_id, int socket, int link);
 /* Closes the scope's connections, and reports them. */
 void proxy_forget(const char *scope_id);

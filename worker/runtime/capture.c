@@ -25,7 +25,7 @@
 
 /* Its content is fixed, and fills about half of it. */
 struct batch {
-    uint32_t words[512];
+    uint32_t words[1024];
     size_t size;
     size_t open[8], depth; /* where the message and the attributes that are being written start */
 };
@@ -133,19 +133,21 @@ static void add_load(struct batch *batch, uint32_t into, uint32_t number, size_t
     add_value(batch, NFTA_IMMEDIATE_DATA, number, size);
 }
 
-static void add_rule(struct batch *batch)
+/* With `port` 0, any port matches. */
+static void add_rule(struct batch *batch, uint32_t mask, uint32_t address, uint32_t port, uint32_t listener)
 {
-    static const struct match matches[] = {
-        {NFT_PAYLOAD_NETWORK_HEADER, offsetof(struct iphdr, daddr), 4, GUEST_STAND_IN_MASK, GUEST_STAND_INS},
+    const struct match matches[] = {
+        {NFT_PAYLOAD_NETWORK_HEADER, offsetof(struct iphdr, daddr), 4, mask, address},
         {NFT_PAYLOAD_NETWORK_HEADER, offsetof(struct iphdr, protocol), 1, UINT8_MAX, IPPROTO_TCP},
-        {NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_flags), 1, TH_SYN | TH_ACK, TH_SYN}};
+        {NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_flags), 1, TH_SYN | TH_ACK, TH_SYN},
+        {NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_dport), 2, port ? UINT16_MAX : 0, port}};
     open_message(batch, NFT_MSG_NEWRULE);
     add_text(batch, NFTA_RULE_TABLE, NAME);
     add_text(batch, NFTA_RULE_CHAIN, NAME);
     open_nest(batch, NFTA_RULE_EXPRESSIONS);
     for (size_t i = 0; i < COUNT(matches); i++)
         add_match(batch, matches[i]);
-    add_load(batch, NFT_REG_1, INADDR_LOOPBACK, 4);
+    add_load(batch, NFT_REG_1, listener, 4);
     add_load(batch, NFT_REG_2, GUEST_PROXY_PORT, 2);
     next_expression(batch, "tproxy");
     add_number(batch, NFTA_TPROXY_FAMILY, NFPROTO_IPV4);
@@ -168,7 +170,8 @@ static void write_batch(struct batch *batch)
     add_number(batch, NFTA_HOOK_HOOKNUM, NF_INET_PRE_ROUTING);
     add_number(batch, NFTA_HOOK_PRIORITY, 0);
     close_levels(batch, 2);
-    add_rule(batch);
+    add_rule(batch, GUEST_STAND_IN_MASK, GUEST_STAND_INS, 0, INADDR_LOOPBACK);
+    add_rule(batch, UINT32_MAX, INADDR_LOOPBACK, GUEST_PROXY_PORT, GUEST_PROXY_LISTENER);
     open_message(batch, NFNL_MSG_BATCH_END);
     close_levels(batch, 1);
 }
@@ -202,7 +205,7 @@ int capture_install(pid_t pid, struct error *err)
     }
     return fail(
         err, "internal",
-        "add the sandbox's nftables rule: %s. Run `modprobe nft_tproxy`, or with --waive tproxy leave "
+        "add the sandbox's nftables rules: %s. Run `modprobe nft_tproxy`, or with --waive tproxy leave "
         "sandboxes only the HTTP proxy",
         strerror(errno));
 }

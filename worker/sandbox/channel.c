@@ -184,6 +184,8 @@ static void route(struct channel *channel, struct bufferevent *connection, const
         answer(call, NULL, 0, connection);
     } else if (json_is(hello, "type", "proxy")) {
         channel->events->on_proxy(channel->arg, connection, json_text(hello, "command_id"));
+    } else if (json_is(hello, "type", "listen")) {
+        channel->events->on_listen(channel->arg, connection);
     } else {
         bufferevent_free(connection);
     }

@@ -32,6 +32,8 @@ struct channel_events {
     int (*on_event)(void *arg, const struct message *event, const struct frame *frame, struct error *err);
     /* Takes a connection that is meant for the proxy. `command_id` is only a claim, and may be NULL. */
     void (*on_proxy)(void *arg, struct bufferevent *connection, const char *command_id);
+    /* Takes a connection that is meant as the guest's link to the proxy. */
+    void (*on_listen)(void *arg, struct bufferevent *connection);
     /* The guest is no longer behind, if it was. */
     void (*on_caught_up)(void *arg);
     void (*on_failure)(void *arg, const char *why);

@@ -546,8 +546,12 @@ void command_reconcile(const char *scope_id, const char *id, bool cancelled, dou
         json_object_set_new(postponed, id, json_real(left));
 }
 
-const char *command_attribute(const struct sandbox *sandbox, const char *id, bool *interactive)
+const char *command_attribute(const char *scope_id, const char *id, bool *interactive)
 {
+    const struct sandbox *sandbox = sandbox_find(scope_id);
+    *interactive = false;
+    if (!sandbox)
+        return NULL;
     const struct command *command = id_valid(id) ? find(sandbox, id) : NULL;
     const json_t *past = id_valid(id) ? tombstone_get(&ended, KEY(sandbox->scope_id, id)) : NULL;
     *interactive = command ? command->interactive : json_is_true(past);

@@ -41,7 +41,7 @@ void command_note_egress(const struct egress_notice *notice);
 /* Whether the sandbox has this command, or may turn out to have it. */
 bool command_may_run(const struct sandbox *sandbox, const char *id);
 /* Gives `id` if it names a command that ran here lately, else NULL; and whether a person may be asked. */
-const char *command_attribute(const struct sandbox *sandbox, const char *id, bool *interactive);
+const char *command_attribute(const char *scope_id, const char *id, bool *interactive);
 
 /* Output or an exit from the guest. Fails if no honest guest would have sent it. */
 MUST_CHECK int command_take_event(struct sandbox *sandbox, const struct message *event,

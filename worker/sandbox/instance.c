@@ -12,6 +12,7 @@
 #include "worker/runtime/container.h"
 #include "worker/runtime/host_memory.h"
 #include "worker/runtime/meter.h"
+#include "worker/runtime/netns.h"
 #include "worker/runtime/probe.h"
 #include "worker/runtime/record.h"
 #include "worker/runtime/skill_cache.h"
@@ -185,8 +186,21 @@ static void on_guest_proxy(void *arg, struct bufferevent *connection, const char
 {
     const struct sandbox *sandbox = arg;
     bool interactive;
-    const char *id = command_attribute(sandbox, claimed_id, &interactive);
+    const char *id = command_attribute(sandbox->scope_id, claimed_id, &interactive);
     egress_accept(sandbox->egress, connection, id, interactive);
+}
+
+/* Without a listener, the guest goes on relaying. */
+static void on_guest_listen(void *arg, struct bufferevent *connection)
+{
+    const struct sandbox *sandbox = arg;
+    int listener = sandbox->death && netns_can_enter(sandbox->record)
+                       ? netns_listen_for_proxy(event_get_fd(sandbox->death))
+                       : -1;
+    if (listener >= 0)
+        egress_listen(sandbox->egress, listener, connection);
+    else
+        bufferevent_free(connection);
 }
 
 static void on_guest_failure(void *arg, const char *why)
@@ -230,6 +244,7 @@ static int prepare(struct sandbox *sandbox, struct error *err)
     static const struct channel_events events = {.on_connected = on_guest_connected,
                                                  .on_event = on_guest_event,
                                                  .on_proxy = on_guest_proxy,
+                                                 .on_listen = on_guest_listen,
                                                  .on_caught_up = on_guest_caught_up,
                                                  .on_failure = on_guest_failure};
     if (!(sandbox->image = image_find(sandbox->record->image, err)))

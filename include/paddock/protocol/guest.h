@@ -1,8 +1,9 @@
 /* What the worker and the guest agree on. Every connection starts with a frame from the guest:
  *
- *     {token, type: "control", version, commands: [{id, interactive, seconds_left, max_output_bytes,
- * service}]} {token, type: "stream", call}          the worker answers with the request, then only copies
- * bytes {token, type: "proxy", command_id}
+ *     {token, type: "control", version, commands}, each {id, interactive, seconds_left, max_output_bytes,
+ * service} {token, type: "stream", call}: the worker answers with the request, then only copies bytes {token,
+ * type: "proxy", command_id}: what follows is a client's connection to the proxy {token, type: "listen"}: the
+ * proxy gets this connection, and a listener in the sandbox
  *
  * On the control connection, which lasts as long as the worker's process:
  *
@@ -23,6 +24,8 @@
 
 #include "paddock/base/memory.h"
 
+#include <stdbool.h>
+#include <stdint.h>
 #include <sys/param.h>
 
 /* Raise it whenever the guest changes, so that running sandboxes get the new one when they are next idle.
@@ -54,13 +57,21 @@
  */
 #define GUEST_STAND_INS 0x7f800000U
 #define GUEST_STAND_IN_MASK 0xff800000U
+/* 127.0.0.12. While the proxy has a listener there, it gets the connections to 127.0.0.1 on its port. */
+#define GUEST_PROXY_LISTENER 0x7f00000cU
 
-#define GUEST_COMMANDS_MAX 256     /* at once */
-#define GUEST_HELPERS_MAX 64       /* file calls being served at once */
-#define GUEST_FRAME_MAX (32 * MIB) /* to the guest */
-#define GUEST_CHUNK_MAX (64 * KIB) /* of output, read at once */
+/* The address is in host order. */
+static inline bool guest_is_stand_in(uint32_t address)
+{
+    return (address & GUEST_STAND_IN_MASK) == GUEST_STAND_INS;
+}
+
+#define GUEST_COMMANDS_MAX 256      /* at once */
+#define GUEST_HELPERS_MAX 64        /* file calls being served at once */
+#define GUEST_FRAME_MAX (32 * MIB)  /* to the guest */
+#define GUEST_CHUNK_MAX (64 * KIB)  /* of output, read at once */
 #define GUEST_PIECE_MAX (256 * KIB) /* of output in one event */
-#define GUEST_TAIL_SIZE (64 * KIB) /* kept from the end of output that passed its cap */
+#define GUEST_TAIL_SIZE (64 * KIB)  /* kept from the end of output that passed its cap */
 /* Of one cell: how many things it may display, and their size as text or as json_weight gives it. */
 #define GUEST_RESULTS_MAX 1000
 #define GUEST_RESULT_BYTES_MAX (16 * MIB)

@@ -1,22 +1,26 @@
-/* The connection between the worker and its proxy: frames, of which those to the proxy may bring a
- * descriptor. Their kinds are listed in docs/protocols.md. */
+/* A connection to the proxy, from the worker or from a guest: frames, which may bring a descriptor. Their
+ * kinds are listed in docs/protocols.md. */
 #pragma once
 
+#include "paddock/base/memory.h"
 #include "paddock/protocol/frame.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 
+#define CONDUIT_WORKER_FRAME_MAX (64 * MIB)
+
 struct conduit_events {
     /* If it fails, no more frames follow, and `on_end` does. */
-    int (*on_frame)(const struct frame *frame, struct error *err);
+    int (*on_frame)(void *arg, const struct frame *frame, struct error *err);
     /* Called once, from the loop. It may free the conduit. */
-    void (*on_end)(const char *why);
+    void (*on_end)(void *arg, const char *why);
+    size_t frame_max;
     bool takes_descriptors;
 };
 
 /* Takes the socket, and borrows `events`. */
-struct conduit *conduit_new(int socket, const struct conduit_events *events);
+struct conduit *conduit_new(int socket, const struct conduit_events *events, void *arg);
 /* Takes NULL. */
 void conduit_free(struct conduit *conduit);
 

@@ -1,8 +1,6 @@
-#include "worker/guest/local_request.h"
+#include "paddock/protocol/local_request.h"
 
 #include "paddock/protocol/guest.h"
-#include "worker/guest/dns_answer.h"
-#include "worker/guest/stand_in.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -11,6 +9,12 @@
 
 #define AUTHORITY_SIZE 264
 #define SCHEME "http://"
+
+bool local_is_own_name(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return !strcmp(dot ? dot + 1 : name, "localhost") || !strcmp(name, GUEST_HOSTNAME);
+}
 
 static bool find_address(char *host, int port, struct local_request *request)
 {
@@ -25,12 +29,12 @@ static bool find_address(char *host, int port, struct local_request *request)
     size_t size = strlen(host);
     if (size && host[size - 1] == '.')
         host[size - 1] = '\0';
-    if (!dns_is_own_name(host) && strcmp(host, "0.0.0.0") != 0 &&
+    if (!local_is_own_name(host) && strcmp(host, "0.0.0.0") != 0 &&
         inet_pton(AF_INET, host, &four.sin_addr) != 1)
         return false;
     memcpy(&request->address, &four, request->address_size = sizeof four);
     uint32_t address = ntohl(four.sin_addr.s_addr);
-    return address >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET && !stand_in_is_in_range(address);
+    return address >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET && !guest_is_stand_in(address);
 }
 
 static bool read_authority(const char *text, size_t size, struct local_request *request)

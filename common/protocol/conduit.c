@@ -1,4 +1,4 @@
-#include "worker/network/conduit.h"
+#include "paddock/protocol/conduit.h"
 
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
@@ -10,7 +10,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define FRAME_MAX (64 * MIB)
 #define READ_SIZE (64 * KIB)
 #define READS_AT_ONCE 16
 #define DESCRIPTORS_AT_ONCE 250 /* the kernel takes 253 */
@@ -25,6 +24,7 @@ struct conduit {
     bool has_ended;
     struct error why;
     const struct conduit_events *events;
+    void *arg;
 };
 
 union control {
@@ -144,8 +144,8 @@ void conduit_catch_up(struct conduit *conduit)
     for (int taken = 1; taken > 0 && !conduit->has_ended;) {
         AUTO_FRAME struct frame frame = {0};
         struct error err;
-        taken = frame_take(conduit->in, FRAME_MAX, &frame, &err);
-        if (taken < 0 || (taken && conduit->events->on_frame(&frame, &err)))
+        taken = frame_take(conduit->in, conduit->events->frame_max, &frame, &err);
+        if (taken < 0 || (taken && conduit->events->on_frame(conduit->arg, &frame, &err)))
             end(conduit, err.detail);
     }
 }
@@ -192,10 +192,10 @@ static void on_ending(void *arg)
 {
     const struct conduit *conduit = arg;
     struct error why = conduit->why;
-    conduit->events->on_end(why.detail);
+    conduit->events->on_end(conduit->arg, why.detail);
 }
 
-struct conduit *conduit_new(int socket, const struct conduit_events *events)
+struct conduit *conduit_new(int socket, const struct conduit_events *events, void *arg)
 {
     struct conduit *conduit = xcalloc(sizeof *conduit);
     *conduit = (struct conduit){.socket = socket,
@@ -208,7 +208,8 @@ struct conduit *conduit_new(int socket, const struct conduit_events *events)
                                 .out = must(evbuffer_new()),
                                 .arrived = must(evbuffer_new()),
                                 .leaving = must(evbuffer_new()),
-                                .events = events};
+                                .events = events,
+                                .arg = arg};
     evutil_make_socket_nonblocking(socket);
     event_add(conduit->readable, NULL);
     return conduit;

@@ -16,5 +16,7 @@ struct local_request {
     size_t target, path, fields;
 };
 
+/* Whether a name in lower case is the sandbox's own. */
+bool local_is_own_name(const char *name);
 /* `text` is the start of the request. False also if too little of it is there. */
 bool local_request_parse(const char *text, struct local_request *request);
