@@ -6,6 +6,7 @@
 #include "worker/proxy/holds.h"
 #include "worker/proxy/ledger.h"
 #include "worker/proxy/listener.h"
+#include "worker/proxy/refusal.h"
 #include "worker/proxy/request_log.h"
 
 #include <math.h>
@@ -14,7 +15,7 @@
 
 #define MAX_CONNECTIONS 512
 #define FEW_CONNECTIONS 16
-#define MAX_REFUSALS 128 /* connections past a cap that are being told so; any more are just closed */
+#define MAX_REFUSALS 128 /* connections past a cap that are being told so; any more are not read */
 #define SILENCE_SECONDS 30
 
 struct proxy {
@@ -136,6 +137,29 @@ static bool evict_abandoned(struct proxy *proxy)
     return false;
 }
 
+/* Makes room for a refusal, by dropping a connection that has had its whole answer. */
+static bool evict_answered(struct proxy *proxy)
+{
+    struct connection *connection;
+    TAILQ_FOREACH (connection, &proxy->connections.list, link) {
+        if (connection->state == CONNECTION_CLOSING && connection->client &&
+            !evbuffer_get_length(bufferevent_get_output(connection->client))) {
+            connection_drop(connection, NULL);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void refuse_unread(struct bufferevent *client)
+{
+    struct evbuffer *answer = must(evbuffer_new());
+    refusal_write(&(struct refusal){.reason = "too_many_connections", .host = "", .approval_id = ""}, answer);
+    evbuffer_write(answer, bufferevent_getfd(client));
+    evbuffer_free(answer);
+    bufferevent_free(client);
+}
+
 /* The last quarter of the worker's places is kept for sandboxes that have few. */
 static bool is_full(const struct proxy *proxy)
 {
@@ -147,9 +171,10 @@ static void admit(void *arg, struct bufferevent *client, int client_port, const 
                   bool interactive)
 {
     struct proxy *proxy = arg;
-    if (proxy->connections.count >= MAX_CONNECTIONS + MAX_REFUSALS ||
-        connection_total() >= worker_max_connections + MAX_REFUSALS) {
-        bufferevent_free(client);
+    bool overflows = proxy->connections.count >= MAX_CONNECTIONS + MAX_REFUSALS ||
+                     connection_total() >= worker_max_connections + MAX_REFUSALS;
+    if (overflows && !evict_answered(proxy)) {
+        refuse_unread(client);
         return;
     }
     bool full = is_full(proxy) && !evict_abandoned(proxy);
