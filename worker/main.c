@@ -19,6 +19,7 @@
 #include "worker/control/sync.h"
 #include "worker/control/template_jobs.h"
 #include "worker/disks/loan.h"
+#include "worker/disks/renames.h"
 #include "worker/egress/egress.h"
 #include "worker/images/image.h"
 #include "worker/proxy/process.h"
@@ -105,7 +106,7 @@ static int serve(struct error *err)
     http_client_open(settings.ca_file);
     servers_open();
     report_open(&(struct report_events){.tenant_of = tenant_of, .on_truncate = command_truncate});
-    base_open();
+    base_open(pool_forget_base);
     skill_cache_open();
     loan_open();
     saves_open(sync_now);
@@ -123,6 +124,7 @@ static int serve(struct error *err)
     }
     egress_stop();
     pressure_close();
+    renames_close();
     pool_close();
     discards_close();
     saves_close();

@@ -121,6 +121,8 @@ int file_sync(const char *path, struct error *err)
 
 int file_make_folder(const char *path, mode_t mode, struct error *err)
 {
+    if (!mkdir(path, mode) || errno == EEXIST)
+        return 0;
     AUTO_FREE char *parents = xstrdup(path);
     for (char *slash = parents; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
         *slash = '\0';

@@ -14,7 +14,7 @@ from harness import eventually, expect
 from .clients import RULED, UNMARKED, Caller, Write
 from .durability import EVENTS, judge_missing, setbacks
 from .faults import DESTRUCTIONS
-from .fleet import POOL
+from .fleet import POOL, POOL_BURST
 
 
 def _settled(find, seconds):
@@ -250,7 +250,7 @@ class Checker(Caller):
 
 def _beyond_the_pool(state, prefix):
     """What a worker holds but for its blank sandboxes, whose ids have a b where a UUID has its version."""
-    blanks = [path.name for path in state.glob("run/????????-????-b*")][:POOL]
+    blanks = [path.name for path in state.glob("run/????????-????-b*")][: 4 * POOL + POOL_BURST]
     things = {f"file {path}": path.name for folder in ("run", "disks") for path in state.glob(f"{folder}/*")}
     for device in Path("/sys/block").glob("loop*"):
         with contextlib.suppress(OSError):

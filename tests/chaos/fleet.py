@@ -19,7 +19,7 @@ from .network import ROUTER, Network, shell
 from .nodes import Database, Node
 from .origin import Origin
 
-POOL = 2
+POOL, POOL_BURST = 2, 4
 WORKER_MB = 600
 
 
@@ -109,6 +109,7 @@ class Fleet(contextlib.ExitStack):
         flags = [
             f"--state-dir={state}",
             f"--pool={POOL}",
+            f"--pool-burst={POOL_BURST}",
             *(f"--pin={pin}={ROUTER}:{self.origin.port}" for pin in self.pins),
         ]
         env = {"PADDOCK_WORKER_KEY": key, "PADDOCK_SERVER": ",".join(server.url for server in self.servers)}

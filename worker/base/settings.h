@@ -12,7 +12,7 @@ struct settings {
     const char *tls_certificate, *tls_key, *ca_file;
     bool allow_plaintext, reserve_disks;
     const char *runtime, *cgroup, *guest;
-    long pool, capacity;
+    long pool, pool_burst, capacity;
     json_t *waived;                      /* names of what need not be enforced */
     json_t *pins, *blocks, *nameservers; /* as they were typed; NULL if none was given */
     const char *resolv_conf, *egress_ca_file;

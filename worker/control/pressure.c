@@ -5,6 +5,7 @@
 #include "paddock/base/loop.h"
 #include "worker/runtime/host_memory.h"
 #include "worker/sandbox/instance.h"
+#include "worker/sandbox/pool.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -135,6 +136,7 @@ static void on_look(void *arg)
     }
     if (memory.free_mb < low_mb(&memory) && loop_now() > asked_at + ASK_SECONDS) {
         asked_at = loop_now();
+        pool_shrink();
         ask_for_sync();
     }
     double seconds = MAX(SOONEST_SECONDS, MIN(LATEST_SECONDS, (double)spare_mb / FASTEST_MB_A_SECOND));

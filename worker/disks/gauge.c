@@ -55,6 +55,19 @@ static int open_top(int device)
     return tree < 0 ? -1 : openat(tree, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
+static int open_setting(const struct gauge *gauge, const char *name, int flags)
+{
+    return open(PATH("/sys/fs/ext4/loop%d/%s", gauge->device, name), flags | O_CLOEXEC);
+}
+
+static off_t read_count(const struct gauge *gauge, const char *name)
+{
+    char digits[32] = "";
+    AUTO_CLOSE int fd = open_setting(gauge, name, O_RDONLY);
+    (void)!read(fd, digits, sizeof digits - 1);
+    return strtoll(digits, NULL, 10);
+}
+
 void gauge_rename(struct gauge *gauge, const char *path)
 {
     snprintf(gauge->id, sizeof gauge->id, "%.*s", ID_SIZE - 1, basename(path));
@@ -84,6 +97,7 @@ struct gauge *gauge_open(const char *path, int device, struct error *err)
     struct gauge *gauge = xcalloc(sizeof *gauge);
     *gauge = (struct gauge){
         .top = TAKE_FD(top), .device = device, .root_blocks = le32toh(root_blocks), .reserved = -1};
+    gauge->complaints = MIN(read_count(gauge, "msg_count"), 1); /* the first says that it was mounted */
     gauge_rename(gauge, path);
     TAILQ_INSERT_TAIL(&gauges, gauge, link);
     return gauge;
@@ -164,24 +178,11 @@ void gauge_close(struct gauge *gauge, const char *tenant_id)
                                               .arg = gauge});
 }
 
-static int open_setting(const struct gauge *gauge, const char *name, int flags)
-{
-    return open(PATH("/sys/fs/ext4/loop%d/%s", gauge->device, name), flags | O_CLOEXEC);
-}
-
 bool gauge_changed(const struct gauge *gauge)
 {
     struct statfs now;
     return !fstatfs(gauge->top, &now) &&
            (now.f_bfree != gauge->last.f_bfree || now.f_ffree != gauge->last.f_ffree);
-}
-
-static off_t read_count(const struct gauge *gauge, const char *name)
-{
-    char digits[32] = "";
-    AUTO_CLOSE int fd = open_setting(gauge, name, O_RDONLY);
-    (void)!read(fd, digits, sizeof digits - 1);
-    return strtoll(digits, NULL, 10);
 }
 
 struct reading gauge_read(struct gauge *gauge)

@@ -118,6 +118,18 @@ int container_launch(const struct plan *plan, json_t *result, struct error *err)
                                             "devices", devices.disk, devices.memories));
 }
 
+bool container_takes_mounts(void)
+{
+    return !strstr(basename(settings.runtime), "runsc");
+}
+
+int container_add_memories(const struct plan *plan, json_t *result, struct error *err)
+{
+    AUTO_CLOSE int pidfd = container_watch(plan->record);
+    int device = job_isolate_mounts(err) ? -1 : mounts_add_memories(plan, pidfd, err);
+    return device < 0 ? -1 : json_object_set_new(result, "device", json_integer(device));
+}
+
 int container_watch(const struct record *record)
 {
     char name[NAME_SIZE];

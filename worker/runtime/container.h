@@ -8,6 +8,10 @@
 
 /* Adds to `result` what record_note_launch takes. */
 MUST_CHECK int container_launch(const struct plan *plan, json_t *result, struct error *err);
+/* Whether a container that is started now can be given a mount later. One under gVisor cannot. */
+bool container_takes_mounts(void);
+/* For one whose record says that it lacks its memories. Adds their `device` to `result`. */
+MUST_CHECK int container_add_memories(const struct plan *plan, json_t *result, struct error *err);
 /* Removes whatever exists of the container and its record, and waits for its disk; `erase` removes that too.
  */
 MUST_CHECK int container_remove(const struct record *record, bool erase, struct error *err);

@@ -272,3 +272,20 @@ int mounts_build(const struct plan *plan, unsigned *first_id, struct devices *de
         return -1;
     return rootfs_prepare(BUNDLE_ROOT, plan, *first_id, err);
 }
+
+int mounts_add_memories(const struct plan *plan, int pidfd, struct error *err)
+{
+    const struct image_user *user = &plan->image->user;
+    struct mount_attr private = {.propagation = MS_PRIVATE};
+    AUTO_CLOSE int map = open(PATH("/proc/%d/ns/user", plan->record->pid), O_RDONLY | O_CLOEXEC);
+    if (pidfd < 0 || map < 0)
+        return fail(err, "internal", "its first process is gone");
+    int device = make_bundle(err) ? -1 : mount_memories(&plan->memories, user->uid, user->gid, map, err);
+    if (device < 0)
+        return -1;
+    AUTO_CLOSE int tree = open_tree(AT_FDCWD, BUNDLE_MEMORIES "/files", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &private, sizeof private) ||
+        setns(pidfd, CLONE_NEWNS) || move_mount(tree, "", AT_FDCWD, "/memories", MOVE_MOUNT_F_EMPTY_PATH))
+        return fail_errno(err, "mount /memories");
+    return device;
+}

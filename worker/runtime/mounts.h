@@ -24,3 +24,6 @@
 /* Mounts what the plan asks for, and gives the first of the host ids that are the sandbox's alone. */
 MUST_CHECK int mounts_build(const struct plan *plan, unsigned *first_id, struct devices *devices,
                             struct error *err);
+/* Mounts the plan's memories in its container, which has run nothing but its guest. Gives the number of their
+ * device, or -1. The caller ends up in the container's namespace, where every path is the tenant's. */
+MUST_CHECK int mounts_add_memories(const struct plan *plan, int pidfd, struct error *err);

@@ -13,6 +13,7 @@ struct limits {
 struct memories {
     const char *id; /* NULL if the scope has none */
     json_int_t size_mb;
+    bool later; /* a blank gets only their mount point */
 };
 
 struct plan {

@@ -84,11 +84,18 @@ int record_save(const struct record *record, struct error *err)
                   "generation", record->generation, "image", record->image, "runtime", record->runtime,
                   "token", record->token, "skills", record->skills.source);
     json_object_set_new(saved, "kind", json_string(record->kind));
+    json_object_set_new(saved, "lacks_memories", json_boolean(record->lacks_memories));
     if (record->pid)
         json_object_update_new(saved, json_pack("{s:i,s:s,s:[i,i]}", "pid", record->pid, "oom_file",
                                                 record->oom_file, "devices", record->devices.disk,
                                                 record->devices.memories));
-    return file_save_json(RECORD_PATH(record->scope_id, "record.json"), saved, err);
+    /* An exchange, because ext4 writes a file out at once when it is renamed over another. */
+    const char *path = RECORD_PATH(record->scope_id, "record.json"), *draft = PATH("%s.new", path);
+    if (file_save_json(draft, saved, err))
+        return -1;
+    return (renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_EXCHANGE) ? rename(draft, path) : unlink(draft))
+               ? fail_errno(err, "write %s", path)
+               : 0;
 }
 
 struct record *record_load(const char *scope_id)
@@ -112,6 +119,7 @@ struct record *record_load(const char *scope_id)
     snprintf(record->token, sizeof record->token, "%s", token);
     snprintf(record->tenant_id, sizeof record->tenant_id, "%s", tenant_id);
     snprintf(record->memories_id, sizeof record->memories_id, "%s", memories_id);
+    record->lacks_memories = json_flag(saved, "lacks_memories");
     /* Its skills were being changed, or it was not launched yet: either then stays unknown. */
     (void)!skill_list_parse(skills, &record->skills, &ignored);
     (void)!record_note_launch(record, saved, &ignored);

@@ -30,6 +30,7 @@ struct record {
     char scope_id[ID_SIZE];
     char started_as[ID_SIZE]; /* names the container; it differs from scope_id for one from the pool */
     char tenant_id[ID_SIZE], memories_id[ID_SIZE]; /* either may be empty */
+    bool lacks_memories; /* it comes from the pool, and has yet to get them; it serves no call until then */
     json_int_t generation;
     char image[IMAGE_DIGEST_SIZE];
     char kind[RECORD_KIND_SIZE]; /* what it was started with, as in its description; empty if that is unknown

@@ -188,7 +188,7 @@ int rootfs_prepare(const char *path, const struct plan *plan, unsigned first_id,
     AUTO_CLOSE int top = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (top < 0)
         return fail_errno(err, "open the sandbox's root");
-    for (size_t i = 0; i < COUNT(mount_points) - !plan->memories.id; i++) {
+    for (size_t i = 0; i < COUNT(mount_points) - !(plan->memories.id || plan->memories.later); i++) {
         AUTO_CLOSE int folder = enter(top, mount_points[i], root, true);
         if (folder < 0)
             return fail_errno(err, "make /%s", mount_points[i]);

@@ -2,6 +2,7 @@
 
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
+#include "worker/disks/renames.h"
 #include "worker/runtime/record.h"
 #include "worker/sandbox/fetch.h"
 #include "worker/uplink/servers.h"
@@ -20,7 +21,7 @@ struct custody {
 
 struct need {
     bool writes;
-    bool launches;         /* which makes a blank disk if there is none */
+    bool launches;         /* it is yet to be mounted, which makes a blank disk if there is none */
     json_int_t generation; /* of the calls that wait; 0 for a claim */
 };
 
@@ -115,6 +116,22 @@ void custody_let_go(struct copy *copy)
 {
     copy->holds--;
     nudge_users(copy);
+}
+
+static void on_renamed(void *arg, const struct error *err)
+{
+    struct copy *copy = arg;
+    if (err && !TAILQ_EMPTY(&copy->users))
+        sandbox_fail(TAILQ_FIRST(&copy->users)->sandbox, err->detail);
+    custody_let_go(copy);
+    copy_release(copy);
+}
+
+void custody_take_over(struct sandbox *sandbox)
+{
+    struct copy *copy = copy_keep(custody_of(sandbox)->disk.copy);
+    custody_hold(copy);
+    renames_sync(on_renamed, copy);
 }
 
 void custody_answered(struct copy *copy)
@@ -270,7 +287,7 @@ static enum custody_verdict judge(struct copy_user *user, struct need need, stru
         return CUSTODY_WAIT;
     if (!confirmed || !copy->fetch)
         ask(copy, need);
-    else if (user->sandbox->state == SANDBOX_STOPPED)
+    else if (user->sandbox->state == SANDBOX_STOPPED || need.launches)
         start_fetch(user);
     else
         return CUSTODY_OUTDATED;
@@ -314,6 +331,7 @@ enum custody_verdict custody_for_waiters(struct sandbox *sandbox, struct error *
     struct error other;
     /* Both are asked about at once, so that one recovery mends both if they are lost. */
     enum custody_verdict disk = check(&custody->disk, need, err);
+    need.launches |= sandbox->record && sandbox->record->lacks_memories;
     enum custody_verdict memories = check(&custody->memories, need, &other);
     if (memories > disk)
         *err = other;

@@ -38,6 +38,8 @@ enum custody_verdict custody_for_waiters(struct sandbox *sandbox, struct error *
 enum custody_verdict custody_for_claim(struct sandbox *sandbox, struct claim *claim, struct error *err);
 /* An adopted container has its disks already. */
 void custody_adopt(struct sandbox *sandbox);
+/* It has just got a blank's disk, which nothing may use until its new name is durable. */
+void custody_take_over(struct sandbox *sandbox);
 /* Its container is about to be launched or removed. */
 void custody_clear_way(struct sandbox *sandbox);
 /* Its container is gone, so the next must ask again. */

@@ -94,11 +94,28 @@ struct description *description_parse(json_t *source, struct error *err)
 struct description *description_of_blank(const struct description *like)
 {
     struct description *blank = xcalloc(sizeof *blank);
-    *blank =
-        (struct description){.strict = like->strict, .limits = like->limits, .skills = skill_list_empty()};
+    json_t *trees = json_pack("{s:s*,s:s*}", "base", like->base, "template", like->template);
+    *blank = (struct description){.source = trees,
+                                  .strict = like->strict,
+                                  .limits = like->limits,
+                                  .memories.later = like->memories.id,
+                                  .base = json_text(trees, "base"),
+                                  .template = json_text(trees, "template"),
+                                  .skills = skill_list_empty()};
     memcpy(blank->image, like->image, sizeof blank->image);
     memcpy(blank->kind, like->kind, sizeof blank->kind);
     return description_hold(blank);
+}
+
+static bool is_same_tree(const char *one, const char *other)
+{
+    return one && other ? !strcmp(one, other) : one == other;
+}
+
+bool description_fits(const struct description *blank, const struct description *wanted)
+{
+    return !strcmp(blank->kind, wanted->kind) && blank->memories.later == (wanted->memories.id != NULL) &&
+           is_same_tree(blank->base, wanted->base) && is_same_tree(blank->template, wanted->template);
 }
 
 struct description *description_hold(struct description *description)

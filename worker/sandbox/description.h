@@ -28,8 +28,10 @@ struct description {
 
 /* A missing or mistyped member is an error, and so is an id that would not be safe in a path. */
 struct description *description_parse(json_t *source, struct error *err);
-/* For the pool: the image, profile and limits of `like`, and nothing of its scope. */
+/* For the pool: the image, profile, limits and trees of `like`, and nothing else of its scope. */
 struct description *description_of_blank(const struct description *like);
+/* Whether a blank of that description will do for the scope. */
+bool description_fits(const struct description *blank, const struct description *wanted);
 
 struct description *description_hold(struct description *description);
 /* Takes NULL. */

@@ -34,7 +34,7 @@
 #define HELLO_SECONDS 30
 #define RETRY_SECONDS 5
 
-static struct job_queue launches = {.width = 8}, handovers = {.width = 8}, removals = {.width = 8},
+static struct job_queue launches = {.width = 8}, mounts = {.width = 8}, removals = {.width = 8},
                         unpacks = {.width = 8};
 /* A fork may have to wait for its base, and must not hold up other launches meanwhile. */
 static struct job_queue forks = {.width = 8};
@@ -267,6 +267,8 @@ void instance_adopt(struct sandbox *sandbox)
     sandbox_set_state(sandbox, SANDBOX_STARTING);
     if (prepare(sandbox, &err))
         instance_fail(sandbox, err.detail);
+    else if (sandbox->record->lacks_memories && !record_is_blank(sandbox->scope_id))
+        instance_fail(sandbox, "its worker ended while it was given its memories");
     else
         watch(sandbox);
     if (sandbox->sleep.frozen) /* its guest cannot call until it wakes */
@@ -285,25 +287,13 @@ static bool has_disks(struct sandbox *sandbox)
     return verdict == CUSTODY_READY;
 }
 
-static int sync_disks(void *arg, json_t *result, struct error *err)
-{
-    const struct record *record = ((struct sandbox *)arg)->record;
-    if (holdings_label(DISK_PATH("disks", record->scope_id), record->tenant_id, 0, true, err))
-        return -1;
-    return file_sync(PATH("%s/disks", settings.state_dir), err);
-}
-
-static void on_handed_over(void *arg, const json_t *result, const struct error *err)
-{
-    if (err)
-        instance_fail(arg, err->detail);
-}
-
 bool instance_hand_over(struct sandbox *blank, const struct description *wanted)
 {
     const char *scope_id = wanted->scope_id;
+    struct error ignored;
     /* Whatever fails, the scope is left with no disk or with a blank one, and the next worker can tidy up. */
-    if (renameat2(AT_FDCWD, DISK_PATH("disks", blank->scope_id), AT_FDCWD, DISK_PATH("disks", scope_id),
+    if (holdings_label(DISK_PATH("disks", blank->scope_id), wanted->tenant_id, 0, true, &ignored) ||
+        renameat2(AT_FDCWD, DISK_PATH("disks", blank->scope_id), AT_FDCWD, DISK_PATH("disks", scope_id),
                   RENAME_NOREPLACE) ||
         rename(RECORD_PATH(blank->scope_id, ""), RECORD_PATH(scope_id, ""))) {
         instance_fail(blank, "it could not be handed to a scope");
@@ -312,11 +302,11 @@ bool instance_hand_over(struct sandbox *blank, const struct description *wanted)
     sandbox_rename(blank, scope_id);
     memcpy(blank->record->scope_id, blank->scope_id, ID_SIZE);
     memcpy(blank->record->tenant_id, wanted->tenant_id, ID_SIZE);
-    /* One save for all three: replacing a record that was just written waits for the disk. */
+    snprintf(blank->record->memories_id, ID_SIZE, "%s", wanted->memories.id ? wanted->memories.id : "");
+    custody_take_over(blank); /* the rest is done while the host's disk syncs */
     instance_set_generation(blank, wanted->generation);
     loan_rename(&blank->disk_room, DISK_PATH("disks", scope_id), wanted->tenant_id);
     usage_begin(blank);
-    start_job(blank, (struct job_spec){.queue = &handovers, .run = sync_disks, .on_done = on_handed_over});
     return true;
 }
 
@@ -374,6 +364,7 @@ static void launch(struct sandbox *sandbox)
     memcpy(sandbox->record->kind, wanted->kind, sizeof wanted->kind);
     snprintf(sandbox->record->tenant_id, ID_SIZE, "%s", wanted->tenant_id ? wanted->tenant_id : "");
     snprintf(sandbox->record->memories_id, ID_SIZE, "%s", wanted->memories.id ? wanted->memories.id : "");
+    sandbox->record->lacks_memories = wanted->memories.later;
     room_join(sandbox);
     room_prepare(sandbox);
     if (record_create(sandbox->record, &err) || prepare(sandbox, &err))
@@ -428,6 +419,43 @@ static void remove_container(struct sandbox *sandbox)
     sandbox->job_input.erase = sandbox->erase;
 }
 
+static int run_memories(void *arg, json_t *result, struct error *err)
+{
+    const struct sandbox *sandbox = arg;
+    return container_add_memories(&(struct plan){.record = sandbox->record,
+                                                 .image = sandbox->image,
+                                                 .memories = sandbox->job_input.description->memories},
+                                  result, err);
+}
+
+static void on_memories(void *arg, const json_t *result, const struct error *err)
+{
+    struct sandbox *sandbox = arg;
+    struct error failure;
+    if (sandbox->state != SANDBOX_READY)
+        return;
+    if (!err)
+        sandbox->record->devices.memories = (int)json_int(result, "device");
+    if (err || room_mounted(sandbox, &failure)) {
+        instance_fail(sandbox, err ? err->detail : failure.detail);
+        return;
+    }
+    sandbox->record->lacks_memories = false;
+    save_record(sandbox);
+}
+
+static void add_memories(struct sandbox *sandbox)
+{
+    const char *id = sandbox->description->memories.id;
+    if (!id || strcmp(id, sandbox->record->memories_id) != 0) {
+        instance_end(sandbox, "cancelled");
+        return;
+    }
+    room_join(sandbox);
+    room_prepare(sandbox);
+    start_job(sandbox, (struct job_spec){.queue = &mounts, .run = run_memories, .on_done = on_memories});
+}
+
 static int run_skills(void *arg, json_t *result, struct error *err)
 {
     const struct sandbox *sandbox = arg;
@@ -468,6 +496,10 @@ static void serve_waiters(struct sandbox *sandbox)
 {
     if (!wake(sandbox))
         return;
+    if (sandbox->record->lacks_memories && !record_is_blank(sandbox->scope_id)) {
+        add_memories(sandbox);
+        return;
+    }
     if (!sandbox->description || skill_list_equal(&sandbox->description->skills, &sandbox->record->skills)) {
         usage_stir(sandbox);
         room_wake(sandbox);

@@ -3,115 +3,190 @@
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "worker/disks/disk.h"
+#include "worker/disks/host_room.h"
+#include "worker/runtime/container.h"
+#include "worker/sandbox/demand.h"
 #include "worker/sandbox/instance.h"
 #include "worker/sandbox/room.h"
+#include "worker/trees/base.h"
 
 #include <string.h>
 #include <unistd.h>
 
 #define REFILL_SECONDS 0.05 /* lets the command that took a blank go first */
+#define BURST_SECONDS 0.25  /* a burst is over when no scope has come for this long */
 #define UNUSED_SECONDS 3600
 
+/* The two arrays go together. */
+static struct demand demands[DEMAND_KINDS];
 static struct kind {
     struct description *description; /* NULL if the place is free */
-    double asked_at;
-    bool wanted; /* it was asked for more than once */
-} kinds[4];
+    bool failed;                     /* no more are started until a scope asks again */
+} kinds[DEMAND_KINDS];
 
 static const struct error unwanted = {"conflict", "The pool has no more use for it."};
-static struct timer *refill;
+static struct timer *tending;
 static struct waiter starting; /* one at a time */
 
-static bool is_of(const struct sandbox *sandbox, const struct kind *kind)
+static struct demand *demand_for(const struct kind *kind)
 {
-    return sandbox->description == kind->description && kind->description &&
-           record_is_blank(sandbox->scope_id) && !sandbox->erase &&
-           (sandbox->state == SANDBOX_READY || sandbox->state == SANDBOX_STARTING);
+    return &demands[kind - kinds];
+}
+
+/* NULL unless it is a blank that is in the pool, or on its way there. */
+static struct kind *kind_of(const struct sandbox *sandbox)
+{
+    if (!record_is_blank(sandbox->scope_id) || !sandbox->description || sandbox->erase ||
+        (sandbox->state != SANDBOX_READY && sandbox != starting.sandbox))
+        return NULL;
+    for (struct kind *kind = kinds; kind < kinds + COUNT(kinds); kind++)
+        if (kind->description == sandbox->description)
+            return kind;
+    return NULL;
 }
 
 static void forget(struct kind *kind)
 {
     TAILQ_FOREACH_SAFE (sandbox, &sandboxes, link)
-        if (sandbox->description && sandbox->description == kind->description)
+        if (kind_of(sandbox) == kind)
             instance_erase(sandbox, &unwanted);
     description_release(kind->description);
+    demand_clear(demand_for(kind));
     *kind = (struct kind){0};
 }
 
-/* After a failure, the next scope that asks sets the refilling off again. */
-static void on_started(void *arg, const struct error *err)
+/* Only a scope may fetch a tree. */
+static bool keep_bases(const struct description *blank)
 {
-    if (!err && refill)
-        timer_set(refill, 0);
+    struct error ignored;
+    if (!blank->base && !blank->template)
+        return true;
+    const struct image *image = image_find(blank->image, &ignored);
+    return image && (!blank->base || base_keep(blank->base, image->user.uid, image->user.gid)) &&
+           (!blank->template || base_keep(blank->template, image->user.uid, image->user.gid));
 }
 
-static void start_blank(const struct kind *kind)
+static void on_started(void *arg, const struct error *err)
+{
+    struct kind *kind = arg;
+    kind->failed = err;
+    timer_within(tending, 0);
+}
+
+static void start_blank(struct kind *kind)
 {
     char id[ID_SIZE];
     record_blank_id(id);
     struct sandbox *blank = sandbox_new(id);
     blank->description = description_hold(kind->description);
-    sandbox_wait(blank, &starting, on_started, NULL);
+    sandbox_wait(blank, &starting, on_started, kind);
 }
 
-static void start_one(void *arg)
+/* Beyond its least size a kind waits until the processors are not needed by scopes that are starting. */
+static bool may_grow(const struct kind *kind, long count, long scopes_starting)
 {
-    for (struct kind *kind = kinds; !starting.sandbox && kind < kinds + COUNT(kinds); kind++) {
-        const struct sandbox *sandbox;
-        long count = 0;
-        TAILQ_FOREACH (sandbox, &sandboxes, link)
-            count += is_of(sandbox, kind);
-        if (kind->wanted && count < settings.pool)
-            start_blank(kind);
+    const struct demand *demand = demand_for(kind);
+    if (count >= demand->allowed || kind->failed)
+        return false;
+    if (count >= settings.pool && (loop_now() < demand->asked_at + BURST_SECONDS ||
+                                   2 * scopes_starting >= sysconf(_SC_NPROCESSORS_ONLN))) {
+        timer_within(tending, BURST_SECONDS);
+        return false;
     }
+    return keep_bases(kind->description);
 }
 
-/* A new kind takes the place of the least useful. */
-static struct kind *note_demand(const struct description *wanted)
+/* Removes the blanks that are too many, and starts one for the kind that has the fewest. */
+static void tend(void *arg)
 {
-    struct kind *kind, *least = kinds;
-    for (kind = kinds; kind < kinds + COUNT(kinds); kind++) {
-        if (kind->description && !strcmp(kind->description->kind, wanted->kind))
-            break;
-        if (kind->wanted != least->wanted ? !kind->wanted : kind->asked_at < least->asked_at)
-            least = kind;
+    long counts[DEMAND_KINDS] = {0}, scopes_starting = 0;
+    int next = -1;
+    demand_share(demands);
+    TAILQ_FOREACH_SAFE (sandbox, &sandboxes, link) {
+        const struct kind *kind = kind_of(sandbox);
+        if (!kind)
+            scopes_starting += sandbox->state == SANDBOX_STARTING;
+        else if (++counts[kind - kinds] > demand_for(kind)->allowed)
+            instance_erase(sandbox, &unwanted);
     }
-    if (kind < kinds + COUNT(kinds)) {
-        kind->wanted = true;
-    } else {
-        forget(kind = least);
-        kind->description = description_of_blank(wanted);
-    }
-    kind->asked_at = loop_now();
+    for (int i = 0; i < DEMAND_KINDS && !starting.sandbox; i++)
+        if ((next < 0 || counts[i] < counts[next]) && may_grow(&kinds[i], counts[i], scopes_starting))
+            next = i;
+    if (next >= 0)
+        start_blank(&kinds[next]);
+}
+
+static struct kind *kind_for(const struct description *wanted)
+{
+    struct kind *kind;
+    for (kind = kinds; kind < kinds + COUNT(kinds); kind++)
+        if (kind->description && description_fits(kind->description, wanted))
+            return kind;
+    forget(kind = &kinds[demand_place(demands, wanted->tenant_id) - demands]);
+    kind->description = description_of_blank(wanted);
     return kind;
 }
 
 struct sandbox *pool_take(const struct description *wanted)
 {
-    struct sandbox *blank;
+    struct sandbox *sandbox, *blank = NULL;
     struct error err;
-    if (!settings.pool || wanted->has_disk || wanted->base || wanted->memories.id ||
+    long ready = 0;
+    if (!settings.pool || wanted->has_disk || (wanted->memories.id && !container_takes_mounts()) ||
         !access(DISK_PATH("disks", wanted->scope_id), F_OK) || room_check(wanted, &err))
         return NULL;
-    const struct kind *kind = note_demand(wanted);
-    timer_within(refill, REFILL_SECONDS);
-    TAILQ_FOREACH (blank, &sandboxes, link)
-        if (is_of(blank, kind) && blank->state == SANDBOX_READY && !blank->job && starting.sandbox != blank)
-            break;
-    return blank && instance_hand_over(blank, wanted) ? blank : NULL;
+    struct kind *kind = kind_for(wanted);
+    kind->failed = false;
+    timer_within(tending, REFILL_SECONDS);
+    TAILQ_FOREACH (sandbox, &sandboxes, link)
+        if (kind_of(sandbox) == kind && !sandbox->job && sandbox != starting.sandbox && !ready++)
+            blank = sandbox;
+    return demand_ask(demand_for(kind), wanted->tenant_id, ready, loop_now()) && keep_bases(wanted) &&
+                   instance_hand_over(blank, wanted)
+               ? blank
+               : NULL;
 }
 
 void pool_prune(const json_t *kept_images)
 {
-    for (struct kind *kind = kinds; kind < kinds + COUNT(kinds); kind++)
+    bool has_grown = false;
+    for (struct kind *kind = kinds; kind < kinds + COUNT(kinds); kind++) {
+        struct demand *demand = demand_for(kind);
         if (kind->description && (!json_lists(kept_images, kind->description->image) ||
-                                  loop_now() - kind->asked_at > UNUSED_SECONDS))
+                                  loop_now() - demand->asked_at > UNUSED_SECONDS))
             forget(kind);
+        demand_review(demand, loop_now());
+        has_grown |= demand->size > settings.pool;
+        if (demand->size)
+            timer_within(tending, REFILL_SECONDS);
+    }
+    if (has_grown && !host_room_is_ample(loan_free_room()))
+        pool_shrink();
+}
+
+static bool is_tree(const char *named, const char *tree)
+{
+    return named && !strcmp(named, tree);
+}
+
+void pool_forget_base(const char *tree)
+{
+    for (struct kind *kind = kinds; kind < kinds + COUNT(kinds); kind++)
+        if (kind->description &&
+            (is_tree(kind->description->base, tree) || is_tree(kind->description->template, tree)))
+            forget(kind);
+}
+
+void pool_shrink(void)
+{
+    for (size_t i = 0; i < COUNT(demands); i++)
+        demand_shrink(&demands[i]);
+    timer_within(tending, REFILL_SECONDS);
 }
 
 void pool_open(void)
 {
-    refill = timer_new(start_one, NULL);
+    tending = timer_new(tend, NULL);
     /* The last worker's blanks may be of other settings. */
     TAILQ_FOREACH_SAFE (sandbox, &sandboxes, link)
         if (record_is_blank(sandbox->scope_id))
@@ -121,7 +196,9 @@ void pool_open(void)
 void pool_close(void)
 {
     sandbox_unwait(&starting);
-    timer_free(TAKE(refill));
-    for (size_t i = 0; i < COUNT(kinds); i++)
+    timer_free(TAKE(tending));
+    for (size_t i = 0; i < COUNT(kinds); i++) {
         description_release(TAKE(kinds[i].description));
+        demand_clear(&demands[i]);
+    }
 }

@@ -34,6 +34,7 @@
 
 static struct timer *timer; /* NULL once closed */
 static json_t *needs;       /* {asked, asked_at, stale, used, alive}, while a tidying is under way */
+static void (*tell_unused)(const char *tree);
 static struct job_queue removals = {.width = 1};
 
 /* Each entry takes an inode and whole blocks. */
@@ -91,11 +92,24 @@ static int unpack(struct tree_job *job, const char *tree, const char *folder, st
     return -1;
 }
 
+static void locate(const char *tree, uid_t uid, gid_t gid, char folder[PATH_MAX])
+{
+    file_path(folder, "%s/%s.%s.%u.%u", BASES, tree, boot_id(), uid, gid);
+}
+
+bool base_keep(const char *tree, uid_t uid, gid_t gid)
+{
+    char folder[PATH_MAX];
+    locate(tree, uid, gid, folder);
+    return id_valid(tree) && !access(PATH("%s/" BASE_LAYERS, folder), F_OK) &&
+           !utimensat(AT_FDCWD, folder, NULL, 0);
+}
+
 int base_fetch(struct tree_job *job, const char *tree, char folder[PATH_MAX], struct error *err)
 {
     if (!id_valid(tree))
         return fail(err, "invalid_request", "The base is not a UUID.");
-    file_path(folder, "%s/%s.%s.%u.%u", BASES, tree, boot_id(), job->uid, job->gid);
+    locate(tree, job->uid, job->gid, folder);
     if (file_make_folder(folder, 0700, err))
         return -1;
     AUTO_CLOSE int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -175,6 +189,11 @@ static void on_needs(void *arg, const struct http_reply *reply)
         return;
     }
     json_object_update(needs, reply->body);
+    for (size_t i = 0; i < json_array_size(json_get(needs, "asked")); i++) {
+        const char *tree = json_string_value(json_array_get(json_get(needs, "asked"), i));
+        if (!json_lists(json_get(needs, "used"), tree))
+            tell_unused(tree);
+    }
     job_start(&(struct job_spec){.queue = &removals, .run = tidy, .on_done = on_tidied});
 }
 
@@ -197,8 +216,9 @@ static void ask(void *arg)
     servers_post("/internal/snapshot", head, TIDY_SECONDS, on_needs, NULL);
 }
 
-void base_open(void)
+void base_open(void (*on_unused)(const char *tree))
 {
+    tell_unused = on_unused;
     timer = timer_new(ask, NULL);
     timer_set(timer, TIDY_SECONDS);
 }

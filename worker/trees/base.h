@@ -13,6 +13,8 @@
 
 /* Unpacks the tree unless it is here already, and gives its folder. Blocks: call it in a job. */
 MUST_CHECK int base_fetch(struct tree_job *job, const char *tree, char folder[PATH_MAX], struct error *err);
+/* Whether the tree is here whole, for this user. If so, it stays as long as one that was just fetched. */
+bool base_keep(const char *tree, uid_t uid, gid_t gid);
 /* The trees that are here whole, as a new array. */
 json_t *base_list_fetched(void);
 /* The most room that a tree of so many entries and bytes takes. */
@@ -20,7 +22,7 @@ off_t base_room(uint64_t entries, uint64_t bytes);
 /* The room that a tenant's bases take. */
 off_t base_holdings(const char *tenant_id);
 
-/* Removes, from time to time, the bases that nothing needs. */
-void base_open(void);
+/* Removes, from time to time, the bases that no scope needs. `on_unused` hears of each first. */
+void base_open(void (*on_unused)(const char *tree));
 /* Call it after job_close. */
 void base_close(void);

@@ -1,21 +1,30 @@
 """The pool of blank sandboxes."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import eventually, expect
 from sandboxes import blanks
+from templating import build
 
 
 def guest(stack, scope):
     return json.loads((stack.dir / f"worker/run/{scope.id}/record.json").read_text())["pid"]
 
 
-def fill(stack, tenant):
+def ready_blanks(stack, count=2):
+    """A guest is known before it has called its worker, which a sync gives it time to do."""
+    eventually(lambda: len(blanks(stack)) == count)
+    stack.await_sync()
+    return blanks(stack)
+
+
+def fill(stack, tenant, **fields):
     for _ in range(2):
-        tenant.scope().sh("true")
-    return eventually(lambda: len(blanks(stack)) == 2 and blanks(stack))
+        tenant.scope(**fields).sh("true")
+    return ready_blanks(stack)
 
 
 @pytest.mark.parametrize("runtime", ["runc", "crun"])
@@ -41,3 +50,70 @@ def test_a_blank_serves_one_scope_and_becomes_its_own(new_stack, runtime):
     assert first.sh("cat file") == "first\n"
     stack.stop()
     assert not list(stack.dir.glob("worker/*/*-*-b*-*-*"))
+
+
+def test_the_pool_grows_after_a_burst_up_to_its_limit(new_stack):
+    stack = new_stack("--worker-flag=--pool-burst=3")
+    tenant = stack.tenant()
+
+    def burst(count):
+        scopes = [tenant.scope() for _ in range(count)]
+        with ThreadPoolExecutor(count) as threads:
+            list(threads.map(lambda scope: scope.sh("true"), scopes))
+        return {guest(stack, scope) for scope in scopes}
+
+    burst(12)
+    ready = ready_blanks(stack, 5)
+    assert burst(5) == ready
+    assert not ready & ready_blanks(stack, 5)
+
+
+def test_a_blank_of_a_template_serves_only_that_version_and_goes_with_it(new_stack):
+    stack = new_stack()
+    tenant = stack.tenant()
+    model = tenant.scope()
+    model.sh("echo one | tee file /tmp/file ~/file")
+    build(model, "app")
+    ready = fill(stack, tenant, template="app")
+    scope = tenant.scope(template="app")
+    assert scope.sh("cat file /tmp/file ~/file; echo mine > file") == "one\n" * 3
+    assert guest(stack, scope) in ready
+    expect(scope.post("/checkpoints"), 201)
+    expect(scope.post("/stop"))
+    assert scope.sh("cat file ~/file") == "mine\none\n"
+
+    ready_blanks(stack)
+    assert tenant.scope(template="app").sh("cat file") == "one\n"
+    model.sh("echo two > file")
+    build(model, "app")
+    assert tenant.scope(template="app").sh("cat file") == "two\n"
+
+    for each in expect(tenant.get("/v1/scopes"))["items"]:
+        expect(tenant.delete(f"/v1/scopes/{each['id']}"), 204)
+    expect(tenant.delete("/v1/templates/app"), 204)
+    eventually(lambda: not blanks(stack) and not any(stack.dir.glob("worker/bases/*")))
+
+
+@pytest.mark.parametrize(("runtime", "profile"), [("runc", "standard"), ("crun", "strict")])
+def test_a_blank_gets_the_memories_of_its_subject(new_stack, runtime, profile):
+    stack = new_stack(f"--runtime={runtime}")
+    tenant, fields = stack.tenant(), {"memories": True, "profile": profile}
+    fill(stack, tenant, subject="first", **fields)
+
+    def pooled(client, subject, command):
+        ready, scope = ready_blanks(stack), client.scope(subject=subject, **fields)
+        output = scope.sh(command)
+        assert guest(stack, scope) in ready
+        return scope, output
+
+    ada, _ = pooled(tenant, "ada", "echo tea > /memories/likes")
+    assert pooled(tenant, "ada", "cat /memories/likes; echo cake >> /memories/likes")[1] == "tea\n"
+    assert pooled(tenant, "bob", "ls -A /memories")[1] == ""
+    assert pooled(stack.tenant(), "ada", "ls -A /memories")[1] == ""
+    assert "nosuid,nodev" in ada.sh("grep ' /memories ' /proc/mounts")
+
+    before = guest(stack, ada)
+    stack.kill("worker")
+    assert (ada.sh("cat /memories/likes"), guest(stack, ada)) == ("tea\ncake\n", before)
+    expect(ada.post("/stop"))
+    assert ada.sh("cat /memories/likes; stat -c %u /memories/likes") == "tea\ncake\n" + ada.sh("id -u")
