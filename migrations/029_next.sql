@@ -183,14 +183,24 @@ alter table paddock.skills add column folder text;
 alter table paddock.skills add column unpacked_size bigint check (unpacked_size >= 0), add column error text;
 create index on paddock.skills (seq) where unpacked_size is null;
 -- What calls leave running; server/sql/sleep.sql explains these.
+create domain paddock.processes_state as text check (value in ('none', 'quiet', 'working', 'asleep'));
+create domain paddock.sleep_order as text check (value in ('idle', 'pause', 'wake'));
 alter table paddock.sandboxes
-    add column processes text not null default 'none' check (processes in ('none', 'quiet', 'working', 'asleep')),
+    add column processes paddock.processes_state not null default 'none',
     add column worked_at timestamptz, -- when they last stopped working
-    add column sleep_order text check (sleep_order in ('idle', 'pause', 'wake')),
+    add column sleep_order paddock.sleep_order,
     add column ordered_at timestamptz,
     add column lost_processes boolean not null default false; -- and no command has told of that yet
+-- With these, a sync and a sweep read only the sandboxes that need something. None has a column that each admission changes.
+-- `idle_check_at` is when the sweep next looks at one that is awake, and never later than the end of its idle time.
+alter table paddock.sandboxes add column idle_check_at timestamptz not null default '-infinity';
+create index on paddock.sandboxes (idle_check_at) where idle_check_at is not null and state = 'live' and sleep_order is null;
+create index on paddock.sandboxes (ordered_at) where ordered_at is not null and state = 'live' and sleep_order is not null;
+create index on paddock.sandboxes (worker_id, tenant_id, (applied_policy - policy_revision))
+    where worker_id is not null and applied_policy is not null and state in ('live', 'stopping');
 create index on paddock.sandboxes (worker_id)
-    where state = 'live' and sleep_order is not null and processes <> 'asleep';
+    where worker_id is not null and state in ('live', 'stopping')
+      and (busy or stale_generation > stopped_generation or sleep_order is not null and processes <> 'asleep');
 alter table paddock.commands add column restarted boolean not null default false;
 
 -- What a worker had at its last sync: the most memory that one sandbox could have there, and what was free.

@@ -44,7 +44,7 @@ const struct route routes[] = {
     {"POST",   "/v1/commands/{id}/cancel",         "command_cancel",     EXECUTE, WRITE, commands_cancel, NULL},
 
     {"POST",   "/v1/scopes",                       "scope_create",       "scope:write", WRITE | ROUTE_GATED, scopes_write, NULL},
-    {"GET",    "/v1/scopes",                       "scope_list",         "scope:read", READ, NULL, NULL},
+    {"GET",    "/v1/scopes",                       "scope_list",         "scope:read", READ, scopes_list, NULL},
     {"GET",    "/v1/scopes/{scope}",               "scope_get",          "scope:read", READ, scopes_get, NULL},
     {"PATCH",  "/v1/scopes/{scope}",               "scope_update",       "scope:write", PRIMARY | ROUTE_GATED, scopes_write, NULL},
     {"DELETE", "/v1/scopes/{scope}",               "scope_delete",       "scope:write", PRIMARY, NULL, NULL},

@@ -67,6 +67,18 @@ void scopes_write_defaults(struct call *call)
     call_query(call, reply_tenant);
 }
 
+static void on_printed_page(struct call *call, const struct result *result)
+{
+    call_reply_printed(call, result->status, result->data, result->size);
+}
+
+void scopes_list(struct call *call)
+{
+    if (call->http)
+        json_object_set_new(call->params, "printed", json_true());
+    call_query(call, call->http ? on_printed_page : call_reply_result);
+}
+
 void scopes_get(struct call *call)
 {
     call_query(call, reply_scope);

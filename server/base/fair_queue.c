@@ -22,7 +22,7 @@ bool fair_queue_add(struct fair_queue *queue, const char *name, struct fair_queu
         TAILQ_INIT(&lane->items);
         map_put(&queue->lanes, lane->name, lane);
     }
-    if (lane->waiting == LANE_MAX)
+    if (lane->waiting >= LANE_MAX)
         return false;
     /* A lane with nothing waiting or running goes first, so a light user does not wait behind busy ones. */
     if (!lane->waiting && !lane->running)
@@ -50,6 +50,35 @@ struct fair_queue_item *fair_queue_take(struct fair_queue *queue, size_t share)
         TAILQ_INSERT_TAIL(&queue->turns, lane, turn);
     lane->running++;
     return item;
+}
+
+struct fair_queue_item *fair_queue_peek(const struct fair_queue_item *taken)
+{
+    return TAILQ_FIRST(&taken->lane->items);
+}
+
+struct fair_queue_item *fair_queue_take_along(const struct fair_queue_item *taken)
+{
+    struct lane *lane = taken->lane;
+    struct fair_queue_item *item = TAILQ_FIRST(&lane->items);
+    TAILQ_REMOVE(&lane->items, item, link);
+    if (!--lane->waiting)
+        TAILQ_REMOVE(&lane->queue->turns, lane, turn);
+    item->lane = NULL;
+    return item;
+}
+
+void fair_queue_put_back(const struct fair_queue_item *taken, struct fair_queue_item *item)
+{
+    struct lane *lane = item->lane = taken->lane;
+    if (!lane->waiting++)
+        TAILQ_INSERT_TAIL(&lane->queue->turns, lane, turn);
+    TAILQ_INSERT_HEAD(&lane->items, item, link);
+}
+
+void fair_queue_hand_over(struct fair_queue_item *taken, struct fair_queue_item *heir)
+{
+    heir->lane = TAKE(taken->lane);
 }
 
 void fair_queue_done(struct fair_queue_item *item)

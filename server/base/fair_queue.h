@@ -26,6 +26,14 @@ bool fair_queue_add(struct fair_queue *queue, const char *name, struct fair_queu
 /* The next item whose lane has fewer than `share` under way, or NULL. It counts as under way until
  * fair_queue_done. */
 struct fair_queue_item *fair_queue_take(struct fair_queue *queue, size_t share);
+/* The item that is next in the lane of `taken`, or NULL. */
+struct fair_queue_item *fair_queue_peek(const struct fair_queue_item *taken);
+/* Takes that item in the same turn, so that it does not count as under way. It is then in no lane. */
+struct fair_queue_item *fair_queue_take_along(const struct fair_queue_item *taken);
+/* Puts `item`, which is in no lane, first in the lane of `taken`. */
+void fair_queue_put_back(const struct fair_queue_item *taken, struct fair_queue_item *item);
+/* `heir`, which is in no lane, counts as under way in place of `taken`. */
+void fair_queue_hand_over(struct fair_queue_item *taken, struct fair_queue_item *heir);
 void fair_queue_done(struct fair_queue_item *item);
 /* The name of the item's lane, or "" if it is in none. */
 const char *fair_queue_lane(const struct fair_queue_item *item);

@@ -278,6 +278,18 @@ void call_reply(struct call *call, int status, json_t *body)
     large_json_print(call->tenant_id, body, on_printed, call);
 }
 
+void call_reply_printed(struct call *call, int status, const void *json, size_t size)
+{
+    bool large = size > LARGE_JSON_PRINT;
+    if (large && budget_is_spent(call->tenant_id))
+        refuse_over_budget(call);
+    if (!conclude(call, status, NULL, NULL))
+        return;
+    if (large)
+        call_charge(call, size);
+    http_respond_printed(call->http, status, must(strndup(json, size)));
+}
+
 void call_reply_result(struct call *call, const struct result *result)
 {
     if (result->status)

@@ -118,6 +118,8 @@ void call_reserve(struct call *call, size_t size, call_step *next);
 void call_charge(struct call *call, size_t size);
 
 /* A step that answers with the result. */
+/* The same for a GET over HTTP whose JSON is text already. */
+void call_reply_printed(struct call *call, int status, const void *json, size_t size);
 void call_reply_result(struct call *call, const struct result *result);
 
 /* Only the first answer counts. `body` is borrowed, and may be NULL. A large one is printed on a thread, so

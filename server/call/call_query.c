@@ -29,6 +29,17 @@ static void on_done(void *arg, const struct error *err, const struct result *res
     call_release(call);
 }
 
+/* Whether the route's function touches only a few rows, whatever the tenant has. */
+static bool is_brief(const struct route *route)
+{
+    static const char *const brief[] = {"command_create", "sandbox_use", "command_get", "approval_get",
+                                        "scope_get"};
+    for (size_t i = 0; i < COUNT(brief); i++)
+        if (!strcmp(route->function ? route->function : route->operation, brief[i]))
+            return true;
+    return false;
+}
+
 /* Unless it `acts`, a query is neither gated nor audited. Takes `request`, which holds the parameters. */
 static void send_request(const struct route *route, bool acts, json_t *request, struct evbuffer *data,
                          struct pending pending)
@@ -46,9 +57,13 @@ static void send_request(const struct route *route, bool acts, json_t *request, 
     call->paid = payer->paid = true;
     call->queries += !pending.is_ahead;
     call_hold(call);
-    database_call(*call->tenant_id ? call->tenant_id : "operator", "call", request,
-                  data ? evbuffer_pullup(data, -1) : NULL, data ? evbuffer_get_length(data) : 0, on_done,
-                  memcpy(xcalloc(sizeof pending), &pending, sizeof pending));
+    void *arg = memcpy(xcalloc(sizeof pending), &pending, sizeof pending);
+    if (*call->tenant_id && !data && is_brief(route))
+        database_call_batched(call->tenant_id, request, on_done, arg);
+    else
+        database_call(*call->tenant_id ? call->tenant_id : "operator", "call", request,
+                      data ? evbuffer_pullup(data, -1) : NULL, data ? evbuffer_get_length(data) : 0, on_done,
+                      arg);
 }
 
 /* Only a call's first query acts. A long poll repeats its query, and is still audited once. */

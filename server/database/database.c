@@ -17,6 +17,8 @@
 
 #define OUTAGE_PATIENCE_SECONDS 2 /* how long requests wait for the first connection to come back */
 #define QUERY_TRIES 5
+#define BATCH_MAX 16 /* each takes two of the 64 subtransactions that PostgreSQL tracks cheaply */
+#define BATCH_REQUEST_MAX (4 * KIB)
 
 struct query {
     struct fair_queue_item item; /* first, so that an item can be cast to its query */
@@ -25,6 +27,8 @@ struct query {
     void *data;
     size_t size;
     int tries;
+    bool may_batch;
+    struct query *next; /* in its batch, whose first query has the lane's turn */
     database_done *done;
     void *arg;
 };
@@ -40,7 +44,7 @@ static struct connection *pool;
 static struct fair_queue waiting = FAIR_QUEUE_INITIALIZER(waiting);
 static struct postgres *listener;
 static char *listen_statement;
-static struct timer *pump;
+static struct timer *pump, *starter;
 static TAILQ_HEAD(, fair_queue_item) overflow = TAILQ_HEAD_INITIALIZER(overflow);
 static double down_since;
 static bool refused;
@@ -64,14 +68,39 @@ static void finish(struct query *query, const struct error *err, const struct re
     free(query);
 }
 
+static void fail_batch(struct query *first, const struct error *err)
+{
+    for (struct query *query; (query = first);) {
+        first = query->next;
+        finish(query, err, NULL);
+    }
+}
+
+/* The request of api.calls. */
+static char *print_batch(const struct query *first)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *out = must(open_memstream(&text, &size));
+    fputs("{\"calls\":[", out);
+    for (const struct query *query = first; query; query = query->next) {
+        fputs(query->request, out);
+        fputs(query->next ? "," : "]}", out);
+    }
+    fclose(out);
+    return must(text);
+}
+
 static void send_query(struct connection *connection, struct query *query)
 {
-    const char *sql =
-        connection->prepared ? query->function : PATH("select * from api.%s($1, $2)", query->function);
+    AUTO_FREE char *batch = query->next ? print_batch(query) : NULL;
+    const char *function = batch ? "calls" : query->function;
+    const char *sql = connection->prepared ? function : PATH("select * from api.%s($1, $2)", function);
     connection->query = query;
     query->tries++;
     postgres_send(connection->postgres, sql, connection->prepared, 2,
-                  (const char *[]){query->request, query->data}, (int[]){0, (int)query->size}, (int[]){0, 1});
+                  (const char *[]){batch ? batch : query->request, query->data}, (int[]){0, (int)query->size},
+                  (int[]){0, 1});
 }
 
 static struct query *query_new(const char *function, json_t *request, database_done *done, void *arg)
@@ -90,6 +119,19 @@ bool database_is_up(void)
     return false;
 }
 
+/* Adds to a query those that wait right behind it in its lane, if they may share its transaction. */
+static struct query *gather_batch(struct query *first)
+{
+    struct query *last = first;
+    for (int count = 1; first->may_batch && count < BATCH_MAX; count++) {
+        const struct query *behind = (struct query *)fair_queue_peek(&first->item);
+        if (!behind || !behind->may_batch)
+            break;
+        last = last->next = (struct query *)fair_queue_take_along(&first->item);
+    }
+    return first;
+}
+
 /* The first idle connection is always preferred, since its plans are warm. */
 static void start_queries(void)
 {
@@ -100,8 +142,13 @@ static void start_queries(void)
             continue;
         if (!(item = fair_queue_take(&waiting, share)))
             return;
-        send_query(&pool[i], (struct query *)item);
+        send_query(&pool[i], gather_batch((struct query *)item));
     }
+}
+
+static void on_starter(void *arg)
+{
+    start_queries();
 }
 
 /* Fails the queries that found their lane full and, once an outage has lasted too long, all the others. */
@@ -123,22 +170,37 @@ static void fail_hopeless(void *arg)
         finish((struct query *)item, &unavailable, NULL);
 }
 
-void database_call(const char *lane, const char *function, json_t *request, const void *data, size_t size,
-                   database_done *done, void *arg)
+static void enqueue(const char *lane, struct query *query)
 {
-    struct query *query = query_new(function, request, done, arg);
     if (!pump) {
         finish(query, &unavailable, NULL);
         return;
     }
-    if (data)
-        query->data = memcpy(must(malloc(size + 1)), data, query->size = size);
     bool added = fair_queue_add(&waiting, lane, &query->item);
     if (!added)
         TAILQ_INSERT_TAIL(&overflow, &query->item, link);
     if (!added || !database_is_up())
         timer_set(pump, 0);
-    start_queries();
+    if (query->may_batch)
+        timer_set(starter, 0); /* after the other requests that this turn of the loop reads */
+    else
+        start_queries();
+}
+
+void database_call(const char *lane, const char *function, json_t *request, const void *data, size_t size,
+                   database_done *done, void *arg)
+{
+    struct query *query = query_new(function, request, done, arg);
+    if (data)
+        query->data = memcpy(must(malloc(size + 1)), data, query->size = size);
+    enqueue(lane, query);
+}
+
+void database_call_batched(const char *tenant_id, json_t *request, database_done *done, void *arg)
+{
+    struct query *query = query_new("call", request, done, arg);
+    query->may_batch = strlen(query->request) <= BATCH_REQUEST_MAX;
+    enqueue(tenant_id, query);
 }
 
 /* `address` is "ID:URL". A poke only saves time, so a bad one does not fail a call that has committed. */
@@ -189,13 +251,13 @@ static void on_parsed(void *arg, const struct large_json_parsed *parsed)
 }
 
 /* While a large answer is being parsed, its query still counts as under way in its lane. */
-static void take_rows(struct query *query, const PGresult *rows)
+static void take_row(struct query *query, const PGresult *rows, int row)
 {
     /* Binary jsonb is a version byte, then the text. */
-    const char *text = PQgetvalue(rows, 0, 0) + 1, *data = PQgetvalue(rows, 0, 1);
-    size_t length = PQgetlength(rows, 0, 0) - 1, size = PQgetlength(rows, 0, 1);
-    if (length <= LARGE_JSON_PARSE || PQgetisnull(rows, 0, 0)) {
-        json_auto_t *answer = PQgetisnull(rows, 0, 0) ? NULL : json_loadb(text, length, 0, NULL);
+    const char *text = PQgetvalue(rows, row, 0) + 1, *data = PQgetvalue(rows, row, 1);
+    size_t length = PQgetlength(rows, row, 0) - 1, size = PQgetlength(rows, row, 1);
+    if (length <= LARGE_JSON_PARSE || PQgetisnull(rows, row, 0)) {
+        json_auto_t *answer = PQgetisnull(rows, row, 0) ? NULL : json_loadb(text, length, 0, NULL);
         deliver(query, answer, data, size);
         return;
     }
@@ -205,6 +267,38 @@ static void take_rows(struct query *query, const PGresult *rows)
     query->data = memcpy(must(malloc(size + 1)), data, query->size = size);
     large_json_parse(fair_queue_lane(&query->item), copy, 0, SIZE_MAX, on_parsed, query);
     evbuffer_free(copy);
+}
+
+/* Those that api.calls left unanswered wait again, in their order. */
+static void put_back(const struct query *first, struct query *rest)
+{
+    struct query *queries[BATCH_MAX];
+    size_t count = 0;
+    for (struct query *query; (query = rest); rest = TAKE(query->next))
+        queries[count++] = query;
+    while (count)
+        fair_queue_put_back(&first->item, &queries[--count]->item);
+}
+
+static void take_rows(struct connection *connection, struct query *first, const PGresult *rows)
+{
+    int count = PQntuples(rows);
+    struct query *last = first;
+    for (int row = 1; row < count; row++)
+        last = last->next;
+    if (count && last->next)
+        last->next->may_batch = false; /* it may be the one that failed */
+    put_back(first, TAKE(last->next));
+    if (!count) {
+        send_query(connection, first);
+        return;
+    }
+    fair_queue_hand_over(&first->item, &last->item);
+    for (int row = 0; row < count; row++) {
+        struct query *query = first;
+        first = TAKE(query->next);
+        take_row(query, rows, row);
+    }
 }
 
 /* A deadlock, or one of the two ways in which a call fails when `paddock migrate` replaces a routine under
@@ -250,7 +344,7 @@ static void on_failure(struct connection *connection, struct query *query, const
     const struct error *err = error_of_state(state);
     if (!strcmp(state, "25006") || (err != &refusal && !connection->usable))
         postgres_reset(connection->postgres, "it cannot take writes");
-    finish(query, err, NULL);
+    fail_batch(query, err);
 }
 
 static void on_result(void *arg, const PGresult *rows)
@@ -262,10 +356,9 @@ static void on_result(void *arg, const PGresult *rows)
             down_since = loop_now();
         connection->usable = connection->prepared = false;
         timer_set(pump, 0);
-        if (query)
-            finish(query, &unavailable, NULL);
+        fail_batch(query, &unavailable);
     } else if (PQresultStatus(rows) == PGRES_TUPLES_OK) {
-        take_rows(query, rows);
+        take_rows(connection, query, rows);
     } else {
         on_failure(connection, query, rows);
     }
@@ -379,6 +472,7 @@ int database_open(const struct database_settings *wanted, struct error *err)
     settings = *wanted;
     down_since = loop_now();
     pump = timer_new(fail_hopeless, NULL);
+    starter = timer_new(on_starter, NULL);
     pool = xcalloc(settings.connections * sizeof *pool);
     for (long i = 0; i < settings.connections; i++)
         pool[i].postgres =
@@ -397,8 +491,7 @@ void database_close(void)
     if (!closing)
         return;
     for (long i = 0; i < settings.connections; i++) {
-        if (closing[i].query)
-            finish(closing[i].query, &unavailable, NULL);
+        fail_batch(closing[i].query, &unavailable);
         postgres_free(closing[i].postgres);
     }
     fail_hopeless(NULL);
@@ -406,4 +499,5 @@ void database_close(void)
     resolver_close();
     free(listen_statement);
     timer_free(TAKE(pump));
+    timer_free(TAKE(starter));
 }

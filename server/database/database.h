@@ -1,5 +1,5 @@
 /* The connections to PostgreSQL. Every request is one call of a function in schema `api`, and one
- * transaction. */
+ * transaction or a part of one. */
 #pragma once
 
 #include "paddock/base/error.h"
@@ -40,6 +40,8 @@ MUST_CHECK int database_open(const struct database_settings *settings, struct er
  * loop; after database_close, at once. */
 void database_call(const char *lane, const char *function, json_t *request, const void *data, size_t size,
                    database_done *done, void *arg);
+/* The same for a brief api.call of a tenant's, which may share its transaction with others of them. */
+void database_call_batched(const char *tenant_id, json_t *request, database_done *done, void *arg);
 bool database_is_up(void);
 /* Whether the loop was broken because this server must not use the database. */
 bool database_was_refused(void);

@@ -44,17 +44,25 @@ $$;
 create function paddock.page_bytes() returns integer language sql immutable
 return 2 * 1024 * 1024;
 
-create function paddock.page(params jsonb, items paddock.item[]) returns paddock.reply language plpgsql immutable as $$
+create function paddock.page_fit(records text[]) returns integer language plpgsql immutable as $$
 declare
-    item paddock.item;
+    record text;
     taken integer := 0;
     bytes bigint := 0;
 begin
-    foreach item in array items[:paddock.page_size(params)] loop
-        bytes := bytes + octet_length(item.record::text);
+    foreach record in array records loop
+        bytes := bytes + octet_length(record);
         exit when taken > 0 and bytes > paddock.page_bytes();
         taken := taken + 1;
     end loop;
+    return taken;
+end
+$$;
+
+create function paddock.page(params jsonb, items paddock.item[]) returns paddock.reply language plpgsql immutable as $$
+declare
+    taken integer := paddock.page_fit(array(select record::text from unnest(items[:paddock.page_size(params)])));
+begin
     return paddock.reply(200, jsonb_build_object(
         'items', to_jsonb(array(select record from unnest(items[:taken]))),
         'next', case when cardinality(items) > taken then (items[taken]).seq::text end));

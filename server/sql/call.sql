@@ -68,25 +68,37 @@ create function paddock.require_private(c paddock.call, shared boolean) returns 
 return case when shared and (c.tenant).isolation = 'required' then paddock.refuse('scope_required',
     'This tenant requires a private scope for each thread. Make one with POST /v1/scopes.') end;
 
--- A call that names no owner acts as the primary.
-create function paddock.call_owner(c paddock.call, route jsonb) returns paddock.owners language plpgsql as $$
+create function paddock.names_owner(c paddock.call) returns boolean language sql immutable
+return (c).params ?| '{paddock_owner,paddock_thread}' or (c).key.owner_id is not null;
+
+-- A scope's primary owner is always live, so its row need not be read.
+create function paddock.primary_owner(s paddock.scopes) returns paddock.owners language sql immutable
+return row((s).tenant_id, (s).primary_owner_id, null, (s).id, null, 'primary', null, null)::paddock.owners;
+
+-- The owner that the call's key or headers name. Null unless they agree, and it is live in the call's scope.
+create function paddock.live_owner(c paddock.call) returns paddock.owners language plpgsql as $$
 declare
     named uuid := c.params ->> 'paddock_owner';
     -- Under row security, a COALESCE in the query itself would keep it from using the index.
-    acting uuid := coalesce((c.key).owner_id, named, (c.scope).primary_owner_id);
-    o paddock.owners;
+    acting uuid := coalesce((c.key).owner_id, named);
+    o paddock.owners := (select its from paddock.owners its where tenant_id = c.tenant_id and id = acting);
 begin
-    if (named is null) <> (c.params ->> 'paddock_thread' is null) then
+    return case when o.scope_id = (c.scope).id and o.retired_at is null
+                     and (not c.params ?| '{paddock_owner,paddock_thread}' or o.id = named and o.thread_id = c.params ->> 'paddock_thread')
+                then o end;
+end
+$$;
+
+create function paddock.call_owner(c paddock.call) returns paddock.owners language plpgsql as $$
+declare
+    o paddock.owners := paddock.live_owner(c);
+begin
+    if o.id is not null then
+        return o;
+    elsif (c.params ? 'paddock_owner') <> (c.params ? 'paddock_thread') then
         perform paddock.refuse('invalid_request', 'Send both Paddock-Owner and Paddock-Thread, or neither.');
-    elsif named is null and (c.key).owner_id is null and (route -> 'owned')::boolean and (c.tenant).isolation = 'required' then
-        perform paddock.refuse('scope_required', 'This tenant requires the headers Paddock-Owner and Paddock-Thread on this call.');
     end if;
-    select * into o from paddock.owners where tenant_id = c.tenant_id and id = acting;
-    if not found or o.scope_id <> (c.scope).id or o.retired_at is not null or o.id <> named
-       or o.thread_id <> c.params ->> 'paddock_thread' then
-        perform paddock.refuse('stale_owner', 'That owner and thread are not live in this scope. Read the scope for its primary owner.');
-    end if;
-    return o;
+    perform paddock.refuse('stale_owner', 'That owner and thread are not live in this scope. Read the scope for its primary owner.');
 end
 $$;
 
@@ -104,11 +116,12 @@ begin
         perform paddock.require_private(c, s.shared and (route -> 'owned')::boolean),
                 paddock.require_of_subject(c.tenant_id, s.subject, route ->> 'action');
     end if;
-    if c.params ?| '{paddock_owner,paddock_thread}' or (c.key).owner_id is not null or (c.tenant).isolation = 'required' then
-        return paddock.call_owner(c, route);
+    if paddock.names_owner(c) then
+        return paddock.call_owner(c);
+    elsif (c.tenant).isolation = 'required' and (route -> 'owned')::boolean then
+        perform paddock.refuse('scope_required', 'This tenant requires the headers Paddock-Owner and Paddock-Thread on this call.');
     end if;
-    -- A scope's primary owner is always live.
-    return row(c.tenant_id, s.primary_owner_id, null::bigint, s.id, null::text, 'primary'::text, null::timestamptz, null::timestamptz);
+    return paddock.primary_owner(s);
 end
 $$;
 
@@ -122,6 +135,9 @@ begin
     when 'cell_create' then return op.cell_create(c);
     when 'sandbox_use' then return op.sandbox_use(c);
     when 'approval_get' then return op.approval_get(c);
+    when 'scope_get' then return op.scope_get(c);
+    when 'scope_list' then return op.scope_list(c);
+    when 'command_get' then return op.command_get(c);
     when 'command_events' then return op.command_events(c);
     else execute format('select * from op.%I($1)', function) into reply using c;
     end case;
@@ -188,8 +204,16 @@ $$;
 -- From here on, row security shows one tenant.
 create function as_tenant.call(c paddock.call, request jsonb) returns paddock.reply
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    reply paddock.reply;
 begin
     c.actions := paddock.role_actions(c.tenant_id, (c.key).role, c.bound) || '{self:read}';
+    if c.stamp is not null then
+        reply := paddock.call_warm(c, request);
+        if reply.status is not null then
+            return reply;
+        end if;
+    end if;
     -- A filter outside the key's bindings matches nothing.
     if c.bound or c.params ?| '{subject,scope_id}' then
         c.only_subject := case when (c.key).subject <> c.params ->> 'subject' then ''
@@ -252,6 +276,30 @@ begin
     end if;
     reply := paddock.answer(result);
     data := result.data;
+end
+$$;
+
+-- Runs `calls`, which a tenant made at the same time, in one transaction: they share its commit and its compiled expressions.
+-- Gives a row for each. It stops before one that fails or would wait for a lock, since the earlier ones hold theirs. The server
+-- then sends that one by itself.
+create function api.calls(request jsonb, bytea) returns table (reply jsonb, data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp set lock_timeout = '5ms' as $$
+declare
+    answer record;
+    ignored text;
+begin
+    for i in 0 .. jsonb_array_length(request -> 'calls') - 1 loop
+        begin
+            ignored := set_config('paddock.effects', '', true);
+            answer := api.call(request -> 'calls' -> i, null);
+        exception when others then
+            return;
+        end;
+        reply := answer.reply;
+        data := answer.data;
+        return next;
+        exit when pg_column_size(reply) > 8192; -- the server parses a large answer within the batch's turn
+    end loop;
 end
 $$;
 

@@ -7,22 +7,6 @@ return jsonb_build_object('id', (k).id, 'scope_id', (k).disk_id, 'automatic', (k
 create function paddock.checkpoint_config(s paddock.scopes) returns jsonb language sql immutable
 return jsonb_build_object('image', (s).image_id, 'from_snapshot', (s).from_snapshot);
 
--- The members of a scope's record that say whether it is saved. Its memories count too, since it cannot wake without them.
--- A command counts from when it is accepted, which is before its worker opens the disk.
-create function paddock.scope_saving(s paddock.scopes) returns jsonb
-language plpgsql set plan_cache_mode = force_generic_plan as $$
-declare
-    d paddock.disks := (select r from paddock.disks r where tenant_id = s.tenant_id and id = s.id);
-    m paddock.disks := case when s.memories then paddock.memories_disk(s) end;
-begin
-    return jsonb_build_object('save_error', coalesce(d.save_error, m.save_error), 'checkpoint', (
-        select jsonb_build_object('id', id, 'taken_at', paddock.rfc3339(taken_at), 'current', d.changed_at is null and m.changed_at is null
-            and not exists (select from paddock.commands where tenant_id = s.tenant_id and scope_id = s.id and state = 'running'
-                                                           and started_at > d.used_at))
-        from paddock.checkpoints where tenant_id = s.tenant_id and id = d.checkpoint_id));
-end
-$$;
-
 -- Gives a checkpoint's row the contents that `like_this` has.
 create function paddock.checkpoint_fill(d paddock.disks, its_id uuid, like_this paddock.checkpoints) returns void language plpgsql as $$
 begin

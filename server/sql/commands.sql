@@ -5,16 +5,20 @@ return coalesce((m).limits_hit, case when (m).oom_killed then '{memory}'::text[]
     || case when (m).truncated then '{output}'::text[] else '{}' end;
 
 create function paddock.show(m paddock.commands) returns jsonb language plpgsql stable as $$
-begin
-    return paddock.with_notice(jsonb_build_object(
+declare
+    shown jsonb := jsonb_build_object(
         'id', m.id, 'scope_id', m.scope_id, 'subject', m.subject, 'owner_id', m.owner_id, 'command', m.command,
         'state', m.state, 'exit_code', m.exit_code, 'oom_killed', m.oom_killed, 'truncated', m.truncated,
         'restarted', m.restarted, 'error', m.error, 'approvals', m.approvals, 'timeout_seconds', m.timeout_seconds,
-        'limits_hit', paddock.limits_hit(m),
+        'limits_hit', paddock.limits_hit(m), 'notice', paddock.notice(m),
         'refusals', m.refusals, 'service', m.service, 'pty', m.pty, 'pid', m.pid, 'last_event_id', m.last_event::text,
         'output_capped', m.output_capped, 'output_pruned', m.output_pruned, 'started_at', paddock.rfc3339(m.started_at),
-        'finished_at', paddock.rfc3339(m.finished_at)) || case when m.context is null then '{}' else jsonb_build_object(
-        'context', m.context, 'language', m.language, 'execution_count', m.execution_count) end);
+        'finished_at', paddock.rfc3339(m.finished_at));
+begin
+    if m.context is null then
+        return shown;
+    end if;
+    return shown || jsonb_build_object('context', m.context, 'language', m.language, 'execution_count', m.execution_count);
 end
 $$;
 
@@ -119,19 +123,16 @@ begin
 end
 $$;
 
--- The server chooses the id. Only a call in the background is answered with the record as it is now.
-create function op.command_create(c paddock.call) returns paddock.reply language plpgsql as $$
+-- Records a command whose sandbox has been admitted. The server chooses the id. Only a call in the background is answered with
+-- the record as it is now.
+create function paddock.command_record(c paddock.call, admitted jsonb) returns paddock.reply language plpgsql as $$
 declare
-    admitted jsonb;
     seconds double precision := least(nullif((c.body -> 'timeout_seconds')::numeric, 0),
                                       ((c.tenant).quotas -> 'max_command_seconds')::numeric);
     prompts boolean := (c.body -> 'interactive')::boolean and (c.owner).kind <> 'subagent';
-    cap bigint := least((c.body -> 'max_output_bytes')::bigint, paddock.output_running_room(paddock.output_room(c.tenant)));
+    room bigint := paddock.output_room(c.tenant);
+    cap bigint := least((c.body -> 'max_output_bytes')::bigint, paddock.output_running_room(room));
 begin
-    if (c.tenant).quotas -> 'max_running_commands' <> 'null' then
-        perform paddock.check_command_quota(c.tenant, 1);
-    end if;
-    admitted := paddock.sandbox_admit(c.tenant, c.scope, c.stamp);
     insert into paddock.commands (tenant_id, id, scope_id, subject, owner_id, key_id, worker_id, command, interactive,
                                   timeout_seconds, max_output_bytes, pty, context, language)
     values (c.tenant_id, (c.body ->> 'id')::uuid, (c.scope).id, (c.scope).subject, (c.owner).id, (c.key).id,
@@ -146,6 +147,15 @@ begin
         return paddock.reply(202, paddock.show(paddock.command_of(c)), admitted);
     end if;
     return paddock.reply(202, jsonb_build_object('id', c.body -> 'id', 'timeout_seconds', seconds), admitted);
+end
+$$;
+
+create function op.command_create(c paddock.call) returns paddock.reply language plpgsql as $$
+begin
+    if (c.tenant).quotas -> 'max_running_commands' <> 'null' then
+        perform paddock.check_command_quota(c.tenant, 1);
+    end if;
+    return paddock.command_record(c, paddock.sandbox_admit(c.tenant, c.scope, c.stamp));
 end
 $$;
 

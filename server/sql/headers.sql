@@ -6,10 +6,7 @@
 
 create function paddock.show_headers(headers jsonb) returns jsonb language plpgsql immutable as $$
 begin
-    if headers = '[]' then
-        return headers;
-    end if;
-    return (select jsonb_agg('{"secret": null, "format": null}' || (h - '{sealed,digest,holder,directed}'::text[]))
+    return (select coalesce(jsonb_agg('{"secret": null, "format": null}' || (h - '{sealed,digest,holder,directed}'::text[])), '[]')
             from jsonb_array_elements(headers) as h);
 end
 $$;

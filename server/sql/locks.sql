@@ -3,14 +3,16 @@
 create function paddock.show(l paddock.locks) returns jsonb language sql stable
 return jsonb_build_object('name', (l).name, 'fencing_token', (l).fencing_token, 'expires_at', paddock.rfc3339((l).expires_at));
 
+create function paddock.gate_seat() returns integer language sql stable
+return pg_backend_pid() % paddock.turn_seats('gate');
+
 -- Every gated call holds the gate, shared, until it commits, and taking the cutover lock needs it alone. So once
 -- the lock is granted, each call admitted before it is visible, and each later one sees the lock.
 create function paddock.pass_gate(tenant uuid, operation text) returns void language plpgsql as $$
 declare
     l record;
 begin
-    perform from paddock.turns
-    where tenant_id = tenant and kind = 'gate' and seat = pg_backend_pid() % paddock.turn_seats('gate') for key share;
+    perform from paddock.turns where tenant_id = tenant and kind = 'gate' and seat = paddock.gate_seat() for key share;
     if not found then
         perform paddock.take_turn(tenant, 'gate');
     end if;

@@ -35,25 +35,25 @@ return case hit
     when 'disk' then 'The sandbox ran out of disk space.'
     when 'output' then 'The output was too long, and its middle was dropped.' end;
 
--- Adds `notice` to a command's record. It is null if there is nothing to tell.
-create function paddock.with_notice(record jsonb) returns jsonb language plpgsql stable as $$
+-- Null if there is nothing to tell.
+create function paddock.notice(m paddock.commands) returns text language plpgsql stable as $$
 declare
     shown constant integer := 5;
-    refused integer := coalesce(jsonb_array_length(record -> 'refusals'), 0);
+    refused integer := jsonb_array_length(m.refusals);
 begin
-    if refused = 0 and record -> 'limits_hit' = '[]' and not record @> '{"restarted": true}' then
-        return record || '{"notice": null}';
+    if refused = 0 and paddock.limits_hit(m) = '{}' and not m.restarted then
+        return null;
     end if;
-    return record || jsonb_build_object('notice', concat_ws(' ',
-        case when record @> '{"restarted": true}' and record ? 'context' then
+    return concat_ws(' ',
+        case when m.restarted and m.context is not null then
             'The context''s kernel was restarted: files are kept, but earlier variables and imports are gone.'
-        when record @> '{"restarted": true}' then
+        when m.restarted then
             'The sandbox was restarted since the last command: its files are kept, but its processes are gone.' end,
-        (select string_agg(paddock.limit_notice(hit), ' ') from jsonb_array_elements_text(record -> 'limits_hit') as hit),
+        (select string_agg(paddock.limit_notice(hit), ' ') from unnest(paddock.limits_hit(m)) as hit),
         -- What a person said, or has yet to say, comes first.
         (select string_agg(paddock.refusal_notice(r), ' ') from (
-            select r from jsonb_array_elements(record -> 'refusals') with ordinality as each_one (r, place)
+            select r from jsonb_array_elements(m.refusals) with ordinality as each_one (r, place)
             order by r ->> 'approval_id' is null, place limit shown) as first_few),
-        case when refused > shown then format('%s more failed too.', refused - shown) end));
+        case when refused > shown then format('%s more failed too.', refused - shown) end);
 end
 $$;

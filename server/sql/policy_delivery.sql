@@ -1,5 +1,28 @@
 -- Bringing changed network policies to workers, and knowing when they have arrived.
 
+-- The worker's sandboxes that have not reported their policy. Each of its tenants takes one step in the index, which has that
+-- tenant's most outdated sandbox first.
+create function paddock.policies_behind(worker uuid) returns setof paddock.sandboxes language plpgsql stable as $$
+declare
+    tenant record;
+begin
+    for tenant in
+        with recursive firsts (id, applied) as (
+            select '00000000-0000-0000-0000-000000000000'::uuid, null::bigint
+            union all
+            select following.* from firsts, lateral (
+                select tenant_id, applied_policy - policy_revision from paddock.sandboxes
+                where worker_id = worker and state in ('live', 'stopping') and applied_policy is not null and tenant_id > firsts.id
+                order by 1, 2 limit 1) as following)
+        select id, revision from firsts, lateral (select policy_revision as revision from paddock.tenants where id = firsts.id offset 0) as t
+        where applied < revision
+    loop
+        return query select * from paddock.sandboxes where worker_id = worker and state in ('live', 'stopping') and tenant_id = tenant.id
+                                                       and applied_policy - policy_revision < tenant.revision;
+    end loop;
+end
+$$;
+
 -- `network` of a sync's answer: the policies that the worker has not reported, or at its first sync all. Tenants take turns, up to
 -- about 4 MiB. The rest come with later syncs.
 create function paddock.sync_policies(worker uuid, is_first boolean) returns jsonb[] language plpgsql as $$
@@ -10,9 +33,11 @@ declare
     bytes bigint := 0;
     left_out uuid[];
 begin
-    for due in select b, t from paddock.awake(worker) b join paddock.tenants t on t.id = b.tenant_id
-               where b.applied_policy < b.policy_revision + t.policy_revision or is_first
-               order by row_number() over (partition by t.id order by random()), random()
+    for due in select b, (select t from paddock.tenants t where id = (b).tenant_id) as t
+               from (select b from paddock.awake(worker) b where is_first
+                     union all
+                     select b from paddock.policies_behind(worker) b where not is_first) as wanted
+               order by row_number() over (partition by (b).tenant_id order by random()), random()
     loop
         if bytes > 4 * 1024 * 1024 then
             left_out := left_out || (due.b).scope_id;

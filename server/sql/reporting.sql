@@ -66,7 +66,7 @@ create or replace view reporting.sandboxes with (security_barrier) as select
     b.generation as starts,
     b.started_at,
     b.used_at,
-    case b.state when 'live' then b.processes else 'none' end as processes
+    case b.state when 'live' then b.processes::text else 'none' end as processes
 from paddock.sandboxes b,
      lateral (select count(*) as leases from paddock.leases
               where tenant_id = b.tenant_id and scope_id = b.scope_id and expires_at > now()) as l;

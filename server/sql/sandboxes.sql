@@ -37,17 +37,6 @@ begin
 end
 $$;
 
-create function paddock.sandbox_state(b paddock.sandboxes) returns text language sql
-return case when (b).state is distinct from 'live' then 'stopped' when paddock.in_use(b) then 'running'
-            else 'parked' end;
-
--- `sandbox` in a scope's record. A scope that was never used has no row.
-create function paddock.sandbox_show(b paddock.sandboxes) returns jsonb language plpgsql as $$
-begin
-    return jsonb_build_object('state', paddock.sandbox_state(b), 'asleep', (b.state = 'live' and b.processes = 'asleep') is true);
-end
-$$;
-
 -- Starts the idle time afresh.
 create function paddock.sandbox_touch(tenant uuid, scope uuid) returns void language plpgsql as $$
 begin
@@ -104,6 +93,7 @@ begin
         perform paddock.services_wake(s);
     end if;
     update paddock.sandboxes set state = 'live', generation = generation + 1, started_at = now(), busy = false, sleep_order = null,
+                                 idle_check_at = used_at + make_interval(secs => idle_seconds),
                                  -- Processes that the worker never reported as ended went with it.
                                  lost_processes = lost_processes or state = 'stopped' and processes <> 'none',
                                  processes = case state when 'stopped' then 'none' else processes end

@@ -1,22 +1,51 @@
 -- Scopes. An operation that changes one is called with its row already locked.
 
-create function paddock.show(s paddock.scopes) returns jsonb
-language plpgsql set plan_cache_mode = force_generic_plan as $$
+-- For a scope whose own disk is saved. Its memories count too, since it cannot wake without them. A command counts from when
+-- it is accepted, which is before its worker opens the disk.
+create function paddock.stays_saved(s paddock.scopes, saved_at timestamptz) returns boolean language plpgsql as $$
 begin
-    return jsonb_build_object(
-        'id', s.id, 'thread_id', s.thread_id, 'subject', s.subject, 'shared', s.shared, 'state', s.state,
-        'revision', s.revision, 'primary_owner_id', s.primary_owner_id,
-        'primary_thread_id', (select thread_id from paddock.owners where tenant_id = s.tenant_id and id = s.primary_owner_id),
-        'image', paddock.image_reference(s.image_id), 'profile', s.profile, 'limits', s.limits,
-        'network', paddock.show_network(s.network), 'secrets', s.secrets,
-        'skills', s.skills, 'memories', s.memories, 'metadata', s.metadata, 'idle_seconds', s.idle_seconds,
-        'from_snapshot', s.from_snapshot, 'template', s.template, 'sudo', s.sudo,
-        'paused', s.paused, 'on_expiry', s.on_expiry, 'auto_resume', s.auto_resume, 'headers', paddock.show_headers(s.headers),
-        'worker_down', coalesce((select (select address @> '{"up": false}' from paddock.worker_addresses where id = d.worker_id)
-                                 from paddock.disks d where tenant_id = s.tenant_id and id = s.id and state <> 'stored'), false),
-        'expires_at', paddock.rfc3339(s.expires_at), 'created_at', paddock.rfc3339(s.created_at),
-        'sandbox', paddock.sandbox_show((select b from paddock.sandboxes b where tenant_id = s.tenant_id and scope_id = s.id)))
-        || paddock.scope_saving(s);
+    return (not s.memories or (paddock.memories_disk(s)).changed_at is null) and not exists (
+        select from paddock.commands where tenant_id = s.tenant_id and scope_id = s.id and state = 'running' and started_at > saved_at);
+end
+$$;
+
+-- The records of one tenant's scopes, in the same order. They are text, which is several times cheaper to build than jsonb.
+create function paddock.scope_records(tenant uuid, scopes paddock.scopes[]) returns text[]
+language plpgsql set plan_cache_mode = force_generic_plan as $$
+declare
+    images jsonb := '{}';
+    each_one paddock.scopes;
+begin
+    foreach each_one in array scopes loop
+        continue when images ? each_one.image_id::text;
+        images := images || jsonb_build_object(each_one.image_id, paddock.image_reference(each_one.image_id));
+    end loop;
+    return array(select row_to_json(record)::text from (
+        select s.id, s.thread_id, s.subject, s.shared, s.state, s.revision, s.primary_owner_id,
+            (select thread_id from paddock.owners where tenant_id = tenant and id = s.primary_owner_id) as primary_thread_id,
+            images -> s.image_id::text as image, s.profile, s.limits, paddock.show_network(s.network) as network, s.secrets,
+            s.skills, s.memories, s.metadata, s.idle_seconds, s.from_snapshot, s.template, s.sudo, s.paused, s.on_expiry, s.auto_resume,
+            case s.headers when '[]' then s.headers else paddock.show_headers(s.headers) end as headers,
+            (d.state <> 'stored' and (select not up from paddock.worker_addresses where id = d.worker_id)) is true as worker_down,
+            paddock.rfc3339(s.expires_at) as expires_at, paddock.rfc3339(s.created_at) as created_at,
+            coalesce((select case when b.processes = 'asleep' then '{"state":"parked","asleep":true}'::json
+                                  when paddock.in_use(b) then '{"state":"running","asleep":false}' else '{"state":"parked","asleep":false}' end
+                      from paddock.sandboxes b where tenant_id = tenant and scope_id = s.id and state is not distinct from 'live'),
+                     '{"state":"stopped","asleep":false}') as sandbox,
+            coalesce(d.save_error, case when s.memories then (paddock.memories_disk(scopes[s.ordinality])).save_error end) as save_error,
+            case when d.checkpoint_id is not null then (
+                select json_build_object('id', id, 'taken_at', paddock.rfc3339(taken_at), 'current',
+                                         d.changed_at is null and paddock.stays_saved(scopes[s.ordinality], d.used_at))
+                from paddock.checkpoints where tenant_id = tenant and id = d.checkpoint_id) end as checkpoint
+        from unnest(scopes) with ordinality as s
+            left join lateral (select worker_id, state, checkpoint_id, changed_at, used_at, save_error from paddock.disks
+                               where tenant_id = tenant and id = s.id offset 0) as d on true) as record);
+end
+$$;
+
+create function paddock.show(s paddock.scopes) returns jsonb language plpgsql as $$
+begin
+    return (paddock.scope_records(s.tenant_id, array[s]))[1];
 end
 $$;
 
@@ -285,15 +314,15 @@ exception when data_exception or program_limit_exceeded or statement_too_complex
 end
 $$;
 
-create function op.scope_list(c paddock.call) returns paddock.reply
+create function paddock.scopes_filtered(c paddock.call) returns paddock.scopes[]
 language plpgsql set plan_cache_mode = force_custom_plan as $$
 declare
     oldest_first boolean := c.params @> '{"order": "oldest"}';
     edge bigint := case when oldest_first and coalesce(c.params ->> 'after', '') = '' then 0 else paddock.page_cursor(c.params) end;
     wanted jsonb := paddock.metadata_filter(c.params ->> 'metadata');
 begin
-    return paddock.page(c.params, array(
-        select (seq, paddock.show(s))::paddock.item from paddock.scopes s
+    return array(
+        select s from paddock.scopes s
         where tenant_id = c.tenant_id and case when oldest_first then seq > edge else seq < edge end
           and (c.only_scope is null or id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
           and (c.params ->> 'thread_id' is null or thread_id = c.params ->> 'thread_id')
@@ -306,8 +335,36 @@ begin
           and (c.params ->> 'secret' is null or paddock.names_secret(s, c.params ->> 'secret'))
           and (wanted is null or metadata @> wanted)
           -- Only an unbound key can watch an offboarded subject's scopes go: a bound one is a later subject's.
-          and (deleted_at is not null and not c.bound or not (erasing or paddock.is_offboarded(s)))
-        order by case when oldest_first then seq end, seq desc limit paddock.page_size(c.params) + 1));
+          and (deleted_at is not null and not c.bound or not (erasing or subject is not null and paddock.is_offboarded(s)))
+        order by case when oldest_first then seq end, seq desc limit paddock.page_size(c.params) + 1);
+end
+$$;
+
+-- With params.printed, the page is the reply's data, which the server passes on unparsed.
+create function op.scope_list(c paddock.call) returns paddock.reply language plpgsql as $$
+declare
+    below bigint := paddock.page_cursor(c.params);
+    scopes paddock.scopes[];
+    records text[];
+    taken integer;
+    page text;
+begin
+    if c.bound or not '{"order": "newest"}' @> (c.params - '{limit,after,printed}'::text[]) then
+        scopes := paddock.scopes_filtered(c);
+    else -- planning that query takes as long as showing ten scopes
+        scopes := array(select s from paddock.scopes s
+                        where tenant_id = c.tenant_id and seq < below and deleted_at is null and not erasing
+                          and not (exists (select from paddock.offboardings where tenant_id = c.tenant_id) and paddock.is_offboarded(s))
+                        order by seq desc limit paddock.page_size(c.params) + 1);
+    end if;
+    records := paddock.scope_records(c.tenant_id, scopes[:paddock.page_size(c.params)]);
+    taken := paddock.page_fit(records);
+    page := concat('{"items":[', array_to_string(records[:taken], ','), '],"next":',
+                   case when cardinality(scopes) > taken then concat('"', (scopes[taken]).seq, '"') else 'null' end, '}');
+    if c.params ? 'printed' then
+        return row(200, null, null, convert_to(page, 'UTF8'))::paddock.reply;
+    end if;
+    return paddock.reply(200, page::jsonb);
 end
 $$;
 
@@ -340,7 +397,7 @@ begin
            s.expires_at, s.sudo, s.secrets, s.headers, s.on_expiry, s.auto_resume, revision + 1)
     where tenant_id = s.tenant_id and id = s.id returning * into s;
     if s.idle_seconds <> old.idle_seconds then
-        update paddock.sandboxes set idle_seconds = s.idle_seconds where tenant_id = s.tenant_id and scope_id = s.id;
+        update paddock.sandboxes set idle_seconds = s.idle_seconds, idle_check_at = now() where tenant_id = s.tenant_id and scope_id = s.id;
     end if;
     if (s.network, s.secrets, s.headers) <> (old.network, old.secrets, old.headers) then
         perform paddock.policy_changed(s.tenant_id, s.id), paddock.approvals_settle(c.tenant, s, c.key);

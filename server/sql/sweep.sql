@@ -53,13 +53,25 @@ begin
     perform paddock.attempt('select paddock.lease_lapse($1)', ctid) from (
         select ctid from paddock.leases where expires_at <= now() order by random() limit 1000 for update skip locked) as due;
     perform paddock.attempt('select paddock.sandbox_rest($1)', b) from (
-        select l as b from paddock.sandboxes l
-        where state = 'live' and case when sleep_order is null then used_at < now() - make_interval(secs => idle_seconds)
-                                      else ordered_at < now() - interval '1 day' end
-          -- A sandbox that nobody can reach is not idle.
-          and worker_id <> all (array(select id from paddock.workers where protocol_mismatch is not null))
-        offset 0) as idle -- or the planner asks is_due first, of every live sandbox
+        select b from (select b from paddock.sandboxes b where state = 'live' and sleep_order is null and idle_check_at <= now()
+                                                           and used_at < now() - make_interval(secs => idle_seconds)
+                       union all
+                       select b from paddock.sandboxes b
+                       where state = 'live' and sleep_order is not null and ordered_at < now() - interval '1 day') as due
+        -- A sandbox that nobody can reach is not idle.
+        where (b).worker_id <> all (array(select id from paddock.workers where protocol_mismatch is not null))
+        offset 0) as idle -- or the planner asks rest_is_due first
     where paddock.rest_is_due(b);
+end
+$$;
+
+-- Puts off the next look at sandboxes that were used meanwhile. Their calls wait for this to commit, so it is the sweep's last step.
+create function paddock.sweep_used() returns void language plpgsql as $$
+begin
+    update paddock.sandboxes set idle_check_at = used_at + make_interval(secs => idle_seconds) where ctid = any (array(
+        select ctid from paddock.sandboxes
+        where state = 'live' and sleep_order is null and idle_check_at <= now() and used_at >= now() - make_interval(secs => idle_seconds)
+        limit 1000 for no key update skip locked));
 end
 $$;
 
@@ -264,6 +276,7 @@ begin
         perform paddock.attempt('select paddock.sweep_records($1, $2)', keep, clock_timestamp() + interval '100 milliseconds');
         perform paddock.attempt('select paddock.sweep_offboardings($1)', clock_timestamp() + interval '200 milliseconds');
         perform paddock.attempt('select paddock.sweep_snapshots($1)', clock_timestamp() + interval '100 milliseconds');
+        perform paddock.attempt('select paddock.sweep_used()');
     end if;
     reply := paddock.answer(paddock.reply(200, null, jsonb_build_object('failure', nullif(current_setting('paddock.sweep_failure', true), ''))));
 end

@@ -10,11 +10,8 @@ end
 $$;
 
 create function paddock.placed(worker uuid, item jsonb) returns paddock.sandboxes language plpgsql as $$
-declare
-    b paddock.sandboxes;
 begin
-    select * into b from paddock.sandboxes where scope_id = (item ->> 'scope_id')::uuid;
-    return case when b.worker_id = worker then b end;
+    return (select b from paddock.sandboxes b where scope_id = (item ->> 'scope_id')::uuid and worker_id is not distinct from worker);
 end
 $$;
 
@@ -110,8 +107,12 @@ begin
                                protocol = (request -> 'protocol')::integer, protocol_mismatch = null where id = worker;
     -- A row that is locked is left for the next sync, since all of the worker's tenants wait for this one.
     update paddock.sandboxes set busy = not busy, used_at = clock_timestamp() where ctid = any (array(
-        select ctid from paddock.sandboxes where worker_id = worker and state = 'live' and busy <> (scope_id = any (in_streams))
-        for no key update skip locked));
+        select ctid from paddock.sandboxes where worker_id = worker and state = 'live' and busy and scope_id <> all (in_streams)
+        for no key update skip locked) || array(
+        select b.ctid from unnest(in_streams) as streaming (id), lateral (
+            select ctid from paddock.sandboxes
+            where scope_id = streaming.id and worker_id is not distinct from worker and state is not distinct from 'live' and not busy
+            for no key update skip locked) as b));
     if (body #> '{memory,short_mb}')::bigint > 0 then
         perform paddock.relieve_memory(worker, body -> 'memory');
     end if;
@@ -133,7 +134,8 @@ begin
         'stop', strays || array(select jsonb_build_object('scope_id', scope_id, 'generation', generation, 'force', false)
                                 from paddock.sandboxes where worker_id = worker and state = 'stopping' and stale_generation < generation)
                        || array(select jsonb_build_object('scope_id', scope_id, 'generation', stale_generation, 'force', true)
-                                from paddock.awake(worker) where stale_generation > stopped_generation),
+                                from paddock.sandboxes
+                                where worker_id = worker and state in ('live', 'stopping') and stale_generation > stopped_generation),
         'sleep', paddock.sync_sleep(worker),
         'delete', array(select scope_id from paddock.sandboxes where worker_id = worker and state = 'deleting' limit 200),
         'commands', array(select jsonb_strip_nulls(jsonb_build_object('id', id, 'scope_id', scope_id, 'cancel', cancel,

@@ -29,7 +29,8 @@ return not paddock.is_up(w) and ((w).key_hash is null or exists (
 create view paddock.worker_addresses as
 select id, jsonb_build_object('id', id, 'url', case when key_hash is not null then url end,
                               'up', coalesce(paddock.is_fresh(seen_at) and key_hash is not null, false)) as address,
-       case when key_hash is not null then protocol_mismatch end as protocol_mismatch
+       case when key_hash is not null then protocol_mismatch end as protocol_mismatch,
+       coalesce(paddock.is_fresh(seen_at) and key_hash is not null, false) as up
 from paddock.workers;
 
 -- Where to send an order. It refuses the call if the worker could not carry one out.

@@ -1,5 +1,10 @@
 """Quotas under racing requests, making room, and fairness between tenants."""
 
+import contextlib
+import http.client
+import json
+import os
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -115,6 +120,39 @@ def test_the_request_rate_holds_over_two_servers_and_spares_other_tenants(stack,
         "rate_limited"
         in eventually(lambda: expect(loud.get("/v1/audit?decision=deny")))["items"][0]["reason"]
     )
+
+
+def test_calls_that_share_a_transaction_have_their_own_answers_and_pass_a_locked_scope(stack, tenant):
+    free, locked, viewer = tenant.scope(), tenant.scope(), tenant.with_key(role="viewer")
+    free.sh("true")
+    calls = [(tenant, free)] * 3 + [(viewer, free), (tenant, locked)] + [(tenant, free)] * 3
+    with contextlib.ExitStack() as held:
+        lines = [
+            held.enter_context(contextlib.closing(http.client.HTTPConnection(stack.listen, timeout=60)))
+            for _ in calls
+        ]
+        for line, (client, _) in zip(lines, calls, strict=True):
+            line.request("GET", "/v1/whoami", headers={"Authorization": client.headers["Authorization"]})
+            line.getresponse().read()
+        blocker = held.enter_context(psycopg.connect(stack.database_url))
+        blocker.execute("select from paddock.scopes where id = %s for update", [locked.id])
+        os.kill(stack.pid("server"), signal.SIGSTOP)  # it then finds all of them at once
+        try:
+            for number, (client, scope) in enumerate(calls):
+                body = json.dumps({"command": f"echo {number}"}).encode()
+                lines[number].request(
+                    "POST", f"{scope.path}/commands", body, {"Authorization": client.headers["Authorization"]}
+                )
+        finally:
+            os.kill(stack.pid("server"), signal.SIGCONT)
+        for number in 0, 1, 2, 5, 6, 7:
+            assert json.load(lines[number].getresponse())["stdout"] == f"{number}\n"
+        assert lines[3].getresponse().status == 403
+        blocker.rollback()
+        assert json.load(lines[4].getresponse())["stdout"] == "4\n"
+    rows = expect(tenant.get("/v1/audit?action=sandbox:execute"))["items"]
+    assert sorted(row["decision"] for row in rows) == ["allow"] * 8 + ["deny"]
+    assert len({row["created_at"] for row in rows}) < len(rows)
 
 
 def test_a_tenant_whose_requests_all_hang_leaves_the_database_to_others(stack, new_tenant):

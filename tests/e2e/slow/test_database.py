@@ -174,14 +174,17 @@ def test_servers_follow_a_failover(fleet, scope):
     ],
 )
 def test_a_malformed_admission_fails_the_call_and_is_logged(fleet, scope, right, wrong, cause):
-    routine = fleet.sql("select pg_get_functiondef('paddock.sandbox_admit'::regproc) as text")[0]["text"]
-    assert right in routine
-    fleet.sql(routine.replace(right, wrong))
+    routines = [
+        fleet.sql("select pg_get_functiondef(%s::regproc) as text", name)[0]["text"]
+        for name in ("paddock.sandbox_admit", "paddock.call_warm")
+    ]
+    assert all(right in routine for routine in routines)
+    fleet.sql(";".join(routines).replace(right, wrong))
     try:
         problem(scope.client.post(f"{scope.path}/commands", json={"command": "touch ran"}), 500, "internal")
         problem(scope.client.post(f"{scope.path}/files/stat", json={"path": "/"}), 500, "internal")
     finally:
-        fleet.sql(routine)
+        fleet.sql(";".join(routines))
     assert cause in fleet.servers[0].log.read_text()
     eventually(
         lambda: fleet.sql("select 1 from paddock.commands where scope_id = %s and state = 'failed'", scope.id)

@@ -128,7 +128,10 @@ def use_a_scope(session, model):
 
     command = {"id": str(uuid.uuid4()), "scope_id": model.id}
     limits = {"interactive": True, "timeout_seconds": 1, "max_output_bytes": 9}
-    call("command_create", {"id": command["id"], "command": "true"} | limits, scope=model.id)
+    body = {"id": command["id"], "command": "true"} | limits
+    stamp = session.call(model.key, "command_create", body, scope=model.id)["more"]["stamp"]
+    warm = {"key_hash": model.key, "params": {"scope": model.id}, "resource": "", "stamp": stamp}
+    session.api("warm", "calls", {"calls": [warm | {"route": ROUTES["file_stat"]}]})
     asked = session.worker("worker_ask", scope_id=model.id, command_id=command["id"], host="a.test", port=443)
     hold = {"approval_id": asked["approval_id"], "command_id": None, "seconds_left": 5}
     session.worker("worker_report", items=[{"kind": "holds", "scope_id": model.id, "holds": [hold]}])
@@ -385,6 +388,34 @@ def test_no_call_reads_more_when_the_tables_have_outgrown_their_statistics(datab
             for call in tour(session, model).items()
         ]
         assert not excess, "\n".join(excess)
+
+
+@pytest.mark.parametrize("analyzed", ["never", "before", "after"])
+def test_the_sync_and_the_sweep_do_not_read_sandboxes_that_need_nothing(database, analyzed):
+    url = database.database_url
+    with psycopg.connect(url) as connection:
+        session = Session(connection, database.settings)
+        model = session.new_tenant()
+
+        def second():
+            session.read = {}
+            answer = session.worker("worker_sync", url="", capacity=9, images=[IMAGE], busy=[model.id])
+            session.api("sweep", "sweep", {"settled": True, "keep": KEEP})
+            connection.commit()
+            return answer
+
+        if analyzed == "before":
+            sql(url, "vacuum analyze")
+        second()
+        bulk.fill(database, model, 1, SCOPES, analyze=False)
+        sql(url, "update paddock.sandboxes set state = 'live'")
+        second()
+        sql(url, "vacuum analyze" if analyzed == "after" else "vacuum")
+        assert second()["network"] == []
+        for rows in session.read.values():
+            assert rows.total() < SCOPES / 4, rows.most_common(3)
+        sql(url, "update paddock.tenants set policy_revision = 1")
+        assert len(second()["network"]) == SCOPES
 
 
 def test_offboarding_and_each_of_its_batches_read_no_more_for_more_scopes(database):

@@ -230,7 +230,10 @@ def test_a_worker_of_another_version_waits_and_loses_nothing(
     relay.await_calls()
     day_ago = "now() - interval '1 day'"
     stack.sql(f"update paddock.commands set started_at = {day_ago} where id = %s", paused.command["id"])
-    stack.sql(f"update paddock.sandboxes set used_at = {day_ago} where worker_id = %s", worker.id)
+    stack.sql(
+        f"update paddock.sandboxes set used_at = {day_ago}, idle_check_at = now() where worker_id = %s",
+        worker.id,
+    )
     keep = dict.fromkeys(["output", "events", "idempotency", "egress"], 10**7)
     stack.sql(  # one transaction, so that a server's own sweep cannot make this one skip its work
         "select api.sweep(%s::jsonb, '') from pg_advisory_xact_lock(hashtext('sweep'), 0)",
