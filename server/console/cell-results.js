@@ -37,8 +37,9 @@ function rebuilt(html) {
       if (node instanceof HTMLTableCellElement) Object.assign(copy, { colSpan: node.colSpan, rowSpan: node.rowSpan });
       return [copy];
     });
-  const { documentElement } = parser.parseFromString(asMarkup?.createHTML(unstyled) ?? unstyled, "text/html");
-  const copy = h("div", {}, childrenOf(documentElement, 0), nodes > NODES_MOST && "…");
+  const parsed = parser.parseFromString(asMarkup?.createHTML(unstyled) ?? unstyled, "text/html");
+  // An element's name can stand in for a member of the document, too.
+  const copy = h("div", {}, childrenOf(Reflect.get(Document.prototype, "documentElement", parsed), 0), nodes > NODES_MOST && "…");
   return copy.textContent?.trim() ? copy : null;
 }
 

@@ -78,7 +78,7 @@ begin
     select * into fork from paddock.scopes where tenant_id = c.tenant_id and id = (c.body ->> 'from_scope')::uuid;
     if not found or not paddock.sees(c.key, fork.subject, fork.id) then
         perform paddock.not_found('scope as "from_scope" names');
-    elsif fork.deleted_at is not null or fork.expires_at <= now() or paddock.is_offboarded(fork) then
+    elsif fork.deleted_at is not null or fork.expires_at <= now() and fork.on_expiry = 'delete' or paddock.is_offboarded(fork) then
         perform paddock.refuse('scope_deleted', 'The scope that "from_scope" names was deleted, and its changes with it.');
     elsif fork.base_tree is null or fork.id = (c.scope).id then
         perform paddock.refuse('invalid_request', '"from_scope" must be made with "from_snapshot" or "template", and not this scope.');

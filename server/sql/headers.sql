@@ -1,28 +1,31 @@
 -- A scope's `headers`: what the proxy sets on its requests to one host. A worker gets each as one more secret.
 --
 -- An element is {host, name} with either {sealed, digest}, a value that the server has sealed, or {secret, format, holder,
--- directed}. `holder` is whose secret the name meant when it was set, so that it never comes to mean another's. `directed`
--- says that the secret had no hosts of its own, and that a key which could have stored it chose this one.
+-- directed, any_name}. `holder` is whose secret the name meant when it was set, so that it never comes to mean another's.
+-- `any_name` says that a key which could have stored the secret set it, so it need not be the secret's own header.
+-- `directed` says that such a key chose the host too, since the secret had none.
 
 create function paddock.show_headers(headers jsonb) returns jsonb language plpgsql immutable as $$
 begin
-    return (select coalesce(jsonb_agg('{"secret": null, "format": null}' || (h - '{sealed,digest,holder,directed}'::text[])), '[]')
+    return (select coalesce(jsonb_agg('{"secret": null, "format": null}' || (h - '{sealed,digest,holder,directed,any_name}'::text[])), '[]')
             from jsonb_array_elements(headers) as h);
 end
 $$;
 
 -- Sealing is random, so values are compared by their keyed hashes.
 create function paddock.headers_differ(stored jsonb, given jsonb) returns boolean language sql immutable
-return array(select h - '{sealed,holder,directed}'::text[] from jsonb_array_elements(stored) as h)
+return array(select h - '{sealed,holder,directed,any_name}'::text[] from jsonb_array_elements(stored) as h)
        <> array(select h - 'sealed' from jsonb_array_elements(given) as h);
 
 create function paddock.secret_covers(k paddock.secrets, host text) returns boolean language sql stable
 return paddock.rules_allow(paddock.rule_set(to_jsonb((k).hosts)), paddock.rule_name(host), paddock.rule_port(host));
 
--- A header gives a key nothing that storing a secret and attaching it would not.
+-- A key that could not store a secret sends it only where attaching it would. In another header, the host might store it
+-- or show it to others, where no mask reaches.
 create function paddock.header_check(c paddock.call, s paddock.scopes, header jsonb) returns jsonb language plpgsql as $$
 declare
     k paddock.secrets := paddock.secret_for(s, header ->> 'secret');
+    could_store boolean := (c.key).scope_id is null and (k.subject <> '' or 'tenant:write' = any (c.actions));
 begin
     perform paddock.require(c, 'secret:use', 'Setting a header'), paddock.require(c, 'secret:write', 'Setting a header');
     if not header ? 'secret' then
@@ -35,8 +38,11 @@ begin
         perform paddock.require(c, 'tenant:write', 'The secret is the whole tenant''s, and choosing where it goes');
     elsif k.hosts <> '{}' and not paddock.secret_covers(k, header ->> 'host') then
         perform paddock.refuse('forbidden', format('The secret "%s" may not be sent to %s. Add that to its "hosts".', k.name, header ->> 'host'));
+    elsif not could_store and lower(header ->> 'name') <> lower(k.header) then
+        perform paddock.refuse('forbidden', format('The secret "%s" goes in the header %s. Only a key that could store it may choose another.',
+                                                   k.name, k.header));
     end if;
-    return header || jsonb_build_object('holder', k.subject, 'directed', k.hosts = '{}');
+    return header || jsonb_build_object('holder', k.subject, 'directed', k.hosts = '{}', 'any_name', could_store);
 end
 $$;
 
@@ -50,7 +56,7 @@ begin
 end
 $$;
 
--- As elements of a policy's `secrets`. A secret may have been replaced since, so its hosts are checked again.
+-- As elements of a policy's `secrets`. A secret may have been replaced since, so its hosts and header are checked again.
 create function paddock.headers_of(s paddock.scopes) returns jsonb[] language plpgsql stable as $$
 begin
     if s.subject is not null and paddock.is_offboarded(s) then
@@ -62,7 +68,8 @@ begin
                    else jsonb_build_object('name', k.name, 'subject', k.subject, 'sealed', k.sealed, 'format', h -> 'format') end
         from jsonb_array_elements(s.headers) with ordinality as given (h, place),
             paddock.secret_named(s.tenant_id, h ->> 'holder', h ->> 'secret') as k
-        where h ? 'sealed' or k.hosts = '{}' and (h -> 'directed')::boolean or paddock.secret_covers(k, h ->> 'host')
+        where h ? 'sealed' or k.hosts = '{}' and (h -> 'directed')::boolean
+           or paddock.secret_covers(k, h ->> 'host') and ((h -> 'any_name')::boolean or lower(h ->> 'name') = lower(k.header))
         order by place);
 end
 $$;

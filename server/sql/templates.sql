@@ -177,6 +177,11 @@ begin
     t.checkpoint_id := (op.checkpoint_create(c)).body ->> 'id';
     perform paddock.checkpoints_prune(d, 3) from paddock.disks d where tenant_id = s.tenant_id and id = s.id;
     perform paddock.require_template_room(c.tenant_id, coalesce(s.subject, ''));
+    -- A name means its newest version. A private one would take the name from some keys, and give its files to the scopes of others.
+    if exists (select from paddock.templates where tenant_id = c.tenant_id and subject = coalesce(s.subject, '')
+                   and name = c.body ->> 'name' and error is null and private <> (c.body @> '{"private": true}')) then
+        perform paddock.refuse('conflict', 'A template''s versions are all private or none is, and this one would differ. Use another name.');
+    end if;
     insert into paddock.templates (tenant_id, subject, name, scope_id, image_id, profile, sudo, limits, network, may_widen, env,
                                    private, expires_at, checkpoint_id, worker_id)
     values (s.tenant_id, coalesce(s.subject, ''), c.body ->> 'name', s.id, s.image_id, s.profile, s.sudo, s.limits, s.network,

@@ -12,7 +12,7 @@ NAMED = {"host": "api.test", "name": "X-Key", "secret": "token"}
 
 
 def store(client, hosts, **fields):
-    expect(client.put("/v1/secrets/token", json={"value": VALUE, "hosts": hosts} | fields))
+    expect(client.put("/v1/secrets/token", json={"value": VALUE, "hosts": hosts, "header": "x-key"} | fields))
 
 
 def create(client, *headers, thread="t", **fields):
@@ -80,3 +80,16 @@ def test_only_a_key_that_could_store_a_secret_with_no_hosts_chooses_one(stack, t
     expect(platform.delete("/v1/secrets/token?subject=ada"), 204)
     assert sent(stack, scope) == []
     assert sent(stack, expect(create(tenant, NAMED, thread="admin's"), 201)) == [""]
+
+
+def test_only_a_key_that_could_store_a_secret_puts_it_in_another_header(stack, tenant):
+    platform, elsewhere = tenant.with_key(role="platform"), NAMED | {"name": "X-Amz-Meta-Note"}
+    store(tenant, ["api.test"])
+    problem(create(platform, elsewhere), 403, "forbidden")
+    own = expect(create(platform, NAMED), 201)
+    admins = expect(create(tenant, elsewhere, thread="admin's"), 201)
+    assert expect(create(tenant, elsewhere, thread="admin's"), 200)["id"] == admins["id"]
+    store(tenant, ["api.test"], header="Authorization")
+    assert (sent(stack, own), sent(stack, admins)) == ([], [""])
+    store(platform, ["api.test"], subject="ada")
+    assert sent(stack, expect(create(platform, elsewhere, subject="ada"), 201)) == ["ada"]

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from pathlib import Path
 
 import pytest
 
@@ -155,6 +156,9 @@ def test_javascript(scope):
     }
     thrown = cell("\nnull.x")["exception"]
     assert thrown["name"] == "TypeError" and thrown["traceback"].endswith(":2:6")
+    halves = fine(cell(r"['a😀'.slice(0, 2), '😀'[1] + '😀', '\\ud83d']"))["results"][0]["application/json"]
+    assert halves == ["a\ufffd", "\ufffd😀", "\\ud83d"]
+    assert cell("throw new RangeError('😀'[0])")["exception"]["name"] == "RangeError"
     waiting = begun(scope, "await null; console.log(1); await new Promise(() => {})", language="js")
     expect(scope.client.post(f"/v1/commands/{waiting['id']}/cancel"))
     assert value(cell("n")) == "42"
@@ -293,6 +297,19 @@ def test_a_missing_or_broken_kernel_is_named(tenant):
     )
     assert "code 4 as it started: no libzmq" in scope.cell("1", language="broken")["error"]
     assert "/nowhere" in scope.cell("1", language="b", cwd="/nowhere")["error"]
+
+
+def test_a_kernel_is_not_hurried(scope):
+    """The fragile kernel dies if it is, however fast or slow the machine."""
+    folder = "~/.local/share/jupyter/kernels/fragile"
+    spec = {"argv": ["python3", "{resource_dir}/kernel.py", "{connection_file}"], "language": "fragile"}
+    source = Path(__file__).with_name("fragile_kernel.py").read_text()
+    scope.sh(f"mkdir -p {folder}; cat >{folder}/kernel.py", stdin=source)
+    scope.sh(f"cat >{folder}/kernel.json", stdin=json.dumps(spec))
+    fine(scope.cell("first", language="fragile"))
+    interrupted = scope.cell("stall", language="fragile", timeout_seconds=0.5)
+    assert (interrupted["state"], interrupted["exception"]) == ("timed_out", None)
+    assert not fine(scope.cell("last", language="fragile"))["restarted"]
 
 
 def test_a_kernel_cannot_forge_a_record(scope):

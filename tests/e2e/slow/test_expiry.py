@@ -34,3 +34,15 @@ def test_a_private_template_is_hidden_from_bound_keys_and_one_with_a_ttl_goes(te
         tenant.post("/v1/templates", json={"name": "brief", "from_scope": scope.id, "ttl_seconds": 1}), 201
     )
     eventually(lambda: [each["name"] for each in expect(tenant.get("/v1/templates"))["items"]] == ["own"])
+
+
+def test_a_private_version_cannot_take_a_name_that_others_use(tenant):
+    def make(name, private):
+        return tenant.post("/v1/templates", json={"name": name, "from_scope": scope.id, "private": private})
+
+    scope = tenant.scope()
+    for name, private in ("app", False), ("own", True):
+        expect(make(name, private), 201)
+        problem(make(name, not private), 409, "conflict")
+        assert expect(make(name, private), 201)["version"] == 2
+    assert tenant.with_key(role="agent", subject="ada").scope(template="app").record["template"]["version"] == 2

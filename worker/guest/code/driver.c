@@ -221,9 +221,8 @@ static void on_message(const struct jupyter_message *message)
         end_request();
     else if (cell.answered)
         timer_set(silence, SILENCE_SECONDS);
-    else if (cell.idle &&
-             cell.interrupted) /* an interrupt that strikes the kernel's own code can cost its reply */
-        timer_set(silence, 1);
+    else if (cell.idle && cell.interrupted)
+        timer_set(silence, 1); /* an interrupt that strikes the kernel's own code can cost its reply */
 }
 
 static void on_ready(void)

@@ -42,15 +42,35 @@ void jupyter_add_request(struct evbuffer *out, const char *key, const char *type
         zmtp_add_part(out, parts[i].data, parts[i].size, i < CONTENT);
 }
 
-/* Python sends integers of any size, and passes on bytes that are not UTF-8. */
+/* Whether `text` starts with the escape of a surrogate, whose second digit is one of these. */
+static bool is_surrogate(const char *text, const char *digits)
+{
+    return !strncasecmp(text, "\\ud", 3) && strspn(text + 3, digits) && strnlen(text, 6) == 6;
+}
+
+/* Turns each half of a character that lacks its other half into U+FFFD. */
+static void mend_surrogates(char *text)
+{
+    static const char high[] = "89abAB", low[] = "cdefCDEF";
+    for (; (text = strchr(text, '\\')) && text[1]; text += 2) {
+        if (is_surrogate(text, high) && is_surrogate(text + 6, low))
+            text += 6;
+        else if (is_surrogate(text, high) || is_surrogate(text, low))
+            memcpy(text + 2, (const char[]){'f', 'f', 'f', 'd'}, 4);
+    }
+}
+
+/* Python sends integers of any size, and passes on bytes that are not UTF-8. JavaScript cuts characters in
+ * half. */
 static json_t *load(const struct zmtp_part *part)
 {
     json_t *value = json_loadb(part->data, part->size, JSON_ALLOW_NUL, NULL);
     if (value)
         return value;
     json_auto_t *clean = json_from_bytes(part->data, part->size);
-    return json_loadb(json_string_value(clean), json_string_length(clean),
-                      JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
+    AUTO_FREE char *text = xstrdup(json_string_value(clean));
+    mend_surrogates(text);
+    return json_loads(text, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
 }
 
 bool jupyter_parse(const struct zmtp_reader *reader, const char *key, struct jupyter_message *message)

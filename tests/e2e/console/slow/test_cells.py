@@ -14,7 +14,8 @@ display({"image/svg+xml": svg}, raw=True)
 display({"text/html": '''<script>alert(1)</script><img src="/healthz" onerror="alert(1)">
     <style>* {display: none}</style>
     <a href="javascript:alert(1)" style="position: fixed" class="toasts">words</a><button>Allow</button>
-    <form><input name="childNodes"></form><iframe srcdoc="<script>alert(1)</script>"></iframe>'''}, raw=True)
+    <form name="documentElement"><input name="childNodes"></form>
+    <iframe srcdoc="<script>alert(1)</script>"></iframe>'''}, raw=True)
 raise ValueError("<i>bad</i>")
 """
 
