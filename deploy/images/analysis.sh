@@ -1,7 +1,7 @@
 #!/bin/sh
 # Makes the `analysis` starter image, and prints its source for `paddock image add`. It is the `debian` image with Node,
-# pandas, matplotlib, and Jupyter kernels for Python, JavaScript, TypeScript and bash. This machine's pip and npm fetch
-# the packages that analysis/ lists.
+# pandas, matplotlib, and Jupyter kernels for Python, JavaScript, TypeScript, bash and R. This machine's pip and npm
+# fetch the packages that analysis/ lists.
 set -eu
 here=$(dirname "$(realpath "$0")")
 # shellcheck source=deploy/images/layout.sh
@@ -43,7 +43,8 @@ add_kernel() {
 
 make_layer() {
     need npm
-    EXTRA_PACKAGES=nodejs${EXTRA_PACKAGES:+,$EXTRA_PACKAGES} "$here/debian.sh" "$draft/layout" >/dev/null
+    # IRkernel's package registers its own kernel.
+    EXTRA_PACKAGES=nodejs,r-cran-irkernel${EXTRA_PACKAGES:+,$EXTRA_PACKAGES} "$here/debian.sh" "$draft/layout" >/dev/null
     root=$draft/root
     add_python
     add_node

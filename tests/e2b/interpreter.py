@@ -41,7 +41,7 @@ def results(box):
     assert (own.latex, own.extra) == ("a", {"x/y": "b"})
     error = box.run_code("y").error
     assert (error.name, error.value) == ("NameError", "name 'y' is not defined") and error.traceback
-    assert "install" in box.run_code("1", language="r").error.value
+    assert "install" in box.run_code("1", language="java").error.value
 
 
 def variables(box):

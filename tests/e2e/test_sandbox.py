@@ -225,6 +225,8 @@ def test_other_runtimes(new_stack, runtime):
     scope, strict = tenant.scope(), tenant.scope(profile="strict")
     assert scope.sh("cat >file; id -un >/dev/stderr; cat file", stdin="hello") == "hello"
     assert ("gVisor" in scope.run("dmesg")["stdout"]) == (runtime == "runsc")
+    boot_id = "/proc/sys/kernel/random/boot_id"
+    assert scope.run(f"cat {boot_id}")["stdout"] != Path(boot_id).read_text()
     assert scope.get("/files", params={"path": "/workspace/file"}).text == "hello"
     append = {
         "params": {"path": "/tmp/log", "append": True},

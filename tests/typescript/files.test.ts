@@ -99,6 +99,20 @@ test("an upload that breaks off changes nothing, and gives its source's error", 
   );
 });
 
+test("elevation, metadata, and entries in a watch", async (t) => {
+  const { files } = await newScope(t, { sudo: true });
+  const metadata = { by: "é & co" };
+  await assert.rejects(files.mkdir("/etc/own"), paddock.PermissionDenied);
+  await files.mkdir("/etc/own", { elevate: true });
+  await files.write("/etc/note", "x", { elevate: true, metadata });
+  assert.deepEqual((await files.stat("/etc/note", { elevate: true })).metadata, metadata);
+  const changes = files.watch("/etc/own", { entries: true });
+  await next(changes);
+  await files.write("/etc/own/a", "four");
+  assert.equal((await next(changes)).entry?.size, 4);
+  await changes.return(undefined);
+});
+
 test("a folder is watched until it goes", async (t) => {
   const scope = await newScope(t);
   await scope.files.mkdir("/workspace/w");

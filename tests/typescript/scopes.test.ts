@@ -188,7 +188,8 @@ test("checkpoints, services and templates", async (t) => {
   await assert.rejects(scope.checkpoints.get(checkpoint.id), paddock.NotFound);
 
   await scope.services.put("web", "httpd -f -p 8000", { port: 8000 });
-  const template = await client.templates.create("site", scope, { env: { FROM: "template" } });
+  const template = await client.templates.create("site", scope, { env: { FROM: "template" }, private: true });
+  assert.ok(template.private);
   assert.equal((await client.templates.get("site@1")).id, template.id);
   const copy = await newScope(t, { template: "site" });
   assert.equal((await copy.run("echo $FROM")).stdout, "template\n");

@@ -10,6 +10,7 @@
 #include "worker/runtime/cgroup.h"
 #include "worker/runtime/mounts.h"
 #include "worker/runtime/oci.h"
+#include "worker/runtime/own_boot_id.h"
 #include "worker/runtime/record.h"
 
 #include <errno.h>
@@ -112,6 +113,8 @@ int container_launch(const struct plan *plan, json_t *result, struct error *err)
     if (!digits || verify_confinement(pid, config, runtime_is(record, "runsc"), err))
         return -1;
     if (!runtime_is(record, "runsc") && !json_lists(settings.waived, "tproxy") && capture_install(pid, err))
+        return -1;
+    if (!runtime_is(record, "runsc") && own_boot_id_mount(pid, err)) /* gVisor has a /proc of its own */
         return -1;
     return json_object_update_new(result,
                                   json_pack("{s:i,s:o,s:[i,i]}", "pid", pid, "oom_file", cgroup_oom_file(pid),

@@ -1,9 +1,11 @@
 """A scope's files. Paths are absolute, as the sandbox sees them, and are used as the sandbox's user."""
 
 import base64
-from collections.abc import AsyncGenerator, Callable, Sequence
+import copy
+import json
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import httpx
 
@@ -37,6 +39,13 @@ class Files(Resource[Mode]):
         super().__init__(session)
         self._path = f"{scope_path}/files"
         self._archive = f"{scope_path}/archive"
+        self._elevate: bool | None = None
+
+    def elevated(self) -> Self:
+        """The same calls, which reach wherever root's would if the scope has `sudo`. The user owns what they make."""
+        files = copy.copy(self)
+        files._elevate = True
+        return files
 
     @operation
     async def write(
@@ -46,29 +55,33 @@ class Files(Resource[Mode]):
         *,
         append: bool = False,
         mode: int | None = None,
+        metadata: Mapping[str, str] | None = None,
         idempotency_key: str | None = None,
     ) -> FileInfo:
         """Writes atomically and makes the parents. A file object or an iterable is streamed.
 
         A `str` is written as UTF-8, but appended to a UTF-16 or UTF-32 file in that encoding.
+        `metadata` replaces the file's.
         """
         query = {"path": path, "append": append, "mode": None if mode is None else f"{mode:04o}"}
+        if metadata is not None:
+            query["metadata"] = json.dumps(dict(metadata), ensure_ascii=False, separators=(",", ":"))
         if append and isinstance(content, str):
             query["text"] = True
         headers = idempotent(idempotency_key) if append or idempotency_key else {}
-        call = Call("PUT", self._path, query, content=content, headers=headers, safe=not append)
+        call = self._call("PUT", self._path, query, content=content, headers=headers, safe=not append)
         return FileInfo.parse(await self._session.json(call))
 
     @operation
     async def read_bytes(self, path: str, *, max_bytes: int | None = None) -> bytes:
         """The whole file. Raises `TooLarge` as soon as more than `max_bytes` have come."""
-        _, body = await self._session.fetch(Call("GET", self._path, {"path": path}), max_bytes)
+        _, body = await self._session.fetch(self._call("GET", self._path, {"path": path}), max_bytes)
         return body
 
     @operation
     async def read_text(self, path: str, *, encoding: str | None = None, max_bytes: int | None = None) -> str:
         """The whole file: by default as UTF-16 or UTF-32 if it has such a mark, and otherwise as UTF-8."""
-        _, body = await self._session.fetch(Call("GET", self._path, {"path": path}), max_bytes)
+        _, body = await self._session.fetch(self._call("GET", self._path, {"path": path}), max_bytes)
         if encoding is None and (wide := _text.wide_encoding(body)):
             return body.decode(wide).removeprefix(_text.MARK)
         return body.decode(encoding or "utf-8")
@@ -80,18 +93,18 @@ class Files(Resource[Mode]):
     @iteration
     def download(self, path: str) -> AsyncGenerator[bytes, None]:
         """The file in pieces, for one that should not be held in memory."""
-        return self._stream(Call("GET", self._path, {"path": path}), self._session.transport.chunks)
+        return self._stream(self._call("GET", self._path, {"path": path}), self._session.transport.chunks)
 
     @iteration
     def download_archive(self, path: str, *, gzip: bool = False) -> AsyncGenerator[bytes, None]:
         """A folder as a tar, in pieces."""
-        call = Call("GET", self._archive, {"path": path, "gzip": gzip})
+        call = self._call("GET", self._archive, {"path": path, "gzip": gzip})
         return self._stream(call, self._session.transport.chunks)
 
     @operation
     async def upload_archive(self, path: str, tar: Content) -> None:
         """Unpacks a tar, plain or gzip, into a folder."""
-        await self._session.fetch(Call("PUT", self._archive, {"path": path}, content=tar))
+        await self._session.fetch(self._call("PUT", self._archive, {"path": path}, content=tar))
 
     @operation
     async def edit(
@@ -118,7 +131,7 @@ class Files(Resource[Mode]):
     @operation
     async def delete(self, path: str, *, recursive: bool = False, idempotency_key: str | None = None) -> None:
         query = {"path": path, "recursive": recursive}
-        await self._session.fetch(Call("DELETE", self._path, query, headers=idempotent(idempotency_key)))
+        await self._session.fetch(self._call("DELETE", self._path, query, headers=idempotent(idempotency_key)))
 
     @operation
     async def list(self, path: str, *, depth: int = 1) -> Found[FileInfo]:
@@ -172,12 +185,14 @@ class Files(Resource[Mode]):
         return _found(Match, answer)
 
     @iteration
-    async def watch(self, path: str, *, recursive: bool = False) -> AsyncGenerator[FileEvent, None]:
+    async def watch(self, path: str, *, recursive: bool = False, entries: bool = False) -> AsyncGenerator[FileEvent, None]:
         """`ready` once the folder is watched, then each change in it, and last `gone` if it goes.
 
         A watch that breaks raises, since changes may have been missed: list the folder again.
+        With `entries`, an event about a file that is still there has its record as `entry`.
         """
-        call = Call("GET", f"{self._path}/watch", {"path": path, "recursive": recursive}, held=HOLD_SECONDS)
+        query = {"path": path, "recursive": recursive, "entries": entries or None}
+        call = self._call("GET", f"{self._path}/watch", query, held=HOLD_SECONDS)
         async with aclosing(self._stream(call, self._session.events)) as events:
             async for event in events:
                 yield FileEvent.parse({"path": path, **self._session.parse(event.data), "type": event.name})
@@ -185,13 +200,16 @@ class Files(Resource[Mode]):
                     return
         raise errors.ConnectionFailed(f"the watch of {path} was cut short; list it, and watch again")
 
+    def _call(self, method: str, path: str, query: Mapping[str, Any] | None = None, **members: Any) -> Call:
+        return Call(method, path, {**(query or {}), "elevate": self._elevate}, **members)
+
     async def _post(self, name: str, **members: Any) -> Any:
         body = _as_bytes_if_needed(present(**members))
-        return await self._session.json(Call("POST", f"{self._path}/{name}", json=body))
+        return await self._session.json(self._call("POST", f"{self._path}/{name}", json=body))
 
     async def _change(self, name: str, key: str | None, **members: Any) -> Any:
         body = _as_bytes_if_needed(members)
-        call = Call("POST", f"{self._path}/{name}", json=body, headers=idempotent(key), safe=False)
+        call = self._call("POST", f"{self._path}/{name}", json=body, headers=idempotent(key), safe=False)
         return await self._session.json(call)
 
     async def _stream(

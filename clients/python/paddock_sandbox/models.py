@@ -397,6 +397,12 @@ class FileEvent(Record):
 
     type: Literal["ready", "create", "write", "remove", "rename", "chmod", "gone"]
     path: str
+    entry: FileInfo | None = None
+
+    @classmethod
+    def parse(cls, document: Mapping[str, Any]) -> Self:
+        entry = document.get("entry")
+        return dataclasses.replace(super().parse(document), entry=FileInfo.parse(entry) if entry else None)
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,15 @@ export interface FileEvent {
   type: "ready" | "create" | "write" | "remove" | "rename" | "chmod" | "gone";
   path: string;
   path_base64?: string;
+  /** With `entries`, the record of a file that is still there. */
+  entry?: FileInfo;
 }
 
 export interface FileOptions extends CallOptions {
   /** Act as this user of the sandbox. */
   user?: string;
+  /** If the scope has `sudo`, reach wherever root would. The user owns what the call makes. */
+  elevate?: boolean;
 }
 
 type FileChange = FileOptions & ChangeOptions;
@@ -38,10 +42,11 @@ export class Files extends ScopeResource {
   async write(
     path: Path,
     content: Content,
-    options: FileChange & { append?: boolean; mode?: number } = {},
+    options: FileChange & { append?: boolean; mode?: number; metadata?: Record<string, string> } = {},
   ): Promise<FileInfo> {
     const text = (options.append && typeof content === "string") || undefined;
-    const query = { ...named(path), mode: options.mode?.toString(8).padStart(4, "0"), text };
+    const metadata = options.metadata && JSON.stringify(options.metadata);
+    const query = { ...named(path), mode: options.mode?.toString(8).padStart(4, "0"), text, metadata };
     return this.session.json({ ...upload("PUT", this.#files, content, options, query), once: options.append });
   }
 
@@ -127,7 +132,7 @@ export class Files extends ScopeResource {
    * `ready` once the folder is watched, then each change in it, and last `gone` if it goes.
    * A watch that breaks throws, since changes may have been missed: list the folder again.
    */
-  async *watch(path: Path, options: FileOptions & { recursive?: boolean } = {}): AsyncGenerator<FileEvent> {
+  async *watch(path: Path, options: FileOptions & { recursive?: boolean; entries?: boolean } = {}): AsyncGenerator<FileEvent> {
     const folder = typeof path === "string" ? path : path.path;
     const call = { ...get(`${this.#files}/watch`, { ...options, ...named(path) }), held: HOLD_SECONDS };
     for await (const event of await this.session.attempt(call, (exchange) => exchange.events())) {
@@ -137,11 +142,11 @@ export class Files extends ScopeResource {
     throw new ConnectionFailed(`the watch of ${folder} was cut short; list it, and watch again`);
   }
 
-  #ask(verb: string, { signal, user, ...rest }: FileOptions, members: object): Call {
-    return { method: "POST", path: `${this.#files}/${verb}`, query: { user }, json: { ...rest, ...members }, signal };
+  #ask(verb: string, { signal, user, elevate, ...rest }: FileOptions, members: object): Call {
+    return { method: "POST", path: `${this.#files}/${verb}`, query: { user, elevate }, json: { ...rest, ...members }, signal };
   }
 
-  #change(verb: string, { user, ...rest }: FileChange, members: object): Call {
-    return { ...change("POST", `${this.#files}/${verb}`, rest, members), query: { user } };
+  #change(verb: string, { user, elevate, ...rest }: FileChange, members: object): Call {
+    return { ...change("POST", `${this.#files}/${verb}`, rest, members), query: { user, elevate } };
   }
 }

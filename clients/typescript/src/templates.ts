@@ -7,11 +7,11 @@ import type { Body, ChangeOptions, Filters, Template } from "./types.js";
 
 /** A `name` is a template's name, `name@version`, or its id. A subject's own needs `subject`, or its id. */
 export class Templates extends Resource {
-  /** The same name again is a new version. It has none of the scope's variables, only `env`. */
+  /** The same name again is a new version. It has the scope's variables only with `keep_env`. */
   async create(
     name: string,
     from: Scope | string,
-    options: Pick<Body<"template_create">, "env"> & ChangeOptions = {},
+    options: Omit<Body<"template_create">, "name" | "from_scope"> & ChangeOptions = {},
   ): Promise<Template> {
     const call = change("POST", "/v1/templates", options, {
       name,

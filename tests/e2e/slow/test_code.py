@@ -16,10 +16,12 @@ ENDLESS = {
     "python": "print('begun', flush=True)\nwhile True: pass",
     "javascript": "console.log('begun'); for (;;);",
     "bash": "sh -c 'echo begun; exec sleep 900'",
+    "r": "cat('begun\\n'); flush.console(); repeat {}",
 }
 SET_X = {"python": "x = 41", "javascript": "let x = 41", "typescript": "let x: number = 41", "bash": "x=41"}
 PRINT_X = {"python": "print(x + 1)", "javascript": "console.log(x + 1)", "bash": "echo $((x + 1))"}
 PRINT_X["typescript"] = PRINT_X["javascript"]
+SET_X["r"], PRINT_X["r"] = "x <- 41", "writeLines(format(x + 1))"
 
 
 @pytest.fixture
@@ -118,6 +120,21 @@ def test_tables_and_charts(tenant, scope):
         assert list(events(response)) == told[2:]
 
 
+def test_a_boxplot_takes_labels_as_models_write_them(scope):
+    drawn = scope.cell("import matplotlib.pyplot as plt; plt.boxplot([[1, 2, 3]], labels=['a']); plt.show()")
+    [box] = fine(drawn)["results"][0]["application/vnd.paddock.chart+json"]["elements"]
+    assert (box["label"], box["median"]) == ("a", 2)
+
+
+def test_r_has_values_variables_plots_and_errors(scope):
+    [who] = fine(scope.cell("Sys.getenv('WHO')", language="R", env={"WHO": 'a "b"'}))["results"]
+    assert who["text/plain"] == r'[1] "a \"b\""'
+    assert fine(scope.cell("cat(Sys.getenv('WHO', 'unset'))", language="r"))["stdout"] == "unset"
+    [plot] = fine(scope.cell("plot(1:3)", language="r"))["results"]
+    assert base64.b64decode(plot["image/png"]).startswith(b"\x89PNG")
+    assert "broken" in scope.cell("stop('broken')", language="r")["exception"]["value"]
+
+
 @pytest.mark.parametrize("language", SET_X)
 def test_each_language_keeps_its_state_through_an_interrupt(tenant, scope, language):
     def cell(code, **fields):
@@ -136,6 +153,7 @@ def test_each_language_keeps_its_state_through_an_interrupt(tenant, scope, langu
     assert (after["stdout"], after["restarted"]) == ("42\n", False)
 
     show = {"python": "import os; print(os.getenv('V', 'none'))", "bash": 'printf "%s\\n" "${V:-none}"'}
+    show["r"] = "writeLines(Sys.getenv('V', 'none'))"
     show = show.get(language, "console.log(process.env.V ?? 'none')")
     awkward = "a'b\"c\\d $(e) `f` é😀"
     assert fine(cell(show, env={"V": awkward}))["stdout"] == awkward + "\n"

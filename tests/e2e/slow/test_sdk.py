@@ -398,6 +398,20 @@ def test_a_folder_is_watched_until_it_goes(do, box):
     assert list(changes)[-1] == ("gone", "/workspace/w")
 
 
+def test_elevation_metadata_and_entries_in_a_watch(do, client):
+    files = do(client.create_scope("elevated", sudo=True)).files
+    root, metadata = files.elevated(), {"by": "é & co"}
+    with pytest.raises(errors.PermissionDenied):
+        do(files.mkdir("/etc/own"))
+    do(root.mkdir("/etc/own"))
+    do(root.write("/etc/note", "x", metadata=metadata))
+    assert do(files.stat("/etc/note")).metadata == metadata
+    with contextlib.closing(do.each(files.watch("/etc/own", entries=True))) as changes:
+        assert next(changes).entry is None
+        do(files.write("/etc/own/a", "four"))
+        assert next(changes).entry.size == 4
+
+
 def test_a_pause_refuses_use_and_ends_a_watch(do, box):
     do(box.update(ttl_seconds=600))
     do(box.files.write("/workspace/note", "kept"))

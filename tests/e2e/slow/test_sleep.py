@@ -2,6 +2,8 @@
 
 import os
 import signal
+import uuid
+from pathlib import Path
 
 import pytest
 
@@ -191,6 +193,22 @@ def test_a_pause_can_keep_processes_and_running_commands(stack, new_tenant):
 
     assert expect(other.post("/pause", json=KEEP))["sandbox"] == STOPPED  # it has nothing to keep
     assert expect(tenant.scope().post("/pause", json=KEEP))["sandbox"] == STOPPED
+
+
+def test_a_boot_id_is_the_sandboxs_own_and_lasts_as_long_as_its_processes(tenant):
+    path = "/proc/sys/kernel/random/boot_id"
+    scope, strict = tenant.scope(), tenant.scope(profile="strict")
+    first = scope.sh(f"cat {path}")
+    assert first == f"{uuid.UUID(first.strip())}\n"
+    leave(scope)
+    expect(scope.post("/pause", json=KEEP))
+    expect(scope.post("/resume"))
+    assert scope.run(f"echo other >{path}", user="root")["exit_code"] == 1
+    assert scope.sh(f"cat {path}") == first
+
+    expect(scope.post("/pause"))
+    expect(scope.post("/resume"))
+    assert len({first, scope.sh(f"cat {path}"), strict.sh(f"cat {path}"), Path(path).read_text()}) == 4
 
 
 def test_a_paused_sandbox_gives_way_though_it_has_commands(new_tenant):

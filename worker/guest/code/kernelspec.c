@@ -77,8 +77,7 @@ json_t *kernelspec_find(const char *language, struct error *err)
             cure = cures[i].cure;
     fail(err, "invalid_request",
          "The sandbox has no kernel for %s: %s. The starter image `analysis` has kernels for python, "
-         "javascript, "
-         "typescript and bash.",
+         "javascript, typescript, bash and r.",
          language, cure);
     return NULL;
 }
