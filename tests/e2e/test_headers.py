@@ -12,7 +12,8 @@ NAMED = {"host": "api.test", "name": "X-Key", "secret": "token"}
 
 
 def store(client, hosts, **fields):
-    expect(client.put("/v1/secrets/token", json={"value": VALUE, "hosts": hosts, "header": "x-key"} | fields))
+    form = {"header": "x-key", "format": "{value}"}
+    expect(client.put("/v1/secrets/token", json={"value": VALUE, "hosts": hosts} | form | fields))
 
 
 def create(client, *headers, thread="t", **fields):
@@ -93,3 +94,14 @@ def test_only_a_key_that_could_store_a_secret_puts_it_in_another_header(stack, t
     assert (sent(stack, own), sent(stack, admins)) == ([], [""])
     store(platform, ["api.test"], subject="ada")
     assert sent(stack, expect(create(platform, elsewhere, subject="ada"), 201)) == ["ada"]
+
+
+def test_only_a_key_that_could_store_a_secret_changes_its_format(stack, tenant):
+    platform, cookie = tenant.with_key(role="platform"), NAMED | {"name": "Cookie"}
+    store(tenant, ["api.test"], header="Cookie", format="session={value}")
+    problem(create(platform, cookie | {"format": "nickname={value}"}), 403, "forbidden")
+    scope = expect(create(platform, cookie | {"format": "session={value}"}), 201)
+    assert sent(stack, scope) == [""]
+    expect(tenant.put("/v1/secrets/token", json={"value": VALUE, "hosts": ["api.test"], "basic_user": "git"}))
+    assert sent(stack, scope) == []
+    problem(create(platform, NAMED | {"name": "Authorization"}, thread="other"), 403, "forbidden")
