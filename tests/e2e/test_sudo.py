@@ -224,3 +224,11 @@ def test_a_file_call_is_elevated_only_if_it_asks_and_the_scope_has_sudo(tenant, 
     scope = tenant.scope(image=debian)
     problem(upload(scope), 403, "permission_denied")
     assert expect(upload(scope, elevate=True))["owner"] == "user"
+    # The helper that served that call is kept for the next.
+    problem(scope.put("/files", params={"path": "/etc/a"}, content=b"a"), 403, "permission_denied")
+    expect(scope.patch(json={"sudo": False}))
+    problem(
+        scope.put("/files", params={"path": "/etc/a", "elevate": True}, content=b"a"),
+        403,
+        "permission_denied",
+    )

@@ -131,7 +131,9 @@ class Files(Resource[Mode]):
     @operation
     async def delete(self, path: str, *, recursive: bool = False, idempotency_key: str | None = None) -> None:
         query = {"path": path, "recursive": recursive}
-        await self._session.fetch(self._call("DELETE", self._path, query, headers=idempotent(idempotency_key)))
+        await self._session.fetch(
+            self._call("DELETE", self._path, query, headers=idempotent(idempotency_key))
+        )
 
     @operation
     async def list(self, path: str, *, depth: int = 1) -> Found[FileInfo]:
@@ -185,7 +187,9 @@ class Files(Resource[Mode]):
         return _found(Match, answer)
 
     @iteration
-    async def watch(self, path: str, *, recursive: bool = False, entries: bool = False) -> AsyncGenerator[FileEvent, None]:
+    async def watch(
+        self, path: str, *, recursive: bool = False, entries: bool = False
+    ) -> AsyncGenerator[FileEvent, None]:
         """`ready` once the folder is watched, then each change in it, and last `gone` if it goes.
 
         A watch that breaks raises, since changes may have been missed: list the folder again.

@@ -45,4 +45,6 @@ def test_a_private_version_cannot_take_a_name_that_others_use(tenant):
         expect(make(name, private), 201)
         problem(make(name, not private), 409, "conflict")
         assert expect(make(name, private), 201)["version"] == 2
-    assert tenant.with_key(role="agent", subject="ada").scope(template="app").record["template"]["version"] == 2
+    assert (
+        tenant.with_key(role="agent", subject="ada").scope(template="app").record["template"]["version"] == 2
+    )
