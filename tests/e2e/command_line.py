@@ -21,13 +21,15 @@ SECONDS = 60
 
 
 class Cli:
+    program = PADDOCK
+
     def __init__(self, url, key, operator_key=""):
         self.env = environment({"PADDOCK_URL": url, "PADDOCK_KEY": key, "PADDOCK_OPERATOR_KEY": operator_key})
 
     def run(self, *args, input=None, code=0, cwd=None):
         stdin = {"stdin": subprocess.DEVNULL} if input is None else {"input": input}
         done = subprocess.run(
-            [PADDOCK, *map(str, args)],
+            [self.program, *map(str, args)],
             env=self.env,
             cwd=cwd,
             capture_output=True,
@@ -50,21 +52,25 @@ class Cli:
     @contextmanager
     def start(self, *args, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        with subprocess.Popen([PADDOCK, *map(str, args)], env=self.env, **{**pipes, **options}) as process:
+        with subprocess.Popen(
+            [self.program, *map(str, args)], env=self.env, **{**pipes, **options}
+        ) as process:
             try:
                 yield process
             finally:
                 process.kill()
 
     @contextmanager
-    def terminal(self, *args):
+    def terminal(self, *args, cwd=None):
         ours, theirs = os.openpty()
         screen = Screen(ours)
         screen.resize(30, 100)
         screen.settings = termios.tcgetattr(ours)
         control = {"start_new_session": True, "preexec_fn": lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)}
         try:
-            with self.start(*args, stdin=theirs, stdout=theirs, stderr=theirs, **control) as screen.process:
+            with self.start(
+                *args, stdin=theirs, stdout=theirs, stderr=theirs, cwd=cwd, **control
+            ) as screen.process:
                 yield screen
         finally:
             os.close(ours)
