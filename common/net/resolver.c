@@ -62,8 +62,9 @@ static void stop_listening(struct resolver_name *name)
 {
     if (!name->answered)
         return;
-    AUTO_CLOSE int fd = event_get_fd(name->answered);
+    int fd = event_get_fd(name->answered);
     event_free(TAKE(name->answered));
+    close(fd);
 }
 
 static void on_answer(int fd, short what, void *arg)
