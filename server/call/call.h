@@ -118,13 +118,13 @@ void call_reserve(struct call *call, size_t size, call_step *next);
 void call_charge(struct call *call, size_t size);
 
 /* A step that answers with the result. */
-/* The same for a GET over HTTP whose JSON is text already. */
-void call_reply_printed(struct call *call, int status, const void *json, size_t size);
 void call_reply_result(struct call *call, const struct result *result);
 
 /* Only the first answer counts. `body` is borrowed, and may be NULL. A large one is printed on a thread, so
  * it must not be changed afterwards. */
 void call_reply(struct call *call, int status, json_t *body);
+/* The same for a GET over HTTP whose JSON is text already. */
+void call_reply_printed(struct call *call, int status, const void *json, size_t size);
 /* After a stream has begun, these send an `error` event or break the connection. */
 void call_fail(struct call *call, const struct error *err);
 void call_fail_with(struct call *call, const struct error *err, json_t *extra);

@@ -18,6 +18,7 @@
 #define OUTAGE_PATIENCE_SECONDS 2 /* how long requests wait for the first connection to come back */
 #define QUERY_TRIES 5
 #define BATCH_MAX 16 /* each takes two of the 64 subtransactions that PostgreSQL tracks cheaply */
+#define BATCH_MS 20
 #define BATCH_REQUEST_MAX (4 * KIB)
 
 struct query {
@@ -82,7 +83,7 @@ static char *print_batch(const struct query *first)
     char *text = NULL;
     size_t size;
     FILE *out = must(open_memstream(&text, &size));
-    fputs("{\"calls\":[", out);
+    fprintf(out, "{\"ms\":%d,\"calls\":[", BATCH_MS);
     for (const struct query *query = first; query; query = query->next) {
         fputs(query->request, out);
         fputs(query->next ? "," : "]}", out);

@@ -281,10 +281,11 @@ $$;
 
 -- Runs `calls`, which a tenant made at the same time, in one transaction: they share its commit and its compiled expressions.
 -- Gives a row for each. It stops before one that fails or would wait for a lock, since the earlier ones hold theirs. The server
--- then sends that one by itself.
+-- then sends that one by itself. It also stops after `ms`: a call that starts a sandbox holds a lock which other tenants need.
 create function api.calls(request jsonb, bytea) returns table (reply jsonb, data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp set lock_timeout = '5ms' as $$
 declare
+    deadline timestamptz := clock_timestamp() + (request -> 'ms')::integer * interval '1 millisecond';
     answer record;
     ignored text;
 begin
@@ -298,7 +299,8 @@ begin
         reply := answer.reply;
         data := answer.data;
         return next;
-        exit when pg_column_size(reply) > 8192; -- the server parses a large answer within the batch's turn
+        -- The server parses a large answer within the batch's turn, which only the last call has.
+        exit when clock_timestamp() > deadline or pg_column_size(reply) > 8192;
     end loop;
 end
 $$;

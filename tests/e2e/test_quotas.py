@@ -126,7 +126,8 @@ def test_calls_that_share_a_transaction_have_their_own_answers_and_pass_a_locked
     free, locked, viewer = tenant.scope(), tenant.scope(), tenant.with_key(role="viewer")
     free.sh("true")
     calls = [(tenant, free)] * 3 + [(viewer, free), (tenant, locked)] + [(tenant, free)] * 3
-    with contextlib.ExitStack() as held:
+
+    def call_at_once(held):
         lines = [
             held.enter_context(contextlib.closing(http.client.HTTPConnection(stack.listen, timeout=60)))
             for _ in calls
@@ -150,9 +151,16 @@ def test_calls_that_share_a_transaction_have_their_own_answers_and_pass_a_locked
         assert lines[3].getresponse().status == 403
         blocker.rollback()
         assert json.load(lines[4].getresponse())["stdout"] == "4\n"
-    rows = expect(tenant.get("/v1/audit?action=sandbox:execute"))["items"]
-    assert sorted(row["decision"] for row in rows) == ["allow"] * 8 + ["deny"]
-    assert len({row["created_at"] for row in rows}) < len(rows)
+
+    # A batch ends early on a busy machine, so it may take a few rounds until two calls share one.
+    for rounds in range(1, 100):
+        with contextlib.ExitStack() as held:
+            call_at_once(held)
+        rows = expect(tenant.get("/v1/audit?action=sandbox:execute&limit=1000"))["items"]
+        assert sorted(row["decision"] for row in rows) == ["allow"] * (1 + 7 * rounds) + ["deny"] * rounds
+        if len({row["created_at"] for row in rows}) < len(rows):
+            return
+    pytest.fail("no two calls shared a transaction")
 
 
 def test_a_tenant_whose_requests_all_hang_leaves_the_database_to_others(stack, new_tenant):

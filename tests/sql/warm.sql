@@ -87,6 +87,9 @@ create temporary table situations (name, on_access, is_warm, change) as values
         insert into memories (tenant_id, id, subject, size_mb) select tenant_id, tenant_id, name, 1 from subjects;
         insert into disks (tenant_id, id, kind, worker_id, state, changed_at)
         select tenant_id, id, 'memories', pg_temp.id('there'), 'made', now() from memories$$),
+    ('memories here', false, true, $$update scopes set memories = true;
+        insert into memories (tenant_id, id, subject, size_mb) select tenant_id, tenant_id, name, 1 from subjects;
+        insert into disks (tenant_id, id, kind, worker_id, state) select tenant_id, id, 'memories', pg_temp.id('here'), 'made' from memories$$),
     ('key used before', false, true, $$insert into idempotency (tenant_id, hash, request_hash) select id, '\x01', '\x03' from tenants$$),
     ('changed', false, false, 'update scopes set revision = revision + 1');
 
@@ -131,7 +134,7 @@ begin
                 select concat_ws(', ', o.name, 'key ' || k.name, 'claim ' || c.name), o.request || jsonb_build_object(
                     'key_hash', encode(k.hash, 'hex'), 'stamp', stamp, 'params', jsonb_build_object('scope', pg_temp.id('scope')) || c.params)
                 from operations o, keys k, claims c
-                where it.on_access and o.name = 'command' or k.name in ('admin', 'subagent') and c.name in ('none', 'subagent')
+                where it.on_access and o.name in ('command', 'file') or k.name in ('admin', 'subagent') and c.name in ('none', 'subagent')
             loop
                 before := pg_temp.general_calls();
                 outcome := pg_temp.outcome(request, batched);
@@ -144,6 +147,18 @@ begin
     end loop;
 end
 $$;
+
+-- Without these locks, a cutover or a deletion could pass a call that is being admitted.
+create extension pgrowlocks;
+savepoint unlocked;
+select count(api.call(request || jsonb_build_object('key_hash', encode('admin', 'hex'), 'stamp', paddock.sandbox_stamp(t, s, b),
+                                                    'params', jsonb_build_object('scope', s.id)), null)) as calls
+from operations o, paddock.scopes s join paddock.tenants t on t.id = s.tenant_id join paddock.sandboxes b on b.scope_id = s.id
+where o.name = 'file' and s.thread_id = 'scope' \gset
+select pg_temp.general_calls() = 0 and (select count(*) from pgrowlocks('paddock.turns')) = 1
+       and exists (select from pgrowlocks('paddock.scopes') where array_to_string(modes, ' ') ~ 'No Key Update') as holds_locks \gset
+rollback to unlocked;
+select ok(:'holds_locks', 'the short way holds a seat at the gate, and the scope');
 
 create temporary table short as select * from pg_temp.outcomes(false);
 create or replace function paddock.call_warm(c paddock.call, request jsonb) returns paddock.reply language sql return null::paddock.reply;
@@ -159,6 +174,29 @@ select set_has($$ select outcome #>> '{reply,more,error,code}' from general $$,
                $$ select unnest('{unauthenticated,forbidden,not_found,stale_owner,invalid_request,scope_required,cutover_in_progress,
                                   scope_deleted,scope_paused,rate_limited,quota_exceeded,worker_unavailable,conflict}'::text[]) $$,
                'the calls meet every refusal');
+
+-- In these batches each call leaves an audit row and an effect, takes 2 ms, and fails if its resource says so.
+create or replace function paddock.call_warm(c paddock.call, request jsonb) returns paddock.reply language plpgsql as $$
+begin
+    perform paddock.call_audit(c, request, null, 'allow', ''), paddock.effect(request ->> 'resource'), pg_sleep(0.002);
+    assert paddock.current_tenant() = c.tenant_id;
+    return paddock.reply(200 / (request ->> 'resource' <> 'fails')::integer);
+end
+$$;
+
+-- Each call is a key's name and a resource. Gives their effects.
+create function pg_temp.batch(ms integer, variadic calls text[]) returns text[] language sql
+return array(select trim(reply ->> 'effects') from api.calls(jsonb_build_object('ms', ms, 'calls', array(
+    select request || jsonb_build_object('key_hash', encode(split_part(call, ' ', 1)::bytea, 'hex'), 'stamp', '',
+                                         'resource', split_part(call, ' ', 2))
+    from unnest(calls) as call, operations where name = 'file')), null));
+
+select is(pg_temp.batch(600000, 'admin a', 'stranger b', 'agent fails', 'admin c'), '{a,b}',
+          'a batch stops before a call that fails, and each call has its own effects');
+select is(pg_temp.batch(1, 'agent d', 'admin e'), '{d}', 'it takes no new call when its time is up');
+select results_eq($$ select t.name::text, key_name::text, resource::text from paddock.audit a join paddock.tenants t on t.id = tenant_id order by a.id $$,
+                  $$ values ('tenant', 'admin', 'a'), ('stranger', 'stranger', 'b'), ('tenant', 'agent', 'd') $$,
+                  'only the calls that were answered leave rows');
 
 select * from finish();
 rollback;
