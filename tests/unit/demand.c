@@ -48,7 +48,8 @@ static void test_growing_and_shrinking(void)
         review(demand);
     }
     is_int(demand->size, settings.pool, "a trickle of scopes lets it fall to the least size");
-    demand_shrink(demand = burst("a", 50));
+    demand = burst("a", 50);
+    demand_share(all, true);
     is_int(demand->size, settings.pool, "and a shortage does so at once");
 }
 
@@ -66,7 +67,7 @@ static void test_sharing(void)
     const struct demand *modest = burst("modest", 10), *other = burst("other", 500);
     for (int i = 0; i < 100; i++)
         burst("greedy", 500);
-    demand_share(all);
+    demand_share(all, false);
     long total = 0, kinds = 0;
     for (int i = 0; i < DEMAND_KINDS; i++) {
         total += all[i].allowed;
@@ -81,9 +82,22 @@ static void test_sharing(void)
     is_str(modest->owner, "modest", "a full table takes from those with the most kinds");
 }
 
+static void test_shortage(void)
+{
+    const struct demand *modest = burst("modest", 2);
+    for (int i = 0; i < DEMAND_KINDS - 1; i++)
+        burst((const char *[]){"x", "y", "z"}[i % 3], 2);
+    demand_share(all, true);
+    long total = 0;
+    for (int i = 0; i < DEMAND_KINDS; i++)
+        total += all[i].allowed;
+    is_int(total, 4 * settings.pool, "in a shortage, many small kinds do not keep the room for bursts");
+    is_int(modest->allowed, settings.pool, "and a tenant with one kind keeps its blanks");
+}
+
 int main(void)
 {
-    void (*const tests[])(void) = {test_growing_and_shrinking, test_taking, test_sharing};
+    void (*const tests[])(void) = {test_growing_and_shrinking, test_taking, test_sharing, test_shortage};
     for (size_t i = 0; i < sizeof tests / sizeof *tests; i++) {
         tests[i]();
         clear();

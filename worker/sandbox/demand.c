@@ -8,9 +8,9 @@
 #define RUSH_SECONDS 1
 #define FULL_KINDS 4 /* so many kinds fit at their least size, beside the room for bursts */
 
-static long most_blanks(void)
+static long most_blanks(bool is_short)
 {
-    return FULL_KINDS * settings.pool + MIN(settings.pool_burst, settings.capacity);
+    return FULL_KINDS * settings.pool + (is_short ? 0 : MIN(settings.pool_burst, settings.capacity));
 }
 
 static bool is_owned_by(const struct demand *demand, const char *owner)
@@ -96,17 +96,15 @@ void demand_review(struct demand *demand, double now)
     demand->reviewed_at = now;
 }
 
-void demand_shrink(struct demand *demand)
-{
-    demand->size = MIN(demand->size, settings.pool);
-}
-
-void demand_share(struct demand all[DEMAND_KINDS])
+void demand_share(struct demand all[DEMAND_KINDS], bool is_short)
 {
     long of_owner[DEMAND_KINDS] = {0};
-    for (int i = 0; i < DEMAND_KINDS; i++)
+    for (int i = 0; i < DEMAND_KINDS; i++) {
         all[i].allowed = 0;
-    for (long left = most_blanks(); left; left--) {
+        if (is_short)
+            all[i].size = MIN(all[i].size, settings.pool);
+    }
+    for (long left = most_blanks(is_short); left; left--) {
         int next = -1;
         for (int i = 0; i < DEMAND_KINDS; i++)
             if (all[i].allowed < all[i].size &&

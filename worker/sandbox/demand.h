@@ -27,7 +27,6 @@ void demand_clear(struct demand *demand);
 bool demand_ask(struct demand *demand, const char *tenant_id, long ready, double now);
 /* From time to time, gives up half of the blanks that were not needed. */
 void demand_review(struct demand *demand, double now);
-/* Gives up all that it has grown by. */
-void demand_shrink(struct demand *demand);
-/* Sets each `allowed`. If the sizes do not all fit, owners get equal parts, and so do one owner's kinds. */
-void demand_share(struct demand all[DEMAND_KINDS]);
+/* Sets each `allowed`. If the sizes do not all fit, owners get equal parts, and so do one owner's kinds.
+ * On a host that is short of something, every kind gives up what it has grown by, and bursts get no room. */
+void demand_share(struct demand all[DEMAND_KINDS], bool is_short);

@@ -16,6 +16,7 @@
 #define REFILL_SECONDS 0.05 /* lets the command that took a blank go first */
 #define BURST_SECONDS 0.25  /* a burst is over when no scope has come for this long */
 #define UNUSED_SECONDS 3600
+#define SHORTAGE_SECONDS 10 /* memory counts as short for this long after it last was */
 
 /* The two arrays go together. */
 static struct demand demands[DEMAND_KINDS];
@@ -26,6 +27,7 @@ static struct kind {
 
 static const struct error unwanted = {"conflict", "The pool has no more use for it."};
 static struct timer *tending;
+static double short_until;
 static struct waiter starting; /* one at a time */
 
 static struct demand *demand_for(const struct kind *kind)
@@ -101,7 +103,7 @@ static void tend(void *arg)
 {
     long counts[DEMAND_KINDS] = {0}, scopes_starting = 0;
     int next = -1;
-    demand_share(demands);
+    demand_share(demands, loop_now() < short_until || !host_room_is_ample(loan_free_room()));
     TAILQ_FOREACH_SAFE (sandbox, &sandboxes, link) {
         const struct kind *kind = kind_of(sandbox);
         if (!kind)
@@ -149,19 +151,15 @@ struct sandbox *pool_take(const struct description *wanted)
 
 void pool_prune(const json_t *kept_images)
 {
-    bool has_grown = false;
     for (struct kind *kind = kinds; kind < kinds + COUNT(kinds); kind++) {
         struct demand *demand = demand_for(kind);
         if (kind->description && (!json_lists(kept_images, kind->description->image) ||
                                   loop_now() - demand->asked_at > UNUSED_SECONDS))
             forget(kind);
         demand_review(demand, loop_now());
-        has_grown |= demand->size > settings.pool;
         if (demand->size)
             timer_within(tending, REFILL_SECONDS);
     }
-    if (has_grown && !host_room_is_ample(loan_free_room()))
-        pool_shrink();
 }
 
 static bool is_tree(const char *named, const char *tree)
@@ -179,8 +177,7 @@ void pool_forget_base(const char *tree)
 
 void pool_shrink(void)
 {
-    for (size_t i = 0; i < COUNT(demands); i++)
-        demand_shrink(&demands[i]);
+    short_until = loop_now() + SHORTAGE_SECONDS;
     timer_within(tending, REFILL_SECONDS);
 }
 

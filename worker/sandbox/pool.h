@@ -15,5 +15,5 @@ struct sandbox *pool_take(const struct description *wanted);
 void pool_prune(const json_t *kept_images);
 /* Gives up the blanks that lie over this tree. */
 void pool_forget_base(const char *tree);
-/* Gives up all that it has grown by. */
+/* Gives up all that it has grown by, and does not grow for a while. */
 void pool_shrink(void);
