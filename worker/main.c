@@ -49,6 +49,7 @@
 #define SETTLE_SECONDS 5
 #define REPORT_SECONDS 0.3
 
+static struct http_server *server;
 static struct timer *settling;
 static double signalled_at;
 
@@ -59,7 +60,9 @@ static bool is_settled(void)
     TAILQ_FOREACH (sandbox, &sandboxes, link)
         if (sandbox->job || !TAILQ_EMPTY(&sandbox->waiters) || channel_unsent(sandbox->channel))
             return false;
-    return !snapshot_jobs_any() && (!report_backlog() || loop_now() > signalled_at + REPORT_SECONDS);
+    /* Under TLS, the last word on each link takes a turn of the loop to leave. */
+    bool has_unsent = report_backlog() || http_server_has_unsent(server);
+    return !snapshot_jobs_any() && (!has_unsent || loop_now() > signalled_at + REPORT_SECONDS);
 }
 
 /* What still waits when the time is up is refused. The next worker could not tell that it never started. */
@@ -93,7 +96,7 @@ static const char *tenant_of(const char *scope_id)
 
 static int serve(struct error *err)
 {
-    struct http_server *server =
+    server =
         http_server_open(&(struct http_settings){.listen = settings.listen,
                                                  .tls_certificate = settings.tls_certificate,
                                                  .tls_key = settings.tls_key,
@@ -139,7 +142,7 @@ static int serve(struct error *err)
     sync_close();
     report_close();
     servers_close();
-    http_server_close(server);
+    http_server_close(TAKE(server));
     supervisor_close();
     orders_close();
     command_close();

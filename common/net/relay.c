@@ -60,7 +60,8 @@ size_t relay_read_burst(struct bufferevent *from, struct evbuffer *out, size_t m
 void relay_read_ahead(struct bufferevent *from)
 {
     struct evbuffer *in = bufferevent_get_input(from);
-    if (evbuffer_get_length(in) < 4 * KIB)
+    /* libevent thaws a plain socket's input for each read, but would never again read into one under TLS. */
+    if (evbuffer_get_length(in) < 4 * KIB || !is_plain(from))
         return;
     evbuffer_unfreeze(in, false);
     relay_read_burst(from, in, RELAY_BURST_MAX);

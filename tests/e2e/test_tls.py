@@ -12,11 +12,13 @@ import pytest
 from chaos.authority import Authority
 from chaos.fleet import Fleet
 from chaos.network import ROUTER
-from harness import BUILD, Scope, eventually, expect, free_port, problem, run
+from fake_guest import frame
+from harness import BUILD, PROTOCOL, Scope, eventually, expect, free_port, problem, run
 from harness.programs import environment
 from paddock_sandbox import Client as SdkClient
 from paddock_sandbox.errors import ConfigurationError
 from previewing import PORT, Visitor, make_preview
+from proxy_client import read_head, read_rest
 
 PLAIN = {"PADDOCK_TLS_CERTIFICATE": None, "PADDOCK_TLS_KEY": None}
 WAIVER = {"PADDOCK_ALLOW_PLAINTEXT": "1"}
@@ -70,6 +72,31 @@ def test_commands_and_files_pass(scope):
     assert scope.get("/files", params={"path": "/workspace/big"}).content == CONTENT
     assert b"".join(event.bytes for event in scope.stream("cat big") if event.event == "stdout") == CONTENT
     assert expect(scope.post("/files/stat", json={"path": "/workspace/big"}))["size"] == len(CONTENT)
+
+
+def test_a_link_serves_on_after_an_answer_of_any_size(scope):
+    for size in 5000, 20_000, 30_000, 100_000:
+        expect(scope.put("/files", params={"path": "/workspace/file"}, content=CONTENT[:size]), 200)
+        assert scope.get("/files", params={"path": "/workspace/file"}).content == CONTENT[:size]
+
+
+def test_a_worker_that_stops_says_so_on_its_idle_links(fleet):
+    [worker] = fleet.workers
+    [record] = fleet.sql("select url, runtime, capacity, images from paddock.workers")
+    with fleet.client(worker.env["PADDOCK_WORKER_KEY"]) as client:
+        sync = client.post("/internal/sync", content=frame(record), headers={"Paddock-Protocol": str(PROTOCOL)})
+    fleet.await_ready()
+    address = worker.host.address
+    plain = socket.create_connection((address, httpx.URL(worker.url).port), timeout=60)
+    with fleet.authority.context.wrap_socket(plain, server_hostname=address) as link:
+        link.sendall(
+            f"GET /internal/link HTTP/1.1\r\nHost: worker\r\nAuthorization: Bearer {expect(sync)['token']}\r\n"
+            f"Paddock-Protocol: {PROTOCOL}\r\nConnection: Upgrade\r\nUpgrade: paddock-link\r\n\r\n".encode()
+        )
+        assert read_head(link).startswith("HTTP/1.1 101")
+        worker.stop()
+        worker.start()
+        assert b'"closing":true' in read_rest(link)
 
 
 def test_the_cli_runs_commands_and_a_tunnel_passes_bytes_and_the_far_end(fleet, scope):
