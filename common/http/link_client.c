@@ -9,13 +9,12 @@
 #include "paddock/net/tcp.h"
 #include "paddock/protocol/version.h"
 
+#include <poll.h>
 #include <string.h>
 
 #define ANSWER_MAX (32 * MIB)
 #define KEPT_MAX 256
 #define KEPT_SECONDS 30
-/* Keep-alive probes stop while bytes are unacknowledged, so they would not show that a host has gone. */
-#define STALL_SECONDS 28
 
 struct kept {
     TAILQ_ENTRY(kept) link;
@@ -87,7 +86,7 @@ static void keep(struct link_peer *peer, struct bufferevent *connection, const c
     TAILQ_INSERT_HEAD(&kept_links, kept, link);
     if (++kept_count > KEPT_MAX)
         bufferevent_free(unkeep(TAILQ_LAST(&kept_links, kept_list)));
-    tcp_limit_stalls(bufferevent_getfd(connection), STALL_SECONDS);
+    tcp_limit_stalls(bufferevent_getfd(connection), LINK_STALL_SECONDS);
     bufferevent_setcb(connection, on_kept_read, NULL, on_kept_event, kept);
     bufferevent_set_timeouts(connection, &(struct timeval){.tv_sec = KEPT_SECONDS}, NULL);
     bufferevent_enable(connection, EV_READ);
@@ -109,11 +108,18 @@ void link_allow_stalls(struct bufferevent *link)
     tcp_limit_stalls(bufferevent_getfd(link), 0);
 }
 
+/* An idle link that can be read is ending, though the loop may not have come to it yet. */
+static bool can_serve(const struct kept *kept, const struct link_peer *peer)
+{
+    return !*kept->mark && !strcmp(kept->peer->url, peer->url) && !strcmp(kept->peer->token, peer->token) &&
+           !poll(&(struct pollfd){.fd = bufferevent_getfd(kept->connection), .events = POLLIN}, 1, 0);
+}
+
 void link_take(const struct link_peer *peer, link_dialled *done, void *arg)
 {
     struct kept *kept;
     TAILQ_FOREACH (kept, &kept_links, link)
-        if (!*kept->mark && !strcmp(kept->peer->url, peer->url) && !strcmp(kept->peer->token, peer->token))
+        if (can_serve(kept, peer))
             break;
     if (!kept) {
         link_dial(peer, done, arg);
@@ -213,6 +219,9 @@ static void on_link(void *arg, struct bufferevent *connection, const struct http
     timer_set(exchange->deadline, exchange->seconds);
     bufferevent_setcb(connection, on_answer, NULL, on_broken, exchange);
     relay_write(connection, exchange->request);
+    /* A peer that is stopping may have said so along with its answer to the upgrade. */
+    if (evbuffer_get_length(bufferevent_get_input(connection)))
+        on_answer(connection, exchange);
 }
 
 void link_call(const struct link_peer *peer, const char *route, const json_t *head, const void *data,
@@ -243,7 +252,7 @@ void link_client_close(void)
 {
     while (!TAILQ_EMPTY(&kept_links))
         bufferevent_free(unkeep(TAILQ_FIRST(&kept_links)));
-    link_dial_close();
-    while (!TAILQ_EMPTY(&exchanges))
+    /* A callback may call again, and that exchange must not be freed under its dial. */
+    for (link_dial_close(); !TAILQ_EMPTY(&exchanges); link_dial_close())
         break_off(TAILQ_FIRST(&exchanges), "this program is stopping");
 }

@@ -111,6 +111,7 @@ static void on_read(struct bufferevent *connection, void *arg)
     } else {
         bufferevent_setcb(connection, NULL, NULL, NULL, NULL);
         bufferevent_set_timeouts(connection, NULL, NULL);
+        tcp_limit_stalls(bufferevent_getfd(connection), LINK_STALL_SECONDS);
         conclude(dial, TAKE(dial->connection));
     }
 }

@@ -5,6 +5,8 @@
 #include "paddock/protocol/frame.h"
 
 #define LINK_PROTOCOL "paddock-link"
+/* Keep-alive probes stop while bytes are unacknowledged, so they would not show that a host has gone. */
+#define LINK_STALL_SECONDS 28
 
 struct link_peer {
     const char *url, *token; /* these point into `text` */
