@@ -4,6 +4,7 @@
 #include "paddock/base/loop.h"
 #include "paddock/net/lookup.h"
 #include "paddock/net/relay.h"
+#include "paddock/net/tcp.h"
 #include "paddock/protocol/local_request.h"
 #include "worker/proxy/dial.h"
 #include "worker/proxy/exchange.h"
@@ -29,6 +30,8 @@
 #define FEW_DIALS 8         /* what a sandbox may have under way while the resolver is crowded */
 #define ANNOUNCE_SECONDS 3  /* an open connection that is older than this is shown in the database */
 #define PROGRESS_SECONDS 30 /* the longest between two updates of its row */
+#define DELIVERY_SECONDS 1 /* between looks at whether a client has its last bytes */
+#define LEFT_TO_KERNEL (4 * KIB)
 
 static size_t total;
 
@@ -129,6 +132,7 @@ void connection_drop(struct connection *connection, const char *reason)
         bufferevent_free(connection->client);
     evbuffer_free(connection->request);
     timer_free(connection->deadline);
+    timer_free(connection->delivery);
     TAILQ_REMOVE(&connection->set->list, connection, link);
     connection->set->count--;
     total--;
@@ -180,9 +184,18 @@ void connection_refuse(struct connection *connection, const char *reason)
     refuse_with(connection, reason, NULL);
 }
 
+/* The kernel would keep a closed socket's last bytes at the host's cost, and under no cap. So a connection
+ * keeps its place among its sandbox's until the client has taken them. */
 static void on_end(void *arg)
 {
-    connection_drop(arg, NULL);
+    struct connection *connection = arg;
+    if (tcp_undelivered(connection->client_socket) <= LEFT_TO_KERNEL) {
+        connection_drop(connection, NULL);
+        return;
+    }
+    if (!connection->delivery)
+        connection->delivery = timer_new(on_end, connection);
+    timer_set(connection->delivery, DELIVERY_SECONDS);
 }
 
 static void on_http_request(void *arg)
@@ -451,6 +464,7 @@ struct connection *connection_new(struct connection_set *set, struct bufferevent
                             .request = must(evbuffer_new()),
                             .started_at = loop_wall_clock(),
                             .client = client,
+                            .client_socket = bufferevent_getfd(client),
                             .review = {.run = on_http_request, .arg = connection, .is_urgent = true},
                             .origin = -1};
     id_random(connection->id);

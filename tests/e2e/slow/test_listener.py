@@ -2,18 +2,22 @@
 
 import os
 import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import sandboxes
+from chaos.network import CLONE_NEWNET, LIBC
 from fake_guest import FakeGuest, await_hang_up, frame, receive
 from harness import eventually, expect
 from origins import Web
-from proxy_client import dial, get, get_request, read_response, rows
+from proxy_client import dial, get, get_request, read_response, read_rest, rows
 
 HELLO = "hello from web.test\n"
 FETCH = "wget -qO- http://web.test/"
+BOTH_SHUT = "09", "0B"  # LAST_ACK and CLOSING, in /proc/net/tcp
 NETWORK = {"mode": "allowlist", "allow": ["web.test"], "approval": "deny"}
 
 
@@ -36,6 +40,18 @@ def proxy_listens(stack, scope):
 def proxy_sockets(stack):
     links = Path(f"/proc/{stack.proxy_pid()}/fd").iterdir()
     return {os.path.basename(os.path.realpath(link)) for link in links}
+
+
+def socket_inside(pid):
+    """Only the thread that makes it enters the sandbox's network."""
+
+    def make():
+        with open(f"/proc/{pid}/ns/net") as network:
+            assert LIBC.setns(network.fileno(), CLONE_NEWNET) == 0
+        return socket.socket()
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(make).result()
 
 
 def bring_listener(stack, scope):
@@ -100,6 +116,30 @@ def test_the_sandboxs_own_addresses_stay_local(stack, scope):
     closed = scope.run("wget -qO- http://app.localhost:8001/")
     assert closed["notice"].endswith("nothing in the sandbox listens on that port.")
     assert rows(stack, scope, earlier + 1)[-1]["command_id"] == closed["id"]
+
+
+def test_a_connection_keeps_its_place_until_its_client_has_read_it(stack, scope):
+    """Or else a sandbox could leave any number of closed sockets, with full buffers, for the host to pay for."""
+    scope.sh("head -c 200000 /dev/urandom >page; httpd -p 8000")
+    bring_listener(stack, scope)
+    pid = sandboxes.record(stack, scope)["pid"]
+
+    def ending():
+        rows = map(str.split, Path(f"/proc/{pid}/net/tcp").read_text().splitlines())
+        return [f"socket:[{row[9]}]" for row in rows if row[1] == "0100007F:0C38" and row[3] in BOTH_SHUT]
+
+    with socket_inside(pid) as client:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        client.settimeout(60)
+        client.connect(("127.0.0.1", 3128))
+        client.sendall(b"CONNECT 127.0.0.2:8000 HTTP/1.1\r\n\r\nGET /page HTTP/1.0\r\n\r\n")
+        client.shutdown(socket.SHUT_WR)
+        eventually(ending)
+        assert get(scope, "web.test").text == HELLO
+        held = set(ending()) & proxy_sockets(stack)
+        assert held
+        assert read_rest(client).endswith(scope.get("/files", params={"path": "/workspace/page"}).content)
+    eventually(lambda: not held & proxy_sockets(stack))
 
 
 def test_it_returns_after_the_proxy_or_the_worker_and_goes_with_the_sandbox(stack, scope):
