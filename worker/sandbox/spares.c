@@ -68,9 +68,13 @@ struct bufferevent *spares_take(struct spares *spares, const json_t *identity)
 
 void spares_dismiss(struct spares *spares)
 {
-    for (struct spare *spare = spares->items; spare < spares->items + SPARES_MAX; spare++)
-        if (spare->connection)
-            bufferevent_free(vacate(spare));
+    for (struct spare *spare = spares->items; spare < spares->items + SPARES_MAX; spare++) {
+        if (!spare->connection)
+            continue;
+        /* libevent closes it only later in this turn, when a command may be starting already. */
+        shutdown(bufferevent_getfd(spare->connection), SHUT_RDWR);
+        bufferevent_free(vacate(spare));
+    }
 }
 
 size_t spares_list(const struct spares *spares, pid_t pids[SPARES_MAX])

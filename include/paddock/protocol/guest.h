@@ -1,19 +1,24 @@
 /* What the worker and the guest agree on. Every connection starts with a frame from the guest:
  *
- *     {token, type: "control", version, commands}, each {id, interactive, seconds_left, max_output_bytes,
- * service} {token, type: "stream", call}: the worker answers with the request, then only copies bytes {token,
- * type: "proxy", command_id}: what follows is a client's connection to the proxy {token, type: "listen"}: the
- * proxy gets this connection, and a listener in the sandbox
+ *     {token, type: "control", version, commands}
+ *         each command is {id, interactive, seconds_left, max_output_bytes, service}
+ *     {token, type: "stream", call}        the worker answers with the request, then only copies bytes
+ *     {token, type: "proxy", command_id}   what follows is a client's connection to the proxy
+ *     {token, type: "listen"}              the proxy gets this connection, and a listener in the sandbox
  *
  * On the control connection, which lasts as long as the worker's process:
  *
- *     worker   {op: "run", id, argv, env, ...} and standard input; {op: "cancel", id}; {op: "ack", id, seq};
- *              {op: "truncate", id}, which version 1 lacks;
- *              {op: "trust", authority, files} and the host's authorities, before a command whose TLS the
- * proxy may end; {op: "stdin" | "signal" | "resize" | "pid", call, id, ...}; {op: "stream", call, to_port};
- * {op: "alone", call}, whose reply is an error unless the guest is the only process guest    {type: "output",
- * id, seq, stream} and bytes; {type: "exit", id, seq, state, ...}; {type: "ready", id, seq}, when a service's
- * port answers; {type: "reply", call, pid | error}
+ *     worker   {op: "run", id, argv, env, ...} and standard input
+ *              {op: "cancel", id}; {op: "ack", id, seq}
+ *              {op: "truncate", id}, which version 1 lacks
+ *              {op: "trust", authority, files} and the host's authorities, before an inspected command
+ *              {op: "stdin" | "signal" | "resize" | "pid", call, id, ...}
+ *              {op: "stream", call, to_port}
+ *              {op: "alone", call}, whose reply is an error unless the guest is the only process
+ *     guest    {type: "output", id, seq, stream} and bytes
+ *              {type: "exit", id, seq, state, ...}
+ *              {type: "ready", id, seq}, when a service's port answers
+ *              {type: "reply", call, pid | error}
  *
  * A `run` with `cell` is one for a kernel, and its data is the code. Its output has a third stream, `result`,
  * and its exit has `cell: {fresh, lost, execution_count}`. {op: "end_context", call, context, epoch} kills a
