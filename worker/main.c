@@ -96,14 +96,13 @@ static const char *tenant_of(const char *scope_id)
 
 static int serve(struct error *err)
 {
-    server =
-        http_server_open(&(struct http_settings){.listen = settings.listen,
-                                                 .tls_certificate = settings.tls_certificate,
-                                                 .tls_key = settings.tls_key,
-                                                 .allow_plaintext = settings.allow_plaintext,
-                                                 .request_seconds = REQUEST_SECONDS,
-                                                 .on_request = api_serve},
-                         err);
+    server = http_server_open(&(struct http_settings){.listen = settings.listen,
+                                                      .tls_certificate = settings.tls_certificate,
+                                                      .tls_key = settings.tls_key,
+                                                      .allow_plaintext = settings.allow_plaintext,
+                                                      .request_seconds = REQUEST_SECONDS,
+                                                      .on_request = api_serve},
+                              err);
     if (!server)
         return -1;
     http_client_open(settings.ca_file);
@@ -156,9 +155,9 @@ static int work(struct error *err)
 {
     precedence_take();
     loop_open();
-    int result = egress_open(&(struct egress_events){command_note_egress, command_attribute}, err) || link_client_open(settings.ca_file, SIZE_MAX, err) ||
-                         spool_clear(err) || probe_host(err) || image_open(settings.state_dir, err) ||
-                         serve(err)
+    int result = egress_open(&(struct egress_events){command_note_egress, command_attribute}, err) ||
+                         link_client_open(settings.ca_file, SIZE_MAX, err) || spool_clear(err) ||
+                         probe_host(err) || image_open(settings.state_dir, err) || serve(err)
                      ? -1
                      : 0;
     image_close();

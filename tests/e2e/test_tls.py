@@ -84,7 +84,9 @@ def test_a_worker_that_stops_says_so_on_its_idle_links(fleet):
     [worker] = fleet.workers
     [record] = fleet.sql("select url, runtime, capacity, images from paddock.workers")
     with fleet.client(worker.env["PADDOCK_WORKER_KEY"]) as client:
-        sync = client.post("/internal/sync", content=frame(record), headers={"Paddock-Protocol": str(PROTOCOL)})
+        sync = client.post(
+            "/internal/sync", content=frame(record), headers={"Paddock-Protocol": str(PROTOCOL)}
+        )
     fleet.await_ready()
     address = worker.host.address
     plain = socket.create_connection((address, httpx.URL(worker.url).port), timeout=60)

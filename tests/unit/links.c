@@ -131,7 +131,8 @@ int main(void)
     struct error err;
     loop_open();
     struct http_server *server = must(http_server_open(
-        &(struct http_settings){.listen = "127.0.0.1:0", .request_seconds = 60, .on_request = on_http}, &err));
+        &(struct http_settings){.listen = "127.0.0.1:0", .request_seconds = 60, .on_request = on_http},
+        &err));
     peer = link_peer_new(http_server_url(server), "token");
     ok(!link_client_open(NULL, MIB, &err), "links can be made");
     test_reuse();

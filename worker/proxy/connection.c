@@ -30,7 +30,7 @@
 #define FEW_DIALS 8         /* what a sandbox may have under way while the resolver is crowded */
 #define ANNOUNCE_SECONDS 3  /* an open connection that is older than this is shown in the database */
 #define PROGRESS_SECONDS 30 /* the longest between two updates of its row */
-#define DELIVERY_SECONDS 1 /* between looks at whether a client has its last bytes */
+#define DELIVERY_SECONDS 1  /* between looks at whether a client has its last bytes */
 #define LEFT_TO_KERNEL (4 * KIB)
 
 static size_t total;

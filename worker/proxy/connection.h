@@ -75,8 +75,8 @@ struct connection {
 
     struct bufferevent *client; /* NULL once a relay or an exchange has taken it */
     int origin;                 /* a socket, or -1; likewise */
-    int client_socket; /* borrowed from whichever has the client */
-    struct timer *delivery; /* from its end until the client has taken the last bytes */
+    int client_socket;          /* borrowed from whichever has the client */
+    struct timer *delivery;     /* from its end until the client has taken the last bytes */
     struct dial *dial;
     struct relay *relay;
     struct exchange *exchange;
