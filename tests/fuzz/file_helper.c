@@ -2,6 +2,7 @@
  * call has an Idempotency-Key, and the second the size of each read. The call plumbing is replaced, to check
  * what the handlers ask of it. */
 /* Links: server/api/files/helper.c server/api/files/queries.c server/api/files/download.c */
+/* Links: server/api/files/attachment.c */
 /* Links: server/api/files/upload.c server/api/files/shape.c server/call/range.c server/call/once.c */
 #include "paddock/base/loop.h"
 #include "server/api/files/files.h"
