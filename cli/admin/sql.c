@@ -32,9 +32,9 @@ static bool is_primary(const PGconn *db)
 /* Tries the host's addresses until `best` is a primary. A standby is kept in case there is none. */
 static void try_host(const char *url, const struct database_host *host, PGconn **best, struct error *failures)
 {
-    struct database_addresses addresses;
+    struct resolver_addresses addresses;
     struct error err;
-    if (!database_host_is_known(host, &addresses) && database_host_look_up(host->name, &addresses, &err))
+    if (!database_host_is_known(host, &addresses) && resolver_look_up(host->name, &addresses, &err))
         database_host_note_failure(failures, err.detail);
     for (size_t i = 0; i < addresses.count && !is_primary(*best); i++) {
         AUTO_SQL PGconn *db = database_host_connect(

@@ -26,9 +26,9 @@ struct dial {
     struct evhttp_uri *url;
     bool permitted;
     struct curl_slist *headers;
-    struct database_host host;
+    char host[RESOLVER_NAME_SIZE];
     struct resolver_wait wait;
-    struct database_addresses addresses; /* the host's */
+    struct resolver_addresses addresses; /* the host's; an empty one if the host is an address */
     size_t tried;                        /* of those */
     struct bufferevent *connection;
     struct upgrade_answer answer;
@@ -158,7 +158,7 @@ static struct bufferevent *new_connection(bool secure, const char *host)
 
 static void try_address(struct dial *dial)
 {
-    const char *address = dial->addresses.items[dial->tried++], *host = dial->host.name;
+    const char *address = dial->addresses.items[dial->tried++], *host = dial->host;
     bool secure = !strcasecmp(evhttp_uri_get_scheme(dial->url), "https");
     int usual = secure ? 443 : 80, port = evhttp_uri_get_port(dial->url);
     AUTO_FREE char *authority = port > 0 ? xprintf("%s:%d", evhttp_uri_get_host(dial->url), port)
@@ -179,7 +179,7 @@ static void try_address(struct dial *dial)
         on_event(dial->connection, BEV_EVENT_ERROR, dial);
 }
 
-static void on_addresses(void *arg, const struct database_addresses *addresses, const struct error *err)
+static void on_addresses(void *arg, const struct resolver_addresses *addresses, const struct error *err)
 {
     struct dial *dial = arg;
     if (err) {
@@ -193,19 +193,18 @@ static void on_addresses(void *arg, const struct database_addresses *addresses, 
 static void start(void *arg)
 {
     struct dial *dial = arg;
-    struct database_addresses known;
     if (!tls)
         give_up(dial, "this program is stopping");
-    else if (!*dial->host.name)
+    else if (!*dial->host)
         give_up(dial, "its URL is not valid");
     else if (!dial->permitted)
         give_up(dial, "off loopback its URL must be https://, unless --allow-plaintext");
     else if (dial->tried)
         try_address(dial);
-    else if (database_host_is_known(&dial->host, &known))
-        on_addresses(dial, &known, NULL);
+    else if (resolver_is_address(dial->host))
+        on_addresses(dial, &(struct resolver_addresses){.count = 1}, NULL);
     else
-        resolver_ask(&dial->wait, dial->host.name);
+        resolver_ask(&dial->wait, dial->host);
 }
 
 void link_dial(const struct link_peer *peer, link_dialled *done, void *arg)
@@ -222,7 +221,7 @@ void link_dial(const struct link_peer *peer, link_dialled *done, void *arg)
     const char *host = dial->url && evhttp_uri_get_scheme(dial->url) ? evhttp_uri_get_host(dial->url) : NULL;
     if (host) {
         host += *host == '[';
-        snprintf(dial->host.name, sizeof dial->host.name, "%.*s", (int)strcspn(host, "]"), host);
+        snprintf(dial->host, sizeof dial->host, "%.*s", (int)strcspn(host, "]"), host);
     }
     TAILQ_INSERT_TAIL(&dials, dial, link);
     timer_set(dial->start, 0);

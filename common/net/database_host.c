@@ -3,8 +3,6 @@
 #include "paddock/base/memory.h"
 #include "paddock/net/database_url.h"
 
-#include <arpa/inet.h>
-#include <netdb.h>
 #include <string.h>
 
 static size_t count_items(const char *list)
@@ -45,30 +43,12 @@ int database_host_list(const PQconninfoOption *options, struct database_hosts *h
     return 0;
 }
 
-bool database_host_is_known(const struct database_host *host, struct database_addresses *addresses)
+bool database_host_is_known(const struct database_host *host, struct resolver_addresses *addresses)
 {
-    struct in6_addr number;
     addresses->count = 1;
     memcpy(addresses->items[0], host->address, sizeof host->address);
     return *host->address || !*host->name || *host->name == '/' || *host->name == '@' ||
-           inet_pton(AF_INET, host->name, &number) == 1 || inet_pton(AF_INET6, host->name, &number) == 1;
-}
-
-int database_host_look_up(const char *name, struct database_addresses *addresses, struct error *err)
-{
-    struct addrinfo *found;
-    int code = getaddrinfo(name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    addresses->count = 0;
-    if (code)
-        return fail(err, code == EAI_NONAME || code == EAI_NODATA ? "not_found" : "database_unavailable",
-                    "look up %s: %s", name, gai_strerror(code));
-    for (const struct addrinfo *one = found; one && addresses->count < DATABASE_ADDRESSES_MAX;
-         one = one->ai_next)
-        if (!getnameinfo(one->ai_addr, one->ai_addrlen, addresses->items[addresses->count],
-                         DATABASE_ADDRESS_SIZE, NULL, 0, NI_NUMERICHOST))
-            addresses->count++;
-    freeaddrinfo(found);
-    return addresses->count ? 0 : fail(err, "not_found", "look up %s: it has no address", name);
+           resolver_is_address(host->name);
 }
 
 PGconn *database_host_connect(const char *url, const struct database_host *host, const char *address,

@@ -5,8 +5,10 @@
 
 #include "paddock/base/loop.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <netdb.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
@@ -15,13 +17,13 @@
 #define FIRST_PATIENCE_SECONDS 5 /* with none known; then the URL's next host gets its turn */
 
 struct answer {
-    struct database_addresses addresses;
+    struct resolver_addresses addresses;
     struct error err; /* if there are none */
 };
 _Static_assert(sizeof(struct answer) <= PIPE_BUF, "an answer must arrive whole");
 
 struct question {
-    char name[DATABASE_NAME_SIZE];
+    char name[RESOLVER_NAME_SIZE];
     int pipe;
 };
 
@@ -37,12 +39,35 @@ struct resolver_name {
 
 static TAILQ_HEAD(, resolver_name) names = TAILQ_HEAD_INITIALIZER(names);
 
+bool resolver_is_address(const char *name)
+{
+    struct in6_addr number;
+    return inet_pton(AF_INET, name, &number) == 1 || inet_pton(AF_INET6, name, &number) == 1;
+}
+
+int resolver_look_up(const char *name, struct resolver_addresses *addresses, struct error *err)
+{
+    struct addrinfo *found;
+    int code = getaddrinfo(name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    addresses->count = 0;
+    if (code)
+        return fail(err, code == EAI_NONAME || code == EAI_NODATA ? "not_found" : "unreachable",
+                    "look up %s: %s", name, gai_strerror(code));
+    for (const struct addrinfo *one = found; one && addresses->count < RESOLVER_ADDRESSES_MAX;
+         one = one->ai_next)
+        if (!getnameinfo(one->ai_addr, one->ai_addrlen, addresses->items[addresses->count],
+                         RESOLVER_ADDRESS_SIZE, NULL, 0, NI_NUMERICHOST))
+            addresses->count++;
+    freeaddrinfo(found);
+    return addresses->count ? 0 : fail(err, "not_found", "look up %s: it has no address", name);
+}
+
 static void *look_up(void *arg)
 {
     AUTO_FREE struct question *question = arg;
     AUTO_CLOSE int fd = question->pipe;
     struct answer answer = {0};
-    if (database_host_look_up(question->name, &answer.addresses, &answer.err))
+    if (resolver_look_up(question->name, &answer.addresses, &answer.err))
         answer.addresses.count = 0;
     (void)!write(fd, &answer, sizeof answer); /* it fails only if the program is stopping */
     return NULL;
@@ -101,7 +126,7 @@ static void start(struct resolver_name *name)
         return;
     }
     pthread_detach(thread);
-    fail(&name->known.err, "database_unavailable", "look up %s: no answer in time", name->text);
+    fail(&name->known.err, "unreachable", "look up %s: no answer in time", name->text);
 }
 
 static struct resolver_name *find_or_add(const char *text)

@@ -1,6 +1,7 @@
 #include "server/database/connector.h"
 
 #include "paddock/base/loop.h"
+#include "paddock/net/database_host.h"
 #include "paddock/net/database_url.h"
 #include "paddock/net/resolver.h"
 
@@ -30,10 +31,10 @@ struct connector {
     bool shuffled;
 
     /* How far this pass has come. */
-    struct database_addresses addresses;
+    struct resolver_addresses addresses;
     size_t host, hosts_left, address, addresses_left;
     struct error failures;
-    char last_good[DATABASE_ADDRESS_SIZE];
+    char last_good[RESOLVER_ADDRESS_SIZE];
 
     struct resolver_wait wait;
     PGconn *handle;
@@ -81,7 +82,7 @@ static void on_ready(int fd, short what, void *arg)
         watch(connector, status == PGRES_POLLING_WRITING ? EV_WRITE : EV_READ);
     } else {
         timer_stop(connector->timer);
-        memcpy(connector->last_good, connector->addresses.items[connector->address], DATABASE_ADDRESS_SIZE);
+        memcpy(connector->last_good, connector->addresses.items[connector->address], RESOLVER_ADDRESS_SIZE);
         connector->done(connector->arg, TAKE(connector->handle), NULL);
     }
 }
@@ -104,7 +105,7 @@ static void try_address(struct connector *connector)
     watch(connector, EV_WRITE);
 }
 
-static void on_addresses(void *arg, const struct database_addresses *addresses, const struct error *err)
+static void on_addresses(void *arg, const struct resolver_addresses *addresses, const struct error *err)
 {
     struct connector *connector = arg;
     if (err) {
@@ -124,7 +125,7 @@ static void step(void *arg)
 {
     struct connector *connector = arg;
     const struct database_host *host = &connector->hosts.items[connector->host];
-    struct database_addresses known;
+    struct resolver_addresses known;
     if (connector->handle) {
         AUTO_FREE char *why =
             xprintf("%s (%s): no answer in time", host->name, PQhostaddr(connector->handle));

@@ -4,19 +4,16 @@
  * is a standby, it skips that name's other addresses. */
 #pragma once
 
-#include "paddock/base/error.h"
+#include "paddock/net/resolver.h"
 
 #include <libpq-fe.h>
 #include <stdbool.h>
 
 #define DATABASE_HOSTS_MAX 32
-#define DATABASE_ADDRESSES_MAX 32 /* of one name; any more are not tried */
-#define DATABASE_NAME_SIZE 256
-#define DATABASE_ADDRESS_SIZE 64
 
 /* Each member is empty if the URL does not give it. A name may also be an address, or a socket's folder. */
 struct database_host {
-    char name[DATABASE_NAME_SIZE], address[DATABASE_ADDRESS_SIZE], port[16];
+    char name[RESOLVER_NAME_SIZE], address[RESOLVER_ADDRESS_SIZE], port[16];
 };
 
 struct database_hosts {
@@ -24,19 +21,11 @@ struct database_hosts {
     struct database_host items[DATABASE_HOSTS_MAX];
 };
 
-struct database_addresses {
-    size_t count;
-    char items[DATABASE_ADDRESSES_MAX][DATABASE_ADDRESS_SIZE];
-};
-
 /* There is always at least one. */
 MUST_CHECK int database_host_list(const PQconninfoOption *options, struct database_hosts *hosts,
                                   struct error *err);
 /* If the host needs no look-up, gives the one address to connect with, which may be empty. */
-bool database_host_is_known(const struct database_host *host, struct database_addresses *addresses);
-/* Blocks. The error's code is "not_found" if the name is known to have no address. */
-MUST_CHECK int database_host_look_up(const char *name, struct database_addresses *addresses,
-                                     struct error *err);
+bool database_host_is_known(const struct database_host *host, struct resolver_addresses *addresses);
 
 /* `connect` is PQconnectdbParams or PQconnectStartParams. `defaults` are keywords and values in turn, ending
  * with NULL, which the URL overrides. A certificate is checked against the host's name, not the address. */
