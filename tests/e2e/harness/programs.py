@@ -1,5 +1,6 @@
 """Runs the built programs, and waits for things."""
 
+import contextlib
 import fnmatch
 import os
 import re
@@ -15,6 +16,7 @@ PROTOCOL = int(
     re.search(r"PROTOCOL_VERSION (\d+)", (ROOT / "include/paddock/protocol/version.h").read_text())[1]
 )
 SANITIZER_REPORT = re.compile(r"==ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error:")
+_PORT_CLAIMS = []
 
 
 def find(folder, pattern):
@@ -43,8 +45,17 @@ def eventually(check, seconds=60):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that no other job gets while this one lasts, even when nothing listens on it.
+
+    It is below the ports that the kernel hands out. Jobs claim one by binding an abstract socket of its name."""
+    lowest = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
+    for port in range(lowest - 1, 1023, -1):
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as claim, socket.socket() as probe:
+            claim.bind(f"\0paddock-test-port-{port}")
+            probe.bind(("127.0.0.1", port))
+            _PORT_CLAIMS.append(claim.dup())
+            return port
+    raise AssertionError(f"no port below {lowest} is free: raise the start of net.ipv4.ip_local_port_range")
 
 
 def environment(extra=None):

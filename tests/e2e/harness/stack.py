@@ -28,11 +28,11 @@ class Stack:
 
     def __init__(self, folder, *flags, env=None):
         self.dir, self.flags, self.extra_env = Path(folder), flags, env
-        self.process, self.listen, self.footprint = None, "127.0.0.1:0", Footprint(folder)
+        self.process, self.listen, self.footprint = None, f"127.0.0.1:{free_port()}", Footprint(folder)
         self.proxy_faults = 0
 
     def start(self):
-        """After the first time it listens on the same port, so that clients go on working."""
+        """It listens on the same port each time, so that clients go on working."""
         self.dir.mkdir(parents=True, exist_ok=True)
         (self.dir / "env").unlink(missing_ok=True)
         flags = ["--dir", self.dir, "--listen", self.listen, *self.flags]
