@@ -1,24 +1,34 @@
 """The pool of blank sandboxes."""
 
-import json
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from harness import eventually, expect
-from sandboxes import blanks
+from sandboxes import blanks, record
 from templating import build
 
 
 def guest(stack, scope):
-    return json.loads((stack.dir / f"worker/run/{scope.id}/record.json").read_text())["pid"]
+    return record(stack, scope)["pid"]
+
+
+def has_called(pid):
+    """A guest that has connected to its worker sleeps only once it has sent its greeting."""
+    with contextlib.suppress(OSError):
+        sockets = map(str.split, Path(f"/proc/{pid}/net/unix").read_text().splitlines())
+        connected = any(row[5] == "03" and row[-1].endswith("/worker.sock") for row in sockets)
+        return connected and "State:\tS" in Path(f"/proc/{pid}/status").read_text()
+    return False
 
 
 def ready_blanks(stack, count=2):
-    """A guest is known before it has called its worker, which a sync gives it time to do."""
-    eventually(lambda: len(blanks(stack)) == count)
-    stack.await_sync()
-    return blanks(stack)
+    ready = eventually(lambda: len(found := blanks(stack)) == count and all(map(has_called, found)) and found)
+    for _ in range(2):  # the first may have left before the worker read the greetings
+        stack.await_sync()
+    return ready
 
 
 def fill(stack, tenant, **fields):
@@ -60,11 +70,18 @@ def test_the_pool_grows_after_a_burst_up_to_its_limit(new_stack):
         scopes = [tenant.scope() for _ in range(count)]
         with ThreadPoolExecutor(count) as threads:
             list(threads.map(lambda scope: scope.sh("true"), scopes))
-        return {guest(stack, scope) for scope in scopes}
+        return scopes
 
-    burst(12)
+    # On a busy machine the scopes may come so slowly that the pool keeps up with them.
+    unserved = []
+
+    def has_run_dry_often():
+        unserved.extend(scope for scope in burst(12) if record(stack, scope)["started_as"] == scope.id)
+        return len(unserved) > 5
+
+    eventually(has_run_dry_often, 180)
     ready = ready_blanks(stack, 5)
-    assert burst(5) == ready
+    assert {guest(stack, scope) for scope in burst(5)} == ready
     assert not ready & ready_blanks(stack, 5)
 
 
