@@ -35,6 +35,10 @@ def placed(stack, tenant, **fields):
         " select %s, %s, id, 60 from paddock.workers limit 1",
         *(tenant.id, scope.id),
     )
+    stack.sql(  # or a midnight during the test would prune its samples, which are years old
+        "insert into paddock.meters (tenant_id, scope_id, next_day) values (%s, %s, now() + interval '1 day')",
+        *(tenant.id, scope.id),
+    )
     return scope
 
 
@@ -48,7 +52,7 @@ def test_a_background_job_is_counted_once_across_restarts_and_outlives_its_scope
     scope = tenant.scope(subject="ann")
     scope.sh(f"({BURN}) >/dev/null 2>&1 & echo $! >pid; head -c {40 * MIB} /dev/urandom >file")
     kernel = Kernel(stack.dir / "worker", scope)
-    eventually(lambda: total(scope, "cpu_seconds"))
+    eventually(lambda: total(scope, "cpu_seconds") and total(scope, "stored_bytes") >= 40 * MIB)
     stack.kill("worker", signal.SIGTERM)
     stack.kill("server")
     stack.kill("worker")
@@ -91,8 +95,9 @@ def test_a_connections_bytes_count_once(stack, tenant):
     opened = {"kind": "egress", "id": str(uuid.uuid4()), "allowed": True, "reason": "rule", "open": True}
     opened |= {"started_at": NOON, "ended_at": NOON + 30, "bytes_sent": 10, "bytes_received": 100}
     ended = opened | {"ended_at": NOON + HOUR, "bytes_sent": 15, "bytes_received": 300, "open": False}
-    for item in opened, opened, ended, opened, ended:
-        report(stack, scope, item)
+    with stack.sweep_held():  # it would prune so old a connection
+        for item in opened, opened, ended, opened, ended:
+            report(stack, scope, item)
     hours = usage(tenant, group_by="hour", **THEN)
     assert [(item["bytes_sent"], item["bytes_received"]) for item in hours] == [(10, 100), (5, 200)]
 

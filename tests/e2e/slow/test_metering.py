@@ -1,7 +1,7 @@
 """Usage under each runtime, in sleep, and across a move."""
 
 import time
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -25,9 +25,11 @@ def burn(folder, scope, seconds):
 def test_cpu_and_memory_are_the_kernels(new_stack, runtime):
     stack = new_stack("--runtime", runtime)
     scope = stack.tenant().scope()
-    hold = f"dd if=/dev/zero bs={200 * MIB} count=1 2>/dev/null | sleep 600"
-    scope.run(hold, background=True)
-    eventually(lambda: [sample for sample in samples(scope) if sample["memory_bytes"] > 200 * MIB])
+    hold = f"dd if=/dev/zero bs={200 * MIB} count=1 2>/dev/null | (head -c 1; sleep 600)"
+    command = scope.run(hold, background=True)
+    eventually(lambda: expect(scope.client.get(f"/v1/commands/{command['id']}"))["stdout"])
+    held_at = datetime.now(UTC).isoformat()
+    assert eventually(lambda: samples(scope, **{"from": held_at}))[0]["memory_bytes"] > 200 * MIB
     kernel = Kernel(stack.dir / "worker", scope)
 
     def totals():

@@ -45,7 +45,7 @@ insert into paddock.commands (tenant_id, scope_id, subject, owner_id, key_id, wo
                               timeout_seconds, max_output_bytes, state, exit_code, finished_at)
 select tenant_id, id, subject, id, id, id, 'true', true, 300, 0, 'exited', 0, now() from scope
 """
-# The commands have been counted, and each scope has an hour of usage and a sample.
+# The commands have been counted, and each scope has an hour of usage and a sample. No midnight makes them all due.
 METERED = """
 with hours as (
     insert into paddock.usage_hours (tenant_id, scope_id, hour, subject, image)
@@ -53,8 +53,8 @@ with hours as (
 ), samples as (
     insert into paddock.samples select tenant_id, id, 1, now(), 0, 0, 0, 0, 0 from paddock.scopes
 )
-insert into paddock.meters (tenant_id, scope_id, last_command)
-select tenant_id, id, (select max(seq) from paddock.commands) from paddock.scopes
+insert into paddock.meters (tenant_id, scope_id, last_command, next_day)
+select tenant_id, id, (select max(seq) from paddock.commands), now() + interval '1 day' from paddock.scopes
 """
 # States that are rare while the statistics are taken become common.
 BACKLOG = """
