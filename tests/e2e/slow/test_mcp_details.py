@@ -1,11 +1,12 @@
 """/mcp: cancellation, batches, the size of results, and the words of errors."""
 
 import asyncio
+import contextlib
+import http.client
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pytest
 
 from harness import eventually, expect
@@ -27,6 +28,15 @@ def new_session(client):
 def cancel(client, headers, id=0, url=""):
     notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}}
     assert client.post(f"{url}/mcp", json=notice, headers=headers).status_code == 202
+
+
+def hang_up_on(url, tenant, message, headers):
+    """Sends a call of a command, and leaves once that is running."""
+    before = states(tenant).count("running")
+    headers = headers | {"Authorization": f"Bearer {tenant.key}", "Content-Type": "application/json"}
+    with contextlib.closing(http.client.HTTPConnection(url.removeprefix("http://"))) as connection:
+        connection.request("POST", "/mcp", json.dumps(message), headers)
+        eventually(lambda: states(tenant).count("running") > before)
 
 
 @pytest.fixture
@@ -93,13 +103,14 @@ def test_without_a_session_one_user_cannot_cancel_anothers_command(tenant, scope
 def test_before_2026_hanging_up_cancels_nothing_until_the_notification(tenant, scope):
     session = new_session(tenant)
     for id, (command, headers) in enumerate([(GATED, session), ("sleep 600", session), (GATED, {})]):
-        with pytest.raises(httpx.ReadTimeout):
-            message = calling("run_command", id, scope_id=scope.id, command=command)
-            tenant.post("/mcp", json=message, headers=headers, timeout=httpx.Timeout(60, read=2))
-    eventually(lambda: states(tenant) == ["running"] * 3)
+        hang_up_on(
+            tenant.url, tenant, calling("run_command", id, scope_id=scope.id, command=command), headers
+        )
+    scope.sh("true")  # by its end the server has seen them leave
+    assert states(tenant) == ["exited", "running", "running", "running"]
     cancel(tenant, session, id=1)
     scope.sh("touch go")
-    eventually(lambda: states(tenant) == ["cancelled", "exited", "exited", "exited"])
+    eventually(lambda: states(tenant) == ["cancelled"] + ["exited"] * 4)
 
 
 def test_cancelling_a_poll_or_a_finished_request_leaves_the_command(tenant, scope):
@@ -225,8 +236,8 @@ def test_a_listed_origin_may_call_from_a_page(stack, tenant):
 def test_a_server_stops_cleanly_with_a_call_that_outlived_its_client(stack, tenant, scope):
     message = calling("run_command", scope_id=scope.id, command=GATED)
     with stack.second_server() as other:
-        with pytest.raises(httpx.ReadTimeout):
-            tenant.post(f"{other.url}/mcp", json=message, timeout=httpx.Timeout(60, read=2))
-        eventually(lambda: states(tenant) == ["running"])
+        hang_up_on(other.url, tenant, message, {})
+        # By this command's end the server has seen the client leave.
+        expect(tenant.post(f"{other.url}{scope.path}/commands", json={"command": "true"}))
     scope.sh("touch go")
-    eventually(lambda: states(tenant) == ["exited", "exited"])
+    eventually(lambda: states(tenant) == ["exited"] * 3)
