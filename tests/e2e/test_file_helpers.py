@@ -1,5 +1,6 @@
 """A file helper serves one call after another, and nobody can tell but by its speed."""
 
+import contextlib
 import os
 import signal
 
@@ -20,6 +21,14 @@ def helper_pid(scope, **params):
 def children(stack, scope):
     guest = sandboxes.proc(stack, scope)
     return [int(pid) for pid in (guest / "task" / guest.name / "children").read_text().split()]
+
+
+def send(pid, number):
+    """Says whether the process was still there: a helper leaves by itself after a while."""
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, number)
+        return True
+    return False
 
 
 def test_calls_share_a_helper_which_then_leaves(stack, scope):
@@ -55,15 +64,12 @@ def test_a_call_acts_once_though_the_waiting_helper_is_signalled(stack, scope, n
 
     def signal_a_helper():
         helper_pid(scope)
-        try:
-            return [os.kill(pid, number) or pid for pid in children(stack, scope)]
-        except ProcessLookupError:
-            return None
+        return [pid for pid in children(stack, scope) if send(pid, number)]
 
     append()
     signalled = eventually(signal_a_helper)
     append()
     for pid in signalled if number == signal.SIGSTOP else []:
-        os.kill(pid, signal.SIGCONT)
+        send(pid, signal.SIGCONT)
     eventually(lambda: not children(stack, scope))
     assert download(scope, "/workspace/log").text == "xx"

@@ -35,7 +35,10 @@ def web(tmp_path_factory):
 def stack(module_stack, web):
     with Dns() as dns, Echo() as echo:
         yield module_stack(
-            *web.pins(*NAMES), *echo.pins("echo.test"), env={"PADDOCK_NAMESERVERS": f"127.0.0.1:{dns.port}"}
+            *web.pins(*NAMES),
+            *echo.pins("echo.test"),
+            "--worker-flag=--pool=0",  # a test counts the worker's descriptors, and a blank has some
+            env={"PADDOCK_NAMESERVERS": f"127.0.0.1:{dns.port}"},
         )
 
 
@@ -201,7 +204,7 @@ for number in range(2000):
     scope.sh(["python", "-c", CLIENT + script])
     assert sum(row["allowed"] for row in rows(stack, scope, 2000)) == 1500
     # The worker may keep a few more connections to its server.
-    eventually(lambda: descriptors(worker) <= before + 4, 10)
+    eventually(lambda: descriptors(worker) <= before + 4)
     eventually(lambda: scope.sh('awk \'$4 != "06" && $4 != "0A" && NR > 1\' /proc/net/tcp') == "", 10)
     [commits] = stack.sql(
         "select count(distinct xmin::text) as n from paddock.egress where scope_id = %s", scope.id

@@ -231,7 +231,8 @@ def test_contexts(tenant, scope):
     where = "import os, subprocess; subprocess.Popen(['setsid', 'sleep', '901'])\n"
     where += "os.getcwd(), os.getuid(), 'x' in globals()"
     assert value(scope.cell(where, context=" Other ", cwd="/etc", user="root")) == "('/etc', 0, False)"
-    assert contexts(scope) == ["other", "python"] and kernels() == "3"
+    assert contexts(scope) == ["other", "python"]
+    eventually(lambda: kernels() == "3")
     assert expect(scope.get("/contexts/other"))["cwd"] == "/etc"
     for differs in {"language": "bash"}, {"cwd": "/tmp"}, {"user": "nobody"}:
         problem(scope.post("/code", json={"code": "1", "context": "other"} | differs), 409, "conflict")

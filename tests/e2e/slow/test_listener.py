@@ -1,5 +1,6 @@
 """The proxy's own listener in a sandbox, which takes over from the guest after the first connection."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -38,8 +39,11 @@ def proxy_listens(stack, scope):
 
 
 def proxy_sockets(stack):
-    links = Path(f"/proc/{stack.proxy_pid()}/fd").iterdir()
-    return {os.path.basename(os.path.realpath(link)) for link in links}
+    found = set()
+    for link in Path(f"/proc/{stack.proxy_pid()}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # it has just been closed
+            found.add(os.readlink(link))
+    return found
 
 
 def socket_inside(pid):
