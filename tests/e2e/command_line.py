@@ -84,9 +84,9 @@ class Screen:
         self.fd = stream if isinstance(stream, int) else stream.fileno()
         self.unread = b""
 
-    def expect(self, pattern):
+    def expect(self, pattern, seconds=SECONDS):
         while not (found := re.search(pattern.encode(), self.unread)):
-            more = select.select([self.fd], [], [], SECONDS)[0] and os.read(self.fd, 65536)
+            more = select.select([self.fd], [], [], seconds)[0] and os.read(self.fd, 65536)
             assert more, f"{pattern!r} is not in {self.unread!r}"
             self.unread += more
         self.unread = self.unread[found.end() :]

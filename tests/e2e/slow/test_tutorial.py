@@ -50,7 +50,7 @@ def test_the_tutorial(new_stack, tmp_path):
                 decide(console, "weather.example", "allow_temporary")
             elif "https://tracker.example" in step:
                 decide(console, "tracker.example", "deny")
-            printed = screen.expect(r"(?s)(.*?)end of block")
+            printed = screen.expect(r"(?s)(.*?)end of block", seconds=300)  # one of them unpacks an image
             promised = re.findall(r"# prints (.*)", step)
             assert re.search(".*".join(map(re.escape, promised)), printed, re.DOTALL), printed
         assert screen.process.wait(60) == 0

@@ -55,6 +55,7 @@ def test_vite_loads_reloads_on_an_edit_and_comes_back_after_a_stop(visitor, tena
 
     with await_socket(visitor):  # Vite's client finds the server again, and reloads the page
         expect(scope.post("/stop"))
+    see(visitor.locator("h1")).to_have_text("edited")  # the new Vite watches a file once it has served it
     show(scope, "after a stop")
     see(visitor.locator("h1")).to_have_text("after a stop")
 
