@@ -267,6 +267,22 @@ size_t json_weight(const json_t *value)
         weight += json_weight(member);
     return weight;
 }
+
+size_t json_depth(const json_t *value)
+{
+    size_t deepest = 0, i;
+    const char *key;
+    json_t *member;
+    json_object_foreach ((json_t *)value, key, member) {
+        size_t depth = json_depth(member);
+        deepest = depth > deepest ? depth : deepest;
+    }
+    json_array_foreach (value, i, member) {
+        size_t depth = json_depth(member);
+        deepest = depth > deepest ? depth : deepest;
+    }
+    return deepest + (json_is_object(value) || json_is_array(value));
+}
 // NOLINTEND(misc-no-recursion)
 
 char *json_print(const json_t *value)

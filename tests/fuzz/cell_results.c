@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size_t i;
     assert(json_object_size(record) == 3 && json_is_array(results));
     json_array_foreach (results, i, result)
-        assert(json_object_size(result));
+        assert(json_object_size(result) && json_depth(result) <= GUEST_RESULT_DEPTH_MAX + 1);
     assert(!json_get(record, "main_result") || json_array_get(results, json_int(record, "main_result")));
     assert(!exception || (json_object_size(exception) == 3 && json_text(exception, "name") &&
                           json_text(exception, "value") && json_text(exception, "traceback")));

@@ -31,5 +31,7 @@ void *json_unbase64(const json_t *string, size_t *size);
 
 /* A quick measure of a value's size: the bytes of its strings and keys, and 32 for each value in it. */
 size_t json_weight(const json_t *value);
+/* How many lists and objects lie around its innermost value, or are that value. */
+size_t json_depth(const json_t *value);
 /* Compact text, to be freed. */
 char *json_print(const json_t *value) __attribute__((returns_nonnull));

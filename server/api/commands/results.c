@@ -15,7 +15,7 @@ static json_t *parse_line(const char *text, size_t size)
     json_t *data = json_get(line, "data"), *exception = json_get(line, "exception");
     json_t *name = json_get(exception, "name"), *value = json_get(exception, "value"),
            *traceback = json_get(exception, "traceback");
-    if (json_object_size(data))
+    if (json_object_size(data) && json_depth(data) <= GUEST_RESULT_DEPTH_MAX + 1)
         return json_pack("{s:O,s:b}", "data", data, "main", json_flag(line, "main"));
     if (size <= GUEST_EXCEPTION_MAX && json_is_string(name) && json_is_string(value) &&
         json_is_string(traceback))

@@ -121,9 +121,11 @@ def test_tables_and_charts(tenant, scope):
 
 
 def test_a_boxplot_takes_labels_as_models_write_them(scope):
-    drawn = scope.cell("import matplotlib.pyplot as plt; plt.boxplot([[1, 2, 3]], labels=['a']); plt.show()")
-    [box] = fine(drawn)["results"][0]["application/vnd.paddock.chart+json"]["elements"]
-    assert (box["label"], box["median"]) == ("a", 2)
+    """matplotlib 3.11 has no `labels`."""
+    code = "plt.boxplot([[1, 2, 3], [2, 5, 9]], labels=['a', 'b'], patch_artist=True); plt.show()"
+    [drawn] = fine(scope.cell(f"import matplotlib.pyplot as plt; {code}"))["results"]
+    boxes = drawn["application/vnd.paddock.chart+json"]["elements"]
+    assert [(box["label"], box["median"]) for box in boxes] == [("a", 2), ("b", 5)]
 
 
 def test_r_has_values_variables_plots_and_errors(scope):
@@ -348,6 +350,19 @@ kernel.iopub_socket.send_multipart([b'<IDS|MSG>', b'', b'[', b'', b'', b''])
         == "DeadKernel"
     )
     assert value(scope.cell("1 + 1")) == "2"
+
+
+def test_a_deeply_nested_result_leaves_its_cell_readable(scope):
+    nest = """
+kernel = get_ipython().kernel
+def nest(depth):
+    content = b'{"data": {"text/plain": "deep", "application/json": %s}}' % (b'[' * depth + b']' * depth)
+    kernel.session.send(kernel.iopub_socket, 'display_data', content, kernel.get_parent())
+"""
+    fine(scope.cell(nest))
+    for depth, forms in (2000, 1), (51, 1), (50, 2):
+        cell = fine(scope.cell(f"nest({depth})"))
+        assert (len(cell["results"][0]), cell["truncated"]) == (forms, forms == 1)
 
 
 def test_in_a_strict_sandbox_under_gvisor(new_stack):

@@ -34,12 +34,26 @@ static void drop_largest(json_t *bundle)
     json_object_del(bundle, largest);
 }
 
+static void drop_deep(struct results_tally *tally, json_t *bundle)
+{
+    const char *type;
+    json_t *content;
+    void *next;
+    json_object_foreach_safe (bundle, next, type, content) {
+        if (json_depth(content) > GUEST_RESULT_DEPTH_MAX) {
+            json_object_del(bundle, type);
+            tally->dropped = true;
+        }
+    }
+}
+
 char *results_line(struct results_tally *tally, json_t *bundle, bool is_main)
 {
     if (tally->count >= GUEST_RESULTS_MAX + (size_t)is_main || json_object_size(bundle) > FORMS_MAX) {
         tally->dropped = true;
         return NULL;
     }
+    drop_deep(tally, bundle);
     for (; json_object_size(bundle); drop_largest(bundle), tally->dropped = true) {
         size_t room = GUEST_RESULT_BYTES_MAX - tally->size, weight = json_weight(bundle);
         if (weight > room)
