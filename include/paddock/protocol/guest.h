@@ -80,7 +80,8 @@ static inline bool guest_is_stand_in(uint32_t address)
 /* Of one cell: how many things it may display, and their size as text or as json_weight gives it. */
 #define GUEST_RESULTS_MAX 1000
 #define GUEST_RESULT_BYTES_MAX (16 * MIB)
-#define GUEST_RESULT_DEPTH_MAX 50 /* of one form. Clients' JSON parsers give up at 64 levels, or some hundreds */
+#define GUEST_RESULT_DEPTH_MAX                                                                               \
+    50 /* of one form. Clients' JSON parsers give up at 64 levels, or some hundreds */
 #define GUEST_EXCEPTION_MAX (48 * KIB)
 #define GUEST_DEAD_KERNEL "DeadKernel" /* the exception of a cell whose kernel ended */
 /* A command's pipes are not read while this much is unacknowledged. Its tail and exit come on top. */
