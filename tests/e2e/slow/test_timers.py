@@ -5,15 +5,17 @@ import contextlib
 import os
 import re
 import signal
+import socket
+import socketserver
+import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-import httpx
 
 import gates
 import sandboxes
 from harness import Client, Scope, eventually, expect, problem
+from origins import Background
+from proxy_client import read_head
 
 MIB = 1 << 20
 
@@ -64,35 +66,54 @@ def test_no_clock_runs_against_a_frozen_sandbox(new_stack):
     assert finish(bystander) == ("exited", "ok")
 
 
-class SlowWay(BaseHTTPRequestHandler):
-    """Stands between servers and the worker, and holds a command that names a `held-` file until it is let go."""
+def read_frame(stream):
+    """Empty at the stream's end."""
+    sizes = stream.read(8)
+    return sizes and sizes + stream.read(sum(struct.unpack(">II", sizes)))
 
-    def do_POST(self):
-        way, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
-        name = re.search(rb"held-\w+|$", body)[0].decode()
-        if name:
-            way.let_go[name].wait(120)
-        worker = re.findall(r"listening on (http://[\d.:]+)", way.stack.log("worker"))[-1]
-        with contextlib.suppress(OSError, httpx.TransportError):
-            answer = httpx.post(worker + self.path, content=body, headers=dict(self.headers), trust_env=False)
-            way.delivered.add(name)
-            self.send_response(answer.status_code)
-            self.send_header("Paddock-Protocol", answer.headers["Paddock-Protocol"])
-            self.end_headers()
-            self.wfile.write(answer.content)
 
-    def log_message(self, *_):
-        pass
+class SlowWay(socketserver.BaseRequestHandler):
+    """Stands between servers and the worker, and holds a command that names a `held-` file until it is let go.
+
+    Each request goes on by a new link, so that it arrives though its server or the last worker has died."""
+
+    @contextlib.contextmanager
+    def link(self, opening):
+        """Gives a link to the worker, and its answer to the opening."""
+        port = re.findall(r"listening on http://[\d.]+:(\d+)", self.server.stack.log("worker"))[-1]
+        with socket.create_connection(("127.0.0.1", int(port))) as far:
+            far.sendall(opening.encode())
+            yield far, read_head(far)
+
+    def handle(self):
+        way = self.server
+        with contextlib.suppress(OSError), self.request.makefile("rb") as requests:
+            opening = read_head(self.request)
+            with self.link(opening) as (_, answer):
+                self.request.sendall(answer.encode())
+            while request := read_frame(requests):
+                name = re.search(rb"held-\w+|$", request)[0].decode()
+                if name:
+                    way.let_go[name].wait(120)
+                with self.link(opening) as (far, _), far.makefile("rb") as answers:
+                    far.sendall(request)
+                    if not (answer := read_frame(answers)):
+                        return
+                way.delivered.add(name)
+                self.request.sendall(answer)
+
+
+class Way(Background, socketserver.TCPServer):
+    pass
 
 
 def test_a_slow_dispatch_runs_or_is_certain_never_to(new_stack):
-    with ThreadingHTTPServer(("127.0.0.1", 0), SlowWay) as way, ThreadPoolExecutor() as pool:
+    with Way(("127.0.0.1", 0), SlowWay) as way, ThreadPoolExecutor() as pool:
         way.let_go, way.delivered = collections.defaultdict(threading.Event), set()
-        threading.Thread(target=way.serve_forever, daemon=True).start()
         way.stack = stack = new_stack()
         stack.sql(
             f"""create function paddock.detour() returns trigger language plpgsql as $$ begin
-                    new.url := 'http://127.0.0.1:{way.server_port}'; return new;
+                    new.url := 'http://127.0.0.1:{way.port}'; return new;
                 end $$;
                 create trigger detour before update on paddock.workers for each row execute function paddock.detour()"""
         )
@@ -129,4 +150,3 @@ def test_a_slow_dispatch_runs_or_is_certain_never_to(new_stack):
         eventually(lambda: scope.sh("true") == "")
         deliver("held-later")
         assert scope.sh("ls") == "held-slow\n"
-        way.shutdown()
