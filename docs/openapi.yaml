@@ -388,6 +388,55 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/WorkerRecovery"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/enrolment-tokens:
+    get:
+      operationId: enrolment_token_list
+      summary: List enrolment tokens (operator)
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {$ref: "#/components/responses/EnrolmentTokens"}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: enrolment_token_create
+      summary: Make a token with which hosts enrol themselves as workers (operator)
+      description: An installation has at most 256.
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: {$ref: "#/components/schemas/Name"}
+                expires_at: {$ref: "#/components/schemas/Time"}
+      responses:
+        "201": {$ref: "#/components/responses/EnrolmentToken"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/enrolment-tokens/{id}:
+    get:
+      operationId: enrolment_token_get
+      summary: Read an enrolment token's record (operator)
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {$ref: "#/components/responses/EnrolmentToken"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: enrolment_token_delete
+      summary: End an enrolment token (operator)
+      description: The workers that it enrolled go on.
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/whoami:
     get:
       operationId: whoami
@@ -2464,6 +2513,8 @@ components:
     WorkerRecovery: {description: WorkerRecovery, content: {application/json: {schema: {$ref: "#/components/schemas/WorkerRecovery"}}}}
     Recovery: {description: Recovery, content: {application/json: {schema: {$ref: "#/components/schemas/Recovery"}}}}
     Worker: {description: Worker, content: {application/json: {schema: {$ref: "#/components/schemas/Worker"}}}}
+    EnrolmentToken: {description: Enrolment token, content: {application/json: {schema: {$ref: "#/components/schemas/EnrolmentToken"}}}}
+    EnrolmentTokens: {description: Enrolment tokens, content: {application/json: {schema: {$ref: "#/components/schemas/EnrolmentTokens"}}}}
     Workers: {description: Workers, content: {application/json: {schema: {$ref: "#/components/schemas/Workers"}}}}
   schemas:
     Id: {type: string, format: uuid}
@@ -2669,6 +2720,9 @@ components:
         name: {type: string}
         state: {type: string, enum: [up, down, revoked]}
         draining: {type: boolean}
+        leaving: {type: boolean, description: "It is saving its scopes in order to stop, or has done so and not started since"}
+        enrolment_token_id: {type: [string, "null"], format: uuid, description: The token with which it enrolled itself}
+        certificate_sha256: {type: [string, "null"], description: "The fingerprint of the certificate that it made for itself, which is the only one that servers accept from it"}
         disks: {type: integer, description: Scopes and memories whose files it has}
         unsaved_disks: {type: integer, description: Those of them with changes that its death would lose}
         key: {type: string}
@@ -2683,6 +2737,15 @@ components:
         protocol: {type: [integer, "null"], description: The version of the private protocol that it spoke when last heard}
         protocol_mismatch: {type: [string, "null"], description: "Null unless the servers speak another version. Then it is given no work, and this says which side to upgrade"}
         seen_at: {type: [string, "null"], format: date-time}
+    EnrolmentToken:
+      type: object
+      required: [id, name, expires_at, created_at]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        name: {type: string}
+        key: {type: string, description: "For `PADDOCK_ENROLMENT_TOKEN`. It is shown only when it is made"}
+        expires_at: {type: [string, "null"], format: date-time}
+        created_at: {$ref: "#/components/schemas/Time"}
     Setback:
       type: object
       description: How far back a recovery goes
@@ -3370,6 +3433,10 @@ components:
       allOf: [{$ref: "#/components/schemas/Page"}]
       required: [items]
       properties: {items: {type: array, items: {$ref: "#/components/schemas/Worker"}}}
+    EnrolmentTokens:
+      allOf: [{$ref: "#/components/schemas/Page"}]
+      required: [items]
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/EnrolmentToken"}}}
     Keys:
       allOf: [{$ref: "#/components/schemas/Page"}]
       required: [items]

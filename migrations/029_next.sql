@@ -209,6 +209,22 @@ alter table paddock.workers add column most_memory_mb bigint, add column free_me
 -- When a sync last had no room for all of its policies.
 alter table paddock.workers add column policies_cut_at timestamptz;
 
+-- Lets a host make itself a worker.
+create table paddock.enrolment_tokens (
+    id uuid primary key default gen_random_uuid(),
+    seq bigint generated always as identity unique,
+    name text not null,
+    hash bytea not null unique,
+    expires_at timestamptz,
+    created_at timestamptz not null default now()
+);
+alter table paddock.workers
+    -- Names its key without giving it away. The token with which servers call the worker is derived from this.
+    add column key_id uuid generated always as (encode(substring(sha256(coalesce(key_hash, '')) for 16), 'hex')::uuid) stored,
+    add column enrolment_token_id uuid, -- kept when the token is deleted, to find the workers that a leaked one made
+    add column certificate_sha256 text check (certificate_sha256 ~ '^[0-9a-f]{64}$'), -- of one that it made for itself
+    add column leaving boolean not null default false; -- from when it begins to save its scopes and stop, until it starts again
+
 -- When it was heard again after a silence.
 alter table paddock.workers add column back_at timestamptz;
 alter table paddock.tenants add column auto_recover_seconds integer;

@@ -149,8 +149,8 @@ static void end_when_quiet(void *arg)
 {
     if (!gateway_visitor_count())
         gateway_close_all();
-    if ((!call_count() && !courier_is_busy() && !gateway_visitor_count() &&
-         !http_server_has_unsent(server)) ||
+    if ((!call_count() && !courier_is_busy() && !gateway_visitor_count() && !http_server_has_unsent(server) &&
+         !http_server_expects_request(server)) ||
         loop_now() > end_by)
         event_base_loopbreak(loop);
     else

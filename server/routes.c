@@ -183,6 +183,10 @@ const struct route routes[] = {
     {"POST",   "/v1/workers/{id}/drain",           "worker_drain",       OPERATOR, WRITE, NULL, NULL},
     {"POST",   "/v1/workers/{id}/resume",          "worker_resume",      OPERATOR, WRITE, NULL, NULL},
     {"POST",   "/v1/workers/{id}/recover",         "worker_recover",     OPERATOR, WRITE, NULL, NULL},
+    {"POST",   "/v1/enrolment-tokens",             "enrolment_token_create", OPERATOR, WRITE, keys_create, NULL},
+    {"GET",    "/v1/enrolment-tokens",             "enrolment_token_list", OPERATOR, READ, NULL, NULL},
+    {"GET",    "/v1/enrolment-tokens/{id}",        "enrolment_token_get", OPERATOR, READ, NULL, NULL},
+    {"DELETE", "/v1/enrolment-tokens/{id}",        "enrolment_token_delete", OPERATOR, WRITE, NULL, NULL},
     {"GET",    "/metrics",                         "metrics",            OPERATOR, ROUTE_DURING_OUTAGE, metrics_serve, NULL},
 
     {"POST",   "/sandboxes",                              "e2b_create",         "scope:write", E2B, e2b_create, NULL},

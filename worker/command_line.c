@@ -6,6 +6,7 @@
 #include "paddock/base/options.h"
 #include "paddock/net/plaintext.h"
 #include "worker/base/settings.h"
+#include "worker/control/identity.h"
 #include "worker/runtime/cgroup.h"
 
 #include <libgen.h>
@@ -15,18 +16,23 @@
     "Usage: paddock-worker --server URL [OPTION]...\n\nRuns this host's sandboxes, as root. They outlive "   \
     "it, and the next worker adopts them."
 
-static char state_dir[PATH_MAX], guest[PATH_MAX], *key;
+static char state_dir[PATH_MAX], guest[PATH_MAX], *key, *enrolment_token;
 
 static const struct option_spec options[] = {
     {"state-dir", "PADDOCK_STATE_DIR", "DIR", "where images and the scopes' disks are kept",
      .text = &settings.state_dir},
     {"server", "PADDOCK_SERVER", "URL", "a server; repeat it for each", .list = &settings.servers},
     {NULL, "PADDOCK_WORKER_KEY", NULL, "this worker's key", .text = &settings.key},
+    {NULL, "PADDOCK_ENROLMENT_TOKEN", NULL, "with no key, it enrols itself with this, once",
+     .text = &settings.enrolment_token},
+    {"name", "PADDOCK_WORKER_NAME", "NAME", "the name to enrol under, if not the host's",
+     .text = &settings.name},
     {"listen", "PADDOCK_LISTEN", "ADDRESS:PORT", "where servers call; port 0 takes a free one",
      .text = &settings.listen},
     {"url", "PADDOCK_WORKER_URL", "URL", "how servers reach this worker, if not at the address of --listen",
      .text = &settings.url},
-    {"tls-certificate", "PADDOCK_TLS_CERTIFICATE", "FILE", "serve TLS with this PEM chain",
+    {"tls-certificate", "PADDOCK_TLS_CERTIFICATE", "FILE",
+     "serve TLS with this PEM chain; off loopback it otherwise makes its own",
      .text = &settings.tls_certificate},
     {"tls-key", "PADDOCK_TLS_KEY", "FILE", "its private key", .text = &settings.tls_key},
     {"ca-file", "PADDOCK_CA_FILE", "FILE", "the authorities that sign the servers' certificates",
@@ -49,6 +55,9 @@ static const struct option_spec options[] = {
     {"reserve-disks", "PADDOCK_RESERVE_DISKS", NULL,
      "take each disk's whole size from the host, so that a full host harms no running sandbox",
      .flag = &settings.reserve_disks},
+    {"save-on-stop", "PADDOCK_SAVE_ON_STOP", "SECONDS",
+     "on SIGTERM, take up to this long to stop every sandbox and save its scope; 0 leaves them running",
+     .number = &settings.save_on_stop, .max = 86400},
     {"waive", "PADDOCK_WAIVE", "ITEM", "run without memory, swap, cpu, pids, seccomp or tproxy; repeatable",
      .list = &settings.waived},
     {"pin", "PADDOCK_PINS", "NAME=ADDRESS:PORT[@TENANT[+TENANT]...]",
@@ -88,9 +97,15 @@ static int check_servers(struct error *err)
             url[--end] = '\0';
         json_string_set(server, url);
     }
-    if (!settings.key || !*settings.key)
-        return fail(err, "invalid_request", "set PADDOCK_WORKER_KEY to this worker's key");
     return 0;
+}
+
+/* The programs that the worker runs have no use for it. Returns a copy, or NULL if it is empty. */
+static char *take_secret(const char *variable, const char *value)
+{
+    char *copy = value && *value ? xstrdup(value) : NULL;
+    unsetenv(variable);
+    return copy;
 }
 
 static int check_waivers(struct error *err)
@@ -130,11 +145,11 @@ int command_line_parse(int argc, char **argv, struct error *err)
     if (arguments)
         return arguments < 0 ? -1
                              : fail(err, "invalid_request", "unexpected argument %s; see --help", argv[0]);
-    /* The programs that the worker runs have no use for it. */
-    settings.key = key = settings.key ? xstrdup(settings.key) : NULL;
-    unsetenv("PADDOCK_WORKER_KEY");
+    settings.key = key = take_secret("PADDOCK_WORKER_KEY", settings.key);
+    settings.enrolment_token = enrolment_token =
+        take_secret("PADDOCK_ENROLMENT_TOKEN", settings.enrolment_token);
     plaintext_allowed = settings.allow_plaintext;
-    if (!settings.check && !settings.stop_sandboxes && check_servers(err))
+    if (!settings.check && !settings.stop_sandboxes && (check_servers(err) || identity_check(err)))
         return -1;
     if (settings.cgroup &&
         (*settings.cgroup != '/' || !strncmp(settings.cgroup, CGROUP_MOUNT, strlen(CGROUP_MOUNT))))
@@ -151,4 +166,5 @@ void command_line_free(void)
     json_decref(TAKE(settings.blocks));
     json_decref(TAKE(settings.nameservers));
     free(TAKE(key));
+    free(TAKE(enrolment_token));
 }

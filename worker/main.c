@@ -11,6 +11,8 @@
 #include "worker/command_line.h"
 #include "worker/control/api.h"
 #include "worker/control/discards.h"
+#include "worker/control/identity.h"
+#include "worker/control/leaving.h"
 #include "worker/control/orders.h"
 #include "worker/control/prefetch.h"
 #include "worker/control/pressure.h"
@@ -80,12 +82,24 @@ static void settle(void *arg)
         timer_set(settling, 0.01);
 }
 
-static void on_signal(void)
+static void stop(void)
 {
     if (signalled_at == 0)
         signalled_at = loop_now();
     api_quiesce();
     timer_set(settling, 0);
+}
+
+/* A second signal does not wait for the saving. */
+static void on_signal(void)
+{
+    if (settings.save_on_stop && !leaving_has_begun() && !identity_must_enrol()) {
+        leaving_begin(stop);
+        sync_now();
+        return;
+    }
+    leaving_give_up("it was told to stop again");
+    stop();
 }
 
 static const char *tenant_of(const char *scope_id)
@@ -124,6 +138,7 @@ static int serve(struct error *err)
         loop_run(on_signal);
         timer_free(settling);
     }
+    leaving_close();
     egress_stop();
     pressure_close();
     renames_close();
@@ -155,13 +170,15 @@ static int work(struct error *err)
 {
     precedence_take();
     loop_open();
-    int result = egress_open(&(struct egress_events){command_note_egress, command_attribute}, err) ||
+    int result = identity_open(err) ||
+                         egress_open(&(struct egress_events){command_note_egress, command_attribute}, err) ||
                          link_client_open(settings.ca_file, SIZE_MAX, err) || spool_clear(err) ||
                          probe_host(err) || image_open(settings.state_dir, err) || serve(err)
                      ? -1
                      : 0;
     image_close();
     egress_close();
+    identity_close();
     event_base_loop(loop, EVLOOP_NONBLOCK); /* a TLS connection with a deferred callback is freed by that */
     loop_close();
     return result;

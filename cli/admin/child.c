@@ -71,6 +71,7 @@ static void swap_entry(const struct child *old, struct child *new)
 static void set_environment(const struct child *child)
 {
     static const char *const secrets[] = {"PADDOCK_DATABASE_URL",
+                                          "PADDOCK_ENROLMENT_TOKEN",
                                           "PADDOCK_KEY",
                                           "PADDOCK_OPERATOR_KEY",
                                           "PADDOCK_SEALING_KEY",

@@ -45,6 +45,7 @@ NOUN(lock)
 NOUN(tenant)
 NOUN(image)
 NOUN(worker)
+NOUN(enrolment_token)
 NOUN(pin)
 
 const struct cli_command cli_api_commands[] = {
@@ -87,6 +88,7 @@ const struct cli_command cli_api_commands[] = {
     {"tenant", "manage tenants, and your own tenant's defaults", tenant_main},
     {"image", "add, list and delete images", image_main},
     {"worker", "enrol, list, drain, recover and revoke workers", worker_main},
+    {"enrolment-token", "let new hosts enrol themselves as workers", enrolment_token_main},
     {"pin", "send a name to an internal address", pin_main},
     {0},
 };

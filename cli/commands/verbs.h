@@ -30,9 +30,9 @@
 extern const struct field verbs_network_fields[], verbs_scope_fields[];
 
 /* verbs_tenant.c: running an installation and a tenant */
-extern const struct resource_verb verbs_tenant[], verbs_image[], verbs_worker[], verbs_pin[], verbs_key[],
-    verbs_role[], verbs_subject[], verbs_lock[], verbs_audit[], verbs_events[], verbs_webhook[],
-    verbs_skill[];
+extern const struct resource_verb verbs_tenant[], verbs_image[], verbs_worker[], verbs_enrolment_token[],
+    verbs_pin[], verbs_key[], verbs_role[], verbs_subject[], verbs_lock[], verbs_audit[], verbs_events[],
+    verbs_webhook[], verbs_skill[];
 /* verbs_scope.c: working in scopes */
 extern const struct resource_verb verbs_scope[], verbs_owner[], verbs_lease[], verbs_service[],
     verbs_context[], verbs_command[], verbs_approvals[], verbs_grants[];

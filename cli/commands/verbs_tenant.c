@@ -101,8 +101,9 @@ const struct resource_verb verbs_pin[] = {
 
 const struct resource_verb verbs_worker[] = {
     {"list", "List workers (operator)", "GET", "/v1/workers",
-     .columns = "id name state draining runtime sandboxes capacity disks unsaved_disks seen_at protocol "
-                "protocol_mismatch",
+     .columns =
+         "id name state draining leaving runtime sandboxes capacity disks unsaved_disks seen_at protocol "
+         "protocol_mismatch",
      .key = SESSION_OPERATOR},
     {"add", "Enrol a worker; its key is shown only now", "POST", "/v1/workers",
      FIELDS({NULL, "name", "NAME"}), .key = SESSION_OPERATOR},
@@ -122,6 +123,21 @@ const struct resource_verb verbs_worker[] = {
      .key = SESSION_OPERATOR, .by_name = true},
     {"revoke", "Revoke its key", "DELETE", "/v1/workers/{}", FIELDS({NULL, "/", "WORKER"}),
      .key = SESSION_OPERATOR, .by_name = true},
+    {0},
+};
+
+const struct resource_verb verbs_enrolment_token[] = {
+    {"create", "Make a token; its `key`, for PADDOCK_ENROLMENT_TOKEN, is shown only now (operator)", "POST",
+     "/v1/enrolment-tokens",
+     FIELDS({NULL, "name", "NAME"},
+            {"expires-at", "expires_at", "TIME", "when it ends, as 2030-01-31T12:00:00Z"}),
+     .key = SESSION_OPERATOR},
+    {"list", "List tokens (operator)", "GET", "/v1/enrolment-tokens",
+     .columns = "id name expires_at created_at", .key = SESSION_OPERATOR},
+    {"get", "Show a token's record (operator)", "GET", "/v1/enrolment-tokens/{}", FIELDS(FIELD_ID),
+     .key = SESSION_OPERATOR},
+    {"delete", "End a token; the workers that it enrolled go on (operator)", "DELETE",
+     "/v1/enrolment-tokens/{}", FIELDS(FIELD_ID), .key = SESSION_OPERATOR},
     {0},
 };
 

@@ -6,6 +6,7 @@
 #include "paddock/http/easy.h"
 #include "paddock/http/link_server.h"
 #include "paddock/http/upgrade_client.h"
+#include "paddock/net/certificate.h"
 #include "paddock/net/plaintext.h"
 #include "paddock/net/resolver.h"
 #include "paddock/net/tcp.h"
@@ -40,15 +41,37 @@ struct dial {
 };
 
 static TAILQ_HEAD(, dial) dials = TAILQ_HEAD_INITIALIZER(dials);
-static SSL_CTX *tls;
+static SSL_CTX *tls, *tls_by_digest;
 static bool has_authorities;
+
+/* Takes the place of checking the chain. The handshake still proves that the peer has the certificate's key.
+ */
+static int check_digest(X509_STORE_CTX *store, void *arg)
+{
+    const SSL *session = X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx());
+    char shown[CERTIFICATE_DIGEST_SIZE];
+    certificate_digest(X509_STORE_CTX_get0_cert(store), shown);
+    if (!strcmp(shown, SSL_get_app_data(session)))
+        return 1;
+    X509_STORE_CTX_set_error(store, X509_V_ERR_APPLICATION_VERIFICATION);
+    return 0;
+}
+
+static SSL_CTX *new_context(int oldest_version)
+{
+    SSL_CTX *context = must(SSL_CTX_new(TLS_client_method()));
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF); /* the frames inside say whether all came */
+    SSL_CTX_set_min_proto_version(context, oldest_version);
+    return context;
+}
 
 int link_dial_open(const char *ca_file, struct error *err)
 {
-    tls = must(SSL_CTX_new(TLS_client_method()));
-    SSL_CTX_set_verify(tls, SSL_VERIFY_PEER, NULL);
-    SSL_CTX_set_options(tls, SSL_OP_IGNORE_UNEXPECTED_EOF); /* the frames inside say whether all came */
-    SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION);
+    tls = new_context(TLS1_2_VERSION);
+    /* TLS 1.3 has no second handshake, so the digest is not needed after the dial that holds it. */
+    tls_by_digest = new_context(TLS1_3_VERSION);
+    SSL_CTX_set_cert_verify_callback(tls_by_digest, check_digest, NULL);
     has_authorities = ca_file;
     if (ca_file && !SSL_CTX_load_verify_locations(tls, ca_file, NULL))
         return fail(err, "invalid_request", "--ca-file does not hold PEM certificates");
@@ -80,6 +103,7 @@ void link_dial_close(void)
     while (!TAILQ_EMPTY(&dials))
         give_up(TAILQ_FIRST(&dials), "this program is stopping");
     SSL_CTX_free(TAKE(tls));
+    SSL_CTX_free(TAKE(tls_by_digest));
 }
 
 static void take_refusal(struct dial *dial)
@@ -128,7 +152,9 @@ static void on_event(struct bufferevent *connection, short what, void *arg)
     const SSL *session = bufferevent_openssl_get_ssl(connection);
     long verdict = session ? SSL_get_verify_result(session) : X509_V_OK;
     ERR_clear_error();
-    if (verdict != X509_V_OK)
+    if (verdict == X509_V_ERR_APPLICATION_VERIFICATION)
+        fail(&dial->failure.error, "unreachable", "its certificate is not the one that it announced");
+    else if (verdict != X509_V_OK)
         fail(&dial->failure.error, "unreachable", "its certificate was refused: %s; check it, and --ca-file",
              X509_verify_cert_error_string(verdict));
     else if (!*dial->failure.error.code)
@@ -141,10 +167,15 @@ static void on_event(struct bufferevent *connection, short what, void *arg)
         conclude(dial, NULL);
 }
 
-static struct bufferevent *new_connection(bool secure, const char *host)
+static SSL *new_session(const struct dial *dial)
 {
-    if (!secure)
-        return must(bufferevent_socket_new(loop, -1, BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS));
+    const char *host = dial->host, *digest = evhttp_uri_get_fragment(dial->url);
+    if (digest) {
+        SSL *session = must(SSL_new(tls_by_digest));
+        if (!SSL_set_app_data(session, digest)) /* only for lack of memory */
+            abort();
+        return session;
+    }
     if (!has_authorities) /* the system's take a while to read, and many installations never need them */
         has_authorities = SSL_CTX_set_default_verify_paths(tls);
     SSL *session = must(SSL_new(tls));
@@ -152,8 +183,15 @@ static struct bufferevent *new_connection(bool secure, const char *host)
         SSL_set1_host(session, host);
         SSL_set_tlsext_host_name(session, host);
     }
-    return must(bufferevent_openssl_socket_new(loop, -1, session, BUFFEREVENT_SSL_CONNECTING,
-                                               BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS));
+    return session;
+}
+
+static struct bufferevent *new_connection(const struct dial *dial, bool secure)
+{
+    int options = BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS;
+    return must(secure ? bufferevent_openssl_socket_new(loop, -1, new_session(dial),
+                                                        BUFFEREVENT_SSL_CONNECTING, options)
+                       : bufferevent_socket_new(loop, -1, options));
 }
 
 static void try_address(struct dial *dial)
@@ -166,7 +204,7 @@ static void try_address(struct dial *dial)
     AUTO_FREE char *path = xprintf("%s" LINK_PATH, evhttp_uri_get_path(dial->url));
     struct timeval patience = {.tv_sec = secure ? HANDSHAKE_SECONDS : CONNECT_SECONDS};
     dial->answered = false;
-    dial->connection = new_connection(secure, host);
+    dial->connection = new_connection(dial, secure);
     bufferevent_setcb(dial->connection, on_read, NULL, on_event, dial);
     bufferevent_set_timeouts(dial->connection, &patience, &patience);
     bufferevent_set_max_single_write(dial->connection, 512 * KIB);

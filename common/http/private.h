@@ -15,6 +15,7 @@ struct http_server {
     struct event *ready;
     struct timer *turn; /* runs the daemon */
     char *url;
+    bool quiesced;
     struct http_tls *tls; /* or NULL */
     TAILQ_HEAD(, http_connection) connections;
     TAILQ_HEAD(, lingerer) lingering;
@@ -27,7 +28,8 @@ struct http_connection {
     struct http_request *request;
     struct timer *deadline; /* drops a client that is slow to send a request */
     int fd;
-    char *target; /* of its latest request */
+    double idle_since; /* when it was opened, or its last request ended */
+    char *target;      /* of its latest request */
 };
 
 /* The daemon's callbacks for one request; each finds its connection as the socket's context. */

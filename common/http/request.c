@@ -210,6 +210,8 @@ enum MHD_Result http_request_advance(void *arg, struct MHD_Connection *handle, c
     }
     if (request->response) {
         struct MHD_Response *response = TAKE(request->response);
+        if (request->connection->server->quiesced && request->status != MHD_HTTP_SWITCHING_PROTOCOLS)
+            MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
         enum MHD_Result result = MHD_queue_response(handle, request->status, response);
         MHD_destroy_response(response);
         timer_stop(request->connection->deadline);
@@ -231,6 +233,7 @@ void http_request_completed(void *arg, struct MHD_Connection *handle, void **sta
     if (request->status && !request->past_headers && !request->aborted)
         http_linger_begin(request->connection);
     request->connection->request = NULL;
+    request->connection->idle_since = loop_now();
     timer_set(request->connection->deadline, IDLE_SECONDS);
     timer_free(request->probe);
     if (request->left)

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#define NEXT_REQUEST_SECONDS 0.25
 #define STALL_SECONDS 120 /* a client that neither sends nor reads, in the middle of a transfer */
 
 static void on_deadline(void *arg)
@@ -32,6 +33,7 @@ static void on_connection(void *arg, struct MHD_Connection *handle, void **conte
     *connection = (struct http_connection){
         .server = server,
         .handle = handle,
+        .idle_since = loop_now(),
         .deadline = timer_new(on_deadline, connection),
         .fd = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd};
     tcp_tune(connection->fd);
@@ -98,9 +100,10 @@ static int bind_address(struct http_server *server, const struct addrinfo *addre
     return TAKE_FD(fd);
 }
 
-static int open_socket(struct http_server *server, struct error *err)
+/* NULL if it is malformed. Free it with freeaddrinfo. */
+static struct addrinfo *parse_listen(const char *listen)
 {
-    AUTO_FREE char *host = xstrdup(server->settings.listen);
+    AUTO_FREE char *host = xstrdup(listen);
     char *port = strrchr(host, ':');
     struct addrinfo *found;
     if (port)
@@ -109,6 +112,24 @@ static int open_socket(struct http_server *server, struct error *err)
     if (!port || !*port || strtol(port, NULL, 10) > UINT16_MAX ||
         getaddrinfo(host + (*host == '['), port,
                     &(struct addrinfo){.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, &found))
+        return NULL;
+    return found;
+}
+
+bool http_server_needs_tls(const char *listen)
+{
+    struct addrinfo *found = parse_listen(listen);
+    if (!found)
+        return false;
+    bool local = is_loopback(found->ai_addr);
+    freeaddrinfo(found);
+    return !local;
+}
+
+static int open_socket(struct http_server *server, struct error *err)
+{
+    struct addrinfo *found = parse_listen(server->settings.listen);
+    if (!found)
         return fail(err, "invalid_request",
                     "cannot listen on \"%s\": write ADDRESS:PORT, such as 127.0.0.1:7420",
                     server->settings.listen);
@@ -167,8 +188,20 @@ const char *http_server_url(const struct http_server *server)
     return server->url;
 }
 
+bool http_server_expects_request(const struct http_server *server)
+{
+    const struct http_connection *connection;
+    if (!server)
+        return false;
+    TAILQ_FOREACH (connection, &server->connections, link)
+        if (!connection->request && loop_now() < connection->idle_since + NEXT_REQUEST_SECONDS)
+            return true;
+    return false;
+}
+
 void http_server_quiesce(struct http_server *server)
 {
+    server->quiesced = true;
     if (server->tls)
         http_tls_quiesce(server->tls);
     int fd = MHD_quiesce_daemon(server->daemon);

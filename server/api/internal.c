@@ -4,6 +4,7 @@
 #include "paddock/http/link_server.h"
 #include "paddock/protocol/frame.h"
 #include "paddock/protocol/version.h"
+#include "server/api/enrolment.h"
 #include "server/api/services.h"
 #include "server/call/key_cache.h"
 #include "server/database/pubsub.h"
@@ -41,13 +42,13 @@ static void answer_on_link(struct call *call, const struct error *err, const jso
 static void answer_sync(struct call *call, const struct result *result)
 {
     char token[SECRET_HEX_SIZE];
-    const char *worker_id;
+    const char *key_id;
     struct error err;
-    if (json_parse(result->body, "the answer to a sync", &err, "{s:s}", "worker_id", &worker_id)) {
+    if (json_parse(result->body, "the answer to a sync", &err, "{s:s}", "key_id", &key_id)) {
         call_fail(call, &err);
         return;
     }
-    worker_token(worker_id, token);
+    worker_token(key_id, token);
     json_object_set_new(result->body, "token", json_string(token));
     policy_secrets_open_list(json_get(result->body, "network"));
     call_reply_result(call, result);
@@ -220,6 +221,10 @@ bool internal_receive(struct call *call)
     if (!strcmp(http_path(call->http), LINK_PATH) && !strcmp(http_method(call->http), "GET")) {
         call_header(call, PROTOCOL_HEADER, PROTOCOL_VERSION_TEXT);
         key_cache_check(call, http_bearer(call->http), true, open_link);
+        return true;
+    }
+    if (!strcmp(http_path(call->http), ENROLMENT_PATH) && !strcmp(http_method(call->http), "POST")) {
+        enrolment_receive(call);
         return true;
     }
     for (size_t i = 0; i < COUNT(endpoints); i++) {

@@ -204,14 +204,14 @@ void database_call_batched(const char *tenant_id, json_t *request, database_done
     enqueue(tenant_id, query);
 }
 
-/* `address` is "ID:URL". A poke only saves time, so a bad one does not fail a call that has committed. */
+/* `address` is "KEY_ID:URL". A poke only saves time, so a bad one does not fail a call that has committed. */
 static void pass_poke(char *address, json_t *policy)
 {
-    const char *worker_id = strsep(&address, ":");
-    if (strlen(worker_id) == ID_SIZE - 1 && address && *address)
-        on_poke(worker_id, address, policy);
+    const char *key_id = strsep(&address, ":");
+    if (strlen(key_id) == ID_SIZE - 1 && address && *address)
+        on_poke(key_id, address, policy);
     else
-        log_error("the database asked for a poke that lacks a worker's id or URL");
+        log_error("the database asked for a poke that lacks a worker's key or URL");
 }
 
 /* Passes on what a committed transaction asked for with paddock.effect. */

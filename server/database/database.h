@@ -29,7 +29,7 @@ struct database_topic_events {
     void (*on_listening)(void);                   /* notifications may have been missed before this */
 };
 /* A transaction left orders for a worker. `policy` is borrowed, and may be NULL. */
-typedef void database_poke(const char *worker_id, const char *url, json_t *policy);
+typedef void database_poke(const char *key_id, const char *url, json_t *policy);
 
 /* Both must be registered before database_open. */
 void database_on_topics(const struct database_topic_events *events);

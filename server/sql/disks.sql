@@ -230,10 +230,10 @@ $$;
 
 create function paddock.sweep_leftovers() returns void language plpgsql as $$
 begin
-    -- Deletions do not wait for a revoked worker. It is told if it is ever enrolled again.
+    -- Deletions do not wait for a worker that was revoked or has left. It is told if it ever comes back.
     perform paddock.attempt('select paddock.abandon_disk($1)', b) from (
         select b from paddock.workers w join paddock.sandboxes b on b.worker_id = w.id
-        where w.key_hash is null and b.state = 'deleting' order by random() limit 200) as due;
+        where (w.key_hash is null or paddock.has_left(w)) and b.state = 'deleting' order by random() limit 200) as due;
     update paddock.leftovers set kept = false where ctid = any (array(
         select ctid from paddock.leftovers where kept and not exists (select from paddock.disks where id = disk_id offset 0)
         for no key update skip locked));

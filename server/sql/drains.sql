@@ -1,4 +1,5 @@
 -- Draining a worker. Its sandboxes are stopped, which has them saved; a disk that is saved then only changes its worker.
+-- A worker that is *leaving* drains itself, by a deadline, and keeps its saved disks in case it is only being replaced.
 
 create function paddock.drain_stop(candidate paddock.sandboxes) returns void language plpgsql as $$
 declare
@@ -51,5 +52,30 @@ begin
             order by random() limit 500) as saved
         where clock_timestamp() < deadline;
     end loop;
+    -- From now on these are only in the store, so that deleting one does not wait for a host that may never return.
+    for worker in select id from paddock.workers w where paddock.has_left(w)
+                      and (select true from paddock.disks where worker_id = w.id and changed_at is null and state <> 'stored' limit 1) loop
+        perform paddock.attempt('select paddock.disk_release_idle($1, $2)', d, worker) from (
+            select d from paddock.disks d where worker_id = worker and changed_at is null and state <> 'stored'
+            order by random() limit 500) as saved
+        where clock_timestamp() < deadline;
+    end loop;
+end
+$$;
+
+-- For each sync of a worker that is leaving. Stops its sandboxes that are not at work, or with `force` all of them. Returns
+-- what the worker still has to wait for.
+create function paddock.sync_leaving(worker uuid, force boolean) returns jsonb language plpgsql as $$
+begin
+    update paddock.sandboxes set state = 'stopping', stale_generation = case when force then generation else stale_generation end
+    where ctid = any (array(
+        select b.ctid from paddock.awake(worker) as a, lateral (
+            select ctid from paddock.sandboxes b
+            where scope_id = a.scope_id and worker_id is not distinct from worker and state = any ('{live,stopping}')
+              and case when force then stale_generation < generation else state = 'live' and not paddock.is_at_work(b) end
+            for no key update skip locked) as b));
+    return jsonb_build_object('remaining', jsonb_build_object(
+        'sandboxes', (select count(*) from paddock.awake(worker)),
+        'unsaved', (select count(*) from paddock.disks where worker_id = worker and changed_at is not null and state <> 'missing')));
 end
 $$;

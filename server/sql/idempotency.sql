@@ -15,6 +15,7 @@ begin
     case operation
         when 'tenant_create' then return (op.tenant_get(c)).body;
         when 'worker_create', 'worker_key_create' then return (op.worker_get(c)).body;
+        when 'enrolment_token_create' then return (op.enrolment_token_get(c)).body;
         when 'image_create' then return (op.image_get(c)).body;
         when 'pin_create' then return (op.pin_get(c)).body;
         when 'key_create' then return (op.key_get(c)).body;

@@ -7,7 +7,7 @@ begin
     return (select w.id from paddock.workers w,
                 lateral (select w.capacity - count(*) as places from paddock.sandboxes where worker_id = w.id and state = 'live') as free
             where w.images @> array(select digest from paddock.images where id = any (wanted))
-              and paddock.takes_orders(w) and not w.draining and coalesce(w.most_memory_mb >= memory_mb, true)
+              and paddock.takes_scopes(w) and coalesce(w.most_memory_mb >= memory_mb, true)
             order by places > 0 desc, least(1, w.free_memory_mb / (4.0 * memory_mb), w.free_disk_mb / 4096.0) desc, places desc
             limit 1);
 end
@@ -25,7 +25,8 @@ declare
     chosen uuid := paddock.roomiest_worker(array[s.image_id], memory_mb);
 begin
     if chosen is null then
-        perform paddock.refuse_too_large(memory_mb, max(most_memory_mb)) from paddock.workers where key_hash is not null and not draining;
+        perform paddock.refuse_too_large(memory_mb, max(most_memory_mb)) from paddock.workers
+        where key_hash is not null and not draining and not leaving;
         perform paddock.refuse('worker_unavailable', coalesce(
             (select protocol_mismatch from paddock.workers w where paddock.is_up(w) and protocol_mismatch is not null limit 1),
             'No running worker has the scope''s image. Try again shortly; the operator can see `paddock worker list`.'));
@@ -63,6 +64,9 @@ declare
     live paddock.sandboxes[];
 begin
     select * into w from paddock.workers where id = worker;
+    if w.leaving then
+        perform paddock.refuse('worker_unavailable', 'The scope''s worker is stopping or being replaced. Try again shortly.');
+    end if;
     perform paddock.refuse_too_large((s.limits -> 'memory_mb')::bigint, w.most_memory_mb), paddock.take_turn(worker, 'capacity');
     kept := w.capacity / 4;
     total := (select count(*) from paddock.sandboxes where worker_id = worker and state = 'live');
@@ -125,7 +129,7 @@ $$;
 -- Where a scope could go. One that has outgrown every worker must not hold up a drain.
 create function paddock.other_worker(s paddock.scopes) returns uuid language sql
 return paddock.roomiest_worker(array[(s).image_id], least(((s).limits -> 'memory_mb')::bigint,
-    (select max(most_memory_mb) from paddock.workers where key_hash is not null and not draining)));
+    (select max(most_memory_mb) from paddock.workers where key_hash is not null and not draining and not leaving)));
 
 create function paddock.refuse_unsaved(d paddock.disks, gone boolean) returns void language sql
 return paddock.refuse('worker_unavailable', case
@@ -152,7 +156,7 @@ begin
         return paddock.choose_worker(s);
     elsif idle and d.changed_at is null and (select digest from paddock.images where id = s.image_id) <> all (w.images) then
         other := paddock.other_worker(s); -- its own may have lost its state folder
-    elsif idle and (d.state = 'stored' or w.draining and d.state <> 'missing' and d.save_error is null) then
+    elsif idle and (d.state = 'stored' or (w.draining or w.leaving) and d.state <> 'missing' and d.save_error is null) then
         other := paddock.other_worker(s);
         -- It is being saved for a drain, which would never end if it could start again meanwhile.
         perform paddock.refuse_unsaved(d, false) where d.changed_at is not null and other is not null;
@@ -178,7 +182,7 @@ begin
         -- Saved memories come to the scope's own disk if they are in the store alone, or if that disk cannot come to them.
         if (m.state = 'stored' or m.changed_at is null and d.save_error is not null) and d.state = 'made'
            and paddock.memories_may_leave(m) then
-            select id into target from paddock.workers w where id = d.worker_id and paddock.takes_orders(w) and not draining;
+            select id into target from paddock.workers w where id = d.worker_id and paddock.takes_scopes(w);
         end if;
         target := coalesce(target, paddock.next_worker(m, s, paddock.memories_may_leave(m)));
         if target is distinct from m.worker_id then

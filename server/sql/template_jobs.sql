@@ -157,7 +157,7 @@ begin
               from (select id, tenant_id, tree_id, image_id, size_bytes, entries, wanted_at from paddock.templates
                     where wanted_at is not null order by wanted_at desc limit 512) as newest) as t
             join paddock.images i on i.id = t.image_id join paddock.workers w on w.id = worker
-        where tree_id <> all (has) and i.digest = any (w.images) and not w.draining order by turn, size_bytes limit 64));
+        where tree_id <> all (has) and i.digest = any (w.images) and paddock.takes_scopes(w) order by turn, size_bytes limit 64));
 end
 $$;
 

@@ -7,7 +7,7 @@ language plpgsql stable security definer set search_path = pg_catalog, pg_temp a
 begin
     return t.tree_id is null or t.wanted_at is not null and coalesce((
         select bool_and(t.tree_id = any (bases)) from paddock.workers w
-        where paddock.takes_orders(w) and not draining and (select digest from paddock.images where id = t.image_id) = any (images)), false);
+        where paddock.takes_scopes(w) and (select digest from paddock.images where id = t.image_id) = any (images)), false);
 end
 $$;
 

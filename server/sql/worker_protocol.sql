@@ -88,6 +88,8 @@ declare
     body jsonb := request -> 'body';
     in_streams uuid[] := paddock.texts(body -> 'busy');
     strays jsonb[];
+    its_key uuid;
+    remaining jsonb := '{}';
 begin
     if worker is null then
         reply := paddock.unauthenticated();
@@ -101,10 +103,17 @@ begin
     end if;
     update paddock.workers set url = body ->> 'url', runtime = body ->> 'runtime', capacity = (body -> 'capacity')::integer,
                                images = paddock.texts(body -> 'images'), seen_at = now(),
+                               certificate_sha256 = body ->> 'certificate_sha256', leaving = body ? 'leaving',
                                back_at = case when seen_at < now() - interval '5 seconds' then now() else back_at end,
                                most_memory_mb = (body #> '{memory,most_mb}')::bigint, free_memory_mb = (body #> '{memory,free_mb}')::bigint,
                                free_disk_mb = (body -> 'free_disk_mb')::bigint,
-                               protocol = (request -> 'protocol')::integer, protocol_mismatch = null where id = worker;
+                               protocol = (request -> 'protocol')::integer, protocol_mismatch = null
+    -- The key may have been replaced just now, and the old one must not learn the new one's token.
+    where id = worker and key_hash = decode(request ->> 'key_hash', 'hex') returning key_id into its_key;
+    if not found then
+        reply := paddock.unauthenticated();
+        return;
+    end if;
     -- A row that is locked is left for the next sync, since all of the worker's tenants wait for this one.
     update paddock.sandboxes set busy = not busy, used_at = clock_timestamp() where ctid = any (array(
         select ctid from paddock.sandboxes where worker_id = worker and state = 'live' and busy and scope_id <> all (in_streams)
@@ -124,13 +133,16 @@ begin
     if body ? 'sandboxes' then
         strays := paddock.sync_inventory(worker, body -> 'sandboxes');
     end if;
+    if body ? 'leaving' then
+        remaining := paddock.sync_leaving(worker, (body #> '{leaving,force}')::boolean);
+    end if;
     if body ? 'postponed' then
         perform paddock.sync_postponed(worker, body -> 'postponed');
     end if;
     reply := paddock.answer(paddock.reply(200, paddock.sync_images(worker, paddock.texts(body -> 'images'))
                                                || case when body ? 'first' then jsonb_build_object('inherited', paddock.sync_inherited(worker)) else '{}' end
-                                               || paddock.sync_disks(worker, body) || paddock.sync_templates(worker) || jsonb_build_object(
-        'worker_id', worker,
+                                               || paddock.sync_disks(worker, body) || paddock.sync_templates(worker) || remaining || jsonb_build_object(
+        'worker_id', worker, 'key_id', its_key,
         'stop', strays || array(select jsonb_build_object('scope_id', scope_id, 'generation', generation, 'force', false)
                                 from paddock.sandboxes where worker_id = worker and state = 'stopping' and stale_generation < generation)
                        || array(select jsonb_build_object('scope_id', scope_id, 'generation', stale_generation, 'force', true)

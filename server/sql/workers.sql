@@ -1,9 +1,13 @@
 -- Workers: whether they are up, and the operator's routes.
 
+-- What a server dials. A fragment is the digest of the only certificate to accept there (include/paddock/http/link_client.h).
+create function paddock.dial_url(url text, certificate_sha256 text) returns text language sql immutable
+return url || coalesce('#' || certificate_sha256, '');
+
 create function paddock.poke(worker uuid) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
-    perform paddock.effect(format('poke:%s:%s', id, url)) from paddock.workers
+    perform paddock.effect(format('poke:%s:%s', key_id, paddock.dial_url(url, certificate_sha256))) from paddock.workers
     where id = worker and url is not null and protocol_mismatch is null;
 end
 $$;
@@ -18,6 +22,13 @@ return coalesce(paddock.is_fresh((w).seen_at) and (w).key_hash is not null, fals
 create function paddock.takes_orders(w paddock.workers) returns boolean language sql stable
 return paddock.is_up(w) and (w).protocol_mismatch is null;
 
+create function paddock.takes_scopes(w paddock.workers) returns boolean language sql stable
+return paddock.takes_orders(w) and not (w).draining and not (w).leaving;
+
+-- It saved its scopes and stopped, and has been away for longer than a replacement takes. Its host may be gone for good.
+create function paddock.has_left(w paddock.workers) returns boolean language sql stable
+return (w).leaving and (w).seen_at < now() - interval '10 minutes';
+
 -- Whether its silence is its own. After an outage of the servers or the database every worker looks down, so this takes
 -- another worker that has been heard for a while.
 create function paddock.is_gone(w paddock.workers) returns boolean language sql stable
@@ -27,7 +38,8 @@ return not paddock.is_up(w) and ((w).key_hash is null or exists (
 
 -- All that a tenant's call may know of the workers.
 create view paddock.worker_addresses as
-select id, jsonb_build_object('id', id, 'url', case when key_hash is not null then url end,
+select id, jsonb_build_object('id', id, 'key_id', key_id,
+                              'url', case when key_hash is not null then paddock.dial_url(url, certificate_sha256) end,
                               'up', coalesce(paddock.is_fresh(seen_at) and key_hash is not null, false)) as address,
        case when key_hash is not null then protocol_mismatch end as protocol_mismatch,
        coalesce(paddock.is_fresh(seen_at) and key_hash is not null, false) as up
@@ -47,7 +59,8 @@ end
 $$;
 
 create function paddock.show(w paddock.workers) returns jsonb language sql stable
-return (select jsonb_build_object('id', (w).id, 'name', (w).name, 'draining', (w).draining,
+return (select jsonb_build_object('id', (w).id, 'name', (w).name, 'draining', (w).draining, 'leaving', (w).leaving,
+    'enrolment_token_id', (w).enrolment_token_id, 'certificate_sha256', (w).certificate_sha256,
     'state', case when (w).key_hash is null then 'revoked' when paddock.is_up(w) then 'up' else 'down' end,
     'disks', unsaved + (select count(*) from paddock.disks where worker_id = (w).id and changed_at is null and state <> 'stored'),
     'unsaved_disks', unsaved,

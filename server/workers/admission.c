@@ -29,7 +29,7 @@ struct admission *admission_copy(const struct admission *admission)
     const struct worker_address *worker = &admission->worker;
     struct admission *copy = xcalloc(sizeof *copy);
     *copy = (struct admission){
-        .worker = {xstrdup(worker->id), worker->url ? xstrdup(worker->url) : NULL, worker->up},
+        .worker = {xstrdup(worker->key_id), worker->url ? xstrdup(worker->url) : NULL, worker->up},
         .as_of = admission->as_of,
         .sandbox = json_incref(admission->sandbox)};
     return copy;
@@ -39,7 +39,7 @@ void admission_free(struct admission *copy)
 {
     if (!copy)
         return;
-    free((char *)copy->worker.id);
+    free((char *)copy->worker.key_id);
     free((char *)copy->worker.url);
     json_decref(copy->sandbox);
     free(copy);

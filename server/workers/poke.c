@@ -8,7 +8,7 @@
 
 /* A worker has at most one poke under way. Any that come meanwhile are sent after it, as one. */
 struct poke {
-    char *key; /* in `pokes`: the id and the URL */
+    char *key; /* in `pokes`: the key's id and the URL */
     struct link_peer *peer;
     bool again;
 };
@@ -39,9 +39,9 @@ static void send_poke(struct poke *poke, json_t *policy)
     link_call(poke->peer, "/poke", head, NULL, 0, 2, on_poked, poke);
 }
 
-static void on_poke(const char *worker_id, const char *url, json_t *policy)
+static void on_poke(const char *key_id, const char *url, json_t *policy)
 {
-    AUTO_FREE char *key = xprintf("%s:%s", worker_id, url);
+    AUTO_FREE char *key = xprintf("%s:%s", key_id, url);
     struct poke *poke = map_get(&pokes, key);
     if (poke) {
         poke->again = true;
@@ -49,7 +49,7 @@ static void on_poke(const char *worker_id, const char *url, json_t *policy)
     }
     poke = xcalloc(sizeof *poke);
     *poke = (struct poke){.key = TAKE(key),
-                          .peer = worker_peer(&(struct worker_address){.id = worker_id, .url = url})};
+                          .peer = worker_peer(&(struct worker_address){.key_id = key_id, .url = url})};
     map_put(&pokes, poke->key, poke);
     send_poke(poke, policy);
 }

@@ -7,9 +7,9 @@
 
 /* The strings are borrowed from what was parsed. */
 struct worker_address {
-    const char *id;
-    const char *url; /* NULL if the worker was revoked */
-    bool up;         /* it synced lately, so if it does not answer it is worth waiting for */
+    const char *key_id; /* changes with its key */
+    const char *url;    /* NULL if the worker was revoked */
+    bool up;            /* it synced lately, so if it does not answer it is worth waiting for */
 };
 
 MUST_CHECK int worker_address_parse(const json_t *value, struct worker_address *address, struct error *err);

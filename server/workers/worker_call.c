@@ -25,17 +25,17 @@ const struct error worker_revoked = {"worker_unavailable",
                                      "The scope's worker was revoked. Bring the scope back from its last "
                                      "checkpoint with `paddock scope recover`."};
 
-void worker_token(const char *worker_id, char token[SECRET_HEX_SIZE])
+void worker_token(const char *key_id, char token[SECRET_HEX_SIZE])
 {
     /* A worker learns its token from a server of its own version. So no worker of another version accepts
      * this one, even if it does not look at the header. */
-    secret_mac("worker token " PROTOCOL_VERSION_TEXT, worker_id, strlen(worker_id), token);
+    secret_mac("worker token " PROTOCOL_VERSION_TEXT, key_id, strlen(key_id), token);
 }
 
 struct link_peer *worker_peer(const struct worker_address *worker)
 {
     char token[SECRET_HEX_SIZE];
-    worker_token(worker->id, token);
+    worker_token(worker->key_id, token);
     return link_peer_new(worker->url ? worker->url : "", token);
 }
 

@@ -27,5 +27,5 @@ void worker_explain(struct http_reply *reply);
 
 /* The caller frees it. */
 struct link_peer *worker_peer(const struct worker_address *worker);
-/* The bearer token with which servers call this worker. */
-void worker_token(const char *worker_id, char token[SECRET_HEX_SIZE]);
+/* The bearer token with which servers call the worker that has this key. */
+void worker_token(const char *key_id, char token[SECRET_HEX_SIZE]);

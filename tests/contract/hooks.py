@@ -76,6 +76,8 @@ class World:
                 return send(OPERATOR_KEY, "POST", "/v1/images", {"name": uuid.uuid4().hex, "source": source})[
                     "id"
                 ]
+            case "enrolment-tokens":
+                return send(OPERATOR_KEY, "POST", "/v1/enrolment-tokens", {"name": "nodes"})["id"]
             case "workers":
                 return send(OPERATOR_KEY, "POST", "/v1/workers", {"name": uuid.uuid4().hex})["id"]
 
@@ -92,7 +94,7 @@ def world_of(case):
 
 
 def name_real_things(case, world, dice):
-    for kind, name in re.findall(r"(\w+)/\{(scope|id)\}", case.path):
+    for kind, name in re.findall(r"([\w-]+)/\{(scope|id)\}", case.path):
         if dice % 8:
             case.path_parameters[name] = world.find(kind)
     for fields in case.query, case.body:

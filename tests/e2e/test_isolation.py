@@ -122,7 +122,7 @@ def request(client, route, world, headers=None):
         "locks": "walk",
     } | world.ids
     path = re.sub(
-        r"/(\w+)/\{\w+\}", lambda part: f"/{part[1]}/{values.get(part[1], uuid.uuid4())}", route["path"]
+        r"/([\w-]+)/\{\w+\}", lambda part: f"/{part[1]}/{values.get(part[1], uuid.uuid4())}", route["path"]
     )
     operation = SPEC["paths"].get(route["path"], {}).get(route["method"].lower(), {})
     wanted = (

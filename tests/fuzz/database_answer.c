@@ -22,7 +22,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     result.data = data;
     result.size = size;
     if (!admission_parse(result.more, NULL, &admission, &err))
-        assert(admission.worker.id && admission.stamp && json_is_object(json_get(admission.sandbox, "env")));
+        assert(admission.worker.key_id && admission.stamp &&
+               json_is_object(json_get(admission.sandbox, "env")));
     if (!record_parse(result.body, &record, &err))
         assert(record.id && record.running == json_is(result.body, "state", "running"));
     if (record_parse_page(&result, &page, &err))

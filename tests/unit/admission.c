@@ -18,7 +18,7 @@ static json_t *load(const char *text)
 
 static json_t *whole_admission(void)
 {
-    return load("{'worker': {'id': 'w', 'url': 'http://w', 'up': true}, 'as_of': 7, 'stamp': 's',"
+    return load("{'worker': {'key_id': 'w', 'url': 'http://w', 'up': true}, 'as_of': 7, 'stamp': 's',"
                 " 'sandbox': {'env': {}}, 'interactive': true}");
 }
 
@@ -35,14 +35,14 @@ static void test_good_admissions(json_t *cached)
     struct admission admission = {0};
     struct error err;
     ok(!admission_parse(more, cached, &admission, &err), "a whole admission is taken");
-    is_str(admission.worker.id, "w", "its worker's id");
+    is_str(admission.worker.key_id, "w", "its worker's key");
     is_str(admission.worker.url, "http://w", "its worker's URL");
     ok(admission.worker.up, "its worker is up");
     is_int(admission.as_of, 7, "its as_of");
     is_str(admission.stamp, "s", "its stamp");
     ok(admission.sandbox == json_get(more, "sandbox"), "its description wins over the cached one");
 
-    json_auto_t *brief = load("{'worker': {'id': 'w', 'url': null, 'up': false}, 'as_of': 8}");
+    json_auto_t *brief = load("{'worker': {'key_id': 'w', 'url': null, 'up': false}, 'as_of': 8}");
     ok(!admission_parse(brief, cached, &admission, &err), "one without a description is taken");
     ok(admission.sandbox == cached && !admission.stamp, "it has the cached description");
     ok(!admission.worker.url && !admission.worker.up, "a revoked worker has no URL");
@@ -52,8 +52,8 @@ static void test_good_admissions(json_t *cached)
 /* Each member in turn is left out, and then given a value of each other type. */
 static void test_bad_admissions(json_t *cached)
 {
-    static const char *const members[][2] = {{NULL, "worker"},  {NULL, "as_of"},   {NULL, "stamp"},
-                                             {NULL, "sandbox"}, {"worker", "id"},  {"worker", "url"},
+    static const char *const members[][2] = {{NULL, "worker"},  {NULL, "as_of"},      {NULL, "stamp"},
+                                             {NULL, "sandbox"}, {"worker", "key_id"}, {"worker", "url"},
                                              {"worker", "up"},  {"sandbox", "env"}};
     static const char *const values[] = {"null", "true", "1", "1.5", "'x'", "[]", "{}"};
     for (size_t i = 0; i < COUNT(members); i++) {

@@ -6,6 +6,8 @@
 #include "paddock/protocol/version.h"
 #include "worker/base/settings.h"
 #include "worker/control/discards.h"
+#include "worker/control/identity.h"
+#include "worker/control/leaving.h"
 #include "worker/control/orders.h"
 #include "worker/control/prefetch.h"
 #include "worker/control/pressure.h"
@@ -163,6 +165,12 @@ static void on_answer(void *arg, const struct http_reply *reply)
         log_fields("info", json_pack("{s:s}", "worker_id", json_str(reply->body, "worker_id")),
                    "in touch with a server");
     failing = !reply->body;
+    if (failing && !strcmp(reply->error.code, "unauthenticated")) {
+        free(TAKE(token)); /* whoever else had the key has this too */
+        leaving_give_up("its key was revoked or replaced");
+    }
+    if (differs && servers_silence() > ANSWER_SECONDS)
+        leaving_give_up("the servers are of another version");
     if (failing) {
         timer_set(beat, servers_silence() < 10 && !differs ? FIRST_RETRY_SECONDS : PERIOD_SECONDS);
         return;
@@ -174,9 +182,21 @@ static void on_answer(void *arg, const struct http_reply *reply)
     answered_at = loop_now();
     obey(reply->body);
     egress_server_seen();
+    leaving_note(json_get(reply->body, "remaining"));
 }
 
-static void send_sync(void *arg)
+static void on_enrolment(const struct error *err)
+{
+    in_flight = false;
+    if (!beat)
+        return;
+    if (err && !failing)
+        log_error("enrol with a server: %s; trying again", err->detail);
+    failing = err;
+    timer_set(beat, err ? PERIOD_SECONDS : 0);
+}
+
+static void send_sync(void)
 {
     const char *slash = strrchr(settings.runtime, '/');
     /* After an absence, some of its scopes may be on other workers. */
@@ -192,13 +212,23 @@ static void send_sync(void *arg)
                                            (json_int_t)(loan_free_room() / (off_t)MIB)));
     json_object_update_new(
         head, json_pack("{s:o,s:o}", "room", loan_describe_shortage(), "wants_saves", saves_describe_room()));
+    json_object_update_new(head, json_pack("{s:s*,s:o*}", "certificate_sha256", identity_certificate_digest(),
+                                           "leaving", leaving_describe()));
     if (json_object_size(postponed))
         json_object_set_new(head, "postponed", TAKE(postponed));
     if (!successes)
         json_object_set_new(head, "first", json_true());
+    servers_sync(head, ANSWER_SECONDS, on_answer, NULL);
+}
+
+static void on_beat(void *arg)
+{
     in_flight = true;
     again = false;
-    servers_sync(head, ANSWER_SECONDS, on_answer, NULL);
+    if (identity_must_enrol())
+        identity_enrol(on_enrolment);
+    else
+        send_sync();
 }
 
 void sync_now(void)
@@ -230,7 +260,7 @@ const char *sync_token(void)
 void sync_open(const char *url)
 {
     own_url = url;
-    beat = timer_new(send_sync, NULL);
+    beat = timer_new(on_beat, NULL);
     busy_check = timer_new(check_busy, NULL);
     sync_now();
 }

@@ -61,15 +61,16 @@ X509 *authority_certify(const struct authority *authority, const char *host, EVP
     return sign(certificate, authority->certificate, authority->key);
 }
 
-char *authority_make(void)
+/* `constraints` and `usage` are the extensions that say what it is for. */
+static char *make_self_signed(const char *constraints, const char *usage)
 {
     char id[ID_SIZE], *text;
     id_random(id);
     AUTO_FREE char *name = xprintf("Paddock worker %s", id);
     EVP_PKEY *key = must(EVP_EC_gen("P-256"));
     X509 *certificate = begin(name, key, AUTHORITY_DAYS);
-    extend(certificate, certificate, NID_basic_constraints, "critical,CA:TRUE,pathlen:0");
-    extend(certificate, certificate, NID_key_usage, "critical,keyCertSign,cRLSign");
+    extend(certificate, certificate, NID_basic_constraints, constraints);
+    extend(certificate, certificate, NID_key_usage, usage);
     BIO *pem = must(BIO_new(BIO_s_secmem()));
     require(PEM_write_bio_PrivateKey(pem, key, NULL, NULL, 0, NULL, NULL) &&
             PEM_write_bio_X509(pem, sign(certificate, certificate, key)) && BIO_write(pem, "", 1) == 1);
@@ -79,6 +80,16 @@ char *authority_make(void)
     X509_free(certificate);
     EVP_PKEY_free(key);
     return text;
+}
+
+char *authority_make(void)
+{
+    return make_self_signed("critical,CA:TRUE,pathlen:0", "critical,keyCertSign,cRLSign");
+}
+
+char *authority_make_for_serving(void)
+{
+    return make_self_signed("critical,CA:FALSE", "critical,digitalSignature");
 }
 
 int authority_parse(const char *text, struct authority *authority, struct error *err)

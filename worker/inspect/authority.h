@@ -12,6 +12,8 @@ struct authority {
 
 /* A new one, in PEM: its key, and then its certificate. To be freed. */
 char *authority_make(void);
+/* The same, but it can sign nothing: it is for serving TLS to a peer that knows its digest. */
+char *authority_make_for_serving(void);
 MUST_CHECK int authority_parse(const char *text, struct authority *authority, struct error *err);
 void authority_clear(struct authority *authority);
 /* A certificate for `host` and `key`. It is good for AUTHORITY_LEAF_DAYS. */

@@ -218,6 +218,14 @@ void servers_sync(const json_t *head, double seconds, servers_done *done, void *
     servers_post(SYNC_PATH, head, seconds, done, arg);
 }
 
+void servers_enrol(const json_t *head, double seconds, servers_done *done, void *arg)
+{
+    struct exchange *exchange = xcalloc(sizeof *exchange);
+    *exchange = (struct exchange){
+        .server = current, .url = xprintf("%s/internal/enrol", current->url), .done = done, .arg = arg};
+    http_post_frame(exchange->url, settings.enrolment_token, head, NULL, 0, seconds, on_reply, exchange);
+}
+
 double servers_silence(void)
 {
     return loop_now() - reached_at;

@@ -29,6 +29,8 @@ void servers_send(struct server *server, const char *path, const json_t *head, c
 void servers_post(const char *path, const json_t *head, double seconds, servers_done *done, void *arg);
 /* The same for "/internal/sync", which is sent to a server of any version. */
 void servers_sync(const json_t *head, double seconds, servers_done *done, void *arg);
+/* Posts a frame to "/internal/enrol" on the server in use, under the enrolment token. */
+void servers_enrol(const json_t *head, double seconds, servers_done *done, void *arg);
 
 /* Seconds since a server last answered with 2xx, or since the worker started. */
 double servers_silence(void);

@@ -7,7 +7,9 @@
 
 #include <event2/bufferevent.h>
 
-/* Whom a link leads to, and the bearer token that opens it. Free it with free(). */
+/* Whom a link leads to, and the bearer token that opens it. Free it with free(). If the URL has a fragment,
+ * that is the certificate_digest of the only certificate to accept, whoever signed it and whatever it names.
+ */
 struct link_peer;
 struct link_peer *link_peer_new(const char *url, const char *token);
 

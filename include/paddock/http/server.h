@@ -21,10 +21,15 @@ struct http_settings {
     void (*on_request)(struct http_request *request);
 };
 
+/* Whether this ADDRESS:PORT is well-formed, and off loopback. It may block to look a name up. */
+bool http_server_needs_tls(const char *listen);
 struct http_server *http_server_open(const struct http_settings *settings, struct error *err);
 const char *http_server_url(const struct http_server *server);
-/* Takes no new connections; open ones go on. */
+/* Takes no new connections. Each open one is closed after its next answer, which tells the client so. */
 void http_server_quiesce(struct http_server *server);
+/* Whether some connection was opened or answered a moment ago. Closing it now could cross its next request.
+ */
+bool http_server_expects_request(const struct http_server *server);
 /* Whether the end of some answer has yet to reach the kernel, and would be lost by closing now. */
 bool http_server_has_unsent(const struct http_server *server);
 void http_server_close(struct http_server *server);

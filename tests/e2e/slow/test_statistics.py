@@ -347,10 +347,15 @@ def tour(session, model):
         "worker_report", items=[{"kind": "deleted", "scope_id": scope} for scope in session.deleting()]
     )
     session.call(model.key, "event_list", after="now")
+    session.call("00", "enrolment_token_create", {"name": "nodes"}, new_key_hash="02")
+    session.api(
+        "worker_enrol", "worker_enrol", {"key_hash": "02", "body": {"name": "new", "key_hash": "3" * 64}}
+    )
     for _ in range(2):  # a tree is collected first, and then its packs
         session.api("sweep", "sweep", {"settled": True, "keep": KEEP})
     session.api("store_chores", "store_chores", {"chores": []})
     session.api("changes", "changes", {})
+    session.worker("worker_sync", url="", capacity=9, images=[IMAGE], leaving={"force": True})
     session.call(model.key, "scope_delete", scope=model.id)
     session.connection.rollback()
     return {name: dict(rows.most_common(2)) for name, rows in session.read.items() if rows.total() > FEW}
