@@ -29,5 +29,7 @@ test-vm: deb ## install the package in a virtual machine with systemd and cgroup
 	@deploy/setup.sh vm
 	@$(AS_ROOT) tests/vm/run.sh $(DEB)
 
-test-kube: ## apply the Kubernetes manifests to an API server; needs etcd, kube-apiserver and kubectl
-	@tests/kubernetes.sh
+test-kube: all ## run the container image and the manifests on a Kubernetes node in a virtual machine; ARGS go to pytest
+	@deploy/setup.sh kube
+	@$(AS_ROOT) tests/kube/images.sh
+	@$(AS_ROOT) env $(PYTEST) tests/kube --exitfirst --verbose --capture=no --durations=0 $(ARGS)

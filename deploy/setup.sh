@@ -13,6 +13,7 @@
 #   analysis  the starter image with Jupyter kernels alone, for `make test-slow` and `make bench`
 #   bench     the programs that the benchmarks compare with
 #   vm        QEMU, for `make test-vm`; it includes only `build`
+#   kube      QEMU, Buildah, and Kubernetes from conda-forge in build/, for `make test-kube`; it includes `run`
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -230,13 +231,22 @@ programs)
 mcp) mcp_suite ;;
 analysis) analysis_image ;;
 vm) install "$BUILD_PACKAGES mmdebstrap e2fsprogs qemu-system-x86" ;;
+kube)
+    install "$(run_packages) mmdebstrap qemu-system-x86 buildah python3-venv iproute2 nftables openssl procps"
+    python_tools
+    from_conda_forge kubernetes-server kube-apiserver
+    from_conda_forge kubernetes-node kubelet
+    from_conda_forge kubernetes-client kubectl
+    for program in etcd coredns traefik; do from_conda_forge $program $program; done
+    from_conda_forge seaweedfs weed
+    ;;
 bench)
     install "$(run_packages) $BENCH_PACKAGES"
     python_tools
     debian_image
     ;;
 *)
-    echo "usage: deploy/setup.sh build|run|demo|test|bench|vm|s3|postgres|programs|mcp|analysis" >&2
+    echo "usage: deploy/setup.sh build|run|demo|test|bench|vm|kube|s3|postgres|programs|mcp|analysis" >&2
     exit 2
     ;;
 esac

@@ -1,4 +1,5 @@
-# A base for your own overlay. docs/operations.md lists the Secrets that it needs.
+# A base for your own overlay. docs/kubernetes.md lists the Secrets that it needs.
+# ingress.example.yaml is left out: copy it into your overlay, and put your own names in it.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: paddock

@@ -4,6 +4,8 @@ metadata:
   name: paddock-server
 spec:
   replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels: &labels {app.kubernetes.io/name: paddock, app.kubernetes.io/component: server}
   template:
@@ -14,6 +16,10 @@ spec:
       # Kubernetes would set variables that start with PADDOCK_SERVER.
       enableServiceLinks: false
       securityContext: {fsGroup: 65532}
+      # The preStop delay, then --grace-seconds, then ten seconds to hand commands over.
+      terminationGracePeriodSeconds: 45
+      topologySpreadConstraints:
+        - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: *labels}}
       containers:
         - name: server
           image: paddock
@@ -24,12 +30,18 @@ spec:
             - --tls-certificate=/etc/paddock/tls/tls.crt
             - --tls-key=/etc/paddock/tls/tls.key
             - --ca-file=/etc/paddock/tls/ca.crt
+            - --grace-seconds=20
           envFrom:
             - secretRef: {name: paddock-server}
           ports:
             - {name: https, containerPort: 7420}
+          # Nodes and proxies take a moment to learn that the pod is ending, and send it new connections until then.
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "10"]}
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            timeoutSeconds: 5
           livenessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             timeoutSeconds: 5
@@ -56,3 +68,13 @@ spec:
   selector: {app.kubernetes.io/name: paddock, app.kubernetes.io/component: server}
   ports:
     - {name: https, port: 7420, targetPort: https}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: paddock-server
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: paddock, app.kubernetes.io/component: server}

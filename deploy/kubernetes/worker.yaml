@@ -1,5 +1,5 @@
-# One worker on each node labelled paddock/worker=true. Its key and certificate are in the node's /etc/paddock, beside
-# the disks that they belong with: a Secret would give every worker the keys of all.
+# One worker on each node labelled paddock/worker=true. It enrols itself with the token in the Secret paddock-worker, and
+# keeps its key, its certificate and its disks on the node.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -7,34 +7,45 @@ metadata:
 spec:
   selector:
     matchLabels: &labels {app.kubernetes.io/name: paddock, app.kubernetes.io/component: worker}
-  # Replacing the pod ends its sandboxes, so the operator chooses when.
+  # Replacing the pod ends its sandboxes' processes, so the operator chooses when.
   updateStrategy: {type: OnDelete}
   template:
     metadata:
       labels: *labels
+      annotations:
+        # Has the autoscaler stop the pod, and so save its scopes, before it removes the node.
+        cluster-autoscaler.kubernetes.io/enable-ds-eviction: "true"
     spec:
       nodeSelector: {paddock/worker: "true"}
+      # Give the nodes this taint, to keep other pods away from tenants' code.
+      tolerations:
+        - {key: paddock/worker, operator: Exists}
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # A little longer than --save-on-stop.
+      terminationGracePeriodSeconds: 300
       containers:
         - name: worker
           image: paddock
           args:
+            # A node may have settings of its own, such as a key from `paddock worker add`.
             - sh
             - -ec
-            - set -a; . /etc/paddock/worker.env; exec "$@"
+            - set -a; [ ! -e /etc/paddock/worker.env ] || . /etc/paddock/worker.env; exec "$@"
             - sh
             - paddock-worker
             - --server=https://paddock-server.paddock.svc:7420
+            - --ca-file=/run/paddock/ca.crt
+            - --name=$(NODE_NAME)
             - --listen=0.0.0.0:7421
-            - --url=https://$(NODE_IP):7421
-            - --tls-certificate=/etc/paddock/tls.crt
-            - --tls-key=/etc/paddock/tls.key
-            - --ca-file=/etc/paddock/ca.crt
+            - --url=https://$(POD_IP):7421
+            - --save-on-stop=280
           env:
-            - {name: NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: PADDOCK_ENROLMENT_TOKEN, valueFrom: {secretKeyRef: {name: paddock-worker, key: token}}}
           ports:
-            - {name: https, containerPort: 7421, hostPort: 7421}
+            - {name: https, containerPort: 7421}
           readinessProbe:
             tcpSocket: {port: https}
           # Sandboxes count towards the pod, so raise these to what the node should give them.
@@ -42,8 +53,10 @@ spec:
             requests: {cpu: "1", memory: 2Gi}
           securityContext: {privileged: true, runAsUser: 0, runAsGroup: 0}
           volumeMounts:
+            - {name: authority, mountPath: /run/paddock, readOnly: true}
             - {name: settings, mountPath: /etc/paddock, readOnly: true}
             - {name: state, mountPath: /var/lib/paddock/worker}
       volumes:
-        - {name: settings, hostPath: {path: /etc/paddock, type: Directory}}
+        - {name: authority, secret: {secretName: paddock-worker, items: [{key: ca.crt, path: ca.crt}]}}
+        - {name: settings, hostPath: {path: /etc/paddock, type: DirectoryOrCreate}}
         - {name: state, hostPath: {path: /var/lib/paddock/worker, type: DirectoryOrCreate}}

@@ -33,13 +33,7 @@ trap 'rm -rf --one-file-system "$draft"' EXIT
 chmod 755 "$draft"
 root=$draft/root
 
-# shellcheck disable=SC2016 # apt expands these
-apt-get indextargets --format '$(ORIGIN) $(REPO_URI) $(RELEASE) $(COMPONENT)' 'Identifier: Packages' |
-    awk '$1 == "Debian" && $4 == "main" && !seen[$3]++ { print "deb", $2, $3, $4 }' >"$draft/sources"
-suite=$(awk '$3 !~ /-/ { print $3; exit }' "$draft/sources")
-apt-config dump | grep -Ei '^Acquire::(https?::|Check-)' >"$draft/apt.conf" || true
-mmdebstrap --mode=root --variant=apt --include="$BASE $*" --aptopt="$draft/apt.conf" --dpkgopt=force-unsafe-io \
-    "${suite:?this needs a Debian machine with apt lists}" "$root" - <"$draft/sources"
+"$(dirname "$0")/bootstrap.sh" "$root" --include="$BASE $*"
 
 write_unit >"$root/etc/systemd/system/check.service"
 echo '/dev/vda / ext4 defaults 0 0' >"$root/etc/fstab"
