@@ -227,18 +227,24 @@ def test_a_worker_starts_on_a_full_host_and_can_be_freed(stack, host, tenant):
     old = tenant.scope()
     grow(old, 100)
     expect(old.post("/stop"))
-    worker = stack.pid("worker")
-    os.kill(worker, signal.SIGSTOP)
-    # A new worker finds the last one's spare room free, so take that too.
-    for descriptor in Path(f"/proc/{worker}/fd").iterdir():
-        if re.fullmatch(rf"{host.path}/#\d+ \(deleted\)", os.readlink(descriptor)):
-            os.truncate(descriptor, 0)
-    with host.full():
-        stack.kill("worker")
-        assert "is full" in stack.log("worker")
-        assert tenant.scope().run("true")["state"] == "failed"
-        expect(old.delete(), 204)
-        assert eventually(lambda: tenant.scope().sh("echo again")) == "again\n"
+
+    def start_on_a_full_host():
+        worker = stack.pid("worker")
+        os.kill(worker, signal.SIGSTOP)
+        # A new worker finds the last one's spare room free, so take that too.
+        for descriptor in Path(f"/proc/{worker}/fd").iterdir():
+            if re.fullmatch(rf"{host.path}/#\d+ \(deleted\)", os.readlink(descriptor)):
+                os.truncate(descriptor, 0)
+        with host.full():
+            stack.kill("worker")
+            if "is full" not in stack.log("worker"):
+                return False  # a job of the last worker held room, and gave it back as it died
+            assert tenant.scope().run("true")["state"] == "failed"
+            expect(old.delete(), 204)
+            assert eventually(lambda: tenant.scope().sh("echo again")) == "again\n"
+            return True
+
+    assert any(start_on_a_full_host() for _ in range(5))
 
 
 def test_a_snapshot_is_taken_though_the_host_has_no_room_for_a_copy(stack, host, scope):

@@ -131,7 +131,8 @@ def test_running_commands_cannot_pass_the_quota_together(stack, new_tenant):
         for n in range(3)
     ]
     scope.sh("until [ $(ls done-* | wc -l) = 3 ]; do sleep 0.05; done 2>/dev/null")
-    assert stored(stack, tenant) <= 17 * MIB
+    # They print 42 MiB and may fill 15. What each has under way by then, an eighth of its cap, is stored too.
+    assert stored(stack, tenant) <= 15 * MIB + 3 * (15 * MIB // 8 + 64 * KIB)
     expect(tenant.post(f"/v1/commands/{quiet['id']}/stdin", content=b"after\n", params={"close": True}))
     assert scope.wait(quiet)["stdout"] == "before\nafter\n"
     expect(
