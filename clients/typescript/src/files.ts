@@ -132,7 +132,10 @@ export class Files extends ScopeResource {
    * `ready` once the folder is watched, then each change in it, and last `gone` if it goes.
    * A watch that breaks throws, since changes may have been missed: list the folder again.
    */
-  async *watch(path: Path, options: FileOptions & { recursive?: boolean; entries?: boolean } = {}): AsyncGenerator<FileEvent> {
+  async *watch(
+    path: Path,
+    options: FileOptions & { recursive?: boolean; entries?: boolean } = {},
+  ): AsyncGenerator<FileEvent> {
     const folder = typeof path === "string" ? path : path.path;
     const call = { ...get(`${this.#files}/watch`, { ...options, ...named(path) }), held: HOLD_SECONDS };
     for await (const event of await this.session.attempt(call, (exchange) => exchange.events())) {
@@ -143,7 +146,13 @@ export class Files extends ScopeResource {
   }
 
   #ask(verb: string, { signal, user, elevate, ...rest }: FileOptions, members: object): Call {
-    return { method: "POST", path: `${this.#files}/${verb}`, query: { user, elevate }, json: { ...rest, ...members }, signal };
+    return {
+      method: "POST",
+      path: `${this.#files}/${verb}`,
+      query: { user, elevate },
+      json: { ...rest, ...members },
+      signal,
+    };
   }
 
   #change(verb: string, { user, elevate, ...rest }: FileChange, members: object): Call {
