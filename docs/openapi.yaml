@@ -2262,7 +2262,7 @@ paths:
                 env: {$ref: "#/components/schemas/Env"}
                 keep_env: {type: boolean, description: "It has the scope's variables too, under those in `env`"}
                 private: {type: boolean, description: Only keys that may see the scope can see or use it}
-                ttl_seconds: {type: integer, minimum: 1, maximum: 31536000, description: Delete it after this long}
+                ttl_seconds: {type: integer, minimum: 1, maximum: 31536000, description: Delete it this long after it is ready}
       responses:
         "201": {$ref: "#/components/responses/Template"}
         default: {$ref: "#/components/responses/Problem"}

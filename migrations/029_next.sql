@@ -414,6 +414,7 @@ create table paddock.templates (
     may_widen boolean not null, -- its maker had scope:widen
     private boolean not null default false, -- only for keys that may see its scope
     expires_at timestamptz,
+    awaited_until timestamptz, -- it does not expire before the call that ordered it has seen it, or this time has come
     env jsonb not null, -- sealed, as a scope's is
     tree_id uuid, -- null if it has no files
     size_bytes bigint not null default 0,

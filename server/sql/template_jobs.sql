@@ -33,7 +33,8 @@ begin
 end
 $$;
 
--- A number is never used again, so name@version always means the same files. The caller holds the row.
+-- A number is never used again, so name@version always means the same files. Its time to live starts here.
+-- The caller holds the row.
 create function paddock.template_finish(ordered paddock.templates, tree uuid, facts jsonb) returns paddock.templates
 language plpgsql as $$
 declare
@@ -43,7 +44,9 @@ begin
     on conflict (tenant_id, subject, name) do update set last_version = n.last_version + 1 returning last_version into t.version;
     update paddock.templates
     set (version, tree_id, size_bytes, entries, checkpoint_id, job_id, worker_id, seq)
-        = (t.version, tree, (facts -> 'size_bytes')::bigint, (facts -> 'entries')::integer, null, null, null, default)
+        = (t.version, tree, (facts -> 'size_bytes')::bigint, (facts -> 'entries')::integer, null, null, null, default),
+        expires_at = expires_at + (now() - created_at),
+        awaited_until = case when job_id is not null and expires_at is not null then now() + interval '1 minute' end
     where tenant_id = ordered.tenant_id and id = ordered.id returning * into t;
     perform paddock.tree_hold(t.tenant_id, tree, t.id);
     perform paddock.template_end_order(ordered), paddock.template_want(t), paddock.template_announce(t, 'template.created');
@@ -190,7 +193,8 @@ begin
         from (select t from paddock.templates t where version is null and error is null order by random() limit 200) as orders offset 0) as judged
     where why is not null;
     perform paddock.attempt('select paddock.template_remove($1), paddock.template_announce($1, ''template.deleted'')', t) from (
-        select t from paddock.templates t where expires_at <= now() and version is not null limit 100 for update skip locked) as due;
+        select t from paddock.templates t where expires_at <= now() and version is not null and (awaited_until > now()) is not true
+        limit 100 for update skip locked) as due;
     delete from paddock.templates where ctid = any (array(
         select ctid from paddock.templates where version is null and error is not null and created_at < now() - interval '1 minute'
         limit 1000 for update skip locked));

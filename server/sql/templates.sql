@@ -79,6 +79,8 @@ begin
         perform paddock.not_found('template');
     elsif t.error is not null then
         perform paddock.refuse(t.error ->> 'code', t.error ->> 'detail');
+    elsif t.awaited_until is not null then
+        update paddock.templates set awaited_until = null where tenant_id = t.tenant_id and id = t.id;
     end if;
     return paddock.reply(200, paddock.show(c, t));
 end

@@ -1,6 +1,7 @@
 """Templates in longer use: one on another, across workers, through failures, and from each client."""
 
 import random
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -193,6 +194,30 @@ def test_an_order_outlives_its_server_and_fails_aloud(stack, operator, tenant, s
     expect(operator.delete(f"/v1/tenants/{tenant.id}"), 204)
     eventually(lambda: not packs(stack, tenant))
     eventually(lambda: not stack.sql("select 1 from paddock.tenants where id = %s", tenant.id))
+
+
+def test_a_template_does_not_expire_before_its_maker_is_told_of_it(stack, tenant, scope):
+    """The server that took the order stands still while the template is made, and until its time is up."""
+    scope.sh("touch file")
+    query = "select * from paddock.templates where tenant_id = %s and name = 'brief'"
+    body = {"name": "brief", "from_scope": scope.id, "ttl_seconds": 1}
+    with stack.second_server() as server, ThreadPoolExecutor() as pool:
+        try:
+            stack.kill("worker", signal.SIGSTOP, wait=False)
+            asking = pool.submit(tenant.post, f"{server.url}/v1/templates", json=body)
+            [order] = eventually(lambda: stack.sql(query, tenant.id))
+            server.send_signal(signal.SIGSTOP)
+            stack.kill("worker", signal.SIGCONT, wait=False)
+            [made] = eventually(lambda: stack.sql(f"{query} and version is not null", tenant.id))
+            build(tenant.scope(), "later", ttl_seconds=1)
+            eventually(lambda: tenant.get("/v1/templates/later").status_code == 404)
+        finally:
+            stack.kill("worker", signal.SIGCONT, wait=False)
+            server.send_signal(signal.SIGCONT)
+        assert expect(asking.result(), 201)["version"] == 1
+    assert made["expires_at"] > order["expires_at"]
+    assert not stack.sql(f"{query} and awaited_until is not null", tenant.id)
+    eventually(lambda: tenant.get("/v1/templates/brief").status_code == 404)
 
 
 def test_many_versions_at_once_get_a_number_each(tenant, scope):
