@@ -81,6 +81,14 @@ begin
 end
 $$;
 
+-- Why servers could not safely call a worker at the address in its sync, or null. The URL becomes part of an effect, which a
+-- space ends, and of paddock.dial_url.
+create function paddock.address_fault(body jsonb) returns text language sql immutable
+return case when body ->> 'url' ~ '[[:space:]#]' or length(body ->> 'url') > 2048 then
+                'A worker''s --url has at most 2,048 characters, and neither a space nor a #.'
+            when body ? 'certificate_sha256' and (body ->> 'url' ~* '^https://') is not true then
+                'The worker serves TLS with a certificate of its own, so its --url must start with https://.' end;
+
 create function api.worker_sync(request jsonb, bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
@@ -90,9 +98,13 @@ declare
     strays jsonb[];
     its_key uuid;
     remaining jsonb := '{}';
+    fault text := paddock.address_fault(body);
 begin
     if worker is null then
         reply := paddock.unauthenticated();
+        return;
+    elsif fault is not null then
+        reply := jsonb_build_object('more', jsonb_build_object('error', jsonb_build_object('code', 'invalid_request', 'detail', fault)));
         return;
     end if;
     -- A heartbeat that is lost in a crash is sent again in a second.
@@ -101,7 +113,7 @@ begin
     if exists (select from paddock.workers where id = worker and protocol_mismatch is not null) then
         update paddock.sandboxes set used_at = clock_timestamp() where worker_id = worker and state = 'live';
     end if;
-    update paddock.workers set url = body ->> 'url', runtime = body ->> 'runtime', capacity = (body -> 'capacity')::integer,
+    update paddock.workers set url = rtrim(body ->> 'url', '/'), runtime = body ->> 'runtime', capacity = (body -> 'capacity')::integer,
                                images = paddock.texts(body -> 'images'), seen_at = now(),
                                certificate_sha256 = body ->> 'certificate_sha256', leaving = body ? 'leaving',
                                back_at = case when seen_at < now() - interval '5 seconds' then now() else back_at end,

@@ -8,7 +8,7 @@ create function paddock.poke(worker uuid) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     perform paddock.effect(format('poke:%s:%s', key_id, paddock.dial_url(url, certificate_sha256))) from paddock.workers
-    where id = worker and url is not null and protocol_mismatch is null;
+    where id = worker and key_hash is not null and url is not null and protocol_mismatch is null;
 end
 $$;
 
@@ -23,7 +23,7 @@ create function paddock.takes_orders(w paddock.workers) returns boolean language
 return paddock.is_up(w) and (w).protocol_mismatch is null;
 
 create function paddock.takes_scopes(w paddock.workers) returns boolean language sql stable
-return paddock.takes_orders(w) and not (w).draining and not (w).leaving;
+return paddock.takes_orders(w) and (w).url is not null and not (w).draining and not (w).leaving;
 
 -- It saved its scopes and stopped, and has been away for longer than a replacement takes. Its host may be gone for good.
 create function paddock.has_left(w paddock.workers) returns boolean language sql stable
@@ -79,10 +79,17 @@ begin
 end
 $$;
 
+-- Whoever had the old key may have announced the address. Servers would take the new key's token there, so it is forgotten.
+create function paddock.worker_set_key(worker uuid, hash bytea) returns void language sql
+begin atomic
+    update paddock.workers set key_hash = worker_set_key.hash, url = null, certificate_sha256 = null
+    where id = worker and key_hash is distinct from worker_set_key.hash;
+end;
+
 create function paddock.add_worker(name text, hash text) returns void language sql
 begin atomic
-    insert into paddock.workers (name, key_hash) values (add_worker.name, decode(hash, 'hex'))
-    on conflict (name) do update set key_hash = excluded.key_hash;
+    insert into paddock.workers (name) values (add_worker.name) on conflict (name) do nothing;
+    select paddock.worker_set_key(id, decode(hash, 'hex')) from paddock.workers w where w.name = add_worker.name;
 end;
 
 create function op.worker_get(c paddock.call) returns paddock.reply language plpgsql as $$
@@ -99,7 +106,7 @@ $$;
 
 create function op.worker_key_create(c paddock.call) returns paddock.reply language plpgsql as $$
 begin
-    update paddock.workers set key_hash = decode(c.params ->> 'new_key_hash', 'hex') where id = c.id;
+    perform paddock.worker_set_key(c.id, decode(c.params ->> 'new_key_hash', 'hex'));
     return paddock.reply(201, (op.worker_get(c)).body);
 end
 $$;

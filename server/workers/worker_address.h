@@ -8,7 +8,7 @@
 /* The strings are borrowed from what was parsed. */
 struct worker_address {
     const char *key_id; /* changes with its key */
-    const char *url;    /* NULL if the worker was revoked */
+    const char *url;    /* NULL if the worker was revoked, or has not used its new key */
     bool up;            /* it synced lately, so if it does not answer it is worth waiting for */
 };
 

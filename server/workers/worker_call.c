@@ -21,9 +21,9 @@ struct attempt {
     worker_step *next;
 };
 
-const struct error worker_revoked = {"worker_unavailable",
-                                     "The scope's worker was revoked. Bring the scope back from its last "
-                                     "checkpoint with `paddock scope recover`."};
+const struct error worker_revoked = {
+    "worker_unavailable", "The scope's worker was revoked, or has yet to start with its new key. If it will "
+                          "not be back, go back to the last checkpoint with `paddock scope recover`."};
 
 void worker_token(const char *key_id, char token[SECRET_HEX_SIZE])
 {
@@ -103,15 +103,16 @@ void worker_call(struct call *call, const struct worker_address *worker, const c
                  const void *data, size_t size, worker_step *next)
 {
     struct attempt *attempt = xcalloc(sizeof *attempt);
-    *attempt = (struct attempt){.call = call,
-                                .peer = worker_peer(worker),
-                                .route = route,
-                                .head = head,
-                                .data = size ? memcpy(must(malloc(size)), data, size) : NULL,
-                                .size = size,
-                                .revoked = !worker->url,
-                                .give_up = loop_now() + (worker->up ? WORKER_PATIENCE_SECONDS : 0),
-                                .next = next};
+    *attempt =
+        (struct attempt){.call = call,
+                         .peer = worker_peer(worker),
+                         .route = route,
+                         .head = head,
+                         .data = size ? memcpy(must(malloc(size)), data, size) : NULL,
+                         .size = size,
+                         .revoked = !worker->url,
+                         .give_up = loop_now() + (worker->up && worker->url ? WORKER_PATIENCE_SECONDS : 0),
+                         .next = next};
     call_hold(call);
     send_attempt(attempt);
 }

@@ -202,6 +202,7 @@ def test_a_scope_goes_where_memory_is_free(stack):
                ('short of disk', 'b', now(), 300, 60000, 50000, 10),
                ('ample', 'c', now(), 100, 16000, 9000, 99000),
                ('small', 'd', now(), 200, 512, 500, 99000);
+        update paddock.workers set url = 'http://worker.test' where length(key_hash) = 1;
         create temporary table chosen as
         select mb, (select name from paddock.workers where id = paddock.roomiest_worker('{}', mb))
         from unnest('{64,1024,32768,65536}'::int[]) mb;

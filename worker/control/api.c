@@ -159,6 +159,11 @@ static const struct {
 static void on_request(struct link_request *request)
 {
     struct error err = {"not_found", "A worker has no such route."};
+    if (!sync_token()) { /* whoever else had the key may have opened this link */
+        link_fail(request->link,
+                  &(struct error){"worker_unavailable", "The worker's key was revoked or replaced."});
+        return;
+    }
     if (!strcmp(request->route, "/stream")) {
         stream_serve(request, &stream_events);
         return;

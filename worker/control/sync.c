@@ -41,7 +41,7 @@ static json_t *reported_busy;
 static json_t *postponed; /* from one answer, for the next sync */
 static unsigned long successes;
 static double answered_at;
-static bool in_flight, again, failing;
+static bool in_flight, again, failing, refused;
 
 static json_t *list_busy(void)
 {
@@ -153,14 +153,23 @@ static void obey(const json_t *answer)
                           err.detail);
 }
 
+/* Of a run of failures the first is logged, and so is the first refusal, which says what to put right. */
+static void note_failure(const char *attempt, const struct error *err)
+{
+    bool is_refusal = error_status(err->code) < 500;
+    if (!failing || (is_refusal && !refused))
+        log_error("%s with a server: %s; trying again", attempt, err->detail);
+    refused = is_refusal || (failing && refused);
+}
+
 static void on_answer(void *arg, const struct http_reply *reply)
 {
     in_flight = false;
     if (!beat)
         return;
     bool differs = protocol_differs(reply->protocol); /* servers.c has logged that */
-    if (!reply->body && !failing && !differs)
-        log_error("sync with a server: %s; trying again", reply->error.detail);
+    if (!reply->body && !differs)
+        note_failure("sync", &reply->error);
     if (reply->body && (failing || !successes))
         log_fields("info", json_pack("{s:s}", "worker_id", json_str(reply->body, "worker_id")),
                    "in touch with a server");
@@ -190,8 +199,8 @@ static void on_enrolment(const struct error *err)
     in_flight = false;
     if (!beat)
         return;
-    if (err && !failing)
-        log_error("enrol with a server: %s; trying again", err->detail);
+    if (err)
+        note_failure("enrol", err);
     failing = err;
     timer_set(beat, err ? PERIOD_SECONDS : 0);
 }

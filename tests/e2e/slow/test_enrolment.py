@@ -4,8 +4,8 @@ import contextlib
 import hashlib
 import json
 import signal
+import socket
 import ssl
-import struct
 import uuid
 
 import httpx
@@ -14,8 +14,10 @@ import pytest
 from chaos.fleet import Fleet
 from chaos.network import shell
 from chaos.nodes import Node
+from fake_guest import frame
 from harness import BUILD, eventually, expect, problem, run
 from harness.programs import PROTOCOL
+from proxy_client import read_head
 
 TOKENS = "/v1/enrolment-tokens"
 
@@ -42,7 +44,7 @@ def token(operator):
 def new_host(fleet, operator):
     """Starts a worker that is so roomy that it gets every new scope."""
 
-    def start(token, name):
+    def start(token, name, **more):
         host, state = fleet.network.host(), fleet.dir / uuid.uuid4().hex
         env = {
             "PADDOCK_ENROLMENT_TOKEN": f" {token}\r\n",
@@ -50,7 +52,7 @@ def new_host(fleet, operator):
             "PADDOCK_SERVER": fleet.servers[0].url,
             "PADDOCK_CA_FILE": fleet.authority.file,
             "PADDOCK_LISTEN": f"{host.address}:7421",
-        }
+        } | more
         argv = [BUILD / "paddock-worker", f"--state-dir={state}", "--capacity=3000", "--pool=0"]
         node = Node(state.name, host, fleet.dir, argv, env)
         node.url, node.state = f"https://{host.address}:7421", state
@@ -79,16 +81,30 @@ def joined(operator, node):
     return eventually(lambda: (worker := record(operator, node)) and worker["images"] and worker, 180)
 
 
+@contextlib.contextmanager
+def logging(node, text):
+    """After the block, waits for the node to have logged this once more."""
+    logged = len(node.output())
+    yield
+    eventually(lambda: text in node.output()[logged:])
+
+
+def await_sync(operator, node):
+    """For a worker that was just restarted. The first to arrive may be from before that."""
+    for _ in range(2):
+        seen = (record(operator, node) or {}).get("seen_at")
+        eventually(lambda seen=seen: (worker := record(operator, node)) and worker["seen_at"] != seen)
+
+
 def enrol(fleet, token, **body):
     return post(fleet, "enrol", token, body)
 
 
 def post(fleet, route, token, body):
-    head = json.dumps(body).encode()
     headers = {"Paddock-Protocol": str(PROTOCOL)} | ({"Authorization": f"Bearer {token}"} if token else {})
     return httpx.post(
         f"{fleet.servers[0].url}/internal/{route}",
-        content=struct.pack(">II", len(head), 0) + head,
+        content=frame(body),
         headers=headers,
         verify=fleet.authority.context,
         trust_env=False,
@@ -115,8 +131,8 @@ def test_a_host_joins_serves_and_is_the_same_worker_after_a_restart(fleet, opera
     expect(operator.delete(f"{TOKENS}/{token['id']}"), 204)
     node.stop(signal.SIGKILL)
     del node.env["PADDOCK_ENROLMENT_TOKEN"]
-    node.start()
-    eventually(lambda: node.output().count("in touch with a server") == 2)
+    with logging(node, "in touch with a server"):
+        node.start()
     assert scope.sh("cat file") == "kept"
     again = record(operator, node)
     assert (again["id"], again["certificate_sha256"]) == (worker["id"], worker["certificate_sha256"])
@@ -134,7 +150,7 @@ def test_a_server_accepts_only_the_certificate_that_the_worker_announced(fleet, 
             'begin new.certificate_sha256 := old.certificate_sha256; return new; end';
         create trigger keep before update on paddock.workers for each row execute function public.keep()""")
     with node.changed(**fleet.authority.serving(node.host.address)):
-        eventually(lambda: node.output().count("in touch with a server") == 2)
+        await_sync(operator, node)
         refused = problem(
             scope.post("/commands", json={"command": "touch reached"}), 503, "worker_unavailable"
         )
@@ -161,9 +177,9 @@ def test_a_token_neither_takes_over_a_worker_nor_undoes_a_revocation(fleet, oper
 
     expect(operator.delete(f"/v1/workers/{worker['id']}"), 204)
     node.stop()
-    count, logged = len(workers(operator)), len(node.output())
-    node.start()
-    eventually(lambda: "revoked" in node.output()[logged:])
+    count = len(workers(operator))
+    with logging(node, "revoked"):
+        node.start()
     assert len(workers(operator)) == count and record(operator, node)["state"] == "revoked"
 
 
@@ -184,7 +200,8 @@ def test_only_a_live_token_enrols_and_it_opens_nothing_else(fleet, operator, tok
     expect(operator.delete(f"/v1/workers/{made['id']}"), 204)
 
     fleet.sql("update paddock.enrolment_tokens set expires_at = now() where id = %s", token["id"])
-    node = new_host(token["key"], "late")
+    # The refusal is logged although another failure came first.
+    node = new_host(token["key"], "late", PADDOCK_SERVER=f"http://127.0.0.1:1,{fleet.servers[0].url}")
     eventually(lambda: "unknown, deleted or expired" in node.output())
     assert len(workers(operator)) == count + 1
     fleet.sql("update paddock.enrolment_tokens set expires_at = null where id = %s", token["id"])
@@ -229,6 +246,26 @@ def test_a_worker_says_what_it_lacks(tmp_path):
         assert done.returncode == 2 and "--name" in done.stderr
 
 
+@contextlib.contextmanager
+def open_link(node, token):
+    """Gives a function that pokes the worker on one link, and returns the head of its answer."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    with context.wrap_socket(socket.create_connection((node.host.address, 7421), timeout=60)) as link:
+        link.sendall(
+            f"GET /internal/link HTTP/1.1\r\nHost: worker\r\nAuthorization: Bearer {token}\r\n"
+            f"Paddock-Protocol: {PROTOCOL}\r\nConnection: Upgrade\r\nUpgrade: paddock-link\r\n\r\n".encode()
+        )
+        assert read_head(link).startswith("HTTP/1.1 101")
+
+        def poke():
+            link.sendall(frame({"route": "/poke", "body": {}}))
+            return json.loads(answers.read(int.from_bytes(answers.read(8)[:4], "big")))
+
+        with link.makefile("rb") as answers:
+            yield poke
+
+
 def test_a_new_key_shuts_out_whoever_had_the_old_one(fleet, operator, token, new_host):
     node = new_host(token["key"], "rekeyed")
     worker = joined(operator, node)
@@ -242,12 +279,54 @@ def test_a_new_key_shuts_out_whoever_had_the_old_one(fleet, operator, token, new
         return httpx.get(f"{node.url}/other", headers=headers, verify=False, trust_env=False).status_code
 
     assert status_with_old_token() == 404
-    new_key = expect(operator.post(f"/v1/workers/{worker['id']}/keys"), 201)["key"]
-    eventually(lambda: status_with_old_token() == 503)
+    with open_link(node, old_token) as poke:
+        assert poke() == {}
+        new_key = expect(operator.post(f"/v1/workers/{worker['id']}/keys"), 201)["key"]
+        eventually(lambda: status_with_old_token() == 503)
+        assert "worker_unavailable" in json.dumps(poke())
     with node.changed(PADDOCK_WORKER_KEY=new_key):
-        eventually(lambda: node.output().count("in touch with a server") == 2)
+        await_sync(operator, node)
         assert status_with_old_token() == 401
         scope = fleet.client().scope()
         assert scope.sh("echo hello") == "hello\n" and record(operator, node)["sandboxes"] == 1
         expect(scope.delete())
-    eventually(lambda: node.output().count("revoked") == 2)
+        logged = len(node.output())
+    eventually(lambda: "revoked" in node.output()[logged:])
+
+
+def pokes(fleet, worker):
+    """What a server would be told to call, to give this worker an order."""
+    query = "select paddock.poke(%s), current_setting('paddock.effects', true) as effects"
+    return (fleet.sql(query, worker["id"])[0]["effects"] or "").split()
+
+
+@pytest.fixture
+def by_hand(operator):
+    """A worker that the test itself speaks for. It has no image, so it gets no scope."""
+    worker = expect(operator.post("/v1/workers", json={"name": uuid.uuid4().hex}), 201)
+    yield worker
+    expect(operator.delete(f"/v1/workers/{worker['id']}"), 204)
+
+
+@pytest.mark.parametrize("method, path", [("POST", "/keys"), ("DELETE", "")], ids=["rekey", "revoke"])
+def test_servers_do_not_call_the_address_that_an_ended_key_announced(fleet, operator, by_hand, method, path):
+    """A call would take the new key's token there, or a scope's policy with its secrets."""
+    sync = {"url": "https://127.0.0.1:1/", "capacity": 1, "certificate_sha256": "c" * 64}
+    assert post(fleet, "sync", by_hand["key"], sync).is_success
+    [poke] = pokes(fleet, by_hand)
+    assert poke.endswith(f":https://127.0.0.1:1#{'c' * 64}")
+
+    assert operator.request(method, f"/v1/workers/{by_hand['id']}{path}").is_success
+    assert post(fleet, "sync", by_hand["key"], sync).status_code == 401
+    assert pokes(fleet, by_hand) == []
+    query = """select paddock.worker_address(id) ->> 'url' as url, paddock.takes_scopes(w)
+               from paddock.workers w where id = %s"""
+    assert fleet.sql(query, by_hand["id"]) == [{"url": None, "takes_scopes": False}]
+
+
+def test_an_address_that_would_lose_its_certificate_is_refused(fleet, by_hand):
+    good = "https://127.0.0.1:1"
+    for url in f"{good} scope:other", f"{good}#", "http://127.0.0.1:1", f"{good}/{'a' * 2048}":
+        sync = {"url": url, "capacity": 1, "certificate_sha256": "c" * 64}
+        assert "--url" in problem(post(fleet, "sync", by_hand["key"], sync), 400, "invalid_request")["detail"]
+    assert pokes(fleet, by_hand) == []

@@ -86,6 +86,8 @@ def test_a_command_that_does_not_end_is_cancelled_and_its_files_are_saved(tenant
         begin_leaving(worker)
         assert scope.wait(command)["state"] == "cancelled"
         assert has_left(worker) and is_current(scope)
+        # However long this takes, it is not yet gone.
+        worker.stack.sql("update paddock.workers set seen_at = now() + '1 hour' where id = %s", worker.id)
         refused = scope.post("/commands", json={"command": "true"})
         assert "being replaced" in problem(refused, 503, "worker_unavailable")["detail"]
         worker.start()
