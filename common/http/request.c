@@ -3,6 +3,7 @@
 #include "common/http/private.h"
 
 #include "paddock/base/json.h"
+#include "paddock/net/tcp.h"
 
 #include <poll.h>
 #include <string.h>
@@ -534,6 +535,8 @@ static void on_upgraded(void *arg, struct MHD_Connection *handle, void *state, c
 {
     struct http_request *request = arg;
     request->upgrade = upgrade;
+    /* The daemon has just cleared TCP_NODELAY. The second of two small writes would then wait 40 ms. */
+    tcp_tune(fd);
     request->on_socket(request->arg, fd, early, size);
 }
 

@@ -6,6 +6,8 @@
 #include "paddock/protocol/version.h"
 #include "tests/unit/tap.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -73,6 +75,22 @@ static void test_reuse(void)
     is_int(opened, 1, "one link carries both");
 }
 
+static bool sends_at_once(struct bufferevent *connection)
+{
+    int on = 0;
+    getsockopt(bufferevent_getfd(connection), IPPROTO_TCP, TCP_NODELAY, &on, &(socklen_t){sizeof on});
+    return on;
+}
+
+static void test_no_delay(void)
+{
+    struct bufferevent *near = begin_stream(), *far = link_detach(last);
+    ok(sends_at_once(near) && sends_at_once(far), "neither end holds a small write back");
+    bufferevent_free(near);
+    bufferevent_free(far);
+    link_close(last);
+}
+
 static void test_forged_frames(void)
 {
     link_finish(peer, begin_stream());
@@ -136,6 +154,8 @@ int main(void)
     peer = link_peer_new(http_server_url(server), "token");
     ok(!link_client_open(NULL, MIB, &err), "links can be made");
     test_reuse();
+    test_no_delay();
+    echo(0); /* so that a link is kept again */
     test_forged_frames();
     test_dead_link();
 

@@ -201,6 +201,7 @@ static void call_guest(struct stream *stream)
 /* A spare sends one byte before it acts. */
 static void on_spare_read(struct bufferevent *helper, void *arg)
 {
+    relay_read_ahead(helper);
     evbuffer_drain(bufferevent_get_input(helper), 1);
     carry_file_call(arg);
 }
