@@ -98,22 +98,40 @@ static bool may_grow(const struct kind *kind, long count, long scopes_starting)
     return keep_bases(kind->description);
 }
 
+/* A blank beyond its kind's share stays until its place is needed. The shares shift during a burst, and
+ * removing blanks just then would take the processors from the scopes that are starting. */
+static void remove_surplus(long counts[DEMAND_KINDS], long places_needed)
+{
+    for (int i = 0; i < DEMAND_KINDS; i++)
+        places_needed += counts[i] - demands[i].allowed;
+    TAILQ_FOREACH_SAFE (sandbox, &sandboxes, link) {
+        const struct kind *kind = places_needed > 0 ? kind_of(sandbox) : NULL;
+        if (kind && counts[kind - kinds] > demand_for(kind)->allowed) {
+            counts[kind - kinds]--;
+            places_needed--;
+            instance_erase(sandbox, &unwanted);
+        }
+    }
+}
+
 /* Removes the blanks that are too many, and starts one for the kind that has the fewest. */
 static void tend(void *arg)
 {
     long counts[DEMAND_KINDS] = {0}, scopes_starting = 0;
+    const struct sandbox *sandbox;
     int next = -1;
     demand_share(demands, loop_now() < short_until || !host_room_is_ample(loan_free_room()));
-    TAILQ_FOREACH_SAFE (sandbox, &sandboxes, link) {
+    TAILQ_FOREACH (sandbox, &sandboxes, link) {
         const struct kind *kind = kind_of(sandbox);
-        if (!kind)
+        if (kind)
+            counts[kind - kinds]++;
+        else
             scopes_starting += sandbox->state == SANDBOX_STARTING;
-        else if (++counts[kind - kinds] > demand_for(kind)->allowed)
-            instance_erase(sandbox, &unwanted);
     }
     for (int i = 0; i < DEMAND_KINDS && !starting.sandbox; i++)
         if ((next < 0 || counts[i] < counts[next]) && may_grow(&kinds[i], counts[i], scopes_starting))
             next = i;
+    remove_surplus(counts, next >= 0);
     if (next >= 0)
         start_blank(&kinds[next]);
 }

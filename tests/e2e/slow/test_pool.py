@@ -85,6 +85,22 @@ def test_the_pool_grows_after_a_burst_up_to_its_limit(new_stack):
     assert not ready & ready_blanks(stack, 5)
 
 
+def test_a_full_pool_makes_room_for_another_kind(new_stack):
+    stack = new_stack("--worker-flag=--pool=2", "--worker-flag=--pool-burst=0")
+    tenant = stack.tenant()
+    for pids in range(101, 105):
+        for _ in range(2):
+            tenant.scope(limits={"pids": pids}).sh("true")
+    full = ready_blanks(stack, 8)
+    for _ in range(2):
+        tenant.scope().sh("true")
+    eventually(lambda: blanks(stack) - full)
+    added = ready_blanks(stack, 8) - full
+    scope = tenant.scope()
+    scope.sh("true")
+    assert guest(stack, scope) in added
+
+
 def test_a_blank_of_a_template_serves_only_that_version_and_goes_with_it(new_stack):
     stack = new_stack()
     tenant = stack.tenant()
