@@ -37,6 +37,7 @@
 #define ATTACH_SECONDS 30
 #define GROW_SECONDS 1800
 #define POLL_MICROSECONDS 1000
+#define MOUNTED_DEVICES "/sys/fs/ext4/loop"
 
 /* Copies all but the holes. */
 static int copy_data(int from, int to)
@@ -135,23 +136,24 @@ static int attach(int file, struct error *err)
     return fail_errno(err, "attach a loop device");
 }
 
-/* The open device that has this file, or -1. While it is open it stays attached. */
+/* The open device on which this file is mounted, or -1. While it is open it stays attached. /sys/block would
+ * also list every idle device, and a host keeps as many of those as it has ever used at once. */
 static int find_device(int file)
 {
     struct stat status;
-    glob_t attached;
+    glob_t mounted;
     int found = -1;
-    if (fstat(file, &status) || glob("/sys/block/loop*/loop", GLOB_NOSORT, NULL, &attached))
+    if (fstat(file, &status) || glob(MOUNTED_DEVICES "*", GLOB_NOSORT, NULL, &mounted))
         return -1;
-    for (size_t i = 0; i < attached.gl_pathc && found < 0; i++) {
+    for (size_t i = 0; i < mounted.gl_pathc && found < 0; i++) {
         struct loop_info64 info;
         AUTO_CLOSE int device =
-            open_device((int)strtol(attached.gl_pathv[i] + strlen("/sys/block/loop"), NULL, 10));
+            open_device((int)strtol(mounted.gl_pathv[i] + strlen(MOUNTED_DEVICES), NULL, 10));
         if (device >= 0 && !ioctl(device, LOOP_GET_STATUS64, &info) && info.lo_inode == status.st_ino &&
             info.lo_device == status.st_dev)
             found = TAKE_FD(device);
     }
-    globfree(&attached);
+    globfree(&mounted);
     return found;
 }
 
