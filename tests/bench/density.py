@@ -67,6 +67,9 @@ def sandboxes(rig):
     few_ms, before = warm_ms(rig, tenant, scope), host_memory()
     load(tenant, "--cold", "--threads=2", f"--count={more // 2}", "new-scope")
     held, with_cache = ((after - first) / more for after, first in zip(host_memory(), before, strict=True))
+    # The newest scopes' first checkpoints are still to come, and are work, not idleness.
+    eventually(lambda: not stack.sql("select 1 from reporting.disks where not saved"), 120)
+    os.sync()
     idle = idle_percent([*map(stack.pid, ("server", "worker", "postgres")), *guests(stack)], seconds)
     many_ms = warm_ms(rig, tenant, scope)
     assert len(guests(stack)) >= more + 10
