@@ -95,16 +95,12 @@ static void half_close(struct bufferevent *side)
 static void advance(struct relay *relay, struct flow *flow)
 {
     struct evbuffer *in = bufferevent_get_input(flow->from), *out = bufferevent_get_output(flow->to);
-    size_t size = evbuffer_get_length(in);
     if (flow->ended)
         return;
-    flow->bytes += size;
-    if (size < 4 * KIB)
-        relay_write(flow->to, in);
-    else
-        evbuffer_add_buffer(out, in);
-    if (size >= 4 * KIB && !flow->dry && relay->high_water == HIGH_WATER)
-        flow->bytes += relay_read_burst(flow->from, out, RELAY_BURST_MAX);
+    if (!flow->dry && relay->high_water == HIGH_WATER)
+        relay_read_ahead(flow->from);
+    flow->bytes += evbuffer_get_length(in);
+    relay_write(flow->to, in);
 
     if (flow->dry && !evbuffer_get_length(out)) {
         half_close(flow->to);
