@@ -1,4 +1,5 @@
 /* paddock-server: its settings, start and end. */
+#include "paddock/base/heap.h"
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/options.h"
@@ -246,6 +247,7 @@ int main(int argc, char **argv)
         return 0;
     }
     loop_open();
+    heap_reuse_blocks(3 * MIB); /* a report of output takes blocks of up to 2 MiB */
     ending = timer_new(end_when_quiet, NULL);
     call_log_all(log_requests);
     counters_open();

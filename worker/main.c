@@ -1,4 +1,5 @@
 /* paddock-worker: runs one host's sandboxes for the servers. */
+#include "paddock/base/heap.h"
 #include "paddock/base/json.h"
 #include "paddock/base/log.h"
 #include "paddock/base/loop.h"
@@ -170,6 +171,7 @@ static int work(struct error *err)
 {
     precedence_take();
     loop_open();
+    heap_reuse_blocks(3 * MIB); /* a report of output takes blocks of up to 2 MiB */
     int result = identity_open(err) ||
                          egress_open(&(struct egress_events){command_note_egress, command_attribute}, err) ||
                          link_client_open(settings.ca_file, SIZE_MAX, err) || spool_clear(err) ||

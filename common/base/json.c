@@ -71,10 +71,22 @@ bool json_lists(const json_t *array, const char *text)
     return false;
 }
 
+/* libunistring looks at one byte at a time, so the ASCII at the start is skipped in words. */
+static bool is_utf8(const uint8_t *bytes, size_t size)
+{
+    size_t at = 0;
+    for (uint64_t word; at + sizeof word < size; at += sizeof word) {
+        memcpy(&word, bytes + at, sizeof word);
+        if (word & UINT64_MAX / UINT8_MAX << 7)
+            break;
+    }
+    return !u8_check(bytes + at, size - at);
+}
+
 json_t *json_from_bytes(const void *bytes, size_t size)
 {
     const uint8_t *in = bytes;
-    if (!size || !u8_check(in, size))
+    if (!size || is_utf8(in, size))
         return json_stringn_nocheck(size ? bytes : "", size);
     AUTO_FREE uint8_t *out = xcalloc(size * 3);
     size_t used = 0;
@@ -90,18 +102,27 @@ json_t *json_from_bytes(const void *bytes, size_t size)
  * is public or sealed. */
 static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
+static inline char *encode_group(char *out, const uint8_t in[3])
+{
+    uint32_t group = in[0] << 16 | in[1] << 8 | in[2];
+    out[0] = alphabet[group >> 18];
+    out[1] = alphabet[group >> 12 & 63];
+    out[2] = alphabet[group >> 6 & 63];
+    out[3] = alphabet[group & 63];
+    return out + 4;
+}
+
 json_t *json_base64(const void *bytes, size_t size)
 {
     const uint8_t *in = bytes;
     AUTO_FREE char *text = must(malloc(size / 3 * 4 + 4));
     char *out = text;
-    for (size_t at = 0; at < size; at += 3) {
-        size_t left = size - at;
-        uint32_t group = in[at] << 16 | (left > 1 ? in[at + 1] << 8 : 0) | (left > 2 ? in[at + 2] : 0);
-        *out++ = alphabet[group >> 18];
-        *out++ = alphabet[group >> 12 & 63];
-        *out++ = (char)(left > 1 ? alphabet[group >> 6 & 63] : '=');
-        *out++ = (char)(left > 2 ? alphabet[group & 63] : '=');
+    size_t left = size % 3, whole = size - left;
+    for (size_t at = 0; at < whole; at += 3)
+        out = encode_group(out, in + at);
+    if (left) {
+        out = encode_group(out, (uint8_t[3]){in[whole], left == 2 ? in[whole + 1] : 0});
+        memset(out - (3 - left), '=', 3 - left);
     }
     return json_stringn_nocheck(text, out - text);
 }

@@ -1,8 +1,8 @@
 #include "paddock/base/loop.h"
 
+#include "paddock/base/heap.h"
 #include "paddock/base/memory.h"
 
-#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -20,10 +20,7 @@ static void (*signalled)(void);
 
 void loop_open(void)
 {
-    /* Streams free and allocate large buffers all the time. By default malloc returns each one to the kernel,
-     * which is slow. */
-    mallopt(M_MMAP_THRESHOLD, 1 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 4 * MIB);
+    heap_reuse_blocks(MIB); /* streams free and allocate large buffers all the time */
     struct rlimit files;
     if (!getrlimit(RLIMIT_NOFILE, &files))
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});

@@ -50,9 +50,17 @@ static void check_base64(const char *text, size_t size)
     assert(!valid || (ours_size == theirs_size && !memcmp(ours, theirs, ours_size)));
 }
 
+static void check_bytes(const char *bytes, size_t size)
+{
+    json_auto_t *text = json_from_bytes(bytes, size), *exact = json_stringn(bytes, size);
+    json_auto_t *checked = json_stringn(json_string_value(text), json_string_length(text));
+    assert(checked && (!exact || json_equal(text, exact)));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     check_json((const char *)data, size);
     check_base64((const char *)data, size);
+    check_bytes((const char *)data, size);
     return 0;
 }

@@ -1,6 +1,7 @@
 #include "worker/trees/parallel.h"
 
-#include <malloc.h>
+#include "paddock/base/heap.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -61,8 +62,7 @@ int parallel_run(const struct parallel *parallel, struct error *err)
     struct helper helpers[THREADS_MAX];
     /* A job is a process of its own, and soon ends. So it keeps the large buffers that it frees, since
      * faulting in new ones took a tenth of its time. */
-    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 128 * MIB);
+    heap_reuse_blocks(32 * MIB);
     size_t wanted = MIN(width(), howmany(parallel->count, shared.grain)), started = 0;
     for (; started + 1 < wanted; started++) {
         struct helper *helper = &helpers[started];

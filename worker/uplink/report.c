@@ -173,6 +173,7 @@ static void transmit(struct batch *batch)
 {
     json_t *items = json_array();
     struct evbuffer *data = must(evbuffer_new());
+    evbuffer_expand(data, batch->bytes); /* in one block, so that sending needs no further copy */
     for (size_t i = 0; i < batch->count; i++) {
         const struct entry *entry = batch->entries[i];
         if (entry->report.size)
