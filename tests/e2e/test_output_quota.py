@@ -1,5 +1,7 @@
 """Stored output counts against a tenant's quotas, and old records are pruned as the settings say."""
 
+import itertools
+
 import httpx
 import psycopg
 import pytest
@@ -133,13 +135,17 @@ def test_running_commands_cannot_pass_the_quota_together(stack, new_tenant):
     scope.sh("until [ $(ls done-* | wc -l) = 3 ]; do sleep 0.05; done 2>/dev/null")
     # They print 42 MiB and may fill 15. What each has under way by then, an eighth of its cap, is stored too.
     assert stored(stack, tenant) <= 15 * MIB + 3 * (15 * MIB // 8 + 64 * KIB)
-    expect(tenant.post(f"/v1/commands/{quiet['id']}/stdin", content=b"after\n", params={"close": True}))
-    assert scope.wait(quiet)["stdout"] == "before\nafter\n"
+    # The tenant may now be above its quota, which would prune the quiet one as soon as it ended.
+    expect(tenant.post(f"/v1/commands/{quiet['id']}/stdin", content=b"after\n"))
+    with tenant.stream("GET", f"/v1/commands/{quiet['id']}/events") as response:
+        printed = itertools.accumulate(event.bytes for event in events(response) if event.event == "stdout")
+        assert b"before\nafter\n" in printed
     expect(
         stack.operator.patch(f"/v1/tenants/{tenant.id}", json={"quotas": {"max_output_stored_bytes": None}})
     )
-    for flood in floods:
-        expect(tenant.post(f"/v1/commands/{flood['id']}/stdin", params={"close": True}))
+    for command in quiet, *floods:
+        expect(tenant.post(f"/v1/commands/{command['id']}/stdin", params={"close": True}))
+    assert not scope.wait(quiet)["truncated"]
     records = [scope.wait(flood) for flood in floods]
     assert sum(record["truncated"] for record in records) >= 2
     assert all(
