@@ -116,6 +116,7 @@ $$;
 create function paddock.output_make_room(t paddock.tenants, expiry timestamptz, most bigint default null) returns void
 language plpgsql as $$
 declare
+    room bigint := paddock.output_room(t);
     deadline timestamptz;
     stored bigint;
     excess bigint;
@@ -128,7 +129,13 @@ begin
     perform paddock.take_turn(t.id, 'output');
     deadline := clock_timestamp() + interval '50 milliseconds';
     stored := paddock.output_stored(t.id);
-    excess := coalesce(stored - paddock.output_room(t), 0);
+    excess := coalesce(stored - room, 0);
+    -- What running commands had under way when they were truncated counts once they end. Until then it would leave no
+    -- room at all, and another command's output would be pruned before its caller could read it.
+    if excess > 0 then
+        excess := excess - (select greatest(sum(stored_output) - paddock.output_running_room(room), 0)
+                            from paddock.commands where tenant_id = t.id and state = 'running');
+    end if;
     loop
         select * into m from paddock.commands where tenant_id = t.id and holds_output and finished_at >= reached
         order by finished_at limit 1 for no key update skip locked;

@@ -1,7 +1,5 @@
 """Stored output counts against a tenant's quotas, and old records are pruned as the settings say."""
 
-import itertools
-
 import httpx
 import psycopg
 import pytest
@@ -135,22 +133,29 @@ def test_running_commands_cannot_pass_the_quota_together(stack, new_tenant):
     scope.sh("until [ $(ls done-* | wc -l) = 3 ]; do sleep 0.05; done 2>/dev/null")
     # They print 42 MiB and may fill 15. What each has under way by then, an eighth of its cap, is stored too.
     assert stored(stack, tenant) <= 15 * MIB + 3 * (15 * MIB // 8 + 64 * KIB)
-    # The tenant may now be above its quota, which would prune the quiet one as soon as it ended.
-    expect(tenant.post(f"/v1/commands/{quiet['id']}/stdin", content=b"after\n"))
-    with tenant.stream("GET", f"/v1/commands/{quiet['id']}/events") as response:
-        printed = itertools.accumulate(event.bytes for event in events(response) if event.event == "stdout")
-        assert b"before\nafter\n" in printed
+    expect(tenant.post(f"/v1/commands/{quiet['id']}/stdin", content=b"after\n", params={"close": True}))
+    assert scope.wait(quiet)["stdout"] == "before\nafter\n"
     expect(
         stack.operator.patch(f"/v1/tenants/{tenant.id}", json={"quotas": {"max_output_stored_bytes": None}})
     )
-    for command in quiet, *floods:
-        expect(tenant.post(f"/v1/commands/{command['id']}/stdin", params={"close": True}))
-    assert not scope.wait(quiet)["truncated"]
+    for flood in floods:
+        expect(tenant.post(f"/v1/commands/{flood['id']}/stdin", params={"close": True}))
     records = [scope.wait(flood) for flood in floods]
     assert sum(record["truncated"] for record in records) >= 2
     assert all(
         record["stdout"].startswith("start\n") and record["stdout"].endswith("end\n") for record in records
     )
+
+
+def test_running_commands_above_the_quota_leave_room_for_a_short_answer(stack, new_tenant):
+    tenant = new_tenant()
+    scope = tenant.scope()
+    scope.run(f"{printing(2 * MIB)}; cat", open_stdin=True, background=True, max_output_bytes=4 * MIB)
+    eventually(lambda: stored(stack, tenant) > 2 * MIB)
+    expect(
+        stack.operator.patch(f"/v1/tenants/{tenant.id}", json={"quotas": {"max_output_stored_bytes": MIB}})
+    )
+    assert scope.sh("echo short") == "short\n"
 
 
 def test_a_tenant_that_outruns_the_vacuum_is_paused_and_loses_nothing(stack, new_tenant):
