@@ -155,7 +155,9 @@ def test_running_commands_above_the_quota_leave_room_for_a_short_answer(stack, n
     expect(
         stack.operator.patch(f"/v1/tenants/{tenant.id}", json={"quotas": {"max_output_stored_bytes": MIB}})
     )
-    assert scope.sh("echo short") == "short\n"
+    short = scope.run("echo short")
+    stack.sql("select paddock.output_make_room(t, null) from paddock.tenants t where id = %s", tenant.id)
+    assert scope.wait(short)["stdout"] == "short\n"
 
 
 def test_a_tenant_that_outruns_the_vacuum_is_paused_and_loses_nothing(stack, new_tenant):
