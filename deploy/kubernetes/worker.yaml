@@ -35,7 +35,7 @@ spec:
             - sh
             - paddock-worker
             - --server=https://paddock-server.paddock.svc:7420
-            - --ca-file=/run/paddock/ca.crt
+            - --ca-file=/etc/paddock-servers/ca.crt
             - --name=$(NODE_NAME)
             - --listen=0.0.0.0:7421
             - --url=https://$(POD_IP):7421
@@ -53,10 +53,13 @@ spec:
             requests: {cpu: "1", memory: 2Gi}
           securityContext: {privileged: true, runAsUser: 0, runAsGroup: 0}
           volumeMounts:
-            - {name: authority, mountPath: /run/paddock, readOnly: true}
+            - {name: authority, mountPath: /etc/paddock-servers, readOnly: true}
             - {name: settings, mountPath: /etc/paddock, readOnly: true}
             - {name: state, mountPath: /var/lib/paddock/worker}
+            - {name: sys, mountPath: /sys}
       volumes:
         - {name: authority, secret: {secretName: paddock-worker, items: [{key: ca.crt, path: ca.crt}]}}
         - {name: settings, hostPath: {path: /etc/paddock, type: DirectoryOrCreate}}
         - {name: state, hostPath: {path: /var/lib/paddock/worker, type: DirectoryOrCreate}}
+        # Disks are limited through /sys, and containerd makes a pod's own read-only even if the pod is privileged.
+        - {name: sys, hostPath: {path: /sys, type: Directory}}

@@ -124,6 +124,7 @@ class Cluster(contextlib.ExitStack):
             "kube-apiserver",
             tool("kubernetes-server", "kube-apiserver"),
             *("--etcd-servers=http://127.0.0.1:2379", "--allow-privileged", "--authorization-mode=RBAC"),
+            "--watch-cache=false",  # it needs a newer etcd than conda-forge's
             *(f"--advertise-address={ROUTER}", f"--service-cluster-ip-range={SERVICES}"),
             *(
                 f"--tls-cert-file={certificate}",

@@ -3,7 +3,7 @@
 set -eux
 exec 2>&1
 [ -e /sys/fs/cgroup/cgroup.controllers ]
-modprobe -a br_netfilter loop overlay
+modprobe -a nf_conntrack br_netfilter loop overlay
 sysctl -q net.ipv4.ip_forward=1
 ip address add 192.0.2.2/24 dev eth0
 ip link set eth0 up
