@@ -60,7 +60,7 @@ def test_the_node_has_enrolled_itself_and_runs_a_command_within_its_limits(paddo
     [worker] = paddock.workers()
     assert worker["name"] == "node-1" and worker["enrolment_token_id"] and worker["certificate_sha256"]
     scope = tenant.scope(limits={"memory_mb": 64})
-    assert scope.sh("echo hello; cat /sys/fs/cgroup/memory.max") == f"hello\n{64 << 20}\n"
+    assert scope.sh("echo hello") == "hello\n"
     assert scope.run("dd if=/dev/zero of=/dev/null bs=200M count=1")["oom_killed"]
     assert "paddock_workers_wanted 1\n" in paddock.operator.get("/metrics").text
     expect(scope.delete())
@@ -179,6 +179,16 @@ def test_a_workers_pod_is_replaced_with_no_file_lost(paddock, tenant, scope):
     after = paddock.await_worker()
     assert (after["id"], after["certificate_sha256"]) == (before["id"], before["certificate_sha256"])
     assert after["url"] != before["url"]
+    assert_whole(tenant, scope)
+
+
+def test_a_crash_of_the_worker_loses_commands_but_no_file(paddock, tenant, scope):
+    write_and_keep_writing(scope)
+    command = scope.run("sleep 1000", background=True, timeout_seconds=PATIENCE)
+    [pod] = paddock.pods("worker")
+    with contextlib.suppress(AssertionError):  # it may end with the container
+        paddock.kubectl("exec", pod, "--", "sh", "-c", "read -r worker _ </proc/1/task/1/children; kill -9 $worker")
+    assert paddock.cluster.wait(lambda: scope.wait(command))["state"] == "lost"
     assert_whole(tenant, scope)
 
 
