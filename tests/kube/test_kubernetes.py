@@ -187,7 +187,9 @@ def test_a_crash_of_the_worker_loses_commands_but_no_file(paddock, tenant, scope
     command = scope.run("sleep 1000", background=True, timeout_seconds=PATIENCE)
     [pod] = paddock.pods("worker")
     with contextlib.suppress(AssertionError):  # it may end with the container
-        paddock.kubectl("exec", pod, "--", "sh", "-c", "read -r worker _ </proc/1/task/1/children; kill -9 $worker")
+        paddock.kubectl(
+            "exec", pod, "--", "sh", "-c", "read -r worker _ </proc/1/task/1/children; kill -9 $worker"
+        )
     assert paddock.cluster.wait(lambda: scope.wait(command))["state"] == "lost"
     assert_whole(tenant, scope)
 
