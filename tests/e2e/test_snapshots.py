@@ -63,10 +63,13 @@ def test_unchanged_files_are_not_read_again(stack, scope):
 
     scope.sh("head -c 20000000 /dev/urandom > big")
     scope.sh("sleep 0.02")  # a file changed in this tick of the clock would not be trusted
+    # Checkpoints read the file once for themselves, and an automatic one could do that at any time.
+    expect(scope.post("/checkpoints"), 201)
     start, first = bytes_read(), snap(scope)
     assert bytes_read() - start > 20_000_000
     child = fork(scope, first)
     child.sh("touch small")
+    expect(child.post("/checkpoints"), 201)
     for each in scope, child:
         start = bytes_read()
         snap(each)
