@@ -6,6 +6,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from fleet import checkpoint
 from harness import eventually, expect, problem
 from workspaces import fingerprint, fork, in_store, packs, restore, snap, stored_bytes
 
@@ -22,7 +23,7 @@ def test_contents_are_stored_once_in_a_tenant_and_never_shared_with_another(stac
         put(scope, "copy", data)
         snap(scope)
     for client in tenant, other:
-        assert len(data) < stored_bytes(stack, client) < len(data) + 1000
+        assert len(data) < stored_bytes(stack, client) < len(data) + 20_000  # with any automatic checkpoints
 
 
 def test_damage_is_noticed_and_nothing_changes(stack, tenant, scope):
@@ -124,6 +125,8 @@ def test_the_stores_urls_cannot_be_made_up(stack, tenant, scope):
 
 def test_a_worker_may_repeat_what_went_unanswered(stack, tenant, scope):
     scope.sh("true")
+    checkpoint(scope)  # or an automatic one could add to the count
+    before = stored_bytes(stack, tenant)
     job, digest = str(uuid.uuid4()), os.urandom(32)
     stack.sql(
         "insert into paddock.snapshot_jobs (tenant_id, id, scope_id, plan) values (%s, %s, %s, %s)",
@@ -142,7 +145,7 @@ def test_a_worker_may_repeat_what_went_unanswered(stack, tenant, scope):
     assert ask("commit", counts=[0], facts={}) == ask("commit", counts=[0], facts={})
     query = "select paddock.blobs_locate(%s, %s, decode(%s, 'hex')) as answer"
     assert stack.sql(query, tenant.id, job, digest.hex())[0]["answer"]["packs"] == [max(keys)]
-    eventually(lambda: stored_bytes(stack, tenant) == 5)
+    eventually(lambda: stored_bytes(stack, tenant) == before + 5)
 
 
 def is_at_work(stack):

@@ -42,6 +42,11 @@ def put_to_sleep(stack, *scopes):
         expect(scope.patch(json={"idle_seconds": 600}))
 
 
+def await_thawed(stack, scope):
+    """An automatic checkpoint may freeze it for a moment."""
+    eventually(lambda: not sandboxes.is_frozen(stack, scope))
+
+
 def ended_well(record):
     assert record["exit_code"] == 0, record
     return record
@@ -57,7 +62,7 @@ def test_work_keeps_a_sandbox_awake_and_ticking_does_not(stack, tenant):
     eventually(lambda: sandbox(ticking) == ASLEEP)
     for scope in computing, writing:
         eventually(lambda scope=scope: sandbox(scope) == {"state": "running", "asleep": False})
-        assert not sandboxes.is_frozen(stack, scope)
+        await_thawed(stack, scope)
     assert "paddock_sleeping_sandboxes 1" in stack.operator.get("/metrics").text
     assert not empty.run("true")["restarted"]
 
@@ -78,7 +83,8 @@ def test_any_call_wakes_a_sleeper_and_a_snapshot_leaves_it_asleep(stack, tenant)
     expect(by_file.put("/files?path=/workspace/note", content=b"x"))
     expect(by_lease.put("/lease"))
     for scope, check in zip(scopes, checks, strict=True):
-        assert not sandbox(scope)["asleep"] and not sandboxes.is_frozen(stack, scope)
+        assert not sandbox(scope)["asleep"]
+        await_thawed(stack, scope)
         assert not ended_well(scope.run(check))["restarted"]
 
 
