@@ -42,9 +42,11 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
             timeoutSeconds: 5
+          # Patient, because restarting a server that is only slow adds to its node's load.
           livenessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
-            timeoutSeconds: 5
+            timeoutSeconds: 10
+            failureThreshold: 12
           resources:
             requests: {cpu: 250m, memory: 128Mi}
           securityContext:
