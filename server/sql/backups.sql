@@ -31,6 +31,8 @@ $$;
 create function paddock.restore_store(listing text, out surplus bigint, out missing bigint, out one_missing text)
 language plpgsql as $$
 begin
+    -- Whoever was writing or erasing a pack at the time of the dump will never say that it is done.
+    update paddock.packs set leased_until = now() where leased_until > now();
     with listed as materialized (
         select left(key, 36)::uuid as tenant_id, right(key, 36)::uuid as id
         from string_to_table(listing, E'\n') as line,

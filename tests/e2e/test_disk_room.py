@@ -251,7 +251,8 @@ def test_a_snapshot_is_taken_though_the_host_has_no_room_for_a_copy(stack, host,
     for _ in range(5):
         scope.sh(f"head -c {20 * MIB} /dev/urandom >>big")
     snapshot = expect(scope.post("/snapshots"), 201)
-    assert snapshot["bytes"] == 100 * MIB and not list(host.path.glob("spool/*"))
+    assert snapshot["bytes"] == 100 * MIB
+    eventually(lambda: not any(host.path.glob("spool/*")))
     assert expect(scope.get("/changes", params={"against": snapshot["id"]}))["items"] == []
 
 

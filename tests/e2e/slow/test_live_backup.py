@@ -128,6 +128,28 @@ def test_a_backup_beside_work_and_deletions_is_restored_onto_an_empty_worker(
         eventually(lambda: not objects(new))
 
 
+def test_a_pack_that_was_leased_during_a_backup_is_collected_after_the_restore(
+    cluster, attempt, restore, tmp_path
+):
+    old = Installation(tmp_path / "old", cluster.database("keeper")).init()
+    with old.server(), old.worker():
+        old.await_worker()
+        tenant = old.first_tenant(BUSYBOX)
+        scope = tenant.scope()
+        scope.sh("touch file")
+        save(scope)
+        reserve = "insert into paddock.packs (tenant_id, trimmed) values (%s, 1) returning id"
+        [leased] = sql(old.database_url, reserve, tenant.id)
+        (old.data / "store" / tenant.id / leased["id"]).write_text("unwanted")
+        assert_went_well(attempt(BACKUP, old))
+
+    new = restore(cluster.database("heir"))
+    assert leased["id"] in objects(new)
+    with in_place_of(old, new):
+        eventually(lambda: leased["id"] not in objects(new))
+        assert scope.sh("ls") == "file\n"
+
+
 def restore_without_the_missing(attempt, new):
     assert_went_well(
         done := attempt(RESTORE.replace("backup restored", "backup restored --allow-missing"), new)
