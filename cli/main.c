@@ -3,13 +3,11 @@
 #include "cli/commands/table.h"
 #include "cli/terminal/output.h"
 #include "paddock/base/options.h"
+#include "paddock/base/version.h"
 #include "paddock/net/plaintext.h"
 
 #include <stdio.h>
 #include <string.h>
-
-#define QUOTED(word) #word
-#define TEXT_OF(macro) QUOTED(macro)
 
 static const struct cli_command admin_commands[] = {
     {"dev", "run a whole stack on this machine, for development", cli_dev},
@@ -63,7 +61,7 @@ int main(int argc, char **argv)
         return 2;
     }
     if (!strcmp(argv[1], "--version")) {
-        puts("paddock " TEXT_OF(PADDOCK_VERSION));
+        puts("paddock " VERSION_TEXT);
         return 0;
     }
     if (argc > 2 && !strcmp(argv[1], "help")) {

@@ -1,6 +1,6 @@
 # Installing and packaging. The Makefile includes this.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 PREFIX ?= /usr/local
 UNIT_DIR ?= $(PREFIX)/lib/systemd/system
 DEB = build/paddock_$(VERSION)_$(shell dpkg --print-architecture).deb
@@ -8,7 +8,7 @@ DEB = build/paddock_$(VERSION)_$(shell dpkg --print-architecture).deb
 .PHONY: install deb test-vm test-kube
 
 CPPFLAGS_ALL += -DPADDOCK_VERSION=$(VERSION)
-$(call objects,cli/main.c): deploy/install.mk
+$(call objects,cli/main.c server/adapters/mcp/protocol.c): deploy/install.mk
 
 # The programs find each other side by side.
 install: programs ## install under PREFIX (/usr/local), inside DESTDIR if that is set

@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: Paddock
-  version: "1"
+  version: 0.2.0
   license: {name: Apache-2.0, identifier: Apache-2.0}
   description: |
     The server validates requests against this document, so the limits here are the limits in force.

@@ -5,4 +5,4 @@ kind: Kustomization
 namespace: paddock
 resources: [namespace.yaml, migrate.yaml, server.yaml, worker.yaml]
 images:
-  - {name: paddock, newName: registry.example.org/paddock, newTag: 0.1.0}
+  - {name: paddock, newName: registry.example.org/paddock, newTag: 0.2.0}

@@ -1,6 +1,7 @@
 #include "server/adapters/mcp/protocol.h"
 
 #include "paddock/base/memory.h"
+#include "paddock/base/version.h"
 #include "server/adapters/mcp/tools.h"
 
 #include <string.h>
@@ -65,7 +66,7 @@ static json_t *list_versions(void)
 
 static json_t *server_info(void)
 {
-    return json_pack("{s:s,s:s}", "name", "paddock", "version", "1");
+    return json_pack("{s:s,s:s}", "name", "paddock", "version", VERSION_TEXT);
 }
 
 json_t *protocol_result(enum revision revision, json_t *id, json_t *result)
