@@ -48,9 +48,11 @@ static int run_renewing(const char *url, const char *hold, char **command, struc
 {
     pid_t child, ended;
     int status, interrupts = 0;
+    interrupt_catch();        /* first, or a signal could leave the command running unwatched */
+    signal(SIGPIPE, SIG_DFL); /* which the command inherits */
     if ((errno = posix_spawnp(&child, command[0], NULL, NULL, command, environ)))
         return fail_errno(err, "run %s", command[0]);
-    interrupt_catch();
+    signal(SIGPIPE, SIG_IGN);
     double renew_at = loop_now() + RENEW_SECONDS;
     for (; !(ended = waitpid(child, &status, WNOHANG)); usleep(LOOK_MICROSECONDS)) {
         if (interrupts < interrupt_count())
