@@ -33,7 +33,7 @@ begin
     end if;
     return jsonb_build_object('worker', paddock.worker_address(b.worker_id), 'order', plan || jsonb_build_object(
         'job_id', job, 'scope_id', s.id, 'image', paddock.image_reference(s.image_id) -> 'digest', 'limits', s.limits,
-        'tenant_id', s.tenant_id, 'base', s.base_tree));
+        'tenant_id', s.tenant_id, 'base', s.base_tree, 'stale_generation', b.stale_generation));
 end
 $$;
 

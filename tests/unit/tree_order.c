@@ -9,7 +9,7 @@
 #define COMMON                                                                                               \
     "\"tenant_id\":\"" ID "\",\"job_id\":\"" ID "\",\"scope_id\":\"" ID                                      \
     "\",\"image\":\"sha256:0\",\"root\":\"/workspace\",\"base\":null,"                                       \
-    "\"limits\":{\"disk_mb\":64},\"seconds\":9,"
+    "\"limits\":{\"disk_mb\":64},\"seconds\":9,\"stale_generation\":0,"
 
 static const struct {
     const char *members;

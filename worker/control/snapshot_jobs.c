@@ -226,6 +226,10 @@ static int enqueue(struct task *task, struct error *err)
     if (all + of_tenant >= TASKS_MAX || of_scope >= TASKS_OF_A_SCOPE_MAX)
         return fail(err, "no_capacity",
                     "Too many snapshots, comparisons and merges are waiting. Try again shortly.");
+    /* The job may be here before the sync that orders this stop, and must not take the commands of that
+     * sandbox for new ones. */
+    if (tree_order_rewrites(&task->order))
+        orders_stop(task->order.scope_id, task->order.stale_generation, true);
     task->uid = image->user.uid;
     task->gid = image->user.gid;
     task->workspace_bytes = image->workspace_bytes;

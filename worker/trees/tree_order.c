@@ -64,10 +64,10 @@ int tree_order_parse(const json_t *message, struct tree_order *order, struct err
 {
     const char *kind;
     *order = (struct tree_order){0};
-    if (json_parse(message, WHAT, err, "{s:s,s:s,s:s,s:s,s:s,s:s,s:{s:I},s:i}", "kind", &kind, "tenant_id",
-                   &order->tenant_id, "job_id", &order->job_id, "scope_id", &order->scope_id, "image",
-                   &order->image, "root", &order->root, "limits", "disk_mb", &order->disk_mb, "seconds",
-                   &order->seconds) ||
+    if (json_parse(message, WHAT, err, "{s:s,s:s,s:s,s:s,s:s,s:s,s:{s:I},s:i,s:I}", "kind", &kind,
+                   "tenant_id", &order->tenant_id, "job_id", &order->job_id, "scope_id", &order->scope_id,
+                   "image", &order->image, "root", &order->root, "limits", "disk_mb", &order->disk_mb,
+                   "seconds", &order->seconds, "stale_generation", &order->stale_generation) ||
         parse_nullable(message, "base", &order->base, err))
         return -1;
     if (!id_valid(order->job_id) || !id_valid(order->tenant_id) || !id_valid(order->scope_id))

@@ -23,6 +23,7 @@ struct tree_order {
     const char *root; /* the folder that the tree is of */
     const char *base; /* the tree that a fork's workspace lies over, or NULL */
     json_int_t disk_mb;
+    json_int_t stale_generation; /* the database has stopped the sandboxes up to this one by force */
     int seconds;
 
     bool strict;                                  /* snapshot */

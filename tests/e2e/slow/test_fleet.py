@@ -286,6 +286,20 @@ def test_a_recovered_fork_still_has_its_changes_to_merge(stack, scope):
     assert scope.sh("ls") == "work\n"
 
 
+def test_a_restore_may_reach_the_worker_before_it_hears_of_the_recovery(stack, scope):
+    scope.sh("touch work")
+    saved = snap(scope)
+    keep_changing(scope, "touch later")
+    with psycopg.connect(stack.database_url) as connection:
+        connection.execute("select from paddock.workers for no key update")  # which holds up every sync
+        stack.sql("update paddock.disks set state = 'missing' where id = %s", scope.id)
+        expect(scope.post("/recover"))
+        expect(restore(scope, saved), 200)
+    assert scope.sh("ls") == "work\n"
+    eventually(lambda: not stack.sql("select 1 from paddock.leftovers where disk_id = %s", scope.id))
+    assert scope.sh("ls") == "work\n"
+
+
 @pytest.mark.parametrize("lost", ["parent", "fork"])
 def test_merged_work_outlives_the_recovery_of_either_side(stack, scope, lost):
     child = fork(scope)
