@@ -1,6 +1,7 @@
 #include "server/api/secrets.h"
 
 #include "paddock/base/stored_secret.h"
+#include "paddock/http/message.h"
 #include "server/call/call_query.h"
 #include "server/workers/policy_wait.h"
 
@@ -13,27 +14,16 @@
 static bool is_reserved(const char *header)
 {
     static const char *const reserved[] = {"Host",
-                                           "Connection",
-                                           "Content-Length",
-                                           "Transfer-Encoding",
-                                           "TE",
-                                           "Trailer",
-                                           "Upgrade",
-                                           "Keep-Alive",
                                            "Expect",
                                            "Accept-Encoding",
-                                           "Proxy-Connection",
-                                           "Proxy-Authorization",
                                            "X-HTTP-Method-Override",
                                            "X-HTTP-Method",
                                            "X-Method-Override",
                                            "X-Original-URL",
                                            "X-Rewrite-URL",
-                                           "X-Override-URL"};
-    for (size_t i = 0; i < COUNT(reserved); i++)
-        if (!strcasecmp(header, reserved[i]))
-            return true;
-    return false;
+                                           "X-Override-URL",
+                                           NULL};
+    return message_is_hop_field(header) || message_names(header, reserved);
 }
 
 static bool has_control(const char *text)
@@ -43,7 +33,7 @@ static bool has_control(const char *text)
     return *text;
 }
 
-/* What the schema cannot say well. No message quotes what was given. */
+/* The checks that the schema cannot express. No message quotes what was given, since it may be a secret. */
 static const char *find_fault(const json_t *body, const char *header)
 {
     const char *format = json_text(body, "format"), *user = json_text(body, "basic_user");

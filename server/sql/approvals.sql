@@ -131,8 +131,8 @@ begin
 end
 $$;
 
--- A worker's list of all that it holds for a sandbox: [{approval_id, command_id, seconds_left}]. This alone changes an
--- approval without its scope's row, since a report that has locked commands must not wait for their scope.
+-- A worker's list of all that it holds for a sandbox: [{approval_id, command_id, seconds_left}]. Only this changes an
+-- approval without locking its scope's row, since a report that has locked commands must not wait for their scope.
 create function paddock.report_holds(b paddock.sandboxes, holds jsonb) returns void language plpgsql as $$
 declare
     a paddock.approvals;
@@ -164,7 +164,7 @@ declare
 begin
     perform paddock.approval_lapse(p, 'expired') from paddock.approvals p
     where tenant_id = s.tenant_id and scope_id = s.id and state = 'pending' and expires_at <= now();
-    -- A refusal that nobody was asked about must not keep a person from being asked.
+    -- A recent no refuses this one too. But an automatic no, given to a command that may not prompt, does not bind one that may.
     select * into a from (select * from paddock.approvals where tenant_id = s.tenant_id and scope_id = s.id
                           order by seq desc limit 2000) as recent
     where host = asked.host and port = asked.port and (method, path) is not distinct from (asked.method, asked.path)
@@ -265,8 +265,8 @@ begin
 end
 $$;
 
--- Whether a decision says what is so already, and may be answered as a repeat. A rule may have gone since it settled the
--- approval, and it knows no difference between one yes and another.
+-- Whether a decision agrees with the earlier one, and so is answered as a repeat. If a rule settled the approval, any kind of
+-- yes agrees with its yes, but only while the rules still give that outcome.
 create function paddock.approval_agrees(c paddock.call, a paddock.approvals) returns boolean language plpgsql as $$
 declare
     network jsonb := (c.scope).network;
@@ -320,6 +320,7 @@ begin
             values (a.tenant_id, a.scope_id, a.id, a.host, a.port, a.method, a.path, a.decision = 'allow_once',
                     case when a.decision <> 'allow_sandbox' then now() + make_interval(secs => a.temporary_seconds) end)
             returning * into g;
+            perform paddock.grants_check_room(c.scope) where not g.once;
         end if;
         perform paddock.approval_announce(a);
         if g.id is not null then

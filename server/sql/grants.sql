@@ -5,6 +5,19 @@ return jsonb_build_object('id', (g).id, 'scope_id', (g).scope_id, 'approval_id',
     'port', (g).port, 'method', (g).method, 'path', (g).path, 'once', (g).once,
     'created_at', paddock.rfc3339((g).created_at), 'expires_at', paddock.rfc3339((g).expires_at));
 
+-- Live grants are a part of the scope's policy. Without a limit, one policy could outgrow the answer that brings a worker
+-- every tenant's. A grant for a single request is never in a policy.
+create function paddock.grants_check_room(s paddock.scopes) returns void language plpgsql as $$
+begin
+    if (select count(*) > 1000 or sum(octet_length(concat(path, case when method is not null then paddock.grant_secrets(g) end))) > 1024 * 1024
+        from paddock.grants g
+        where tenant_id = s.tenant_id and scope_id = s.id and ended_at is null and not once and coalesce(expires_at > now(), true))
+    then
+        perform paddock.refuse('quota_exceeded', 'A scope has at most 1,000 live grants, with 1 MiB of paths. Revoke some, or add a rule.');
+    end if;
+end
+$$;
+
 create function paddock.grant_end(g paddock.grants, why text) returns void language plpgsql as $$
 begin
     update paddock.grants set ended_at = least(expires_at, now()), end_reason = why

@@ -10,7 +10,8 @@ return nullif(split_part(rule, ':', 2), '')::integer;
 create function paddock.rule_set(rules jsonb) returns jsonb language sql immutable
 return (select coalesce(jsonb_object_agg(rule, true), '{}') from jsonb_array_elements_text(rules) as rule);
 
--- Whether the set has a rule for this name, or for a pattern that covers it, with either ending: '', ':PORT' or null.
+-- Whether the set has a rule for this name, or for a pattern that covers it, that ends in one of the two endings. An ending is
+-- ':PORT', or '' for a rule with no port, or null to match nothing.
 -- `name` may be a pattern itself: *.example.com covers *.a.example.com.
 create function paddock.rules_cover(rule_set jsonb, name text, ending text, other_ending text) returns boolean
 language plpgsql immutable as $$

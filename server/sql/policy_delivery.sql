@@ -1,7 +1,7 @@
 -- Bringing changed network policies to workers, and knowing when they have arrived.
 
--- The worker's sandboxes that have not reported their policy. Each of its tenants takes one step in the index, which has that
--- tenant's most outdated sandbox first.
+-- The worker's sandboxes that have not reported their policy. The index has each tenant's most outdated sandbox first, so one
+-- lookup for each tenant shows whether any of its sandboxes is behind.
 create function paddock.policies_behind(worker uuid) returns setof paddock.sandboxes language plpgsql stable as $$
 declare
     tenant record;

@@ -6,8 +6,8 @@
 create function paddock.strictness(rule jsonb) returns integer language sql immutable
 return array_position('{allow,prompt,deny}', rule ->> 'effect');
 
--- A rule's path as a regular expression. It also matches the text of any narrower rule's path, in which a star is never
--- a part of a name.
+-- A rule's path as a regular expression. It also matches the text of any narrower rule's path, wildcards included,
+-- which is how paddock.first_covers compares rules.
 create function paddock.path_expression(pattern text) returns text language sql immutable
 return (select '^' || coalesce(string_agg(case segment when '**' then '(?:/[^/]+)*' when '*' then '/(?:[^/*]+|\*)'
                                                else '/' || regexp_replace(segment, '[.$()+]', '\\\&', 'g') end, '' order by place), '') || '$'
@@ -91,8 +91,8 @@ $$;
 -- The first way in which `new_rules` may let a request off more lightly than `old_rules`, or null. In doubt, it finds one.
 --
 -- A host with no rules is not restricted, so each that had some must keep some. On such a host, a rule that lets requests
--- through must lie within an old rule. Each stricter old rule that came no later, and may match the same request, must
--- still be in its way.
+-- through must lie within an old rule. And if an old rule up to that one is stricter, and may match the same request, then a rule
+-- that covers it as strictly must still come first.
 create function paddock.requests_widening(old_rules jsonb, new_rules jsonb) returns text language plpgsql immutable as $$
 declare
     old jsonb[] := array(select jsonb_array_elements(old_rules));

@@ -58,7 +58,7 @@ begin
 end
 $$;
 
--- The revision that rises is the tenant's, so that a sandbox which starts at this moment is not missed.
+-- Raises the tenant's policy revision rather than each sandbox's, so that a sandbox which starts at this moment is not missed.
 create function paddock.secret_announce(k paddock.secrets, type text) returns void language plpgsql as $$
 begin
     update paddock.tenants set policy_revision = policy_revision + 1 where id = k.tenant_id;

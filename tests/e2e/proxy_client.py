@@ -64,12 +64,13 @@ def echoes(channel, text=b"ping"):
     return channel.makefile("rb").read(len(text)) == text
 
 
-def rows(stack, scope, count):
-    """The scope's rows in reporting.egress, oldest first, once there are `count`."""
+def rows(stack, scope, count, ended=True):
+    """The scope's rows in reporting.egress, oldest first, once there are `count` and all have ended."""
 
     def all_there():
         found = stack.sql("select * from reporting.egress where scope_id = %s order by started_at", scope.id)
         assert len(found) == count, [(row["host"], row["reason"]) for row in found[:20]]
+        assert not ended or all(row["ended_at"] for row in found)
         return found
 
     return eventually(all_there, 20)

@@ -323,8 +323,12 @@ def test_of_twenty_racing_decisions_one_wins(stack, tenant):
 def test_a_decision_is_all_or_nothing(stack, tenant, table):
     def written():
         query = "select count(*) as n from {} where tenant_id = %s"
-        events = "(select tenant_id from paddock.new_events union all select tenant_id from paddock.events) e"
-        sources = "paddock.grants", "paddock.audit", events
+        events = "select tenant_id from paddock.{} where type ~ '^(approval|grant)'"
+        sources = (
+            "paddock.grants",
+            "(select tenant_id from paddock.audit where operation = 'approval_decide') a",
+            f"({events.format('new_events')} union all {events.format('events')}) e",
+        )
         return [stack.sql(query.format(source), tenant.id)[0]["n"] for source in sources]
 
     get(tenant.scope(network={"hold_seconds": 0}), "web.test")
@@ -371,6 +375,25 @@ def test_thousands_of_names_meet_a_cap(stack, tenant, interactive, names):
         <= 200
     )
     assert get(tenant.scope(network={"hold_seconds": 0}), "web.test").refusal == "approval_pending"
+
+
+@pytest.mark.parametrize(("count", "path"), [(1000, None), (64, "/" + "a" * 16_384)], ids=["hosts", "paths"])
+def test_a_scopes_grants_cannot_grow_its_policy_without_limit(stack, tenant, count, path):
+    scope = tenant.scope()
+    [approval] = stack.sql(
+        """with made as (
+               insert into paddock.approvals (tenant_id, scope_id, host, port, method, path, held_until, state)
+               select %s, %s, 'web.test', port, %s, %s, now(), case port when 1 then 'pending' else 'expired' end
+               from generate_series(1, %s + 1) as port returning *),
+           granted as (insert into paddock.grants (tenant_id, scope_id, approval_id, host, port, method, path)
+                       select tenant_id, scope_id, id, host, port, method, path from made where port > 1)
+           select id from made where port = 1""",
+        *(tenant.id, scope.id, path and "GET", path, count),
+    )
+    problem(decide(tenant, approval, "allow_sandbox"), 429, "quota_exceeded")
+    for grant in grants(scope)[:2]:
+        expect(tenant.delete(f"/v1/grants/{grant['id']}"))
+    expect(decide(tenant, approval, "allow_sandbox"))
 
 
 def test_a_grant_is_for_one_scope_host_and_port_until_it_is_revoked(stack, tenant, scope):
@@ -454,7 +477,7 @@ def test_a_worker_that_is_cut_off_ends_grants_and_refuses(stack, tenant, echo):
     scope.run(f"({stay.format('lasting')}) & {stay.format('rule')}", background=True)
     asker = scope.run(f"{stay.format('temporary')}; {FETCH}", background=True)
     eventually(lambda: echo.present == {"temporary", "lasting", "rule"})
-    shorten_temporary_grants(stack, scope, 3)
+    shorten_temporary_grants(stack, scope, 12)  # well before the 30 s after which all grants lapse
     with frozen(stack, "server"):
         eventually(lambda: echo.present == {"lasting", "rule"}, 20)
         eventually(lambda: echo.present == {"rule"})

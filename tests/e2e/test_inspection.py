@@ -247,6 +247,16 @@ def test_a_client_that_offers_only_http_2_is_told_so(stack, scope, connect):
     assert [row["reason"] for row in rows(stack, scope, 1)] == ["http2_only"]
 
 
+def test_busybox_wget_fetches_https_with_and_without_the_proxy_variables(scope, origin, impostor):
+    """With them it sends the whole URL in plain text. Without, it speaks an old TLS of its own."""
+    for options in "", "-Y off":
+        assert scope.sh(f"wget {options} -qO- https://api.test/echo") == f"<{MASKED}>"
+        assert origin.last("Authorization") == [SAID]
+        assert "origin_certificate" in scope.run(f"wget {options} https://forged.test/")["stderr"]
+    assert scope.sh("wget -qO- https://other.test/echo") == "<nothing>"
+    assert not impostor.seen
+
+
 def test_rotating_and_detaching_reach_an_open_connection(tenant, scope, connect, origin):
     channel = connect(scope)
     for value in "second-value", "third-value":

@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import os
 import subprocess
+import threading
 
 import pytest
 
@@ -157,7 +158,8 @@ def test_an_approval_comes_before_the_lookup_and_does_not_beat_the_guard(tenant,
 
 
 def test_a_slow_lookup_holds_up_nothing_else(scope, dns):
-    dns.zone |= {"slow.test": None, "quick.test": [PUBLIC]}
+    released = threading.Event()
+    dns.zone |= {"slow.test": lambda _: [PUBLIC] * released.wait(60), "quick.test": [PUBLIC]}
     with dial(scope) as slow, dial(scope) as cancelled:
         slow.sendall(get_request("slow.test").encode())
         cancelled.sendall(get_request("slow.test:81").encode())
@@ -165,7 +167,7 @@ def test_a_slow_lookup_holds_up_nothing_else(scope, dns):
         assert get(scope, "quick.test").status == 200
         expect(scope.patch(json={"network": {"deny": ["slow.test:81"]}}))
         assert read_response(cancelled).refusal == "denied_by_rule"
-        dns.zone["slow.test"] = [PUBLIC]
+        released.set()
         assert read_response(slow).status == 200
 
 

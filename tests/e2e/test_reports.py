@@ -210,7 +210,7 @@ def test_a_connection_that_ended_unreported_has_a_row_after_a_crash(stack, tenan
 def test_a_lasting_connection_has_a_row_that_needs_no_later_worker(stack, tenant):
     scope, channel = connected(tenant)
     with channel:
-        [row] = rows(stack, scope, 1)
+        [row] = rows(stack, scope, 1, ended=False)
         assert (row["allowed"], row["reason"], row["bytes_sent"], row["ended_at"]) == (True, "rule", 4, None)
         # As if its worker had been silent for an hour.
         worker = stack.pid("worker")

@@ -76,6 +76,7 @@ def test_a_value_is_in_no_answer_table_or_log(stack, tenant):
         ({"header": "X-Key: 1"}, "header"),
         ({"header": "hOsT"}, "header"),
         ({"header": "Content-Length"}, "header"),
+        ({"header": "Transfer_Encoding"}, "header"),
         ({"format": "Bearer"}, "format"),
         ({"format": "{value} {value}"}, "format"),
         ({"format": "a\nb {value}"}, "format"),

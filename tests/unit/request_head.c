@@ -37,6 +37,8 @@ static void test_heads(void)
          "a_b.xn--bcher-kva.test:443 "},
         {POST "X: y\nContent-Length: 01\r\n\r\n", "a.test:80 POST / HTTP/1.1\r\nHost: a.test\r\nConnection: "
                                                   "close\r\nContent-Length: 1\r\nX: y\r\n\r\n"},
+        {"GET HTTPS://a.test HTTP/1.0\r\n\r\n",
+         "a.test:443 GET / HTTP/1.0\r\nHost: a.test\r\nConnection: close\r\n\r\n"},
         {"CONNECT [::1]:443 HTTP/1.1\r\n\r\n", "ip_literal"},
         {"GET http://0x7f.1/ HTTP/1.0\r\n\r\n", "ip_literal"},
         {"GET http://a.test/ HTTP/1.1\r\nHost: b.test\r\n\r\n", "host_mismatch"},
@@ -52,7 +54,7 @@ static void test_heads(void)
         "CONNECT a.test:0 HTTP/1.1\r\n\r\n",
         "CONNECT a.test:1 HTTP/1.1\r\nContent-Length: 1\r\n\r\n",
         "GET / HTTP/1.0\r\n\r\n",
-        "GET https://a.test/ HTTP/1.0\r\n\r\n",
+        "GET ftp://a.test/ HTTP/1.0\r\n\r\n",
         "GET http://b.test@a.test/ HTTP/1.0\r\n\r\n",
         "GET http://a.test%00.b.test/ HTTP/1.0\r\n\r\n",
         "GET http://a.test%2Fb/ HTTP/1.0\r\n\r\n",

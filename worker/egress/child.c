@@ -22,7 +22,7 @@
 #define STOP_SECONDS 2
 #define RESTART_SECONDS 1 /* between two starts */
 #define REAP_SECONDS 0.01
-#define PATIENCE_SYNCS 30   /* not seconds, which also pass while the host is paused */
+#define PATIENCE_SYNCS 30   /* counted in syncs, since seconds also pass while the host is paused */
 #define JOURNAL_RESERVE MIB /* so that connections can start while the file system is full */
 
 static const struct child_events *events;

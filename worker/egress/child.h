@@ -4,7 +4,7 @@
 #include "paddock/protocol/conduit.h"
 
 struct child_events {
-    /* What the proxy says is as hostile as what it has read. If this fails, the proxy is replaced. */
+    /* The proxy reads hostile input, so its frames are not trusted. If this fails, the proxy is replaced. */
     int (*on_frame)(const struct frame *frame, struct error *err);
     /* The proxy has gone, with all that it was told. What is sent from now on goes to the next. */
     void (*on_lost)(void);

@@ -20,11 +20,11 @@ struct egress {
     LIST_ENTRY(egress) link;
     char scope_id[ID_SIZE];
     struct policy *policy; /* the newest that came, or NULL */
-    bool policy_is_void;   /* a malformed one came after it, so it allows nothing */
+    bool policy_is_void;   /* a malformed policy came later, so nothing is allowed */
     bool is_known;         /* to the proxy */
     json_t *told;          /* the policy that the proxy has */
     size_t queued;
-    uint64_t queue_empty_at; /* a count of descriptors sent */
+    uint64_t queue_empty_at; /* `queued` is 0 again once the conduit has sent this many descriptors */
 };
 
 static LIST_HEAD(, egress) all;
@@ -63,7 +63,7 @@ static void tell_policy(struct egress *egress)
 
 void egress_set_policy(struct egress *egress, struct policy *policy)
 {
-    /* What an earlier worker held for these approvals ended with it. */
+    /* Any connections that waited for these approvals ended with the previous worker. */
     if (policy && !egress->policy && policy->pending.count > 0)
         report_no_holds(egress);
     if (policy && !policy_replace(&egress->policy, policy))
@@ -73,7 +73,8 @@ void egress_set_policy(struct egress *egress, struct policy *policy)
         tell_policy(egress);
 }
 
-/* If the proxy dies before it echoes, a server gives the order again. */
+/* The revision is reported when the proxy echoes it. If the proxy dies first, a server sends the policy
+ * again. */
 void egress_report_revision(struct egress *egress, json_int_t revision)
 {
     if (egress->is_known)

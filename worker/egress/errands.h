@@ -7,7 +7,7 @@
 
 MUST_CHECK int errands_report(const struct frame *frame, struct error *err);
 /* `tenant_id` may be NULL. `on_policy` gets the policy that comes with the answer, or NULL if that is
- * malformed, before the proxy gets the answer. Without it, no server is asked. */
+ * malformed, before the proxy gets the answer. If `on_policy` is NULL, no server is asked. */
 MUST_CHECK int errands_ask(const json_t *question, const char *tenant_id,
                            void (*on_policy)(const char *scope_id, struct policy *policy), struct error *err);
 /* Frees what was never delivered. Call it after report_close. */

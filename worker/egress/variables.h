@@ -4,7 +4,8 @@
 #include "worker/network/policy.h"
 
 /* Adds to the image's variables those that point a command at the proxy, and its secrets' stand-ins. If its
- * guest `has_trust`, they also name the guest's lists of authorities. The scope's own go over them. */
+ * guest `has_trust`, they also name the guest's lists of authorities. The scope's own variables override
+ * them. */
 void variables_add(json_t *env, const struct policy *policy, bool has_trust);
 /* The same for a JVM, once `env` has the scope's variables and the call's. */
 void variables_add_java_trust(json_t *env);

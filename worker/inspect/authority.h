@@ -12,7 +12,7 @@ struct authority {
 
 /* A new one, in PEM: its key, and then its certificate. To be freed. */
 char *authority_make(void);
-/* The same, but it can sign nothing: it is for serving TLS to a peer that knows its digest. */
+/* The same, but not an authority: it is for serving TLS to a peer that knows its digest. */
 char *authority_make_for_serving(void);
 MUST_CHECK int authority_parse(const char *text, struct authority *authority, struct error *err);
 void authority_clear(struct authority *authority);

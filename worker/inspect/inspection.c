@@ -25,8 +25,9 @@ struct inspection {
     enum phase phase;
     const char *host;
     int port;
-    struct wire *client, *origin; /* the origin's is NULL from when it closes until a request needs it */
-    bool wants_socket;            /* the origin's wire has none, and the owner has not been asked */
+    bool is_https;                /* the origin is reached by TLS */
+    struct wire *client, *origin; /* `origin` is NULL after it closes, until a request needs it */
+    bool wants_socket;            /* `origin` has no socket, and the owner is yet to be asked for one */
     uint64_t sent, received;      /* on its earlier connections */
     bool origin_is_used;          /* it has answered before */
 
@@ -36,7 +37,7 @@ struct inspection {
     struct response *response;
 
     struct share *share;
-    struct task task; /* a turn that no socket asked for */
+    struct task task; /* runs take_turn when no socket is ready */
     struct timer *turn, *ending;
     bool turning;
     const struct inspection_events *events;
@@ -94,9 +95,11 @@ static void sniff(struct inspection *inspection)
     unsigned char first;
     if (evbuffer_copyout(inspection->client->in, &first, 1) == 1) {
         inspection->phase = PHASE_READING;
-        if (first == TLS_HANDSHAKE)
+        if (first == TLS_HANDSHAKE) {
+            inspection->is_https = true;
             wire_start_tls(inspection->client, tls_for_client(inspection->host));
-        if (first == TLS_HANDSHAKE && inspection->origin)
+        }
+        if (inspection->is_https && inspection->origin)
             wire_start_tls(inspection->origin, tls_for_origin(inspection->host));
     } else if (inspection->client->ended) {
         begin_closing(inspection, true);
@@ -123,7 +126,7 @@ static void read_request(struct inspection *inspection)
         complain(inspection, &err);
     } else if (taken) {
         inspection->phase = PHASE_JUDGING;
-        inspection->events->on_request(inspection->arg, &inspection->request, client->tls);
+        inspection->events->on_request(inspection->arg, &inspection->request, inspection->is_https);
     } else if (client->ended && client->tls && !SSL_is_init_finished(client->tls) && client->tls_error) {
         complain_of_client(inspection);
     } else if (client->ended) {
@@ -135,16 +138,15 @@ void inspection_pass(struct inspection *inspection, const struct treatment *trea
 {
     if (inspection->phase != PHASE_JUDGING)
         return;
-    bool is_tls = inspection->client->tls;
     if (!inspection->origin) {
         inspection->origin = wire_new(inspection->share, take_turn, inspection);
         inspection->wants_socket = true;
-        if (is_tls)
+        if (inspection->is_https)
             wire_start_tls(inspection->origin, tls_for_origin(inspection->host));
     }
     struct treatment applied = *treatment;
     applied.credential_count = inspection->origin->tls ? treatment->credential_count : 0;
-    AUTO_FREE char *authority = inspection->port == (is_tls ? 443 : 80)
+    AUTO_FREE char *authority = inspection->port == (inspection->is_https ? 443 : 80)
                                     ? xstrdup(inspection->host)
                                     : xprintf("%s:%d", inspection->host, inspection->port);
     request_write_head(&inspection->request, authority, &applied, inspection->origin->out);
@@ -218,6 +220,16 @@ static void end_request(struct inspection *inspection)
     inspection->phase = PHASE_READING;
 }
 
+/* A plain-text client may half-close and still wait for its answer. One that speaks TLS never does, so a TLS
+ * origin is not told of a half-close either. */
+static void follow_client_end(struct inspection *inspection)
+{
+    if (inspection->client->tls || (inspection->is_https && !inspection->request_done))
+        begin_closing(inspection, false);
+    else if (!inspection->is_https && inspection->origin->readable)
+        wire_finish(inspection->origin, true);
+}
+
 static void carry(struct inspection *inspection)
 {
     struct error err;
@@ -241,13 +253,12 @@ static void carry(struct inspection *inspection)
         complain(inspection, &err);
     else if (progress->done)
         end_request(inspection);
-    else if (inspection->client->ended && inspection->client->tls)
-        begin_closing(inspection, false); /* under TLS, nobody half-closes and goes on waiting */
-    else if (inspection->client->ended && origin->readable)
-        wire_finish(inspection->origin, true);
+    else if (inspection->client->ended)
+        follow_client_end(inspection);
 }
 
-/* Between requests an origin has nothing to say, and what it does say must not pass for the next answer. */
+/* An origin should send nothing between requests. If it does, it is dropped, so that those bytes are not
+ * taken for the next response. */
 static void watch_idle_origin(struct inspection *inspection)
 {
     const struct wire *origin = inspection->origin;
@@ -317,7 +328,8 @@ static void take_turn(void *arg)
         wire_flush(inspection->origin);
     set_flow(inspection);
     inspection->turning = false;
-    /* A step that was left for lack of room gets no event if the socket has just made some. */
+    /* Work may have stopped because the client's buffer was full. If the flush has just made room, no socket
+     * event will restart that work, so another turn is scheduled. */
     bool made_room = backlog >= HIGH_WATER && wire_backlog(inspection->client) < HIGH_WATER;
     if (was_deaf != inspection->client->deaf ||
         (inspection->phase == PHASE_CLOSING && backlog && !wire_backlog(inspection->client)) ||
@@ -340,11 +352,13 @@ static void on_ending(void *arg)
 }
 
 struct inspection *inspection_new(struct bufferevent *client, int origin, const char *host, int port,
-                                  struct share *share, const struct inspection_events *events, void *arg)
+                                  bool is_https, struct share *share, const struct inspection_events *events,
+                                  void *arg)
 {
     struct inspection *inspection = xcalloc(sizeof *inspection);
     *inspection = (struct inspection){.host = host,
                                       .port = port,
+                                      .is_https = is_https,
                                       .client = wire_new(share, take_turn, inspection),
                                       .origin = wire_new(share, take_turn, inspection),
                                       .reader = reader_new(true),

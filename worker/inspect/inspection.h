@@ -14,7 +14,7 @@ struct inspection;
  */
 struct inspection_events {
     /* The owner calls inspection_pass or inspection_refuse, now or later. `head` lasts until `on_outcome` or
-     * the end. */
+     * the end. `is_tls` says whether the request would reach the origin over TLS. */
     void (*on_request)(void *arg, const struct message_head *head, bool is_tls);
     /* The origin's final status, as it goes to the client. */
     void (*on_status)(void *arg, int status);
@@ -27,14 +27,16 @@ struct inspection_events {
     void (*on_problem)(void *arg, const struct error *err);
     /* No request will follow, and the origin has been let go. It is not called after inspection_refuse. */
     void (*on_closing)(void *arg);
-    /* The client has had all. */
+    /* The client has been sent everything. */
     void (*on_end)(void *arg);
 };
 
 /* Takes `client`, with what is in its buffers, and the origin's socket. Borrows `host`, `share` and `events`.
+ * With `is_https`, the origin is reached by TLS even if the client speaks plain text.
  */
 struct inspection *inspection_new(struct bufferevent *client, int origin, const char *host, int port,
-                                  struct share *share, const struct inspection_events *events, void *arg);
+                                  bool is_https, struct share *share, const struct inspection_events *events,
+                                  void *arg);
 /* Takes NULL. */
 void inspection_free(struct inspection *inspection);
 

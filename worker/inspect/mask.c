@@ -10,7 +10,7 @@
 struct mask {
     json_t *secrets;
     size_t longest;
-    bool are_words; /* else only a control character shows that no secret goes on */
+    bool are_words; /* no secret has a character outside is_of_a_word */
     char *held, *held_masked;
     size_t held_size;
     mask_sink *sink;

@@ -2,7 +2,7 @@
  *
  * The last word of a piece could be the start of a secret, so it is held back until the next piece. What is
  * held does not depend on the secret's bytes, or a sandbox could learn them one by one from how an echo of
- * its guess is cut. Each piece costs as much as what is held, so callers join small ones. */
+ * its guess is cut. What is held is searched again with each piece, so callers should join small pieces. */
 #pragma once
 
 #include <jansson.h>
@@ -21,5 +21,5 @@ void mask_free(struct mask *mask);
 void mask_set(struct mask *mask, json_t *secrets);
 
 void mask_feed(struct mask *mask, const char *data, size_t size);
-/* The text is whole, so all that is held is given up. Another text may follow. */
+/* Ends the text, and passes on what is held. Another text may follow. */
 void mask_finish(struct mask *mask);

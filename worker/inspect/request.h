@@ -27,8 +27,8 @@ const char *request_find_override(const struct message_head *head);
 bool request_wants_websocket(const struct message_head *head);
 /* Whether it is the empty request with which Git tries its credentials, before it sends one of over 1 MiB. */
 bool request_is_git_probe(const struct message_head *head);
-/* Whether a server that answers with `status` may have left the body unread. Some then take it for the start
- * of another request, which no rule has judged, and which would get the next one's secret. */
+/* Whether a server that answers with `status` may have left the body unread. Some servers then read that body
+ * as the start of another request, which no rule has judged, and which would get the next one's secret. */
 bool request_body_may_be_unread(const struct message_head *head, int status);
 
 void request_write_head(const struct message_head *head, const char *authority,

@@ -25,5 +25,5 @@ bool response_mask_too(struct response *response, json_t *masks);
 MUST_CHECK int response_take(struct response *response, struct evbuffer *in, bool ended, size_t room,
                              struct error *err);
 const struct response_progress *response_progress(const struct response *response);
-/* Whether it has input left that it stopped at for lack of room. */
+/* Whether it stopped for lack of room, and still has input to decompress. */
 bool response_is_behind(const struct response *response);

@@ -14,7 +14,7 @@
 struct share {
     enum { SHARE_RUNNING, SHARE_YIELDING, SHARE_IN_DEBT } state;
     double spent;          /* in this slice */
-    double processor_time; /* the process's, when the slice would have begun if it had no gaps */
+    double processor_time; /* the process's CPU time at `read_at`, less what the slice had spent */
     double read_at;        /* when that was worked out, by the loop's clock */
     struct timer *resume;
     TAILQ_HEAD(, task) waiting;
@@ -25,7 +25,8 @@ static double processor_time(void)
     return (double)clock() / CLOCKS_PER_SEC;
 }
 
-/* The wall clock is cheaper to read, but also runs while the process is kept from the processor. */
+/* `spent` is wall time, which is cheap to read but includes time when the process was not running. CPU time
+ * bounds it, so that a busy host puts no sandbox in debt. */
 static void end_slice(struct share *share)
 {
     double used = fmin(share->spent, processor_time() - share->processor_time);
@@ -36,7 +37,7 @@ static void end_slice(struct share *share)
 static void execute(struct share *share, const struct task *task)
 {
     double began = loop_now();
-    if (began > share->read_at + SLOW_SECONDS / 4) { /* or it would answer for what others have used since */
+    if (began > share->read_at + SLOW_SECONDS / 4) { /* an old reading would include other sandboxes' time */
         share->processor_time = processor_time() - share->spent;
         share->read_at = began;
     }

@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <sys/queue.h>
 
-/* For timer_set: once the loop has looked at its sockets again. A microsecond would wait for the clock's
- * tick. */
+/* A delay for timer_set that ends as soon as the loop has polled its sockets again. Even a microsecond would
+ * wait for the clock's next tick. */
 #define SHARE_NEXT_TURN 1e-9
 
 struct share;
@@ -27,5 +27,6 @@ void share_free(struct share *share);
 /* Runs it now or later. One that is waiting already keeps its place, and runs once. */
 void share_run(struct share *share, struct task *task);
 void share_cancel(struct task *task);
-/* Whether the sandbox is making up for a very slow task, so that its sockets are not worth watching. */
+/* Whether the sandbox is paused to make up for a very slow task. Its sockets need not be watched meanwhile.
+ */
 bool share_is_in_debt(const struct share *share);

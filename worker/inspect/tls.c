@@ -8,7 +8,7 @@
 #include <time.h>
 #include <zlib.h>
 
-#define LEAF_SECONDS 86400 /* for which one is used, well within its life */
+#define LEAF_SECONDS 86400 /* how long a certificate is reused; it is valid for much longer */
 
 static const unsigned char http1[] = "\x08http/1.1\x08http/1.0";
 
@@ -30,6 +30,18 @@ static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char
                : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
+/* A client that lists no signature algorithms, as BusyBox's does, can only be sent a SHA-1 signature, which
+ * OpenSSL refuses by default. That weakens nothing: this session never leaves the host, and carries no
+ * secret. */
+static int allow_old_client(SSL *tls, int *alert, void *arg)
+{
+    if (!SSL_client_hello_get0_ext(tls, TLSEXT_TYPE_signature_algorithms, NULL, NULL)) {
+        SSL_set_security_level(tls, 0);
+        SSL_set1_sigalgs_list(tls, "ECDSA+SHA1");
+    }
+    return SSL_CLIENT_HELLO_SUCCESS;
+}
+
 /* No session is resumed, so nothing of one tenant's connection serves another's. */
 static SSL_CTX *new_context(const SSL_METHOD *method)
 {
@@ -49,6 +61,7 @@ int tls_open(struct authority *given, const char *ca_file, struct error *err)
     leaf_key = must(EVP_EC_gen("P-256"));
     for_clients = new_context(TLS_server_method());
     SSL_CTX_set_alpn_select_cb(for_clients, choose_protocol, NULL);
+    SSL_CTX_set_client_hello_cb(for_clients, allow_old_client, NULL);
     for_origins = new_context(TLS_client_method());
     SSL_CTX_set_verify(for_origins, SSL_VERIFY_PEER, NULL);
     SSL_CTX_set_alpn_protos(for_origins, http1, 1U + http1[0]);

@@ -7,8 +7,8 @@
 #include <sys/param.h>
 
 #define CONTROL_MAX 125
-#define WAITING_MAX 1024 /* frames, behind bytes that the mask holds */
-#define GATHERED_MAX 256 /* frames */
+#define WAITING_MAX 1024 /* frames that may queue behind bytes that the mask holds */
+#define GATHERED_MAX 256 /* frames whose data is joined before it goes to the mask */
 
 enum { FINAL = 0x80, RESERVED = 0x70, CONTROL = 0x08, MASKED = 0x80, LENGTH = 0x7f };
 

@@ -59,7 +59,8 @@ struct verdict {
 /* Fails if `json` is NULL, or a member is missing or mistyped. The time that a grant
  * has left counts from `now`, so parse a policy as soon as it arrives. */
 struct policy *policy_parse(const json_t *json, double now, struct error *err);
-/* A new object, which policy_parse with a `now` of 0 reads as the same policy. */
+/* A new JSON object for the proxy. Its grants have their end times in `seconds_left`, so parse it with a
+ * `now` of 0. */
 json_t *policy_export(const struct policy *policy);
 /* Gives up the caller's reference. Takes NULL. */
 void policy_free(struct policy *policy);

@@ -48,16 +48,8 @@ bool request_rules_bind(const struct request_rules *rules, const char *host, int
     return false;
 }
 
-static bool has_method(const struct request_rule *rule, const char *method)
-{
-    for (size_t i = 0; i < json_array_size(rule->methods); i++)
-        if (!strcmp(json_string_value(json_array_get(rule->methods, i)), method))
-            return true;
-    return !rule->methods;
-}
-
-/* Some servers ignore the case of a path and some do not. So a rule that holds something back covers every
- * case of its path, though never so as to soften what the path's own rule says. */
+/* Some servers ignore the case of a path and some do not. So the first rule that matches exactly decides,
+ * unless an earlier, stricter rule matches the path in another case. */
 enum effect request_rules_judge(const struct request_rules *rules, const char *host, int port,
                                 const char *method, const char *path)
 {
@@ -67,7 +59,8 @@ enum effect request_rules_judge(const struct request_rules *rules, const char *h
         if (!host_rule_matches(rule->host, true, host, port))
             continue;
         otherwise = EFFECT_DENY;
-        if (!has_method(rule, method) || (rule->path && !request_path_matches(rule->path, path, true)))
+        if ((rule->methods && !json_lists(rule->methods, method)) ||
+            (rule->path && !request_path_matches(rule->path, path, true)))
             continue;
         at_least = rule->effect > at_least ? rule->effect : at_least;
         if (!rule->path || request_path_matches(rule->path, path, false))

@@ -95,7 +95,8 @@ static void add_mask(json_t *masks, const char *text)
     add_once(masks, string);
 }
 
-/* Encoders disagree on what to escape, and how. All of them leave this part alone. */
+/* The longest run of characters that no encoder escapes, or NULL if it is short. Masking it hides most of a
+ * value, however the rest was escaped. */
 static char *longest_run(const char *text)
 {
     const char *longest = text;

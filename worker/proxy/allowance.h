@@ -4,9 +4,9 @@
 #include <stdbool.h>
 
 #define ALLOWANCE_ASKS_AT_ONCE 4
-#define ALLOWANCE_ASKING_SECONDS 20 /* for an answer, with the wait for a turn */
+#define ALLOWANCE_ASKING_SECONDS 20 /* to get an answer, including any wait to ask */
 
-/* Zeroed, it is full. */
+/* A zeroed one is a full bucket. */
 struct allowance {
     double left, filled_at;
 };

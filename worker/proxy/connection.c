@@ -22,15 +22,15 @@
 #include <unistd.h>
 
 #define REQUEST_SECONDS 30  /* for the head, and again for the TLS hello */
-#define TURN_AWAY_SECONDS 1 /* for the head of one that will be refused anyway */
+#define TURN_AWAY_SECONDS 1 /* for the head of a connection that will be refused anyway */
 #define DIAL_SECONDS 60
 #define IDLE_SECONDS 3600
 #define CLOSING_SECONDS 2   /* for the client to hang up, once it has been sent everything */
-#define FAST_CONNECTIONS 16 /* a sandbox's further tunnels get small buffers */
+#define FAST_CONNECTIONS 16 /* past this many, a sandbox's new tunnels get small buffers */
 #define FEW_DIALS 8         /* what a sandbox may have under way while the resolver is crowded */
 #define ANNOUNCE_SECONDS 3  /* an open connection that is older than this is shown in the database */
 #define PROGRESS_SECONDS 30 /* the longest between two updates of its row */
-#define DELIVERY_SECONDS 1  /* between looks at whether a client has its last bytes */
+#define DELIVERY_SECONDS 1  /* between checks that a client has read its last bytes */
 #define LEFT_TO_KERNEL (4 * KIB)
 
 static size_t total;
@@ -93,7 +93,8 @@ static void tell_command(const struct connection *connection, const char *reason
                                             or_null(approval_id), path ? request->head->method : NULL, path});
 }
 
-/* The pauses double, so a short connection costs little, and a crash loses at most the later half of a count.
+/* Updates an open connection's row. The interval doubles each time, so a short connection costs few writes,
+ * and a crash loses the byte counts of at most the second half of its life.
  */
 static void note_progress(void *arg)
 {
@@ -184,8 +185,8 @@ void connection_refuse(struct connection *connection, const char *reason)
     refuse_with(connection, reason, NULL);
 }
 
-/* The kernel would keep a closed socket's last bytes at the host's cost, and under no cap. So a connection
- * keeps its place among its sandbox's until the client has taken them. */
+/* After a close, the kernel keeps a socket's unread bytes in the host's memory, where no limit applies. So
+ * the connection stays open, and counts towards its sandbox's cap, until the client has read them. */
 static void on_end(void *arg)
 {
     struct connection *connection = arg;
@@ -240,6 +241,7 @@ static void start_exchange(struct connection *connection)
                                              .command_id = connection->command_id,
                                              .host = connection->head.host,
                                              .port = connection->head.port,
+                                             .is_https = connection->head.is_https,
                                              .pin = connection->pinned ? &connection->pin : NULL,
                                              .log = connection->set->requests,
                                              .share = connection->set->share,
@@ -322,7 +324,7 @@ void connection_dial(struct connection *connection, const struct endpoint *pin, 
         connection_refuse(connection, "too_many_connections");
         return;
     }
-    if (connection->set->has_held) /* its command may have been told of a wait */
+    if (connection->set->has_held) /* its command may have been told that it was held */
         tell_command(connection, NULL, connection->approval_id);
     connection->pinned = pin && may_use_pin;
     if (pin)

@@ -23,7 +23,7 @@ struct connection_set {
     struct listener *listener;     /* or NULL */
     TAILQ_HEAD(, connection) list; /* oldest first */
     size_t count;
-    bool has_held; /* false only if none has ever waited for a person */
+    bool has_held; /* a connection may have waited for a person */
     /* A connection's request has been read. This must call connection_dial, connection_wait or
      * connection_refuse. */
     void (*on_request)(void *arg, struct connection *connection);
@@ -66,7 +66,7 @@ struct connection {
     bool pinned;        /* it goes to the address of an operator's pin */
     struct endpoint pin;
     bool pin_withheld; /* its name has a pin, which the policy does not let it use */
-    bool inspected;    /* the owner's to set: its tunnel must carry HTTP, which the proxy reads */
+    bool inspected;    /* set by the owner: its tunnel must carry HTTP, which the proxy reads */
     char address[ADDRESS_TEXT_SIZE];
     double started_at, opened_at; /* by the wall clock, and by the loop's */
     struct ledger_row *row;       /* from when its request has been read until it is recorded */
@@ -74,9 +74,9 @@ struct connection {
     uint64_t bytes_at_last_look;  /* if more have passed by the deadline, it is not idle */
 
     struct bufferevent *client; /* NULL once a relay or an exchange has taken it */
-    int origin;                 /* a socket, or -1; likewise */
-    int client_socket;          /* borrowed from whichever has the client */
-    struct timer *delivery;     /* from its end until the client has taken the last bytes */
+    int origin;                 /* a socket; -1 before the dial, and once it has been taken */
+    int client_socket;          /* the client's descriptor, borrowed from whoever has `client` */
+    struct timer *delivery;     /* runs after its end, until the client has read the last bytes */
     struct dial *dial;
     struct relay *relay;
     struct exchange *exchange;
@@ -100,5 +100,5 @@ void connection_dial(struct connection *connection, const struct endpoint *pin, 
 void connection_refuse(struct connection *connection, const char *reason);
 /* Records it and frees it. `reason` may be NULL, to keep the one that it has. */
 void connection_drop(struct connection *connection, const char *reason);
-/* How many the whole worker has. */
+/* The number of connections of all sandboxes. */
 size_t connection_total(void);

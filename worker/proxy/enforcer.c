@@ -17,7 +17,7 @@
 struct enforcer {
     struct connection_set *connections;
     struct policy *policy; /* the newest that came, or NULL */
-    bool policy_is_void;   /* a malformed one came after it, so it allows nothing */
+    bool policy_is_void;   /* a malformed policy came later, so nothing is allowed */
     bool trusts_grants;
     struct timer *expiry; /* of the next grant */
     LIST_HEAD(, ask) asks;
@@ -74,7 +74,7 @@ static void on_answer(void *arg, const struct parent_answer *answer)
     if (!enforcer)
         return;
     LIST_REMOVE(ask, link);
-    /* The server takes an ask for a hold, though the connection may have gone meanwhile. */
+    /* The server assumes that a connection which asked is now held. It may have gone, so say what is held. */
     if (answer->outcome == ANSWER_NONE || answer->outcome == ANSWER_PENDING)
         holds_changed(enforcer->connections->holds);
     TAILQ_FOREACH_SAFE (connection, &enforcer->connections->list, link)
@@ -142,7 +142,7 @@ static struct verdict judge(const struct enforcer *enforcer, const struct connec
                         connection->head.port, loop_now(), enforcer->trusts_grants);
 }
 
-/* One that was made through the API beats the worker's own. */
+/* A pin that was made through the API takes precedence over the worker's own. */
 static const struct endpoint *find_pin(const struct policy *policy, const char *host)
 {
     const struct endpoint *pin = policy_find_pin(policy, host);
@@ -191,7 +191,7 @@ void enforcer_decide_request(struct enforcer *enforcer, struct connection *conne
     gate_decide(enforcer->gate, connection);
 }
 
-/* Its approval has been decided, and has not led to a grant. */
+/* Whether its approval is no longer pending. The caller has found no grant, so that means a no. */
 static bool was_denied(const struct enforcer *enforcer, const struct connection *connection)
 {
     const struct policy *policy = enforcer->policy;

@@ -15,7 +15,7 @@ void enforcer_decide(struct enforcer *enforcer, struct connection *connection);
 /* The same for the HTTP request that an open connection has just brought. */
 void enforcer_decide_request(struct enforcer *enforcer, struct connection *connection);
 
-/* Both of these decide again about every connection, open ones too. The first is proxy_set_policy. */
+/* Both of these judge every connection again, including open ones. `policy` is as for proxy_set_policy. */
 void enforcer_set_policy(struct enforcer *enforcer, struct policy *policy);
 /* Grants are not trusted while the worker could have missed a revocation. */
 void enforcer_trust_grants(struct enforcer *enforcer, bool trusts);

@@ -209,10 +209,11 @@ struct exchange *exchange_new(const struct exchange_setting *setting, struct buf
                                                     .on_closing = on_closing,
                                                     .on_end = on_end};
     struct exchange *exchange = xcalloc(sizeof *exchange);
-    *exchange = (struct exchange){.setting = *setting,
-                                  .timer = timer_new(on_timer, exchange),
-                                  .inspection = inspection_new(client, origin, setting->host, setting->port,
-                                                               setting->share, &events, exchange)};
+    *exchange =
+        (struct exchange){.setting = *setting,
+                          .timer = timer_new(on_timer, exchange),
+                          .inspection = inspection_new(client, origin, setting->host, setting->port,
+                                                       setting->is_https, setting->share, &events, exchange)};
     return exchange;
 }
 

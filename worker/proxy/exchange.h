@@ -17,12 +17,12 @@ enum request_state {
     REQUEST_PASSED,
 };
 
-/* The one that is under way. Its owner fills in all but the first four members. */
+/* The request that is under way. Its owner fills in all but the first four members. */
 struct request {
     enum request_state state;
     long number;
     const struct message_head *head;
-    bool is_tls;
+    bool is_tls; /* towards the origin */
 
     bool is_inspected; /* its host has a secret or a rule, so it gets a row */
     char *path;        /* in normal form, if rules judge it */
@@ -38,6 +38,7 @@ struct request {
 struct exchange_setting {
     const char *connection_id, *command_id, *host;
     int port;
+    bool is_https;              /* the origin is reached by TLS even if the client speaks plain text */
     const struct endpoint *pin; /* or NULL */
     struct request_log *log;
     struct share *share;
@@ -47,10 +48,10 @@ struct exchange_setting {
     void (*on_request)(void *arg);
     /* A request began or ceased to wait, or was refused. `reason` is NULL if it was let through. */
     void (*on_news)(void *arg, const char *reason, const char *approval_id);
-    /* The connection is of no more use to the origin; `reason` says why, if it was cut short. It is called
-     * once. */
+    /* Called once, when nothing more will go to the origin. If the exchange was cut short, `reason` says why.
+     */
     void (*on_over)(void *arg, const char *reason);
-    /* The client has had all. This comes after `on_over`, and may free the exchange. */
+    /* The client has been sent everything. This comes after `on_over`, and may free the exchange. */
     void (*on_end)(void *arg);
     void *arg;
 };
@@ -63,7 +64,8 @@ void exchange_free(struct exchange *exchange);
 struct request *exchange_request(struct exchange *exchange);
 /* `reason` is a static code, here and below. */
 void exchange_pass(struct exchange *exchange, const char *reason, const struct treatment *treatment);
-/* For one that has passed: its response must not show these either. It is refused if that cannot be done. */
+/* Adds masks to the response of a request that has already passed. If that cannot be done, the connection
+ * ends. */
 void exchange_mask_too(struct exchange *exchange, json_t *masks);
 /* Answers it with an empty 200 in the origin's place, and ends the connection. */
 void exchange_answer(struct exchange *exchange, const char *reason);

@@ -1,5 +1,6 @@
-/* Only one answer of a server lets a request through by itself: that it has used up a grant for one request.
- * Such a grant is never in the policy, so that no restart of the worker can use it twice. */
+/* The policy decides about requests, with one exception: a server's answer "once" lets a request through by
+ * itself. It means that the server has used up an `allow_once` grant. Such a grant is never in the policy, so
+ * a worker that restarts cannot use it twice. */
 #include "worker/proxy/gate.h"
 
 #include "paddock/base/json.h"
@@ -17,7 +18,7 @@ struct gate {
     struct connection_set *connections;
     const struct policy *policy;
     bool trusts_grants;
-    json_t *masks, *masked; /* and the secrets that they were made for */
+    json_t *masks, *masked; /* the masks, and the policy's secrets from which they were made */
     LIST_HEAD(, ask) asks;
     size_t ask_count;
     struct allowance allowance;
@@ -28,7 +29,7 @@ struct ask {
     struct gate *gate; /* NULL once the sandbox has gone */
     char connection_id[ID_SIZE];
     long number;
-    char *secrets; /* those that it named, with commas */
+    char *secrets; /* the names of those that the request would carry, with commas */
 };
 
 /* Of two secrets for one header, the first is used. */
@@ -56,7 +57,7 @@ static void pass(const struct gate *gate, const struct connection *connection, c
     struct request *request = exchange_request(connection->exchange);
     struct credential credentials[SECRETS_MAX];
     json_auto_t *masks = secrets_choose_masks(gate->masks, connection->head.host, connection->head.port);
-    if (request->state == REQUEST_PASSED) { /* a stream may show what later requests carry */
+    if (request->state == REQUEST_PASSED) { /* a long response could echo a newer secret */
         exchange_mask_too(connection->exchange, masks);
         return;
     }
@@ -87,7 +88,8 @@ static int check_for_rules(struct request *request, struct error *err)
 
 static void ask_next(struct gate *gate);
 
-/* The wait goes on in the server, which says whether it was a no, or a yes for this request alone. */
+/* Whether its approval is no longer pending. The policy does not show whether that was a no or an
+ * `allow_once`, so the request must then ask a server again. */
 static bool is_decided(const struct gate *gate, const struct request *request)
 {
     return request->state == REQUEST_HELD && gate->policy->revision > request->held_at_revision &&
@@ -108,7 +110,7 @@ static void prompt(struct gate *gate, struct connection *connection, struct requ
     } else if (request->state == REQUEST_PASSED) {
         exchange_refuse(connection->exchange, "grant_ended", NULL);
     } else if (request->state == REQUEST_NEW && request_is_git_probe(request->head)) {
-        exchange_answer(connection->exchange, "git_probe"); /* or it would use up a yes for one request */
+        exchange_answer(connection->exchange, "git_probe"); /* or the probe would use up an `allow_once` */
     } else if (request->state == REQUEST_NEW || is_decided(gate, request)) {
         exchange_wait(connection->exchange, REQUEST_ASKING, ALLOWANCE_ASKING_SECONDS);
         ask_next(gate);
@@ -169,7 +171,8 @@ static void take_answer(struct gate *gate, struct connection *connection, const 
     gate_decide(gate, connection); /* the person may have decided before this answer came */
 }
 
-/* An answer brings the newest policy, which may have given the request other secrets. It then asks again. */
+/* Whether the request still carries exactly the secrets that it asked about. The policy that came with the
+ * answer may have changed them, and then the request must ask again. */
 static bool carries_just(const struct gate *gate, const struct connection *connection, const char *secrets)
 {
     struct request *request = exchange_request(connection->exchange);
@@ -189,7 +192,7 @@ static void on_answer(void *arg, const struct parent_answer *answer)
         return;
     LIST_REMOVE(ask, link);
     gate->ask_count--;
-    holds_changed(gate->connections->holds); /* the server takes an ask for a hold */
+    holds_changed(gate->connections->holds); /* the server assumes that a request which asked is now held */
     TAILQ_FOREACH (connection, &gate->connections->list, link) {
         struct request *request = connection->exchange ? exchange_request(connection->exchange) : NULL;
         if (!request || request->number != ask->number || strcmp(connection->id, ask->connection_id) != 0)

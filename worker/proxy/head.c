@@ -22,7 +22,12 @@ static int split_port(char *authority)
     return colon[1] ? host_parse_port(colon + 1) : 0;
 }
 
-/* The reader has escaped the letters of a name that is not ASCII. */
+static int default_port(const struct head *head)
+{
+    return head->is_https ? 443 : 80;
+}
+
+/* If the name is not ASCII, the reader has percent-encoded it. */
 static int read_authority(const char *text, size_t size, struct head *head, struct error *err)
 {
     AUTO_FREE char *escaped = must(strndup(text, size));
@@ -32,7 +37,7 @@ static int read_authority(const char *text, size_t size, struct head *head, stru
         return bad(err, "the host's name holds a control character");
     if (port < 0 || (port == 0 && head->tunnel))
         return bad(err, "the target must be HOST:PORT, with a port from 1 to 65535");
-    head->port = port ? port : 80;
+    head->port = port ? port : default_port(head);
     if (host_normalize(authority, head->host, err) == 0)
         return 0;
     if (!host_is_address(authority))
@@ -46,11 +51,12 @@ static int read_authority(const char *text, size_t size, struct head *head, stru
 /* Gives the rest of the URL, exactly as it came. */
 static const char *read_url(const char *url, struct head *head, struct error *err)
 {
-    if (strncasecmp(url, "http://", 7) != 0) {
-        bad(err, "this is a proxy: ask for a whole http:// URL, or use CONNECT for HTTPS and anything else");
+    head->is_https = !strncasecmp(url, "https://", 8);
+    if (!head->is_https && strncasecmp(url, "http://", 7) != 0) {
+        bad(err, "this is a proxy: ask for a whole http:// or https:// URL, or use CONNECT");
         return NULL;
     }
-    url += 7;
+    url += head->is_https ? 8 : 7;
     size_t size = strcspn(url, "/?#");
     if (memchr(url, '@', size) || url[size] == '#') {
         bad(err, "the URL may not hold a user name or a fragment; send credentials in Authorization");
@@ -81,7 +87,7 @@ static void write_request(const struct message_head *request, const struct head 
 {
     evbuffer_add_printf(out, "%s %s%s HTTP/1.%d\r\nHost: %s", request->method, *path == '/' ? "" : "/", path,
                         request->is_1_1, head->host);
-    if (head->port != 80)
+    if (head->port != default_port(head))
         evbuffer_add_printf(out, ":%d", head->port);
     evbuffer_add_printf(out, "\r\nConnection: close\r\n");
     message_write_framing(out, request->framing, request->length);

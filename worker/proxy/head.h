@@ -8,6 +8,7 @@
 
 struct head {
     bool tunnel;          /* CONNECT */
+    bool is_https;        /* a request for an https:// URL, so the proxy itself speaks TLS to the origin */
     char host[HOST_SIZE]; /* in normal form; after "ip_literal", the address in printable ASCII */
     int port;
 };

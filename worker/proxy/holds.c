@@ -1,5 +1,5 @@
-/* Each `holds` item lists all that is held, and a sandbox has one queued at a time. So one that connects and
- * leaves as fast as it can adds nothing to the queue. */
+/* Each `holds` report lists everything that is held, and a sandbox has at most one report queued. So a
+ * sandbox cannot fill the queue by connecting and leaving as fast as it can. */
 #include "worker/proxy/holds.h"
 
 #include "paddock/base/json.h"

@@ -7,5 +7,5 @@ struct connection_set;
 struct holds *holds_new(const struct connection_set *connections);
 /* Call it once the connections have been dropped. */
 void holds_free(struct holds *holds);
-/* What is held may not be what the database last heard. It is looked at later in this turn of the loop. */
+/* Call it when what is held may have changed. The report is made later, from the loop. */
 void holds_changed(struct holds *holds);

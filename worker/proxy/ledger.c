@@ -20,7 +20,7 @@ struct ledger {
 struct ledger_row {
     struct ledger *ledger;
     long slot;       /* in the journal, or -1 */
-    bool announced;  /* the database is told that it is open */
+    bool announced;  /* an item that shows it as open has been reported */
     bool announcing; /* such an item is still queued */
 };
 
@@ -60,7 +60,7 @@ struct ledger_row *ledger_begin(struct ledger *ledger, json_t *item)
     return slot < 0 ? NULL : row_new(ledger, slot);
 }
 
-/* This comes before on_ended, since the two items are in one chain. */
+/* A connection's reports are stored in order, so this runs before on_ended frees the row. */
 static void on_announced(void *arg, const json_t *item)
 {
     struct ledger_row *row = arg;

@@ -18,7 +18,7 @@ bool ledger_has_room(const struct ledger *ledger);
 
 /* NULL if the journal cannot take it. The connection must then not go on. */
 struct ledger_row *ledger_begin(struct ledger *ledger, json_t *item);
-/* With `announce`, the database hears of it too. */
+/* Writes the item to the journal. With `announce`, it is reported to the database too. */
 void ledger_update(struct ledger_row *row, json_t *item, bool announce);
 /* `row` is NULL for a connection that was refused before it began one. */
 void ledger_end(struct ledger *ledger, struct ledger_row *row, json_t *item);

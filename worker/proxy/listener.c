@@ -21,7 +21,8 @@ struct owner {
     bool interactive;
 };
 
-/* It has one connection at a time whose owner is not known yet. The rest wait in the kernel's backlog. */
+/* It accepts one connection at a time, and finds out which command owns it. The rest wait in the kernel's
+ * backlog. */
 struct listener {
     const char *scope_id;
     struct event *acceptable;
@@ -78,7 +79,8 @@ static void check_claim(struct listener *listener, const char *claimed_id)
     listener->vouch = parent_vouch(listener->scope_id, claimed_id, on_vouched, listener);
 }
 
-/* A guest may only answer a question, and take back a `sole`, so it cannot flood the proxy. */
+/* A guest may only answer a question, or withdraw its claim that one command owns every connection. So it
+ * cannot flood the proxy. */
 static int on_frame(void *arg, const struct frame *frame, struct error *err)
 {
     struct listener *listener = arg;
@@ -96,7 +98,8 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
     return 0;
 }
 
-/* One a turn, so that a flood of connections leaves time for other sandboxes. */
+/* Accepts one connection in each turn of the loop, so that a flood of connections leaves time for other
+ * sandboxes. */
 static void on_acceptable(int socket, short what, void *arg)
 {
     struct listener *listener = arg;
@@ -110,7 +113,8 @@ static void on_acceptable(int socket, short what, void *arg)
         }
         return;
     }
-    /* The guest takes `sole` back before it starts another command, so that word is here by now. */
+    /* The guest withdraws `sole` before it starts another command. If this connection is from such a command,
+     * that message has already arrived. */
     conduit_catch_up(listener->guest);
     listener->client = client;
     listener->client_port = ntohs(peer.sin_port);

@@ -20,6 +20,7 @@ struct listener *listener_new(const char *scope_id, int socket, int link,
                               const struct listener_events *events, void *arg);
 /* Takes NULL. */
 void listener_free(struct listener *listener);
-/* A new connection that the guest treats as one from this client, or NULL if the guest is behind. Takes NULL.
+/* A new connection to the guest, which treats it as coming from this client. Gives NULL if the guest has not
+ * taken the earlier ones. Takes NULL.
  */
 struct bufferevent *listener_dial_guest(struct listener *listener, int client_port);

@@ -19,7 +19,7 @@ static struct conduit *conduit;
 static struct map calls_by_key;
 static json_int_t last_number;
 
-/* Its number is then `last_number`. */
+/* Registers a call, and leaves its number in `last_number`. */
 static struct parent_call *begin(struct parent_call fields)
 {
     struct parent_call *call = xcalloc(sizeof *call);

@@ -71,6 +71,7 @@ static const unsigned allowed_calls[] = {OLD_CALLS SYS_epoll_pwait,
                                          SYS_gettimeofday,
                                          SYS_sysinfo,
                                          SYS_restart_syscall,
+                                         SYS_sigaltstack, /* AddressSanitizer calls it before _exit */
                                          SYS_exit_group};
 
 static struct conduit *conduit;
@@ -166,7 +167,7 @@ static int obey(void *arg, const struct frame *frame, struct error *err)
     return 0;
 }
 
-/* The worker has died. Open connections stay so in the journal, for the next one to report. */
+/* The worker has died. Open connections stay in the journal, and the next proxy reports them as lost. */
 static void on_end(void *arg, const char *why)
 {
     log_error("the proxy lost its worker: %s", why);

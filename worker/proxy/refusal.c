@@ -1,4 +1,4 @@
-/* Every reason for a refusal, with its status and its cure. docs/network.md lists them too. */
+/* Every reason for a refusal, with its status and its message. docs/network.md lists them too. */
 #include "worker/proxy/refusal.h"
 
 #include "paddock/base/memory.h"

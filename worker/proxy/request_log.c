@@ -80,7 +80,7 @@ bool request_log_has_room(const struct request_log *log)
     return log->waiting < (all_waiting < CROWDED_BYTES ? SANDBOX_BYTES_MAX : LITTLE_BYTES);
 }
 
-/* Without its query. What JSON would need escaped is escaped as in a URL. */
+/* Leaves out the query. Characters that JSON would have to escape are percent-encoded. */
 static void print_path(const char *target, char path[PATH_BYTES_MAX + 4])
 {
     size_t size = 0;
@@ -94,8 +94,8 @@ static void print_path(const char *target, char path[PATH_BYTES_MAX + 4])
     path[size] = '\0';
 }
 
-/* There may be many thousands a second, so each is printed straight. The other texts are ids, codes and
- * names, which need no escapes. */
+/* There may be many thousands a second, so each row is printed directly, without building JSON values. The
+ * other texts are ids, codes and names, which need no escapes. */
 void request_log_add(struct request_log *log, const struct request_row *row)
 {
     char path[PATH_BYTES_MAX + 4];
