@@ -2862,16 +2862,17 @@ components:
       items: {type: string, pattern: "^([*]|[a-z_]+[.]([a-z_]+|[*]))$", maxLength: 64, x-trim: true, x-lower: true}
     Webhook:
       type: object
-      required: [id, url, types, enabled, disabled_reason, failing_since, last_error, last_delivered_at, created_at]
+      required: [id, url, types, enabled, disabled_reason, failing_since, last_error, last_delivered_at, expires_at, created_at]
       properties:
         id: {$ref: "#/components/schemas/Id"}
         url: {type: string}
         types: {type: array, items: {type: string}}
         enabled: {type: boolean}
-        disabled_reason: {type: [string, "null"], description: "`asked`, `failing`, or `gone` if it answered 410"}
+        disabled_reason: {type: [string, "null"], description: "`asked`, `failing`, `expired`, or `gone` if it answered 410"}
         failing_since: {type: [string, "null"], format: date-time}
         last_error: {type: [string, "null"], description: "The `error` of its last attempt"}
         last_delivered_at: {type: [string, "null"], format: date-time}
+        expires_at: {type: [string, "null"], format: date-time, description: That of the key that made it. Enabling it extends this to the caller's}
         created_at: {$ref: "#/components/schemas/Time"}
         secret: {type: string, description: Only when it is made}
     Webhooks:

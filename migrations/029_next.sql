@@ -746,7 +746,8 @@ create table paddock.webhooks (
     failing_since timestamptz,
     last_error text,
     last_delivered_at timestamptz,
-    disabled_reason text check (disabled_reason in ('asked', 'failing', 'gone')),
+    disabled_reason text check (disabled_reason in ('asked', 'failing', 'gone', 'expired')),
+    expires_at timestamptz,
     created_at timestamptz not null default now(),
     primary key (tenant_id, id),
     check (lease is null or due_at is not null)

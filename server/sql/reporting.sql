@@ -504,7 +504,7 @@ comment on column reporting.webhooks.tenant is 'The tenant''s name';
 comment on column reporting.webhooks.id is 'The webhook';
 comment on column reporting.webhooks.host is 'The host of its URL';
 comment on column reporting.webhooks.types is 'The patterns of the events that it gets';
-comment on column reporting.webhooks.disabled_reason is 'asked, failing or gone; null while it is enabled';
+comment on column reporting.webhooks.disabled_reason is 'asked, failing, gone or expired; null while it is enabled';
 comment on column reporting.webhooks.failing_since is 'Since when every attempt has failed';
 comment on column reporting.webhooks.last_error is 'Why the last attempt failed; null if it did not';
 comment on column reporting.webhooks.last_delivered_at is 'When it last took an event';

@@ -3,12 +3,15 @@
 -- `due_at` is when a server should next look at it, and null while it has nothing to do; paddock.feed_publish sets it. A
 -- server that claims it gets a lease, and `due_at` is then the lease's end. So one event is under way at a time, and
 -- another server takes over if that one dies.
+--
+-- Like a key, a webhook gets the expiry of the key that made it, and is not affected when that key is revoked.
 
 create function paddock.show(w paddock.webhooks) returns jsonb language sql stable
 return jsonb_build_object(
     'id', (w).id, 'url', (w).url, 'types', (w).types, 'enabled', (w).disabled_reason is null, 'disabled_reason', (w).disabled_reason,
     'failing_since', paddock.rfc3339((w).failing_since), 'last_error', (w).last_error,
-    'last_delivered_at', paddock.rfc3339((w).last_delivered_at), 'created_at', paddock.rfc3339((w).created_at));
+    'last_delivered_at', paddock.rfc3339((w).last_delivered_at), 'expires_at', paddock.rfc3339((w).expires_at),
+    'created_at', paddock.rfc3339((w).created_at));
 
 -- A URL may hold a token, so events have only its host.
 create function paddock.webhook_announce(w paddock.webhooks, type text) returns void language sql
@@ -31,7 +34,7 @@ declare
     given jsonb := c.params -> 'webhook';
     w paddock.webhooks;
 begin
-    -- Under the feed's lock, the count stays true and no batch is published unnoticed.
+    -- The feed's lock keeps out another creation, and any publication that would pass the new cursor by.
     perform from paddock.feeds where tenant_id = c.tenant_id for no key update;
     if (select count(*) from paddock.webhooks where tenant_id = c.tenant_id) >= 16 then
         perform paddock.refuse('quota_exceeded', 'A tenant has at most 16 webhooks. Delete one.');
@@ -39,9 +42,9 @@ begin
     loop
         exit when paddock.feed_publish(c.tenant_id);
     end loop;
-    insert into paddock.webhooks (tenant_id, id, url, host, types, sealed, after_batch)
+    insert into paddock.webhooks (tenant_id, id, url, host, types, sealed, after_batch, expires_at)
     select c.tenant_id, (given ->> 'id')::uuid, given ->> 'url', given ->> 'host', paddock.texts(c.body -> 'types'), given ->> 'sealed',
-           last_batch + 1
+           last_batch + 1, (c.key).expires_at
     from paddock.feeds where tenant_id = c.tenant_id returning * into w;
     perform paddock.webhook_announce(w, 'webhook.created');
     return paddock.reply(201, paddock.show(w));
@@ -59,7 +62,7 @@ begin
 end
 $$;
 
--- Enabling one, also if it is enabled already, has it tried at once.
+-- Enabling a webhook, even one that is enabled, makes it due at once. It then lasts at least as long as the caller's key.
 create function op.webhook_update(c paddock.call) returns paddock.reply language plpgsql as $$
 declare
     enabled boolean := c.body -> 'enabled';
@@ -70,6 +73,7 @@ begin
         disabled_reason = case enabled when true then null when false then coalesce(disabled_reason, 'asked') else disabled_reason end,
         failing_since = case when enabled and disabled_reason is not null then null else failing_since end,
         failures = case when enabled then least(failures, 1) else failures end,
+        expires_at = case when enabled and expires_at < coalesce((c.key).expires_at, 'infinity') then (c.key).expires_at else expires_at end,
         due_at = case when enabled and lease is null then now() else due_at end
     where tenant_id = c.tenant_id and id = c.id returning * into w;
     if not found then
@@ -113,7 +117,7 @@ $$;
 create function api.webhook_claim(request jsonb, bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
-    -- Events then leave sooner than api.changes would publish them.
+    -- api.changes publishes new events too, but less often. Doing it here delivers them sooner.
     if exists (select from paddock.webhooks) then
         perform paddock.feeds_publish(clock_timestamp() + interval '50 milliseconds');
     end if;
@@ -185,7 +189,8 @@ begin
 end
 $$;
 
--- A server's next step with a webhook that it has claimed. Without `next` in the answer, its lease has ended.
+-- Stores a server's last attempt for a webhook that it has claimed, and gives it the `next` event to send. If the answer
+-- has no `next`, the server's lease has ended.
 create function api.webhook_step(request jsonb, bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
@@ -206,11 +211,15 @@ begin
     if request ? 'attempt' then
         w := paddock.webhook_note(w, request -> 'attempt', make_interval(secs => (request -> 'give_up_seconds')::bigint));
     end if;
+    if w.disabled_reason is null and w.expires_at <= now() then
+        w.disabled_reason := 'expired';
+        perform paddock.webhook_announce(w, 'webhook.disabled');
+    end if;
     if w.disabled_reason is not null or t.deleted_at is not null then
         w.due_at := null;
     elsif w.due_at = now() and (request -> 'go_on')::boolean then
         sought := paddock.webhook_seek(w);
-        -- It may rest only under the feed's lock, or it could miss a batch that is being published.
+        -- `due_at` may be cleared only under the feed's lock. Otherwise a batch that is being published would not wake it.
         if sought.at_end and paddock.feed_try_lock(w.tenant_id) then
             perform paddock.feed_publish(w.tenant_id);
             sought := paddock.webhook_seek(sought.w);

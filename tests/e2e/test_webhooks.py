@@ -126,6 +126,23 @@ def test_a_dead_endpoint_is_disabled_with_an_event_and_goes_on_when_enabled(stac
     assert set(receiver.names("/dead")) == {"a"}
 
 
+def test_a_webhook_gets_its_keys_expiry_and_survives_its_revocation(stack, tenant, receiver):
+    maker = tenant.with_key(role="admin", expires_at="2999-01-01T00:00:00Z")
+    hook = subscribe(maker, "http://hook.test/expiring")
+    path = f"/v1/webhooks/{hook['id']}"
+    assert hook["expires_at"].startswith("2999")
+    assert expect(maker.patch(path, json={"enabled": True}))["expires_at"] == hook["expires_at"]
+    expect(tenant.delete(f"/v1/keys/{maker.key_id}"))
+    announce(tenant, "a")
+    eventually(lambda: attempts(tenant, hook))
+    stack.sql("update paddock.webhooks set expires_at = created_at where id = %s", hook["id"])
+    announce(tenant, "b")
+    [disabled] = eventually(lambda: announced(tenant, "webhook.disabled"))
+    assert (disabled["disabled_reason"], receiver.names("/expiring")) == ("expired", ["a"])
+    assert expect(tenant.patch(path, json={"enabled": True}))["expires_at"] is None
+    eventually(lambda: receiver.names("/expiring") == ["a", "b"])
+
+
 def test_only_a_pin_leads_to_a_private_address(stack, new_tenant, receiver, secure):
     tenant, favoured = new_tenant(), new_tenant()
     pin = {"host": "inside.test", "address": "127.0.0.1", "tenants": [favoured.name]}

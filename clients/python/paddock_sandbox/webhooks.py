@@ -19,6 +19,7 @@ class Webhook(Record):
     failing_since: datetime | None
     last_error: str | None
     last_delivered_at: datetime | None
+    expires_at: datetime | None
     created_at: datetime
     # Only `create` gives it. A Standard Webhooks library checks signatures with it.
     secret: str | None = field(repr=False)

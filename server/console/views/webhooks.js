@@ -10,7 +10,7 @@ import { actionButton, badge, dangerButton, empty, heading, link, shortId } from
 /** @import {Delivery, View, Webhook} from "../types.js" */
 
 /** @type {Record<string, string>} */
-const DISABLED = { asked: "by an admin", failing: "it kept failing", gone: "it answered 410" };
+const DISABLED = { asked: "by an admin", failing: "it kept failing", gone: "it answered 410", expired: "it expired with its key" };
 
 /** @param {string} code */
 const plain = (code) => code.replaceAll("_", " ");
