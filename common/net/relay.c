@@ -30,7 +30,8 @@ struct flow {
 struct relay {
     struct flow out, back;
     size_t high_water;
-    bool ends_with_near;
+    bool ends_with_near, is_paused;
+    bool (*may_go_on)(void *arg);
     struct timer *ending;
     void (*on_end)(void *arg);
     void *arg;
@@ -105,7 +106,7 @@ static void advance(struct relay *relay, struct flow *flow)
     if (flow->dry && !evbuffer_get_length(out)) {
         half_close(flow->to);
         end(relay, flow);
-    } else if (flow->dry || evbuffer_get_length(out) >= relay->high_water) {
+    } else if (flow->dry || relay->is_paused || evbuffer_get_length(out) >= relay->high_water) {
         bufferevent_disable(flow->from, EV_READ);
     } else if (!(bufferevent_get_enabled(flow->from) & EV_READ)) {
         bufferevent_enable(flow->from, EV_READ);
@@ -115,6 +116,8 @@ static void advance(struct relay *relay, struct flow *flow)
 static void on_read(struct bufferevent *side, void *arg)
 {
     struct relay *relay = arg;
+    if (relay->may_go_on && !relay->is_paused)
+        relay->is_paused = !relay->may_go_on(relay->arg);
     advance(relay, side == relay->out.from ? &relay->out : &relay->back);
 }
 
@@ -179,6 +182,18 @@ struct relay *relay_new(struct bufferevent *near, struct bufferevent *far, void 
 void relay_limit(struct relay *relay, size_t high_water)
 {
     relay->high_water = high_water;
+}
+
+void relay_pace(struct relay *relay, bool (*may_go_on)(void *arg))
+{
+    relay->may_go_on = may_go_on;
+}
+
+void relay_resume(struct relay *relay)
+{
+    relay->is_paused = false;
+    advance(relay, &relay->out);
+    advance(relay, &relay->back);
 }
 
 void relay_end_with_near(struct relay *relay)

@@ -13,6 +13,10 @@ struct relay *relay_new(struct bufferevent *near, struct bufferevent *far, void 
                         void *arg);
 /* Each direction buffers at most about twice this; 256 KiB unless set. At least 4 KiB. */
 void relay_limit(struct relay *relay, size_t high_water);
+/* At each read the relay asks `may_go_on`, with the `arg` of relay_new. After a
+ * no, it passes that read on, and makes no other until relay_resume. */
+void relay_pace(struct relay *relay, bool (*may_go_on)(void *arg));
+void relay_resume(struct relay *relay);
 /* Takes the end of what `near` sends for its leaving, and so does not wait for `far` to close too. */
 void relay_end_with_near(struct relay *relay);
 /* Whether `far` has closed both directions, and all that it sent has been passed on. */

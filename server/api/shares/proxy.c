@@ -1,4 +1,4 @@
-/* The app is hostile: its answer is parsed and bounded, and written afresh. */
+/* The app is hostile, so its answer is parsed, checked against limits, and written afresh. */
 #include "server/api/shares/proxy.h"
 
 #include "paddock/base/json.h"
@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* A quicker request is spared the cost of noticing that its client leaves. */
+/* Watching for a client to leave costs system calls, so it starts only once a request has taken this long. */
 #define WATCH_AFTER_SECONDS 0.25
 #define ANSWER_SECONDS 300
 #define HELD_MAX (16 * MIB)
@@ -27,7 +27,7 @@ enum phase {
 };
 
 struct proxy {
-    struct visitor visitor; /* first, so that one leads to the other */
+    struct visitor visitor; /* first, so that a visitor can be cast to its proxy */
     struct http_request *http;
     struct rewrite how;
     proxy_refuse *refuse;
@@ -44,7 +44,7 @@ struct proxy {
     struct reader *reader;
     struct message_head head;
     int interim_count;
-    uint64_t due;          /* of a sized answer */
+    uint64_t due;          /* the bytes of a sized answer that have yet to come */
     struct evbuffer *in;   /* as the app sent it */
     struct evbuffer *body; /* what has been read of the answer, until it is streamed */
     struct evbuffer *sink; /* `body`, or the stream */
@@ -55,7 +55,7 @@ struct proxy {
 static const struct error silent = {"bad_gateway", "The app did not answer within 5 minutes."};
 static const struct error broke_off = {"bad_gateway", "The app closed the connection without an answer."};
 
-/* Lets go of the app. `reusable` says that its answer is whole, and that it may be asked again. */
+/* Leaves the gateway. The connection to the app is closed, unless it is `reusable` for another request. */
 static void release(struct proxy *proxy, bool reusable)
 {
     proxy->phase = DONE;
@@ -115,6 +115,16 @@ static void on_relay_end(void *arg)
     http_upgrade_close(proxy->http);
 }
 
+static void resume_relay(void *arg)
+{
+    relay_resume(((struct proxy *)arg)->relay);
+}
+
+static bool may_relay_go_on(void *arg)
+{
+    return gateway_step(&((struct proxy *)arg)->visitor, resume_relay);
+}
+
 static void on_socket(void *arg, int fd, const void *early, size_t size)
 {
     struct proxy *proxy = arg;
@@ -129,6 +139,7 @@ static void on_socket(void *arg, int fd, const void *early, size_t size)
         bufferevent_write(proxy->app, early, size);
     proxy->relay = relay_new(client, TAKE(proxy->app), on_relay_end, proxy);
     relay_limit(proxy->relay, proxy->high_water);
+    relay_pace(proxy->relay, may_relay_go_on);
 }
 
 static void upgrade(struct proxy *proxy)
@@ -236,7 +247,8 @@ static int take_head(struct proxy *proxy, struct error *err)
     return taken;
 }
 
-/* The HTTP library drops the rest of a request's body once it has an answer to send. */
+/* The HTTP library drops the rest of a request's body once it has an answer to send. So an early answer is
+ * kept in memory, up to a limit, until the body has all come. */
 static void hold(struct proxy *proxy)
 {
     const char *tenant = gateway_tenant(&proxy->visitor);
@@ -310,6 +322,22 @@ static void on_event(struct bufferevent *app, short what, void *arg)
 
 /* The request ------------------------------------------------------------------------------------------- */
 
+static bool may_send(const struct proxy *proxy)
+{
+    return !gateway_is_pacing(&proxy->visitor) &&
+           evbuffer_get_length(bufferevent_get_output(proxy->app)) < proxy->high_water;
+}
+
+/* An answer that began early was paused along with the request's body, so both are resumed. */
+static void resume_request(void *arg)
+{
+    struct proxy *proxy = arg;
+    if (may_send(proxy))
+        http_read_more(proxy->http);
+    if (proxy->phase == STREAMING)
+        read_on(proxy);
+}
+
 static bool on_request_data(void *arg, const void *data, size_t size)
 {
     struct proxy *proxy = arg;
@@ -318,7 +346,8 @@ static bool on_request_data(void *arg, const void *data, size_t size)
     struct evbuffer *out = bufferevent_get_output(proxy->app);
     if (size) {
         message_write_data(out, proxy->framing, data, size);
-        return evbuffer_get_length(out) < proxy->high_water;
+        gateway_step(&proxy->visitor, resume_request);
+        return may_send(proxy);
     }
     message_write_end(out, proxy->framing);
     proxy->is_sent = true;
@@ -331,7 +360,9 @@ static bool on_request_data(void *arg, const void *data, size_t size)
 
 static void on_written(struct bufferevent *app, void *arg)
 {
-    http_read_more(((struct proxy *)arg)->http);
+    struct proxy *proxy = arg;
+    if (may_send(proxy))
+        http_read_more(proxy->http);
 }
 
 static void send_head(struct proxy *proxy)

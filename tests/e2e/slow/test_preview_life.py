@@ -175,6 +175,19 @@ def test_a_crowd_that_takes_turns_gets_whole_answers(app):
         assert all(pool.map(echoes, range(270)))
 
 
+def test_a_crowd_of_websockets_that_takes_turns_loses_no_byte(app):
+    visitor = Visitor(make_preview(app)["url"])
+    sent = [random.Random(seed).randbytes(20_000) for seed in range(150)]
+    with contextlib.ExitStack() as held:
+        connections = [held.enter_context(visitor.upgrade()[0]) for _ in sent]
+        for _ in range(5):
+            for connection, data in zip(connections, sent, strict=True):
+                connection.sendall(data)
+            for connection, data in zip(connections, sent, strict=True):
+                with connection.makefile("rb") as echo:
+                    assert echo.read(len(data)) == data
+
+
 def test_false_signatures_wait_in_a_bounded_line_of_their_own(stack, tenant):
     filler = Sandbox(tenant.url, tenant.key)
     stack.sql(
