@@ -53,11 +53,20 @@ static int hash_request(struct call *call, struct error *unused)
     return 0;
 }
 
+/* Another protocol's route has no contract, but its handler too relies on the body being an object. */
+static int check_input(struct call *call, struct error *err)
+{
+    if (!(call->route->flags & ROUTE_FOREIGN))
+        return contract_check(call->route, call->params, &call->body, err);
+    if (json_is_null(call->body))
+        call->body = json_object();
+    return json_is_object(call->body) ? 0 : fail(err, "invalid_request", "The body must be a JSON object.");
+}
+
 void call_start(struct call *call)
 {
     struct error err;
-    if (!(call->route->flags & ROUTE_FOREIGN) &&
-        contract_check(call->route, call->params, &call->body, &err)) {
+    if (check_input(call, &err)) {
         call_fail(call, &err);
         return;
     }

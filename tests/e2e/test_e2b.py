@@ -121,6 +121,12 @@ def test_what_is_missing_says_so_in_their_format(tenant, box):
             assert last["error"]["code"] == "invalid_argument"
 
 
+def test_a_body_that_is_not_an_object_is_refused(box):
+    for path in "/contexts", "/execute", "/secrets", f"/sandboxes/{box.id}/snapshots":
+        for body in "[]", "7", '"text"':
+            assert "JSON object" in refusal(box.request("POST", path, content=body), 400)
+
+
 def test_a_retried_create_makes_one_sandbox(box):
     first, second = (expect(box.request("POST", "/sandboxes", {"Idempotency-Key": "k"}), 201) for _ in "12")
     assert first["sandboxID"] == second["sandboxID"]

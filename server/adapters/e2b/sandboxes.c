@@ -25,8 +25,6 @@ json_t *e2b_ttl(const struct call *call)
 static int check_features(json_t *body, struct error *err)
 {
     static const char *const lacking[] = {"pausedRetentionSeconds", "iam"};
-    if (!json_is_object(body))
-        return fail(err, "invalid_request", "The body must be a JSON object.");
     for (size_t i = 0; i < COUNT(lacking); i++)
         if (e2b_asks_for(json_get(body, lacking[i])))
             return fail(err, "invalid_request", "Paddock does not have E2B's \"%s\". Leave it out.",
@@ -193,7 +191,7 @@ void e2b_pause(struct call *call)
 
 static void on_health(struct call *call, const struct error *err, json_t *scope)
 {
-    /* Any call would resume it, and clients ask this to learn whether calls will work. */
+    /* Clients ask this to learn whether calls will work. Any call would resume this scope, so make one. */
     if (json_flag(scope, "paused") && json_flag(scope, "auto_resume"))
         e2b_sub(call, "file_stat", NULL, json_pack("{s:s}", "path", "/"), e2b_reply_done);
     else if (!e2b_away(call, err, scope))

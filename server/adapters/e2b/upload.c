@@ -11,6 +11,9 @@
 
 #define BATCH_SIZE (192 * KIB)
 #define FILES_MAX 10000
+/* An answer that has grown to the first size waits until its tenant's budget has room for the second. */
+#define LARGE_ANSWER MIB
+#define ANSWER_MAX (16 * MIB)
 #define METADATA_HEADER "X-Metadata-"
 
 struct upload {
@@ -24,6 +27,7 @@ struct upload {
     bool closing;              /* it has had its last byte */
     struct call *file;         /* the native upload, while it takes bytes */
     json_t *path, *written;
+    size_t written_size;
     char *metadata; /* of each file, as JSON */
 };
 
@@ -51,6 +55,13 @@ static void on_room(struct call *call, struct call *file)
     pump(call);
 }
 
+static void read_next_part(struct call *call)
+{
+    struct upload *upload = CALL_CONTEXT(call, struct upload);
+    upload->waiting = upload->closing = false;
+    pump(call);
+}
+
 static void on_written(struct call *call, const struct error *err, json_t *file)
 {
     struct upload *upload = CALL_CONTEXT(call, struct upload);
@@ -58,14 +69,16 @@ static void on_written(struct call *call, const struct error *err, json_t *file)
     upload->file = NULL;
     if (e2b_failed(call, err))
         return;
-    json_array_append_new(upload->written,
-                          json_pack("{s:s,s:s,s:s,s:O*}", "name", slash ? slash + 1 : path, "path", path,
-                                    "type", "file", "metadata", json_get(file, "metadata")));
-    upload->waiting = upload->closing = false;
-    if (upload->encoding == MULTIPART)
-        pump(call);
-    else
+    json_t *entry = json_pack("{s:s,s:s,s:s,s:O*}", "name", slash ? slash + 1 : path, "path", path, "type",
+                              "file", "metadata", json_get(file, "metadata"));
+    upload->written_size += json_weight(entry);
+    json_array_append_new(upload->written, entry);
+    if (upload->encoding != MULTIPART)
         call_reply(call, 200, upload->written);
+    else if (upload->written_size > LARGE_ANSWER && !call->claim.held)
+        call_reserve(call, ANSWER_MAX, read_next_part);
+    else
+        read_next_part(call);
 }
 
 static void open_file(struct call *call, const json_t *path)
@@ -76,8 +89,11 @@ static void open_file(struct call *call, const json_t *path)
         call_refuse(call, "invalid_request", "Name the file with ?path=, or with its part's filename.");
     else if (json_flag(call->params, "is_signed") && upload->path && json_array_size(upload->written))
         call_refuse(call, "forbidden", "This URL was signed for one path. Send one file.");
-    else if (json_array_size(upload->written) == FILES_MAX)
-        call_refuse(call, "too_large", "Send at most 10,000 files in one request.");
+    else if (json_array_size(upload->written) == FILES_MAX || upload->written_size > ANSWER_MAX)
+        call_refuse(call, "too_large",
+                    "One request takes at most 10,000 files, with 16 MiB of paths and metadata. Only the "
+                    "first %zu were written.",
+                    json_array_size(upload->written));
     else
         call_sub(
             call, "file_upload",
@@ -85,7 +101,8 @@ static void open_file(struct call *call, const json_t *path)
             NULL, NULL, &(struct call_sink){.on_reply = on_written, .on_room = on_room});
 }
 
-/* Passes on what has been decoded. Only a whole file is ended, so one that breaks off is dropped. */
+/* Passes on what has been decoded. Only `last` completes the file, so an upload that breaks off writes none.
+ */
 static void send_bytes(struct upload *upload, bool last)
 {
     if (!upload->file) {

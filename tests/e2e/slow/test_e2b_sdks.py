@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from e2b_wire import Sandbox
 from guarded_origins import Fickle
 from harness import expect
 from origins import Dns, make_tls
@@ -130,3 +131,11 @@ def test_an_elevated_upload_under_gvisor(new_stack):
             query = {"path": "/app/a.txt", "elevate": True, "metadata": "{}"}
             file = expect(scope.put("/files", params=query, content=text))
             assert (file["owner"], scope.sh("cat /app/a.txt")) == ("user", text)
+
+
+def test_the_answer_to_an_upload_of_many_files_is_bounded(tenant):
+    box = Sandbox(tenant.url, tenant.key)
+    path = "/workspace" + f"/{'d' * 250}" * 15
+    files = [("file", (path, b""))] * 2500
+    sent = box.request("POST", "/files", {"X-Metadata-a": "m" * 2900}, files=files, timeout=600)
+    assert "16 MiB of paths and metadata" in expect(sent, 413)["message"]
