@@ -1,7 +1,8 @@
 -- What E2B's clients need beyond a scope: tokens that last, and ports that have a host with no preview.
 
--- Keeps the first access token that a key was given for a sandbox, and gives that one, since URLs are signed with it. The
--- call that made the sandbox says whether its ports are `public`, and their `host_mask`; or that they are `like` another's.
+-- Stores a key's access token for a sandbox. If the key already has one, that is kept and returned, since URLs may have been
+-- signed with it. The call that made the sandbox also gives its ports' settings: `public` and `host_mask`, or `like`, a
+-- scope to copy them from.
 create function op.e2b_access_put(c paddock.call) returns paddock.reply language plpgsql as $$
 declare
     a paddock.e2b_access;

@@ -3,7 +3,7 @@
 -- A share's secret is derived from its id by the server, and is stored nowhere. The server checks it, learns from
 -- api.share_find whose key made the share, and then acts as that key. So all that binds the key binds the share.
 
--- Written so that no plan takes the index of expiries for it.
+-- The `is true` keeps the planner from using the index on expires_at, which is only for the sweep.
 create function paddock.is_unexpired(expires_at timestamptz) returns boolean language sql stable return (expires_at > now()) is true;
 
 create function paddock.may_share(c paddock.call) returns boolean language sql immutable
@@ -153,8 +153,8 @@ $$;
 
 -- Ports -----------------------------------------------------------------------------------------------------
 
--- An admission for connections to ports, which is not audited each time, and so has yet to lock its scope. It adds the
--- ports that are worth waiting for: those of services that are starting, with 0 for one that names no port.
+-- An admission for connections to ports. It locks the scope itself, because api.call does that only for audited calls.
+-- The body lists the ports that are worth waiting for: those of services that are starting, with 0 for one that names no port.
 create function op.port_admit(c paddock.call) returns paddock.reply language plpgsql as $$
 declare
     s paddock.scopes;

@@ -52,7 +52,7 @@ void attempt_cancel(struct attempt *attempt)
     free(attempt);
 }
 
-/* Once there is a status, it alone decides. */
+/* If a status came, it decides the outcome, even if the rest of the answer failed or timed out. */
 static void finish(void *arg)
 {
     struct attempt *attempt = arg, ended = *attempt;
@@ -93,7 +93,7 @@ static size_t discard(char *data, size_t one, size_t size, void *arg)
     return attempt->received > ANSWER_MAX ? 0 : size;
 }
 
-/* Whatever libcurl has made of its options, it gets no socket for an address that was not judged. */
+/* A second guard: libcurl gets a socket only for an address that has passed the first. */
 static curl_socket_t open_socket(void *arg, curlsocktype purpose, struct curl_sockaddr *peer)
 {
     const struct attempt *attempt = arg;
@@ -105,8 +105,8 @@ static curl_socket_t open_socket(void *arg, curlsocktype purpose, struct curl_so
     return CURL_SOCKET_BAD;
 }
 
-/* libcurl finds addresses, and connections to use again, by name. One host can lead elsewhere for another
- * tenant or a moment later, so it is given a name that stands for exactly these addresses. */
+/* libcurl caches addresses and connections by host name. But a name may have other addresses for another
+ * tenant, or a moment later. So libcurl is told to connect to a made-up name: a hash of these addresses. */
 static void aim(struct attempt *attempt)
 {
     char list[ADDRESS_GUARD_CHOSEN * (ADDRESS_TEXT_SIZE + 3)], text[ADDRESS_TEXT_SIZE], hash[SECRET_HEX_SIZE];

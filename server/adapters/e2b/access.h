@@ -1,5 +1,5 @@
-/* A sandbox's tokens. Each lets its holder act as one key, on that scope alone, as its primary owner of the
- * time. */
+/* A sandbox's tokens. Each lets its holder act as one key, on that scope alone, and as whoever was the
+ * scope's primary owner when the token was made. */
 #pragma once
 
 #include "server/adapters/e2b/adapter.h"

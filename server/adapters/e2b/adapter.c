@@ -40,7 +40,8 @@ json_t *e2b_query(const struct call *call)
     return query;
 }
 
-/* Native paths have no `..`, so each takes away the name before it. One that would leave `~` stays. */
+/* Native paths may not hold `..`, so each is resolved here by removing the name before it. A `..` that would
+ * go above `~` is kept, and the native operation refuses it. */
 json_t *e2b_path(const json_t *path)
 {
     const char *text = json_is_string(path) ? json_string_value(path) : "";

@@ -30,7 +30,7 @@ json_t *e2b_new_thread(void);
 /* The `network` and `headers` of a scope, for E2B's `network` and `allow_internet_access`. Either may be
  * NULL. */
 json_t *e2b_network_settings(const json_t *network, const json_t *internet, struct error *err);
-/* Whether a member's value is more than a way to leave it out. */
+/* False for a missing member, and for null, false, and an empty string, list or object. */
 bool e2b_asks_for(const json_t *value);
 /* Takes E2B's team and default tag off the template's name in this member, if there is one. */
 void e2b_shorten_template(json_t *holder, const char *member);
@@ -49,7 +49,7 @@ json_t *e2b_path(const json_t *path);
 void e2b_word_error(struct call *call, const struct error *err);
 /* Answers `err` unless it is NULL, and returns whether it did. */
 bool e2b_failed(struct call *call, const struct error *err);
-/* The same for the outcome of scope_get, to which a paused scope is a failure too. */
+/* The same for the outcome of scope_get. It also answers a failure if the scope is paused. */
 bool e2b_away(struct call *call, const struct error *err, const json_t *scope);
 /* Answers 200, and takes `body`. */
 void e2b_reply(struct call *call, json_t *body);

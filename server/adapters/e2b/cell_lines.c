@@ -33,7 +33,7 @@ static const struct {
 struct lines {
     char id[ID_SIZE];
     json_t *ended;   /* the cell's last record */
-    bool has_error;  /* one is all that may be sent */
+    bool has_error;  /* at most one error may be sent */
     json_t *waiting; /* lines that are behind one that is being printed */
     json_t *printing;
     char *printed;
@@ -219,7 +219,7 @@ void e2b_cell_interrupt(const struct call *call, const char *id)
     e2b_sub(e2b_cell_stand_in(call), "command_cancel", json_pack("{s:s}", "id", id), NULL, on_interrupted);
 }
 
-/* E2B's clients have no other way to interrupt a cell, at their timeout too. */
+/* Hanging up is the only way in which E2B's clients interrupt a cell. They also do it at their timeout. */
 static void on_gone(struct call *call)
 {
     const struct lines *lines = CALL_CONTEXT(call, struct lines);

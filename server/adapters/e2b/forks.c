@@ -1,5 +1,5 @@
-/* Forking a sandbox: a private template of it, scopes from that one by one, and then no template. If the
- * client leaves or the server dies meanwhile, the template expires. */
+/* Forks a sandbox: saves it as a private template, makes the new scopes from that one by one, and deletes the
+ * template. If the client leaves or the server dies meanwhile, the template expires. */
 #include "server/adapters/e2b/adapter.h"
 
 #include "server/adapters/e2b/access.h"

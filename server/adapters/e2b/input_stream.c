@@ -76,7 +76,7 @@ static void finish(struct call *call)
         e2b_stream_end(call, NULL);
 }
 
-/* A step that ends at once calls this again, and then the loop that is already running goes on. */
+/* A step that ends at once calls this again. That inner call returns, and the outer one's loop goes on. */
 static void pump(struct call *call)
 {
     struct input_stream *stream = CALL_CONTEXT(call, struct input_stream);

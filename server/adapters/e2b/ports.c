@@ -65,7 +65,7 @@ static void refuse(struct http_request *http, const struct error *err)
     http_respond_json(http, error_status(err->code), body);
 }
 
-/* An app may have a use of its own for X-Access-Token. */
+/* An app may have its own use for X-Access-Token, so that is withheld only if it holds one of our tokens. */
 static bool is_credential(const char *name, const char *value)
 {
     json_auto_t *claims = strcasecmp(name, "X-Access-Token") ? NULL : e2b_token_open(E2B_ACCESS_TOKEN, value);
@@ -88,7 +88,7 @@ static struct gateway *gateway_of(const struct http_request *http, const struct 
 bool e2b_port_receive(struct http_request *http)
 {
     struct e2b_port port;
-    /* Those two are Paddock's own, and are in the table of routes. */
+    /* Paddock itself serves the ports of envd and the interpreter, through the table of routes. */
     if (!e2b_port_of(http, &port) || port.number == ENVD_PORT || port.number == INTERPRETER_PORT)
         return false;
     struct rewrite how = {.is_secure = port.by_host ? share_url_is_secure(http) : http_is_secure(http),

@@ -6,11 +6,11 @@
 #include <math.h>
 #include <string.h>
 
-/* The SDKs choose their features by this: the last were metadata on files and entries in watch events. */
+/* The SDKs choose their features by this. This version has metadata on files and entries in watch events. */
 #define ENVD_VERSION "0.6.4"
 #define NEVER "9999-01-01T00:00:00.000Z"
 #define ID_DIGITS 32
-/* `getHost` asks no server, so only the name that it gives can say what is wrong. */
+/* `getHost` makes no request that could be refused, so the error message has to be in the name itself. */
 #define NO_DOMAIN "paddock-server-needs-a-preview-domain.invalid"
 
 json_t *e2b_sandbox_id(const char *scope_id)

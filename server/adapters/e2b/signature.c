@@ -12,15 +12,15 @@
 #define USER_SIZE_MAX 256
 #define SEARCHES_MAX 256
 #define TIME_SHARE 0.1
-#define SAVED_SECONDS 10    /* the share of this long may be used at once */
+#define SAVED_SECONDS 10    /* unused time is saved up, for at most this long */
 #define QUERY_SECONDS 0.001 /* what a page is taken to cost before its tokens are tried */
 
 struct search {
     TAILQ_ENTRY(search) link;
     struct timer *turn;
-    json_t *page; /* the request for its next */
+    json_t *page; /* the request for its next page */
     struct call *call;
-    char *before, *after; /* the token */
+    char *before, *after; /* the signed text on each side of the token */
     char digest[SECRET_HEX_SIZE];
     call_step *next;
     void (*on_found)(struct call *call, json_t *claims, call_step *next);

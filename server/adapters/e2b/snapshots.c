@@ -3,7 +3,7 @@
 
 #define UNNAMED "e2b-snapshot"
 
-/* NULL for one that only serves a fork. */
+/* NULL for a fork's temporary template. */
 static json_t *describe(const struct call *call, const json_t *template)
 {
     if (json_get(template, "expires_at"))

@@ -5,7 +5,8 @@
 
 #include <string.h>
 
-/* A cancellation can overtake its request, and a wake between servers can be lost. So a watch also looks. */
+/* A cancellation can arrive before its request, and a notification between servers can be lost. So a watch
+ * also polls the database. */
 #define FIRST_LOOK_SECONDS 0.5
 #define LOOK_SECONDS 5
 #define OVERTAKE_SECONDS 30

@@ -73,8 +73,7 @@ static void call_tool(struct call *call, const json_t *message)
     const json_t *params = json_get(message, "params");
     struct call *run = tool_run_new(call, json_get(message, "id"), on_tool_done);
     if (!exchange->run_count)
-        run->paid =
-            true; /* the POST has counted against the tenant's rate; a batch's other calls count too */
+        run->paid = true; /* the first call was counted against the tenant's rate with the POST */
     if (call->claim.held)
         call_charge(run, json_weight(params));
     if (exchange->revision != REVISION_2026_07_28)
@@ -143,7 +142,7 @@ static bool needs_no_dns(const char *authority)
 }
 
 /* A page whose own name has been pointed at this server (DNS rebinding) sends an Origin that matches its
- * Host. So a match counts only if a certificate vouches for the name, or there is no name to point. */
+ * Host. So a match counts only over HTTPS, or if the host needs no DNS. */
 static bool is_own_origin(const char *origin, const char *host)
 {
     if (!strncasecmp(origin, "https://", 8))

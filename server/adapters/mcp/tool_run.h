@@ -35,7 +35,7 @@ struct tool_run {
 
 /* A run for the client's request `id`. `done` is called once, unless the client leaves first. */
 struct call *tool_run_new(struct call *client, json_t *id, tool_run_done *done);
-/* Makes a notification cancel the run, and no longer the client's leaving. */
+/* From now on only a notification cancels the run. The client's leaving does not. */
 void tool_run_await_cancellation(struct call *call);
 /* Says that the client has gone. */
 void tool_run_leave(struct call *call);

@@ -13,15 +13,15 @@
 #include <string.h>
 
 #define VERDICT_SECONDS 15
-#define ADMISSION_SECONDS 1 /* connections that are opened within this long share one */
-#define REFUSAL_SECONDS 1   /* a refusal is repeated for this long, since each is audited */
+#define ADMISSION_SECONDS 1 /* connections that are opened within this long share an admission */
+#define REFUSAL_SECONDS 1   /* a refusal is reused for this long, since each query for one is audited */
 #define UNUSED_SECONDS 60
 #define SERVICE_SECONDS 60 /* the wait for a service to listen */
 #define SERVICE_POLL_SECONDS 0.05
 #define FRESH_SECONDS 0.5 /* no app closes a connection that has been idle for less */
 #define TENANT_VISITORS_MAX 2048
 #define VISITORS_MAX 1024
-#define FAST_VISITORS 64 /* a tenant's further ones get small buffers */
+#define FAST_VISITORS 64 /* when a tenant has more visitors than this, new ones get small buffers */
 
 /* A gateway's first admission is audited, and stands for all its requests. */
 #define FLAGS (ROUTE_GATED | ROUTE_OWNED | ROUTE_PRIVATE_BODY)
@@ -53,7 +53,7 @@ struct gateway {
 
     struct call *asking; /* the query under way */
     bool is_overtaken;   /* something has changed since that was sent */
-    struct call *as;     /* the last that succeeded: it has the key */
+    struct call *as;     /* the last query that succeeded; connections are opened under its key */
     json_t *terms, *awaited_ports;
     struct admission *admission;
     struct error refusal;
@@ -151,7 +151,8 @@ static void stop_asking(struct gateway *gateway)
     timer_set(gateway->timer, 0);
 }
 
-/* A database that is away or busy, or a lock, ends no request that is under way. */
+/* Visitors that are waiting get the refusal. Those that are being served go on if its cause will pass, as
+ * with a lock, a rate limit, or a database that is away. */
 static void on_refusal(struct call *call, const struct error *err)
 {
     struct gateway *gateway = asker_of(call);
@@ -169,7 +170,8 @@ static void on_refusal(struct call *call, const struct error *err)
             visitor->on_refused(visitor, err);
 }
 
-/* A verdict that was overtaken still serves those who waited for it, or a busy tenant's would never do. */
+/* If something changed during the query, its verdict serves only the visitors that came before the change.
+ * Discarding it altogether would starve the previews of a tenant that makes changes all the time. */
 static void allow(struct gateway *gateway)
 {
     double now = loop_now();
@@ -238,7 +240,7 @@ static struct visitor *first_waiting(const struct gateway *gateway)
     return visitor;
 }
 
-/* With nobody waiting, the sandbox is not woken. */
+/* If no visitor is waiting, this only checks the maker's rights, which does not wake the sandbox. */
 static void ask_as_maker(struct gateway *gateway, json_t *terms)
 {
     static const struct admission_steps steps = {.on_admitted = on_admitted};

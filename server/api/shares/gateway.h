@@ -15,7 +15,7 @@ struct gateway;
 /* One request's use of a gateway. No callback comes after gateway_leave. */
 struct visitor {
     int port;        /* 0 for the one that the credential names */
-    bool may_repeat; /* so it can risk a connection that the app may be about to close */
+    bool may_repeat; /* it is safe to send again, so it may use a connection that the app is about to close */
     bool wants_new;  /* a kept connection will not do */
     /* Takes the connection, and may be called at once. The visitor's port has been filled in. */
     void (*on_connected)(struct visitor *visitor, struct bufferevent *connection, bool was_kept);

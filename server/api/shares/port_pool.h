@@ -14,8 +14,8 @@ struct port_pool {
 void port_pool_init(struct port_pool *pool);
 /* Takes the connection. */
 void port_pool_put(struct port_pool *pool, int port, struct bufferevent *connection);
-/* The newest connection to the port, unless it has been idle for longer than this. Its callbacks must be set.
- */
+/* The newest connection to the port, or NULL if none has been idle for at most `seconds`. The caller must
+ * replace its callbacks. */
 struct bufferevent *port_pool_take(struct port_pool *pool, int port, double seconds);
 void port_pool_empty(struct port_pool *pool);
 void port_pool_close(struct port_pool *pool);

@@ -1,5 +1,5 @@
-/* A request for a preview's host: who may pass. Nothing here asks the database, so a stranger wakes nothing.
- */
+/* Checks the host name and the token of a request for a preview. Neither needs the database, so a stranger
+ * causes no query and wakes no sandbox. */
 #include "server/api/shares/shares.h"
 
 #include "server/api/shares/acting.h"
@@ -26,7 +26,8 @@ static bool has_cookie(const struct http_request *http, const char *token)
            header_list_has(cookies, ';', REWRITE_COOKIE, token);
 }
 
-/* Previews share a site, so a browser sends one's cookie with another's requests too. */
+/* A browser sends the cookie even when another preview's page makes the request, so the cookie alone proves
+ * nothing then. A link or a frame on such a page is still let through. */
 static bool is_from_other_origin(const struct http_request *http, const char *host)
 {
     const char *origin = http_header(http, "Origin"), *site = http_header(http, "Sec-Fetch-Site");

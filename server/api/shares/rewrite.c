@@ -164,8 +164,8 @@ void rewrite_response(const struct rewrite *how, const struct message_head *head
         rewrite_give_cookie(how, http);
 }
 
-/* Only a partitioned cookie is sent from a frame on another site. It must be Secure, which without TLS only
- * some browsers take, and only under localhost; hence the second. */
+/* A frame on another site sends only partitioned cookies, and those must be Secure. Without TLS, most
+ * browsers refuse a Secure cookie, so a plain one is set as well. */
 void rewrite_give_cookie(const struct rewrite *how, struct http_request *http)
 {
     AUTO_FREE char *framed =

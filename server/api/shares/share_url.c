@@ -69,7 +69,7 @@ bool share_url_has_domain(void)
     return *previews.name;
 }
 
-/* A setting with a scheme is whole. */
+/* Fills in what a setting leaves out from the request. A setting that has a scheme is used as it is. */
 static struct site completed(struct site site, const struct http_request *http)
 {
     struct site asked;
