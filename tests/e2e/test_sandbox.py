@@ -122,12 +122,14 @@ def outcome(call, *arguments):
 libc = ctypes.CDLL(None, use_errno=True)
 print(libc.syscall(425, 0, None), errno.errorcode[ctypes.get_errno()])  # io_uring_setup
 print(outcome(socket.socket, socket.AF_PACKET, socket.SOCK_RAW))
+# The kernel itself would answer EAFNOSUPPORT for a family that does not exist.
+print(outcome(socket.socketpair), outcome(socket.socketpair, 200))
 print(outcome(resource.prlimit, 1, resource.RLIMIT_NOFILE, (0, 0)))
 server = socket.create_server(("localhost", 80))
 threading.Thread(target=print, args=["threads and low ports work"]).start()
 """
     said = tenant.scope(image=debian).sh(["python3", "-c", script], user="root")
-    assert said.splitlines() == ["-1 ENOSYS", "EPERM", "EPERM", "threads and low ports work"]
+    assert said.splitlines() == ["-1 ENOSYS", "EPERM", "None ENOTSUP", "EPERM", "threads and low ports work"]
 
 
 @pytest.mark.parametrize("profile", PROFILES)
