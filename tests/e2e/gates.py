@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psycopg
 
+import sandboxes
 from harness import eventually
 
 # A snapshot first writes to these tables while its sandbox is frozen, and when it begins to upload.
@@ -40,15 +41,27 @@ class Gate:
         return len(self.stack.sql(query, self.connection.info.backend_pid))
 
 
+def children(pid):
+    return map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+
+
+def freezing_job(stack, scope):
+    """The job whose watchdog has this sandbox's freezer open. The worker's other jobs come and go."""
+    freezer = sandboxes.freezer(stack, scope)
+    for job in children(stack.pid("worker")):
+        with contextlib.suppress(OSError):
+            if any(freezer.samefile(f"/proc/{watchdog}/fd/1") for watchdog in children(job)):
+                return job
+    return None
+
+
 @contextlib.contextmanager
 def frozen(stack, scope, pool):
     """Takes a snapshot, whose job stands still with the sandbox frozen. Gives the future answer."""
     with Gate(stack, scope.client, FROZEN) as gate:
         answer = pool.submit(scope.post, "/snapshots")
         eventually(gate.waiting)
-        worker = stack.pid("worker")
-        children = Path(f"/proc/{worker}/task/{worker}/children").read_text().split()
-        [job] = [int(pid) for pid in children if os.path.exists(f"/proc/{pid}/root/run/paddock/view/disk")]
+        job = eventually(lambda: freezing_job(stack, scope))
         os.kill(job, signal.SIGSTOP)
     try:
         yield answer

@@ -17,6 +17,12 @@ def total(scope, name):
     return sum(item[name] for item in usage(scope.client, scope_id=scope.id))
 
 
+def check_final_cpu(counted, burned):
+    """`burned` is the kernel's count just before the sandbox was stopped. Ending its processes and unmounting its
+    disk then take a little more, which is counted too, and which a test cannot read."""
+    assert burned * 0.98 <= counted <= burned * 1.02 + 0.4
+
+
 def samples(scope, **params):
     return expect(scope.get("/metrics", params=params))["items"]
 

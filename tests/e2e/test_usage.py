@@ -11,7 +11,7 @@ import pytest
 
 import e2b_wire
 from harness import ROOT, eventually, expect, problem, sql
-from metering import BURN, MIB, Kernel, samples, total, usage
+from metering import BURN, MIB, Kernel, check_final_cpu, samples, total, usage
 
 HOUR = 3600
 NOON = int(datetime.datetime(2020, 1, 1, 12, tzinfo=datetime.UTC).timestamp())
@@ -65,7 +65,7 @@ def test_a_background_job_is_counted_once_across_restarts_and_outlives_its_scope
     )
     [ann] = usage(tenant, group_by="subject")
     assert (ann["subject"], ann["commands"]) == ("ann", 2)
-    assert ann["cpu_seconds"] == pytest.approx(burned, rel=0.02)
+    check_final_cpu(ann["cpu_seconds"], burned)
     assert ann["stored_bytes"] == pytest.approx(40 * MIB, rel=0.02)
     [row] = stack.sql("select sum(cpu_seconds) from reporting.usage_hourly where scope_id = %s", scope.id)
     assert row["sum"] == pytest.approx(ann["cpu_seconds"], abs=0.001)

@@ -8,7 +8,7 @@ import pytest
 import fleet
 import sandboxes
 from harness import eventually, expect
-from metering import BURN, MIB, Kernel, samples, total
+from metering import BURN, MIB, Kernel, check_final_cpu, samples, total
 from paddock_sandbox import Client
 
 
@@ -38,15 +38,21 @@ def test_cpu_and_memory_are_the_kernels(new_stack, runtime):
         )
         return row
 
-    before = totals()
-    after = eventually(lambda: (now := totals())["seconds"] > before["seconds"] + 4 and now)
-    mean = (after["memory"] - before["memory"]) / (after["seconds"] - before["seconds"])
-    assert mean == pytest.approx(kernel.memory_mb(), rel=0.02)
+    def memory_agrees():
+        before = totals()
+        after = eventually(lambda: (now := totals())["seconds"] > before["seconds"] + 4 and now)
+        mean = (after["memory"] - before["memory"]) / (after["seconds"] - before["seconds"])
+        assert mean == pytest.approx(kernel.memory_mb(), rel=0.02)
+        return True
+
+    eventually(memory_agrees)  # the first span may include some of the time before the memory was filled
     assert (samples(scope)[-1]["processes"] is None) == (runtime == "runsc")
 
-    burned = burn(stack.dir / "worker", scope, 5)
+    burned = burn(stack.dir / "worker", scope, 3)
+    eventually(lambda: total(scope, "cpu_seconds") == pytest.approx(kernel.cpu_seconds(), rel=0.02))
+    burned = burn(stack.dir / "worker", scope, burned + 1)
     expect(scope.post("/stop"))
-    assert total(scope, "cpu_seconds") == pytest.approx(burned, rel=0.02)
+    check_final_cpu(total(scope, "cpu_seconds"), burned)
 
 
 def test_time_counts_while_it_is_awake_and_not_in_its_sleep(stack, scope):
@@ -78,7 +84,7 @@ def test_a_move_counts_each_workers_part_once(new_stack):
         burned += burn(other.dir, scope, 2)
         assert other.holds(scope)
         expect(scope.post("/stop"))
-        assert total(scope, "cpu_seconds") == pytest.approx(burned, rel=0.02)
+        check_final_cpu(total(scope, "cpu_seconds"), burned)
         expect(scope.delete())
         eventually(lambda: not other.holds(scope))
     finally:
