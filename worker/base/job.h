@@ -19,10 +19,9 @@ struct job_spec {
     struct job_queue *queue;
     /* Whom it is for; job_start copies it. NULL is the worker's own work, which may use every slot. */
     const char *tenant_id;
-    int fd; /* if it is not 0, the child gets it as JOB_FD; it must stay open until the job has ended or
-               spoken */
-    /* Runs in the child, which has a copy of the worker's memory and, but for that, only the standard
-     * descriptors. It adds members to `result` and returns 0, or fails. */
+    int fd; /* if it is not 0, the child gets it as JOB_FD; it must stay open until a callback has run */
+    /* Runs in the child, which has a copy of the worker's memory, but only the standard descriptors and
+     * JOB_FD. It adds members to `result` and returns 0, or fails. */
     int (*run)(void *arg, json_t *result, struct error *err);
     /* These run on the loop, never from inside job_start. on_progress may be NULL. on_done gets either a
      * result or an error, both borrowed, and the job is invalid from then on. */
@@ -35,7 +34,8 @@ struct job_spec {
 
 struct job *job_start(const struct job_spec *spec);
 void job_proceed(struct job *job);
-/* Sets the spec's `fd` before that, so that a job holds no descriptor while it waits for its slot. */
+/* Sets the spec's `fd`. Call it before job_proceed, so that a job holds no descriptor while it waits for its
+ * slot. */
 void job_give(struct job *job, int fd);
 /* Kills the child and the programs that it runs. No callback follows. NULL is fine. */
 void job_cancel(struct job *job);

@@ -2,5 +2,5 @@
  * processor. */
 #pragma once
 
-/* Children do not inherit it. A process that may not raise its priority works without. */
+/* Raises this process's priority, if it may. Children do not inherit that. */
 void precedence_take(void);

@@ -24,7 +24,7 @@
 
 #define SWEEP_SECONDS 0.004
 #define SWEEP_PATIENCE_SECONDS 2
-#define TERMINAL_HOLDS (128 * KIB) /* more than the kernel buffers; a terminal cannot be asked */
+#define TERMINAL_HOLDS (128 * KIB) /* more than a terminal buffers; FIONREAD does not say */
 
 /* One of a command's outputs. It outlives the command while a background child holds it, so that the child
  * neither blocks nor gets SIGPIPE. */
@@ -77,7 +77,8 @@ static void detach(struct source *source)
     event_add(source->readable, NULL);
 }
 
-/* A disk that was full already is news only to a command that complains or fails. */
+/* Notes whether a disk is full. If it was full when the command started, that is reported only for a command
+ * that writes to stderr or fails. */
 static void look_for_room(struct command *command, bool in_trouble)
 {
     if (!command->outbox.disk_full && (in_trouble || !command->began_full))
@@ -91,7 +92,7 @@ static void take_output(struct source *source)
     bool last = command && command->reaped;
     int fd = event_get_fd(source->readable);
     ssize_t got = read(fd, chunk, last && source->left < sizeof chunk ? source->left : sizeof chunk);
-    /* Many programs delete what they have written before they exit. */
+    /* Look now: after an error, many programs delete what they have written before they exit. */
     if (got > 0 && command && source->is_stderr)
         look_for_room(command, true);
     if (got > 0 && command)
@@ -314,7 +315,7 @@ void command_acknowledge(const char *id, json_int_t seq)
         timer_free(command->timer);
         free(command);
     }
-    /* They share a window. */
+    /* All commands share one limit on unacknowledged bytes, so any of them may now go on. */
     TAILQ_FOREACH (command, &commands, link)
         advance(command);
 }
@@ -340,7 +341,7 @@ json_t *command_control(const struct frame *order, struct error *err)
     struct command *command = find(json_str(order->head, "id"));
     const json_t *once = json_get(order->head, "once");
     struct receipt *receipt = NULL;
-    /* A reply must name a process. It is read only for the op "pid", which has no key. */
+    /* A repeat of a call that was carried out. Every reply needs a `pid`, but this one's is not used. */
     if (receipts_find(&receipts, json_str(once, "id")))
         return json_pack("{s:i}", "pid", getpid());
     if (!command || command->reaped) {

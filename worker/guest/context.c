@@ -15,7 +15,8 @@
 #include <unistd.h>
 
 #define DRIVER_FRAME_MAX (GUEST_CHUNK_MAX + 4 * KIB)
-/* After an interrupt. The worker waits ten seconds for a command to end. */
+/* Both count from a cell's interrupt. They must stay below the ten seconds that the worker waits for a
+ * command to end. */
 #define HURRY_SECONDS 4
 #define KILL_SECONDS 8
 #define KILLED 137
@@ -144,8 +145,8 @@ static const struct frame *peek(struct driver *driver)
     return driver->next.head ? &driver->next : NULL;
 }
 
-/* Whatever text is at hand becomes one event, or a loop that prints would wait for the database at each line.
- */
+/* Joins the text frames that have arrived into one event. Otherwise a loop that prints would wait for the
+ * database at each line. */
 static void pass_text(struct driver *driver, struct cell *cell, const char *type)
 {
     static unsigned char chunk[GUEST_CHUNK_MAX];
@@ -301,8 +302,8 @@ static void take_turn(void *arg)
         free_context(context);
 }
 
-/* Output that waits for the database must not make a kernel look deaf, so from the first look only its tail
- * is kept. */
+/* An interrupted cell has not ended yet. Its end may be stuck behind output that waits for the database, so
+ * from now on only the tail of that output is kept. If it still does not end, its kernel is killed. */
 static void on_impatient(void *arg)
 {
     struct context *context = arg;

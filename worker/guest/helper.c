@@ -31,7 +31,8 @@ static int refuse(int worker, struct error *err)
     return frame_write(worker, answer, NULL, 0, err);
 }
 
-/* The accounts may have changed since this process took the user's ids. */
+/* Whether this helper has the ids that the request needs. The user is looked up again, because /etc/passwd or
+ * /etc/group may have changed since the last call. */
 static bool is_for(const json_t *request, const struct user *user, bool elevated)
 {
     struct error err;
@@ -67,7 +68,8 @@ static void serve(json_int_t call)
         return;
     }
     bool elevated = json_flag(request.head, "elevate");
-    /* Its memory is a copy of the guest's, so it stays closed to the user's other processes. */
+    /* A helper's memory is a copy of the guest's, so the user's other processes must not be able to read
+     * it. */
     if ((elevated ? user_become_elevated : user_become)(&user) || prctl(PR_SET_DUMPABLE, 0) ||
         setenv("HOME", user.home, 1))
         return;

@@ -1,5 +1,6 @@
 /* Finds the descendants of a command, however they daemonize. Each command gets a tag, which its processes
- * inherit as their hard limit on resident memory: one that the kernel ignores, and gVisor keeps. */
+ * inherit as their hard limit on resident memory. Linux does not enforce that limit, and gVisor also passes
+ * it on to children. */
 #pragma once
 
 #include <stdbool.h>

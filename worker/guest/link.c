@@ -37,23 +37,25 @@ struct bufferevent *link_dial(json_t *hello)
     return connection;
 }
 
-int link_dial_socket(json_t *hello)
+static int dial_bare(json_t *hello, int flags)
 {
     json_auto_t *head = hello;
     struct error err;
     json_object_set_new(head, "token", json_string(token));
-    AUTO_CLOSE int fd = connect_worker(SOCK_NONBLOCK);
+    AUTO_CLOSE int fd = connect_worker(flags);
     return fd < 0 || frame_write(fd, head, NULL, 0, &err) ? -1 : TAKE_FD(fd);
+}
+
+int link_dial_socket(json_t *hello)
+{
+    return dial_bare(hello, SOCK_NONBLOCK);
 }
 
 int link_dial_once(json_t *hello)
 {
-    json_auto_t *head = hello;
-    struct error err;
-    json_object_set_new(head, "token", json_string(token));
+    int fd = dial_bare(hello, 0);
     explicit_bzero(token, sizeof token);
-    AUTO_CLOSE int fd = connect_worker(0);
-    return fd < 0 || frame_write(fd, head, NULL, 0, &err) ? -1 : TAKE_FD(fd);
+    return fd;
 }
 
 void link_send(const json_t *head, const void *data, size_t size)
@@ -65,7 +67,8 @@ void link_send(const json_t *head, const void *data, size_t size)
 static void on_closed(struct bufferevent *connection, short what, void *arg)
 {
     bufferevent_free(TAKE(control));
-    /* If the worker was replaced while the sandbox slept, a call is waiting already. */
+    /* Dial again at once, unless that was just tried. If the worker was replaced while the sandbox slept, a
+     * call is already waiting. */
     timer_set(redial, loop_now() > dialled_at + REDIAL_SECONDS ? 0 : REDIAL_SECONDS);
 }
 

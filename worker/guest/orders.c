@@ -21,7 +21,7 @@ static void reply(const json_t *request, json_t *answer, const struct error *err
     link_send(head, NULL, 0);
 }
 
-/* The guest is the ancestor of every other process. A reply must name a process. */
+/* Succeeds if the guest has no children, and so is the sandbox's only process. Every reply needs a `pid`. */
 static json_t *check_alone(struct error *err)
 {
     siginfo_t child;

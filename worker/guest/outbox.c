@@ -8,8 +8,8 @@
 #include <string.h>
 
 #define ROOM_A_SECOND ((json_int_t)(512 * KIB))
-/* Each event costs a row and most cost a commit, so output that comes this soon after an event is gathered.
- */
+/* Each event costs a database row, and usually a commit. So output that comes this soon after an event is
+ * gathered into one. */
 #define GATHER_SECONDS 0.015
 
 struct outbox_event {
@@ -180,7 +180,8 @@ static bool flush_tail(struct outbox *outbox, size_t most)
     return tail->total > most;
 }
 
-/* While nothing is being stored, only the tail is kept, so that the service does not block on its output. */
+/* Gives a service its room for the next second. If the database has stopped acknowledging, it gets none. Only
+ * the tail of its output is then kept, and the service does not block. */
 static void renew(void *arg)
 {
     struct outbox *outbox = arg;
@@ -210,7 +211,7 @@ void outbox_ready(struct outbox *outbox)
     emit(outbox, json_pack("{s:s}", "type", "ready"), "", 0);
 }
 
-/* The line before the exception may have been cut short. */
+/* Starts with a newline, because the line before the exception may have been cut short. */
 static void emit_exception(struct outbox *outbox, const struct outbox_cell *cell)
 {
     AUTO_FREE char *line = xcalloc(cell->exception_size + 1);

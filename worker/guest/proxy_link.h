@@ -1,5 +1,5 @@
-/* The guest's link to the proxy, once that listens in the sandbox itself. Over it the guest says whose each
- * connection is, and gets back those that are for the sandbox's own addresses. */
+/* The guest's link to the proxy, once that listens in the sandbox itself. Over it the guest says which
+ * command made each connection, and gets back those that are for the sandbox's own addresses. */
 #pragma once
 
 #include <jansson.h>
@@ -13,5 +13,6 @@ struct proxy_link_handlers {
 
 /* Asks the worker for a listener, unless there is one or it has just asked. Borrows `handlers`. */
 void proxy_link_open(const struct proxy_link_handlers *handlers);
-/* Takes back `sole`. Call it before a command starts, and when one ends. */
+/* Tells the proxy that an earlier answer with `sole` no longer holds. Call it before a command starts, and
+ * when one ends. */
 void proxy_link_owners_change(void);

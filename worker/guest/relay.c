@@ -1,5 +1,6 @@
-/* Accepts connections to the proxy's address and to stand-ins, and labels each with its command. All judging
- * is the proxy's. The first connection to its address makes the guest ask it to listen there itself. */
+/* Accepts connections to the proxy's address and to stand-ins, and labels each with its command. Only the
+ * proxy decides what is allowed. At the first connection to the proxy's address, the guest asks the proxy to
+ * listen there itself. */
 #include "worker/guest/relay.h"
 
 #include "paddock/base/loop.h"

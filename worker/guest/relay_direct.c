@@ -132,7 +132,7 @@ static void on_answer(struct bufferevent *worker, void *arg)
     passage_carry(passage, TAKE(passage->worker));
 }
 
-/* If it takes no more, its answer may still be waiting to be read. */
+/* A failed write is ignored, because the worker's answer may still be waiting to be read. */
 static void on_worker_event(struct bufferevent *worker, short what, void *arg)
 {
     if (what & BEV_EVENT_READING)

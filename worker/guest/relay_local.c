@@ -65,7 +65,7 @@ static void on_worker_data(struct bufferevent *worker, void *arg)
     pass_to_worker(arg);
 }
 
-/* The relay finds out again what has happened. */
+/* The relay will meet the same end of file or error, and deal with it. */
 static void on_event(struct bufferevent *side, short what, void *arg)
 {
     pass_to_worker(arg);

@@ -144,7 +144,7 @@ static int open_pipe(struct plan *plan, int fd, int *ours, struct error *err)
 
 static int open_pipes(struct plan *plan, bool has_input, struct spawned *spawned, struct error *err)
 {
-    /* Only its maker can open a pipe again, as /dev/stderr does. */
+    /* Opening /dev/stderr opens the pipe again, which only its owner may do. So the user makes the pipes. */
     if (seteuid(plan->user.uid))
         return fail_errno(err, "act as the command's user");
     bool failed = (has_input && open_pipe(plan, STDIN_FILENO, &spawned->in, err)) ||

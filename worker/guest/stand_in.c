@@ -43,8 +43,8 @@ static void forget(struct stand_in *stand_in)
     free(stand_in);
 }
 
-/* It follows from the name (by FNV-1a), and not from a count. So an address that a program wrote to a file
- * does not become another name's when the sandbox starts again. */
+/* The address is a hash of the name (FNV-1a), and not the next free one. So an address that a program wrote
+ * to a file does not become another name's when the sandbox starts again. */
 static uint32_t choose_address(const char *name)
 {
     uint32_t hash = 2166136261U;

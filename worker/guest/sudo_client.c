@@ -31,7 +31,7 @@ static int hear(int monitor, struct frame *frame, struct error *err)
     return fail(err, "forbidden", "%s", json_str(json_get(frame->head, "error"), "detail"));
 }
 
-/* Gives a socket on which a monitor waits, or -1. */
+/* Asks the guest for a monitor. Gives the socket that leads to it, or -1. */
 static int ask(struct error *err)
 {
     int ends[2];
@@ -80,8 +80,9 @@ static void suffer(pid_t target, int number)
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
-/* A Ctrl-Z at the program's own terminal has not reached the rest of the caller's job. Whoever sent SIGSTOP
- * will send SIGCONT to the program, and not here. */
+/* The program has stopped, so the client stops too. A Ctrl-Z at the program's own terminal has not reached
+ * the rest of the caller's job, so then the whole group is stopped. After a SIGSTOP the client goes on,
+ * because whoever sent it will send SIGCONT only to the program. */
 static void stop_too(const struct client *client, int number)
 {
     if (number == SIGSTOP)

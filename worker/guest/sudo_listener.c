@@ -18,7 +18,8 @@ void sudo_listener_allow(bool is_allowed)
     allowed = is_allowed;
 }
 
-/* Root gains nothing by it. A server that has dropped to another account must stay there. */
+/* Root may always use sudo, since it gains nothing. Other accounts than the image's user may not, or a server
+ * that has dropped its privileges could get them back. */
 static int check(uid_t asker, struct error *err)
 {
     if (!asker)
@@ -42,7 +43,8 @@ static void refuse(int client, const struct error *err)
     evbuffer_free(out);
 }
 
-/* The client sends its program only when the monitor has answered. So it was alive when its tag was read. */
+/* The asker's pid could be reused before its tag is read. That does no harm: a client sends its program only
+ * after the monitor has answered, so a client that has died runs nothing. */
 static void on_request(int listener, short what, void *arg)
 {
     struct error err;

@@ -1,5 +1,5 @@
-/* The part of sudo that runs as root, in a session of its own. It has only what any root command has, and its
- * client is entitled to all of that. */
+/* The part of sudo that runs as root, in a session of its own. It has the same privileges as any root
+ * command. The listener has allowed its client all of those, so the request is not restricted here. */
 #include "worker/guest/sudo.h"
 
 #include "paddock/base/json.h"
@@ -133,7 +133,7 @@ static void supervise(pid_t child, int children)
         if (waits[0].revents && !pass_signal(child))
             break;
     }
-    /* SIGKILL is the one signal that the client cannot pass on. */
+    /* The client has died, probably of a SIGKILL, which it could not pass on. */
     kill(-child, SIGKILL);
     kill(child, SIGKILL);
 }

@@ -88,7 +88,7 @@ static void add_arguments(const struct sudo_options *options, const struct user 
     }
 }
 
-/* As bits, by number. `nohup sudo` depends on it. */
+/* The signals that this process ignores, one bit each. The program must ignore them too, for `nohup sudo`. */
 static json_int_t ignored_signals(void)
 {
     json_int_t bits = 0;

@@ -16,7 +16,8 @@ static const struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = NA
 
 int sudo_socket_bind(void)
 {
-    /* Not SO_PEERCRED on a stream: gVisor answers that with the asker's own credentials. */
+    /* A stream with SO_PEERCRED would be simpler, but gVisor answers that with the caller's own
+     * credentials. */
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) ||
         bind(fd, (const struct sockaddr *)&address, ADDRESS_SIZE))

@@ -24,8 +24,8 @@ static bool is_in_foreground(void)
     return tcgetpgrp(STDIN_FILENO) == getpgrp();
 }
 
-/* Input that is waiting already may be meant for the next command, so then the program gets the caller's
- * terminal as it is, and takes only what it reads. */
+/* The relay would swallow input that is already waiting, which may be meant for the next command. In that
+ * case there is no relay, and the program uses the caller's terminal directly. */
 bool sudo_terminal_open(int stdio[3])
 {
     int slave;

@@ -77,7 +77,8 @@ int user_open(const json_t *config, struct error *err)
     for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
         if (!((uint64_t)root_capabilities >> capability & 1) && prctl(PR_CAPBSET_DROP, capability))
             return fail_errno(err, "drop a capability");
-    /* With ids that differ from each other, not even a command that runs as root may change our limits. */
+    /* prlimit on another process needs all three of its gids to match the caller's. With a saved gid that
+     * differs, not even a root command can change the guest's limits. */
     if (setresgid(0, 0, LAST_ID) || prctl(PR_SET_DUMPABLE, 0))
         return fail_errno(err, "shield the guest");
     return 0;
@@ -166,7 +167,8 @@ static int become(const struct user *user, uid_t real, uint32_t kept)
     if (setgroups(user->group_count, user->groups) || setresgid(user->gid, user->gid, user->gid) ||
         setresuid(real, user->uid, real) || syscall(SYS_capset, &header, sets))
         return -1;
-    /* Only now: a user who is at the limit may still start one command, to kill the others. */
+    /* This comes after the change of user, so that a user who is at the limit can still start one command to
+     * kill the others. */
     return setrlimit(RLIMIT_NPROC, &(struct rlimit){processes, processes});
 }
 

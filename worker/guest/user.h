@@ -23,6 +23,6 @@ MUST_CHECK int user_look_up(const char *name, struct user *user, struct error *e
 bool user_group_id(const char *name, gid_t *gid);
 /* Drops the guest's privileges for good; -1 with errno if it cannot. Safe after vfork. */
 MUST_CHECK int user_become(const struct user *user);
-/* The same for a helper, which unless the sandbox is strict then passes files' permissions as root does. What
- * it makes is the user's. It must start no program. */
+/* The same, but the process can still read and write any file, as root can. The files that it makes belong to
+ * the user. It must start no program. In a strict sandbox this is just user_become. */
 MUST_CHECK int user_become_elevated(const struct user *user);

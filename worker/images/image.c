@@ -201,8 +201,9 @@ static void order_done(void *arg, const json_t *result, const struct error *err)
         log_error("fetch the image %s: %s", digest, err->detail);
     if (!access(order->draft, F_OK))
         discard(order->draft);
-    /* A report could overtake a sync whose list lacks the image, and be undone by it. That sync's answer
-     * repeats the order, which is then reported as new. */
+    /* A sync that is under way does not list this image, and would undo a report that overtook it. In that
+     * case nothing is reported yet. The sync's answer repeats the order, which then finds the image and
+     * reports it. */
     if (err || !list_in_flight)
         report(order, err ? "failed" : "ready", err ? err->detail : NULL);
     else

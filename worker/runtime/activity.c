@@ -8,9 +8,8 @@
 
 #define TICKING_SHARE 0.05 /* of a processor */
 #define BURST_SECONDS 0.15 /* less than this at once, such as a garbage collection, is not work */
-#define COMMIT_SECONDS                                                                                       \
-    8 /* a small write shows on the device when ext4 commits its journal, every 5 or 6 s                     \
-       */
+/* A small write shows on the device only when ext4 commits its journal, every 5 or 6 s. */
+#define COMMIT_SECONDS 8
 #define STILL_SECONDS 2
 
 static void add_device(struct activity_sample *sample, int device)
@@ -43,9 +42,9 @@ void activity_start(struct activity *activity, struct activity_sample sample)
 void activity_add(struct activity *activity, struct activity_sample sample)
 {
     double passed = sample.at - activity->last.at;
-    /* With no count, it must be taken to be at work. */
+    /* If the host does not count CPU time, assume that the container is at work. */
     double used = sample.cpu_seconds < 0 ? passed : sample.cpu_seconds - activity->last.cpu_seconds;
-    /* A little always follows a call, as what it started settles down. */
+    /* The first half second is ignored: what a call started always uses a little CPU as it settles. */
     if (used > 0 && sample.at > activity->since + 0.5)
         activity->ran_at = sample.at;
     /* If nothing has run, the disk is only writing out what a call left. */

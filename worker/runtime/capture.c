@@ -15,7 +15,7 @@
 #include <stddef.h>
 #include <string.h>
 
-/* These must follow the C library's. */
+/* The kernel's headers must come after the C library's. */
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>

@@ -27,6 +27,18 @@ bool cgroup_is_v2(void)
     return known;
 }
 
+char *cgroup_load(const char *folder, const char *v1_name, const char *v2_name)
+{
+    struct error ignored;
+    return folder ? file_load(PATH("%s/%s", folder, cgroup_is_v2() ? v2_name : v1_name), &ignored) : NULL;
+}
+
+long long cgroup_number_after(const char *text, const char *label, long long otherwise)
+{
+    const char *found = text ? strstr(text, label) : NULL;
+    return found ? strtoll(found + strlen(label), NULL, 10) : otherwise;
+}
+
 static bool lists(char *words, const char *word)
 {
     for (const char *next; (next = strsep(&words, ", \n"));)
@@ -126,12 +138,10 @@ double cgroup_cpu_seconds(pid_t pid)
 
 double cgroup_cpu_seconds_in(const char *folder)
 {
-    struct error err;
     bool v2 = cgroup_is_v2();
-    const char *label = v2 ? "usage_usec " : "";
-    AUTO_FREE char *text = file_load(PATH("%s/%s", folder, v2 ? "cpu.stat" : "cpuacct.usage"), &err);
-    const char *found = text ? strstr(text, label) : NULL;
-    return found ? strtod(found + strlen(label), NULL) / (v2 ? 1e6 : 1e9) : -1;
+    AUTO_FREE char *text = cgroup_load(folder, "cpuacct.usage", "cpu.stat");
+    long long used = cgroup_number_after(text, v2 ? "usage_usec " : "", -1);
+    return used < 0 ? -1 : (double)used / (v2 ? 1e6 : 1e9);
 }
 
 bool cgroup_thread_is_runnable(pid_t thread)

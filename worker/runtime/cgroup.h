@@ -10,6 +10,11 @@
 
 bool cgroup_is_v2(void);
 bool cgroup_has_controller(const char *controller);
+/* The text of a file of the cgroup in `folder`, to be freed. NULL if it cannot be read, or `folder` is NULL.
+ */
+char *cgroup_load(const char *folder, const char *v1_name, const char *v2_name);
+/* The number after `label` in such a text, which may be NULL. */
+long long cgroup_number_after(const char *text, const char *label, long long otherwise);
 /* Whether swap can be limited. */
 bool cgroup_counts_swap(void);
 /* Whether the name is part of the path of one of the process's cgroups. */

@@ -9,19 +9,6 @@
 
 #define V1_MEMORY CGROUP_MOUNT "/memory/"
 
-static char *load(const char *folder, const char *v1_name, const char *v2_name)
-{
-    struct error ignored;
-    return folder ? file_load(PATH("%s/%s", folder, cgroup_is_v2() ? v2_name : v1_name), &ignored) : NULL;
-}
-
-/* The number after `label` in the text, which may be NULL. */
-static long long number_after(const char *text, const char *label, long long otherwise)
-{
-    const char *found = text ? strstr(text, label) : NULL;
-    return found ? strtoll(found + strlen(label), NULL, 10) : otherwise;
-}
-
 /* If the first process has ended, the cgroup is looked for at the place of its memory cgroup. */
 static char *find_folder(const struct record *record, const char *memory_folder, const char *controller)
 {
@@ -50,21 +37,22 @@ void consumption_close(struct consumption_source *source)
 
 struct consumption consumption_read(const struct consumption_source *source)
 {
-    AUTO_FREE char *events = load(source->memory_folder, "memory.oom_control", "memory.events");
-    AUTO_FREE char *pids = load(source->pids_folder, "pids.current", "pids.current");
+    AUTO_FREE char *events = cgroup_load(source->memory_folder, "memory.oom_control", "memory.events");
+    AUTO_FREE char *pids = cgroup_load(source->pids_folder, "pids.current", "pids.current");
     return (struct consumption){.cpu_seconds =
                                     source->cpu_folder ? cgroup_cpu_seconds_in(source->cpu_folder) : -1,
-                                .memory_kills = number_after(events, "\noom_kill ", -1),
-                                .processes = number_after(pids, "", -1)};
+                                .memory_kills = cgroup_number_after(events, "\noom_kill ", -1),
+                                .processes = cgroup_number_after(pids, "", -1)};
 }
 
 struct consumption_memory consumption_read_memory(const char *folder)
 {
-    AUTO_FREE char *total = load(folder, "memory.usage_in_bytes", "memory.current");
-    AUTO_FREE char *details = load(folder, "memory.stat", "memory.stat");
+    AUTO_FREE char *total = cgroup_load(folder, "memory.usage_in_bytes", "memory.current");
+    AUTO_FREE char *details = cgroup_load(folder, "memory.stat", "memory.stat");
     bool v2 = cgroup_is_v2();
-    long long cached = number_after(details, v2 ? "\nactive_file " : "\ntotal_active_file ", 0) +
-                       number_after(details, v2 ? "\ninactive_file " : "\ntotal_inactive_file ", 0) +
-                       number_after(details, "\nslab_reclaimable ", 0); /* v1 does not tell */
-    return (struct consumption_memory){.used = MAX(0, number_after(total, "", 0) - cached), .cached = cached};
+    long long cached = cgroup_number_after(details, v2 ? "\nactive_file " : "\ntotal_active_file ", 0) +
+                       cgroup_number_after(details, v2 ? "\ninactive_file " : "\ntotal_inactive_file ", 0) +
+                       cgroup_number_after(details, "\nslab_reclaimable ", 0); /* v1 does not tell */
+    return (struct consumption_memory){.used = MAX(0, cgroup_number_after(total, "", 0) - cached),
+                                       .cached = cached};
 }

@@ -63,7 +63,7 @@ static int run_runtime(const struct record *record, const char *const *arguments
 {
     const char *argv[16] = {record->runtime, "--root", RECORD_PATH(record->scope_id, "runtime")};
     size_t count = 3;
-    if (runtime_is(record, "runsc")) {
+    if (container_is_gvisor(record)) {
         argv[count++] = "--network=none";
         argv[count++] = "--host-uds=open";
         argv[count++] = "--overlay2=none";
@@ -101,7 +101,7 @@ int container_launch(const struct plan *plan, json_t *result, struct error *err)
     struct devices devices;
     if (enter_namespace(record, err) || mounts_build(plan, &first_id, &devices, err))
         return -1;
-    json_auto_t *config = oci_config(plan, name_of(record, name), first_id, runtime_is(record, "runsc"));
+    json_auto_t *config = oci_config(plan, name_of(record, name), first_id, container_is_gvisor(record));
     AUTO_FREE char *text = json_print(config);
     /* Runtimes chown their standard input, so it must not be the host's /dev/null. */
     if (file_save(BUNDLE "/input", "", 0644, err) || file_save(BUNDLE "/config.json", text, 0644, err) ||
@@ -110,11 +110,11 @@ int container_launch(const struct plan *plan, json_t *result, struct error *err)
         return -1;
     AUTO_FREE char *digits = file_load(BUNDLE "/pid", err);
     pid_t pid = digits ? (pid_t)strtol(digits, NULL, 10) : 0;
-    if (!digits || verify_confinement(pid, config, runtime_is(record, "runsc"), err))
+    if (!digits || verify_confinement(pid, config, container_is_gvisor(record), err))
         return -1;
-    if (!runtime_is(record, "runsc") && !json_lists(settings.waived, "tproxy") && capture_install(pid, err))
+    if (!container_is_gvisor(record) && !json_lists(settings.waived, "tproxy") && capture_install(pid, err))
         return -1;
-    if (!runtime_is(record, "runsc") && own_boot_id_mount(pid, err)) /* gVisor has a /proc of its own */
+    if (!container_is_gvisor(record) && own_boot_id_mount(pid, err)) /* gVisor has a /proc of its own */
         return -1;
     return json_object_update_new(result,
                                   json_pack("{s:i,s:o,s:[i,i]}", "pid", pid, "oom_file", cgroup_oom_file(pid),
@@ -144,7 +144,7 @@ int container_watch(const struct record *record)
 
 bool container_hides_processes(const struct record *record)
 {
-    return runtime_is(record, "runsc");
+    return container_is_gvisor(record);
 }
 
 bool container_has_processes(const struct record *record, const pid_t *except, size_t count)
@@ -179,8 +179,8 @@ static void thaw(const struct record *record)
         cgroup_set_frozen(control, false);
 }
 
-/* They would otherwise run from the thaw until the guest has died, and write to a disk that counts as saved.
- */
+/* Kills a frozen container's other processes before it is thawed. They would otherwise run until the guest
+ * has died, and could write to a disk that counts as saved. */
 static void kill_frozen(const struct record *record)
 {
     struct error ignored;
@@ -227,7 +227,7 @@ static int delete_container(const struct record *record, struct error *err)
     const char *state = RECORD_PATH(record->scope_id, "runtime");
     if (!rmdir(state) || errno == ENOENT) /* the runtime never got as far as a container */
         return 0;
-    bool renamed = runtime_is(record, "runsc") && strcmp(record->scope_id, record->started_as) != 0;
+    bool renamed = container_is_gvisor(record) && strcmp(record->scope_id, record->started_as) != 0;
     if (enter_namespace(record, err) || (renamed && show_as_started(record, err)) ||
         run_runtime(record, ARGV("delete", "--force", name_of(record, name)), NULL, err))
         return -1;

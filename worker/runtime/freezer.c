@@ -35,7 +35,8 @@ static void tell_guest(const char *scope_id, double seconds)
     (void)!pwrite(fd, &total, sizeof total, 0);
 }
 
-/* It has left the job's process group before it speaks, so whatever kills the job spares it. */
+/* The watchdog, which thaws the sandbox when the job closes `lifeline` or dies. It leaves the job's process
+ * group before it says that it is ready, so killing the job does not kill it. */
 static _Noreturn void watch(const char *scope_id, int lifeline, int control)
 {
     char byte = 0;
@@ -74,7 +75,8 @@ int freezer_freeze(struct freezer *freezer, const struct record *record, struct 
     if (pidfd < 0)
         return 0;
     pid_t pid = record->pid;
-    /* The watchdog shares the lock, so that of a killed job cannot thaw what the next job froze. */
+    /* The watchdog inherits this lock. The next job therefore waits until a killed job's watchdog has thawed
+     * the sandbox, and only then freezes it. */
     AUTO_CLOSE int control = cgroup_open_freezer(pid);
     if (control < 0 || flock(control, LOCK_EX))
         return fail_errno(err, "open the sandbox's cgroup freezer");

@@ -1,5 +1,6 @@
-/* When to read a working container's memory. Reading costs the worker's loop, so many containers must share
- * a part of its time. Most of that goes to those whose memory is changing: a steady one is right anyway. */
+/* When to read a working container's memory. Reading costs the worker's loop, so many containers must share a
+ * part of its time. Containers whose memory is changing are read most often, since an old reading of a steady
+ * one is still right. */
 #pragma once
 
 #include <stdbool.h>

@@ -10,19 +10,6 @@
 
 static char parent[PATH_MAX]; /* the folder of the sandboxes' parent cgroup, or empty */
 
-/* The number after `label` in the text, which may be NULL; 0 if there is none. */
-static long long number_after(const char *text, const char *label)
-{
-    const char *found = text ? strstr(text, label) : NULL;
-    return found ? strtoll(found + strlen(label), NULL, 10) : 0;
-}
-
-static char *load(const char *folder, const char *v1_name, const char *v2_name)
-{
-    struct error ignored;
-    return file_load(PATH("%s/%s", folder, cgroup_is_v2() ? v2_name : v1_name), &ignored);
-}
-
 static long long used_mb(const char *folder)
 {
     return consumption_read_memory(folder).used / (long long)MIB;
@@ -37,13 +24,13 @@ struct host_memory host_memory_read(void)
 {
     struct error ignored;
     AUTO_FREE char *host = file_load("/proc/meminfo", &ignored);
-    struct host_memory memory = {number_after(host, "MemTotal:") / 1024,
-                                 number_after(host, "MemAvailable:") / 1024};
+    struct host_memory memory = {cgroup_number_after(host, "MemTotal:", 0) / 1024,
+                                 cgroup_number_after(host, "MemAvailable:", 0) / 1024};
     long long host_mb = memory.total_mb;
     for (char *folder = PATH("%s", parent); !strncmp(folder, CGROUP_MOUNT, strlen(CGROUP_MOUNT));
          folder = dirname(folder)) {
-        AUTO_FREE char *limit = load(folder, "memory.limit_in_bytes", "memory.max");
-        long long limit_mb = number_after(limit, "") / (long long)MIB; /* "max" gives 0 */
+        AUTO_FREE char *limit = cgroup_load(folder, "memory.limit_in_bytes", "memory.max");
+        long long limit_mb = cgroup_number_after(limit, "", 0) / (long long)MIB; /* "max" gives 0 */
         if (limit_mb && limit_mb < host_mb) {
             long long free_mb = MAX(0, limit_mb - used_mb(folder));
             memory.total_mb = MIN(memory.total_mb, limit_mb);

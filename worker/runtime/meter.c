@@ -19,8 +19,7 @@ struct meter {
 static long read_number(int fd, const char *label)
 {
     char text[512] = "";
-    const char *found = fd >= 0 && pread(fd, text, sizeof text - 1, 0) > 0 ? strstr(text, label) : NULL;
-    return found ? strtol(found + strlen(label), NULL, 10) : 0;
+    return fd >= 0 && pread(fd, text, sizeof text - 1, 0) > 0 ? cgroup_number_after(text, label, 0) : 0;
 }
 
 static long read_pids(const struct meter *meter, const char *file, const char *label)
@@ -63,7 +62,8 @@ void meter_make_room(struct meter *meter, json_int_t pids, size_t starting)
     if (!meter || meter->pids_folder < 0)
         return;
     long running = read_pids(meter, "pids.current", "");
-    /* What keeps running into the limit would take any place that is free just now. */
+    /* A program whose forks keep being refused would take any pid that is free now, so that counts as
+     * full. */
     long refused = running > pids / 2 ? read_pids(meter, "pids.events", "max ") : meter->refused_forks;
     bool full = running + (long)starting > pids || refused > meter->refused_forks;
     json_int_t limit = pids + (full ? METER_SPARE_PIDS : 1);

@@ -1,9 +1,9 @@
 /* Counts how often a sandbox runs into its limits of memory and of processes. Nothing here blocks.
  *
- * Two limits hold its processes. The kernel counts a refusal only by the cgroup's, so that one is normally
- * the lower. But the guest must be able to start a command that ends the others. So in a sandbox that is
- * nearly full, the cgroup's is raised, and what is left is each user's RLIMIT_NPROC, which the guest is
- * exempt from. */
+ * Processes have two limits: the cgroup's pids.max, and each user's RLIMIT_NPROC. The kernel counts only the
+ * forks that the cgroup refuses, so its limit is normally the lower. But the guest must be able to start a
+ * command that ends the others. So in a sandbox that is nearly full, the cgroup's limit is raised. Commands
+ * are then held by RLIMIT_NPROC, which does not apply to the guest. */
 #pragma once
 
 #include "paddock/protocol/guest.h"
@@ -11,9 +11,11 @@
 
 #include <stdbool.h>
 
-/* Beyond `pids`: a user's limit, which must lie above the cgroup's even when the guest counts as root's. */
+/* RLIMIT_NPROC is `pids` plus this. That keeps it above the cgroup's limit even for root, whose count
+ * includes the guest. */
 #define METER_USER_SPARE_PIDS 2
-/* Beyond `pids`: room for the guest, its helpers, and a command that ends what used up the rest. */
+/* The raised limit is `pids` plus this: room for the guest, its helpers, and a command that ends what used up
+ * the rest. */
 #define METER_SPARE_PIDS (GUEST_HELPERS_MAX + 16)
 
 struct meter_counts {

@@ -26,7 +26,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* A loop device has one user on the whole host, so its number picks a range that nobody else has. */
+/* No two sandboxes on a host have the same loop device, so its number picks a range of ids that no other
+ * has. */
 #define FIRST_ID 0x70000000U
 #define RANGES 4094
 #define RAW_DISK BUNDLE "/private/disk"
@@ -60,7 +61,7 @@ static pid_t clone_as(uid_t maker)
         return -1;
     /* The child only waits to be killed, so it needs no copy of the worker's memory. */
     pid_t pid = clone(hold_namespace, stack + sizeof stack, CLONE_NEWUSER | CLONE_VM | SIGCHLD, NULL);
-    /* A change of user has cleared the job's signal. */
+    /* Changing user has cleared the signal that kills this job when the worker dies. */
     if (seteuid(0) || prctl(PR_SET_SECUREBITS, bits) || prctl(PR_SET_PDEATHSIG, SIGKILL))
         abort();
     return pid;
@@ -106,7 +107,7 @@ static int make_owned(const char *path, mode_t mode, uid_t uid, gid_t gid, struc
     return 0;
 }
 
-/* Changes to one image's root mean nothing over another's. */
+/* The disk's changes to the root fit only the image that they were made on, so those for other images go. */
 static int remove_other_roots(const char *kept, struct error *err)
 {
     DIR *roots = opendir(RAW_DISK "/roots");
@@ -120,7 +121,8 @@ static int remove_other_roots(const char *kept, struct error *err)
     return result;
 }
 
-/* The workspace follows the image's user. A link outside the sandbox's view remembers who that was. */
+/* If the scope's new image has another user, gives that user the last one's files in the workspace. The last
+ * one's ids are kept as the text of a link, which the sandbox cannot see. */
 static int hand_over_workspace(uid_t uid, gid_t gid, struct error *err)
 {
     char before[64] = "";
@@ -180,7 +182,8 @@ static int mount_base(const struct plan *plan, const char *tree, const char *tar
                : bind_to(PATH("%s/" BASE_LAYERS, base), target, map, false, err);
 }
 
-/* The disk holds only the changes to each part that a base has, so an overlay is mounted in its place. */
+/* Mounts the root's overlay. If a snapshot or template has files for /workspace or /tmp, the disk holds only
+ * the changes to them, so those folders become overlays too. */
 static int mount_layers(const struct plan *plan, const char *root, unsigned first_id, int map, int upper_map,
                         struct error *err)
 {

@@ -16,7 +16,7 @@
 #define BUNDLE_GUEST BUNDLE "/guest"
 #define BUNDLE_PROCESSORS BUNDLE "/processors" /* lists those that the sandbox is told of */
 #define BUNDLE_SOCKET BUNDLE "/socket"
-#define BUNDLE_OWN BUNDLE "/own"     /* has mount points for the last two */
+#define BUNDLE_OWN BUNDLE "/own"     /* has mount points for the guest and its socket */
 #define BUNDLE_USERS BUNDLE "/users" /* the user namespace for the sandbox */
 
 #define MOUNTS_ID_COUNT 65536

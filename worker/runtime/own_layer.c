@@ -15,7 +15,8 @@ struct layer {
 };
 
 /* Makes the folders that lead to a file. Gives 1, or 0 if the image has something else in the place of one,
- * or -1. An overlay shows the top layer's owner and mode, and a folder there would hide the image's link. */
+ * or -1. Each folder copies the image's owner and mode, because an overlay shows the top layer's. Where the
+ * image has a link, no folder is made, since it would hide the link. */
 static int make_parents(const struct layer *layer, const char *file, struct error *err)
 {
     for (const char *slash = file; (slash = strchr(slash + 1, '/'));) {

@@ -120,7 +120,8 @@ struct record *record_load(const char *scope_id)
     snprintf(record->tenant_id, sizeof record->tenant_id, "%s", tenant_id);
     snprintf(record->memories_id, sizeof record->memories_id, "%s", memories_id);
     record->lacks_memories = json_flag(saved, "lacks_memories");
-    /* Its skills were being changed, or it was not launched yet: either then stays unknown. */
+    /* These fail if its skills were being changed, or if it had not been launched. Those members stay
+     * unknown. */
     (void)!skill_list_parse(skills, &record->skills, &ignored);
     (void)!record_note_launch(record, saved, &ignored);
     return record;

@@ -137,8 +137,9 @@ static int run_unpack(void *arg, json_t *result, struct error *err)
                    : skill_tar_unpack(unpacking->tar, unpacking->size, top, err);
 }
 
-/* Copies that the tenant has just stopped using give way. A tenant that has filled its share must still get
- * into its sandboxes, to delete files. So its first few MiB of skills need only the host to have room. */
+/* Claims disk room for a copy. If there is none, the tenant's unused copies are removed first. A tenant that
+ * has filled its share must still get into its sandboxes, to delete files. So its first few MiB of skills
+ * need only the host to have room. */
 static int claim(const char *folder, const char *tenant_id, off_t room, struct error *err)
 {
     if (!loan_claim(folder, tenant_id, room, err))

@@ -18,7 +18,7 @@
 #define BACKLOG_MAX (32 * MIB)
 /* A kernel ignores an interrupt that comes just before the code starts. */
 #define INTERRUPT_AGAIN_SECONDS 2
-/* One that comes as it prepares to run the code can kill it. */
+/* An interrupt that comes while the kernel prepares to run the code can kill the kernel. */
 #define SETTLE_SECONDS 0.2
 /* The message that ends a cell's output can be among those that a kernel drops. */
 #define SILENCE_SECONDS 10

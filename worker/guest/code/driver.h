@@ -4,10 +4,11 @@
  *
  * It takes frames on its standard input, one cell at a time, and answers on its standard output:
  *
- *     guest    {op: "run", env, cell_env} and the code; {op: "interrupt"}
- *     driver   {type: "stdout" | "stderr"} and text; {type: "result", size} and the start of a line of that
- * size, whose rest follows in frames with no `size`; and last {type: "end", exit_code, execution_count,
- * truncated, gone, error} and the line of any exception
+ *     guest    {op: "run", env, cell_env}, with the code
+ *     guest    {op: "interrupt"}
+ *     driver   {type: "stdout" | "stderr"}, with text
+ *     driver   {type: "result", size}, with the start of a line. The rest follows in frames with no `size`
+ *     driver   {type: "end", exit_code, execution_count, truncated, gone, error}, with any exception's line
  *
  * `error` says that the cell never started. With `gone` there is no kernel any more, and the driver must be
  * killed. */

@@ -51,8 +51,9 @@ static void request(struct channel *channel, const char *type, json_t *content, 
     json_decref(content);
 }
 
-/* Output is published, and is lost until the subscription has taken hold. So ask until some is heard. That
- * alone is not enough: a kernel may greet a subscriber while it is still starting, and needs its file. */
+/* A kernel's output is lost until our subscription to IOPUB has taken effect, so it is probed until something
+ * arrives there. It must also have answered on SHELL: it may greet a subscriber while it is still starting,
+ * and still needs its connection file then. */
 static void take_while_starting(const struct channel *channel)
 {
     static bool answered, heard;
@@ -96,7 +97,8 @@ static void end_kernel(void *arg)
     kill(-pid, SIGKILL);
 }
 
-/* A kernel that exits closes its sockets first, and its own exit code says more than a kill's. */
+/* A kernel that exits closes its sockets first. It gets three seconds to finish, so that its own exit code is
+ * reported. */
 static void on_closed(struct bufferevent *connection, short what, void *arg)
 {
     static struct timer *patience;

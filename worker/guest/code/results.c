@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 #define FORMS_MAX 32
-/* Escapes at most double these, and invalid ends add a few bytes. */
+/* JSON's escapes at most double these sizes. A character that is cut in half adds a few bytes. */
 #define NAME_MOST 256
 #define VALUE_MOST (4 * KIB)
 #define TRACEBACK_MOST (16 * KIB)

@@ -18,7 +18,7 @@ struct document {
     bool mixed; /* it has both lines in UTF-8 and lines in Latin-1 */
 
     char *decoded;           /* `text`, unless that is a part of `file` */
-    size_t text_at, file_at; /* one place, in both */
+    size_t text_at, file_at; /* the same place, as offsets into each */
     size_t line_end;         /* in `file` */
     const struct encoding *line_encoding;
 };

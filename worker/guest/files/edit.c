@@ -25,7 +25,7 @@ struct edit {
     struct span old, new;
     struct document *document;
     struct span view;        /* what is searched: the document's text, or a copy with LF for CRLF */
-    size_t view_at, text_at; /* one place, in both */
+    size_t view_at, text_at; /* the same place, as offsets into each */
     const char *newline;     /* the line end that was used for the last match */
     bool past_newlines;
     size_t text_size; /* of the edited text, in UTF-8 */
@@ -248,8 +248,7 @@ json_t *edit_file(const json_t *request, const char *path, struct error *err)
     if (!document_open(&document, (struct span){bytes, size})) {
         fail(err, "binary_file",
              "%.400s is not text: it has a NUL in its first 8 KiB. Upload it whole, or if it is UTF-16 with "
-             "no "
-             "byte-order mark, convert it first.",
+             "no byte-order mark, convert it first.",
              path);
         return NULL;
     }

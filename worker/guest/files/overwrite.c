@@ -54,8 +54,9 @@ static int fill_holes(const struct overwrite *job)
                                                              : 0;
 }
 
-/* The name never leads to another inode, which some watchers would follow and then lose. If the helper or the
- * host dies in mid-write, the old contents are in a file beside it. Such a file is never replaced. */
+/* Writes in place, so the name always leads to the same inode and watchers keep it. If the helper or the host
+ * dies in mid-write, the old contents are in a backup beside the file. An earlier backup is never
+ * overwritten. */
 static enum overwrite_result with_backup(const struct overwrite *job)
 {
     const char *backup_name = PATH(".%s" DRAFT_BACKUP_SUFFIX, job->name);

@@ -15,8 +15,7 @@ struct receipt *receipts_add(struct receipts *receipts, const char *id, json_int
     if (stamp <= receipts->forgotten) {
         fail(err, "outcome_unknown",
              "The sandbox does not remember whether the first call with this Idempotency-Key took effect. "
-             "Check, "
-             "and use a new key if it did not.");
+             "Check, and use a new key if it did not.");
         return NULL;
     }
     struct receipt *place = &receipts->places[receipts->added++ % RECEIPTS_MAX];

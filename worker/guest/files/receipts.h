@@ -2,7 +2,7 @@
  * once, whatever became of the server and the worker. It is plain data, so it may lie in shared memory.
  *
  * A call's stamp is the database's time of its first attempt. A call with no receipt is surely new only if
- * its stamp is later than that of every receipt which had to make room. */
+ * its stamp is later than that of every receipt that was dropped from the full table. */
 #pragma once
 
 #include "paddock/base/error.h"
@@ -20,7 +20,7 @@ struct receipt {
 struct receipts {
     struct receipt places[RECEIPTS_MAX];
     size_t added;
-    json_int_t forgotten; /* the latest stamp of those that made room */
+    json_int_t forgotten; /* the latest stamp of those that were dropped for room */
 };
 
 struct receipt *receipts_find(struct receipts *receipts, const char *id);

@@ -90,7 +90,8 @@ void wire_send_bytes(const void *data, size_t size)
     write_out(data, size);
 }
 
-/* sendfile puts a file's own pages in the socket, so the helper remains a reader until they are taken. */
+/* sendfile puts the file's own pages in the socket, so a write to the file would still change them. The
+ * helper therefore keeps its reader's lock (readers.h) until the peer has taken them. */
 bool wire_close(void)
 {
     int unread;
