@@ -231,6 +231,7 @@ alter table paddock.tenants add column auto_recover_seconds integer;
 grant update (auto_recover_seconds) on paddock.tenants to paddock_tenant;
 
 -- What a job stores has all that was written before then.
+alter table paddock.packs add column abandoned_at timestamptz; -- when its job gave it up, before the worker had stored it
 alter table paddock.snapshot_jobs add column began_at timestamptz not null default now();
 alter table paddock.snapshots add column began_at timestamptz;
 

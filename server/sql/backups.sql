@@ -18,7 +18,7 @@ begin
 end
 $$;
 
--- A hold counts until this removes it, so one that is still there has never been ignored.
+-- The collector respects a hold until this removes it, even past its expiry. So a backup that finds its row at the end is whole.
 create function paddock.sweep_backup_holds() returns void language plpgsql as $$
 begin
     delete from paddock.backup_holds where expires_at < now();
@@ -32,7 +32,7 @@ create function paddock.restore_store(listing text, out surplus bigint, out miss
 language plpgsql as $$
 begin
     -- Whoever was writing or erasing a pack at the time of the dump will never say that it is done.
-    update paddock.packs set leased_until = now() where leased_until > now();
+    update paddock.packs set leased_until = now(), abandoned_at = null where leased_until > now() or abandoned_at is not null;
     with listed as materialized (
         select left(key, 36)::uuid as tenant_id, right(key, 36)::uuid as id
         from string_to_table(listing, E'\n') as line,

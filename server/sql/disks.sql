@@ -48,7 +48,7 @@ return coalesce((select (limits -> 'disk_mb')::bigint from paddock.scopes where 
 
 -- Leaving a worker -------------------------------------------------------------------------------------------
 
--- Has the worker discard its copy. One that is `keep` has changes that were given up, and stays until its scope is deleted.
+-- Has the worker discard its copy. With `keep`, the copy has changes that were given up, and stays until its scope is deleted.
 create function paddock.leave_over(worker uuid, its_id uuid, its_kind text, keep boolean default false) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
@@ -199,7 +199,7 @@ declare
     is_short boolean := room @> '{"short": true}';
     before timestamptz := case when is_short or crowding <> '{}' then now() - interval '5 seconds' else now() - interval '1 day' end;
 begin
-    -- The room that these free is not known yet.
+    -- Wait for the worker to erase the disks that it has dropped already. That may free enough.
     if exists (select from paddock.leftovers where worker_id = worker and not kept offset 8) then
         return;
     end if;

@@ -17,7 +17,7 @@ begin
 end
 $$;
 
--- Scopes with memories leave after those, and for the same worker. Memories wait until those scopes are saved.
+-- Moves a saved disk. A subject's memories move first, once all its scopes here are saved. Those scopes then follow them.
 create function paddock.drain_release(d paddock.disks) returns void language plpgsql as $$
 declare
     s paddock.scopes;

@@ -27,8 +27,8 @@ begin
 end
 $$;
 
--- The tree that a fork started from; null for another scope. Once recovery has laid it over a later snapshot, this is
--- the other tree that it holds.
+-- The tree that a fork started from; null for another scope. That is usually its base. But a recovery can make a later
+-- snapshot the base, and the scope then holds both trees.
 create function paddock.fork_origin(s paddock.scopes) returns uuid language sql stable
 return coalesce((select tree_id from paddock.holds where tenant_id = (s).tenant_id and holder = (s).id and tree_id <> (s).base_tree),
                 (s).base_tree);
@@ -83,7 +83,8 @@ begin
     elsif fork.base_tree is null or fork.id = (c.scope).id then
         perform paddock.refuse('invalid_request', '"from_scope" must be made with "from_snapshot" or "template", and not this scope.');
     end if;
-    -- Placing it takes its row. One that is placed is not locked, or two merges the opposite way would deadlock.
+    -- A fork that has no worker yet is locked, in order to place it. Any other is not, or two merges in opposite directions
+    -- would deadlock.
     if not exists (select from paddock.sandboxes where tenant_id = c.tenant_id and scope_id = fork.id) then
         perform from paddock.scopes where tenant_id = c.tenant_id and id = fork.id and deleted_at is null for no key update skip locked;
         if not found then

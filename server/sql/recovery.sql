@@ -24,7 +24,8 @@ begin
 end
 $$;
 
--- A snapshot of /workspace that has something which the checkpoint lacks. One that was begun earlier may lack what that has.
+-- The newest snapshot of /workspace that has changes which the checkpoint lacks. What counts is when it was begun, since a
+-- snapshot that was slow to store can be older than a checkpoint that was stored before it.
 create function paddock.later_snapshot(s paddock.scopes, d paddock.disks) returns paddock.snapshots language plpgsql as $$
 declare
     n paddock.snapshots;
@@ -172,7 +173,7 @@ $$;
 create function paddock.sweep_unavailable(settled boolean, deadline timestamptz) returns void language plpgsql as $$
 declare
     w paddock.workers;
-    -- During an outage of the servers or the database no worker is heard, so that time is nobody's own silence.
+    -- No worker is heard during an outage of the servers or the database, so that time does not count against any of them.
     heard_since timestamptz := (select min(coalesce(back_at, '-infinity')) from paddock.workers r where paddock.is_up(r));
 begin
     update paddock.disks set unavailable_at = null where ctid = any (array(

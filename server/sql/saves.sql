@@ -7,7 +7,7 @@ declare
     passed_over uuid[] := paddock.texts(body #> '{wants_saves,except}');
     due jsonb[];
 begin
-    -- A worker that has just started knows of none, and may have lost some.
+    -- A worker that has just started does not know which disks are unsaved, and may have lost some. So all are due.
     update paddock.disks set due_at = now() where body ? 'first' and ctid = any (array(
         select ctid from paddock.disks where body ? 'first' and worker_id = worker and changed_at is not null and due_at > now()
         for no key update skip locked));
@@ -33,14 +33,14 @@ end
 $$;
 
 -- Answers with the job, or with none if there is nothing to save. `sealed` says that nothing can write to the disk until the
--- worker opens it again. `packs` makes a server without a store refuse.
+-- worker opens it again. The empty `packs` in the answer makes a server that has no store refuse (server/store/packs.c).
 create function paddock.save_begin(d paddock.disks, body jsonb) returns jsonb language plpgsql as $$
 declare
     s paddock.scopes;
     job uuid;
 begin
     select * into d from paddock.disks where id = d.id and worker_id is not distinct from d.worker_id for no key update;
-    -- A failover may have lost the opening.
+    -- The worker opened the disk, but a failover of the database may have lost that commit.
     if d.changed_at is null and d.state = 'made' and (body -> 'was_open')::boolean then
         d.changed_at := now();
     end if;

@@ -159,7 +159,7 @@ begin
 end
 $$;
 
--- Trees come last: operations wait for them while holding the tenant's counters.
+-- Trees are locked last. Operations lock the tenant's counters before a tree, so the other order could deadlock.
 create function paddock.sweep_snapshots(deadline timestamptz) returns void language plpgsql as $$
 begin
     perform paddock.sweep_packs(deadline);

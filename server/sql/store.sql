@@ -39,7 +39,7 @@ begin
 end
 $$;
 
--- Digests travel end to end, as bytes.
+-- Splits a list of digests, which is their bytes one after another.
 create function paddock.digests(list bytea) returns table (n integer, digest bytea) language sql immutable
 begin atomic
     select i, substring(list from i * 32 + 1 for 32) from generate_series(0, length(list) / 32 - 1) as i;
@@ -79,7 +79,8 @@ end
 $$;
 
 -- Makes a tree refer to all that an earlier one does, so that a small change costs little. False if that one is gone, or
--- is not whole: a disk can be laid out from objects that were put back after a restore, but a commit keeps no reference to them.
+-- is not whole. Objects that were put back by hand after a restore can be read, but their packs are not `stored`, so the
+-- new tree's commit would drop its references to them.
 create function paddock.tree_inherit(tenant uuid, tree uuid, parent uuid) returns boolean language plpgsql as $$
 begin
     perform from paddock.trees where tenant_id = tenant and id = parent and pages is not null for key share;
@@ -157,7 +158,8 @@ begin
 end
 $$;
 
--- Forgets a pack's blobs that nothing refers to.
+-- Forgets a pack's blobs that nothing refers to. A pack that loses them all before it was stored is *abandoned*. Its worker
+-- may have written the object already, so the collector does not wait for the end of that worker's lease.
 create function paddock.pack_trim(p paddock.packs) returns void language plpgsql as $$
 declare
     freed bigint;
@@ -168,6 +170,8 @@ begin
             except select unnest(starts) from paddock.blob_refs where tenant_id = p.tenant_id and pack_id = p.id)) returning size)
     select coalesce(sum(size), 0) into freed from dead;
     update paddock.packs set suspect = false, trimmed = trimmed + (freed > 0)::integer where tenant_id = p.tenant_id and id = p.id;
+    update paddock.packs set abandoned_at = now(), leased_until = now() where tenant_id = p.tenant_id and id = p.id
+        and freed > 0 and not stored and not exists (select from paddock.blobs where tenant_id = p.tenant_id and pack_id = p.id);
     perform paddock.charge(p.tenant_id, 0, -freed) where freed > 0;
 end
 $$;
@@ -210,8 +214,8 @@ begin
 end
 $$;
 
--- Takes the outcomes of a server's last chores, and leases it more: {key, trimmed, keep: [[start, size]]}.
--- It is to erase all of the pack but what is kept, which stays where it is; with nothing to keep, the object goes.
+-- Takes the outcomes of a server's last chores, and leases it more. A chore is {key, trimmed, keep: [[start, size]]}. The server
+-- overwrites all of that pack with zeros, except for the spans in `keep`. If there are none, it removes the object.
 create function api.store_chores(request jsonb, bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
@@ -220,7 +224,13 @@ begin
     for chore in select split_part(key, '/', 1)::uuid as tenant, split_part(key, '/', 2)::uuid as pack, *
                  from jsonb_to_recordset(request -> 'chores') as (key text, trimmed integer, done boolean, removed boolean) loop
         if chore.done and chore.removed then
-            delete from paddock.packs where tenant_id = chore.tenant and id = chore.pack;
+            -- A worker can still write an abandoned pack until its URL expires. So the object is removed again and again,
+            -- with a pause that doubles, and the row stays until that can no longer happen.
+            update paddock.packs set leased_until = now() + greatest(now() - abandoned_at, interval '2 seconds')
+            where tenant_id = chore.tenant and id = chore.pack and abandoned_at > now() - interval '30 minutes';
+            if not found then
+                delete from paddock.packs where tenant_id = chore.tenant and id = chore.pack;
+            end if;
         else
             update paddock.packs set erased = case when chore.done then chore.trimmed else erased end,
                                      leased_until = now() + case when chore.done then interval '0' else interval '30 seconds' end

@@ -62,7 +62,8 @@ begin
     update paddock.templates set error = why, created_at = now()
     where tenant_id = ordered.tenant_id and id = ordered.id and version is null and error is null returning * into t;
     if found then
-        perform paddock.template_end_order(t), paddock.template_announce(t, 'template.failed', why);
+        -- The detail can name a file, and the event outlives its subject.
+        perform paddock.template_end_order(t), paddock.template_announce(t, 'template.failed', why - 'detail');
     end if;
 end
 $$;
@@ -88,7 +89,7 @@ begin
 end
 $$;
 
--- Answers with the job, or with none if there is nothing for this worker to do. `packs` makes a server without a store refuse.
+-- Answers with the job, or with none if there is nothing for this worker to do. `packs` is as in save_begin.
 create function paddock.template_begin(worker uuid, wanted uuid) returns jsonb language plpgsql as $$
 declare
     t paddock.templates;

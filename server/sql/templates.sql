@@ -179,7 +179,8 @@ begin
     t.checkpoint_id := (op.checkpoint_create(c)).body ->> 'id';
     perform paddock.checkpoints_prune(d, 3) from paddock.disks d where tenant_id = s.tenant_id and id = s.id;
     perform paddock.require_template_room(c.tenant_id, coalesce(s.subject, ''));
-    -- A name means its newest version. A private one would take the name from some keys, and give its files to the scopes of others.
+    -- A name means its newest version. A private version among public ones would hide the name from some keys, and give its
+    -- files to scopes that asked for the public template.
     if exists (select from paddock.templates where tenant_id = c.tenant_id and subject = coalesce(s.subject, '')
                    and name = c.body ->> 'name' and error is null and private <> (c.body @> '{"private": true}')) then
         perform paddock.refuse('conflict', 'A template''s versions are all private or none is, and this one would differ. Use another name.');

@@ -190,9 +190,9 @@ begin
 end
 $$;
 
--- Whether a scope rests on the tree that is awake on this worker, or has its disk there. One that is only in the store does not
--- count, or idle conversations would keep every old template on their workers. A tree may have any number of scopes, so past
--- a few it is the worker's that are gone through.
+-- Whether the tree is the base or template of a scope that is awake on this worker, or has its disk there. A scope that is only
+-- in the store does not count, or idle conversations would keep every old template on their workers. A tree may have any number
+-- of scopes, so if it has more than a few, this goes through the worker's scopes instead.
 create function paddock.base_is_used(worker uuid, tree uuid) returns boolean language plpgsql stable as $$
 declare
     few constant integer := 32;
@@ -214,8 +214,8 @@ begin
 end
 $$;
 
--- Of the bases that a worker has unpacked: those that it should keep, and those that could be needed again. One that is short
--- of room keeps no template that its scopes do not rest on.
+-- Sorts the bases that a worker has unpacked. It should keep those in `used`, and those in `alive` could be needed again. A
+-- worker that is short of room keeps only the templates that its own scopes use.
 create function paddock.tree_job_bases(worker uuid, trees uuid[], is_short boolean) returns jsonb language sql stable
 return jsonb_build_object(
     'used', array(select tree from unnest(trees) as tree

@@ -121,7 +121,7 @@ void *store_read(const char *key, size_t start, size_t size, struct error *err)
     return store_read_folder(key, start, size, data, err) ? NULL : TAKE(data);
 }
 
-/* A writer that is killed leaves a draft, which goes with the pack. */
+/* A server that is killed here leaves KEY.new behind, which store_remove removes with the pack. */
 int store_write(const char *key, const void *data, size_t size, struct error *err)
 {
     if (bucket)

@@ -1,5 +1,6 @@
 """Checkpoints on one worker: when they are current, what they cost, restoring, the cold tier and erasure."""
 
+import signal
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -46,7 +47,7 @@ def test_a_stop_saves_and_an_unchanged_scope_costs_nothing(stack, tenant, scope)
 def test_a_checkpoint_is_not_current_once_a_write_is_acknowledged(scope, write):
     scope.sh("true")
     checkpoint(scope)
-    assert is_current(scope)
+    eventually(lambda: is_current(scope))
     write(scope)
     assert not is_current(scope)
 
@@ -260,6 +261,15 @@ def test_an_older_file_never_takes_the_place_of_a_later_checkpoint(stack, new_te
     scope.sh("echo unsaved > file")
     expect(scope.post("/stop"))
     eventually(lambda: expect(scope.get())["save_error"])
-    copy(backup, disk)
+    # With no worker running, as when a state folder is put back. This one would keep trying to save the disk.
+    stack.process.send_signal(signal.SIGSTOP)
+    try:
+        stack.kill("worker", wait=False)
+        copy(backup, disk)
+    finally:
+        stack.process.send_signal(signal.SIGCONT)
+    missing = "select 1 from paddock.disks where id = %s and state = 'missing'"
+    eventually(lambda: stack.sql(missing, scope.id))
+    stack.await_sync()
     assert "recover" in scope.run("true")["error"]
     assert expect(scope.post("/recover"))["lost_since"] and scope.sh("cat file") == "saved\n"

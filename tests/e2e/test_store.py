@@ -52,6 +52,7 @@ def test_offboarding_erases_a_subjects_part_of_a_shared_pack(stack, tenant, oper
     problem(tenant.get(f"/v1/snapshots/{anns['id']}"), 404, "not_found")
     eventually(lambda: not in_store(stack, tenant, secret[:32]))
     assert fingerprint(fork(bob, bobs)) == fingerprint(bob)
+    checkpoint(bob)  # a save that the deletion cut short would keep the tenant's row for half an hour
     expect(operator.delete(f"/v1/tenants/{tenant.id}"), 204)
     eventually(lambda: not stack.sql("select 1 as n from paddock.tenants where id = %s", tenant.id))
     assert packs(stack, tenant) == []
@@ -146,6 +147,29 @@ def test_a_worker_may_repeat_what_went_unanswered(stack, tenant, scope):
     query = "select paddock.blobs_locate(%s, %s, decode(%s, 'hex')) as answer"
     assert stack.sql(query, tenant.id, job, digest.hex())[0]["answer"]["packs"] == [max(keys)]
     eventually(lambda: stored_bytes(stack, tenant) == before + 5)
+
+
+def test_a_pack_whose_job_was_cut_short_is_erased_at_once_and_again_if_it_arrives_late(stack, tenant):
+    job = str(uuid.uuid4())
+    stack.sql(
+        "with j as (insert into paddock.snapshot_jobs (tenant_id, id, scope_id, plan) values (%s, %s, %s, %s)"
+        " returning *) select paddock.tree_job_draft(row(j.*)::paddock.snapshot_jobs) from j",
+        *(tenant.id, job, tenant.scope().id, json.dumps({"kind": "snapshot", "root": "/workspace"})),
+    )
+    query = "select paddock.pack_reserve(%s, %s, sha256(''), '{7}')::text as id"
+    [row] = stack.sql(query, tenant.id, job)
+    store = stack.dir / "store"
+    pack = store / tenant.id / row["id"]
+    pack.parent.mkdir()
+    os.chown(pack.parent, store.stat().st_uid, store.stat().st_gid)
+    pack.write_text("private")
+
+    stack.sql("select paddock.job_end(%s, %s)", tenant.id, job)
+    eventually(lambda: not pack.exists())
+    pack.write_text("private")
+    eventually(lambda: not pack.exists())
+    stack.sql("update paddock.packs set abandoned_at = now() - interval '1 hour' where id = %s", row["id"])
+    eventually(lambda: not stack.sql("select 1 from paddock.packs where id = %s", row["id"]))
 
 
 def is_at_work(stack):

@@ -13,7 +13,7 @@ struct copy {
     const char *kind;                     /* "disks" or "memories" */
     TAILQ_HEAD(, copy_user) users;        /* see sandbox/custody.h */
     bool open;                            /* the database knows that it may be written to */
-    bool asking;                          /* a call that decides that is under way, and no other may start */
+    bool asking;                          /* a request that decides `open` is under way; only one may be */
     int holds;                            /* jobs that have it to themselves */
     unsigned long confirmed;              /* the number of the last question that was answered, or 0 */
     json_t *fetch;                        /* from that answer, if the file must be made first */

@@ -59,7 +59,7 @@ struct geometry {
 };
 
 /* A disk that has grown keeps its small journal and has fewer inodes, so it holds more than a new one of its
- * size. For files that might not fit, a new one gives those up too. */
+ * size. If its files might not fit a new disk, that gets a small journal and fewer inodes too. */
 static struct geometry geometry_for(off_t size, struct disk_load load)
 {
     struct geometry usual = {size / BYTES_PER_INODE,
@@ -72,7 +72,7 @@ static struct geometry geometry_for(off_t size, struct disk_load load)
                              lacking ? SMALL_JOURNAL_MB : usual.journal_mb};
 }
 
-/* Under a name of its own until it is whole. Two jobs may race to make a shared disk: the first link wins. */
+/* The file has no name until it is whole. Two jobs may race to make a shared disk: the first link wins. */
 static int format(const char *path, off_t size, struct geometry geometry, struct error *err)
 {
     char *folder = dirname(PATH("%s", path));
@@ -189,7 +189,7 @@ static int get_device(const char *path, bool shared, bool *first, struct error *
     return fail(err, "conflict", "the disk is still mounted somewhere");
 }
 
-/* Setting one stalls the device for a moment, and most devices have it from their last use. */
+/* Writing a setting stalls the device for a moment, so one that is still right from its last use is left. */
 static int set_queue(unsigned number, const char *name, const char *value, struct error *err)
 {
     const char *path = PATH("/sys/block/loop%u/queue/%s", number, name);
@@ -267,9 +267,9 @@ int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *ta
 {
     struct loop_info64 info;
     bool first = false;
-    if (disk_make(path, size_mb, err))
+    if (size_mb != DISK_AS_IT_IS && disk_make(path, size_mb, err))
         return -1;
-    /* Its owner must be able to start it, to delete files. */
+    /* A disk that cannot grow is still mounted, so that its owner can delete files. */
     if (!shared && grow(path, (off_t)(size_mb * MIB), err))
         log_error("grow %s: %s; trying again at its next start", path, err->detail);
     AUTO_CLOSE int device = get_device(path, shared, &first, err);

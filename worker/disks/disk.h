@@ -9,6 +9,7 @@
 #define DISK_PATH(kind, id) PATH("%s/%s/%s.ext4", settings.state_dir, kind, id)
 
 #define DISK_BLOCK 4096
+#define DISK_AS_IT_IS 0 /* a size for disk_mount, which then neither makes nor grows the disk */
 
 /* What some files take of a disk. */
 struct disk_load {

@@ -129,7 +129,7 @@ static int write_out(void *arg, json_t *result, struct error *err)
     return 0;
 }
 
-/* Only once the gauge closes, so that all that is done after the news is done on a fresh mount. */
+/* This waits until the gauge closes, so that whatever a client does after the event uses a fresh mount. */
 static void report_failure(const struct gauge *gauge)
 {
     log_fields(
@@ -138,8 +138,9 @@ static void report_failure(const struct gauge *gauge)
     report_item(json_pack("{s:s,s:s}", "kind", "writes_lost", "id", gauge->id));
 }
 
-/* Whoever lets go of a mount last waits for all its data to be written. So the job takes hold, asks the
- * worker to let go, and waits until it has, which the worker's lock shows. */
+/* The process that closes a mount's last descriptor blocks until all its data is written, and that must not
+ * be the worker. So this job opens its own descriptor, and asks the worker to close the gauge's. It knows
+ * that the worker has done so when it gets the lock. */
 static int hold_last(void *arg, json_t *result, struct error *err)
 {
     int top = openat(JOB_FD, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -201,8 +202,8 @@ int gauge_limit(struct gauge *gauge, off_t room, struct error *err)
     char text[32];
     off_t least = MIN((off_t)gauge->last.f_blocks / 50, KERNEL_RESERVE_MAX);
     off_t reserved = MAX(least, (off_t)gauge->last.f_bfree - (room ? room / BLOCK + gauge->root_blocks : 0));
-    /* While ext4 places delayed blocks it counts them twice. A limit that rested on such a reading would
-     * leave them on offer, so one that is to give no room never becomes looser. */
+    /* While ext4 allocates delayed blocks it counts them twice, so a reading can show too little free. A
+     * reserve worked out from that would be too small. So with no room to give, it is never lowered. */
     if (reserved == gauge->reserved || (!room && reserved < gauge->reserved))
         return 0;
     snprintf(text, sizeof text, "%lld", (long long)reserved);

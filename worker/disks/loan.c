@@ -87,6 +87,7 @@ static void measure(struct loan *loan)
     holdings_set(loan->path, loan->tenant_id, loan->footprint);
 }
 
+/* Takes off what disks and unfinished folders have accepted, but not yet written to the host. */
 static off_t less_debts(off_t room)
 {
     const struct loan *loan;
@@ -108,7 +109,7 @@ json_t *loan_describe_shortage(void)
                      ample ? holdings_above(free_room * HOLDING_FACTOR / 2) : json_array());
 }
 
-/* The most that leaves the tenant holding HOLDING_FACTOR times what is then free. */
+/* How much more the tenant may write before it holds HOLDING_FACTOR times what is then still free. */
 static off_t tenant_limit(const char *tenant_id, off_t free_room)
 {
     return (HOLDING_FACTOR * free_room - holdings_of(tenant_id)) / (HOLDING_FACTOR + 1);
@@ -275,7 +276,8 @@ static void on_tick(void *arg)
     }
     TAILQ_FOREACH (loan, &loans, link)
         changed |= look_at(loan, reviewing, short_of_room, in_debt);
-    /* After the files: what is written out in between is then counted twice, rather than not at all. */
+    /* The host is measured after the disks. What is written out in between is then counted twice, which is
+     * safer than missing it. */
     room = host_room();
     if (changed || room != room_when_shared)
         share_out(room);
@@ -344,7 +346,7 @@ void loan_rename(struct borrower *borrower, const char *path, const char *tenant
 void loan_wake(struct borrower *borrower)
 {
     struct loan *loan = borrower->loan;
-    /* One that was cut off may have made room since the last tick. */
+    /* A disk with no offer is measured again, since its files may have been deleted since the last tick. */
     if (!loan || !loan->gauge || (loan->active && loan->offer))
         return;
     loan->active = true;

@@ -40,7 +40,7 @@ void loan_prepare(struct borrower *borrower, off_t bytes);
 /* From now on its offer follows what it uses. This keeps the disk mounted, until loan_unmounting. */
 MUST_CHECK int loan_mounted(struct borrower *borrower, int device, struct error *err);
 void loan_unmounting(struct borrower *borrower);
-/* Call it before a quiet borrower is given work. */
+/* An idle disk is offered no room, so call this before its borrower is given work. */
 void loan_wake(struct borrower *borrower);
 /* What the files of the disk took a moment ago, or when it was unmounted; -1 if that is not known. */
 off_t loan_used(const struct borrower *borrower);

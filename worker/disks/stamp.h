@@ -1,5 +1,5 @@
-/* A disk's file bears the revision at which it was last saved or fetched. By that the database knows an older
- * file, such as one from a backup of the state folder, and does not let it take the place of a later
+/* A disk's file bears the revision at which it was last saved or fetched. So the database can recognize an
+ * older file, such as one from a backup of the state folder, and does not let it take the place of a later
  * checkpoint. */
 #pragma once
 

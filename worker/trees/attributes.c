@@ -6,10 +6,11 @@
 #include <string.h>
 #include <sys/xattr.h>
 
-/* An overlay's other marks name inodes of one copy of its lower layer, and it does without them. */
+/* Only these two of overlayfs's attributes are saved. The others name inodes in this worker's copy of the
+ * lower layer, and overlayfs works without them. */
 #define OPAQUE "trusted.overlay.opaque"
 #define REDIRECT "trusted.overlay.redirect"
-#define BYTES_MAX (8 * KIB) /* a disk keeps an inode's in one block */
+#define BYTES_MAX (8 * KIB) /* ext4 keeps a file's attributes in its inode and one block */
 #define COUNT_MAX 512
 
 #define THROUGH_PROC(fd) PATH("/proc/self/fd/%d", fd)

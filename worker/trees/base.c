@@ -142,8 +142,7 @@ json_t *base_list_fetched(void)
     return trees;
 }
 
-/* The server's answer may not know of a fork that has just arrived, so a base that was fetched lately is
- * kept. */
+/* A base that was fetched lately is kept, since its fork may have arrived after the server answered. */
 static void discard_if_spare(const char *name)
 {
     const char *tree = PATH("%.*s", ID_SIZE - 1, name), *folder = PATH("%s/%s", BASES, name);

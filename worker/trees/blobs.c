@@ -114,14 +114,6 @@ void blobs_of_tree(const struct blobs *blobs, const struct manifest *manifest, s
     digest_set_settle(all);
 }
 
-uint64_t blobs_chunk_bytes(const struct blobs *blobs, size_t first)
-{
-    uint64_t bytes = 0;
-    for (size_t i = first; i < blobs->count; i++)
-        bytes += blobs->items[i].path ? blobs->items[i].chunk.size : 0;
-    return bytes;
-}
-
 void blobs_clear(struct blobs *blobs)
 {
     free(blobs->items);

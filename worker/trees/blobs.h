@@ -30,6 +30,4 @@ void blobs_add_chunks(struct blobs *blobs, const struct manifest *manifest, cons
 void blobs_add_pages(struct blobs *blobs, const struct manifest *manifest, const struct digest_set *held);
 /* Fills an empty set with every blob of the tree, whose pages have been added. */
 void blobs_of_tree(const struct blobs *blobs, const struct manifest *manifest, struct digest_set *all);
-/* The bytes of the chunks among the items from `first` on. */
-uint64_t blobs_chunk_bytes(const struct blobs *blobs, size_t first);
 void blobs_clear(struct blobs *blobs);

@@ -100,7 +100,7 @@ void cache_seed(struct tree_job *job, const char *path, const char *root, int fo
             entry->changed = 0;
         else
             content_adopt(entry, &known->entries[k]);
-        /* Without its digests, a large file's entry would not be well formed. */
+        /* A file that is to be read again has no chunks. A large one decodes only if marked as chunked. */
         entry->chunked |= !entry->changed && entry->kind == ENTRY_REGULAR;
     }
     cache_save(path, root, &found, extra);

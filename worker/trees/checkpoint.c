@@ -1,6 +1,6 @@
-/* A save reads and uploads while the sandbox runs. If nothing was written to the disk meanwhile, that was one
- * moment. Otherwise it goes round again for what changed, and in the end holds the sandbox still while it
- * copies the last changes aside. */
+/* A save reads and uploads while the sandbox runs. If nothing was written to the disk meanwhile, what it read
+ * is consistent. Otherwise it goes round again for what changed, and in the end holds the sandbox still while
+ * it copies the last changes aside. */
 #include "worker/trees/checkpoint.h"
 
 #include "paddock/base/loop.h"
@@ -24,9 +24,8 @@
 /* Its extra part is {tree}, with the digests of that tree's blobs: the last that was stored of this disk. */
 #define CACHE VIEW_DISK "/checkpoint-cache"
 #define LIVE_ROUNDS 3
-#define SHORT_ROUND_SECONDS                                                                                  \
-    0.25 /* little can change during one, so the next may as well hold the sandbox                           \
-          */
+/* A shorter round leaves so few changes that the next one can hold the sandbox still at little cost. */
+#define SHORT_ROUND_SECONDS 0.25
 #define REREAD_FILES 500
 #define REREAD_BYTES (8 * MIB)
 #define HASHED_MIN ((int64_t)(64 * KIB * MIB))
@@ -41,7 +40,7 @@ struct save {
     int device;
 
     struct cache known; /* its manifest is what the last round found */
-    bool learned;       /* which the file does not know yet */
+    bool learned;       /* it has trusted stamps that the cache's file lacks */
     struct upload upload;
     struct blobs blobs; /* of the last round */
     bool has_draft;
@@ -49,7 +48,7 @@ struct save {
     json_t *answer;
 };
 
-/* Writes out what is dirty, and gives how much the disk has ever taken, or -1. */
+/* Syncs the disk, and gives the kilobytes written to it since it was mounted, or -1. */
 static long long sync_and_count(const struct save *save, struct error *err)
 {
     AUTO_FREE char *text =
@@ -110,12 +109,6 @@ static int look(struct save *save, enum scan_kind kind, struct error *err)
     return partial || survey.incomplete;
 }
 
-static json_t *facts_of(const struct manifest *manifest)
-{
-    return json_pack("{s:I,s:I}", "size_bytes", (json_int_t)manifest_data_bytes(manifest), "entries",
-                     (json_int_t)manifest->count);
-}
-
 /* If the last tree has been collected, everything is new. */
 static int begin_draft(struct save *save, struct error *err)
 {
@@ -155,14 +148,14 @@ static int try_unchanged(struct save *save, long long written, struct error *err
     long long now = save->blobs.count ? 0 : sync_and_count(save, err);
     if (save->blobs.count || now != written)
         return now < 0 ? -1 : 0;
-    json_auto_t *facts = facts_of(&save->known.manifest);
+    json_auto_t *facts = upload_disk_facts(&save->known.manifest);
     json_auto_t *answer = upload_reuse(&save->upload, &save->blobs, facts, err);
     if (answer && !json_flag(answer, "unknown"))
         save->answer = json_incref(answer);
     return answer ? 0 : -1;
 }
 
-/* Gives 1 if it saw one moment, and has stored that. */
+/* Gives 1 if nothing was written while it read, and it has stored what it read. */
 static int live_round(struct save *save, struct error *err)
 {
     long long written = sync_and_count(save, err);
@@ -229,7 +222,7 @@ static int store(struct save *save, json_t *result, struct error *err)
     const struct manifest *manifest = &save->known.manifest;
     if (store_moment(save, err))
         return -1;
-    json_auto_t *facts = facts_of(manifest);
+    json_auto_t *facts = upload_disk_facts(manifest);
     if (!save->answer && (upload_trim(&save->upload, &save->blobs, manifest, err) ||
                           !(save->answer = upload_commit(&save->upload, &save->blobs, facts, err))))
         return -1;
@@ -265,10 +258,10 @@ static void remember(const struct save *save)
 int checkpoint_save(struct tree_job *job, const struct checkpoint_disk *disk,
                     const struct checkpoint_guard *guard, json_t *result, struct error *err)
 {
-    /* Mounting would make a blank one, and that must not be saved in its place. */
-    if (access(disk->path, F_OK))
+    /* If the disk is lost, a blank one must not be made and saved in its place. */
+    int device = view_mount_disk(disk->path, DISK_AS_IT_IS, true, err);
+    if (device < 0 && access(disk->path, F_OK))
         return fail(err, "worker_unavailable", "The worker has lost the disk.");
-    int device = view_mount_disk(disk->path, disk->size_mb, true, err);
     AUTO_CLOSE int top = device < 0 ? -1 : open(VIEW_DISK, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (top < 0)
         return device < 0 ? -1 : fail_errno(err, "open the disk");

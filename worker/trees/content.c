@@ -10,7 +10,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-/* A small edit of a large file stores one chunk again. Files with too many of those get the largest. */
+/* A small edit of a large file stores one chunk again. A file that would have too many chunks of this size
+ * gets chunks of MANIFEST_BLOB_MAX instead. */
 #define CHUNK_SIZE (512 * KIB)
 
 static int changed(const char *path, struct error *err)

@@ -4,9 +4,10 @@
  *                                    records: a mark, a path relative to the folder, and a NUL
  *     {op: "diff", sizes: [2]}       {ids: [2]}; the data is the hunks, or a binary patch
  *     {op: "merge", sizes: [3]}      {merged}, of the base, ours and theirs; the data is the result
- *     {op: "rules", depth}           {}. The data is the .gitignore of the folder with that many parts in its
- * path {op: "ignored"}                {ignored}, by the last rules of each depth. The data is a path; a
- * folder's ends in a slash. Whether a folder above it is ignored plays no part
+ *     {op: "rules", depth}           {}. The request's data is the .gitignore of a folder at that depth
+ *     {op: "ignored"}                {ignored}, by the last rules of each depth. The request's data is a
+ *                                    path, with a slash at the end for a folder. Whether a folder above it
+ *                                    is ignored plays no part
  *
  * The contents that `sizes` measures follow one another in the request's data. */
 #pragma once

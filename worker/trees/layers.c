@@ -200,7 +200,8 @@ static int emit_beneath(const struct stack *stack, const char *folder, const cha
     return 0;
 }
 
-/* Its marks said where it continues in the base. They now say where it continues in the image. */
+/* On the disk, a folder's `opaque` and `target` say which folder of the base it lies over. The merged tree
+ * has no base, so they are worked out again for the image. */
 static int emit_folder(const struct stack *stack, size_t index, const struct origin *parent,
                        struct error *err)
 {
@@ -252,7 +253,7 @@ static int add_folder(struct manifest *manifest, char *path, uint32_t mode, uint
         manifest, &(struct manifest_entry){.path = path, .mode = mode, .uid = owner, .gid = owner}, err);
 }
 
-/* The workspace follows the image's user, whoever that will be. */
+/* The workspace's files that belong to the image's user are stored as MANIFEST_USER's, as in a snapshot. */
 static int merge_workspace(struct stack *stack, const struct image_user *user, struct error *err)
 {
     struct manifest *out = stack->out;

@@ -80,7 +80,7 @@ static struct manifest_entry describe(const struct scan *scan, char *path, const
         .gid = status->st_gid,
         .size = S_ISREG(mode) ? status->st_size : 0,
     };
-    /* The worker's own files move the times of the folders above a tenant's. */
+    /* The folders above a tenant's get no times, since the worker's own files change those. */
     if (scan->kind == SCAN_FOLDER ? S_ISREG(mode) : scan->depth >= (is_under_roots(path) ? 3 : 1)) {
         entry.modified = nanoseconds(status->st_mtim);
         entry.changed = nanoseconds(status->st_ctim);

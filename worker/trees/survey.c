@@ -61,8 +61,8 @@ static int read_entry(struct survey *survey, const struct thread *thread, struct
                                      entry->kind == ENTRY_SPECIAL ? O_PATH | O_NOFOLLOW : O_RDONLY);
     if (fd < 0 || fstat(fd, &status))
         return content_fail("read", entry->path, err);
-    /* Another file can take its place, and give it back, by renames above it that move no stamp of its own.
-     */
+    /* Renaming a folder above it can put another file at this path for a moment, and changes no stamp of this
+     * file. So the inode is checked. */
     errno = ENOENT;
     if ((uint32_t)status.st_ino != entry->inode ||
         (survey->kind != SCAN_FOLDER && attributes_read(fd, entry)))

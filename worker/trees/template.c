@@ -65,8 +65,7 @@ int template_make(struct tree_job *job, const struct template_source *source, st
     blobs_add_pages(&blobs, &merged, &upload.held);
     if (upload_claim(&upload, &blobs, err) || upload_send(&upload, &blobs, 0, blobs.count, err))
         return -1;
-    json_auto_t *facts = json_pack("{s:I,s:I}", "size_bytes", (json_int_t)manifest_data_bytes(&merged),
-                                   "entries", (json_int_t)merged.count);
+    json_auto_t *facts = upload_disk_facts(&merged);
     json_auto_t *answer = upload_commit(&upload, &blobs, facts, err);
     return answer ? 0 : -1;
 }

@@ -61,7 +61,7 @@ int upload_claim(struct upload *upload, struct blobs *blobs, struct error *err)
     return 0;
 }
 
-/* Checked again, because the whole tenant will trust these bytes by their digest. */
+/* The digest is checked again, since any later tree of the tenant may reuse the stored blob unread. */
 static int read_chunk(struct upload *upload, const struct blob *blob, void *data, struct error *err)
 {
     if (!content_read(upload->root, blob->path, blob->chunk.offset, data, blob->chunk.size, err)) {
@@ -215,6 +215,12 @@ int upload_trim(struct upload *upload, const struct blobs *blobs, const struct m
             return -1;
     }
     return 0;
+}
+
+json_t *upload_disk_facts(const struct manifest *manifest)
+{
+    return json_pack("{s:I,s:I}", "size_bytes", (json_int_t)manifest_data_bytes(manifest), "entries",
+                     (json_int_t)manifest->count);
 }
 
 json_t *upload_reuse(struct upload *upload, const struct blobs *blobs, json_t *facts, struct error *err)

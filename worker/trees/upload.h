@@ -36,6 +36,8 @@ MUST_CHECK int upload_send(struct upload *upload, struct blobs *blobs, size_t fi
 MUST_CHECK int upload_trim(struct upload *upload, const struct blobs *blobs, const struct manifest *manifest,
                            struct error *err);
 
+/* The `facts` of a checkpoint's or a template's tree, as a new object. */
+json_t *upload_disk_facts(const struct manifest *manifest);
 /* These two end the job with the tree whose pages were added, and give the database's answer, or NULL.
  * `facts` may be NULL. upload_reuse needs no draft: its answer is {unknown} unless the tenant has this very
  * tree. */

@@ -114,7 +114,8 @@ int view_mount(struct view *view, struct error *err)
 
 int view_draft(struct view *view, bool blank, struct error *err)
 {
-    /* From the disk's top, so that the longest path still fits. An overlay's marks are copied too. */
+    /* cp runs in the disk's top folder, so that the longest path still fits in PATH_MAX. It copies
+     * overlayfs's attributes too. */
     struct process copy = {.argv = ARGV("cp", "-alT", &WORKSPACE[1], VIEW_DRAFT_NAME),
                            .seconds = COPY_SECONDS};
     hide(view);

@@ -78,6 +78,8 @@ def test_failures_that_pass_are_retried(tenant, scope, bucket, faults):
 
 
 def test_a_failure_that_lasts_is_not_retried_and_keeps_its_code(tenant, scope, bucket, snapshot):
+    # Erasing the packs of earlier tests could use up the faults.
+    eventually(lambda: all(tenant.id in path for path in list(bucket.objects)))
     scope.sh("echo newer > f")
     bucket.faults = {"PUT": [(403, "AllAccessDisabled")], "GET": [(403, "InvalidObjectState")]}
     assert "403 AllAccessDisabled" in problem(scope.post("/snapshots"), 503, "store_unavailable")["detail"]

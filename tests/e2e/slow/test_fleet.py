@@ -100,8 +100,10 @@ def test_a_saved_scope_wakes_elsewhere_unasked_and_its_old_worker_is_fenced(tena
 
 def test_a_changed_scope_is_recovered_only_on_request_and_says_how_far_back(stack, tenant, worker):
     saved, snapped, unsaved, waiting = (tenant.scope() for _ in range(4))
-    for scope in saved, snapped, unsaved, waiting:
+    for scope in saved, snapped:
         scope.sh("echo early | tee file /tmp/file gone")
+    for scope in unsaved, waiting:
+        keep_changing(scope, "echo early > file")
     taken = checkpoint(saved)
     checkpoint(snapped)
     keep_changing(snapped, "echo later | tee file /tmp/file; rm gone")
@@ -271,8 +273,12 @@ def test_lost_memories_are_never_replaced_in_silence(stack, unsavable, with_its_
 def lose_and_recover(stack, scope):
     # As the worker finds at the next start, which takes seconds to give up.
     keep_changing(scope)
-    stack.sql("update paddock.disks set state = 'missing' where id = %s", scope.id)
-    expect(scope.post("/recover"))
+
+    def attempt():  # a save that begins in between finds the disk again
+        stack.sql("update paddock.disks set state = 'missing' where id = %s", scope.id)
+        return expect(scope.post("/recover"))
+
+    eventually(attempt)
 
 
 def test_a_recovered_fork_still_has_its_changes_to_merge(stack, scope):

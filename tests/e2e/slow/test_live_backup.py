@@ -91,7 +91,7 @@ def test_a_backup_beside_work_and_deletions_is_restored_onto_an_empty_worker(
                 later = tenant.scope()
                 later.sh(UNIQUE)
                 save(later)
-                waiting = "select 1 from paddock.packs where erased < trimmed"
+                waiting = "select 1 from paddock.packs where erased < trimmed and abandoned_at is null"
                 eventually(lambda: len(saved) > rounds + 2 and len(sql(old.database_url, waiting)) > 2)
             finally:
                 (tmp_path / "go").write_text("\n")

@@ -1,11 +1,13 @@
 """Checkpoints by the real clock, and on hosts that are short of room."""
 
+import os
 import random
 import shutil
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
+import sandboxes
 from chaos.disk import Disk
 from fleet import Worker, checkpoint, checkpoints, is_current, save
 from harness import eventually, expect, problem
@@ -20,11 +22,13 @@ def test_scopes_are_saved_once_they_go_quiet(stack, tenant):
     with_memories.sh("touch /memories/file")
     expect(leased.put("/lease", json={"ttl_seconds": 600}))
     leased.sh("touch file")
-    with_daemon.sh("(sleep 20; echo late > file; sleep 600) >/dev/null 2>&1 &")
+    with_daemon.sh("mkfifo /dev/shm/go; (cat /dev/shm/go; echo late > file; sleep 600) >/dev/null 2>&1 &")
     eventually(lambda: all(map(is_current, [plain, with_memories, leased])))
     assert expect(plain.get())["sandbox"]["state"] == "parked"
 
-    eventually(lambda: len(checkpoints(with_daemon)) == 2, 90)
+    eventually(lambda: checkpoints(with_daemon))
+    os.close(os.open(sandboxes.proc(stack, with_daemon) / "root/dev/shm/go", os.O_WRONLY))  # not by a call
+    eventually(lambda: len(checkpoints(with_daemon)) == 2, 120)
     assert not is_current(with_daemon)
     expect(with_daemon.post("/restore", json={"checkpoint_id": checkpoints(with_daemon)[0]["id"]}), 200)
     assert with_daemon.sh("cat file") == "late\n"

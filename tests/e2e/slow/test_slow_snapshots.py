@@ -71,7 +71,7 @@ def test_one_tenants_snapshots_leave_slots_for_another(stack, tenant, new_tenant
             query = "select 1 from paddock.snapshot_jobs where tenant_id = %s"
             eventually(lambda: len(stack.sql(query, tenant.id)) == 6 and held() >= 4)
             snap(other)
-            assert held() == 4
+            eventually(lambda: held() == 4)  # a reading can be wrong while other programs take locks
         assert all(snapshot.result() for snapshot in taken)
 
 

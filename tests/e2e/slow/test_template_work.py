@@ -94,6 +94,7 @@ def test_a_dead_worker_takes_no_part_of_a_template(stack, tenant):
         assert list(worker.dir.glob("bases/*/layers/workspace/note"))
         used = tenant.scope(template="base")
         used.sh("echo two > note")
+        used.run("sleep 600", background=True)  # so that it is not saved
         snap(used)
         save(source)
         assert worker.holds(source)
@@ -176,15 +177,20 @@ def test_an_old_version_leaves_the_worker_with_its_last_disk(stack, tenant, scop
 def test_an_order_outlives_its_server_and_fails_aloud(stack, operator, tenant, scope):
     scope.sh("head -c 30000000 /dev/urandom > big")
     with ThreadPoolExecutor() as pool:
-        pool.submit(make, scope, "base")
-        eventually(lambda: stack.sql("select 1 from paddock.templates where tenant_id = %s", tenant.id))
-        stack.kill("server")
+        stack.kill("worker", signal.SIGSTOP, wait=False)  # so the order is still open when the server dies
+        try:
+            pool.submit(make, scope, "base")
+            eventually(lambda: stack.sql("select 1 from paddock.templates where tenant_id = %s", tenant.id))
+            stack.kill("server")
+        finally:
+            stack.kill("worker", signal.SIGCONT, wait=False)
     eventually(lambda: tenant.get("/v1/templates/base").is_success)
 
     expect(operator.patch(f"/v1/tenants/{tenant.id}", json={"quotas": {"max_stored_bytes": 31_000_000}}))
     scope.sh("head -c 3000000 /dev/urandom > more")
     problem(make(scope, "base"), 429, "quota_exceeded")
-    assert eventually(lambda: announced(tenant, "template.failed"))[0]["code"] == "quota_exceeded"
+    [failed] = eventually(lambda: announced(tenant, "template.failed"))
+    assert failed["code"] == "quota_exceeded" and "detail" not in failed  # which can name a file
     assert record(tenant, "base")["version"] == 1
 
     tenant.scope(template="base").sh("test -s big")
