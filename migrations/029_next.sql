@@ -218,6 +218,14 @@ create table paddock.enrolment_tokens (
     expires_at timestamptz,
     created_at timestamptz not null default now()
 );
+alter table paddock.enrolment_tokens enable row level security, force row level security;
+create policy owner on paddock.enrolment_tokens to paddock_owner using (true);
+-- Only a login that sees every tenant, or the administrator.
+create policy dashboard on paddock.enrolment_tokens for select to paddock_reporting using ((
+    select tenant_id is null from paddock.dashboard_logins where login = session_user
+    union all select true from pg_namespace where nspname = 'paddock' and pg_has_role(session_user, nspowner, 'member')
+    limit 1));
+grant select (id, name, expires_at, created_at) on paddock.enrolment_tokens to paddock_reporting;
 alter table paddock.workers
     -- Names its key without giving it away. The token with which servers call the worker is derived from this.
     add column key_id uuid generated always as (encode(substring(sha256(coalesce(key_hash, '')) for 16), 'hex')::uuid) stored,

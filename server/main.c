@@ -27,7 +27,6 @@
 #include "server/workers/poke.h"
 
 #include <signal.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #define DAY (24L * 3600)
@@ -171,16 +170,6 @@ static void on_signal(void)
     timer_set(ending, 0);
 }
 
-static int drop_privileges(struct error *err)
-{
-    int parent_death = 0;
-    prctl(PR_GET_PDEATHSIG, &parent_death); /* a change of user clears it */
-    if (user && process_become(user, err))
-        return -1;
-    prctl(PR_SET_PDEATHSIG, parent_death);
-    return 0;
-}
-
 static int start(struct error *err)
 {
     plaintext_allowed = http.allow_plaintext;
@@ -190,7 +179,7 @@ static int start(struct error *err)
         courier_open(&webhooks, err))
         return -1;
     if (store_open(&store, user, err) || offload_open(err) || !(server = http_server_open(&http, err)) ||
-        drop_privileges(err))
+        (user && process_become(user, err)))
         return -1;
     if (webhooks.ca_file && access(webhooks.ca_file, R_OK)) /* libcurl reads it when it is needed */
         return fail_errno(err, "read --webhook-ca-file %s as the server's user", webhooks.ca_file);

@@ -156,7 +156,7 @@ static void note_end(struct child *child, int status)
     child->pid = 0;
     child->status = status;
     unlink(PATH("%s/%s.pid", directory, child->name));
-    /* One that keeps giving up is tried less and less often. */
+    /* A child that keeps exiting soon after it starts is restarted less and less often. */
     bool gave_up = WIFEXITED(status) && loop_now() - child->started_at < 5;
     child->delay = gave_up ? fmin(child->delay * 2 + 0.1, 5) : 0;
     child->restart_at = loop_now() + child->delay;

@@ -57,7 +57,8 @@ static const char *inherit(const PQconninfoOption *option, bool in_url, enum log
     for (size_t i = 0; i < COUNT(not_inherited); i++)
         if (!strcmp(keyword, not_inherited[i]))
             return NULL;
-    /* libpq marks secrets and its debugging aids. A server needs one secret, to open the key in sslkey. */
+    /* libpq marks the options that are secrets or debugging aids, and those are left out. The exception is
+     * the password for `sslkey`, which a server needs. */
     if (*option->dispchar)
         return kind == LOGIN_SERVER && !strcmp(keyword, "sslpassword") ? value : NULL;
     /* A server must find the primary. A dashboard's sessions are read-only even there. */

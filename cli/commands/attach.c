@@ -95,7 +95,8 @@ static void show_approval(struct attachment *self, json_t *approval)
     set_line_starts(self, false);
 }
 
-/* A person would take the silence that follows for a hang. A program reads the record instead. */
+/* Says that the output has reached its cap, or a person would take the silence that follows for a hang. A
+ * program learns it from the record. */
 static void show_cap(struct attachment *self)
 {
     set_line_starts(self, true);
@@ -134,7 +135,8 @@ static int on_bytes(void *arg, const void *data, size_t size, struct error *err)
 static void read_input(struct attachment *self)
 {
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-    /* A pipe holds little, so a busy one gets a moment to fill again: each call has its cost. */
+    /* A pipe holds little, and each call to the server has a cost. So a busy pipe gets a moment to fill again
+     * before its bytes are sent. */
     while (!self->input_ended && self->input_size < INPUT_MAX &&
            poll(&input, 1, self->input_size >= PIPE_BUF ? GATHER_MS : 0) > 0) {
         ssize_t got = read(STDIN_FILENO, self->input + self->input_size, INPUT_MAX - self->input_size);

@@ -162,7 +162,8 @@ static int move(struct cutover *self, struct error *err)
 static int move_under_lock(struct cutover *self, struct error *err)
 {
     struct client *client = &self->session.client;
-    /* A rerun finds the same id, and no one without this key can guess it and slip past the lock. */
+    /* The lock's operation id is derived from the goal and the key. A second run then gets the same id, and
+     * nobody without the key can guess it and get past the lock. */
     AUTO_FREE char *goal = xprintf("cutover %s %s %s", self->isolation ? self->isolation : "-",
                                    json_str(self->image, "id"), client->key);
     secret_hash(goal, self->operation);

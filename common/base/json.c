@@ -160,7 +160,8 @@ void *json_unbase64(const json_t *string, size_t *size)
     return TAKE(bytes);
 }
 
-/* jansson's printer takes a call for each character, and writes 0.1 as 0.10000000000000001. */
+/* JSON is printed here, because jansson's printer makes a function call for each character, and writes 0.1 as
+ * 0.10000000000000001. */
 struct printer {
     char *text;
     size_t used, room;

@@ -62,8 +62,9 @@ static void on_kept_event(struct bufferevent *connection, short what, void *arg)
     bufferevent_free(unkeep(arg));
 }
 
-/* Until the mark, the bytes may be a sandbox's. It never sees the mark, so it cannot get any of its own to
- * the link's next user. */
+/* After a stream, a link is reused only once the worker has echoed a random mark. Until then, what arrives
+ * may have come from a sandbox. The sandbox never sees the mark, so it cannot forge the echo and get its own
+ * bytes to the link's next user. */
 static void on_kept_read(struct bufferevent *connection, void *arg)
 {
     struct kept *kept = arg;
@@ -108,7 +109,7 @@ void link_allow_stalls(struct bufferevent *link)
     tcp_limit_stalls(bufferevent_getfd(link), 0);
 }
 
-/* An idle link that can be read is ending, though the loop may not have come to it yet. */
+/* An idle link that is readable is being closed by its peer, though the loop may not have noticed yet. */
 static bool can_serve(const struct kept *kept, const struct link_peer *peer)
 {
     return !*kept->mark && !strcmp(kept->peer->url, peer->url) && !strcmp(kept->peer->token, peer->token) &&

@@ -69,7 +69,8 @@ static SSL_CTX *new_context(int oldest_version)
 int link_dial_open(const char *ca_file, struct error *err)
 {
     tls = new_context(TLS1_2_VERSION);
-    /* TLS 1.3 has no second handshake, so the digest is not needed after the dial that holds it. */
+    /* The session borrows its digest from the dial, which is freed after the handshake. That is safe only
+     * because TLS 1.3 never renegotiates. */
     tls_by_digest = new_context(TLS1_3_VERSION);
     SSL_CTX_set_cert_verify_callback(tls_by_digest, check_digest, NULL);
     has_authorities = ca_file;

@@ -45,7 +45,8 @@ static void send_frame(struct link *link, const json_t *head, const char *text)
     frame_send(link->connection, head, text, text ? strlen(text) : 0);
 }
 
-/* A request may be on its way. Its caller takes this for the answer, and so knows that nothing was done. */
+/* Says `closing`, and hangs up. If a request is already on its way, its caller reads this frame as the
+ * answer, and so knows that nothing was done. */
 static void take_leave(struct link *link)
 {
     json_auto_t *head = error_to_json(&(struct error){"worker_unavailable", "It is stopping. Try again."});

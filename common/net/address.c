@@ -1,5 +1,5 @@
-/* The address guard, after IANA's special-purpose address registries. A block that they mark as special is
- * refused whole, with the few anycast services in it: no sandbox needs those. */
+/* What counts as public follows IANA's special-purpose address registries. A block that they mark as special
+ * is refused whole, even the few anycast services in it: no sandbox needs those. */
 #include "paddock/net/address.h"
 
 #include "paddock/base/memory.h"

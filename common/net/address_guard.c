@@ -111,7 +111,8 @@ const struct endpoint *address_guard_find_pin(const char *host, const char *tena
     return for_all;
 }
 
-/* Those of the loopback interface are left out: a public one there is for a service that many hosts offer. */
+/* Lists this host's own addresses. Those on the loopback interface are left out: a public address there
+ * belongs to a service that many hosts share, as behind a load balancer. */
 static bool list_own(void)
 {
     struct ifaddrs *all;
@@ -139,7 +140,8 @@ static bool list_own(void)
     return true;
 }
 
-/* A connection to this very host would pass no firewall in front of it. In doubt, this is true. */
+/* A connection to one of this host's own addresses would bypass any firewall in front of it. If the addresses
+ * cannot be listed, this answers true. */
 static bool is_this_host(const struct address *address)
 {
     if (loop_now() > own_listed_at + OWN_SECONDS && !list_own())

@@ -6,8 +6,10 @@
 
 #include <string.h>
 
-/* libpq reads a service file only on its way to a connection. A setting that it must refuse stops it after
- * that, and before it opens a socket or looks up a name. With a password, it reads no file of passwords. */
+/* Gives the URL's options as libpq would use them. libpq applies a service file and the environment only
+ * while it connects. So this starts a connection with an invalid value for the setting `spoiled`, which makes
+ * libpq give up after that step, but before it opens a socket or looks up a name. The dummy password keeps it
+ * from reading a password file. */
 static PQconninfoOption *complete(const char *url, const char *spoiled)
 {
     PGconn *handle =

@@ -15,7 +15,8 @@
 
 #define HIGH_WATER (256 * KIB)
 
-/* A program that does not link this, such as the guest, has no TLS connection. */
+/* The reference is weak: a program that does not link libevent's TLS library, such as the guest, has no TLS
+ * connections. */
 #pragma weak bufferevent_openssl_get_ssl
 #pragma weak SSL_shutdown
 #pragma weak ERR_clear_error
@@ -61,7 +62,8 @@ size_t relay_read_burst(struct bufferevent *from, struct evbuffer *out, size_t m
 void relay_read_ahead(struct bufferevent *from)
 {
     struct evbuffer *in = bufferevent_get_input(from);
-    /* libevent thaws a plain socket's input for each read, but would never again read into one under TLS. */
+    /* A plain socket's input buffer is frozen between reads, so it is unfrozen here for one more. That is not
+     * done under TLS, where libevent would never read into a buffer that was left frozen. */
     if (evbuffer_get_length(in) < 4 * KIB || !is_plain(from))
         return;
     evbuffer_unfreeze(in, false);

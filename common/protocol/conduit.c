@@ -84,7 +84,8 @@ bool conduit_flush(struct conduit *conduit)
     while (sent > 0 && evbuffer_get_length(conduit->out) && !conduit->has_ended)
         sent = conduit_unsent_descriptors(conduit) ? send_descriptors(conduit)
                                                    : evbuffer_write(conduit->out, conduit->socket);
-    /* A peer that has gone may have left its last words, so the end is left to the reading side. */
+    /* A peer that has closed may have left frames that are still unread. So EPIPE is ignored here, and the
+     * reading side ends the conduit. */
     if (sent < 0 && errno == EAGAIN)
         event_add(conduit->writable, NULL);
     else if (sent < 0 && errno != EPIPE)

@@ -24,8 +24,9 @@ static const struct error too_large = {"too_large",
 static const struct error damaged = {
     "invalid_request", "The skill is not a whole tar, plain or gzip. Make it with: tar -C FOLDER -c ."};
 
-/* Two readers in a row. libarchive can take any amount within one call, so the bytes between them are
- * counted. */
+/* Two libarchive readers in a row: one decompresses, and the other reads the tar. A single call into
+ * libarchive can consume any amount of input, so the limits are enforced on the bytes that pass between the
+ * two. */
 struct reader {
     struct archive *inflater, *tar;
     size_t taken, allowed;
@@ -55,7 +56,8 @@ static int open_reader(struct reader *reader, const void *tar, size_t size, stru
                               .contents = xcalloc(PIECE)};
     archive_read_support_format_raw(reader->inflater);
     archive_read_support_format_tar(reader->tar);
-    /* Left to guess, it would undo gzip within gzip, and each layer can grow a thousandfold. */
+    /* The compression is named explicitly. Left to guess, libarchive would undo gzip within gzip, and each
+     * layer can grow a thousandfold. */
     if (size >= 2 && !memcmp(tar, "\x1f\x8b", 2))
         archive_read_append_filter(reader->inflater, ARCHIVE_FILTER_GZIP);
     if (!size || archive_read_open_memory(reader->inflater, tar, size) ||

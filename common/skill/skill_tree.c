@@ -93,7 +93,8 @@ static struct skill_node *add_child(struct skill_tree *tree, struct skill_node *
     return node;
 }
 
-/* The tree has shown that no link is on the way. The kernel is asked to make sure. */
+/* The tree's own checks have shown that the path crosses no symbolic link. The kernel is told to refuse one
+ * all the same. */
 static int open_parent(int folder, const char *path, const char **name)
 {
     const char *slash = strrchr(path, '/');
@@ -232,8 +233,9 @@ int skill_tree_add(struct skill_tree *tree, const struct skill_entry *entry, int
     return place(tree, &normal, file, err);
 }
 
-/* Its one folder is the skill if that holds SKILL.md, and either has the skill's name or is what tar was
- * asked to pack. Otherwise this may be a collection that has only one skill so far. */
+/* A tar's only top folder is taken to be the skill itself if it holds SKILL.md, and either has the skill's
+ * name or is the folder that tar was asked to pack. Otherwise the tar may be a collection of skills that has
+ * only one so far. */
 const char *skill_tree_folder(const struct skill_tree *tree, const char *skill_name)
 {
     const struct skill_node *only = NULL, *node;

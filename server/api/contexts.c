@@ -13,7 +13,8 @@ static void clear(struct call *call)
     json_decref(CALL_CONTEXT(call, struct answer)->body);
 }
 
-/* A worker that is away changes nothing: no later cell runs on the old kernel. */
+/* The call succeeds even if the worker cannot be reached. The next cell carries the context's new epoch, so
+ * the guest replaces the old kernel then. */
 static void on_ended(struct call *call, const struct http_reply *reply)
 {
     const struct answer *answer = CALL_CONTEXT(call, struct answer);

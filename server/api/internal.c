@@ -143,9 +143,9 @@ static void on_done(void *arg, const struct error *err, const struct result *res
 static void ask_database(struct call *call, const struct frame *frame)
 {
     call_hold(call);
-    /* Each endpoint has a lane of its own, and reports one for each tenant, so that no flood holds up
-     * results. A tenant's other requests can wait long for a lock, so they share the connections of its API
-     * calls. */
+    /* Each endpoint has a lane of its own, and reports have one for each tenant, so that no flood delays
+     * commands' results. Other requests that name a tenant can wait long for a lock, so they go in the same
+     * lane as that tenant's API calls. */
     const char *function = endpoint_of(call)->function;
     const char *tenant_id = json_str(frame->head, "tenant_id");
     AUTO_FREE char *lane = id_valid(tenant_id) && strcmp(function, "worker_report") != 0

@@ -14,7 +14,7 @@
 #include <string.h>
 
 #define PATIENCE_SECONDS 15 /* for a run to be recorded, or to end */
-#define LOOK_SECONDS 15     /* then a waiting call is authorized again */
+#define LOOK_SECONDS 15     /* a waiting call is authorized again this often */
 
 struct watch {
     bool until_ready; /* or only until it has a run */
@@ -126,7 +126,7 @@ static void look_for_end(struct call *call, json_t *news)
                   on_last_run);
 }
 
-/* The answer waits for the run's end, so that its port is free. */
+/* The answer waits until the service's command has ended, so that its port is free again. */
 static void on_deleted(struct call *call, const struct result *result)
 {
     const char *command_id = json_text(result->more, "command_id");

@@ -10,7 +10,7 @@
 #include <string.h>
 
 #define RETRY_SECONDS 1
-#define IDLE_SECONDS 60 /* a server that is not upgraded yet may still store one */
+#define IDLE_SECONDS 60 /* an older server may still store an unmeasured skill */
 
 struct survey {
     json_t *skill; /* names the row, and goes back to the database as it came */

@@ -22,7 +22,8 @@ static void on_measured(struct call *call)
 {
     const struct skill_tar_facts *facts = &CALL_CONTEXT(call, struct upload)->facts;
     json_object_set_new(call->body, "unpacked_size", json_integer(facts->room));
-    /* A name that is not UTF-8 gives no string, and that folder stays. */
+    /* If the folder's name is not UTF-8, json_string gives NULL. The skill then keeps that folder as part of
+     * its paths. */
     json_object_set_new(call->body, "folder", *facts->folder ? json_string(facts->folder) : NULL);
     call_query(call, call_reply_result);
 }

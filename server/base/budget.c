@@ -25,7 +25,7 @@ static size_t allowance(void)
     return all_held > CROWDED ? CROWDED_TENANT_BUDGET : TENANT_BUDGET;
 }
 
-/* A claim must leave as much room as it takes, so that large ones do not shut out smaller ones. */
+/* A claim fits only if twice its size is free, so that large claims always leave room for small ones. */
 static bool fits(const struct account *account, size_t size)
 {
     return !account->held || account->held + 2 * size <= allowance();

@@ -23,12 +23,13 @@ struct fair_queue_item {
 
 /* False if the lane is full. */
 bool fair_queue_add(struct fair_queue *queue, const char *name, struct fair_queue_item *item);
-/* The next item whose lane has fewer than `share` under way, or NULL. It counts as under way until
- * fair_queue_done. */
+/* The next item from a lane that has fewer than `share` items under way, or NULL. The item counts as under
+ * way until fair_queue_done. */
 struct fair_queue_item *fair_queue_take(struct fair_queue *queue, size_t share);
 /* The item that is next in the lane of `taken`, or NULL. */
 struct fair_queue_item *fair_queue_peek(const struct fair_queue_item *taken);
-/* Takes that item in the same turn, so that it does not count as under way. It is then in no lane. */
+/* Takes that next item for a batch with `taken`. It uses no turn of its own and does not count as under way.
+ * It is then in no lane. */
 struct fair_queue_item *fair_queue_take_along(const struct fair_queue_item *taken);
 /* Puts `item`, which is in no lane, first in the lane of `taken`. */
 void fair_queue_put_back(const struct fair_queue_item *taken, struct fair_queue_item *item);

@@ -35,7 +35,7 @@ size_t large_json_count(const char *text, size_t size)
     return values;
 }
 
-/* A refusal is an outcome like any other, so this never fails. */
+/* This never fails: if the text is refused, the reason is left in `parsed`. */
 static int parse(void *arg, struct error *unused)
 {
     struct parsing *parsing = arg;
@@ -56,8 +56,8 @@ static int parse(void *arg, struct error *unused)
     return 0;
 }
 
-/* With no thread to be had, as while the server stops, the work is done here. The text may be the outcome of
- * something that has been committed. */
+/* If no thread was available, as when the server is stopping, the text is parsed here on the loop. It must
+ * not be dropped, since it may be the result of a committed transaction. */
 static void end_parsing(void *arg, const struct error *no_thread)
 {
     AUTO_FREE struct parsing *parsing = arg;

@@ -6,7 +6,7 @@
 
 #define NEXT_TURN 1e-9 /* a delay of 0 would run in this one */
 
-/* Steps are counted across turns, so that only one in PACER_STEPS costs a timer. */
+/* The count is not reset at each turn of the loop, so a timer is needed only once in PACER_STEPS steps. */
 struct pacer {
     int steps;
     TAILQ_HEAD(, pacer_waiter) waiting;

@@ -1,5 +1,6 @@
-/* Lets one tenant take only so many steps in a turn of the loop. However many of its connections are ready,
- * the turn stays short, and others are served between. An idle server still gives it all of its time. */
+/* Limits how many steps one tenant takes in a turn of the event loop. However many of its connections are
+ * ready, the turn stays short, and other tenants are served in between. If nobody else needs the server, the
+ * tenant still gets all of its time. */
 #pragma once
 
 #include "paddock/base/memory.h"

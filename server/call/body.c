@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 #define VALUES_MAX 50000
-#define VALUE_COST 256 /* an empty object in jansson, which is the most for the least text */
+#define VALUE_COST 256 /* an empty jansson object: the most memory for the least text */
 
 struct body_reading {
     struct call_hook hook;
@@ -86,7 +86,8 @@ static bool on_data(void *arg, const void *data, size_t size)
         evbuffer_add(call->data, data, size);
         if (reading->admitted || !body_is_large(total))
             return true;
-        /* A body that comes in chunks has turned out to be large, and may be as large as any. */
+        /* This chunked body has turned out to be large. Its size is unknown, so room is reserved for the
+         * limit. */
         http_set_deadline(call->http, false);
         body_admit(call, reading->expected = reading->limit, on_admitted);
         return false;

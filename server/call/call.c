@@ -105,7 +105,8 @@ void call_reserve(struct call *call, size_t size, call_step *next)
 {
     if (call_is_over(call))
         return;
-    /* Calls that waited while they held room could end up waiting for each other. */
+    /* A call that already holds memory gets more without waiting. Otherwise two such calls could wait for
+     * each other. */
     if (call->claim.held || (call->parent && call->parent->claim.held)) {
         call_charge(call, call->claim.held + size);
         next(call);
@@ -259,8 +260,8 @@ static void on_printed(void *arg, char *text)
     call_release(call);
 }
 
-/* A large answer counts against its tenant's budget until the client has read it. Only that of a GET may be
- * withheld, since nothing is lost by asking for it again. */
+/* A large answer counts against its tenant's budget until the client has read it. If the budget is spent,
+ * only a GET is refused, because only a GET can safely be asked again. */
 void call_reply(struct call *call, int status, json_t *body)
 {
     size_t weight = body && call->http && !call_is_over(call) ? json_weight(body) : 0;

@@ -16,7 +16,7 @@ static void on_done(void *arg, const struct error *err, const struct result *res
 {
     AUTO_FREE struct pending *pending = arg;
     struct call *call = pending->call;
-    /* A database that is away or slow does not break a transfer that was already allowed. */
+    /* If the database is down or slow, a transfer that was already allowed goes on. */
     bool survives_outage = pending->only_checks || call->route->flags & ROUTE_DURING_OUTAGE;
     if (err && !(survives_outage && error_status(err->code) == 503)) {
         key_cache_learn(call, err);
@@ -40,7 +40,8 @@ static bool is_brief(const struct route *route)
     return false;
 }
 
-/* Unless it `acts`, a query is neither gated nor audited. Takes `request`, which holds the parameters. */
+/* Takes `request`, which holds the parameters. A query for which `acts` is false is not audited, and is not
+ * refused during a cutover. */
 static void send_request(const struct route *route, bool acts, json_t *request, struct evbuffer *data,
                          struct pending pending)
 {

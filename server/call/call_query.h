@@ -1,4 +1,4 @@
-/* A call's way to the database: api.call. */
+/* How a call queries the database. Every query goes through api.call. */
 #pragma once
 
 #include "server/call/call.h"
@@ -14,8 +14,9 @@ void call_query(struct call *call, call_query_step *next);
 void call_query_with(struct call *call, json_t *body, const char *stamp, call_query_done *done, void *arg);
 /* As call_query, for another operation, which only reads, with these parameters. Takes `params`. */
 void call_query_as(struct call *call, const char *operation, json_t *params, call_query_step *next);
-/* Before costly work: does all that call_query would do before the route's SQL function, and then runs this
- * one, without the body. Only a refusal is audited, and the next query still counts as the call's first. */
+/* For a check before costly work. It authorizes the call as call_query would, and then runs `function` in
+ * place of the route's, without the body. Only a refusal is audited. The next query still counts as the
+ * call's first. */
 void call_query_ahead(struct call *call, const char *function, call_query_step *next);
 /* Only counts the request against its tenant's rate and authorizes it, before its body has been read. The
  * call's first query is still to come. `params` is borrowed, and has been validated. */

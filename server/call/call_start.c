@@ -6,8 +6,9 @@
 
 #include <string.h>
 
-/* Adds to the hash of the body what else makes this request the same as another: its query, the rest of its
- * path, and raw bytes. Whom it acts as may change between attempts. */
+/* Extends the hash of the body with the rest of what identifies the request: its query, its other path
+ * parameters and its raw bytes. The scope and the id are in the key's own hash. The owner and the lock's
+ * operation are left out, since they may change between attempts. */
 static void hash_rest(const struct call *call, char request_hash[SECRET_HEX_SIZE])
 {
     static const char *const aside[] = {"scope", "id", "paddock_owner", "paddock_thread",

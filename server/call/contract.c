@@ -126,7 +126,8 @@ static json_t *parameters_of(const struct route *route)
     return json_get(json_array_get(operations, route_index(route)), "params");
 }
 
-json_t *contract_body(const struct route *route)
+/* The schema of the route's JSON body; NULL if it takes none. */
+static json_t *body_schema(const struct route *route)
 {
     return json_get(json_array_get(operations, route_index(route)), "body");
 }
@@ -217,7 +218,7 @@ int contract_check(const struct route *route, json_t *params, json_t **body, str
 {
     if (contract_check_params(route, params, err))
         return -1;
-    const json_t *schema = contract_body(route);
+    const json_t *schema = body_schema(route);
     json_auto_t *nothing =
         schema ? NULL : json_pack("{s:s,s:b}", "type", "object", "additionalProperties", false);
     return validate(schema ? schema : nothing, body, "", err);

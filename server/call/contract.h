@@ -13,7 +13,5 @@ MUST_CHECK int contract_gather(const struct route *route, const struct http_requ
                                struct error *err);
 /* Validates both, fills in defaults, and puts values in their normal form. */
 MUST_CHECK int contract_check(const struct route *route, json_t *params, json_t **body, struct error *err);
-/* The schema of the route's JSON body, with no references in it; NULL if it takes none. */
-json_t *contract_body(const struct route *route);
 /* The same for the parameters alone. */
 MUST_CHECK int contract_check_params(const struct route *route, json_t *params, struct error *err);

@@ -10,8 +10,8 @@
 #define THROTTLE_SECONDS 0.25
 /* Each of those waits this long for its refusal, so that a client which retries at once is slowed. */
 #define PENALTY_SECONDS 0.05
-/* In an outage, an operator's key counts as known if the database confirmed it within this long of its last
- * verdict on any key. */
+/* While the database is down, an operator's key is still accepted if it was confirmed at most this long
+ * before the database last answered about any key. */
 #define OPERATOR_SECONDS 900
 
 struct known_key {
@@ -28,7 +28,7 @@ struct check {
 
 static struct known_key known[16 * 16 * 16];
 
-/* These are kept apart, where other keys cannot push them out. */
+/* Operators' keys have a table of their own, so that other keys cannot evict them. */
 static struct operator_key {
     char hash[SECRET_HEX_SIZE];
     double confirmed_at;

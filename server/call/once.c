@@ -35,7 +35,7 @@ void once_add_content(struct once *once, const void *data, size_t size)
     EVP_DigestUpdate(once->content, data, size);
 }
 
-/* Keyed, like the request's hash. Null if no body was streamed. */
+/* The streamed body's keyed hash, or JSON null if no body was streamed. */
 static json_t *finish_content(struct once *once, const struct call *call)
 {
     unsigned char digest[EVP_MAX_MD_SIZE];
@@ -88,7 +88,8 @@ void once_commit(struct once *once, struct call *call, const char *guest, call_q
         on_committed, &(struct pending){call, once, .next = next});
 }
 
-/* If the database failed, the attempt goes on counting, and a repeat asks the guest. */
+/* If the database could not record the end, it still counts this attempt as one that may have acted. A repeat
+ * then asks the guest. */
 static void on_ended(void *arg, const struct error *err, const struct result *result)
 {
     AUTO_FREE struct pending *pending = arg;

@@ -19,7 +19,7 @@ enum route_flag {
     ROUTE_E2B = 1 << 7,     /* its key comes as E2B's clients send it */
     ROUTE_PRIVATE_BODY = 1 << 8,  /* its body is for the sandbox alone, and never goes to the database */
     ROUTE_DURING_OUTAGE = 1 << 9, /* its handler answers a known operator while the database is away */
-    ROUTE_VARIANT = 1 << 15,      /* it is not in the table, and counts as the route of the same operation */
+    ROUTE_VARIANT = 1 << 15,      /* not in the table; stands for the route with the same operation */
 };
 
 struct route {

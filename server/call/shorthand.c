@@ -9,7 +9,8 @@
 #define SPACES " \t\r\n"
 #define WORDS_MAX 32
 
-/* Only what installing needs. Hosts that serve anybody's files, or take uploads alone, are left out. */
+/* Only the hosts that installing a package needs. Hosts that serve anybody's files, or that only take
+ * uploads, are left out. */
 static const struct rule_set {
     const char *name, *hosts[4];
 } sets[] = {

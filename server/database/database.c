@@ -29,7 +29,7 @@ struct query {
     size_t size;
     int tries;
     bool may_batch;
-    struct query *next; /* in its batch, whose first query has the lane's turn */
+    struct query *next; /* in its batch; the first query holds the lane's turn */
     database_done *done;
     void *arg;
 };
@@ -112,7 +112,7 @@ static struct query *query_new(const char *function, json_t *request, database_d
     return query;
 }
 
-bool database_is_up(void)
+static bool is_up(void)
 {
     for (long i = 0; pool && i < settings.connections; i++)
         if (pool[i].usable)
@@ -133,7 +133,7 @@ static struct query *gather_batch(struct query *first)
     return first;
 }
 
-/* The first idle connection is always preferred, since its plans are warm. */
+/* The first idle connection is always preferred, since it is the likeliest to have its plans cached. */
 static void start_queries(void)
 {
     size_t share = (settings.connections + 1) / 2;
@@ -162,7 +162,7 @@ static void fail_hopeless(void *arg)
                &(struct error){"rate_limited", "Too many of the tenant's requests are waiting. Slow down."},
                NULL);
     }
-    if (database_is_up())
+    if (is_up())
         return;
     double patience = pool ? down_since + OUTAGE_PATIENCE_SECONDS - loop_now() : 0;
     if (patience > 0)
@@ -180,7 +180,7 @@ static void enqueue(const char *lane, struct query *query)
     bool added = fair_queue_add(&waiting, lane, &query->item);
     if (!added)
         TAILQ_INSERT_TAIL(&overflow, &query->item, link);
-    if (!added || !database_is_up())
+    if (!added || !is_up())
         timer_set(pump, 0);
     if (query->may_batch)
         timer_set(starter, 0); /* after the other requests that this turn of the loop reads */
@@ -270,7 +270,7 @@ static void take_row(struct query *query, const PGresult *rows, int row)
     evbuffer_free(copy);
 }
 
-/* Those that api.calls left unanswered wait again, in their order. */
+/* Returns to their lane the queries that api.calls did not get to, in their original order. */
 static void put_back(const struct query *first, struct query *rest)
 {
     struct query *queries[BATCH_MAX];
@@ -318,7 +318,7 @@ static const struct error *error_of_state(const char *sqlstate)
     } meanings[] = {
         {"57014", &timeout},     /* statement_timeout, or a cancel */
         {"55P03", &timeout},     /* lock_timeout */
-        {"40", &timeout},        /* it gave way to other transactions, each time */
+        {"40", &timeout},        /* a deadlock or a serialization failure */
         {"08", &unavailable},    /* the connection failed */
         {"25006", &unavailable}, /* a standby */
         {"53", &unavailable},    /* no disk or memory */

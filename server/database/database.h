@@ -42,7 +42,6 @@ void database_call(const char *lane, const char *function, json_t *request, cons
                    database_done *done, void *arg);
 /* The same for a brief api.call of a tenant's, which may share its transaction with others of them. */
 void database_call_batched(const char *tenant_id, json_t *request, database_done *done, void *arg);
-bool database_is_up(void);
 /* Whether the loop was broken because this server must not use the database. */
 bool database_was_refused(void);
 /* Fails what is still pending. */

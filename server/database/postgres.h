@@ -14,7 +14,7 @@ struct postgres_events {
 };
 
 struct postgres *postgres_new(const char *url, const struct postgres_events *events, void *arg);
-/* The process id that the peer gave. A pooler's is made up. */
+/* The backend's process id, as the peer announced it. A pooler announces a made-up one. */
 int postgres_backend(const struct postgres *postgres);
 /* One statement at a time, with binary results. `sql` is its text or, if `prepared`, its name. */
 void postgres_send(struct postgres *postgres, const char *sql, bool prepared, int count,

@@ -27,8 +27,8 @@ static void on_swept(void *arg, const struct error *err, const struct result *re
     timer_set(timer, 1);
 }
 
-/* While this server or its host was paused, no worker could be heard. Only the time of day shows a host's
- * sleep. */
+/* If this server or its host was paused, no worker could report to it, so workers' silence proves nothing for
+ * a while. The wall clock is used because the monotonic one stops while a host sleeps. */
 static void notice_pause(void)
 {
     static time_t last;

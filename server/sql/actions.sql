@@ -6,8 +6,9 @@ return '{admin,platform,agent,approver,viewer}'::text[];
 create function paddock.names_action(patterns text[], action text) returns boolean language sql immutable
 return patterns && array[action, split_part(action, ':', 1) || ':*', '*'];
 
--- {"ROLE BOUND": "{action, ...}"}. As immutable, it is worked out when its caller is planned, and not for each call.
--- Only a migration may change the actions: the routines are installed again after it, which discards those plans.
+-- The built-in roles' actions, as {"ROLE BOUND": "{action, ...}"}. It is declared immutable so that PostgreSQL computes it once,
+-- when it plans the caller. So only a migration may change the table of actions: the routines are installed again afterwards,
+-- which discards those plans.
 create function paddock.builtin_actions() returns jsonb language sql immutable
 return (select jsonb_object_agg(concat(role, ' ', bound), array(
             select a.name from paddock.actions a

@@ -1,7 +1,7 @@
 -- Writing and reading the audit log.
 
--- The ids of the log's keys, or of its scopes, that start so. The log outlasts both. There is nearly always one, and the
--- index then gives its rows in order.
+-- The key ids, or scope ids, in the audit log that start with this prefix. They are read from the log itself, because it outlasts
+-- keys and scopes. There is nearly always just one, and an index then gives its rows in order.
 create function paddock.audit_ids(tenant uuid, of_keys boolean, prefix text) returns uuid[] language plpgsql stable strict as $$
 declare
     low uuid := rpad(replace(prefix, '-', ''), 32, '0');

@@ -22,12 +22,16 @@ return left(state, 2) in ('08', '53', '57', '58') or state = '25006';
 create function paddock.rfc3339(moment timestamptz) returns text language sql stable
 return to_char(moment at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"');
 
+-- A time as a guest compares it: microseconds since 1970.
+create function paddock.microseconds(moment timestamptz) returns bigint language sql stable
+return extract(epoch from moment) * 1000000;
+
 create function paddock.texts(list jsonb) returns text[] language sql immutable
 return array(select jsonb_array_elements_text(nullif(list, 'null')));
 
--- Pages, newest first. A list selects page_size + 1 items below page_cursor. Its function sets plan_cache_mode,
--- so that the filters which were not given drop out of the plan and the right index is used. A `show` that has
--- queries of its own sets it back, or they would be planned for each item.
+-- Lists are paged, newest first. A list selects page_size + 1 items below page_cursor. Its function forces a custom plan, so that
+-- filters which were not given drop out, and the right index is used. A `show` that runs queries of its own forces a generic plan
+-- again, or they would be planned once for each item.
 create function paddock.page_size(params jsonb) returns integer language sql immutable
 return coalesce((params ->> 'limit')::integer, 100);
 
@@ -81,8 +85,8 @@ return jsonb_build_object('status', (reply).status, 'body', (reply).body, 'more'
 -- A turn is a lock on rows of paddock.turns, which are made at first use. An advisory lock would not do: any login may
 -- take one, a dashboard's too, unless a superuser has withheld that.
 --
--- Most kinds have one row. The gate, which calls share, has many seats, because PostgreSQL is slow to share one row's
--- lock, and lets new sharers overtake whoever waits to have it alone.
+-- Most kinds have one row. The gate, which many calls hold at once, has several rows, called seats. PostgreSQL is slow when many
+-- transactions share one row's lock, and it lets new sharers overtake a transaction that waits for an exclusive lock.
 create function paddock.turn_seats(kind text) returns integer language sql immutable
 return case kind when 'gate' then 16 else 1 end;
 
@@ -91,8 +95,8 @@ begin atomic
     insert into paddock.turns select id, kind, generate_series(0, paddock.turn_seats(kind) - 1) on conflict do nothing;
 end;
 
--- Waits for the other transactions that have a turn of this kind for this tenant or worker, so that what is counted
--- next stays true.
+-- Waits until no other transaction holds this kind of turn for this tenant or worker, and then holds it until the commit. What
+-- the caller counts next, as for a quota, then stays true.
 create function paddock.take_turn(id uuid, kind text) returns void language plpgsql as $$
 begin
     loop

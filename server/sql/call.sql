@@ -4,8 +4,9 @@
 -- resource, params, body, stamp, idempotency: {hash, request_hash}, paid, check_only}. `paid` marks the later
 -- queries of one HTTP request, which the quota on requests has counted already.
 --
--- PL/pgSQL compiles each expression anew in every transaction that reaches it, and PERFORM starts the executor. So the
--- usual call passes few tests here, and a function that it needs is assigned to `ignored`.
+-- This path is written for speed. PL/pgSQL prepares each expression anew in every transaction that reaches it, so the usual call
+-- meets few conditions. PERFORM would start the executor, so a function that the usual call needs is assigned to `ignored`
+-- instead.
 
 -- The scope that the path names, or that its command, approval, grant or share is in. A call that changes something
 -- locks it, so what is checked next stays true until the commit.
@@ -107,7 +108,7 @@ create function paddock.call_enter(c paddock.call, route jsonb) returns paddock.
 declare
     s paddock.scopes := c.scope;
 begin
-    -- What a deleted scope recorded can still be read, and its approvals say for themselves that they are stale.
+    -- A deleted scope's records can still be read. Its approvals are not refused here either: deciding one gives its own error.
     if (s.deleted_at is not null or s.expires_at <= now() and s.on_expiry = 'delete')
        and (c.params ? 'scope' or (route -> 'owned')::boolean) then
         perform paddock.refuse('scope_deleted', 'The scope was deleted. Make a new one for the thread.');
@@ -125,7 +126,7 @@ begin
 end
 $$;
 
--- A call by name is parsed and planned each time, which the busiest operations are spared.
+-- Runs a function of the schema `op`. Dynamic SQL is parsed and planned each time, so the busiest operations are called directly.
 create function paddock.call_op(c paddock.call, function text) returns paddock.reply language plpgsql as $$
 declare
     reply paddock.reply;
@@ -279,9 +280,10 @@ begin
 end
 $$;
 
--- Runs `calls`, which a tenant made at the same time, in one transaction: they share its commit and its compiled expressions.
--- Gives a row for each. It stops before one that fails or would wait for a lock, since the earlier ones hold theirs. The server
--- then sends that one by itself. It also stops after `ms`: a call that starts a sandbox holds a lock which other tenants need.
+-- Runs a batch of one tenant's calls in one transaction, so that they share its commit and its prepared expressions. Gives a row
+-- for each call that it ran. It stops before a call that fails or would wait for a lock, since the earlier calls still hold their
+-- locks; the server then sends that call alone. It also stops after `ms`, because a call that starts a sandbox holds a lock which
+-- other tenants need.
 create function api.calls(request jsonb, bytea) returns table (reply jsonb, data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp set lock_timeout = '5ms' as $$
 declare
@@ -299,7 +301,8 @@ begin
         reply := answer.reply;
         data := answer.data;
         return next;
-        -- The server parses a large answer within the batch's turn, which only the last call has.
+        -- A large answer ends the batch. The server parses it on a thread while the batch still counts as under way, and can do
+        -- that only for the last call.
         exit when clock_timestamp() > deadline or pg_column_size(reply) > 8192;
     end loop;
 end

@@ -1,15 +1,13 @@
 -- The code interpreter. A cell is a command that has a `context`, whose kernel lives in the sandbox.
 --
--- A context's row outlasts its kernels. The guest starts one when a cell needs it, and replaces one that began before the
--- context's epoch, so a restart holds even if the worker is never told of it. `has_state` says that some kernel has run a
--- cell: a cell that then gets a fresh kernel is `restarted`.
+-- A context's row outlasts its kernels. The guest starts a kernel when a cell needs one. Each cell carries the context's epoch,
+-- which is the time of its last restart, and the guest replaces any older kernel. So a restart takes effect even if the worker
+-- was not told of it. `has_state` says that some kernel has run a cell; a later cell that gets a fresh kernel is marked
+-- `restarted`.
 
 create function paddock.show(x paddock.contexts) returns jsonb language sql stable
 return jsonb_build_object('name', (x).name, 'scope_id', (x).scope_id, 'language', (x).language, 'cwd', (x).cwd, 'user', (x).user_name,
                           'created_at', paddock.rfc3339((x).created_at), 'restarted_at', paddock.rfc3339((x).restarted_at));
-
-create function paddock.epoch_of(moment timestamptz) returns bigint language sql stable
-return extract(epoch from moment) * 1000000;
 
 create function paddock.language_named(given text) returns text language sql immutable
 return case when given in ('py', 'python3') then 'python' when given in ('js', 'node') then 'javascript'
@@ -57,13 +55,14 @@ begin
     reply := op.command_create(c);
     reply.more := reply.more || jsonb_build_object('context', jsonb_build_object(
         'name', x.name, 'language', x.language, 'cwd', x.cwd, 'user', x.user_name,
-        'epoch', paddock.epoch_of(coalesce(x.restarted_at, x.created_at))));
+        'epoch', paddock.microseconds(coalesce(x.restarted_at, x.created_at))));
     return reply;
 end
 $$;
 
--- For a cell that has ended other than on the kernel of the cell before it. `told` is null unless its guest ended it.
--- A context whose first cell cannot start, as for a mistyped language, is not kept.
+-- Updates a context after a cell that did not simply run on the previous cell's kernel. `told` is what the guest said of the
+-- kernel, or null if the guest did not end the cell. If a context's first cell cannot start, as with a mistyped language, the
+-- context is removed.
 create function paddock.cell_note_kernel(m paddock.commands, told jsonb) returns paddock.commands language plpgsql as $$
 declare
     x paddock.contexts;
@@ -124,7 +123,7 @@ begin
     update paddock.commands set cancel = true
     where tenant_id = x.tenant_id and scope_id = x.scope_id and state = 'running' and context = x.name;
     return jsonb_build_object('worker', paddock.worker_address(worker), 'order', jsonb_build_object(
-        'scope_id', x.scope_id, 'context', x.name, 'epoch', paddock.epoch_of(moment)));
+        'scope_id', x.scope_id, 'context', x.name, 'epoch', paddock.microseconds(moment)));
 end
 $$;
 

@@ -38,8 +38,8 @@ begin
 end
 $$;
 
--- A command's refusals after a worker's news of them: each destination once, in the order of their first mention, with
--- its latest reason. One whose reason is null was held, and then let through.
+-- Merges a worker's new refusals into a command's. Each destination appears once, in the order of first mention, with its latest
+-- reason. A null reason means that the connection was held and then let through, so it is dropped.
 create function paddock.refusals_merge(tenant uuid, known jsonb, news jsonb) returns jsonb language plpgsql stable as $$
 begin
     return to_jsonb(array(
@@ -84,7 +84,7 @@ begin
         elsif ending = 'lost' or ending = 'failed' and m.restarted and m.context is null then
             -- Its caller may get an error in place of the record.
             update paddock.sandboxes set used_at = clock_timestamp(), lost_processes = true where tenant_id = tenant and scope_id = m.scope_id;
-        elsif m.finished_at - m.started_at > interval '50 milliseconds' then -- or else its admission has just done so
+        elsif m.finished_at - m.started_at > interval '50 milliseconds' then -- a shorter command's admission has just done this
             perform paddock.sandbox_touch(tenant, m.scope_id);
         end if;
         ignored := paddock.emit(tenant, 'command.finished', m.scope_id, m.subject,
@@ -94,7 +94,8 @@ begin
 end
 $$;
 
--- Makes this the command that tells of its sandbox's lost processes.
+-- Marks this command as `restarted`, which tells its caller that the sandbox lost its processes. Only one command is marked for
+-- each loss.
 create function paddock.command_note_restart(tenant uuid, command_id uuid) returns paddock.commands language plpgsql as $$
 declare
     m paddock.commands;
@@ -232,8 +233,8 @@ begin
 end
 $$;
 
--- Neighbouring values of `seq`, between which the tenant's commands come to start at this moment. It bisects, which spares
--- every command an entry in an index by time.
+-- Finds the two neighbouring values of `seq` between which the tenant's commands start to be later than `moment`. It is a binary
+-- search, so that commands need no index on their time.
 create function paddock.commands_around(tenant uuid, moment timestamptz, out earlier bigint, out later bigint)
 language plpgsql stable set plan_cache_mode = force_generic_plan as $$
 declare
@@ -270,7 +271,8 @@ begin
                              then '{"command": "", "error": null, "refusals": [], "output_pruned": true}'::jsonb else '{}' end)::paddock.item
         from paddock.commands m
         where tenant_id = c.tenant_id
-          -- The indexes on `seq` are kept from a list of the few that are running, which commands_running has.
+          -- Few commands are running, so a list of those should use the index commands_running. `is true` keeps the planner from
+          -- using an index on `seq`.
           and case when c.params ->> 'state' = 'running' then (seq < below) is true
                    else seq < below and (above is null or seq > above) end
           and (c.only_scope is null or scope_id = c.only_scope) and (c.only_subject is null or subject = c.only_subject)
@@ -293,7 +295,7 @@ begin
 end
 $$;
 
--- The server is still handing a command to its worker, so the worker must not give it up.
+-- The server is still sending this command to its worker, so the worker must not report it as lost yet.
 create function api.command_tend(request jsonb, bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin

@@ -28,7 +28,7 @@ create function paddock.show(e paddock.events) returns jsonb language sql stable
 return jsonb_build_object('id', (e).batch || '-' || (e).id, 'type', (e).type, 'scope_id', (e).scope_id, 'subject', (e).subject,
                           'data', (e).data, 'created_at', paddock.rfc3339((e).created_at));
 
--- Whether it has the command of a subject who was offboarded, and is about to be erased.
+-- Whether the event holds the command line of a subject who was offboarded. It is hidden until the sweep erases it.
 create function paddock.event_is_withdrawn(e paddock.events) returns boolean language plpgsql stable as $$
 begin
     return e.type = 'approval.created' and e.subject is not null and paddock.awaits_erasure(e.tenant_id, e.scope_id);
@@ -103,7 +103,8 @@ begin
     end if;
     after_batch := split_part(cursor, '-', 1);
     after_id := split_part(cursor, '-', 2);
-    -- The last batch that the reader has seen. If the feed has not reached it, or went past it, it was never here.
+    -- `seen` is the last batch that the reader has read. If the feed has not reached that number, or skipped it, the cursor is
+    -- from before a restore.
     seen := after_batch - (after_id = 0)::integer;
     if (after_batch, after_id) < (used.events_pruned, used.events_pruned_id) then
         perform paddock.refuse('conflict', 'Events after this cursor have been pruned. Read the records afresh, and go on from "now".');
@@ -148,7 +149,8 @@ begin
             items := items || paddock.show(e);
         end if;
     end loop;
-    -- A filtered reader that finds nothing moves to the end, or the pruning of others' events would overtake it.
+    -- A filtered reader that finds nothing moves to the end of the feed. Otherwise its cursor would stay behind, and be refused
+    -- once other events were pruned.
     if seen = 0 and num_nonnulls(c.only_scope, c.only_subject) > 0 then
         cursor := last + 1 || '-0';
     end if;
@@ -182,9 +184,9 @@ begin
 end
 $$;
 
--- That is only a hint: a server can die between the two, and LISTEN does not pass every pooler. So each also asks,
--- once a second, for the topics of what was committed since its last look: by the transactions that were open then,
--- and by later ones. An event keeps its transaction's number for this alone.
+-- NOTIFY is only a hint: a server can die between its commit and its NOTIFY, and LISTEN does not work through every pooler. So
+-- each server also asks, once a second, for the topics of all that was committed since its last snapshot. That is the only use of
+-- an event's `xid`.
 create function api.changes(request jsonb, bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare

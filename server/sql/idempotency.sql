@@ -70,8 +70,8 @@ return format('The first call with this Idempotency-Key may have taken effect: %
 
 -- Jobs ------------------------------------------------------------------------------------------------------
 
--- Refuses unless the first call's job has ended without a change. A job that nobody tends is ended here, since its server
--- has died; its worker is then refused when it asks to apply the change.
+-- Lets a repeat go on only if the first call's job ended without changing anything. If no server has tended the job for ten
+-- seconds, its server has died, and the job is ended here. Its worker is then refused when it asks to apply the change.
 create function paddock.require_job_failed(first paddock.idempotency) returns void language plpgsql as $$
 begin
     if exists (select from paddock.snapshot_jobs where tenant_id = first.tenant_id and id = first.resource_id
@@ -87,10 +87,8 @@ $$;
 
 -- Attempts in a sandbox -------------------------------------------------------------------------------------
 
-create function paddock.attempt_stamp(sent_at timestamptz) returns bigint language sql stable
-return extract(epoch from sent_at) * 1000000;
-
--- Input and signals are sent at once, and only to their command's guest. A file call waits for api.attempt_commit.
+-- Counts an attempt, and runs its operation. Input and signals go to the guest at once, so their `sent_at` is set here. A file
+-- call's is set later, by api.attempt_commit.
 create function paddock.attempt_begin(c paddock.call, function text, first paddock.idempotency) returns paddock.reply
 language plpgsql as $$
 declare
@@ -104,13 +102,13 @@ begin
         sent_at = coalesce(sent_at, case function when 'command_control' then clock_timestamp() end)
     where tenant_id = first.tenant_id and hash = first.hash returning * into first;
     reply.more := reply.more || jsonb_build_object('once', jsonb_strip_nulls(jsonb_build_object(
-        'repeat', repeat, 'guest', first.guest, 'stamp', paddock.attempt_stamp(first.sent_at))));
+        'repeat', repeat, 'guest', first.guest, 'stamp', paddock.microseconds(first.sent_at))));
     return reply;
 end
 $$;
 
--- A guest has the whole of a file call, and waits to be told to carry it out. Only the first guest that is told can know
--- whether it has.
+-- A guest has received all of a file call, and waits for the order to carry it out. This records which guest that is. Only that
+-- guest keeps the receipt, so a repeat that reaches another is `outcome_unknown`.
 create function api.attempt_commit(request jsonb, bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
@@ -131,12 +129,12 @@ begin
         first.sent_at := coalesce(first.sent_at, clock_timestamp());
         update paddock.idempotency set guest = coalesce(guest, this_guest), sent_at = first.sent_at, content_hash = this_content
         where tenant_id = first.tenant_id and hash = first.hash;
-        reply := jsonb_build_object('more', jsonb_build_object('stamp', paddock.attempt_stamp(first.sent_at)));
+        reply := jsonb_build_object('more', jsonb_build_object('stamp', paddock.microseconds(first.sent_at)));
     end if;
 end
 $$;
 
--- An attempt has its answer or, with no status, has surely changed nothing.
+-- Ends an attempt. With a `status`, it stores the answer for repeats. Without one, the attempt is known to have changed nothing.
 create function api.attempt_end(request jsonb, bytea, out reply jsonb, out data bytea)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare

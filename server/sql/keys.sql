@@ -76,7 +76,8 @@ begin
         perform paddock.refuse('invalid_request', '"expires_at" is in the past.');
     end if;
     perform paddock.meet_subject(c.tenant_id, k.subject);
-    -- That may have waited for an offboarding, which the subject's key must not outlive through a new one.
+    -- meet_subject may have waited for this subject's offboarding to commit. If so, the caller's key is now revoked, and must not
+    -- make a new one.
     if not exists (select from paddock.keys y where tenant_id = c.tenant_id and id = (c.key).id and not paddock.is_offboarded(y)) then
         perform paddock.refuse('unauthenticated', 'The key was revoked meanwhile.');
     end if;

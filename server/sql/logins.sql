@@ -1,7 +1,8 @@
 -- The database logins of servers and dashboards. `paddock init` and `paddock dashboard-user` call these.
 
--- Tables are small when a connection first plans its statements, and it keeps those plans as they grow. The search
--- path is that of the functions, or every plan would be checked against it again in each call.
+-- Lets a server's login call the API, and gives it its settings. Sequential scans are off because a plan that was cached while a
+-- table was small is still used when it is large. The search path is the same as the functions' own, or PostgreSQL would check
+-- every plan again in each call.
 create function paddock.allow_server(login name) returns void language plpgsql as $$
 declare
     setting text;

@@ -35,7 +35,7 @@ begin
 end
 $$;
 
--- Holds those sandboxes' rows, so that memories_release passes over none. It comes before the memories' own lock.
+-- Locks those sandboxes' rows, so that memories_release skips none of them. Call it before locking the memories themselves.
 create function paddock.memories_lock_users(m paddock.disks) returns void language plpgsql as $$
 begin
     perform from paddock.sandboxes where scope_id = any (array(select scope_id from paddock.memories_users(m)))
@@ -43,7 +43,7 @@ begin
 end
 $$;
 
--- Whether they must stay where they are, for a scope that cannot be saved and so could not follow them.
+-- Whether the memories must stay on their worker, because they, or a scope that uses them, cannot be saved.
 create function paddock.memories_are_tied(m paddock.disks) returns boolean language plpgsql as $$
 begin
     return exists (select from paddock.disks d where tenant_id = m.tenant_id and save_error is not null and state = 'made'
@@ -58,7 +58,8 @@ begin
 end
 $$;
 
--- A sandbox that is locked here is being admitted, and finds for itself that its memories are on another worker.
+-- Stops the sandboxes that use the memories, and moves those to `target`. A sandbox whose row is locked is skipped: a call is
+-- being admitted to it, and will notice that the memories have moved.
 create function paddock.memories_release(m paddock.disks, target uuid) returns void language plpgsql as $$
 begin
     perform paddock.sandbox_stop(tenant_id, scope_id) from (

@@ -22,7 +22,8 @@ begin
 end
 $$;
 
--- How much of that room running commands may fill. The rest is for their tails, and for what is on its way.
+-- How much of that room running commands may fill. The rest is for the ends of truncated output, and for output that workers have
+-- yet to report.
 create function paddock.output_running_room(room bigint) returns bigint language sql immutable
 return case when room is not null then greatest(room - room / 16 - 64 * 1024, 16 * 1024) end;
 
@@ -130,8 +131,9 @@ begin
     deadline := clock_timestamp() + interval '50 milliseconds';
     stored := paddock.output_stored(t.id);
     excess := coalesce(stored - room, 0);
-    -- What running commands had under way when they were truncated counts once they end. Until then it would leave no
-    -- room at all, and another command's output would be pruned before its caller could read it.
+    -- Running commands can go over their part of the room with output that was already on its way when they were truncated. That
+    -- excess counts only once they end. Otherwise it would leave no room at all, and another command's output would be pruned
+    -- before its caller could read it.
     if excess > 0 then
         excess := excess - (select greatest(sum(stored_output) - paddock.output_running_room(room), 0)
                             from paddock.commands where tenant_id = t.id and state = 'running');

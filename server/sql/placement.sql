@@ -50,9 +50,9 @@ $$;
 
 -- Makes a place for one more sandbox of this tenant, or refuses.
 --
--- While other tenants exist, a quarter of the worker's places is kept for those that have less than an equal share of
--- it. A place is still within their reach if it is free, or has a parked sandbox of someone else. A tenant that has its
--- share stops only its own parked sandboxes, those of a tenant that has more, or sleepers, which would otherwise stay for a day.
+-- If there are other tenants, a quarter of the worker's places is reserved for tenants that have less than an equal share. A
+-- place counts towards that reserve if it is free, or holds another tenant's parked sandbox. A tenant that already has its share
+-- may stop only its own parked sandboxes, those of a tenant that has more, or sleeping ones.
 create function paddock.make_room_on_worker(worker uuid, s paddock.scopes) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
@@ -126,7 +126,8 @@ begin
 end
 $$;
 
--- Where a scope could go. One that has outgrown every worker must not hold up a drain.
+-- The best worker to move a scope to. If its memory limit is more than any worker has, the largest worker will do, so that it
+-- cannot hold up a drain.
 create function paddock.other_worker(s paddock.scopes) returns uuid language sql
 return paddock.roomiest_worker(array[(s).image_id], least(((s).limits -> 'memory_mb')::bigint,
     (select max(most_memory_mb) from paddock.workers where key_hash is not null and not draining and not leaving)));
@@ -179,7 +180,8 @@ begin
     d := paddock.disk_lock(s.tenant_id, s.id, 'disks', s.subject);
     if s.memories then
         m := paddock.memories_lock(s);
-        -- Saved memories come to the scope's own disk if they are in the store alone, or if that disk cannot come to them.
+        -- Saved memories move to the worker that has the scope's disk if they are only in the store, or if that disk cannot be
+        -- saved and so cannot move.
         if (m.state = 'stored' or m.changed_at is null and d.save_error is not null) and d.state = 'made'
            and paddock.memories_may_leave(m) then
             select id into target from paddock.workers w where id = d.worker_id and paddock.takes_scopes(w);

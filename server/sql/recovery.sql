@@ -168,8 +168,9 @@ begin
 end
 $$;
 
--- Announces what waits for a lost worker, and recovers it for tenants that have asked for that. A scope with nothing to go back
--- to is emptied only if it is so new that it loses no more than any other may.
+-- Announces the disks whose unsaved changes are on a lost worker, and recovers them for tenants that have set
+-- auto_recover_seconds. A scope with no checkpoint is emptied only if its changes are at most five minutes old, which is what any
+-- scope may lose.
 create function paddock.sweep_unavailable(settled boolean, deadline timestamptz) returns void language plpgsql as $$
 declare
     w paddock.workers;

@@ -475,7 +475,10 @@ create or replace view reporting.workers with (security_barrier) as select
     w.runtime,
     w.capacity,
     (select count(*) from paddock.sandboxes b where b.worker_id = w.id and b.state = 'live') as sandboxes,
-    w.seen_at
+    w.seen_at,
+    w.draining,
+    w.leaving,
+    w.enrolment_token_id
 from paddock.workers w;
 comment on view reporting.workers is 'One row for each worker. A tenant''s login sees those that hold its scopes';
 comment on column reporting.workers.id is 'The worker';
@@ -485,6 +488,21 @@ comment on column reporting.workers.runtime is 'Its OCI runtime';
 comment on column reporting.workers.capacity is 'How many sandboxes it runs at most';
 comment on column reporting.workers.sandboxes is 'Its live sandboxes, of the tenants that this login sees';
 comment on column reporting.workers.seen_at is 'When it was last heard from';
+comment on column reporting.workers.draining is 'Whether the operator has ordered its scopes to move to other workers';
+comment on column reporting.workers.leaving is 'Whether it was told to save its scopes and stop, and has not started since';
+comment on column reporting.workers.enrolment_token_id is 'The token with which it enrolled itself; null if it was added by hand';
+
+create or replace view reporting.enrolment_tokens with (security_barrier) as select
+    t.id,
+    t.name,
+    t.expires_at,
+    t.created_at
+from paddock.enrolment_tokens t;
+comment on view reporting.enrolment_tokens is 'One row for each enrolment token, without its key. A tenant''s login sees none';
+comment on column reporting.enrolment_tokens.id is 'The token';
+comment on column reporting.enrolment_tokens.name is 'Its name';
+comment on column reporting.enrolment_tokens.expires_at is 'When it expires; null if it does not';
+comment on column reporting.enrolment_tokens.created_at is 'When it was made';
 
 create or replace view reporting.webhooks with (security_barrier) as select
     w.tenant_id,

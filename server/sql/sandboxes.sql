@@ -8,7 +8,7 @@
 --
 -- A live one may be asleep; see sleep.sql.
 
--- Processes that calls left at work count as a use for as long as a command could run.
+-- Whether busy background processes still keep the sandbox in use. They do for max_command_seconds after its last call.
 create function paddock.may_work(b paddock.sandboxes) returns boolean language plpgsql as $$
 begin
     return b.used_at > clock_timestamp() - (select make_interval(secs => (quotas -> 'max_command_seconds')::integer)
@@ -124,8 +124,8 @@ begin
 end
 $$;
 
--- Changes whenever that description does, but for the time that its grants have left. Revisions can repeat after
--- a restore or a failover, hence the time of PostgreSQL's start.
+-- A stamp that changes whenever the description does, except for the time that its grants have left. It includes PostgreSQL's
+-- start time, because revisions can repeat after a restore or a failover.
 create function paddock.sandbox_stamp(t paddock.tenants, s paddock.scopes, b paddock.sandboxes) returns text
 language sql stable
 return concat_ws(' ', (s).id, (s).revision, (s).has_services, (s).base_tree, (t).policy_revision, (t).skills_revision, (b).policy_revision,
@@ -150,7 +150,8 @@ begin
         end if;
         b := paddock.sandbox_wake(t, s, paddock.sandbox_place(s));
     end if;
-    -- `t` is from before the lock, and the newest `as_of` must go with the newest skills.
+    -- `t` was read before the scope was locked, so skills_revision is read again. The description with the highest `as_of` must
+    -- have the newest skills.
     select jsonb_build_object('worker', address, 'as_of', b.admissions, 'lost_processes', b.lost_processes), protocol_mismatch,
            (select skills_revision from paddock.tenants where id = t.id)
     into admitted, mismatch, t.skills_revision from paddock.worker_addresses where id = b.worker_id;

@@ -1,7 +1,7 @@
 -- Scopes. An operation that changes one is called with its row already locked.
 
--- For a scope whose own disk is saved. Its memories count too, since it cannot wake without them. A command counts from when
--- it is accepted, which is before its worker opens the disk.
+-- For a scope whose own disk is saved: whether losing its worker would lose nothing. Its memories must be saved too. A command
+-- that started after the save counts as a change, even before its worker has opened the disk.
 create function paddock.stays_saved(s paddock.scopes, saved_at timestamptz) returns boolean language plpgsql as $$
 begin
     return (not s.memories or (paddock.memories_disk(s)).changed_at is null) and not exists (
@@ -334,7 +334,8 @@ begin
           and (c.params ->> 'created_since' is null or created_at >= (c.params ->> 'created_since')::timestamptz)
           and (c.params ->> 'secret' is null or paddock.names_secret(s, c.params ->> 'secret'))
           and (wanted is null or metadata @> wanted)
-          -- Only an unbound key can watch an offboarded subject's scopes go: a bound one is a later subject's.
+          -- An offboarded subject's scopes are shown only once they are deleted, and only to an unbound key. A key that is bound
+          -- to that name belongs to a new subject.
           and (deleted_at is not null and not c.bound or not (erasing or subject is not null and paddock.is_offboarded(s)))
         order by case when oldest_first then seq end, seq desc limit paddock.page_size(c.params) + 1);
 end
@@ -460,7 +461,7 @@ begin
     must_wait := paddock.disk_forget(s.tenant_id, s.id) and worker is not null;
     perform paddock.charge(s.tenant_id, -1, 0), paddock.scope_announce(s, 'scope.deleting');
     if must_wait then
-        -- What it lies over leaves the store now, since the worker may never answer.
+        -- The scope's hold on its base is dropped now, since the worker may never answer.
         perform paddock.snapshots_forget_scope(s), paddock.poke(worker);
     else
         perform paddock.scope_finish_deleting(s.tenant_id, s.id);

@@ -11,7 +11,7 @@
 --   pause      sleep even with commands running, and again if a cancel has woken it
 --   wake       a pause has ended
 --
--- Orders and answers carry the count of admissions, so that one which a call has overtaken can be told.
+-- Orders and their answers carry the sandbox's count of admissions, which shows whether a call was admitted in between.
 
 create function paddock.order_sleep(b paddock.sandboxes, its_order text) returns void language plpgsql as $$
 begin
@@ -22,7 +22,7 @@ $$;
 
 create function paddock.sync_sleep(worker uuid) returns jsonb[] language plpgsql as $$
 begin
-    -- Processes that never let it fall asleep, and never count as work, are overdue in the end too.
+    -- If a sandbox's processes neither let it fall asleep nor count as work, its order becomes `overdue` in the end too.
     return array(select jsonb_build_object('scope_id', scope_id, 'as_of', admissions, 'order',
                                            case when sleep_order = 'idle' and not paddock.may_work(b) then 'overdue' else sleep_order end)
                  from paddock.sandboxes b
@@ -30,7 +30,8 @@ begin
 end
 $$;
 
--- For one that no call has used for its idle time, or whose order is a day old. The idle time also starts when work ends.
+-- Whether it is time to put a sandbox to sleep or stop it. The caller has found that no call has used it for its idle time, or
+-- that its sleep order is a day old. The idle time also starts again when background work ends.
 create function paddock.rest_is_due(b paddock.sandboxes) returns boolean language plpgsql as $$
 begin
     if b.sleep_order is null and b.worked_at > now() - make_interval(secs => b.idle_seconds) and paddock.may_work(b) then
@@ -40,7 +41,8 @@ begin
 end
 $$;
 
--- A lease does not. Nor does work in a scope that has services, since it may be theirs.
+-- Whether a drain must wait for this sandbox. It does not wait for a lease. Nor does it wait for background work in a scope that
+-- has services, since that may be a service's, which never ends.
 create function paddock.holds_up_drain(b paddock.sandboxes) returns boolean language plpgsql as $$
 begin
     return b.processes <> 'asleep' and (b.busy or paddock.runs_command(b.tenant_id, b.scope_id))
@@ -49,7 +51,8 @@ begin
 end
 $$;
 
--- Only the worker can tell whether it has processes at this moment, so it is asked even if it had none.
+-- Orders an idle sandbox to sleep, or stops it. Only the worker knows whether it has processes right now, so the worker is asked
+-- even if it last reported none.
 create function paddock.sandbox_rest(candidate paddock.sandboxes) returns void language plpgsql as $$
 declare
     b paddock.sandboxes;
@@ -79,7 +82,8 @@ begin
     select * into b from paddock.sandboxes where scope_id = scope for no key update;
     answers := (as_of = b.admissions and b.sleep_order <> 'wake') is true;
     if told = 'asleep' and not answers then
-        -- A call came meanwhile. With no `as_of`, a worker has only found it asleep.
+        -- A call was admitted after the order to sleep, so the sandbox must wake. An item with no `as_of` answers no order: it is
+        -- from a worker that found the sandbox already asleep.
         if as_of < b.admissions and b.sleep_order is null and b.state = 'live' then
             perform paddock.order_sleep(b, 'wake');
         end if;
@@ -137,7 +141,7 @@ begin
 end
 $$;
 
--- What a pause froze goes on at once, since a client may be waiting for a command of it.
+-- Wakes a sandbox that a pause froze. It does so at once, since a client may be waiting for one of its commands.
 create function paddock.sandbox_resume(t paddock.tenants, s paddock.scopes) returns void language plpgsql as $$
 declare
     b paddock.sandboxes;

@@ -26,7 +26,7 @@ begin
 end
 $$;
 
--- A snapshot goes by its scope, since one that was being taken may be recorded after the offboarding.
+-- A snapshot counts as offboarded if its scope does, since one that was being taken may be recorded after the offboarding.
 create function paddock.is_offboarded(n paddock.snapshots) returns boolean language plpgsql stable as $$
 begin
     return exists (select from paddock.offboardings where tenant_id = n.tenant_id and subject = n.subject
@@ -81,8 +81,8 @@ begin
 end
 $$;
 
--- Deletes the next of an offboarded subject's scopes, up to one that is in use, and says whether that was all. The
--- workers remove their disks, and paddock.erase_scope what they recorded.
+-- Deletes the next batch of an offboarded subject's scopes, and stops early at one that is locked. Returns whether none is left.
+-- Workers then remove their disks, and paddock.erase_scope removes what they recorded.
 create function paddock.offboard_scopes(o paddock.offboardings, most integer) returns boolean language plpgsql as $$
 declare
     next record;

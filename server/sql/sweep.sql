@@ -65,7 +65,8 @@ begin
 end
 $$;
 
--- Puts off the next look at sandboxes that were used meanwhile. Their calls wait for this to commit, so it is the sweep's last step.
+-- Moves the next idle check later for sandboxes that were used meanwhile. Calls to them wait for these row locks until the sweep
+-- commits, so this is its last step.
 create function paddock.sweep_used() returns void language plpgsql as $$
 begin
     update paddock.sandboxes set idle_check_at = used_at + make_interval(secs => idle_seconds) where ctid = any (array(
@@ -75,8 +76,8 @@ begin
 end
 $$;
 
--- A worker ends its own commands. These are those of a worker that has not come back by their deadline or, for a
--- service's run, by the time that its sandbox was told to stop.
+-- A worker normally ends its own commands. This marks as lost those of a worker that has been silent for a minute, once they are
+-- cancelled or a minute past their timeout. A service's run is lost once its sandbox has been told to stop.
 create function paddock.sweep_lost() returns void language plpgsql as $$
 begin
     perform paddock.attempt('select paddock.command_finish($1, $2, ''{"state": "lost"}'')', tenant_id, id) from (

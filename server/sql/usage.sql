@@ -1,8 +1,8 @@
 -- What each scope has used, by the hour, and its recent samples.
 --
--- A scope's row of `meters` holds what has been counted: for each worker its last report, and the last command. A report
--- that is not later than that worker's last is a repeat. The kernel's totals count for what they have gained in the
--- same run of the container.
+-- A scope's row of `meters` records what has been counted: each worker's last report, and the last command. A report that is no
+-- later than that worker's last is a repeat, and is ignored. Reports carry the kernel's running totals, so what is added is their
+-- growth since the last report from the same container.
 --
 -- A subject's memories have a meter and hours too, under their own id. They count as their last checkpoint.
 
@@ -25,7 +25,7 @@ begin
 end
 $$;
 
--- Shares out what was used in the `sandbox_seconds` that end at `hour` among the hours that those touch.
+-- Divides a report's usage among the hours that it spans. The report covers the `sandbox_seconds` that end at `hour`.
 create function paddock.usage_spread(whole paddock.usage_hours) returns void language plpgsql as $$
 declare
     part paddock.usage_hours := whole;
@@ -82,7 +82,7 @@ begin
 end
 $$;
 
--- A scope's samples take turns in 720 rows: an hour's worth while it is at work.
+-- A scope's samples are kept in a ring of 720 rows, which is an hour's worth while it is at work.
 create function paddock.sample_add(m paddock.meters, item jsonb, u paddock.usage_hours) returns void language plpgsql as $$
 begin
     insert into paddock.samples

@@ -29,8 +29,8 @@ return paddock.takes_orders(w) and (w).url is not null and not (w).draining and 
 create function paddock.has_left(w paddock.workers) returns boolean language sql stable
 return (w).leaving and (w).seen_at < now() - interval '10 minutes';
 
--- Whether its silence is its own. After an outage of the servers or the database every worker looks down, so this takes
--- another worker that has been heard for a while.
+-- Whether the worker is down through a fault of its own. After an outage of the servers or the database every worker looks down.
+-- So this is true only if the worker is revoked, or another worker has been heard for some seconds.
 create function paddock.is_gone(w paddock.workers) returns boolean language sql stable
 return not paddock.is_up(w) and ((w).key_hash is null or exists (
     select from paddock.workers where seen_at > now() - interval '5 seconds' and key_hash is not null
@@ -79,7 +79,8 @@ begin
 end
 $$;
 
--- Whoever had the old key may have announced the address. Servers would take the new key's token there, so it is forgotten.
+-- Replaces a worker's key, and forgets its address. Whoever had the old key may have announced that address, and servers would
+-- otherwise send the new key's token there.
 create function paddock.worker_set_key(worker uuid, hash bytea) returns void language sql
 begin atomic
     update paddock.workers set key_hash = worker_set_key.hash, url = null, certificate_sha256 = null

@@ -7,7 +7,7 @@
 /* All of it is borrowed. */
 struct admission {
     struct worker_address worker;
-    json_int_t as_of;  /* counts the sandbox's admissions, so that a worker can tell the later description */
+    json_int_t as_of;  /* rises with each admission, so a worker can tell which description is newer */
     json_t *sandbox;   /* its description, which the server passes on and the worker parses */
     const char *stamp; /* of that description; NULL if it is the cached one */
 };

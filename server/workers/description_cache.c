@@ -26,7 +26,7 @@ void description_cache_release(struct description *description)
     json_decref(TAKE(description->sandbox));
 }
 
-/* A description with a temporary grant says how many seconds it has left, which is soon untrue. */
+/* A description with a temporary grant is not cached, since its count of seconds left would soon be wrong. */
 static bool may_keep(const json_t *sandbox)
 {
     size_t i;

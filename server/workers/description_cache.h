@@ -1,6 +1,6 @@
-/* The descriptions of the sandboxes that were last used. Making one costs the database more than the rest of
- * a command's checks, so a call shows the stamp of the one that is cached here, and paddock.sandbox_admit
- * leaves the description out if it still holds. The database authorizes every call all the same. */
+/* A cache of recently used sandboxes' descriptions. Building one costs the database more than all of a
+ * command's other checks. So a call sends the stamp of the cached description, and paddock.sandbox_admit
+ * sends a new description only if that stamp is out of date. The database still authorizes every call. */
 #pragma once
 
 #include "server/call/call.h"

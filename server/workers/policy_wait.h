@@ -3,6 +3,7 @@
 
 #include "server/call/call.h"
 
-/* Answers with the result then. It takes the call's context, and `concerned`, which says whose sandboxes to
- * wait for: {tenant_id}, with either `scope_id`, or `secret` and `subject`, or neither for all. */
+/* Answers with `result` once the workers have confirmed the change. It uses the call's context, and takes
+ * `concerned`, which says which sandboxes to wait for. That has `tenant_id`, and may narrow it with
+ * `scope_id`, or with `secret` and `subject`. */
 void policy_wait(struct call *call, const struct result *result, json_t *concerned);

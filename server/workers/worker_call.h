@@ -5,8 +5,8 @@
 #include "server/call/call.h"
 #include "server/workers/worker_address.h"
 
-/* How long a worker that is restarting is waited for. It is less than the age at which a worker calls a
- * command lost. */
+/* How long to keep trying a worker that may be restarting. It must be less than the ten seconds after which a
+ * worker reports as lost a command that it never got. */
 #define WORKER_PATIENCE_SECONDS 6
 #define WORKER_RETRY_SECONDS 0.1
 
@@ -17,12 +17,11 @@ extern const struct error worker_revoked;
  * certainly did nothing. */
 typedef void worker_step(struct call *call, const struct http_reply *reply);
 
-/* Takes `head`, and copies the data. The worker has two minutes
- * to answer, and head.seconds more. */
+/* Takes `head`, and copies the data. The worker has two minutes to answer, plus any `seconds` in `head`. */
 void worker_call(struct call *call, const struct worker_address *worker, const char *route, json_t *head,
                  const void *data, size_t size, worker_step *next);
 
-/* Words a link's failure for the client of the API. */
+/* Rewrites a link's failure as an error for the API's client. */
 void worker_explain(struct http_reply *reply);
 
 /* The caller frees it. */

@@ -17,7 +17,7 @@
 
 #include <string.h>
 
-/* What the guest gets is a request and the image's variables. */
+/* The guest is sent a request with the image's variables added, so its limit must be larger. */
 _Static_assert(LINK_REQUEST_MAX + 4 * MIB <= GUEST_FRAME_MAX, "a guest takes what its worker does");
 
 struct exchange {
@@ -159,7 +159,7 @@ static const struct {
 static void on_request(struct link_request *request)
 {
     struct error err = {"not_found", "A worker has no such route."};
-    if (!sync_token()) { /* whoever else had the key may have opened this link */
+    if (!sync_token()) { /* this link may have been opened by someone who had the old key */
         link_fail(request->link,
                   &(struct error){"worker_unavailable", "The worker's key was revoked or replaced."});
         return;

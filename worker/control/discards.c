@@ -32,7 +32,8 @@ static void destroy(struct discard *discard)
     free(discard);
 }
 
-/* The disk may have come back since the order was given. It cannot while the copy is held. */
+/* Asks the database again, since the disk may have been placed back on this worker after the order was given.
+ * That cannot happen from now on, because the copy is held. */
 static int run(void *arg, json_t *result, struct error *err)
 {
     const struct copy *copy = ((struct discard *)arg)->copy;

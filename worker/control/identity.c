@@ -20,7 +20,8 @@
 #define ANSWER_SECONDS 10
 #define NAME_MAX_LENGTH 119
 
-/* The key is renamed once the servers have accepted it. So a worker that is revoked does not enrol again. */
+/* A new key is renamed to worker.key once the servers have accepted it. A worker with that file never enrols,
+ * so one that was revoked stays revoked. */
 #define KEY_PATH PATH("%s/worker.key", settings.state_dir)
 #define NEW_KEY_PATH PATH("%s/worker.key.new", settings.state_dir)
 
@@ -67,8 +68,8 @@ static char *make_key(void)
     return xstrdup(made);
 }
 
-/* To be freed. What is new is on the disk before anyone is told of it, and a crash leaves all of it or none.
- */
+/* Reads the file, or makes it if it is missing. The caller frees the text. A new file is synced before it is
+ * used, and a crash leaves either all of it or none. */
 static char *load_or_make(const char *path, char *(*make)(void), struct error *err)
 {
     if (!is_absent(path))

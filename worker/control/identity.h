@@ -1,13 +1,13 @@
-/* How a worker and the servers know each other when the operator gave it no key, or no certificate. It makes
- * what it lacks, and keeps that in its state folder. An enrolment token has the servers accept its key. Each
- * sync then tells them, under that key, which certificate to expect. */
+/* A worker's key and certificate, when the operator has not given them. The worker makes what it lacks, and
+ * keeps that in its state folder. It uses an enrolment token to have the servers accept its key. Each sync,
+ * which is sent under that key, then tells them which certificate to expect. */
 #pragma once
 
 #include "paddock/base/error.h"
 
 #include <stdbool.h>
 
-/* Fails if the settings leave it no way to a key. */
+/* Fails if there is no key in the settings or the state folder, and no enrolment token either. */
 MUST_CHECK int identity_check(struct error *err);
 /* Fills in the settings' key and, off loopback, their certificate. */
 MUST_CHECK int identity_open(struct error *err);

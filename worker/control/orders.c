@@ -10,7 +10,8 @@
 
 #include <string.h>
 
-/* By scope: orders that a request which is still on its way must not undo. `stopped` holds a generation. */
+/* The scopes that were deleted or stopped, so that a request which was already on its way cannot start them
+ * again. `stopped` holds the generation that was stopped. */
 static struct tombstones deleted = {.most = 200000}, stopped = {.most = 200000};
 
 static const struct error was_deleted = {"conflict", "The scope was deleted."};
@@ -23,8 +24,8 @@ static bool is_stopped(const char *scope_id, json_int_t generation)
     return last && generation <= json_integer_value(last);
 }
 
-/* The database keeps to the capacity, but may admit a sandbox before those that it stops have gone. Only the
- * tenant whose sandboxes pile up in that way is refused. */
+/* The database enforces the worker's capacity, but it may admit a sandbox before the ones that it stopped to
+ * make room have gone. If those pile up, only the tenant that causes it is refused. */
 static bool has_too_many(const char *tenant_id)
 {
     const struct sandbox *sandbox;
@@ -59,8 +60,9 @@ static bool is_newest(const struct description *wanted, const struct sandbox *sa
             (!sandbox->description || wanted->as_of >= sandbox->description->as_of));
 }
 
-/* The database orders no stop for a container that it takes to be gone, so generations alone do not tell. One
- * of unknown kind will do for the generation that it has. */
+/* Whether the running container was made with other settings than those wanted. Generations alone do not show
+ * this, because the database orders no stop for a container that it believes has ended. A container whose
+ * record has no kind is kept until a newer generation is wanted. */
 static bool is_of_another_kind(const struct description *wanted, const struct sandbox *sandbox)
 {
     const struct record *record = sandbox->record;
@@ -150,8 +152,8 @@ int orders_set_policy(const json_t *source, struct error *err)
     struct sandbox *sandbox = sandbox_find(policy ? policy->scope_id : json_str(source, "scope_id"));
     if (sandbox)
         egress_set_policy(sandbox->egress, policy);
-    /* With no sandbox it is not reported, and so is ordered again: a request with an older policy may be on
-     * its way. */
+    /* If the scope has no sandbox here, the revision is not reported, so the database sends the policy again.
+     * That matters because a request with an older policy may be on its way. */
     if (sandbox && policy)
         egress_report_revision(sandbox->egress, policy->revision);
     return policy ? 0 : -1;

@@ -17,7 +17,7 @@
 #define ANSWER_SECONDS 10
 #define FETCH_SECONDS 1800
 #define RETRY_SECONDS 300
-#define TENANT_SHARE 8 /* a tenant's bases may take this part of what is free */
+#define TENANT_SHARE 8 /* one tenant's bases may take an eighth of the free room */
 
 struct wanted {
     const char *id, *tenant_id, *tree;
@@ -69,7 +69,7 @@ static bool has_failed_lately(const char *tenant_id)
     return false;
 }
 
-/* Twice its size must be spare, or it would be dropped again as soon as anything else grew. */
+/* Twice the template's size must be free, or it would be evicted again as soon as anything else grew. */
 static bool has_room_for(const struct wanted *wanted)
 {
     off_t bytes = base_room(wanted->entries, wanted->size_bytes), free_room = loan_free_room();

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define FASTEST_MB_A_SECOND 8192.0 /* the next look comes before that could use up what is free */
+#define FASTEST_MB_A_SECOND 8192.0 /* checks are timed so that this rate could not use up what is free */
 #define SOONEST_SECONDS 0.01
 #define LATEST_SECONDS 0.5
 #define ASK_SECONDS 0.2
@@ -27,7 +27,7 @@ static long long low_mb(const struct host_memory *memory)
     return MIN(memory->total_mb / 6, 4096);
 }
 
-/* This much is kept for the host, at any price. */
+/* This much is kept free for the host, even if sandboxes must be killed for it. */
 static long long reserve_mb(const struct host_memory *memory)
 {
     return MIN(memory->total_mb / 16, 1536);
@@ -38,14 +38,16 @@ static long long used_mb(const struct sandbox *sandbox)
     return sandbox->state == SANDBOX_READY ? host_memory_used_mb(sandbox->record) : 0;
 }
 
-/* Only the database knows of leases, so it chooses among these. */
+/* The sandboxes that could be stopped for memory. The database chooses among them, since only it knows about
+ * leases. */
 static json_t *list_parked(void)
 {
     json_t *list = json_array();
     const struct sandbox *sandbox;
     TAILQ_FOREACH (sandbox, &sandboxes, link) {
         long long mb = sandbox_in_use(sandbox) ? 0 : used_mb(sandbox);
-        /* Small ones soon stop as idle, but sleepers stay for a day, and add up. */
+        /* A small sandbox that is awake is left out, since it will soon stop as idle. Sleeping ones stay for
+         * a day and add up, so all are listed. */
         if (mb >= (sandbox->asleep ? 1 : WORTH_STOPPING_MB))
             json_array_append_new(list, json_pack("{s:s,s:I}", "scope_id", sandbox->scope_id, "mb", mb));
     }
@@ -101,8 +103,8 @@ static int larger_first(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
-/* Nobody's work is ended while a sleeper holds memory, even if the database is slow to stop it. Gives how
- * much this frees. */
+/* Ends sleeping sandboxes, largest first, without waiting for the database. They always go before any sandbox
+ * that is at work. Returns how many MiB this frees. */
 static long long end_sleepers(long long wanted_mb)
 {
     AUTO_FREE struct sleeper *sleepers = xcalloc((sandbox_count() + 1) * sizeof *sleepers);

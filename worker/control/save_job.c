@@ -20,8 +20,9 @@
 #define SAVE_SECONDS (6 * 3600)
 #define RETRY_SECONDS 0.01
 
-/* It waits for a slot, has the database begin it, and then runs in a child. Each time that the child wants
- * the disk still it says `hold`, and the worker answers on `line` with the sandboxes that it must freeze. */
+/* A save waits for a slot, asks the database to begin a job, and then runs in a child process. Whenever the
+ * child needs the disk not to change, it sends `hold`. The worker answers on `line` with the sandboxes that
+ * the child must freeze. */
 struct save_job {
     struct copy *copy;
     enum { QUEUED, BEGINNING, RUNNING, CANCELLED } stage;
@@ -64,7 +65,8 @@ static int hold_still(void *arg, struct error *err)
     return 0;
 }
 
-/* The last first, since each watchdog is forked with the lifelines of those before it. */
+/* Thaws in reverse order. Each freezer's watchdog process inherited the pipes of the earlier ones, and keeps
+ * them open until it ends. */
 static void let_move(void *arg)
 {
     struct stillness *stillness = arg;
@@ -90,7 +92,8 @@ static int run(void *arg, json_t *result, struct error *err)
     return checkpoint_save(&job, &disk, &guard, result, err);
 }
 
-/* One that is being launched has no process of its tenant's yet, and gets none while the copy is held. */
+/* A sandbox that is still being launched need not be frozen. It runs none of its tenant's processes yet, and
+ * starts none while the copy is held. */
 static bool has_container(const struct sandbox *sandbox)
 {
     return sandbox->record && sandbox->record->pid > 0 && custody_could_write(sandbox);
@@ -181,7 +184,7 @@ static void on_ended(void *arg, const json_t *result, const struct error *err)
     const struct copy_user *user;
     save->job = NULL;
     TAILQ_FOREACH (user, &save->copy->users, link)
-        user->sandbox->jobs_done++; /* so that what it read and wrote does not keep them awake */
+        user->sandbox->jobs_done++; /* so that the save's I/O does not count as their own work */
     if (err)
         finish_with(save, err);
     else
@@ -212,7 +215,8 @@ static void on_begun(void *arg, const struct http_reply *reply)
     }
 }
 
-/* The scope's own disk is mounted alone by a launch or a job that rewrites it, and unmounted by a stop. */
+/* Whether a scope's disk is being mounted or unmounted: by a launch, by a stop, or by a job that rewrites it.
+ * A save must not begin meanwhile. */
 static bool is_changing_hands(const struct copy *copy)
 {
     const struct copy_user *user = TAILQ_FIRST(&copy->users);
@@ -231,9 +235,9 @@ static bool has_writers(const struct copy *copy)
     return false;
 }
 
-/* Sealing is closing the copy while nothing could write. Since no question is sent until the database has
- * begun the job, whatever opens the disk again comes after that, and keeps the checkpoint from being current.
- */
+/* To seal a copy is to mark it as closed at a moment when nothing could write to it. The worker sends no
+ * other request about this disk until the database has begun the job. So any later opening reaches the
+ * database after that, and the checkpoint then does not count as current. */
 static void on_slot(void *arg)
 {
     struct save_job *save = arg;

@@ -1,4 +1,4 @@
-/* One attempt to save a disk as a checkpoint. It holds the disk's sandboxes still for moments only. */
+/* One attempt to save a disk as a checkpoint. It freezes the disk's sandboxes only for moments. */
 #pragma once
 
 #include "worker/disks/copy.h"

@@ -17,7 +17,7 @@
 #define LONGEST_RETRY_SECONDS 60
 #define URGENT_RETRY_SECONDS 0.05
 #define BACKLOG_MAX 512   /* of saves that the database has asked for */
-#define TENANT_BACKLOG 16 /* a tenant that has as many is passed over */
+#define TENANT_BACKLOG 16 /* a tenant with this many gets no more reminders */
 
 struct unsaved {
     TAILQ_ENTRY(unsaved) link;
@@ -79,14 +79,15 @@ static void on_done(void *arg, enum save_outcome outcome)
     unsaved->retry_at = loop_now() + unsaved->pause;
     if (outcome == SAVE_FAILED)
         unsaved->since = -INFINITY;
-    /* The database reminds the worker of one that keeps failing, so that any number of them cost it nothing.
-     */
+    /* A disk that keeps failing and is not in use is forgotten here, so that many of them cost the worker
+     * nothing. The database will remind the worker of it. */
     bool given_back = unsaved->pause >= LONGEST_RETRY_SECONDS && TAILQ_EMPTY(&unsaved->copy->users);
     if (given_back || (outcome == SAVE_CURRENT && !unsaved->reopened))
         forget(unsaved);
 }
 
-/* Processes in the background make no calls, but what they write reaches the file within half a minute. */
+/* Background processes make no calls, so their work is noticed by the disk file's modification time. The
+ * kernel writes their changes back within half a minute. */
 static void look_for_writes(struct unsaved *unsaved)
 {
     struct stat status;

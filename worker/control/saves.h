@@ -10,7 +10,8 @@ void saves_close(void);
 
 /* An entry of a sync's `save`; see docs/protocols.md. */
 MUST_CHECK int saves_obey(const json_t *order, struct error *err);
-/* A sync's `wants_saves`: how many more disks the database may remind it of, and whose not. */
+/* A sync's `wants_saves`: how many more disks the database may remind the worker to save, and which tenants
+ * it should skip. */
 json_t *saves_describe_room(void);
 /* Ends any save of the disk that has begun. */
 void saves_interrupt(const char *id);

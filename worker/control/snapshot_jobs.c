@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #define CACHE_BYTES ((off_t)(64 * MIB)) /* all that a job writes, until its disk is lent more */
-#define TASKS_MAX 512                   /* a tenant may have as many of these places as are still free */
+#define TASKS_MAX 512                   /* a tenant may hold only as many of these as remain free */
 #define TASKS_OF_A_SCOPE_MAX 64
 
 /* A task waits for its scope's earlier tasks to end, then for a slot, and only then for the sandbox, which it
@@ -87,14 +87,16 @@ static void finish(struct task *task, const json_t *result, const struct error *
     destroy(task);
 }
 
-/* If this fails, the job has ended already, or goes on with the room that was set aside for it. */
+/* A failure is harmless: either the job has ended already, or it goes on with the room that was set aside for
+ * it. */
 static void lend_as_it_writes(struct task *task, int device)
 {
     struct error ignored;
     (void)!loan_mounted(&task->room, device, &ignored);
 }
 
-/* The job keeps its own mount, and its last limit. It syncs the disk before it puts anything in place. */
+/* The host wants its room back. The job keeps its own mount, with the last limit that it was given, and syncs
+ * the disk before it puts any file in place. */
 static void on_called_in(void *arg, const char *why)
 {
     loan_unmounting(&((struct task *)arg)->room);

@@ -53,7 +53,8 @@ static json_t *list_busy(void)
     return list;
 }
 
-/* The database stops each once it is parked: only it knows of leases. */
+/* The idle sandboxes whose guest is of an older version. The database stops each one unless it has a lease,
+ * which only the database knows. */
 static json_t *list_outdated(void)
 {
     json_t *list = json_array();
@@ -153,7 +154,8 @@ static void obey(const json_t *answer)
                           err.detail);
 }
 
-/* Of a run of failures the first is logged, and so is the first refusal, which says what to put right. */
+/* Logs the first of a run of failures. It also logs the first refusal, since that says what the operator must
+ * put right. */
 static void note_failure(const char *attempt, const struct error *err)
 {
     bool is_refusal = error_status(err->code) < 500;
@@ -175,7 +177,7 @@ static void on_answer(void *arg, const struct http_reply *reply)
                    "in touch with a server");
     failing = !reply->body;
     if (failing && !strcmp(reply->error.code, "unauthenticated")) {
-        free(TAKE(token)); /* whoever else had the key has this too */
+        free(TAKE(token)); /* anyone who had the key could have learned this token */
         leaving_give_up("its key was revoked or replaced");
     }
     if (differs && servers_silence() > ANSWER_SECONDS)

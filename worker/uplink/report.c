@@ -15,7 +15,7 @@
 #define BATCH_ITEMS 1000
 #define BATCH_BYTES MIB
 #define BATCHES_AT_ONCE 8
-#define MIXED_BACKLOG 32 /* past this, fewer commits matter more than reaching the server that asked */
+#define MIXED_BACKLOG 32 /* with more queued, a batch ignores which server each entry prefers */
 #define SEND_SECONDS 15
 #define RETRY_SECONDS 0.1
 #define FIRST_DEFERRAL_SECONDS 0.02
@@ -137,8 +137,8 @@ static void rest(struct lane *lane)
         timer_set(lane->timer, lane->failures ? 0 : at - now);
 }
 
-/* Adds what may go of a chain. Of a deferred one that is the first entry, which is likely to be deferred
- * again. False if the batch is full. */
+/* Adds to the batch those entries of a chain that may be sent now. From a deferred chain it takes only the
+ * first, since that is likely to be deferred again. Returns false if the batch is full. */
 static bool take_chain(struct batch *batch, const struct chain *chain)
 {
     struct entry *entry;
@@ -251,7 +251,7 @@ static int take_answer(struct batch *batch, const json_t *answer, struct error *
     json_array_foreach (too_long, i, command)
         events.on_truncate(json_str(command, "scope_id"), json_str(command, "id"));
     for (i = 0; i < batch->count; i++) {
-        const json_t *index = json_array_get(deferred, next); /* they rise */
+        const json_t *index = json_array_get(deferred, next); /* the indexes are in ascending order */
         if (index && json_integer_value(index) == (json_int_t)i) {
             defer(batch->entries[i]);
             next++;
@@ -341,7 +341,8 @@ static struct entry *add_entry(const struct report *report)
     TAILQ_INSERT_TAIL(&chain->scope->entries, entry, in_scope);
     chain->lane->queued++;
     queued++;
-    /* What it waits for must not linger past it. */
+    /* An entry that ends its scope waits for the scope's earlier entries, so those become due no later than
+     * it does. */
     for (const struct entry *each = entry->ends_scope ? TAILQ_FIRST(&chain->scope->entries) : entry; each;
          each = TAILQ_NEXT(each, in_scope)) {
         if (each->chain->pause == 0)

@@ -46,7 +46,8 @@ static int attempt(struct tree_job *job, const char *url, struct http_fetch *fet
         return aws_is_transient(fetch) ? 1 : -1;
     if (json_is(problem, "code", "rate_limited"))
         return 1;
-    /* These two codes are faults of the server's own disk or code, which last longer than we would wait. */
+    /* These two codes mean a fault in the server's own disk or code. Such a fault lasts longer than a job
+     * would wait, so it is not retried. */
     return fetch->status >= 500 && !json_is(problem, "code", "store_unavailable") &&
                    !json_is(problem, "code", "internal")
                ? 1

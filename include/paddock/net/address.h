@@ -1,4 +1,5 @@
-/* The address guard: which IP addresses are public. Pure functions. */
+/* IP addresses and ranges, and which of them are public. These are pure functions; address_guard.h applies
+ * them. */
 #pragma once
 
 #include "paddock/base/error.h"

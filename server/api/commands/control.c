@@ -42,7 +42,8 @@ static void take_failure(struct call *call, const struct error *failure)
     struct once *once = CALL_CONTEXT(call, struct once);
     struct error err = *failure;
     once->in_doubt = !strcmp(err.code, "worker_unavailable");
-    /* The command or its sandbox has ended, and nobody is left who knows about the earlier attempt. */
+    /* The command or its sandbox has ended, so the guest can no longer say whether the earlier attempt
+     * arrived. */
     if (once_is_repeat(once) && !strcmp(err.code, "conflict"))
         fail(
             &err, "outcome_unknown",

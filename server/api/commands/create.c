@@ -20,7 +20,8 @@
 #define ARGUMENTS_MAX (4 * MIB) /* twice what Linux starts a program with, by default */
 #define CODE_MAX MIB
 #define TEND_SECONDS 2
-/* A worker remembers a command that it gave up for ten minutes, and sending one may take two. */
+/* A command is not sent later than this after its call began. A worker that has reported a command as lost
+ * refuses it for only ten minutes, and sending can take two. */
 #define DISPATCH_SECONDS 400
 
 static const char *server_url;
@@ -90,15 +91,15 @@ static void on_dispatched(struct call *call, const struct http_reply *reply)
 {
     call_charge(call, 0); /* its input has left the server */
     timer_stop(CALL_CONTEXT(call, struct follower)->tending);
-    /* If it may have arrived, it is never sent again: the worker will report it, or give it up. */
+    /* A command that may have arrived is never sent again. Its worker will report it, as ended or as lost. */
     if (reply->body || (reply->sent && !strcmp(reply->error.code, "worker_unavailable")))
         answer(call, false);
     else
         mark_failed(call, &reply->error);
 }
 
-/* A cell runs where and as whom its context does. Its kernel starts without its variables, which last for it
- * alone. */
+/* A cell has its context's folder and user. Its variables apply to this cell only, so they are left out of
+ * the environment in which the kernel starts. */
 static json_t *describe_cell(const json_t *request, const json_t *context)
 {
     return json_pack("{s:{},s:O*,s:O*,s:{s:O*,s:O*,s:O*,s:O*}}", "env", "cwd", json_get(context, "cwd"),
@@ -207,7 +208,7 @@ static int take_input(struct call *call, struct error *err)
     return 0;
 }
 
-/* The worker parses these on its loop, so what counts is the size of their text. */
+/* The worker parses `argv` and `env` on its event loop, so the limit is on their size as JSON. */
 static bool is_too_long_to_start(const json_t *request)
 {
     json_auto_t *strings = json_pack("[O*,O*]", json_get(request, "argv"), json_get(request, "env"));

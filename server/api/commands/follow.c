@@ -82,7 +82,7 @@ static void read_on(struct call *call)
         follow_events(call, NULL);
 }
 
-/* Gives 1 if it broke off, and read_on will be called. */
+/* Returns 1 if it stopped to parse a large result on a thread. read_on is then called afterwards. */
 static int send_page(struct call *call, const struct record_page *page, const struct result *result,
                      struct error *err)
 {

@@ -4,7 +4,7 @@
 
 #include "server/call/call.h"
 
-/* The call must have a follower. Answers with the record and its output when the command has ended, or
- * patience has. `news` may be NULL. */
+/* The call must have a follower. Answers with the record and its output when the command ends, or when the
+ * call has waited as long as it may. `news` may be NULL. */
 void follow_record(struct call *call, json_t *news);
 void follow_events(struct call *call, json_t *news);

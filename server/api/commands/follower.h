@@ -8,7 +8,7 @@ struct follower {
     bool base64;
     double patience; /* how long to wait for the end, unless the call has a `wait` parameter */
     json_t *record;
-    struct timer *tending; /* while it is being handed to its worker */
+    struct timer *tending; /* repeats api.command_tend until the worker has the command */
     json_int_t after;      /* the last event that was read; -1 before `start` */
 
     /* A cell's `result` stream: what has been read and not yet parsed, how much was read, and what it adds to

@@ -18,7 +18,8 @@ static json_t *encode(const struct follower *follower, const void *bytes, size_t
     return follower->base64 ? json_base64(bytes, size) : json_from_bytes(bytes, size);
 }
 
-/* How many bytes at the end must wait for the next page. */
+/* How many bytes at the end cannot be encoded until the next page comes: part of a UTF-8 character, or of a
+ * base64 group. */
 static size_t unfinished(const struct follower *follower, const unsigned char *bytes, size_t size)
 {
     if (follower->base64)

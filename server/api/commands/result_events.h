@@ -4,9 +4,10 @@
 #include "server/api/commands/record.h"
 #include "server/call/call.h"
 
-/* The call must have a follower. Takes a chunk of the `result` stream, and sends what it completes. It
- * returns false if that goes on in the background: the call must then send nothing until `resume`, when the
- * follower is past this chunk. */
+/* The call must have a follower. Takes a chunk of the `result` stream, and sends the results that are now
+ * complete. Returns false if they are being parsed on a thread. The call must then send nothing until
+ * `resume` is called, and by then the follower has moved past this chunk. */
 bool result_events_add(struct call *call, const struct record_event *chunk, call_step *resume);
-/* Whether a result has begun and not ended. A stream that was resumed from here would miss it. */
+/* Whether only part of a result has been read. Events must then have no id, since a client that resumed from
+ * one would miss that result. */
 bool result_events_are_midway(const struct call *call);

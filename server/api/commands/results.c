@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-/* A value takes far more room than its text. json_weight counts 32 bytes for each, and this count may count
- * it twice. */
+/* A parsed value takes far more memory than its text, so values have a limit too. json_weight counts 32 bytes
+ * for each. This divides by 16, because large_json_count may count a value twice. */
 #define VALUES_MAX (GUEST_RESULT_BYTES_MAX / 16)
 #define LINES_MAX (GUEST_RESULTS_MAX + 4)
 

@@ -5,7 +5,8 @@
 
 #define OFFICE "application/vnd.openxmlformats-officedocument."
 
-/* Scripts and style sheets are plain text here, since the console trusts those of its own origin. */
+/* Scripts and style sheets are served as plain text, because the console's content security policy would let
+ * it load any from this origin. */
 static const struct {
     const char *endings, *type;
 } types[] = {

@@ -66,7 +66,7 @@ void files_download(struct call *call)
     static const struct helper_script script = {"download", .begin = extent, .on_begin = begin_file,
                                                 .on_bytes = pass_bytes, .on_end = end_stream};
     json_t *request = helper_start(call, &script);
-    /* No validator is ever given out, so an If-Range cannot hold. */
+    /* Downloads have no ETag or Last-Modified, so an If-Range never matches, and the whole file is sent. */
     if (!call->http || !http_header(call->http, "If-Range"))
         json_object_set_new(request, "range", range_parse(json_str(call->params, "range")));
 }

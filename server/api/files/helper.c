@@ -10,7 +10,8 @@
 #include <string.h>
 
 #define FRAME_SIZE_MAX (160 * KIB)
-/* An answer that has grown to the first size waits until its tenant's budget has room for the second. */
+/* Once an answer reaches LARGE_ANSWER, reading pauses until its tenant's budget has LARGE_ANSWER_ROOM
+ * free. */
 #define LARGE_ANSWER (256 * KIB)
 #define LARGE_ANSWER_ROOM (16 * MIB)
 /* Longer than a sandbox takes to start, and than any of the helper's own time limits. */
@@ -69,7 +70,8 @@ static void take_bytes(struct call *call, struct evbuffer *in)
 {
     struct helper *helper = CALL_CONTEXT(call, struct helper);
     size_t size = evbuffer_get_length(in) < helper->due ? evbuffer_get_length(in) : helper->due;
-    /* Copied: moving the input's blocks would keep a whole one for each byte that trickles in. */
+    /* The bytes are copied. Moving the input's blocks would keep a whole block in memory for each byte that
+     * trickles in. */
     evbuffer_add(helper->sink, evbuffer_pullup(in, (ssize_t)size), size);
     evbuffer_drain(in, size);
     helper->due -= size;
@@ -166,7 +168,8 @@ static void on_readable(struct bufferevent *stream, void *arg)
     struct call *call = arg;
     struct helper *helper = CALL_CONTEXT(call, struct helper);
     struct evbuffer *in = bufferevent_get_input(stream);
-    /* A small file's last frame is then taken before its client can leave, so the link is kept. */
+    /* Reading ahead gets a small file's last frame together with its bytes. The exchange then ends before the
+     * client can hang up, so the link can be reused. */
     if (helper->script->on_bytes && !helper->received)
         relay_read_ahead(stream);
     for (size_t before; helper->stream && (before = evbuffer_get_length(in));) {
@@ -318,7 +321,8 @@ bool helper_send(struct call *call, struct evbuffer *bytes)
 static void on_committed(struct call *call, const struct result *result)
 {
     struct helper *helper = CALL_CONTEXT(call, struct helper);
-    /* An archive has no receipt, and is unpacked as it comes, so its helper must finish in any case. */
+    /* A repeat that already has an answer stops here. An archive is the exception: it has no receipt and is
+     * unpacked as it arrives, so its helper must be allowed to finish. */
     if (!result || (result->replayed && *helper->guest)) {
         hang_up(call);
         if (result)

@@ -11,7 +11,8 @@
 /* Past this many unsent bytes, in either direction, their source is paused. */
 #define HELPER_HIGH_WATER (512 * KIB)
 
-/* A frame that has no step here fails the call. Steps borrow a checked copy of what came. */
+/* The steps of one kind of file call. A frame for which there is no step fails the call. Each step borrows a
+ * copy of the frame's body that has been checked against its shape. */
 struct helper_script {
     const char *op;
     bool only_reads; /* so it may be dropped as soon as its client leaves */

@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-/* Above the helper's own limits, which cut a result short rather than fail it. */
+/* These are above the helper's own limits, at which it truncates its result. Only a misbehaving helper
+ * reaches them. */
 #define ITEMS_MAX 10000
 #define ITEMS_SIZE_MAX (6 * MIB)
 #define CONTENT_SIZE_MAX (8 * MIB)

@@ -63,7 +63,8 @@ static void send_body(struct call *call, json_t *body)
     helper_send_end(call);
 }
 
-/* NULL unless the text is an object that any of a sandbox's disks can hold. */
+/* Gives NULL unless the text is an object of strings that is small enough to store as a file's extended
+ * attributes. */
 static json_t *parse_metadata(const char *text)
 {
     const char *name;

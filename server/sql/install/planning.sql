@@ -1,4 +1,4 @@
--- Makes the routines' plans depend as little as can be on statistics, which a burst of work outruns.
+-- Makes the routines' plans depend as little as possible on table statistics, which are out of date after a burst of work.
 --
 -- While a table or a tenant is thought to be small, every usable index is expected to give one row. The planner then
 -- chooses by the prices of pages and operators, and often takes the primary key, of which it can use only the tenant.
