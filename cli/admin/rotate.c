@@ -95,6 +95,40 @@ static int reseal_secret(PGconn *db, const char *table, const PGresult *row, str
     return sql_run(db, update, ARGV(sealed), err) ? -1 : 1;
 }
 
+/* Returns 1 if it changed the header, 0 if that has no value or has the new key already, or -1. */
+static int reseal_header(const char *tenant_id, json_t *header, struct error *err)
+{
+    if (!json_get(header, "sealed"))
+        return 0;
+    AUTO_FREE char *current = stored_secret_open_header(tenant_id, header, err);
+    if (current)
+        return 0;
+    if (secret_use_sealing_key(old_key, err))
+        return -1;
+    AUTO_FREE char *value = stored_secret_open_header(tenant_id, header, err);
+    if (!value || secret_use_sealing_key(new_key, err))
+        return -1;
+    json_object_set_new(header, "value", json_string(value));
+    stored_secret_seal_header(tenant_id, header);
+    return 1;
+}
+
+static int reseal_headers(PGconn *db, const char *table, const PGresult *row, struct error *err)
+{
+    const char *tenant_id = PQgetvalue(row, 0, 0), *id = PQgetvalue(row, 0, 1);
+    json_auto_t *headers = must(json_loads(PQgetvalue(row, 0, 2), 0, NULL));
+    int count = 0;
+    for (size_t i = 0; i < json_array_size(headers); i++) {
+        int changed = reseal_header(tenant_id, json_array_get(headers, i), err);
+        if (changed < 0)
+            return fail(err, err->code, "nothing was changed: in %s, for %s, %s", table, id, err->detail);
+        count += changed;
+    }
+    AUTO_FREE char *text = json_print(headers);
+    AUTO_FREE char *update = xprintf("update %s set headers = $1 where current of sealed", table);
+    return count && sql_run(db, update, ARGV(text), err) ? -1 : count;
+}
+
 /* Defaults and templates come first, since a scope that is made meanwhile copies them. */
 static const struct sealed_table {
     const char *name, *columns, *condition;
@@ -104,6 +138,7 @@ static const struct sealed_table {
     {"paddock.templates", "tenant_id, id, env", "env <> '{}'", reseal_env},
     {"paddock.template_services", "tenant_id, template_id, env", "env <> '{}'", reseal_env},
     {"paddock.scopes", "tenant_id, id, env", "env <> '{}'", reseal_env},
+    {"paddock.scopes", "tenant_id, id, headers", "headers <> '[]'", reseal_headers},
     {"paddock.services", "tenant_id, scope_id, env", "env <> '{}'", reseal_env},
     {"paddock.secrets", "tenant_id, subject, name, sealed", "true", reseal_secret},
     {"paddock.webhooks", "tenant_id, '', 'webhook:' || id, sealed", "true", reseal_secret},

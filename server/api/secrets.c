@@ -52,18 +52,6 @@ static const char *find_fault(const json_t *body, const char *header)
     return NULL;
 }
 
-static void seal_header(const char *tenant_id, json_t *header)
-{
-    char digest[SECRET_HEX_SIZE];
-    json_auto_t *value = json_take(header, "value");
-    AUTO_FREE char *name = xprintf("header:%s", json_str(header, "name"));
-    AUTO_FREE char *sealed =
-        stored_secret_seal(&(struct stored_secret){tenant_id, "", name}, json_string_value(value));
-    AUTO_FREE char *context = xprintf("%s %s", name, tenant_id);
-    secret_mac(context, json_string_value(value), json_string_length(value), digest);
-    json_object_update_new(header, json_pack("{s:s,s:s}", "sealed", sealed, "digest", digest));
-}
-
 int secrets_seal_headers(const char *tenant_id, json_t *headers, struct error *err)
 {
     size_t i;
@@ -77,7 +65,7 @@ int secrets_seal_headers(const char *tenant_id, json_t *headers, struct error *e
         if (fault)
             return fail(err, "invalid_request", "The header %s: %s", json_str(header, "name"), fault);
         if (has_value)
-            seal_header(tenant_id, header);
+            stored_secret_seal_header(tenant_id, header);
         else if (!json_get(header, "format"))
             json_object_set_new(header, "format", json_string(PLACE));
     }

@@ -67,7 +67,9 @@ def test_a_login_sees_its_tenant_or_all_and_no_secret(stack, tenants, url):
         rows = sql(everyone, query)
         assert {row["tenant_id"] for row in rows} >= {tenant.id for tenant in tenants}, view
         assert not re.search("hidden-(variable|2-output|operation|token)", str(rows))
-    assert sql(url, "select sandboxes, leaving from reporting.workers") == [{"sandboxes": 1, "leaving": False}]
+    assert sql(url, "select sandboxes, leaving from reporting.workers") == [
+        {"sandboxes": 1, "leaving": False}
+    ]
     expect(stack.operator.post("/v1/enrolment-tokens", json={"name": "nodes"}), 201)
     assert sql(everyone, "select name from reporting.enrolment_tokens") == [{"name": "nodes"}]
     assert sql(url, "table reporting.enrolment_tokens") == []

@@ -78,7 +78,7 @@ def rotate_sealing_key(site):
     for unfit in None, "abc", old.upper():
         assert "PADDOCK_NEW_SEALING_KEY" in attempt(old, unfit).stderr
     assert "nothing was changed" in attempt(secrets.token_hex(32), new).stderr
-    assert "resealed: 6. Secrets resealed: 2." in attempt(old, new).stdout
+    assert "resealed: 6. Secrets resealed: 3." in attempt(old, new).stdout
     assert "resealed: 0. Secrets resealed: 0." in attempt(old, new).stdout
     site.change("server", PADDOCK_SEALING_KEY=new)
 
@@ -93,7 +93,12 @@ def test_rotating_every_secret_loses_nothing(postgres, tmp_path):
             cold, warm = tenant.scope(thread_id="cold", env=variables), tenant.scope()
             expect(tenant.put("/v1/secrets/api", json={"value": "kept", "hosts": ["api.test"]}))
             expect(tenant.post("/v1/webhooks", json={"url": "http://hook.localhost/", "types": ["none.*"]}))
-            expect(cold.patch(json={"secrets": ["api"]}))  # it runs nothing unless that opens
+            headers = [
+                {"host": "api.test", "name": "X-Plain", "value": "kept"},
+                {"host": "api.test", "name": "X-Secret", "secret": "api"},
+            ]
+            # It runs nothing unless these open.
+            expect(cold.patch(json={"secrets": ["api"], "headers": headers}))
             service = {
                 "command": "echo $WORD >/dev/shm/word; exec httpd -f -p 8000",
                 "env": {"WORD": "kept"},
@@ -113,7 +118,7 @@ def test_rotating_every_secret_loses_nothing(postgres, tmp_path):
             site.await_worker()
             assert cold.sh('echo "$TOKEN,${EMPTY-unset}"') == "s3crét,\n"
             assert cold.sh("cat /dev/shm/word") == "kept\n"
-            assert tenant.scope(thread_id="cold", env=variables).id == cold.id
+            assert tenant.scope(thread_id="cold", env=variables, headers=headers).id == cold.id
             assert tenant.scope().sh("echo $USUAL") == "kept\n"
             assert tenant.scope(template="base").sh("echo $OWN; cat /dev/shm/word") == "kept\nkept\n"
             warm.run("touch go")
