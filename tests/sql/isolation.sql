@@ -70,7 +70,7 @@ reset role;
 select is_empty($$ select attrelid::regclass, attname from pg_attribute join pg_class c on c.oid = attrelid
                    where relnamespace = 'reporting'::regnamespace and attnum > 0 and col_description(attrelid, attnum) is null $$,
                 'every column of the reporting views has a comment');
-select views_are('reporting', '{scopes,sandboxes,disks,checkpoints,templates,commands,approvals,grants,egress,requests,secrets,shares,authorization_decisions,locks,workers,usage_daily,usage_hourly,webhooks}'::name[]);
+select views_are('reporting', '{scopes,sandboxes,disks,checkpoints,templates,commands,approvals,grants,egress,requests,secrets,shares,authorization_decisions,locks,workers,enrolment_tokens,usage_daily,usage_hourly,webhooks}'::name[]);
 
 select * from finish();
 rollback;
