@@ -17,7 +17,7 @@ void relay_limit(struct relay *relay, size_t high_water);
  * no, it passes that read on, and makes no other until relay_resume. */
 void relay_pace(struct relay *relay, bool (*may_go_on)(void *arg));
 void relay_resume(struct relay *relay);
-/* Takes the end of what `near` sends for its leaving, and so does not wait for `far` to close too. */
+/* Ends the relay as soon as `near` has finished sending, without waiting for `far` to close too. */
 void relay_end_with_near(struct relay *relay);
 /* Whether `far` has closed both directions, and all that it sent has been passed on. */
 bool relay_is_spent(const struct relay *relay);
