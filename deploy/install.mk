@@ -15,6 +15,7 @@ install: programs ## install under PREFIX (/usr/local), inside DESTDIR if that i
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)
 	install -D -t "$(DESTDIR)$(PREFIX)/share/paddock/images" deploy/images/*.sh
 	chmod 644 "$(DESTDIR)$(PREFIX)/share/paddock/images/layout.sh"
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/paddock/images/analysis" deploy/images/analysis/*.*
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/paddock" deploy/grafana.json
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/paddock" docs/*.* CHANGELOG.md
 	install -D -m 644 LICENSE "$(DESTDIR)$(PREFIX)/share/doc/paddock/copyright"

@@ -91,3 +91,10 @@ def test_the_containerfile_copies_all_that_make_needs(tmp_path):
         text=True,
     )
     assert (planned.returncode, planned.stderr) == (0, "")
+
+
+def test_it_has_every_file_that_the_images_recipes_read(root):
+    def files(folder):
+        return {path.relative_to(folder) for path in folder.rglob("*.*") if path.suffix != ".pyc"}
+
+    assert files(root / "usr/share/paddock/images") == files(ROOT / "deploy/images")
