@@ -108,8 +108,12 @@ static char *format_cell(const json_t *item, const char *column)
     return format_value(column, item);
 }
 
+/* An object's name or state is headed by the object, as in IMAGE. Any other member is headed by its own name. */
 static char *format_heading(const char *column)
 {
+    const char *dot = strchr(column, '.');
+    if (dot && strcmp(dot, ".name") != 0 && strcmp(dot, ".state") != 0)
+        column = dot + 1;
     char *heading = xprintf("%.*s", (int)strcspn(column, "."), column);
     for (char *at = heading; *at; at++)
         *at = (char)toupper((unsigned char)*at);

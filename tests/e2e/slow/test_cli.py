@@ -179,6 +179,7 @@ def test_scope_verbs(cli):
     assert cli.json("scope", "stop", "--thread", thread)["sandbox"]["state"] == "stopped"
     assert re.search(r"limits.memory_mb +256\n", cli.text("scope", "get", thread))
     heading, row = cli.text("scope", "list").splitlines()
+    assert heading.split()[4:8] == ["SANDBOX", "ASLEEP", "PAUSED", "IMAGE"]
     assert row.index(thread) == heading.index("THREAD_ID")
     cli.run("scope", "create", "--thread", "hers", "--subject", "alice")
     assert "--subject" in cli.refusal("scope", "delete", "hers")
