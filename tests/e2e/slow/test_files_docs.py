@@ -23,6 +23,7 @@ RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, 
         ("mcp.md", "python"),
         ("previews.md", "sh"),
         ("previews.md", "python"),
+        ("services.md", "sh"),
         ("snapshots.md", "sh"),
         ("snapshots.md", "python"),
     ],
@@ -31,6 +32,8 @@ def test_examples(stack, tenant, tmp_path, page, language):
     script = "".join(re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
     if "analysis" in script:
         assert stack.analysis
+    if "debian" in script:
+        assert stack.debian
     env = {
         "PATH": f"{BUILD}:{os.environ['PATH']}",
         "PYTHONPATH": ROOT / "clients/python",

@@ -37,7 +37,7 @@ def test_the_tutorial(new_stack, tmp_path):
     (tmp_path / "build/paddock").symlink_to(BUILD / "paddock")
     (tmp_path / "deploy").symlink_to(ROOT / "deploy")
     script = AS_ROOT + "".join(f"{step}echo end of block\n" for step in STEPS)
-    script = script.replace("/var/lib/paddock-dev", str(stack.dir)).replace("8443", str(free_port()))
+    script = script.replace("8443", str(free_port())).replace("/var/lib/paddock-dev", str(stack.dir))
     console = stack.client(stack.key)
 
     with Shell("", "").terminal(*STRICTLY, script, cwd=tmp_path) as screen:
