@@ -50,7 +50,8 @@ def test_the_tutorial(new_stack, tmp_path):
                 decide(console, "weather.example", "allow_temporary")
             elif "https://tracker.example" in step:
                 decide(console, "tracker.example", "deny")
-            printed = screen.expect(r"(?s)(.*?)end of block", seconds=300)  # one of them unpacks an image
+            # One block unpacks an image. Unanchored, the search would be quadratic in its progress bar's length.
+            printed = screen.expect(r"(?s)\A(.*?)end of block", seconds=300)
             promised = re.findall(r"# prints (.*)", step)
             assert re.search(".*".join(map(re.escape, promised)), printed, re.DOTALL), printed
         assert screen.process.wait(60) == 0
