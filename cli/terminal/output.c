@@ -108,7 +108,8 @@ static char *format_cell(const json_t *item, const char *column)
     return format_value(column, item);
 }
 
-/* An object's name or state is headed by the object, as in IMAGE. Any other member is headed by its own name. */
+/* An object's name or state is headed by the object, as in IMAGE. Any other member is headed by its own name.
+ */
 static char *format_heading(const char *column)
 {
     const char *dot = strchr(column, '.');
