@@ -7,7 +7,7 @@ SANITIZE ?=
 
 PACKAGES := libevent libevent_openssl libmicrohttpd libcurl libpq jansson libsodium openssl libpcre2-8 yaml-0.1 libidn2 libarchive libgit2 zlib libzstd libcares
 # Debian 12 packages llhttp as source files, and later releases as a library.
-LLHTTP_SOURCES := $(if $(shell pkg-config --silence-errors --modversion libllhttp),,$(wildcard /usr/share/llhttp/*.c))
+LLHTTP_SOURCES := $(if $(shell command -v pkg-config >/dev/null && pkg-config --silence-errors --modversion libllhttp),,$(wildcard /usr/share/llhttp/*.c))
 PACKAGES += $(if $(LLHTTP_SOURCES),,libllhttp)
 LLHTTP_FLAGS := $(if $(LLHTTP_SOURCES),-isystem /usr/share/include/llhttp -DLLHTTP_STRICT_MODE=1)
 HARDENING := -fstack-protector-strong -fstack-clash-protection -fPIE $(if $(SANITIZE),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
