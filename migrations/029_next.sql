@@ -258,6 +258,7 @@ create table paddock.disks (
     checkpoint_id uuid, -- what it was last saved as, or put back to
     changed_at timestamptz, -- since when it may differ from that; null if it does not
     due_at timestamptz not null default now(), -- when its worker is next reminded to save it
+    saved_at timestamptz not null default now(), -- when its last save ended
     used_at timestamptz not null default now(),
     save_error jsonb, -- {code, detail, since}
     unavailable_at timestamptz, -- when it was announced that its changes are out of reach

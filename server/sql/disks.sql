@@ -83,6 +83,18 @@ begin
 end
 $$;
 
+-- Releases a saved disk whose worker cannot be asked about its commands. One that came after the save has not started, or
+-- the disk would have been opened, and now it never can. So it has failed, and is not lost.
+create function paddock.disk_release_saved(d paddock.disks, target uuid) returns void language plpgsql as $$
+begin
+    perform paddock.command_finish(d.tenant_id, id, jsonb_build_object(
+        'state', 'failed', 'error', 'The command did not reach its worker, and never started. Run it again.'))
+    from paddock.commands
+    where tenant_id = d.tenant_id and scope_id = d.id and state = 'running' and service is null and started_at >= d.saved_at;
+    perform paddock.disk_release(d, target);
+end
+$$;
+
 -- Releases a disk if it is saved and nothing is using it.
 create function paddock.disk_release_idle(candidate paddock.disks, target uuid) returns void language plpgsql as $$
 declare

@@ -199,7 +199,7 @@ begin
         values (s.tenant_id, s.id, target, s.idle_seconds, d.state <> 'none') returning * into b;
     elsif target <> b.worker_id then
         perform paddock.refuse_unsaved(d, not paddock.is_up(w)) from paddock.workers w where id = d.worker_id and d.changed_at is not null;
-        perform paddock.disk_release(d, target);
+        perform paddock.disk_release_saved(d, target);
         select * into b from paddock.sandboxes where scope_id = s.id;
     end if;
     return b;

@@ -72,7 +72,7 @@ begin
             k.id := paddock.checkpoint_add_automatic(d, k);
         end if;
         if d.changed_at is null then
-            perform paddock.disk_release(d, coalesce(paddock.other_worker(s), d.worker_id));
+            perform paddock.disk_release_saved(d, coalesce(paddock.other_worker(s), d.worker_id));
         else
             perform paddock.keep_old_copy(d);
             s := paddock.scope_rebase(paddock.scope_rewind(s, d, k, coalesce(paddock.other_worker(s), d.worker_id)), n.id);

@@ -103,7 +103,7 @@ begin
         perform paddock.disk_announce(d, 'save_resumed', '{}');
     end if;
     update paddock.disks set checkpoint_id = newest, changed_at = case when not is_current then k.taken_at end, save_error = null,
-                             stamp = (j.plan -> 'revision')::bigint, used_at = now()
+                             stamp = (j.plan -> 'revision')::bigint, saved_at = now(), used_at = now()
     where tenant_id = d.tenant_id and id = d.id returning * into d;
     perform paddock.meter_memories(d.tenant_id, d.id, size) where d.kind = 'memories';
     perform paddock.save_end_jobs(d, 0), paddock.checkpoints_prune(d, case d.kind when 'disks' then 3 else 1 end);

@@ -59,8 +59,11 @@ class Worker:
 
     def vanish(self):
         self.process.stop(signal.SIGKILL)
+        self.fall_silent()
 
-        # As after 15 s of silence. A heartbeat may still be on its way.
+    def fall_silent(self) -> None:
+        """As after 15 s of silence. A heartbeat may still be on its way."""
+
         def silence():
             self.stack.sql(
                 "update paddock.workers set seen_at = now() - interval '20 s' where id = %s", self.id

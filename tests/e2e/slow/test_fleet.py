@@ -98,6 +98,25 @@ def test_a_saved_scope_wakes_elsewhere_unasked_and_its_old_worker_is_fenced(tena
     assert scope.sh("cat /tmp/file") == "new\n"
 
 
+@pytest.mark.parametrize("way", ["its next use", "a recovery"])
+def test_a_command_sent_to_a_stalled_worker_has_failed_once_its_saved_scope_moves(tenant, worker, way):
+    scope = tenant.scope()
+    scope.sh("touch first")
+    save(scope)
+    assert worker.holds(scope)
+    worker.process.send_signal(signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(scope.post, "/commands", json={"command": "touch second"})
+        [command] = eventually(lambda: expect(tenant.get("/v1/commands?state=running"))["items"])
+        worker.fall_silent()
+        if way == "a recovery":
+            expect(scope.post("/recover"))
+        assert scope.sh("ls") == "first\n"
+        worker.process.send_signal(signal.SIGCONT)
+    record = scope.wait(command)
+    assert record["state"] == "failed" and "never started" in record["error"]
+
+
 def test_a_changed_scope_is_recovered_only_on_request_and_says_how_far_back(stack, tenant, worker):
     saved, snapped, unsaved, waiting = (tenant.scope() for _ in range(4))
     for scope in saved, snapped:
