@@ -6,13 +6,17 @@ import os
 import random
 import shutil
 import signal
+import subprocess
 import sys
 import time
 
 from harness import BUILD
+from harness.postgres import PROGRAMS
 
 from . import trial
 from .checker import Checker
+from .deck import KINDS
+from .schedule import Schedule
 
 parser = argparse.ArgumentParser(
     prog="make chaos ARGS=", description="Inflicts faults on a fleet, then checks it."
@@ -21,19 +25,32 @@ parser.add_argument("--faults", type=int, default=500, help="how many (500)")
 parser.add_argument(
     "--seed", type=int, default=random.randrange(10**6), help="repeats a run's order of faults"
 )
-parser.add_argument("--only", nargs="+", default=(), metavar="KIND", help="such as destroy, replace or kill")
+parser.add_argument("--only", nargs="+", default=(), choices=KINDS, metavar="KIND", help=", ".join(KINDS))
+parser.add_argument("--minutes", type=float, default=0, help="paces the faults to take about this long")
 options = parser.parse_args()
 os.environ["PATH"] += ":/usr/sbin:/sbin"
 signal.signal(signal.SIGTERM, signal.default_int_handler)
-logs, kinds, began = BUILD / "chaos", collections.Counter(), time.monotonic()
+logs, began = BUILD / "chaos", time.monotonic()
 shutil.rmtree(logs, ignore_errors=True)
 logs.mkdir()
 
 
-def on_round(faults, seconds):
-    kinds.update(fault.kind for fault in faults)
-    names = ", ".join(f"{fault.kind} {' and '.join(fault.targets)}" for fault in faults)
-    print(f"{time.strftime('%T', time.gmtime())} {kinds.total():4} {names} for {seconds:.1f} s", flush=True)
+def on_round(begun, faults):
+    print(f"{time.strftime('%T', time.gmtime())} {begun:5} {', '.join(map(str, faults))}", flush=True)
+
+
+def stop_early(*_):
+    """A second signal ends the run with no result."""
+    schedule.stop.set()
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.default_int_handler)
+
+
+def keep_evidence(fleet, ledger):
+    """The times of the faults, and the database but for commands' output."""
+    (logs / "faults.log").write_text("".join(f"{a:.3f} {b:.3f} {fault}\n" for fault, a, b in ledger.faults))
+    flags = ["--exclude-table-data=paddock.command_events", f"--file={logs}/database.sql"]
+    subprocess.run([PROGRAMS / "pg_dump", *flags, fleet.database.url])
 
 
 def show(title, counts):
@@ -41,11 +58,20 @@ def show(title, counts):
 
 
 print(f"seed {options.seed}; the programs' logs will be in {logs}", flush=True)
-with trial.new_fleet(keep_logs=logs) as fleet:
-    ledger = trial.run(fleet, options.seed, options.faults, on_round, options.only)
+schedule = Schedule(options.seed, options.faults, options.only, 60 * options.minutes, on_round)
+with trial.new_fleet(keep_logs=logs, faults=options.faults) as fleet:
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, stop_early)
+    ledger = trial.run(fleet, schedule)
+    lasted = time.monotonic() - began
+    print(f"{len(ledger.faults)} faults in {lasted:.0f} s; checking", flush=True)
     checker = Checker(fleet, ledger)
-    violations = checker.check() + checker.leaks()
-    show("faults", kinds)
+    violations = checker.check()
+    keep_evidence(fleet, ledger)
+    show("megabytes in use", fleet.megabytes("used"))
+    violations += checker.leaks()
+    show("faults", collections.Counter(fault.kind for fault, _, _ in ledger.faults))
+    show("rounds", schedule.rounds)
     show(
         "acknowledged",
         {
@@ -56,11 +82,9 @@ with trial.new_fleet(keep_logs=logs) as fleet:
     show("commands", checker.outcomes)
     show("files", checker.files_found)
     print(f"disks set back: {len(checker.setbacks)}")
-    reasons = fleet.sql(
-        "select left(error, 60) as why, count(*) from paddock.commands where state = 'failed' group by 1"
-    )
-    show("failed", {row["why"]: row["count"] for row in reasons})
+    show("failed", checker.failures)
     show("requests repeated", ledger.retries)
     print(f"connections: {len(fleet.origin.visits)}", *violations, sep="\n")
-    print(f"seed {options.seed}: {len(violations)} violations in {time.monotonic() - began:.0f} s")
+    result = f"{len(ledger.faults)} faults, {len(violations)} violations in {time.monotonic() - began:.0f} s"
+    print(f"seed {options.seed}: {result}", flush=True)
 sys.exit(bool(violations))

@@ -1,20 +1,24 @@
 """Compares what the clients were told with what the fleet holds. Each check yields what is wrong."""
 
+import bisect
 import collections
 import contextlib
 import io
 import json
 import os
 import tarfile
+import traceback
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 
 from harness import eventually, expect
 
-from .clients import RULED, UNMARKED, Caller, Write
+from .clients import RULED, UNMARKED, Caller, Command, Write
+from .deck import DESTRUCTIONS
 from .durability import EVENTS, judge_missing, setbacks
-from .faults import DESTRUCTIONS
 from .fleet import POOL, POOL_BURST
+from .nodes import IN_TOUCH
 
 
 def _settled(find, seconds):
@@ -28,6 +32,26 @@ def _overlaps(periods, began, ended):
     return any(start <= ended and began <= end for start, end in periods)
 
 
+def _times_of(sign: str, log: list[str]) -> list[float]:
+    return [datetime.fromisoformat(json.loads(line)["time"]).timestamp() for line in log if sign in line]
+
+
+def _first_after(times: list[float], moment: float) -> float:
+    index = bisect.bisect_left(times, moment)
+    return times[index] if index < len(times) else float("inf")
+
+
+def _guarded(check: Callable[..., Iterable[str]], *arguments: object) -> list[str]:
+    """A check that cannot be finished is a violation too, and the others still run."""
+    found = []
+    try:
+        for violation in check(*arguments):
+            found.append(violation)
+    except Exception:
+        found.append(f"could not check: {check.__name__}: {traceback.format_exc(limit=-2)}")
+    return found
+
+
 class Checker(Caller):
     def __init__(self, fleet, ledger, patience=120):
         super().__init__(fleet, ledger, 0)
@@ -36,25 +60,49 @@ class Checker(Caller):
             collections.Counter(),
             collections.Counter(),
         )
+        self.workspaces, self.setbacks, self.damages, self.failures = {}, [], [], {}
 
     def check(self):
         """Everything but leaks, which can be judged only once the scopes are gone."""
-        found = [*self.stuck(), *(f"surprise: {text}" for text in self.ledger.surprises)]
-        self.damaged, self.setbacks = self.fleet.sql(EVENTS, ["scope.writes_lost"]), setbacks(self.fleet)
-        self.workspaces = {scope: self._workspace(scope) for scope in self.ledger.scopes}
-        return [
-            *found,
-            *self.damage(),
-            *self.commands(),
-            *self.cut_short(),
-            *self.lost(),
-            *self.refusals(),
-            *self.files(),
-            *self.recoveries(),
-            *self.snapshots(),
-            *self.decisions(),
-            *self.connections(),
+        checks = [
+            self.stuck,
+            self._gather,
+            self.damage,
+            self.commands,
+            self.cut_short,
+            self.lost,
+            self.refusals,
+            self.files,
+            self.recoveries,
+            self.snapshots,
+            self.decisions,
+            self.connections,
         ]
+        surprises = [f"surprise: {text}" for text in self.ledger.surprises]
+        return surprises + [violation for check in checks for violation in _guarded(check)]
+
+    def _gather(self) -> Iterator[str]:
+        self.setbacks = setbacks(self.fleet)
+        reasons = (
+            "select left(error, 60) as why, count(*) from paddock.commands where state = 'failed' group by 1"
+        )
+        self.failures = {str(row["why"]): row["count"] for row in self.fleet.sql(reasons)}
+        fills = [began for worker in self.fleet.workers for began, _ in self._periods(("fill",), worker.name)]
+        # For each time that a scope was told of lost writes: the last filling of a worker, and when it was told.
+        self.damages = [
+            (
+                each["scope_id"],
+                max((began for began in fills if began < each["told"]), default=None),
+                each["told"],
+            )
+            for each in self.fleet.sql(EVENTS, ["scope.writes_lost"])
+        ]
+        for scope in self.ledger.scopes:
+            yield from _guarded(self._fetch, scope)
+
+    def _fetch(self, scope: str) -> list[str]:
+        self.workspaces[scope] = self._workspace(scope)
+        return []
 
     def _workspace(self, scope):
         response = self.call("GET", f"/v1/scopes/{scope}/archive", params={"path": "/workspace"})
@@ -67,21 +115,15 @@ class Checker(Caller):
         running = _settled(lambda: self.get("/v1/commands", state="running")["items"], self.patience)
         return [f"stuck: command {command['id']}" for command in running]
 
-    def _damages(self, scope=None):
-        """For each time that a scope was told of lost writes: from the last filling of a worker until then."""
-        fills = [began for worker in self.fleet.workers for began, _ in self._periods(("fill",), worker.name)]
-        return [
-            (max((began for began in fills if began < each["told"]), default=None), each["told"])
-            for each in self.damaged
-            if scope in (None, each["scope_id"])
-        ]
+    def _damaged_periods(self, scope: str | None = None) -> list[tuple[float, float]]:
+        return [(filled, told) for whose, filled, told in self.damages if filled and scope in (None, whose)]
 
     def _was_damaged(self, scope, began, ended):
-        return _overlaps([each for each in self._damages(scope) if each[0]], began, ended)
+        return _overlaps(self._damaged_periods(scope), began, ended)
 
     def damage(self):
         """Only another program that fills a worker can cause it. The news may have to wait out later faults."""
-        for filled, told in self._damages():
+        for _, filled, told in self.damages:
             if not filled or told - filled > 60:
                 yield f"writes lost without cause: at {told}"
 
@@ -95,7 +137,7 @@ class Checker(Caller):
             if response.status_code == 404:
                 yield f"missing command: {command.id}"
             else:
-                yield from self._command(command, expect(response, 200), runs[command.marker])
+                yield from _guarded(self._command, command, expect(response, 200), runs[command.marker])
 
     def _command(self, command, record, runs):
         summary = f"{command.id} is {record['state']} ({record['exit_code']}) {record.get('error') or ''}"
@@ -109,13 +151,20 @@ class Checker(Caller):
         if record["state"] == "lost" or not runs and record["state"] != "failed":
             marker = Write(command.scope, b"", began, ended, synced=False)
             if not judge_missing(self.ledger, self.setbacks, marker):
-                self.outcomes["on a host that was destroyed"] += 1
+                if record["state"] != "exited" or record["exit_code"] == UNMARKED:
+                    self.outcomes["cut off by a host's destruction"] += 1
+                    return
+                self.outcomes["ran, and a recovery took its marker"] += 1
+                yield from self._results(command, record, summary, ran=True)
                 return
         self.outcomes["ran" if runs else f"never ran, and is {record['state']}"] += 1
-        if runs and any(record[field] != value for field, value in command.outcome.items()):
-            yield f"wrong outcome: {summary}, with {len(record['stdout'])} bytes of output"
         if not runs and record["state"] not in ("failed", "lost") and record["exit_code"] != UNMARKED:
             yield f"missing marker: {summary}"
+        yield from self._results(command, record, summary, ran=bool(runs))
+
+    def _results(self, command: Command, record: dict, summary: str, ran: bool) -> Iterator[str]:
+        if ran and any(record[field] != value for field, value in command.outcome.items()):
+            yield f"wrong outcome: {summary}, with {len(record['stdout'])} bytes of output"
         if command.answered and any(record[field] != command.answered[field] for field in command.outcome):
             yield f"changed answer: {summary}"
         if command.streamed not in (None, record["stdout"].encode()):
@@ -137,13 +186,11 @@ class Checker(Caller):
 
     def _absences(self, worker):
         """From each end of its process until the next was in touch with a server."""
-        lines = [
-            json.loads(line) for line in worker.output().splitlines() if "in touch with a server" in line
-        ]
-        back = [datetime.fromisoformat(line["time"]).timestamp() for line in lines]
+        lines = worker.output().splitlines()
+        starts, back = (_times_of(sign, lines) for sign in ('"listening on', IN_TOUCH))
         return [
-            (began, min((when for when in back if when > ended - 0.01), default=float("inf")))
-            for began, ended in self._periods(("kill", "restart"), worker.name)
+            (began, _first_after(back, _first_after(starts, began)))
+            for began, _ in self._periods(("kill", "restart"), worker.name)
         ] + self._periods(DESTRUCTIONS, worker.name)
 
     def _commands_that(self, condition):
@@ -172,12 +219,11 @@ class Checker(Caller):
         )
         unmarked = self._commands_that(f"m.exit_code = {UNMARKED}")
         commands = [(each, each["began"], each["ended"]) for each in failed + unmarked]
+        excuses = self._periods(("fill",)) + self._damaged_periods()
         for what, began, ended in self.ledger.refusals + commands:
             # A worker looks at its room every second.
-            if not _overlaps(
-                self._periods(("fill",)) + [each for each in self._damages() if each[0]], began - 2, ended
-            ):
-                yield f"refused: {what}"
+            if not _overlaps(excuses, began - 2, ended):
+                yield f"refused: at {ended}, {what}"
 
     def _read(self, scope, path):
         if scope in self.workspaces:
@@ -199,21 +245,25 @@ class Checker(Caller):
                 self.files_found["unsaved, and announced as lost"] += 1
 
     def recoveries(self):
-        """Only a host's destruction excuses one, and each is over before the harness goes on."""
+        """Only a host's destruction excuses one, and that lasts until its scopes are recovered."""
+        destructions = self._periods(DESTRUCTIONS)
         for setback in self.setbacks:
-            if not _overlaps(self._periods(DESTRUCTIONS), setback.told, setback.told):
+            if not _overlaps(destructions, setback.told, setback.told):
                 yield f"set back without cause: {setback}"
 
     def snapshots(self):
         """Each is read back through a fork."""
         for snapshot, (name, content) in self.ledger.snapshots.items():
-            if self.call("GET", f"/v1/snapshots/{snapshot}").status_code != 200:
-                yield f"missing snapshot: {snapshot}"
-                continue
-            fork = self.new_scope(from_snapshot=snapshot)
-            if [data for path, data in self._workspace(fork).items() if path.endswith(name)] != [content]:
-                yield f"wrong snapshot: {snapshot}"
-            expect(self.call("DELETE", f"/v1/scopes/{fork}"), 204)
+            yield from _guarded(self._snapshot, snapshot, name, content)
+
+    def _snapshot(self, snapshot: str, name: str, content: bytes) -> Iterator[str]:
+        if self.call("GET", f"/v1/snapshots/{snapshot}").status_code != 200:
+            yield f"missing snapshot: {snapshot}"
+            return
+        fork = self.new_scope(from_snapshot=snapshot)
+        if [data for path, data in self._workspace(fork).items() if path.endswith(name)] != [content]:
+            yield f"wrong snapshot: {snapshot}"
+        expect(self.call("DELETE", f"/v1/scopes/{fork}"), 204)
 
     def decisions(self):
         granted = {
@@ -234,6 +284,9 @@ class Checker(Caller):
 
     def leaks(self):
         """Deletes every scope. Its workers, still running, must then hold nothing of any."""
+        return _guarded(self._leaks)
+
+    def _leaks(self) -> list[str]:
         for scope in self.ledger.scopes + self.ledger.quiet_scopes:
             expect(self.call("DELETE", f"/v1/scopes/{scope}"), 204, 410)
         return [f"leaked: {thing}" for thing in _settled(self._held, self.patience)]

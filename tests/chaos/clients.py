@@ -3,13 +3,13 @@
 import collections
 import contextlib
 import dataclasses
-import itertools
 import random
 import re
 import threading
 import time
 import traceback
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ NETWORK = {"mode": "allowlist", "allow": [RULED], "deny": [FORBIDDEN], "hold_sec
 PATIENCE_SECONDS = 180
 REFUSALS = {"no_capacity", "rate_limited", "quota_exceeded", "disk_full"}
 SUBJECT = "ann"  # whose memories some quiet scopes have
-CUT_OFF = re.compile("recovered meanwhile|stopped meanwhile|on another worker now|was given up")
+CUT_OFF = re.compile("(recovered|stopped|restarted) meanwhile|on another worker now|was given up")
 UNMARKED = 99  # the exit code of a command that could not write its marker
 
 
@@ -78,6 +78,7 @@ class Ledger:
         self.quiet_scopes = []  # those that rest between calls, and so become `current`
         self.files = {}  # (scope, path): Write
         self.saved = []
+        self.failed = []  # the commands whose first answer was `failed` or `lost`
         self.destroyed = {}  # scope: when a disk of its was last destroyed
         self.checkpoints = {}  # scope: the last one that was asked for
         self.snapshots = {}  # id: (name, content) of the one file that it holds
@@ -90,13 +91,27 @@ class Ledger:
         self.retries = collections.Counter()
 
     def size(self):
-        return len(self.commands) + len(self.files) + len(self.decisions) + len(self.snapshots)
+        """How much work was done."""
+        commands = len(self.commands) - len(self.failed)
+        return commands + len(self.files) + len(self.decisions) + len(self.snapshots)
+
+    def surprise(self, text: str) -> None:
+        self.surprises.append(f"{time.strftime('%T', time.gmtime())} {text}")
+        print(self.surprises[-1], flush=True)
+
+    @contextlib.contextmanager
+    def noting_failure(self, what: str) -> Iterator[None]:
+        """A failure becomes a violation, and the run goes on."""
+        try:
+            yield
+        except Exception:
+            self.surprise(f"{what}: {traceback.format_exc(limit=-2)}")
 
 
 class Caller:
     """Repeats a request, under one idempotency key and on any server, until it is answered."""
 
-    is_greedy = False
+    is_greedy, last_error = False, None
 
     def __init__(self, fleet, ledger, seed, key=None):
         self.fleet, self.ledger, self.random = fleet, ledger, random.Random(seed)
@@ -104,11 +119,16 @@ class Caller:
         self.http = httpx.Client(headers=headers, verify=fleet.authority.context, trust_env=False)
 
     def attempts(self, what):
-        """Yields a server's URL and a time limit, which grows so that a slow machine gets there too."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        for attempt in itertools.count(1):
-            yield self.random.choice(self.fleet.servers).url, 2 + attempt
-            assert time.monotonic() < deadline, f"{what} was not answered in {PATIENCE_SECONDS} s"
+        """Yields a server's URL and a time limit. That grows when it runs out, so a slow machine gets there too."""
+        deadline, seconds = time.monotonic() + PATIENCE_SECONDS, 3
+        while True:
+            began = time.monotonic()
+            yield self.random.choice(self.fleet.servers).url, seconds
+            if time.monotonic() > began + seconds:
+                seconds *= 1.5
+            assert time.monotonic() < deadline, (
+                f"{what} was not answered in {PATIENCE_SECONDS} s: {self.last_error}"
+            )
             time.sleep(0.1)
 
     def call(self, method, path, **options):
@@ -120,8 +140,10 @@ class Caller:
             except httpx.TransportError:
                 self.ledger.retries["no answer"] += 1
                 continue
-            if response.is_error and (code := response.json()["code"]) in REFUSALS:
-                self.ledger.refusals.append((f"{method} {path} with {code}", asked, time.time()))
+            self.last_error = response.text if response.is_error else None
+            if response.is_error and response.json()["code"] in REFUSALS:
+                what = f"{method} {path} with {response.text}; megabytes free: {self.fleet.megabytes('free')}"
+                self.ledger.refusals.append((what, asked, time.time()))
                 if self.is_greedy:
                     return response
             if response.status_code == 403 and "read-only file system" in response.text:
@@ -137,7 +159,7 @@ class Caller:
                 return response
             self.ledger.retries[response.json()["code"]] += 1
             if response.status_code not in (503, 507):
-                self.ledger.surprises.append(f"{method} {path}: {response.text}")
+                self.ledger.surprise(f"{method} {path}: {response.text}")
 
     def get(self, path, **params):
         return expect(self.call("GET", path, params=params), 200)
@@ -185,6 +207,8 @@ class User(Caller):
         command = Command(self.random.choice(self.ledger.scopes), uuid.uuid4().hex, lines)
         record = self.start(command.scope, command.script, background)
         command.id, command.answered = record["id"], None if background else record
+        if record["state"] in ("failed", "lost"):
+            self.ledger.failed.append(command)
         self.ledger.commands.append(command)
         return command
 
@@ -201,7 +225,9 @@ class User(Caller):
     def write_file(self):
         scope, path = self.random.choice(self.ledger.scopes), f"/workspace/files/{uuid.uuid4().hex}"
         self.upload(
-            scope, path, self.random.randbytes(self.random.randrange(self.random.choice([100, 5000, 100000])))
+            scope,
+            path,
+            self.random.randbytes(self.random.randrange(self.random.choice([100, 5000, 5000, 100000]))),
         )
 
     def take_checkpoint(self):
@@ -289,11 +315,8 @@ def working(fleet, ledger, seed):
     def work(step):
         user = User(fleet, ledger, f"{seed} {step.__name__}")
         while not done.wait(user.random.uniform(0.1, 0.4)):
-            try:
+            with ledger.noting_failure(step.__name__):
                 step(user)
-            except Exception:
-                ledger.surprises.append(f"{step.__name__}: {traceback.format_exc(limit=-1)}")
-                print(ledger.surprises[-1], flush=True)
 
     threads = [threading.Thread(target=work, args=(step,), daemon=True) for step in STEPS]
     for thread in threads:

@@ -22,6 +22,8 @@ class Disk:
 
     def __exit__(self, *_):
         shell("umount", self.path)
+        # Any mount namespace that was made meanwhile has a copy of the mount. Removing the folder ends those too.
+        self.path.rmdir()
 
     @contextlib.contextmanager
     def full(self):

@@ -1,71 +1,21 @@
-"""The faults, and the seeded order in which they come."""
+"""What each fault does to the fleet."""
 
 import contextlib
-import itertools
 import json
 import os
-import random
 import signal
 import time
 from pathlib import Path
-from typing import NamedTuple
+
+from harness import eventually
 
 from . import greed
+from .clients import Ledger
+from .deck import DESTRUCTIONS, SNAPSHOT, Fault
 from .destruction import destroyed
+from .fleet import Fleet
 from .network import ROUTER
-
-# A worker gives a guest 10 s to end a command, a dispatch 10 s to arrive, and a call 30 s to be answered.
-LONG_SECONDS = [14, 14, 14, 35]
-# The host stays away until its scopes are recovered, or an empty one takes its place at once.
-DESTRUCTIONS = "destroy", "replace"
-
-
-class Fault(NamedTuple):
-    kind: str
-    targets: tuple
-
-
-def _clash(one, other):
-    if "cut" in (one.kind, other.kind):
-        return one.targets == other.targets
-    if {one.kind, other.kind} & set(DESTRUCTIONS) and "greed" not in (one.kind, other.kind):
-        # A recovery needs a worker that is left, and a stalled snapshot's job may be on either.
-        return all(each.targets[0].startswith(("worker", "a snapshot")) for each in (one, other))
-    return one.targets[0] == other.targets[0]
-
-
-def rounds(fleet, seed, count, only=()):
-    """Yields (faults that overlap, seconds that they last). Kinds are dealt like cards, so a short run has each."""
-    chance = random.Random(seed)
-    servers, workers = ([node.name for node in nodes] for nodes in (fleet.servers, fleet.workers))
-    alone = [[(name,) for name in group] for group in (servers, workers, ["database"])]
-    links = [list(itertools.product(servers, group)) for group in (workers, ["database"], ["clients"])]
-    deck = [(kind, group) for kind in ("kill", "pause") for group in alone] + [
-        ("cut", group) for group in links
-    ]
-    deck += [("kill", alone[0]), ("kill", alone[1]), ("restart", alone[0]), ("restart", alone[1])]
-    deck += [("fill", alone[1]), ("fill", alone[2]), ("fill", [("store",)])]
-    deck += [(kind, alone[1]) for kind in DESTRUCTIONS]
-    deck += [("greed", [(kind,)]) for kind in greed.KINDS]
-    deck += [
-        ("stall", [*itertools.chain(*alone), *((name, "its guests") for name in workers), ("a snapshot",)])
-    ]
-    assert {kind for kind, _ in deck} >= set(only), f"the kinds are {sorted(dict(deck))}"
-    deck, hand = [card for card in deck if card[0] in only or not only], []
-    while count:
-        faults, size = [], min(count, chance.randint(1, 4))
-        while len(faults) < size:
-            hand = hand or chance.sample(deck, len(deck))
-            fault = Fault(hand[-1][0], chance.choice(hand[-1][1]))
-            if any(_clash(fault, other) for other in faults):
-                break
-            faults.append(fault)
-            hand.pop()
-        count -= len(faults)
-        if any(fault.kind == "stall" for fault in faults):
-            yield faults, chance.choice(LONG_SECONDS)
-        else:
-            yield faults, chance.uniform(0.05, 0.6) if chance.random() < 0.98 else chance.uniform(3, 6)
+from .nodes import IN_TOUCH, Node
 
 
 @contextlib.contextmanager
@@ -116,9 +66,10 @@ def _snapshot_job(fleet):
     deadline = time.monotonic() + 120
     while time.monotonic() < deadline:
         for pid in (worker.process.pid for worker in fleet.workers):
-            for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-                if os.path.exists(f"/proc/{child}/root/run/paddock/view/disk"):
-                    return int(child)
+            with contextlib.suppress(OSError):
+                for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+                    if os.path.exists(f"/proc/{child}/root/run/paddock/view/disk"):
+                        return int(child)
         time.sleep(0.002)
     raise AssertionError("no snapshot was taken for 120 s")
 
@@ -136,7 +87,7 @@ def _apply(fleet, ledger, fault):
         return destroyed(fleet, ledger, nodes[name], replaced=fault.kind == "replace")
     if fault.kind == "fill":
         return fleet.disks[name].full()
-    if name == "a snapshot":
+    if name == SNAPSHOT:
         return _stopped([_snapshot_job(fleet)])
     if "its guests" in fault.targets:
         return _stopped([nodes[name].process.pid, *_guests(nodes[name])])
@@ -145,36 +96,22 @@ def _apply(fleet, ledger, fault):
     return _down(nodes[name], signal.SIGKILL if fault.kind == "kill" else signal.SIGTERM)
 
 
-def _rank(fault):
-    """The first two need a fleet that works. A program may not finish stopping until the other faults are over, so
-    it is waited for after them. So is a recovery."""
-    return (
-        fault.kind != "greed",
-        fault.targets != ("a snapshot",),
-        fault.kind not in DESTRUCTIONS,
-        fault.kind != "restart",
-    )
+def _await_start(fleet: Fleet, node: Node) -> None:
+    if node is fleet.database:
+        return node.await_ready()
+    sign = IN_TOUCH if node in fleet.workers else '"listening"'
+    eventually(lambda: sign in node.latest_output() or not node.running, 180)
 
 
-def inflict(fleet, ledger, faults, seconds):
-    """Applies the faults, ends them, and waits until the clients get on again."""
-
-    def note(fault, began):
-        ledger.faults.append((fault, began, time.time()))
-
-    with contextlib.ExitStack() as active:
-        for fault in sorted(faults, key=_rank):
-            active.callback(note, fault, time.time())
-            active.enter_context(_apply(fleet, ledger, fault))
-        time.sleep(seconds)
-    fleet.database.await_ready()
-    before, deadline = ledger.size(), time.monotonic() + 120
-    while ledger.size() < before + 1:
-        assert time.monotonic() < deadline, f"nothing was acknowledged for 120 s after {faults}"
-        time.sleep(0.02)
-    for node in fleet.servers + fleet.workers:
-        if not node.running:
-            ledger.surprises.append(
-                f"{node.name} ended with {node.process.returncode}: {node.output()[-300:]}"
-            )
-            node.start()
+def inflict(fleet: Fleet, ledger: Ledger, fault: Fault, seconds: float, settle: bool) -> None:
+    """Applies the fault and ends it. With `settle`, it then waits until its target is at work again."""
+    with ledger.noting_failure(str(fault)):
+        began = time.time()
+        try:
+            with _apply(fleet, ledger, fault):
+                time.sleep(seconds)
+        finally:
+            ledger.faults.append((fault, began, time.time()))
+        for node in fleet.nodes:
+            if settle and fault.kind != "cut" and node.name == fault.targets[0]:
+                _await_start(fleet, node)

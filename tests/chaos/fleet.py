@@ -5,6 +5,7 @@ import hashlib
 import shutil
 import tempfile
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -27,10 +28,12 @@ class Fleet(contextlib.ExitStack):
     """Running for the length of a `with` block, which puts the calling thread on the fleet's network.
 
     `pins` are names that lead to `origin`. With `small_disks`, each host's state is on a disk that can be filled.
+    Those disks have room for what the clients store during `faults` faults.
     """
 
-    def __init__(self, servers=2, workers=2, pins=(), small_disks=False, keep_logs=None):
+    def __init__(self, servers=2, workers=2, pins=(), small_disks=False, keep_logs=None, faults=0):
         super().__init__()
+        self.faults = faults
         self.counts, self.pins, self.small_disks, self.keep_logs = (
             (servers, workers),
             pins,
@@ -47,10 +50,12 @@ class Fleet(contextlib.ExitStack):
             self.footprint = Footprint(self.dir)
             self.callback(self._remove)
             self.network = self.enter_context(Network())
+            # Its threads outlast the programs, which would die with the thread that started them.
+            self.threads = self.enter_context(ThreadPoolExecutor(32))
             self.origin = self.enter_context(Origin())
             self.authority = Authority(self.dir, "authority")
             self._start_database()
-            shutil.chown(self._disk("store", 200), "nobody")
+            shutil.chown(self._disk("store", 200 + self.faults // 2), "nobody")
             self.servers = [self._start_server(f"server-{n + 1}") for n in range(self.counts[0])]
             self.workers = [self._start_worker(f"worker-{n + 1}") for n in range(self.counts[1])]
             self._seed()
@@ -82,7 +87,7 @@ class Fleet(contextlib.ExitStack):
         return node
 
     def _start_database(self):
-        self._disk("database", 400)
+        self._disk("database", 400 + self.faults // 4)
         self.database = Database("database", self.network.host(), self.dir, self.authority)
         self.database.create()
         self.add(self.database).await_ready()
@@ -104,7 +109,7 @@ class Fleet(contextlib.ExitStack):
         return self.add(self._node(name, "paddock-server", 7420, flags, read_env(self.dir / "server.env")))
 
     def _start_worker(self, name):
-        key, state = uuid.uuid4().hex * 2, self._disk(name, WORKER_MB) / "state"
+        key, state = uuid.uuid4().hex * 2, self._disk(name, WORKER_MB + self.faults // 25) / "state"
         self.sql("select paddock.add_worker(%s, %s)", name, hashlib.sha256(key.encode()).hexdigest())
         flags = [
             f"--state-dir={state}",
@@ -136,6 +141,10 @@ class Fleet(contextlib.ExitStack):
 
     def sql(self, query, *values):
         return sql(self.database.url, query, *values)
+
+    def megabytes(self, which: str) -> dict[str, int]:
+        """What is "used" or "free" on each small disk."""
+        return {name: getattr(shutil.disk_usage(disk.path), which) >> 20 for name, disk in self.disks.items()}
 
     def is_ready(self, server):
         with contextlib.suppress(httpx.TransportError):

@@ -1,8 +1,9 @@
 """A tenant that takes all it can. Each method is one kind of greed, and returns when that is at its worst."""
 
+import concurrent.futures
 import contextlib
+import time
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 
 from harness import expect
 
@@ -29,15 +30,16 @@ class Greedy(Caller):
         return self.call("POST", f"/v1/scopes/{scope}/commands", json=body).json()
 
     def _fill_a_worker(self):
-        scope, records = self._scope(), []
-        while len(records) < 5:
+        scope, records, deadline = self._scope(), [], time.monotonic() + 120
+        while time.monotonic() < deadline:  # other faults make some of its commands fail
             records.append(self._run(scope, "dd if=/dev/zero bs=1M >>big"))
             if "No space left" in records[-1].get("stderr", "") or "no more room" in str(records[-1]):
                 self._run(
                     scope, "while sleep 0.1; do dd if=/dev/zero bs=1M >>big; done 2>&-", background=True
                 )
                 return
-        raise AssertionError(f"the greedy tenant never ran out of room: {records}")
+            time.sleep(0.1)
+        raise AssertionError(f"the greedy tenant never ran out of room: {records[-3:]}")
 
     def disks(self):
         """A new scope goes to the worker that has the most room, so each gets its turn."""
@@ -64,11 +66,13 @@ class Greedy(Caller):
         ]
 
     def give_back(self):
+        """The scopes go first, since one that was recovered may rest on its snapshot."""
+        concurrent.futures.wait(self.snapshots_asked)
+        for scope in self.scopes:
+            expect(self.call("DELETE", f"/v1/scopes/{scope}"), 204, 410)
         for answer in (asked.result() for asked in self.snapshots_asked):
             if answer.is_success:
                 expect(self.call("DELETE", f"/v1/snapshots/{answer.json()['id']}"), 204, 404)
-        for scope in self.scopes:
-            expect(self.call("DELETE", f"/v1/scopes/{scope}"), 204, 410)
 
 
 KINDS = ["disks", "output", "sandboxes", "snapshots"]
@@ -76,10 +80,11 @@ KINDS = ["disks", "output", "sandboxes", "snapshots"]
 
 @contextlib.contextmanager
 def at_its_worst(fleet, ledger, kind):
-    with ThreadPoolExecutor(SNAPSHOTS) as pool:
+    with concurrent.futures.ThreadPoolExecutor(SNAPSHOTS) as pool:
         greedy = Greedy(fleet, pool)
-        getattr(greedy, kind)()
-        yield
-        fleet.database.await_ready()
-        greedy.give_back()
-    ledger.surprises += greedy.ledger.surprises
+        try:
+            getattr(greedy, kind)()
+            yield
+        finally:
+            greedy.give_back()
+            ledger.surprises += greedy.ledger.surprises

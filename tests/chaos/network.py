@@ -20,7 +20,7 @@ table ip chaos {
 
 
 def shell(*argv, text=None):
-    done = subprocess.run(list(map(str, argv)), input=text, text=True, capture_output=True)
+    done = subprocess.run(list(map(str, argv)), input=text, text=True, capture_output=True, process_group=0)
     assert done.returncode == 0, f"{argv}: {done.stderr}"
     return done.stdout
 
@@ -34,7 +34,10 @@ class Host:
     def __init__(self, number):
         self.address = f"192.0.2.{number}"
         self.holder = subprocess.Popen(
-            ["unshare", "--net", "sh", "-c", "echo; read -r _"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            ["unshare", "--net", "sh", "-c", "echo; read -r _"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            process_group=0,
         )
         self.holder.stdout.readline()
         self.enter = ["nsenter", f"--net=/proc/{self.holder.pid}/ns/net"]

@@ -6,21 +6,26 @@ import shutil
 import signal
 import subprocess
 import uuid
+from pathlib import Path
 
 import psycopg
 
 from harness import eventually
-from harness.leftovers import alive, descendants
+from harness.leftovers import alive
 from harness.postgres import PROGRAMS
 from harness.programs import environment
 
 from .network import shell
 
+IN_TOUCH = "in touch with a server"  # what a worker logs once it is at work
 AS_POSTGRES = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups", "--reset-env"]
 
 
 class Node:
-    """`argv` and `env` may be changed between one start and the next."""
+    """`argv` and `env` may be changed between one start and the next.
+
+    It has a process group of its own, so that Ctrl-C reaches only the harness. It dies with the thread that started it.
+    """
 
     stop_signal = signal.SIGTERM
 
@@ -31,8 +36,15 @@ class Node:
     def start(self):
         argv = [*self.host.enter, "setpriv", "--pdeathsig=KILL", *self.argv]
         with self.log.open("ab") as log:
+            self.log_start = log.tell()
             self.process = subprocess.Popen(
-                argv, env=environment(self.env), stdin=subprocess.PIPE, stdout=log, stderr=log, cwd="/"
+                argv,
+                env=environment(self.env),
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                cwd="/",
+                process_group=0,
             )
         self.process.stdin.close()
 
@@ -42,6 +54,12 @@ class Node:
 
     def output(self):
         return self.log.read_text(errors="replace")
+
+    def latest_output(self) -> str:
+        """Since it was last started."""
+        with self.log.open("rb") as log:
+            log.seek(self.log_start)
+            return log.read().decode(errors="replace")
 
     def send(self, how):
         self.process.send_signal(how)
@@ -124,7 +142,9 @@ class Database(Node):
         if how == self.stop_signal or not self.running:
             return super().send(how)
         super().send(signal.SIGSTOP)
-        children = descendants(self.process.pid)
+        children = list(
+            map(int, Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split())
+        )
         for pid in children:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, how)

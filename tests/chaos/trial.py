@@ -3,8 +3,8 @@
 from harness import eventually
 
 from .clients import PINS, SUBJECT, Caller, Ledger, working
-from .faults import inflict, rounds
 from .fleet import Fleet
+from .schedule import Schedule
 
 
 def new_fleet(**options):
@@ -27,19 +27,22 @@ def _open_scopes(fleet, ledger, seed):
         caller.checkpoint(scope)
 
 
-def run(fleet, seed, count, on_round=lambda faults, seconds: None, only=()):
+def _await_each_kind_of_work(ledger: Ledger) -> None:
+    def counts() -> list[int]:
+        kinds = ledger.commands, ledger.files, ledger.decisions, ledger.snapshots, ledger.saved
+        return [len(kind) for kind in kinds]
+
+    before = counts()
+    eventually(lambda: all(now > then for now, then in zip(counts(), before, strict=True)), 180)
+
+
+def run(fleet: Fleet, schedule: Schedule) -> Ledger:
     """Gives the ledger of what was acknowledged."""
     ledger = Ledger()
-    _open_scopes(fleet, ledger, seed)
-    with working(fleet, ledger, seed):
-        for faults, seconds in rounds(fleet, seed, count, only):
-            on_round(faults, seconds)
-            inflict(fleet, ledger, faults, seconds)
+    _open_scopes(fleet, ledger, schedule.seed)
+    with working(fleet, ledger, schedule.seed), ledger.noting_failure("the run"):
+        _await_each_kind_of_work(ledger)
+        schedule.run(fleet, ledger)
         fleet.await_ready()
-        eventually(
-            lambda: (
-                ledger.commands and ledger.files and ledger.decisions and ledger.snapshots and ledger.saved
-            ),
-            180,
-        )
+        _await_each_kind_of_work(ledger)
     return ledger

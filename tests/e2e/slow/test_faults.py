@@ -1,5 +1,7 @@
 """A short run of the fault harness, faults planted for its checker, and a worker that is cut off."""
 
+import collections
+import itertools
 import json
 import os
 import signal
@@ -9,19 +11,27 @@ import time
 from chaos import trial
 from chaos.checker import Checker
 from chaos.clients import ASKED, RULED, Caller, User
-from chaos.faults import rounds
+from chaos.deck import DECK, KINDS, deal
 from chaos.fleet import Fleet
 from chaos.network import ROUTER, shell
+from chaos.schedule import Schedule
 from fleet import checkpoint, save
 from harness import Scope, eventually, expect
 
-SEED, FAULTS = 1, 23  # one of each kind
+SEED = 1
+
+
+def test_a_seed_fixes_the_deal_and_a_long_run_has_many_of_the_slow_faults():
+    first, again, other = (list(itertools.islice(deal(seed), 10_000)) for seed in (SEED, SEED, 2))
+    assert first == again != other
+    kinds = collections.Counter(fault.kind for fault in first)
+    assert kinds["stall"] > 30 and kinds["destroy"] + kinds["replace"] > 100 and kinds["greed"] > 100
 
 
 def test_nothing_is_lost_and_planted_faults_are_found():
     with trial.new_fleet() as fleet:
-        assert list(rounds(fleet, SEED, 100)) == list(rounds(fleet, SEED, 100)) != list(rounds(fleet, 2, 100))
-        ledger = trial.run(fleet, SEED, FAULTS)
+        ledger = trial.run(fleet, Schedule(SEED, len(DECK)))
+        assert sorted({fault.kind for fault, _, _ in ledger.faults}) == KINDS
         checker = Checker(fleet, ledger)
         assert checker.check() == []
         assert checker.files_found["there, after its disk was destroyed"] and checker.setbacks
