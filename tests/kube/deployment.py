@@ -126,3 +126,8 @@ class Deployment:
             "logs", "--selector=app.kubernetes.io/name=paddock", "--prefix", "--tail=-1", "--ignore-errors"
         )
         (LOGS / "paddock.log").write_text(logs)
+        # Shows where a sandbox that does not start is stuck.
+        processes = "tail -n +1 /proc/[0-9]*/task/*/stat /proc/[0-9]*/task/*/stack || true"
+        (LOGS / "worker-processes.log").write_text(
+            self.kubectl("exec", "daemonset/paddock-worker", "--", "sh", "-c", processes)
+        )

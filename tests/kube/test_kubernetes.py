@@ -165,7 +165,9 @@ def write_and_keep_writing(scope):
 
 
 def assert_whole(tenant, scope):
-    assert scope.get("/files", params={"path": "/workspace/data"}).content == CONTENT
+    download = scope.get("/files", params={"path": "/workspace/data"})
+    expect(download, 200)
+    assert download.content == CONTENT
     assert scope.sh("cat ~/file /tmp/file") == "home\ntmp\n"
     events = {event["type"] for event in expect(tenant.get("/v1/events", params={"limit": 1000}))["items"]}
     assert not events & {"scope.unavailable", "scope.recovered", "scope.writes_lost"}
@@ -190,6 +192,8 @@ def test_a_crash_of_the_worker_loses_commands_but_no_file(paddock, tenant, scope
         paddock.kubectl(
             "exec", pod, "--", "sh", "-c", "read -r worker _ </proc/1/task/1/children; kill -9 $worker"
         )
+    restarted = "--for=jsonpath={.status.containerStatuses[0].restartCount}=1"
+    paddock.kubectl("wait", restarted, f"pod/{pod}", f"--timeout={PATIENCE}s")
     assert paddock.cluster.wait(lambda: scope.wait(command))["state"] == "lost"
     assert_whole(tenant, scope)
 
