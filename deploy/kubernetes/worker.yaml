@@ -28,10 +28,15 @@ spec:
         - name: worker
           image: paddock
           args:
-            # A node may have settings of its own, such as a key from `paddock worker add`.
             - sh
             - -ec
-            - set -a; [ ! -e /etc/paddock/worker.env ] || . /etc/paddock/worker.env; exec "$@"
+            - |
+              # Each sandbox may open 256 terminals. With the kernel's default total, a few could take all the others'.
+              echo 1048576 >/proc/sys/kernel/pty/max || true
+              # A node may have settings of its own, such as a key from `paddock worker add`.
+              set -a
+              [ ! -e /etc/paddock/worker.env ] || . /etc/paddock/worker.env
+              exec "$@"
             - sh
             - paddock-worker
             - --server=https://paddock-server.paddock.svc:7420

@@ -66,6 +66,11 @@ def test_the_node_has_enrolled_itself_and_runs_a_command_within_its_limits(paddo
     expect(scope.delete())
 
 
+def test_the_worker_raises_its_nodes_total_of_terminals(paddock):
+    total = paddock.kubectl("exec", "daemonset/paddock-worker", "--", "cat", "/proc/sys/kernel/pty/max")
+    assert total == "1048576\n"
+
+
 def test_a_connection_waits_for_its_approval(paddock, tenant, scope):
     with Origin() as origin:
         expect(
