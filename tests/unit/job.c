@@ -1,9 +1,11 @@
-/* The worker's jobs take turns by tenant. */
+/* The worker's jobs take turns by tenant, and inherit no lock from another thread. */
 /* Links: worker/base/job.c */
 #include "worker/base/job.h"
 #include "paddock/base/loop.h"
 #include "tests/unit/tap.h"
 
+#include <pthread.h>
+#include <semaphore.h>
 #include <unistd.h>
 
 static struct job_queue queue = {.width = 4};
@@ -40,6 +42,47 @@ static bool start(const char *names, int total)
     return strspn(started, names) == strlen(started) && queue.running == total;
 }
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* stands for those of glibc's resolver */
+static sem_t locked, may_unlock;
+
+static void *hold_lock(void *arg)
+{
+    pthread_mutex_lock(&lock);
+    sem_post(&locked);
+    sem_wait(&may_unlock);
+    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+static int try_lock(void *arg, json_t *result, struct error *err)
+{
+    return pthread_mutex_trylock(&lock) ? fail(err, "conflict", "it is held") : 0;
+}
+
+static void on_tried(void *outcome, const json_t *result, const struct error *err)
+{
+    *(const char **)outcome = result ? "free" : "held";
+}
+
+/* Starts a job while another thread has the lock, which it keeps for one turn of the loop or to the end. */
+static bool job_finds_lock(const char *expected, bool kept)
+{
+    pthread_t thread;
+    const char *outcome = NULL;
+    if (sem_init(&locked, 0, 0) || sem_init(&may_unlock, 0, 0) ||
+        pthread_create(&thread, NULL, hold_lock, NULL) || sem_wait(&locked))
+        return false;
+    job_start(&(struct job_spec){.queue = &queue, .run = try_lock, .on_done = on_tried, .arg = &outcome});
+    do
+        event_base_loop(loop, EVLOOP_ONCE);
+    while (kept && !outcome);
+    sem_post(&may_unlock);
+    pthread_join(thread, NULL);
+    while (!outcome)
+        event_base_loop(loop, EVLOOP_ONCE);
+    return !strcmp(outcome, expected);
+}
+
 int main(void)
 {
     loop_open();
@@ -59,6 +102,10 @@ int main(void)
 
     submit(NULL, "abcde");
     ok(start("abcd", 4), "the worker's own work may use every slot");
+    job_close();
+
+    ok(job_finds_lock("free", false), "a job is not forked until another thread has ended");
+    ok(job_finds_lock("held", true), "a thread that goes on does not hold jobs up for ever");
     job_close();
     loop_close();
     return tap_done();

@@ -9,15 +9,19 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define MESSAGE_MAX (16 * MIB)
 #define PARENT_FD 3
+#define THREAD_PATIENCE_SECONDS 1
+#define THREAD_LOOK_SECONDS 0.001
 
 /* One tenant's jobs in one queue. It exists while there are any. */
 struct share {
@@ -44,6 +48,8 @@ struct job {
 static TAILQ_HEAD(, job) jobs = TAILQ_HEAD_INITIALIZER(jobs);
 static TAILQ_HEAD(, share) shares = TAILQ_HEAD_INITIALIZER(shares); /* the one served last is last */
 static struct timer *scheduler;
+static atomic_int lockless_threads;
+static double put_off_at; /* 0 unless a fork is waiting for other threads to end */
 
 static void tell_parent(json_t *message)
 {
@@ -255,6 +261,27 @@ static struct job *next_job(void)
     return best ? TAILQ_FIRST(&best->waiting) : NULL;
 }
 
+void job_count_lockless_threads(int change)
+{
+    lockless_threads += change;
+}
+
+static bool has_other_threads(void)
+{
+    struct stat threads; /* the folder has two links, and one more for each thread */
+    return !stat("/proc/self/task", &threads) && (int)threads.st_nlink - 2 > 1 + lockless_threads;
+}
+
+/* Names are looked up on threads, ours and libcurl's. A child that is forked while one of those has a lock of
+ * glibc's resolver hangs for ever, at its own first look-up or when a thread of its own ends. A look-up that
+ * outlasts our patience is waiting for the network, and has no lock meanwhile. */
+static bool must_put_off_forks(void)
+{
+    if (put_off_at == 0)
+        put_off_at = loop_now();
+    return loop_now() < put_off_at + THREAD_PATIENCE_SECONDS && has_other_threads();
+}
+
 static void schedule(void *arg)
 {
     struct error err;
@@ -262,11 +289,18 @@ static void schedule(void *arg)
     while ((job = next_job()))
         take_slot(job);
     TAILQ_FOREACH (job, &jobs, link) {
-        if (job->stage == MAY_FORK && begin(job, &err)) {
+        if (job->stage != MAY_FORK)
+            continue;
+        if (must_put_off_forks()) {
+            timer_set(scheduler, THREAD_LOOK_SECONDS);
+            return;
+        }
+        if (begin(job, &err)) {
             finish(job, NULL, &err); /* this may change the list, and schedules again */
             return;
         }
     }
+    put_off_at = 0;
 }
 
 struct job *job_start(const struct job_spec *spec)
@@ -327,4 +361,5 @@ void job_close(void)
         release(job);
     }
     timer_free(TAKE(scheduler));
+    put_off_at = 0;
 }

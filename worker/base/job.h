@@ -47,5 +47,8 @@ void job_tie_programs(void);
 MUST_CHECK int job_isolate_mounts(struct error *err);
 /* Runs `run` in a child and waits for it, for use before the loop runs. Gives the result, or NULL. */
 json_t *job_wait(int (*run)(void *arg, json_t *result, struct error *err), void *arg, struct error *err);
+/* A job's fork waits for the worker's other threads to end, but not for those that take no lock. Add 1 on the
+ * loop before such a thread is made, and have the thread add -1 as its last step. */
+void job_count_lockless_threads(int change);
 /* Cancels every job. */
 void job_close(void);

@@ -3,6 +3,7 @@
 #include "paddock/base/file.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
+#include "worker/base/job.h"
 #include "worker/base/settings.h"
 
 #include <errno.h>
@@ -30,6 +31,7 @@ static void *run(void *arg)
 {
     failure = fsync(folder) ? errno : 0;
     eventfd_write(doorbell, 1);
+    job_count_lockless_threads(-1);
     return NULL;
 }
 
@@ -40,11 +42,13 @@ static void begin(void)
     TAILQ_CONCAT(&served, &waiting, link);
     folder = open(PATH("%s/disks", settings.state_dir), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     doorbell = folder < 0 ? -1 : eventfd(0, EFD_CLOEXEC);
+    job_count_lockless_threads(1);
     int refusal = doorbell < 0 ? errno : pthread_create(&thread, NULL, run, NULL);
     ended = must(event_new(loop, doorbell, EV_READ, on_ended, NULL));
     if ((has_thread = !refusal)) {
         event_add(ended, NULL);
     } else {
+        job_count_lockless_threads(-1);
         failure = refusal;
         event_active(ended, EV_READ, 0);
     }
