@@ -50,10 +50,15 @@ static struct timer *tick;
 static double reviewed_at;
 static off_t room_when_shared;
 
-static void measure_file(struct loan *loan)
+static off_t allocated_now(const struct loan *loan)
 {
     struct stat status;
-    loan->allocated = stat(loan->path, &status) ? 0 : status.st_blocks * 512;
+    return stat(loan->path, &status) ? 0 : status.st_blocks * 512;
+}
+
+static void measure_file(struct loan *loan)
+{
+    loan->allocated = allocated_now(loan);
 }
 
 /* What the file has beyond its known overhead belongs to deleted files. For a moment that is counted as free,
@@ -87,18 +92,32 @@ static void measure(struct loan *loan)
     holdings_set(loan->path, loan->tenant_id, loan->footprint);
 }
 
-/* Takes off what disks and unfinished folders have accepted, but not yet written to the host. */
-static off_t less_debts(off_t room)
+/* A large debt may have been written out since the disk was measured. If it were counted both here and in the
+ * host's room, there could seem to be nothing left for other tenants. */
+static off_t debt_of(const struct loan *loan)
+{
+    off_t debt = loan->footprint - loan->allocated;
+    if (debt <= DEBT_MIN)
+        return debt;
+    off_t left = loan->footprint - allocated_now(loan);
+    return MAX(0, MIN(debt, left));
+}
+
+/* What disks and unfinished folders have accepted, but not yet written to the host. Call it just before
+ * host_room: what is written out between the two is then counted twice, which is safer than missing it. */
+static off_t debts(void)
 {
     const struct loan *loan;
+    off_t total = holdings_unwritten();
     TAILQ_FOREACH (loan, &loans, link)
-        room -= loan->footprint - loan->allocated;
-    return room - holdings_unwritten();
+        total += debt_of(loan);
+    return total;
 }
 
 off_t loan_free_room(void)
 {
-    return less_debts(host_room());
+    off_t owed = debts();
+    return host_room() - owed;
 }
 
 json_t *loan_describe_shortage(void)
@@ -176,10 +195,11 @@ static off_t tenant_share(json_t *counts, off_t free_room)
     return takers ? left / takers : equal;
 }
 
-static void share_out(off_t room)
+static void share_out(void)
 {
     json_auto_t *counts = count_active_by_tenant();
-    off_t free_room = host_room_is_short(room) ? 0 : less_debts(room);
+    off_t owed = debts(), room = host_room();
+    off_t free_room = host_room_is_short(room) ? 0 : room - owed;
     off_t most = tenant_share(counts, free_room);
     struct loan *loan;
     room_when_shared = room;
@@ -264,11 +284,11 @@ static void schedule(void)
 static void on_tick(void *arg)
 {
     bool reviewing = loop_now() > reviewed_at + REVIEW_SECONDS, changed = reviewing;
-    off_t room = host_room();
+    off_t owed = debts(), room = host_room();
     bool short_of_room = host_room_is_short(room);
     /* What disks have yet to write would take half of the room, so write it before another program takes
      * that. */
-    bool in_debt = less_debts(room) < room / 2;
+    bool in_debt = room - owed < room / 2;
     struct loan *loan;
     if (reviewing) {
         reviewed_at = loop_now();
@@ -276,11 +296,9 @@ static void on_tick(void *arg)
     }
     TAILQ_FOREACH (loan, &loans, link)
         changed |= look_at(loan, reviewing, short_of_room, in_debt);
-    /* The host is measured after the disks. What is written out in between is then counted twice, which is
-     * safer than missing it. */
     room = host_room();
     if (changed || room != room_when_shared)
-        share_out(room);
+        share_out();
     host_room_keep_spare(room);
     schedule();
 }
@@ -351,7 +369,7 @@ void loan_wake(struct borrower *borrower)
         return;
     loan->active = true;
     measure(loan);
-    share_out(host_room());
+    share_out();
     schedule();
 }
 

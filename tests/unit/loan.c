@@ -1,0 +1,74 @@
+/* What a disk has accepted is counted once against the host's room, also just after it was written out. */
+/* Links: worker/disks/loan.c worker/disks/holdings.c worker/disks/gauge.c worker/base/job.c */
+/* Links: worker/base/settings.c */
+#include "worker/disks/loan.h"
+#include "paddock/base/file.h"
+#include "paddock/base/loop.h"
+#include "tests/unit/tap.h"
+#include "worker/base/settings.h"
+#include "worker/disks/host_room.h"
+#include "worker/uplink/report.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define HOST ((off_t)(64 * MIB))
+#define ACCEPTED ((off_t)(32 * MIB))
+
+static int disk;
+
+/* A host that has this one disk. */
+off_t host_room(void)
+{
+    struct stat status;
+    return fstat(disk, &status) ? 0 : HOST - status.st_blocks * 512;
+}
+
+bool host_room_is_ample(off_t room)
+{
+    return true;
+}
+
+bool host_room_is_short(off_t room)
+{
+    return false;
+}
+
+void host_room_keep_spare(off_t room)
+{
+}
+
+void host_room_close(void)
+{
+}
+
+void report_add(const struct report *report)
+{
+    json_decref(report->item);
+}
+
+int main(void)
+{
+    char folder[] = "/tmp/paddock-loan-XXXXXX";
+    struct borrower greedy = {0};
+    struct error err;
+    if (!(settings.state_dir = mkdtemp(folder)) ||
+        (disk = open(PATH("%s/disk", folder), O_CREAT | O_RDWR | O_CLOEXEC, 0600)) < 0)
+        return 1;
+    loop_open();
+    loan_open();
+    loan_join(&greedy, PATH("%s/disk", folder), "greedy");
+    loan_prepare(&greedy, ACCEPTED);
+    is_int(loan_free_room(), HOST - ACCEPTED, "what a disk has accepted is not free");
+
+    ok(!posix_fallocate(disk, 0, ACCEPTED - (off_t)MIB), "the disk writes most of it out");
+    is_int(loan_free_room(), HOST - ACCEPTED,
+           "that takes no more room, even before the disk is next measured");
+    ok(!loan_check("honest", (off_t)MIB, &err), "so another tenant may write");
+
+    loan_leave(&greedy);
+    loan_close();
+    loop_close();
+    return unlink(PATH("%s/disk", folder)) || rmdir(folder) || tap_done();
+}
