@@ -181,7 +181,7 @@ def test_signal(scope):
 def test_every_descendant_is_killed_and_nothing_else(scope, ending):
     scope.sh("setsid sleep 701 >/dev/null &")
     script = "trap '' TERM; (setsid env -i sleep 702 &); sleep 702 & echo so far; sleep 702"
-    command = scope.run(script, background=True, timeout_seconds=1 if ending == "timed_out" else 600)
+    command = scope.run(script, background=True, timeout_seconds=3 if ending == "timed_out" else 600)
     if ending == "cancelled":
         eventually(lambda: len(running(scope, "sleep 702")) == 3)
         expect(control(scope, command, "cancel"))

@@ -160,6 +160,7 @@ def test_slow_requests_are_dropped(stack, tenant):
 
 def test_a_lost_database_refuses_and_the_server_recovers(stack, tenant, scope):
     running = scope.run("cat", open_stdin=True, background=True)
+    scope.sh("true")  # a server must open its disk first
     login = stack.sql(
         "select distinct usename from pg_stat_activity where application_name = 'paddock-server'"
     )[0]["usename"]

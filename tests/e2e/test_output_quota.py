@@ -180,7 +180,8 @@ def test_an_answer_says_that_its_output_was_pruned_while_it_was_read(stack, oper
     eventually(
         lambda: stack.sql("select 1 from paddock.commands where id = %s and holds_output", command["id"])
     )
-    with httpx.stream("GET", f"{stack.url}/v1/commands/{command['id']}", headers=tenant.headers) as response:
+    url = f"{stack.url}/v1/commands/{command['id']}"
+    with httpx.stream("GET", url, headers=tenant.headers, timeout=tenant.timeout) as response:
         expect(operator.patch(f"/v1/tenants/{tenant.id}", json={"quotas": {"max_output_stored_bytes": 0}}))
         eventually(lambda: stored(stack, tenant) == 0)
         record = expect(response)

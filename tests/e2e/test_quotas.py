@@ -165,6 +165,7 @@ def test_calls_that_share_a_transaction_have_their_own_answers_and_pass_a_locked
 
 def test_a_tenant_whose_requests_all_hang_leaves_the_database_to_others(stack, new_tenant):
     stuck, quiet = new_tenant().scope(), new_tenant().scope()
+    quiet.sh("true")  # a start could outlast the 25 s for which a statement may hang
     with ThreadPoolExecutor(40) as pool, psycopg.connect(stack.database_url) as blocker:
         blocker.execute("select from paddock.scopes where id = %s for update", [stuck.id])
         flood = [pool.submit(stuck.patch, json={}) for _ in range(40)]

@@ -210,7 +210,7 @@ def test_offboarding_stops_a_sandbox_that_it_found_locked_before_its_scopes_turn
         expect(tenant.delete("/v1/subjects/alice"), 204)
         admission.rollback()
         ended = "select 1 from paddock.commands where id = %s and state <> 'running'"
-        eventually(lambda: stack.sql(ended, running["id"]), 10)
+        eventually(lambda: stack.sql(ended, running["id"]))
 
 
 def test_deleting_a_tenant_removes_all_that_it_stored(stack, tenant, operator):

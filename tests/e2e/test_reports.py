@@ -48,16 +48,16 @@ def state(scope, command):
 
 
 def gated(scope, then):
-    """A running command that goes on at `touch go`, and makes the file `done` before it ends."""
+    """A running command that goes on at `touch go`, and writes its pid to `done` before it ends."""
     command = scope.run(
-        f"echo ready; until [ -e go ]; do sleep 0.02; done; {then}; touch done", background=True
+        f"echo ready; until [ -e go ]; do sleep 0.02; done; {then}; echo $$ >done", background=True
     )
     eventually(lambda: expect(scope.client.get(f"/v1/commands/{command['id']}"))["stdout"])
     return command
 
 
 def let_finish(scope):
-    body = {"command": "touch go; until [ -e done ]; do sleep 0.02; done"}
+    body = {"command": "touch go; until [ -s done ] && [ ! -e /proc/$(cat done) ]; do sleep 0.02; done"}
     assert expect(scope.post("/commands", json=body, timeout=20))["exit_code"] == 0
 
 
@@ -88,6 +88,7 @@ def test_a_scope_is_not_deleted_before_its_last_results_are_stored(stack, tenant
 def test_a_tenants_slow_report_holds_up_no_other_tenant(stack, new_tenant, scope):
     """The database takes as long over this report as the test likes, and waits for no lock."""
     command, other = gated(scope, "echo slow"), new_tenant().scope()
+    other.sh("true")  # a start could outlast the 15 s after which the report is sent again
     stack.sql(
         f"""create table public.hold as select; grant select on public.hold to public;
         create function public.stall() returns trigger language plpgsql as $$
@@ -114,6 +115,7 @@ def test_a_locked_sandbox_does_not_hold_up_its_workers_sync(stack, new_tenant, s
     scope.sh("true")
     other = new_tenant().scope()
     command = other.run("sleep 600", background=True)
+    other.sh("true")  # the time allowed below is for the cancel, not for a start
     with psycopg.connect(stack.database_url) as connection:
         # Each sync then has a reason to change the row, as it would if a stream had ended.
         def lock_as_busy():

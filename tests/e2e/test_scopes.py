@@ -200,7 +200,8 @@ def test_leases_idle_sandboxes_and_scopes_end_by_themselves(tenant):
 
 def test_a_sandbox_that_died_is_replaced_over_the_same_files(stack, scope):
     scope.sh("echo kept > file; sync")
-    running = scope.run("sleep 600", background=True)
+    running = scope.run("touch started; sleep 600", background=True)
+    scope.sh("until [ -e started ]; do sleep 0.02; done")
     os.kill(sandboxes.record(stack, scope)["pid"], signal.SIGKILL)
     assert (scope.wait(running)["state"], scope.sh("cat file")) == ("lost", "kept\n")
 
