@@ -2339,7 +2339,8 @@ paths:
       summary: Decide an approval
       description: >-
         The first decision stands. A later one that agrees with it changes nothing and gives the record. Any other is
-        `already_decided`.
+        `already_decided`. A scope has at most 1,000 live grants, with 1 MiB of paths in all. Past that, `allow_temporary`
+        and `allow_sandbox` are `quota_exceeded`.
       parameters:
         - $ref: "#/components/parameters/id"
         - $ref: "#/components/parameters/idempotencyKey"
