@@ -353,6 +353,7 @@ def test_past_decisions(page, tenant):
     see(past.first).to_contain_text(f"unnamed approver key {nameless.key_id[:8]}")
     button(page, "Next").click()
     see(past.locator(".host")).to_have_text(["h12.test:80"])
+    see(card(page, "h1.test")).to_be_visible()  # only a request that was seen waiting gets a card
     with page.expect_response(re.compile("order=decided")):
         decide(tenant, "h1.test", "deny")
     see(card(page, "h1.test")).to_contain_text("Already denied")

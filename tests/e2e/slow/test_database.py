@@ -77,11 +77,13 @@ def test_a_server_reconnects_and_a_command_runs_through_the_outage(fleet, scope)
 def test_a_snapshot_that_died_with_its_server_can_be_asked_for_again(fleet, scope):
     server, [worker] = fleet.servers[0], fleet.workers
     request = {"url": f"{scope.path}/snapshots", "json": {}, "headers": {"Idempotency-Key": "once"}}
+    # Automatic checkpoints, also of earlier tests' scopes, are jobs too.
+    jobs = "select 1 from paddock.snapshot_jobs where plan ->> 'kind' <> 'checkpoint'"
     scope.sh("true")
     worker.send(signal.SIGSTOP)
     with ThreadPoolExecutor() as pool:
         pool.submit(scope.client.post, **request)
-        eventually(lambda: fleet.sql("select 1 from paddock.snapshot_jobs"))
+        eventually(lambda: fleet.sql(jobs))
         for node in server, worker:
             node.stop(signal.SIGKILL)
     server.start()
@@ -90,7 +92,7 @@ def test_a_snapshot_that_died_with_its_server_can_be_asked_for_again(fleet, scop
     fleet.sql("update paddock.snapshot_jobs set tended_at = now() - interval '1 minute'")
     made = expect(scope.client.post(**request), 201)
     assert expect(scope.client.post(**request))["id"] == made["id"]
-    assert not fleet.sql("select 1 from paddock.snapshot_jobs")
+    assert not fleet.sql(jobs)
 
 
 @contextlib.contextmanager

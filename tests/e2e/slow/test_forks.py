@@ -1,5 +1,6 @@
 """Forks, restore, changes and merge."""
 
+import contextlib
 import json
 import os
 import signal
@@ -222,7 +223,8 @@ def test_one_that_is_killed_leaves_the_old_tree_or_the_new(stack, scope, operati
         answer = pool.submit(act)
         while not answer.done():
             if pid := drafting_job(stack):
-                os.kill(pid, signal.SIGKILL)
+                with contextlib.suppress(ProcessLookupError):  # it has just finished
+                    os.kill(pid, signal.SIGKILL)
                 break
     assert fingerprint(scope) in ((new,) if answer.result().is_success else (old, new))
     expect(act(), 200)
