@@ -1,4 +1,4 @@
-/* Paddock's version, as a string. deploy/install.mk sets it, and lists the files to rebuild when it changes. */
+/* Paddock's version. deploy/install.mk sets it, and lists the files to rebuild when it changes. */
 #pragma once
 
 #define VERSION_QUOTED(word) #word
