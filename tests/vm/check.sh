@@ -92,6 +92,10 @@ a_private_registry_is_read_after_the_manuals_login() {
     paddock image add private 127.0.0.1:5000/app:1
 }
 
+the_host_has_terminals_for_many_sandboxes() {
+    [ "$(cat /proc/sys/kernel/pty/max)" = 1048576 ]
+}
+
 doctor_is_content() {
     paddock doctor --runtime "$runtime"
 }
@@ -227,6 +231,7 @@ for runtime in runc crun; do
     check stopping_the_sandboxes_leaves_only_their_files
 done
 runtime=
+check the_host_has_terminals_for_many_sandboxes
 check the_confined_server_stores_a_snapshot
 check removal_stops_everything_and_keeps_the_data
 echo "1..$count"
