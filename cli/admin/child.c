@@ -112,11 +112,28 @@ static int execute(const struct child *child, int log, pid_t parent, struct erro
     return fail_errno(err, "run %s", argv[0]);
 }
 
+/* A stop signal that came before the child's exec would go to our own handler, and be lost. So it is held
+ * back until the child has dropped that handler. */
+static pid_t fork_stoppable(int stop_signal)
+{
+    sigset_t held, before;
+    sigemptyset(&held);
+    sigaddset(&held, stop_signal);
+    sigprocmask(SIG_BLOCK, &held, &before);
+    pid_t pid = fork();
+    if (!pid)
+        signal(stop_signal, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return pid;
+}
+
 static int spawn(struct child *child, struct error *err)
 {
     const char *log_path = PATH("%s/%s.log", directory, child->name);
     AUTO_CLOSE int log = open(log_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600);
-    pid_t parent = getpid(), pid = log < 0 ? -1 : (child->log_start = lseek(log, 0, SEEK_END), fork());
+    if (log >= 0)
+        child->log_start = lseek(log, 0, SEEK_END);
+    pid_t parent = getpid(), pid = log < 0 ? -1 : fork_stoppable(child->stop_signal);
     if (pid < 0)
         return fail_errno(err, "start %s, logging to %s", child->name, log_path);
     if (!pid) {
