@@ -157,6 +157,24 @@ def test_room_that_is_only_reserved_counts(stack, host, new_tenant):
     assert_whole(stack, host, greedy)
 
 
+@pytest.mark.parametrize("folder", ["/workspace", "/memories"])
+def test_reserved_room_still_counts_once_its_sandbox_has_stopped(stack, host, new_tenant, folder):
+    """Or a tenant could reserve the same room in one scope after another, and then write to it in all."""
+    greedy, hoards = new_tenant(quotas={"memories_mb": 1024}), []
+    for number in range(HOST_MB // 25):
+        scope = greedy.scope(subject=f"greedy{number}", memories=True)
+        if scope.run(f"fallocate -l 25M {folder}/part")["exit_code"] != 0:
+            break
+        hoards.append(scope)
+        expect(scope.post("/stop"))
+        if number == 2:
+            stack.kill("worker")  # the next one must know what is reserved
+    assert 3 <= len(hoards) <= 7
+    for scope in hoards:
+        scope.sh(f"dd if=/dev/zero of={folder}/part bs=1M count=25 conv=notrunc,fsync")
+    new_tenant().scope().sh("dd if=/dev/zero of=file bs=1M count=8 conv=fsync")
+
+
 def test_a_sandbox_that_grows_its_inode_tables_with_no_room_is_stopped(stack, host, new_tenant):
     greedy, neighbour = new_tenant().scope(), new_tenant().scope()
     # The folders keep their blocks, so that new files need none.

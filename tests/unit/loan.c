@@ -1,4 +1,4 @@
-/* What a disk has accepted is counted once against the host's room, also just after it was written out. */
+/* What a disk has accepted is counted once against the host's room, also as it is written out or erased. */
 /* Links: worker/disks/loan.c worker/disks/holdings.c worker/disks/gauge.c worker/base/job.c */
 /* Links: worker/base/settings.c */
 #include "worker/disks/loan.h"
@@ -51,7 +51,7 @@ void report_add(const struct report *report)
 int main(void)
 {
     char folder[] = "/tmp/paddock-loan-XXXXXX";
-    struct borrower greedy = {0};
+    struct borrower greedy = {0}, saver = {0}, stopper = {0}, eraser = {0};
     struct error err;
     if (!(settings.state_dir = mkdtemp(folder)) ||
         (disk = open(PATH("%s/disk", folder), O_CREAT | O_RDWR | O_CLOEXEC, 0600)) < 0)
@@ -67,8 +67,18 @@ int main(void)
            "that takes no more room, even before the disk is next measured");
     ok(!loan_check("honest", (off_t)MIB, &err), "so another tenant may write");
 
-    loan_leave(&greedy);
+    /* Joining measures the disk again. */
+    ok(!posix_fallocate(disk, 0, ACCEPTED) && !ftruncate(disk, ACCEPTED), "it writes out the rest");
+    loan_join(&saver, PATH("%s/disk", folder), "greedy");
+    ok(!ftruncate(disk, ACCEPTED / 4), "it is trimmed");
+    loan_join(&stopper, PATH("%s/disk", folder), "greedy");
+    is_int(loan_free_room(), HOST - ACCEPTED / 4, "what was trimmed is free");
+
+    ok(!unlink(PATH("%s/disk", folder)), "it is erased, and the host has yet to free its blocks");
+    loan_join(&eraser, PATH("%s/disk", folder), "greedy");
+    is_int(loan_free_room(), HOST - ACCEPTED / 4, "those blocks are not a debt as well");
+
     loan_close();
     loop_close();
-    return unlink(PATH("%s/disk", folder)) || rmdir(folder) || tap_done();
+    return rmdir(folder) || tap_done();
 }

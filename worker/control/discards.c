@@ -55,7 +55,7 @@ static void on_done(void *arg, const json_t *result, const struct error *err)
         log_fields("error", json_pack("{s:s}", "disk_id", discard->copy->id),
                    "discard a disk: %s; trying again", err->detail);
     if (!copy_has_file(discard->copy))
-        holdings_set(COPY_PATH(discard->copy), "", 0);
+        holdings_set(COPY_PATH(discard->copy), "", 0, 0);
     copy_reset(discard->copy);
     destroy(discard);
 }

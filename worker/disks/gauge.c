@@ -39,6 +39,8 @@ struct gauge {
     off_t root_blocks, reserved;
     struct statfs last;
     struct job *job;
+    void (*on_closed)(void *arg);
+    void *arg;
 };
 
 static TAILQ_HEAD(, gauge) gauges = TAILQ_HEAD_INITIALIZER(gauges);
@@ -143,7 +145,7 @@ static void report_failure(const struct gauge *gauge)
  * that the worker has done so when it gets the lock. */
 static int hold_last(void *arg, json_t *result, struct error *err)
 {
-    int top = openat(JOB_FD, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int top = openat(JOB_FD, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     write_out(arg, result, err);
     close(JOB_FD);
     job_progress(json_object());
@@ -156,16 +158,19 @@ static void let_go(void *arg, const json_t *progress)
     close(TAKE_FD(gauge->top));
 }
 
-static void on_closed(void *arg, const json_t *result, const struct error *err)
+static void on_last_held(void *arg, const json_t *result, const struct error *err)
 {
     struct gauge *gauge = arg;
     if (!gauge->failed && json_object_get(result, "failed"))
         report_failure(gauge);
+    gauge->on_closed(gauge->arg);
     gauge_close_now(gauge);
 }
 
-void gauge_close(struct gauge *gauge, const char *tenant_id)
+void gauge_close(struct gauge *gauge, const char *tenant_id, void (*on_closed)(void *arg), void *arg)
 {
+    gauge->on_closed = on_closed;
+    gauge->arg = arg;
     if (gauge->failed)
         report_failure(gauge);
     job_cancel(gauge->job);
@@ -175,7 +180,7 @@ void gauge_close(struct gauge *gauge, const char *tenant_id)
                                               .fd = gauge->top,
                                               .run = hold_last,
                                               .on_progress = let_go,
-                                              .on_done = on_closed,
+                                              .on_done = on_last_held,
                                               .arg = gauge});
 }
 

@@ -16,12 +16,14 @@ struct reading {
 
 /* It keeps the disk mounted. Fails unless /dev/loopDEVICE has the file at `path`. */
 struct gauge *gauge_open(const char *path, int device, struct error *err);
-/* Never blocks: if this unmounts the disk, that happens in a job. */
-void gauge_close(struct gauge *gauge, const char *tenant_id);
+/* Never blocks: if this unmounts the disk, that happens in a job. `on_closed` runs after that, on the loop.
+ */
+void gauge_close(struct gauge *gauge, const char *tenant_id, void (*on_closed)(void *arg), void *arg);
 void gauge_rename(struct gauge *gauge, const char *path);
 /* For a job's process. */
 void gauge_close_now(struct gauge *gauge);
-/* Closes those that are open, and those that wait for their job. Call it before job_close. */
+/* Closes those that are open, and those that wait for their job, with no callback. Call it before job_close.
+ */
 void gauge_close_all(void);
 
 /* None of these blocks. gauge_changed is one system call, and compares with the last reading. */

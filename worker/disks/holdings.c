@@ -29,7 +29,7 @@ struct total {
 struct holding {
     TAILQ_ENTRY(holding) link;
     char tenant_id[ID_SIZE];
-    off_t bytes;
+    off_t bytes, reserved;
     char path[];
 };
 
@@ -37,7 +37,7 @@ TAILQ_HEAD(holding_list, holding);
 static struct holding_list disks = TAILQ_HEAD_INITIALIZER(disks), folders = TAILQ_HEAD_INITIALIZER(folders);
 static TAILQ_HEAD(, total) totals = TAILQ_HEAD_INITIALIZER(totals);
 static struct map by_path, by_tenant;
-static off_t unwritten;
+static off_t unwritten, all_reserved;
 static time_t counted_at;
 
 static void charge(const char *tenant_id, off_t bytes)
@@ -59,12 +59,14 @@ static void charge(const char *tenant_id, off_t bytes)
 static void forget(struct holding_list *list, struct holding *holding)
 {
     charge(holding->tenant_id, -holding->bytes);
+    all_reserved -= holding->reserved;
     map_remove(&by_path, holding->path);
     TAILQ_REMOVE(list, holding, link);
     free(holding);
 }
 
-static void set(struct holding_list *list, const char *path, const char *tenant_id, off_t bytes)
+static void set(struct holding_list *list, const char *path, const char *tenant_id, off_t bytes,
+                off_t reserved)
 {
     struct holding *holding = map_get(&by_path, path);
     if (holding)
@@ -73,16 +75,18 @@ static void set(struct holding_list *list, const char *path, const char *tenant_
         return;
     holding = xcalloc(sizeof *holding + strlen(path) + 1);
     holding->bytes = bytes;
+    holding->reserved = reserved;
     snprintf(holding->tenant_id, sizeof holding->tenant_id, "%s", tenant_id);
     memcpy(holding->path, path, strlen(path) + 1);
     TAILQ_INSERT_TAIL(list, holding, link);
     map_put(&by_path, holding->path, holding);
     charge(tenant_id, bytes);
+    all_reserved += reserved;
 }
 
-void holdings_set(const char *path, const char *tenant_id, off_t bytes)
+void holdings_set(const char *path, const char *tenant_id, off_t bytes, off_t reserved)
 {
-    set(&disks, path, tenant_id, bytes);
+    set(&disks, path, tenant_id, bytes, reserved);
 }
 
 off_t holdings_of(const char *tenant_id)
@@ -113,7 +117,13 @@ off_t holdings_under(const char *prefix, const char *tenant_id)
 
 off_t holdings_unwritten(void)
 {
-    return unwritten;
+    return unwritten + all_reserved;
+}
+
+off_t holdings_reserved(const char *path)
+{
+    const struct holding *holding = map_get(&by_path, path);
+    return holding ? holding->reserved : 0;
 }
 
 int holdings_label(const char *path, const char *tenant_id, off_t bytes, bool written, struct error *err)
@@ -138,7 +148,10 @@ static void count_one(struct holding_list *list, const char *path)
     off_t bytes = strtoll(label + ID_SIZE, &rest, 10);
     if (!strcmp(rest, UNWRITTEN))
         unwritten += bytes;
-    set(list, path, label, list == &disks ? status.st_blocks * 512 : bytes);
+    if (list == &disks)
+        set(list, path, label, status.st_blocks * 512 + bytes, bytes);
+    else
+        set(list, path, label, bytes, 0);
 }
 
 static void count_all(struct holding_list *list, const char *name)

@@ -17,12 +17,14 @@ off_t holdings_of(const char *tenant_id);
 off_t holdings_under(const char *prefix, const char *tenant_id);
 /* The ids of the tenants that hold more than this, as a new array. */
 json_t *holdings_above(off_t bytes);
-/* The bytes of all folders that are still being filled. */
+/* What is held but not yet on the host: folders that are still being filled, and what disks have reserved. */
 off_t holdings_unwritten(void);
+off_t holdings_reserved(const char *path);
 
-/* A disk's share of the host, which replaces what was counted for it. With 0 it is forgotten. */
-void holdings_set(const char *path, const char *tenant_id, off_t bytes);
-/* Writes the attribute. A disk's `bytes` are not kept, since it can be measured. */
+/* A disk's share of the host, which replaces what was counted for it. With 0 it is forgotten.
+ * `reserved` is the part of `bytes` that a disk which is not in use has set aside, but not written. */
+void holdings_set(const char *path, const char *tenant_id, off_t bytes, off_t reserved);
+/* Writes the attribute. A disk's `bytes` are only what it has reserved, since the rest can be measured. */
 MUST_CHECK int holdings_label(const char *path, const char *tenant_id, off_t bytes, bool written,
                               struct error *err);
 /* Counts the folders again, as jobs have labelled or removed them. */

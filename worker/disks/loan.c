@@ -32,11 +32,13 @@ struct loan {
     TAILQ_HEAD(, borrower) borrowers;
     char tenant_id[ID_SIZE];
     struct gauge *gauge; /* NULL unless a borrower has it mounted */
+    int closing;         /* gauges that have yet to let go of their mounts */
     bool active;         /* something may write to it */
     off_t used, free;    /* inside the disk; `used` is -1 until it has been mounted */
     off_t allocated;     /* what its file takes of the host */
     off_t overhead;      /* the part of that which no file accounts for, such as the journal */
     off_t footprint; /* what it will take when all is written out. With no gauge, this includes the offer */
+    off_t reserved;  /* what its files had set aside and not written, when it was last put away */
     off_t offer;
     off_t ceiling;         /* while it is offered nothing, what it may yet grow to; else 0 */
     bool moved;            /* it was measured after its offer was set */
@@ -54,11 +56,6 @@ static off_t allocated_now(const struct loan *loan)
 {
     struct stat status;
     return stat(loan->path, &status) ? 0 : status.st_blocks * 512;
-}
-
-static void measure_file(struct loan *loan)
-{
-    loan->allocated = allocated_now(loan);
 }
 
 /* What the file has beyond its known overhead belongs to deleted files. For a moment that is counted as free,
@@ -82,14 +79,17 @@ static void measure_mount(struct loan *loan)
     loan->footprint = reading.used + loan->overhead;
 }
 
+/* With no gauge, the debt only falls, as the file grows. A file that shrinks is being trimmed or erased. The
+ * host may not have that room back yet, and to count it as a debt too would leave none for other tenants. */
 static void measure(struct loan *loan)
 {
-    measure_file(loan);
+    off_t before = loan->allocated;
+    loan->allocated = allocated_now(loan);
     if (loan->gauge)
         measure_mount(loan);
     else
-        loan->footprint = MAX(loan->footprint, loan->allocated);
-    holdings_set(loan->path, loan->tenant_id, loan->footprint);
+        loan->footprint = loan->allocated + MAX(0, loan->footprint - MAX(before, loan->allocated));
+    holdings_set(loan->path, loan->tenant_id, loan->footprint, 0);
 }
 
 /* A large debt may have been written out since the disk was measured. If it were counted both here and in the
@@ -312,6 +312,9 @@ void loan_join(struct borrower *borrower, const char *path, const char *tenant_i
         loan = xcalloc(sizeof *loan);
         loan->path = xstrdup(path);
         loan->used = -1;
+        loan->reserved = holdings_reserved(path);
+        loan->allocated = allocated_now(loan);
+        loan->footprint = loan->allocated + loan->reserved;
         TAILQ_INIT(&loan->borrowers);
         TAILQ_INSERT_TAIL(&loans, loan, link);
         map_put(&by_path, loan->path, loan);
@@ -331,6 +334,29 @@ static void forget(struct loan *loan)
     free(loan);
 }
 
+/* Blocks that were set aside with fallocate take nothing of the host. But no limit stops a write to them, so
+ * they stay counted while the disk is not in use. */
+static void put_away_if_unused(struct loan *loan)
+{
+    struct error err;
+    if (!TAILQ_EMPTY(&loan->borrowers) || loan->closing)
+        return;
+    off_t allocated = allocated_now(loan);
+    off_t reserved = !allocated ? 0 : loan->used < 0 ? loan->reserved : MAX(0, loan->used - allocated);
+    if (allocated && reserved != loan->reserved &&
+        holdings_label(loan->path, loan->tenant_id, reserved, true, &err))
+        log_error("%s", err.detail);
+    holdings_set(loan->path, loan->tenant_id, allocated + reserved, reserved);
+    forget(loan);
+}
+
+static void on_gauge_closed(void *arg)
+{
+    struct loan *loan = arg;
+    loan->closing--;
+    put_away_if_unused(loan);
+}
+
 void loan_leave(struct borrower *borrower)
 {
     loan_unmounting(borrower);
@@ -338,11 +364,7 @@ void loan_leave(struct borrower *borrower)
     if (!loan)
         return;
     TAILQ_REMOVE(&loan->borrowers, borrower, link);
-    if (!TAILQ_EMPTY(&loan->borrowers))
-        return;
-    measure_file(loan);
-    holdings_set(loan->path, loan->tenant_id, loan->allocated);
-    forget(loan);
+    put_away_if_unused(loan);
 }
 
 void loan_rename(struct borrower *borrower, const char *path, const char *tenant_id)
@@ -382,7 +404,7 @@ void loan_prepare(struct borrower *borrower, off_t bytes)
     }
     loan->offer = MIN(bytes, allowance(loan->tenant_id));
     loan->footprint += loan->offer;
-    holdings_set(loan->path, loan->tenant_id, loan->footprint);
+    holdings_set(loan->path, loan->tenant_id, loan->footprint, 0);
 }
 
 int loan_mounted(struct borrower *borrower, int device, struct error *err)
@@ -412,8 +434,12 @@ void loan_unmounting(struct borrower *borrower)
     TAILQ_FOREACH (other, &loan->borrowers, link)
         if (other->has_mount)
             return;
+    /* A sandbox runs on until it is killed, and what it took after the last reading would not be counted. */
     measure(loan);
-    gauge_close(TAKE(loan->gauge), loan->tenant_id);
+    set_offer(loan, 0);
+    measure(loan);
+    loan->closing++;
+    gauge_close(TAKE(loan->gauge), loan->tenant_id, on_gauge_closed, loan);
     loan->active = false;
     loan->trimming_until = 0;
 }
@@ -435,7 +461,7 @@ int loan_apply(const char *path, int device, struct error *err)
     /* Never 0: a sandbox needs a few blocks to start, and it must start to delete its files. */
     int result = gauge_limit(gauge, MAX(loan->offer, 1), err);
     gauge_close_now(gauge);
-    return result ? -1 : holdings_label(path, loan->tenant_id, 0, true, err);
+    return result ? -1 : holdings_label(path, loan->tenant_id, loan->reserved, true, err);
 }
 
 int loan_claim(const char *folder, const char *tenant_id, off_t bytes, struct error *err)
