@@ -113,7 +113,7 @@ def test_the_kernel_counts_a_sandbox_as_a_user_of_its_own(stack, scope):
 
 def test_system_calls_outside_the_allowlist_are_refused(tenant, debian):
     script = """
-import ctypes, errno, resource, socket, threading
+import ctypes, errno, platform, resource, socket, threading
 def outcome(call, *arguments):
     try:
         call(*arguments)
@@ -121,6 +121,8 @@ def outcome(call, *arguments):
         return errno.errorcode[error.errno]
 libc = ctypes.CDLL(None, use_errno=True)
 print(libc.syscall(425, 0, None), errno.errorcode[ctypes.get_errno()])  # io_uring_setup
+io_setup = {"x86_64": 206, "aarch64": 0}[platform.machine()]  # it draws on a total that the whole host shares
+print(libc.syscall(io_setup, 1, ctypes.byref(ctypes.c_ulong())), errno.errorcode.get(ctypes.get_errno()))
 print(outcome(socket.socket, socket.AF_PACKET, socket.SOCK_RAW))
 # The kernel itself would answer EAFNOSUPPORT for a family that does not exist.
 print(outcome(socket.socketpair), outcome(socket.socketpair, 200))
@@ -129,7 +131,14 @@ server = socket.create_server(("localhost", 80))
 threading.Thread(target=print, args=["threads and low ports work"]).start()
 """
     said = tenant.scope(image=debian).sh(["python3", "-c", script], user="root")
-    assert said.splitlines() == ["-1 ENOSYS", "EPERM", "None ENOTSUP", "EPERM", "threads and low ports work"]
+    assert said.splitlines() == [
+        "-1 ENOSYS",
+        "-1 ENOSYS",
+        "EPERM",
+        "None ENOTSUP",
+        "EPERM",
+        "threads and low ports work",
+    ]
 
 
 @pytest.mark.parametrize("profile", PROFILES)

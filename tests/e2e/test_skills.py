@@ -1,5 +1,6 @@
 """What a sandbox sees at /skills and /memories."""
 
+import contextlib
 import fcntl
 import gzip
 import json
@@ -273,6 +274,31 @@ def test_tenants_take_turns_at_having_tars_read(tenant, new_tenant):
         simple_skill(other, "s", "quick")
         assert not all(call.done() for call in flood)
     assert {call.result().status_code for call in flood} == {400}
+
+
+def test_a_tar_is_unpacked_with_no_network(stack, tenant):
+    def children(pid):
+        return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+
+    def readers_network():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            for pid in (pid for job in children(stack.pid("worker")) for pid in children(job)):
+                if os.readlink(f"/proc/{pid}/root").endswith("/files"):
+                    return os.readlink(f"/proc/{pid}/ns/net")
+        return None
+
+    def watch_an_unpacking():
+        """The reader may come and go unseen, so each try has a new tar."""
+        slow = (entry("d/" * 64 + str(n)) for n in range(500))
+        expect(put_skill(tenant, "s", entry("SKILL.md", os.urandom(8).hex().encode()), *slow, mode="w:gz"))
+        with ThreadPoolExecutor(1) as pool:
+            call, network = pool.submit(tenant.scope().sh, "test -e /skills/s/SKILL.md"), None
+            while not network and not call.done():
+                network = readers_network()
+            call.result()
+        return network
+
+    assert eventually(watch_an_unpacking) != os.readlink(f"/proc/{stack.pid('worker')}/ns/net")
 
 
 def test_one_tenants_unpacking_holds_up_no_other(stack, tenant, new_tenant):

@@ -18,6 +18,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/file.h>
@@ -108,10 +109,13 @@ static int fetch(const struct skill_request *request, struct unpacking *unpackin
     return result;
 }
 
-/* The tar is a tenant's, so it is read by a process that has no privileges and sees only the new folder. */
+/* The tar is a tenant's, so it is read by a process that has no privileges and no network, and sees only
+ * the new folder. */
 static int confine(const struct unpacking *unpacking, struct error *err)
 {
     alarm(READ_SECONDS);
+    if (unshare(CLONE_NEWNET))
+        return fail_errno(err, "leave the host's network");
     if (chroot(unpacking->files) || chdir("/") || setgroups(0, NULL) || setgid(NOBODY) || setuid(NOBODY) ||
         prctl(PR_SET_PDEATHSIG, SIGKILL)) /* a change of user clears it */
         return fail_errno(err, "enter its folder");
