@@ -163,9 +163,6 @@ static void keep_input(struct attachment *self, bool locked)
 
 static int send_input(struct attachment *self, struct error *err)
 {
-    if (loop_now() < self->retry_at)
-        return 0;
-    read_input(self);
     self->wake = STDIN_FILENO;
     if (!self->input_size && !self->input_ended)
         return 0;
@@ -218,9 +215,13 @@ static int on_tick(void *arg, struct error *err)
                    : 0;
     }
     ask_poll(&self->ask);
+    bool takes_input = self->mode.input && loop_now() >= self->retry_at;
+    if (takes_input)
+        read_input(self);
+    /* The size is read after the input, so that what was typed after a resize arrives after it. */
     if (self->mode.terminal)
         send_size(self);
-    return self->mode.input ? send_input(self, err) : 0;
+    return takes_input ? send_input(self, err) : 0;
 }
 
 static int follow(struct attachment *self, struct client *client, struct error *err)
