@@ -131,18 +131,24 @@ def test_head_answers_as_get_does_without_the_body(stack, tenant, scope):
     scope.sh("seq 100000 > f")
     command = scope.run("sleep 600", background=True)
     download = f"{scope.path}/files?path=/workspace/f"
+
+    def heads_agree(path):
+        head, whole = tenant.head(path), tenant.get(path)
+        assert (head.status_code, head.content) == (whole.status_code, b"")
+        for name in "Content-Type", "Content-Length":
+            assert head.headers.get(name) == whole.headers.get(name), path
+        return True
+
+    # The scope's record can change between the two calls, as when its first checkpoint is taken.
+    eventually(lambda: heads_agree("/v1/scopes"))
     for path in (
         "/v1/whoami",
-        "/v1/scopes",
         download,
         f"{scope.path}/archive?path=/workspace",
         "/",
         "/v1/nothing",
     ):
-        head, whole = tenant.head(path), tenant.get(path)
-        assert (head.status_code, head.content) == (whole.status_code, b"")
-        for name in "Content-Type", "Content-Length":
-            assert head.headers.get(name) == whole.headers.get(name), path
+        assert heads_agree(path)
     assert tenant.head(f"/v1/commands/{command['id']}/events").headers["Content-Type"] == "text/event-stream"
     assert stack.operator.head("/metrics").status_code == 200
     assert stack.client().head("/v1/whoami").status_code == 401
