@@ -7,16 +7,21 @@ from harness import Scope, eventually, expect, problem
 from origins import Web
 from paddock_sandbox import Client
 from paddock_sandbox._deerflow.cards import Cards
-from proxy_client import get
+from proxy_client import get, read_response, tunnel
 
 RULES = ["allow GET web.test /free/**", "prompt web.test /held/*"]
 FETCH = "wget -qO- http://web.test/held/a?key=1"
 
 
 @pytest.fixture(scope="module")
-def stack(module_stack):
-    with Web() as web:
-        yield module_stack(*web.pins("web.test"))
+def web():
+    with Web() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def stack(module_stack, web):
+    return module_stack(*web.pins("web.test"))
 
 
 @pytest.fixture
@@ -81,6 +86,39 @@ def test_an_agent_can_only_narrow_them_and_the_tenants_bind_it(tenant, scope):
     assert get(scope, "web.test", "/free/a").refusal == "request_denied"
     own = agent.scope(network={"requests": ["allow web.test"]})
     assert [get(own, "web.test", path).refusal for path in ("/a", "/b")] == ["request_denied", None]
+
+
+def test_another_port_of_a_pinned_name_avoids_no_rule(stack, tenant, scope, web):
+    def verdicts(host):
+        return [get(scope, host, path).refusal for path in ("/free", "/secret")]
+
+    expect(set_rules(scope, "allow web.test:443 /free"))
+    assert verdicts("web.test") == [None, "request_denied"]
+    with tunnel(scope, "web.test:80") as channel:
+        channel.sendall(b"GET /secret HTTP/1.1\r\nHost: web.test\r\n\r\n")
+        assert read_response(channel).refusal == "request_denied"
+
+    expect(set_rules(scope, "allow web.test:80", "deny web.test:443 /secret", "allow web.test"))
+    assert verdicts("web.test") == [None, "request_denied"]
+    expect(set_rules(scope, *(f"allow web.test:{port}" for port in range(80, 85))))
+    assert verdicts("web.test") == ["request_denied"] * 2
+
+    expect(set_rules(scope, "prompt web.test:443"))
+    assert verdicts("web.test") == ["request_denied"] * 2
+    expect(set_rules(scope, "prompt web.test:80", "allow web.test:443"))
+    command = scope.run(FETCH, background=True)
+    expect(decide(tenant, pending(tenant), "allow_once"))
+    assert scope.wait(command)["exit_code"] == 0
+
+    expect(scope.patch(json={"network": {"requests": [], "deny": [f"web.test:{web.port}"]}}))
+    eventually(lambda: verdicts("web.test") == ["denied_by_rule"] * 2)
+
+    # A pin without a port keeps the ports apart.
+    pin = {"host": "ports.test", "address": "127.0.0.1", "tenants": [tenant.id]}
+    expect(stack.operator.post("/v1/pins", json=pin), 201)
+    host = f"ports.test:{web.port}"
+    expect(scope.patch(json={"network": {"allow": [host], "requests": ["deny ports.test:443"]}}))
+    assert verdicts(host) == [None, None]
 
 
 def test_a_record_names_the_request_that_was_held_or_refused(stack, tenant, scope):

@@ -187,6 +187,11 @@ static const char *live_grant(const struct policy *policy, const char *host, int
     return NULL;
 }
 
+bool policy_denies(const struct policy *policy, const char *host, int port)
+{
+    return any_rule(&policy->deny, true, host, port);
+}
+
 struct verdict policy_judge(const struct policy *policy, const char *host, int port, double now,
                             bool trust_grants)
 {
@@ -194,7 +199,7 @@ struct verdict policy_judge(const struct policy *policy, const char *host, int p
         return (struct verdict){.kind = VERDICT_ASK, .reason = "not_allowed"};
     if (policy->mode == POLICY_NONE)
         return (struct verdict){.kind = VERDICT_REFUSE, .reason = "network_off"};
-    if (any_rule(&policy->deny, true, host, port))
+    if (policy_denies(policy, host, port))
         return (struct verdict){.kind = VERDICT_REFUSE, .reason = "denied_by_rule"};
     if (any_rule(&policy->allow, false, host, port))
         return (struct verdict){.kind = VERDICT_ALLOW, .reason = "rule", .may_use_pin = true};
@@ -208,18 +213,21 @@ struct verdict policy_judge(const struct policy *policy, const char *host, int p
                             .reason = grant ? "server_unreachable" : "not_allowed"};
 }
 
-bool policy_has_request_rules(const struct policy *policy, const char *host, int port)
+bool policy_has_request_rules(const struct policy *policy, const char *host, int port, bool one_port)
 {
+    if (one_port && (request_rules_name_ports(&policy->requests, host) ||
+                     request_rules_name_ports(&policy->tenant_requests, host)))
+        return true;
     return request_rules_bind(&policy->requests, host, port) ||
            request_rules_bind(&policy->tenant_requests, host, port);
 }
 
-bool policy_inspects(const struct policy *policy, const char *host, int port)
+bool policy_inspects(const struct policy *policy, const char *host, int port, bool one_port)
 {
     for (size_t i = 0; i < policy->secrets.count; i++)
         if (secret_is_for(&policy->secrets.items[i], host, port))
             return true;
-    return policy_has_request_rules(policy, host, port);
+    return policy_has_request_rules(policy, host, port, one_port);
 }
 
 bool policy_inspects_any(const struct policy *policy)
@@ -227,12 +235,23 @@ bool policy_inspects_any(const struct policy *policy)
     return policy->secrets.count || policy->requests.count || policy->tenant_requests.count;
 }
 
-enum effect policy_judge_request(const struct policy *policy, const char *host, int port, const char *method,
-                                 const char *path)
+static enum effect stricter(enum effect a, enum effect b)
 {
-    enum effect own = request_rules_judge(&policy->requests, host, port, method, path);
-    enum effect tenants = request_rules_judge(&policy->tenant_requests, host, port, method, path);
-    return own > tenants ? own : tenants;
+    return a > b ? a : b;
+}
+
+enum effect policy_judge_request(const struct policy *policy, const char *host, int port, bool one_port,
+                                 const char *method, const char *path)
+{
+    enum effect here = stricter(request_rules_judge(&policy->requests, host, port, method, path),
+                                request_rules_judge(&policy->tenant_requests, host, port, method, path));
+    if (!one_port)
+        return here;
+    enum effect named =
+        stricter(request_rules_judge_named_ports(&policy->requests, host, method, path),
+                 request_rules_judge_named_ports(&policy->tenant_requests, host, method, path));
+    /* A server raises an approval only at a port whose own rules prompt. */
+    return named == EFFECT_PROMPT && here < named ? EFFECT_DENY : stricter(here, named);
 }
 
 static bool lists_all(const json_t *list, const char *names)

@@ -74,15 +74,17 @@ bool policy_replace(struct policy **current, struct policy *next);
  * worker could not have heard of a revocation. */
 struct verdict policy_judge(const struct policy *policy, const char *host, int port, double now,
                             bool trust_grants);
+bool policy_denies(const struct policy *policy, const char *host, int port);
 /* NULL if it has none for the name. */
 const struct endpoint *policy_find_pin(const struct policy *policy, const char *host);
-/* Whether the proxy must read the HTTP that goes there. */
-bool policy_inspects(const struct policy *policy, const char *host, int port);
+/* Whether the proxy must read the HTTP that goes there. Here and below, `one_port` says that a pin sends
+ * every port of the name to the same one. The request rules for any of its ports then apply. */
+bool policy_inspects(const struct policy *policy, const char *host, int port, bool one_port);
 bool policy_inspects_any(const struct policy *policy);
-bool policy_has_request_rules(const struct policy *policy, const char *host, int port);
+bool policy_has_request_rules(const struct policy *policy, const char *host, int port, bool one_port);
 /* The stricter of what the scope's rules and its tenant's say. `path` is in normal form, here and below. */
-enum effect policy_judge_request(const struct policy *policy, const char *host, int port, const char *method,
-                                 const char *path);
+enum effect policy_judge_request(const struct policy *policy, const char *host, int port, bool one_port,
+                                 const char *method, const char *path);
 /* `secrets` are the names of those that it carries, with commas; or NULL. */
 bool policy_grants_request(const struct policy *policy, const char *host, int port, const char *method,
                            const char *path, const char *secrets, double now);

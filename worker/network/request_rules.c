@@ -7,12 +7,16 @@
 
 #include <string.h>
 
+#define PORTS_JUDGED_MAX 4
+
 static int parse_rule(const json_t *json, struct request_rule *rule, struct error *err)
 {
     const char *effect;
     if (json_parse(json, "a request rule", err, "{s:s,s:s,s?s,s?o}", "host", &rule->host, "effect", &effect,
                    "path", &rule->path, "methods", &rule->methods))
         return -1;
+    const char *colon = strchr(rule->host, ':');
+    rule->port = colon ? host_parse_port(colon + 1) : 0;
     rule->effect = !strcmp(effect, "allow")    ? EFFECT_ALLOW
                    : !strcmp(effect, "prompt") ? EFFECT_PROMPT
                                                : EFFECT_DENY;
@@ -67,4 +71,39 @@ enum effect request_rules_judge(const struct request_rules *rules, const char *h
             return at_least;
     }
     return otherwise;
+}
+
+static bool names_a_port(const struct request_rule *rule, const char *host)
+{
+    return rule->port && host_rule_matches(rule->host, true, host, rule->port);
+}
+
+bool request_rules_name_ports(const struct request_rules *rules, const char *host)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        if (names_a_port(&rules->items[i], host))
+            return true;
+    return false;
+}
+
+enum effect request_rules_judge_named_ports(const struct request_rules *rules, const char *host,
+                                            const char *method, const char *path)
+{
+    enum effect strictest = EFFECT_NONE;
+    int judged[PORTS_JUDGED_MAX];
+    size_t count = 0;
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct request_rule *rule = &rules->items[i];
+        bool is_new = names_a_port(rule, host);
+        for (size_t j = 0; j < count; j++)
+            is_new &= judged[j] != rule->port;
+        if (!is_new)
+            continue;
+        if (count == PORTS_JUDGED_MAX) /* each costs a pass over the rules */
+            return EFFECT_DENY;
+        judged[count++] = rule->port;
+        enum effect effect = request_rules_judge(rules, host, rule->port, method, path);
+        strictest = effect > strictest ? effect : strictest;
+    }
+    return strictest;
 }

@@ -12,6 +12,7 @@ enum effect { EFFECT_NONE, EFFECT_ALLOW, EFFECT_PROMPT, EFFECT_DENY };
 struct request_rules {
     struct request_rule {
         const char *host;
+        int port;              /* the one in `host`, or 0 */
         const json_t *methods; /* NULL for all */
         const char *path;      /* NULL for all */
         enum effect effect;
@@ -29,3 +30,9 @@ bool request_rules_bind(const struct request_rules *rules, const char *host, int
  * in normal form. */
 enum effect request_rules_judge(const struct request_rules *rules, const char *host, int port,
                                 const char *method, const char *path);
+
+/* For a name whose ports all lead to one place: whether a rule names any port of it, and the strictest of
+ * what the rules say at those ports. */
+bool request_rules_name_ports(const struct request_rules *rules, const char *host);
+enum effect request_rules_judge_named_ports(const struct request_rules *rules, const char *host,
+                                            const char *method, const char *path);

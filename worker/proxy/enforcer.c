@@ -136,17 +136,25 @@ static const struct connection *held_twin(const struct connection *connection)
     return NULL;
 }
 
-static struct verdict judge(const struct enforcer *enforcer, const struct connection *connection)
-{
-    return policy_judge(enforcer->policy_is_void ? NULL : enforcer->policy, connection->head.host,
-                        connection->head.port, loop_now(), enforcer->trusts_grants);
-}
-
 /* A pin that was made through the API takes precedence over the worker's own. */
 static const struct endpoint *find_pin(const struct policy *policy, const char *host)
 {
     const struct endpoint *pin = policy_find_pin(policy, host);
     return pin ? pin : address_guard_find_pin(host, policy->tenant, policy->tenant_id);
+}
+
+/* A `deny` rule covers the port that was asked for, and the port to which a pin would send the connection. */
+static struct verdict judge(const struct enforcer *enforcer, const struct connection *connection)
+{
+    const struct policy *policy = enforcer->policy_is_void ? NULL : enforcer->policy;
+    const char *host = connection->head.host;
+    struct verdict verdict =
+        policy_judge(policy, host, connection->head.port, loop_now(), enforcer->trusts_grants);
+    bool may_use_pin = verdict.may_use_pin || verdict.kind == VERDICT_ASK;
+    const struct endpoint *pin = policy && may_use_pin ? find_pin(policy, host) : NULL;
+    if (pin && pin->port && policy_denies(policy, host, pin->port))
+        return (struct verdict){.kind = VERDICT_REFUSE, .reason = "denied_by_rule"};
+    return verdict;
 }
 
 static bool has_lost_its_pin(const struct policy *policy, const struct connection *connection)
@@ -160,9 +168,12 @@ static void allow(const struct enforcer *enforcer, struct connection *connection
 {
     connection->reason = verdict->reason;
     snprintf(connection->grant_id, ID_SIZE, "%s", verdict->grant_id ? verdict->grant_id : "");
-    connection->inspected = policy_inspects(enforcer->policy, connection->head.host, connection->head.port);
+    const struct endpoint *pin = find_pin(enforcer->policy, connection->head.host);
+    bool pinned = connection->state < CONNECTION_DIALING ? verdict->may_use_pin : connection->pinned;
+    connection->inspected = policy_inspects(enforcer->policy, connection->head.host, connection->head.port,
+                                            pinned && pin && pin->port);
     if (connection->state < CONNECTION_DIALING)
-        connection_dial(connection, find_pin(enforcer->policy, connection->head.host), verdict->may_use_pin);
+        connection_dial(connection, pin, verdict->may_use_pin);
     else if (connection->exchange)
         connection_review_request(connection);
     else if (connection->relay && connection->inspected)

@@ -130,15 +130,17 @@ void gate_decide(struct gate *gate, struct connection *connection)
         exchange_refuse(connection->exchange, "not_allowed", NULL);
         return;
     }
-    request->is_inspected |= policy_inspects(policy, host, port);
-    bool has_rules = policy_has_request_rules(policy, host, port);
+    bool one_port = connection->pinned && connection->pin.port;
+    request->is_inspected |= policy_inspects(policy, host, port, one_port);
+    bool has_rules = policy_has_request_rules(policy, host, port, one_port);
     if (request->is_inspected && request_is_trace(request->head))
         exchange_refuse(connection->exchange, "trace_refused", NULL);
     else if (has_rules && check_for_rules(request, &err))
         exchange_refuse(connection->exchange, refusal_reason(err.code), err.detail);
     else
-        switch (has_rules ? policy_judge_request(policy, host, port, request->head->method, request->path)
-                          : EFFECT_NONE) {
+        switch (has_rules
+                    ? policy_judge_request(policy, host, port, one_port, request->head->method, request->path)
+                    : EFFECT_NONE) {
         case EFFECT_NONE:
             pass(gate, connection, "no_rules");
             break;
