@@ -6,6 +6,7 @@
 #include "paddock/base/loop.h"
 #include "tests/unit/tap.h"
 #include "worker/base/settings.h"
+#include "worker/disks/holdings.h"
 #include "worker/disks/host_room.h"
 #include "worker/uplink/report.h"
 
@@ -77,6 +78,7 @@ int main(void)
     ok(!unlink(PATH("%s/disk", folder)), "it is erased, and the host has yet to free its blocks");
     loan_join(&eraser, PATH("%s/disk", folder), "greedy");
     is_int(loan_free_room(), HOST - ACCEPTED / 4, "those blocks are not a debt as well");
+    is_int(holdings_of("greedy"), ACCEPTED / 4, "and its tenant cannot take as much again meanwhile");
 
     loan_close();
     loop_close();

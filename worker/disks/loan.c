@@ -79,12 +79,12 @@ static void measure_mount(struct loan *loan)
     loan->footprint = reading.used + loan->overhead;
 }
 
-/* With no gauge, the debt only falls, as the file grows. A file that shrinks is being trimmed or erased. The
- * host may not have that room back yet, and to count it as a debt too would leave none for other tenants. */
+/* With no gauge, the debt only falls, as the file grows; what is trimmed from it is not owed. A file that has
+ * lost its name counts as it was, since the host has its room back only when the job that erases it ends. */
 static void measure(struct loan *loan)
 {
-    off_t before = loan->allocated;
-    loan->allocated = allocated_now(loan);
+    off_t before = loan->allocated, now = allocated_now(loan);
+    loan->allocated = now ? now : before;
     if (loan->gauge)
         measure_mount(loan);
     else
