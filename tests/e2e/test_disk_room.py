@@ -175,6 +175,25 @@ def test_reserved_room_still_counts_once_its_sandbox_has_stopped(stack, host, ne
     new_tenant().scope().sh("dd if=/dev/zero of=file bs=1M count=8 conv=fsync")
 
 
+def test_a_temporary_file_that_ends_with_its_sandbox_counts_no_longer(stack, host, new_tenant):
+    tenant = new_tenant()
+    for _ in range(6):  # together they would be more than the host has room for
+        scope = tenant.scope()
+        scope.sh("fallocate -l 45M scratch")
+        scope.sh("exec 3<scratch && rm scratch && { setsid sleep 900 >/dev/null 2>&1 & }")
+        expect(scope.post("/stop"))
+
+
+def test_a_program_is_not_refused_room_as_its_sandbox_stops(stack, host, new_tenant):
+    """Many would go on, and put an empty file in the place of a good one."""
+    scope = new_tenant().scope()
+    logging = "while printf %1024s >>log; do sleep 0.001; done; : >refused"
+    scope.sh(f"setsid sh -c '{logging}' >/dev/null 2>&1 &")
+    scope.sh("until [ -s log ]; do sleep 0.01; done")
+    expect(scope.post("/stop"))
+    assert scope.sh("ls").split() == ["log"]
+
+
 def test_a_sandbox_that_grows_its_inode_tables_with_no_room_is_stopped(stack, host, new_tenant):
     greedy, neighbour = new_tenant().scope(), new_tenant().scope()
     # The folders keep their blocks, so that new files need none.

@@ -25,9 +25,27 @@
 
 #define BLOCK 4096
 #define INODE 256
-#define ROOT_BLOCKS_AT 1032 /* s_r_blocks_count_lo, in the superblock */
+#define SUPERBLOCK_AT 1024
+#define NEEDS_RECOVERY 4 /* a feature that is set from a mount until a clean unmount */
 /* ext4's own reserve, for the metadata that writing out a file may need: 2%, up to this many blocks. */
 #define KERNEL_RESERVE_MAX 4096
+
+/* Where ext4's superblock keeps these, as 32 bits each. */
+enum field {
+    INODES = 0x0,
+    BLOCKS = 0x4,
+    ROOT_BLOCKS = 0x8,
+    FREE_BLOCKS = 0xc,
+    FREE_INODES = 0x10,
+    FEATURES = 0x60,
+    BLOCKS_HIGH = 0x150,
+    FREE_BLOCKS_HIGH = 0x158,
+    OVERHEAD_BLOCKS = 0x248
+};
+
+struct superblock {
+    uint32_t words[256];
+};
 
 struct gauge {
     TAILQ_ENTRY(gauge) link;
@@ -70,6 +88,28 @@ static off_t read_count(const struct gauge *gauge, const char *name)
     return strtoll(digits, NULL, 10);
 }
 
+static bool read_superblock(int file, struct superblock *block)
+{
+    return pread(file, block, sizeof *block, SUPERBLOCK_AT) == sizeof *block;
+}
+
+static off_t field(const struct superblock *block, enum field at)
+{
+    return le32toh(block->words[at / sizeof *block->words]);
+}
+
+off_t gauge_used_unmounted(const char *path)
+{
+    struct superblock block;
+    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0 || !read_superblock(file, &block) || field(&block, FEATURES) & NEEDS_RECOVERY ||
+        !field(&block, OVERHEAD_BLOCKS))
+        return -1;
+    off_t blocks = field(&block, BLOCKS) - field(&block, FREE_BLOCKS) - field(&block, OVERHEAD_BLOCKS) +
+                   (field(&block, BLOCKS_HIGH) - field(&block, FREE_BLOCKS_HIGH)) * ((off_t)1 << 32);
+    return blocks * BLOCK + (field(&block, INODES) - field(&block, FREE_INODES)) * INODE;
+}
+
 void gauge_rename(struct gauge *gauge, const char *path)
 {
     snprintf(gauge->id, sizeof gauge->id, "%.*s", ID_SIZE - 1, basename(path));
@@ -79,11 +119,11 @@ struct gauge *gauge_open(const char *path, int device, struct error *err)
 {
     struct stat status;
     struct loop_info64 info;
-    uint32_t root_blocks;
+    struct superblock block;
     AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int loop_device = open(PATH("/dev/loop%d", device), O_RDONLY | O_CLOEXEC);
     if (file < 0 || loop_device < 0 || fstat(file, &status) || ioctl(loop_device, LOOP_GET_STATUS64, &info) ||
-        pread(file, &root_blocks, sizeof root_blocks, ROOT_BLOCKS_AT) != sizeof root_blocks) {
+        !read_superblock(file, &block)) {
         fail_errno(err, "find the disk's device");
         return NULL;
     }
@@ -98,7 +138,7 @@ struct gauge *gauge_open(const char *path, int device, struct error *err)
     }
     struct gauge *gauge = xcalloc(sizeof *gauge);
     *gauge = (struct gauge){
-        .top = TAKE_FD(top), .device = device, .root_blocks = le32toh(root_blocks), .reserved = -1};
+        .top = TAKE_FD(top), .device = device, .root_blocks = field(&block, ROOT_BLOCKS), .reserved = -1};
     gauge->complaints = MIN(read_count(gauge, "msg_count"), 1); /* the first says that it was mounted */
     gauge_rename(gauge, path);
     TAILQ_INSERT_TAIL(&gauges, gauge, link);

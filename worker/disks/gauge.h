@@ -26,6 +26,10 @@ void gauge_close_now(struct gauge *gauge);
  */
 void gauge_close_all(void);
 
+/* A reading's `used`, from the disk's file. -1 if that does not say, as while it is mounted or after a crash.
+ */
+off_t gauge_used_unmounted(const char *path);
+
 /* None of these blocks. gauge_changed is one system call, and compares with the last reading. */
 bool gauge_changed(const struct gauge *gauge);
 struct reading gauge_read(struct gauge *gauge);

@@ -25,6 +25,7 @@
 #define TRIM_SECONDS 2 /* how long the blocks of deleted files are counted as on their way back */
 #define STALE_MIN ((off_t)(4 * MIB))  /* fewer are not worth a trim */
 #define DEBT_MIN ((off_t)(4 * MIB))   /* less is not worth writing out early */
+#define LAST_OFFER ((off_t)(8 * MIB)) /* for the moment between a sandbox's stop and its death */
 #define OVERDRAFT ((off_t)(20 * MIB)) /* a journal and inode tables grow outside any limit */
 
 struct loan {
@@ -334,6 +335,16 @@ static void forget(struct loan *loan)
     free(loan);
 }
 
+/* The last reading is the second choice. It includes deleted files that were open until their sandbox died.
+ */
+static off_t reserved_now(const struct loan *loan, off_t allocated)
+{
+    off_t used = gauge_used_unmounted(loan->path);
+    if (used < 0)
+        used = loan->used;
+    return used < 0 ? loan->reserved : MAX(0, used - allocated);
+}
+
 /* Blocks that were set aside with fallocate take nothing of the host. But no limit stops a write to them, so
  * they stay counted while the disk is not in use. */
 static void put_away_if_unused(struct loan *loan)
@@ -342,7 +353,7 @@ static void put_away_if_unused(struct loan *loan)
     if (!TAILQ_EMPTY(&loan->borrowers) || loan->closing)
         return;
     off_t allocated = allocated_now(loan);
-    off_t reserved = !allocated ? 0 : loan->used < 0 ? loan->reserved : MAX(0, loan->used - allocated);
+    off_t reserved = allocated ? reserved_now(loan, allocated) : 0;
     if (allocated && reserved != loan->reserved &&
         holdings_label(loan->path, loan->tenant_id, reserved, true, &err))
         log_error("%s", err.detail);
@@ -402,7 +413,7 @@ void loan_prepare(struct borrower *borrower, off_t bytes)
         loan_wake(borrower);
         return;
     }
-    loan->offer = MIN(bytes, allowance(loan->tenant_id));
+    loan->offer = MAX(0, MIN(bytes, allowance(loan->tenant_id)));
     loan->footprint += loan->offer;
     holdings_set(loan->path, loan->tenant_id, loan->footprint, 0);
 }
@@ -434,9 +445,10 @@ void loan_unmounting(struct borrower *borrower)
     TAILQ_FOREACH (other, &loan->borrowers, link)
         if (other->has_mount)
             return;
-    /* A sandbox runs on until it is killed, and what it took after the last reading would not be counted. */
+    /* A sandbox runs on until it is killed, and nothing watches what it takes meanwhile. But if it had no
+     * room at all, a program that is saving a file could leave that empty. */
     measure(loan);
-    set_offer(loan, 0);
+    set_offer(loan, MIN(loan->offer, LAST_OFFER));
     measure(loan);
     loan->closing++;
     gauge_close(TAKE(loan->gauge), loan->tenant_id, on_gauge_closed, loan);
