@@ -82,6 +82,7 @@ with trial.new_fleet(keep_logs=logs, faults=options.faults) as fleet:
     show("commands", checker.outcomes)
     show("files", checker.files_found)
     print(f"disks set back: {len(checker.setbacks)}")
+    print(f"disks that said they lost writes: {len(checker.damages)}")
     show("failed", checker.failures)
     show("requests repeated", ledger.retries)
     print(f"connections: {len(fleet.origin.visits)}", *violations, sep="\n")
