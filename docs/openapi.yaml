@@ -2597,6 +2597,7 @@ components:
         max_disk_mb: {$ref: "#/components/schemas/Count"}
         max_stored_bytes: {$ref: "#/components/schemas/Count"}
         max_output_stored_bytes: {$ref: "#/components/schemas/Count"}
+        max_network_record_bytes: {$ref: "#/components/schemas/Count"}
         memories_mb: {type: integer, minimum: 16, maximum: 1048576}
     Rules:
       type: array
@@ -2673,6 +2674,13 @@ components:
         auto_recover_seconds: {type: [integer, "null"]}
         public_ports: {type: boolean}
         network: {$ref: "#/components/schemas/Network"}
+        network_records:
+          type: object
+          description: The rows of its connections, inspected requests and approvals that no person decided
+          required: [bytes, full]
+          properties:
+            bytes: {type: integer, description: What they count for against `max_network_record_bytes`}
+            full: {type: boolean, description: Whether its sandboxes' new connections are refused for that reason}
         defaults:
           type: object
           description: What a new scope gets now, within the quotas. The values of variables are never shown

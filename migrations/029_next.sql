@@ -526,7 +526,7 @@ alter table paddock.command_events set (
 alter table paddock.tenants alter quotas set default '{"max_scopes": null, "max_running_sandboxes": null,
     "max_running_commands": null, "max_command_seconds": 3600, "requests_per_second": null, "max_cpus": 16,
     "max_memory_mb": 65536, "max_pids": 8192, "max_disk_mb": 262144, "max_stored_bytes": null,
-    "max_output_stored_bytes": 2147483648, "memories_mb": 256}';
+    "max_output_stored_bytes": 2147483648, "max_network_record_bytes": 4294967296, "memories_mb": 256}';
 -- An upgrade must prune nothing, so a quota that the output would pass is raised until it fits.
 update paddock.tenants t
 set quotas = t.quotas || jsonb_build_object('max_output_stored_bytes', greatest(2147483648, o.bytes))
@@ -671,6 +671,24 @@ update paddock.usage u set stored_bytes = greatest(0, stored_bytes - 1048576 * (
 -- While a connection is open, its `ended_at` is when its worker last said so.
 alter table paddock.egress add column open boolean not null default false;
 create index on paddock.egress (ended_at) where open;
+
+-- The network's rows count against a quota; server/sql/network_records.sql explains it. A tenant's total is the sum of its counters.
+create table paddock.record_counters (
+    tenant_id uuid,
+    id bigint generated always as identity,
+    bytes bigint not null, -- one counter alone may be negative
+    primary key (tenant_id, id)
+) with (fillfactor = 20);
+call paddock.isolate('paddock.record_counters', 'select, insert, update');
+insert into paddock.record_counters (tenant_id, bytes)
+select tenant_id, sum(400 + octet_length(host) + coalesce(octet_length(subject), 0)) from paddock.egress group by tenant_id;
+-- What an approval counts for. One that counts for nothing is kept for ever.
+alter table paddock.approvals add column charged integer not null default 0;
+create index on paddock.approvals (created_at) where charged > 0;
+alter table paddock.tenants add column records_full boolean not null default false;
+-- An upgrade must cut no tenant off, so one that has many rows gets room for as many again.
+update paddock.tenants t set quotas = quotas || jsonb_build_object(
+    'max_network_record_bytes', greatest(4294967296, 2 * (select bytes from paddock.record_counters where tenant_id = t.id)));
 
 -- Usage; server/sql/usage.sql explains it. A connection's row says what the last report of it added.
 alter table paddock.egress add column newly_sent bigint, add column newly_received bigint;
@@ -820,6 +838,7 @@ create index on paddock.scopes (image_id, tenant_id) where image_id is not null 
 create index on paddock.scopes ((state <> 'deleted'), deleted_at desc) where erasing;
 -- A query that does not compare `seq` is after the running ones, which commands_running has.
 create index on paddock.commands (tenant_id, scope_id, seq) where scope_id is not null and seq is not null;
+create index on paddock.commands (tenant_id, scope_id, service, seq) where service is not null and seq is not null;
 create index on paddock.approvals (tenant_id, state, seq) where state is not null and seq is not null;
 create index on paddock.approvals (expires_at) where expires_at is not null and state = 'pending';
 create unique index on paddock.grants (tenant_id, approval_id) where approval_id is not null;

@@ -127,7 +127,7 @@ static const struct option_spec options[] = {
      .number = &retention.events, .min = 1, .max = FOREVER},
     {"keep-idempotency", "PADDOCK_KEEP_IDEMPOTENCY", "SECONDS", "How long an Idempotency-Key is honoured",
      .number = &retention.idempotency, .min = 1, .max = FOREVER},
-    {"keep-egress", "PADDOCK_KEEP_EGRESS", "SECONDS", "How long the rows of connections are kept",
+    {"keep-egress", "PADDOCK_KEEP_EGRESS", "SECONDS", "How long the network's records are kept",
      .number = &retention.egress, .min = 1, .max = FOREVER},
     {"keep-commands", "PADDOCK_KEEP_COMMANDS", "SECONDS",
      "How long commands' records are kept; 0 is for ever", .number = &retention.commands, .max = FOREVER},

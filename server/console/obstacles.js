@@ -22,6 +22,7 @@ const REASONS = {
   denied_by_rule: "a rule forbids it",
   request_denied: "the request rules do not allow it",
   network_off: "the sandbox has no network",
+  record_quota: "the tenant has reached its quota of network records",
   not_allowed: "no rule allows it",
   not_interactive: "no rule allows it, and this command may not ask",
   ip_literal: "it is an address, not a name",

@@ -185,13 +185,16 @@ begin
         reason := 'too_many_approvals';
     else
         reason := case when not interactive then 'not_interactive' end;
-        insert into paddock.approvals (tenant_id, scope_id, subject, command_id, waiting, host, port, method, path, secrets,
+        -- The charge covers its events too, which repeat the path and the start of the command.
+        insert into paddock.approvals (tenant_id, scope_id, subject, command_id, waiting, host, port, method, path, secrets, charged,
                                        held_until, state, decision, decided_by, decided_at, reason, temporary_seconds)
-        select s.tenant_id, s.id, s.subject, m.id, array[m.id], asked.host, asked.port, asked.method, asked.path, asked.secrets, v.*
+        select s.tenant_id, s.id, s.subject, m.id, array[m.id], asked.host, asked.port, asked.method, asked.path, asked.secrets,
+               4096 + 3 * coalesce(octet_length(asked.path), 0) + coalesce(octet_length(left(m.command, 4096)), 0), v.*
         from (values (hold, 'pending', null, null, null, null, null),
                      (now(), 'decided', 'deny', 'policy', now(), 'The command may not prompt.',
                       (s.network -> 'temporary_seconds')::integer)) as v
         where (v.column2 = 'pending') = interactive returning * into a;
+        perform paddock.records_count(a.tenant_id, a.charged);
         perform paddock.approval_announce(a);
     end if;
 end
@@ -309,8 +312,9 @@ begin
     elsif a.decision is null and (a.state <> 'pending' or a.expires_at <= clock_timestamp()) then
         perform paddock.refuse('approval_stale', 'The approval has expired. Run the command again to raise another.');
     elsif a.decision is null then
+        perform paddock.records_count(a.tenant_id, -a.charged);
         update paddock.approvals
-        set state = 'decided', decision = c.body ->> 'decision', reason = c.body ->> 'reason', decided_at = now(),
+        set state = 'decided', decision = c.body ->> 'decision', reason = c.body ->> 'reason', decided_at = now(), charged = 0,
             decided_key_id = (c.key).id, decided_by = coalesce((c.key).name, (c.key).subject, (c.key).id::text),
             decided_role = (c.key).role, on_behalf_of = c.body ->> 'on_behalf_of', held_until = least(held_until, now()),
             temporary_seconds = ((c.scope).network -> 'temporary_seconds')::integer

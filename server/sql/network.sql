@@ -74,7 +74,7 @@ begin
     return s.network || jsonb_build_object(
         'scope_id', s.id, 'tenant', t.name, 'tenant_id', t.id, 'revision', b.policy_revision + t.policy_revision,
         'deny', (s.network -> 'deny') || (t.network -> 'deny'), 'pins', paddock.pins_of(t.id),
-        'tenant_requests', coalesce(t.network -> 'requests', '[]'),
+        'tenant_requests', coalesce(t.network -> 'requests', '[]'), 'records_full', t.records_full,
         'secrets', case when s.secrets <> '{}' then paddock.secrets_of(s) else '{}' end
                    || case when s.headers <> '[]' then paddock.headers_of(s) end,
         'grants', array(select jsonb_strip_nulls(jsonb_build_object('id', id, 'host', host, 'port', port, 'method', method, 'path', path,

@@ -25,6 +25,8 @@ return case when r ? 'method' then format('The request %s %s to ', r ->> 'method
     when r ->> 'reason' = 'client_tls_failed' then 'failed, since the program does not trust the proxy''s certificate: '
         || 'start it again, or give it /.paddock/trust/authority.pem'
     when r ->> 'reason' = 'too_many_connections' then 'was refused, since too many connections are open'
+    when r ->> 'reason' = 'record_quota' then 'was refused, since the tenant has reached its quota max_network_record_bytes, '
+        || 'which the operator can raise'
     when r ->> 'reason' = 'grant_ended' then 'was closed, since its approval expired or was revoked'
     else format('was not made (%s)', replace(r ->> 'reason', '_', ' ')) end || '.';
 

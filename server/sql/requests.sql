@@ -7,6 +7,7 @@ declare
     b paddock.sandboxes;
     s paddock.scopes;
     used text[];
+    added bigint;
 begin
     select * into b from paddock.sandboxes where scope_id = scope;
     if not found or b.worker_id <> worker and not exists (select from paddock.leftovers where worker_id = worker and disk_id = scope) then
@@ -20,16 +21,16 @@ begin
                r ->> 5, r ->> 6, nullif((r -> 7)::integer, 0), (r -> 8)::boolean, r ->> 9, nullif(r ->> 10, ''),
                nullif(r ->> 11, '')::uuid, to_timestamp((r -> 12)::double precision / 1e6)
         from jsonb_array_elements(('[' || convert_from(batch, 'UTF8') || ']')::jsonb) as r
-        on conflict do nothing returning secrets, allowed)
-    select array_agg(distinct name) into used
+        on conflict do nothing returning secrets, allowed, paddock.record_cost(requests) as cost)
+    select array_agg(distinct name), (select coalesce(sum(cost), 0) from stored) into used, added
     from (select distinct secrets from stored where allowed) as lists, string_to_table(secrets, ',') as name;
+    perform paddock.records_count(s.tenant_id, added);
     perform paddock.secret_note_use(paddock.secret_for(s, name)) from unnest(used) as name;
 end
 $$;
 
 create function paddock.sweep_requests(expiry timestamptz) returns void language plpgsql as $$
 begin
-    delete from paddock.requests where ctid = any (array(
-        select ctid from paddock.requests where started_at < expiry limit 20000 for update skip locked));
+    perform paddock.records_delete('paddock.requests', 'started_at < $1 limit 20000 for update skip locked', expiry);
 end
 $$;

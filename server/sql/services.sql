@@ -170,6 +170,25 @@ begin
 end
 $$;
 
+-- A service that keeps failing makes runs with no call from anybody, so only its latest 100 are kept. Each start removes up to two
+-- older ones, which makes up for one that was locked or had much output.
+create function paddock.service_forget_runs(v paddock.services) returns void language plpgsql as $$
+declare
+    m paddock.commands;
+    freed bigint;
+begin
+    for m in select * from paddock.commands
+             where ctid = any (array(select ctid from paddock.commands
+                                     where tenant_id = v.tenant_id and scope_id = v.scope_id and service = v.name and seq > 0
+                                     order by seq desc offset 100 limit 2))
+               and finished_at is not null for update skip locked loop
+        freed := paddock.output_prune(m, m.stored_output);
+        perform paddock.output_count(m.tenant_id, 0, freed) where freed > 0;
+        delete from paddock.commands where tenant_id = m.tenant_id and id = m.id and freed = m.stored_output;
+    end loop;
+end
+$$;
+
 -- Records a run, and gives it as its worker takes it, but with the variables sealed.
 create function paddock.service_run(s paddock.scopes, v paddock.services, worker uuid, is_restart boolean) returns jsonb
 language plpgsql as $$
@@ -180,6 +199,7 @@ begin
                                   timeout_seconds, max_output_bytes, service)
     values (s.tenant_id, s.id, s.subject, v.owner_id, v.key_id, worker, v.shown, v.interactive, 0, 1024 * 1024, v.name)
     returning * into m;
+    perform paddock.service_forget_runs(v);
     update paddock.services set command_id = m.id, ready = false, due_at = null, restarts = restarts + is_restart::integer,
                                 failures = case when is_restart then failures else 0 end
     where tenant_id = v.tenant_id and scope_id = v.scope_id and name = v.name;

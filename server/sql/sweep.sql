@@ -165,8 +165,7 @@ begin
     update paddock.egress set open = false, reason = 'worker_lost' where settled and ctid = any (array(
         select ctid from paddock.egress where settled and open and ended_at < now() - interval '5 minutes'
         limit 5000 for no key update skip locked));
-    delete from paddock.egress where ctid = any (array(
-        select ctid from paddock.egress where ended_at < expiry and not open limit 5000 for update skip locked));
+    perform paddock.records_delete('paddock.egress', 'ended_at < $1 and not open limit 5000 for update skip locked', expiry);
 end
 $$;
 
@@ -189,9 +188,9 @@ begin
     end loop;
     -- Until the worker has reported the end, more may come. Events are erased once they are in the feed.
     if not exists (select from paddock.new_events where tenant_id = s.tenant_id and scope_id = s.id)
-       and paddock.delete_some('paddock.approvals', in_scope, s.tenant_id, s.id)
-       and paddock.delete_some('paddock.egress', in_scope, s.tenant_id, s.id)
-       and paddock.delete_some('paddock.requests', in_scope, s.tenant_id, s.id)
+       and paddock.records_erase('paddock.approvals', s)
+       and paddock.records_erase('paddock.egress', s)
+       and paddock.records_erase('paddock.requests', s)
        and paddock.delete_some('paddock.idempotency', in_scope, s.tenant_id, s.id)
        and paddock.delete_some('paddock.events', in_scope || ' and type !~ ''^scope''', s.tenant_id, s.id) and s.state = 'deleted'
     then
@@ -271,12 +270,14 @@ begin
         perform paddock.attempt('select paddock.sweep_idempotency($1)', paddock.expiry(keep, 'idempotency'));
         perform paddock.attempt('select paddock.sweep_egress($1, $2)', paddock.expiry(keep, 'egress'), settled);
         perform paddock.attempt('select paddock.sweep_requests($1)', paddock.expiry(keep, 'egress'));
+        perform paddock.attempt('select paddock.sweep_approvals($1)', paddock.expiry(keep, 'egress'));
         -- Each of these has time of its own, so that a backlog in one cannot starve the next.
         perform paddock.attempt('select paddock.sweep_output($1, $2)', greatest(paddock.expiry(keep, 'output'), paddock.expiry(keep, 'commands')),
                                 clock_timestamp() + interval '100 milliseconds');
         perform paddock.attempt('select paddock.sweep_records($1, $2)', keep, clock_timestamp() + interval '100 milliseconds');
         perform paddock.attempt('select paddock.sweep_offboardings($1)', clock_timestamp() + interval '200 milliseconds');
         perform paddock.attempt('select paddock.sweep_snapshots($1)', clock_timestamp() + interval '100 milliseconds');
+        perform paddock.attempt('select paddock.sweep_record_quotas()');
         perform paddock.attempt('select paddock.sweep_used()');
     end if;
     reply := paddock.answer(paddock.reply(200, null, jsonb_build_object('failure', nullif(current_setting('paddock.sweep_failure', true), ''))));

@@ -36,6 +36,7 @@ return jsonb_build_object('id', (t).id, 'name', (t).name, 'isolation', (t).isola
     'image', (paddock.default_image(t)).name, 'profile', paddock.default_profile(t),
     'named_profile', (t).profile, 'network', paddock.show_network((t).network),
     'auto_recover_seconds', (t).auto_recover_seconds, 'public_ports', (t).public_ports,
+    'network_records', jsonb_build_object('bytes', paddock.records_stored((t).id), 'full', (t).records_full),
     'defaults', paddock.show_defaults(t), 'quotas', (t).quotas, 'created_at', paddock.rfc3339((t).created_at));
 
 create function paddock.live_tenant(tenant uuid) returns paddock.tenants language plpgsql as $$

@@ -104,11 +104,14 @@ begin
                 bytes_received = excluded.bytes_received, ended_at = excluded.ended_at, open = excluded.open,
                 newly_sent = excluded.bytes_sent - known.bytes_sent, newly_received = excluded.bytes_received - known.bytes_received
             where known.scope_id = excluded.scope_id and (known.open or known.reason = 'worker_lost')
-            returning *)
-        select tenant_id, scope_id, max(ended_at) as moment, sum(newly_sent) as sent, sum(newly_received) as received from stored
-        where newly_sent <> 0 or newly_received <> 0 group by tenant_id, scope_id, date_trunc('hour', ended_at, 'UTC')
+            returning *, case when known.xmax = 0 then paddock.record_cost(known) else 0 end as cost) -- xmax is 0 in a new row
+        select tenant_id, scope_id, max(ended_at) as moment, sum(newly_sent) as sent, sum(newly_received) as received, sum(cost) as cost
+        from stored group by tenant_id, scope_id, date_trunc('hour', ended_at, 'UTC')
     loop
-        perform paddock.usage_add_traffic(traffic.tenant_id, traffic.scope_id, traffic.moment, traffic.sent, traffic.received);
+        perform paddock.records_count(traffic.tenant_id, traffic.cost);
+        if traffic.sent <> 0 or traffic.received <> 0 then
+            perform paddock.usage_add_traffic(traffic.tenant_id, traffic.scope_id, traffic.moment, traffic.sent, traffic.received);
+        end if;
     end loop;
 end
 $$;

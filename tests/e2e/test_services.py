@@ -51,6 +51,23 @@ def test_a_service_is_ready_only_once_its_port_answers(scope):
     assert [each["name"] for each in expect(scope.get("/services"))["items"]] == ["web"]
 
 
+def test_a_service_that_keeps_failing_has_only_its_latest_runs(stack, scope):
+    first = put(scope, "flaky", "echo failing; exit 1")["command_id"]
+    eventually(lambda: get(scope, "flaky")["restarts"])
+    stack.sql(
+        """insert into paddock.commands (tenant_id, scope_id, owner_id, key_id, worker_id, command, interactive,
+                                         timeout_seconds, max_output_bytes, service, state, exit_code, finished_at)
+           select tenant_id, scope_id, owner_id, key_id, worker_id, command, interactive,
+                  timeout_seconds, max_output_bytes, service, state, exit_code, finished_at
+           from paddock.commands, generate_series(1, 98) where id = %s""",
+        first,
+    )
+    eventually(lambda: scope.client.get(f"/v1/commands/{first}").status_code == 404, 60)
+    assert not stack.sql("select 1 from paddock.command_events where command_id = %s", first)
+    assert len(stack.sql("select 1 from paddock.commands where scope_id = %s", scope.id)) == 100
+    expect(scope.delete("/services/flaky"))
+
+
 def test_the_first_call_after_a_stop_finds_the_service_there(scope):
     first = web(scope)
     expect(scope.post("/stop"))

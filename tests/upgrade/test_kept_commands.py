@@ -39,6 +39,16 @@ def test_old_output_counts_against_the_new_quota(stored):
     assert totals and all(each["rows"] == each["counted"] == each["prunable"] for each in totals)
 
 
+def test_old_connections_count_against_the_new_quota(stored):
+    assert expect(stored.acme.get("/v1/tenant"))["quotas"]["max_network_record_bytes"] == 4 << 30
+    totals = sql(
+        stored.host.database_url,
+        """select sum(paddock.record_cost(e)) as rows, paddock.records_stored(tenant_id) as counted
+           from paddock.egress e group by tenant_id""",
+    )
+    assert totals and all(each["counted"] >= each["rows"] for each in totals)
+
+
 @pytest.fixture(scope="session")
 def through(upgrade):
     """The command that printed at every step. It prints once more, reads its input, and ends."""

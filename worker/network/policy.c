@@ -93,6 +93,7 @@ static int parse_members(struct policy *policy, double now, struct error *err)
                                                 : POLICY_NONE;
     if (policy->mode == POLICY_NONE && strcmp(mode, "none") != 0)
         return fail(err, "internal", MALFORMED "mode must be none, allowlist or open");
+    policy->records_full = json_is_true(json_get(policy->source, "records_full"));
     policy->prompts = !strcmp(approval, "prompt");
     if (!policy->prompts && strcmp(approval, "deny") != 0)
         return fail(err, "internal", MALFORMED "approval must be prompt or deny");

@@ -34,7 +34,8 @@ struct policy {
     const char *tenant; /* its name, by which a pin may name it */
     json_int_t revision;
     enum { POLICY_NONE, POLICY_ALLOWLIST, POLICY_OPEN } mode;
-    bool prompts; /* whether a person is asked about a destination that is not listed */
+    bool prompts;      /* whether a person is asked about a destination that is not listed */
+    bool records_full; /* its tenant has no room for rows, so no connection or request may start */
     double hold_seconds;
     struct policy_texts allow, deny; /* rules */
     struct policy_texts pending;     /* ids of the approvals that await a decision */

@@ -110,7 +110,8 @@ static void conclude(struct connection *connection)
 {
     if (connection->state != CONNECTION_CLOSING && connection->reason &&
         (connection->row ||
-         (strcmp(connection->reason, "record_backlog") != 0 && ledger_has_room(connection->set->ledger))))
+         (!connection->set->records_full && strcmp(connection->reason, "record_backlog") != 0 &&
+          ledger_has_room(connection->set->ledger))))
         ledger_end(connection->set->ledger, TAKE(connection->row), describe(connection, false));
     timer_free(TAKE(connection->progress));
     dial_cancel(TAKE(connection->dial));
@@ -387,6 +388,10 @@ static void read_head(struct connection *connection)
     }
     if (result < 0) {
         refuse_with(connection, refusal_reason(err.code), err.detail);
+        return;
+    }
+    if (connection->set->records_full) {
+        connection_refuse(connection, "record_quota");
         return;
     }
     /* Even the lookup of its name tells the outside something, so the row comes first. */

@@ -23,7 +23,8 @@ struct connection_set {
     struct listener *listener;     /* or NULL */
     TAILQ_HEAD(, connection) list; /* oldest first */
     size_t count;
-    bool has_held; /* a connection may have waited for a person */
+    bool has_held;     /* a connection may have waited for a person */
+    bool records_full; /* as the newest policy says */
     /* A connection's request has been read. This must call connection_dial, connection_wait or
      * connection_refuse. */
     void (*on_request)(void *arg, struct connection *connection);

@@ -199,7 +199,10 @@ void enforcer_decide(struct enforcer *enforcer, struct connection *connection)
 
 void enforcer_decide_request(struct enforcer *enforcer, struct connection *connection)
 {
-    gate_decide(enforcer->gate, connection);
+    if (enforcer->connections->records_full)
+        connection_refuse(connection, "record_quota");
+    else
+        gate_decide(enforcer->gate, connection);
 }
 
 /* Whether its approval is no longer pending. The caller has found no grant, so that means a no. */
@@ -253,6 +256,8 @@ void enforcer_set_policy(struct enforcer *enforcer, struct policy *policy)
     if (policy && !policy_replace(&enforcer->policy, policy))
         return;
     enforcer->policy_is_void = !policy;
+    if (policy)
+        enforcer->connections->records_full = policy->records_full;
     on_expiry(enforcer);
 }
 

@@ -44,6 +44,8 @@ static const struct reason {
     {"bad_response", 502, "the host did not answer in HTTP/1"},
     {"too_many_connections", 503, "too many connections are open; close some"},
     {"record_backlog", 503, "too many connections are waiting to be recorded; try again shortly"},
+    {"record_quota", 403,
+     "the tenant has reached its quota max_network_record_bytes; ask the operator for more"},
 };
 
 static const struct reason *find(const char *code)
