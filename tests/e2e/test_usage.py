@@ -66,7 +66,7 @@ def test_a_background_job_is_counted_once_across_restarts_and_outlives_its_scope
     [ann] = usage(tenant, group_by="subject")
     assert (ann["subject"], ann["commands"]) == ("ann", 2)
     check_final_cpu(ann["cpu_seconds"], burned)
-    assert ann["stored_bytes"] == pytest.approx(40 * MIB, rel=0.02)
+    assert 40 * MIB <= ann["stored_bytes"] < 50 * MIB  # ext4 counts up to 8 MiB twice as it writes them out
     [row] = stack.sql("select sum(cpu_seconds) from reporting.usage_hourly where scope_id = %s", scope.id)
     assert row["sum"] == pytest.approx(ann["cpu_seconds"], abs=0.001)
 

@@ -53,6 +53,7 @@ int main(void)
 {
     char folder[] = "/tmp/paddock-loan-XXXXXX";
     struct borrower greedy = {0}, saver = {0}, stopper = {0}, eraser = {0};
+    struct borrower late = {0}, late_stopper = {0}, jobs[4] = {0};
     struct error err;
     if (!(settings.state_dir = mkdtemp(folder)) ||
         (disk = open(PATH("%s/disk", folder), O_CREAT | O_RDWR | O_CLOEXEC, 0600)) < 0)
@@ -79,6 +80,19 @@ int main(void)
     loan_join(&eraser, PATH("%s/disk", folder), "greedy");
     is_int(loan_free_room(), HOST - ACCEPTED / 4, "those blocks are not a debt as well");
     is_int(holdings_of("greedy"), ACCEPTED / 4, "and its tenant cannot take as much again meanwhile");
+
+    loan_join(&late, PATH("%s/late", folder), "late");
+    loan_prepare(&late, 8 * (off_t)MIB);
+    ok(!file_save(PATH("%s/late", folder), "x", 0600, &err), "another disk is made");
+    loan_join(&late_stopper, PATH("%s/late", folder), "late");
+    ok(!unlink(PATH("%s/late", folder)), "and erased, before what it wrote since was measured");
+    is_int(loan_free_room(), HOST - ACCEPTED / 4, "it owes nothing more");
+
+    for (size_t i = 0; i < COUNT(jobs); i++) {
+        loan_join(&jobs[i], PATH("%s/job%zu", folder, i), "honest");
+        loan_prepare_for_more(&jobs[i], 0);
+    }
+    ok(!loan_check("honest", 8 * (off_t)MIB, &err), "a few jobs leave their tenant room to write");
 
     loan_close();
     loop_close();

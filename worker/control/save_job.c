@@ -12,13 +12,9 @@
 #include "worker/uplink/servers.h"
 
 #include <string.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define CACHE_BYTES ((off_t)(64 * MIB)) /* all that it writes to the disk */
-#define CACHE_SHARE 16 /* of the free room, at most: a save can do without, and must leave room for others   \
-                        */
 #define ANSWER_SECONDS 10
 #define SAVE_SECONDS (6 * 3600)
 #define RETRY_SECONDS 0.01
@@ -213,7 +209,7 @@ static void on_begun(void *arg, const struct http_reply *reply)
     } else {
         save->order = json_incref(reply->body);
         loan_join(&save->room, COPY_PATH(save->copy), save->copy->tenant_id);
-        loan_prepare(&save->room, MIN(CACHE_BYTES, loan_free_room() / CACHE_SHARE));
+        loan_prepare_for_more(&save->room, 0); /* for its cache, which it can do without */
         job_proceed(save->job);
     }
 }

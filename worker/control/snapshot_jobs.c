@@ -15,8 +15,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define CACHE_BYTES ((off_t)(64 * MIB)) /* all that a job writes, until its disk is lent more */
-#define TASKS_MAX 512                   /* a tenant may hold only as many of these as remain free */
+#define TASKS_MAX 512 /* a tenant may hold only as many of these as remain free */
 #define TASKS_OF_A_SCOPE_MAX 64
 
 /* A task waits for its scope's earlier tasks to end, then for a slot, and only then for the sandbox, which it
@@ -176,7 +175,7 @@ static void on_turn(void *arg, const struct error *err)
     task->stage = HOLDING;
     task->room = (struct borrower){.on_called_in = on_called_in, .arg = task};
     loan_join(&task->room, DISK_PATH("disks", task->order.scope_id), task->order.tenant_id);
-    loan_prepare(&task->room, CACHE_BYTES + task->workspace_bytes);
+    loan_prepare_for_more(&task->room, task->workspace_bytes);
     sandbox_lend(task->claim.sandbox, task->job);
     job_proceed(task->job);
 }

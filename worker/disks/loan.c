@@ -26,6 +26,10 @@
 #define STALE_MIN ((off_t)(4 * MIB))  /* fewer are not worth a trim */
 #define DEBT_MIN ((off_t)(4 * MIB))   /* less is not worth writing out early */
 #define LAST_OFFER ((off_t)(8 * MIB)) /* for the moment between a sandbox's stop and its death */
+#define HEAD_START ((off_t)(64 * MIB))
+#define HEAD_START_SHARE                                                                                     \
+    4 /* of what the tenant may write, so that a few jobs leave room for its sandboxes                       \
+       */
 #define OVERDRAFT ((off_t)(20 * MIB)) /* a journal and inode tables grow outside any limit */
 
 struct loan {
@@ -53,10 +57,18 @@ static struct timer *tick;
 static double reviewed_at;
 static off_t room_when_shared;
 
-static off_t allocated_now(const struct loan *loan)
+static off_t file_size(const struct loan *loan)
 {
     struct stat status;
     return stat(loan->path, &status) ? 0 : status.st_blocks * 512;
+}
+
+/* A file that has lost its name owes nothing more. It still counts in full, since the host has its room back
+ * only when the job that erases it ends. */
+static off_t allocated_now(const struct loan *loan)
+{
+    off_t size = file_size(loan);
+    return size || !loan->allocated ? size : MAX(loan->allocated, loan->footprint);
 }
 
 /* What the file has beyond its known overhead belongs to deleted files. For a moment that is counted as free,
@@ -80,12 +92,11 @@ static void measure_mount(struct loan *loan)
     loan->footprint = reading.used + loan->overhead;
 }
 
-/* With no gauge, the debt only falls, as the file grows; what is trimmed from it is not owed. A file that has
- * lost its name counts as it was, since the host has its room back only when the job that erases it ends. */
+/* With no gauge, the debt only falls, as the file grows. What is trimmed from the file is not owed. */
 static void measure(struct loan *loan)
 {
-    off_t before = loan->allocated, now = allocated_now(loan);
-    loan->allocated = now ? now : before;
+    off_t before = loan->allocated;
+    loan->allocated = allocated_now(loan);
     if (loan->gauge)
         measure_mount(loan);
     else
@@ -352,7 +363,7 @@ static void put_away_if_unused(struct loan *loan)
     struct error err;
     if (!TAILQ_EMPTY(&loan->borrowers) || loan->closing)
         return;
-    off_t allocated = allocated_now(loan);
+    off_t allocated = file_size(loan);
     off_t reserved = allocated ? reserved_now(loan, allocated) : 0;
     if (allocated && reserved != loan->reserved &&
         holdings_label(loan->path, loan->tenant_id, reserved, true, &err))
@@ -406,16 +417,27 @@ void loan_wake(struct borrower *borrower)
     schedule();
 }
 
-void loan_prepare(struct borrower *borrower, off_t bytes)
+static void set_aside(struct borrower *borrower, off_t bytes, off_t head_start)
 {
     struct loan *loan = borrower->loan;
     if (!loan || loan->gauge) {
         loan_wake(borrower);
         return;
     }
-    loan->offer = MAX(0, MIN(bytes, allowance(loan->tenant_id)));
+    off_t most = allowance(loan->tenant_id);
+    loan->offer = MIN(most, bytes + MIN(head_start, most / HEAD_START_SHARE));
     loan->footprint += loan->offer;
     holdings_set(loan->path, loan->tenant_id, loan->footprint, 0);
+}
+
+void loan_prepare(struct borrower *borrower, off_t bytes)
+{
+    set_aside(borrower, bytes, 0);
+}
+
+void loan_prepare_for_more(struct borrower *borrower, off_t bytes)
+{
+    set_aside(borrower, bytes, HEAD_START);
 }
 
 int loan_mounted(struct borrower *borrower, int device, struct error *err)

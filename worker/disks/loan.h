@@ -37,6 +37,8 @@ void loan_leave(struct borrower *borrower);
 void loan_rename(struct borrower *borrower, const char *path, const char *tenant_id);
 /* Call it before a job that will write up to this much, and may have to mount the disk itself. */
 void loan_prepare(struct borrower *borrower, off_t bytes);
+/* The same for a job that may write more. It also gets up to 64 MiB, to last until loan_mounted. */
+void loan_prepare_for_more(struct borrower *borrower, off_t bytes);
 /* From now on its offer follows what it uses. This keeps the disk mounted, until loan_unmounting. */
 MUST_CHECK int loan_mounted(struct borrower *borrower, int device, struct error *err);
 void loan_unmounting(struct borrower *borrower);

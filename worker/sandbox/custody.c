@@ -260,7 +260,7 @@ static void start_fetch(struct copy_user *user)
     custody_hold(copy);
     user->room = (struct borrower){.on_called_in = on_called_in, .arg = user};
     loan_join(&user->room, COPY_PATH(copy), copy->tenant_id);
-    loan_prepare(&user->room, FETCH_FIRST_BYTES);
+    loan_prepare_for_more(&user->room, 0);
     sandbox_start_job(user->sandbox, &(struct job_spec){.queue = &fetches,
                                                         .tenant_id = copy->tenant_id,
                                                         .run = run_fetch,

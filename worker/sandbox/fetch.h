@@ -3,8 +3,6 @@
 
 #include "worker/disks/copy.h"
 
-#define FETCH_FIRST_BYTES ((off_t)(64 * MIB)) /* all that it writes, until its disk is lent more */
-
 /* Carries out the copy's `fetch`. Blocks: call it in a job, whose progress is {device} once it has a mount.
  */
 MUST_CHECK int fetch_disk(const struct copy *copy, struct error *err);
