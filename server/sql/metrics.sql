@@ -26,5 +26,10 @@ return paddock.reply(200, (select jsonb_agg(gauge) from (values
     ('unavailable_disks', 'Those whose worker is gone or has lost them.', (select count(*) from paddock.disks where unavailable_at is not null)),
     ('running_commands', 'Commands that have not ended, other than services.',
      (select count(*) from paddock.commands where state = 'running' and service is null)),
-    ('pending_approvals', 'Approvals that wait for a person.', (select count(*) from paddock.approvals where state = 'pending'))
+    ('pending_approvals', 'Approvals that wait for a person.', (select count(*) from paddock.approvals where state = 'pending')),
+    ('tenants_near_record_quota', 'Tenants that have used 80% or more of max_network_record_bytes.',
+     (select count(*) from paddock.tenants
+      where deleted_at is null and paddock.records_stored(id) >= 0.8 * (quotas ->> 'max_network_record_bytes')::numeric)),
+    ('tenants_at_record_quota', 'Those whose new connections are refused for it.',
+     (select count(*) from paddock.tenants where deleted_at is null and records_full))
 ) as gauge (name, help, value)));

@@ -5,6 +5,7 @@
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "worker/proxy/allowance.h"
+#include "worker/proxy/exchange.h"
 #include "worker/proxy/gate.h"
 #include "worker/proxy/holds.h"
 #include "worker/proxy/parent.h"
@@ -199,7 +200,9 @@ void enforcer_decide(struct enforcer *enforcer, struct connection *connection)
 
 void enforcer_decide_request(struct enforcer *enforcer, struct connection *connection)
 {
-    if (enforcer->connections->records_full)
+    /* Each new policy brings a request that is under way here again, and the quota must not end that one. */
+    if (enforcer->connections->records_full && connection->inspected &&
+        exchange_request(connection->exchange)->state == REQUEST_NEW)
         connection_refuse(connection, "record_quota");
     else
         gate_decide(enforcer->gate, connection);

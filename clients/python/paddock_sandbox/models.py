@@ -150,6 +150,11 @@ class Tenant(Record):
         """The `limits`, `env_names`, `idle_seconds` and `ttl_seconds` of new scopes."""
         return dict(self.raw["defaults"])
 
+    @property
+    def network_records(self) -> dict[str, Any]:
+        """The `bytes` that count against `max_network_record_bytes`, and whether that quota is `full`."""
+        return dict(self.raw["network_records"])
+
 
 @dataclass(frozen=True)
 class LastCheckpoint(Record):
