@@ -182,11 +182,13 @@ static void report_failure(const struct gauge *gauge)
 
 /* The process that closes a mount's last descriptor blocks until all its data is written, and that must not
  * be the worker. So this job opens its own descriptor, and asks the worker to close the gauge's. It knows
- * that the worker has done so when it gets the lock. */
+ * that the worker has done so when it gets the lock. The gauge's descriptor is locked no sooner than here: a
+ * shared disk can have several closing gauges, and no job may wait for one that still waits for a slot. */
 static int hold_last(void *arg, json_t *result, struct error *err)
 {
     AUTO_CLOSE int top = openat(JOB_FD, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     write_out(arg, result, err);
+    flock(JOB_FD, LOCK_SH);
     close(JOB_FD);
     job_progress(json_object());
     return top < 0 || flock(top, LOCK_EX) ? fail_errno(err, "take over a mount") : 0;
@@ -214,7 +216,6 @@ void gauge_close(struct gauge *gauge, const char *tenant_id, void (*on_closed)(v
     if (gauge->failed)
         report_failure(gauge);
     job_cancel(gauge->job);
-    flock(gauge->top, LOCK_SH | LOCK_NB);
     gauge->job = job_start(&(struct job_spec){.queue = &closings,
                                               .tenant_id = tenant_id,
                                               .fd = gauge->top,

@@ -27,9 +27,7 @@
 #define DEBT_MIN ((off_t)(4 * MIB))   /* less is not worth writing out early */
 #define LAST_OFFER ((off_t)(8 * MIB)) /* for the moment between a sandbox's stop and its death */
 #define HEAD_START ((off_t)(64 * MIB))
-#define HEAD_START_SHARE                                                                                     \
-    4 /* of what the tenant may write, so that a few jobs leave room for its sandboxes                       \
-       */
+#define HEAD_START_SHARE 4            /* of a tenant's allowance, so that jobs leave room for its sandboxes */
 #define OVERDRAFT ((off_t)(20 * MIB)) /* a journal and inode tables grow outside any limit */
 
 struct loan {
