@@ -1,8 +1,8 @@
 /* Gauges of one shared disk all close, even if there are more of them than their tenant has slots. */
 /* Links: worker/base/job.c */
-#include "worker/disks/gauge.c" /* NOLINT(bugprone-suspicious-include): only root can call gauge_open */
 #include "paddock/base/loop.h"
 #include "tests/unit/tap.h"
+#include "worker/disks/gauge.c" /* NOLINT(bugprone-suspicious-include): only root can call gauge_open */
 
 #define DEADLOCK_SECONDS 120
 
