@@ -526,7 +526,7 @@ alter table paddock.command_events set (
 alter table paddock.tenants alter quotas set default '{"max_scopes": null, "max_running_sandboxes": null,
     "max_running_commands": null, "max_command_seconds": 3600, "requests_per_second": null, "max_cpus": 16,
     "max_memory_mb": 65536, "max_pids": 8192, "max_disk_mb": 262144, "max_stored_bytes": null,
-    "max_output_stored_bytes": 2147483648, "max_network_record_bytes": 4294967296, "memories_mb": 256}';
+    "max_output_stored_bytes": 2147483648, "max_network_record_bytes": 17179869184, "memories_mb": 256}';
 -- An upgrade must prune nothing, so a quota that the output would pass is raised until it fits.
 update paddock.tenants t
 set quotas = t.quotas || jsonb_build_object('max_output_stored_bytes', greatest(2147483648, o.bytes))
@@ -688,7 +688,7 @@ create index on paddock.approvals (created_at) where charged > 0;
 alter table paddock.tenants add column records_full boolean not null default false;
 -- An upgrade must cut no tenant off, so one that has many rows gets room for as many again.
 update paddock.tenants t set quotas = quotas || jsonb_build_object(
-    'max_network_record_bytes', greatest(4294967296, 2 * (select bytes from paddock.record_counters where tenant_id = t.id)));
+    'max_network_record_bytes', greatest(17179869184, 2 * (select bytes from paddock.record_counters where tenant_id = t.id)));
 
 -- Usage; server/sql/usage.sql explains it. A connection's row says what the last report of it added.
 alter table paddock.egress add column newly_sent bigint, add column newly_received bigint;

@@ -45,7 +45,7 @@ def age(stack, tenant) -> None:
 
 
 def test_a_full_tenant_adds_no_rows_until_it_has_room_again(stack, new_tenant):
-    assert expect(new_tenant().get("/v1/tenant"))["quotas"]["max_network_record_bytes"] == 4 << 30
+    assert expect(new_tenant().get("/v1/tenant"))["quotas"]["max_network_record_bytes"] == 16 << 30
     tenant = new_tenant(quotas={"max_network_record_bytes": 2000})
     scope, neighbour = tenant.scope(network=NETWORK), new_tenant().scope(network=NETWORK)
     with tunnel(scope, "web.test:80") as kept:

@@ -40,7 +40,7 @@ def test_old_output_counts_against_the_new_quota(stored):
 
 
 def test_old_connections_count_against_the_new_quota(stored):
-    assert expect(stored.acme.get("/v1/tenant"))["quotas"]["max_network_record_bytes"] == 4 << 30
+    assert expect(stored.acme.get("/v1/tenant"))["quotas"]["max_network_record_bytes"] == 16 << 30
     totals = sql(
         stored.host.database_url,
         """select sum(paddock.record_cost(e)) as rows, paddock.records_stored(tenant_id) as counted
