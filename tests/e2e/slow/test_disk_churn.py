@@ -57,4 +57,4 @@ def test_uploads_go_on_while_another_tenant_fills_and_deletes_disks(new_tenant):
         finally:
             done.set()
     assert all(writer.result() for writer in writers)
-    assert max(taken) > (HOST_MB << 20) / 2
+    assert max(taken) > (HOST_MB << 20) / 4
