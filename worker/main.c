@@ -22,6 +22,7 @@
 #include "worker/control/sync.h"
 #include "worker/control/template_jobs.h"
 #include "worker/disks/loan.h"
+#include "worker/disks/losses.h"
 #include "worker/disks/renames.h"
 #include "worker/egress/egress.h"
 #include "worker/images/image.h"
@@ -125,6 +126,7 @@ static int serve(struct error *err)
     report_open(&(struct report_events){.tenant_of = tenant_of, .on_truncate = command_truncate});
     base_open(pool_forget_base);
     skill_cache_open();
+    losses_open();
     loan_open();
     saves_open(sync_now);
     usage_open();

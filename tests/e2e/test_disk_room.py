@@ -314,7 +314,7 @@ def test_a_snapshot_is_taken_though_the_host_has_no_room_for_a_copy(stack, host,
     assert expect(scope.get("/changes", params={"against": snapshot["id"]}))["items"] == []
 
 
-@pytest.mark.parametrize("then", ["goes on", "is stopped"])
+@pytest.mark.parametrize("then", ["goes on", "is stopped", "has its worker killed"])
 def test_writes_that_another_program_leaves_no_room_for_are_not_lost_in_silence(
     stack, host, tenant, scope, then
 ):
@@ -327,15 +327,24 @@ def test_writes_that_another_program_leaves_no_room_for_are_not_lost_in_silence(
             assert subprocess.run(["sync", "-f", workspace], capture_output=True).returncode
         if then == "is stopped":
             stack.sql("select paddock.sandbox_stop(%s, %s)", tenant.id, scope.id)
+        if then == "has its worker killed":  # after it has noticed, and before any server has heard
+            os.kill(stack.pid("server"), signal.SIGSTOP)
     finally:
         os.kill(worker, signal.SIGCONT)
+    if then == "has its worker killed":
+        try:
+            eventually(lambda: (host.path / "losses" / scope.id).exists())
+            os.kill(worker, signal.SIGKILL)
+        finally:
+            stack.kill("server")
 
     def told():
         events = expect(tenant.get("/v1/events", params={"scope_id": scope.id}))["items"]
         return [event["data"] for event in events if event["type"] == "scope.writes_lost"]
 
     assert eventually(told, 30) == [{"id": scope.id}]
-    assert eventually(lambda: scope.sh("touch new; cat synced")) == "kept\n"
+    eventually(lambda: scope.run("touch new; cat synced")["stdout"] == "kept\n")
+    eventually(lambda: not any(host.path.glob("losses/*")))
 
 
 def test_a_tenant_that_has_had_its_fill_takes_no_part_of_the_offer(stack, host, new_tenant):

@@ -8,10 +8,9 @@
 
 static int closed, reports;
 
-void report_add(const struct report *report)
+void losses_report(const char *disk_id)
 {
     reports++;
-    json_decref(report->item);
 }
 
 static void on_closed(void *arg)

@@ -8,7 +8,7 @@
 #include "worker/base/settings.h"
 #include "worker/disks/holdings.h"
 #include "worker/disks/host_room.h"
-#include "worker/uplink/report.h"
+#include "worker/disks/losses.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -44,9 +44,8 @@ void host_room_close(void)
 {
 }
 
-void report_add(const struct report *report)
+void losses_report(const char *disk_id)
 {
-    json_decref(report->item);
 }
 
 int main(void)

@@ -5,7 +5,7 @@
 #include "paddock/base/log.h"
 #include "paddock/base/memory.h"
 #include "worker/base/job.h"
-#include "worker/uplink/report.h"
+#include "worker/disks/losses.h"
 
 #include <endian.h>
 #include <fcntl.h>
@@ -177,7 +177,7 @@ static void report_failure(const struct gauge *gauge)
     log_fields(
         "error", json_pack("{s:s}", "disk_id", gauge->id),
         "a disk has lost writes that were not synced; the state folder's file system is full or faulty");
-    report_item(json_pack("{s:s,s:s}", "kind", "writes_lost", "id", gauge->id));
+    losses_report(gauge->id);
 }
 
 /* The process that closes a mount's last descriptor blocks until all its data is written, and that must not

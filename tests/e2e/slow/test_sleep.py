@@ -54,9 +54,13 @@ def ended_well(record):
 
 def test_work_keeps_a_sandbox_awake_and_ticking_does_not(stack, tenant):
     limits = {"cpus": 0.2}
-    computing, writing, ticking, empty = (tenant.scope(idle_seconds=0, limits=limits) for _ in range(4))
+    computing, writing, ticking, empty = (tenant.scope(limits=limits) for _ in range(4))
     for scope, script in (computing, SPIN), (writing, APPEND), (ticking, TICK):
         leave(scope, script)
+    # On a busy host, work can take longer to show than a new sandbox is given with no idle time.
+    eventually(lambda: processes(stack, computing) == processes(stack, writing) == "working")
+    for scope in computing, writing, ticking, empty:
+        expect(scope.patch(json={"idle_seconds": 0}))
     empty.sh("true")
     eventually(lambda: sandbox(empty) == STOPPED)
     eventually(lambda: sandbox(ticking) == ASLEEP)
