@@ -13,6 +13,12 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__ /* it takes its allocator's locks as a thread starts */
+#define LOCKLESS 0
+#else
+#define LOCKLESS 1
+#endif
+
 struct asker {
     TAILQ_ENTRY(asker) link;
     void (*on_synced)(void *arg, const struct error *err);
@@ -31,7 +37,7 @@ static void *run(void *arg)
 {
     failure = fsync(folder) ? errno : 0;
     eventfd_write(doorbell, 1);
-    job_count_lockless_threads(-1);
+    job_count_lockless_threads(-LOCKLESS);
     return NULL;
 }
 
@@ -42,13 +48,13 @@ static void begin(void)
     TAILQ_CONCAT(&served, &waiting, link);
     folder = open(PATH("%s/disks", settings.state_dir), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     doorbell = folder < 0 ? -1 : eventfd(0, EFD_CLOEXEC);
-    job_count_lockless_threads(1);
+    job_count_lockless_threads(LOCKLESS);
     int refusal = doorbell < 0 ? errno : pthread_create(&thread, NULL, run, NULL);
     ended = must(event_new(loop, doorbell, EV_READ, on_ended, NULL));
     if ((has_thread = !refusal)) {
         event_add(ended, NULL);
     } else {
-        job_count_lockless_threads(-1);
+        job_count_lockless_threads(-LOCKLESS);
         failure = refusal;
         event_active(ended, EV_READ, 0);
     }
