@@ -50,6 +50,7 @@ static TAILQ_HEAD(, share) shares = TAILQ_HEAD_INITIALIZER(shares); /* the one s
 static struct timer *scheduler;
 static atomic_int lockless_threads;
 static double put_off_at; /* 0 unless a fork is waiting for other threads to end */
+static pid_t parent;      /* in a child */
 
 static void tell_parent(json_t *message)
 {
@@ -77,6 +78,17 @@ void job_tie_programs(void)
     prctl(PR_SET_PDEATHSIG, SIGHUP);
 }
 
+void job_untie(void)
+{
+    prctl(PR_SET_PDEATHSIG, 0);
+}
+
+void job_tie(void)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
+        _exit(1);
+}
+
 void job_progress(json_t *progress)
 {
     tell_parent(json_pack("{s:o}", "progress", progress));
@@ -86,8 +98,8 @@ static _Noreturn void run_child(const struct job_spec *spec, int pipe, pid_t wor
 {
     struct error err = {"internal", "a job of the worker failed"};
     setsid();
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != worker)
-        _exit(1);
+    parent = worker;
+    job_tie();
     signal(SIGTERM, SIG_DFL);
     signal(SIGINT, SIG_DFL);
     int given = spec->fd ? fcntl(spec->fd, F_DUPFD, JOB_FD + 1) : 0; /* out of the way of both numbers */

@@ -4,7 +4,9 @@
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -162,6 +164,20 @@ bool cgroup_has_runnable(pid_t pid)
         if (cgroup_thread_is_runnable((pid_t)id))
             return true;
     return false;
+}
+
+int cgroup_remove_all(const char *name, struct error *err)
+{
+    FTS *walk = fts_open((char *[]){CGROUP_MOUNT, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+    int result = 0;
+    if (!walk)
+        return fail_errno(err, "list the cgroups");
+    for (const FTSENT *entry; !result && (entry = fts_read(walk));)
+        if (entry->fts_info == FTS_DP && !strcmp(entry->fts_name, name) && rmdir(entry->fts_path) &&
+            errno != ENOENT)
+            result = fail_errno(err, "remove %s", entry->fts_path);
+    fts_close(walk);
+    return result;
 }
 
 int cgroup_open_freezer(pid_t pid)

@@ -1,4 +1,4 @@
-/* Reads back what the kernel enforces on a sandbox, on cgroups v1 or v2. */
+/* A sandbox's cgroups, v1 or v2. The runtime makes them and sets their limits. */
 #pragma once
 
 #include "paddock/base/error.h"
@@ -37,6 +37,9 @@ double cgroup_cpu_seconds_in(const char *folder);
 bool cgroup_thread_is_runnable(pid_t thread);
 /* Whether that holds for any of the first 256 threads of the process's cgroup. */
 bool cgroup_has_runnable(pid_t pid);
+/* Removes every cgroup of this name, which must be empty. It looks through all the host's: call it in a job.
+ */
+MUST_CHECK int cgroup_remove_all(const char *name, struct error *err);
 
 /* The file that freezes the process's cgroup, or -1. */
 int cgroup_open_freezer(pid_t pid);

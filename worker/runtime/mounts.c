@@ -3,6 +3,7 @@
 #include "paddock/base/memory.h"
 #include "paddock/base/process.h"
 #include "paddock/protocol/guest.h"
+#include "worker/base/job.h"
 #include "worker/disks/disk.h"
 #include "worker/images/image_workspace.h"
 #include "worker/runtime/own_layer.h"
@@ -60,18 +61,15 @@ static pid_t clone_as(uid_t maker)
 {
     static char stack[64 * KIB] __attribute__((aligned(16)));
     static pid_t job;
-    pid_t worker = getppid();
     int bits = prctl(PR_GET_SECUREBITS);
     job = getpid();
     if (prctl(PR_SET_SECUREBITS, bits | SECBIT_NO_SETUID_FIXUP) || seteuid(maker))
         return -1;
     /* The child only waits to be killed, so it needs no copy of the worker's memory. */
     pid_t pid = clone(hold_namespace, stack + sizeof stack, CLONE_NEWUSER | CLONE_VM | SIGCHLD, &job);
-    /* Changing user has cleared the signal that kills this job when the worker dies. */
-    if (seteuid(0) || prctl(PR_SET_SECUREBITS, bits) || prctl(PR_SET_PDEATHSIG, SIGKILL))
+    if (seteuid(0) || prctl(PR_SET_SECUREBITS, bits))
         abort();
-    if (getppid() != worker)
-        _exit(1);
+    job_tie();
     return pid;
 }
 
