@@ -6,6 +6,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import tarfile
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -74,6 +75,7 @@ class Checker(Caller):
             self.cut_short,
             self.lost,
             self.refusals,
+            self.explanations,
             self.files,
             self.recoveries,
             self.snapshots,
@@ -241,6 +243,12 @@ class Checker(Caller):
             # A worker looks at its room every second.
             if not _overlaps(excuses, began - 2, ended):
                 yield f"refused: at {ended}, {what}"
+
+    def explanations(self):
+        """A command that failed says why, in words. Memory that was freed or never set does not."""
+        for command in self._commands_that("m.state = 'failed'"):
+            if not re.fullmatch(r"[A-Za-z]{2,} [ -~\n]{8,}", command["error"] or ""):
+                yield f"unexplained: {command}"
 
     def _read(self, scope, path):
         if scope in self.workspaces:

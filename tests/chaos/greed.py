@@ -30,8 +30,9 @@ class Greedy(Caller):
         return self.call("POST", f"/v1/scopes/{scope}/commands", json=body).json()
 
     def _fill_a_worker(self):
-        scope, records, deadline = self._scope(), [], time.monotonic() + 120
-        while time.monotonic() < deadline:  # other faults make some of its commands fail
+        """Other faults end some of its commands. A series of destroyed hosts can end all of them for minutes."""
+        scope, records, deadline = self._scope(), [], time.monotonic() + 600
+        while time.monotonic() < deadline:
             records.append(self._run(scope, "dd if=/dev/zero bs=1M >>big"))
             if "No space left" in records[-1].get("stderr", "") or "no more room" in str(records[-1]):
                 self._run(

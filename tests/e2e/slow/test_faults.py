@@ -83,6 +83,8 @@ def plant(fleet, ledger):
     victim.wait(doomed)
     expect(victim.delete(), 204)
 
+    garbled = "update paddock.commands set state = 'failed', error = %s where id = %s"
+    fleet.sql(garbled, " (\x7f", scope.run("true")["id"])
     ledger.cut_short[scope.run("true")["id"]] = "timed_out"
     ledger.faults = [each for each in ledger.faults if each[0].kind != "fill" or each[2] < time.time() - 2]
     fleet.sql("""update paddock.tenants set quotas = quotas || '{"max_scopes": 1}'""")
@@ -92,6 +94,7 @@ def plant(fleet, ledger):
         "lost without cause",
         "wrong end",
         "refused",
+        "unexplained",
         "ran twice",
         "wrong outcome",
         "lost although saved",
