@@ -78,11 +78,6 @@ void job_tie_programs(void)
     prctl(PR_SET_PDEATHSIG, SIGHUP);
 }
 
-void job_untie(void)
-{
-    prctl(PR_SET_PDEATHSIG, 0);
-}
-
 void job_tie(void)
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)

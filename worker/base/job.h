@@ -43,9 +43,7 @@ void job_cancel(struct job *job);
 void job_progress(json_t *progress);
 /* In the child: if the worker dies, the programs that the child runs are killed with it. */
 void job_tie_programs(void);
-/* In the child: between job_untie and job_tie, it outlives the worker. job_tie ends it if the worker has
- * died. A change of user unties it too. */
-void job_untie(void);
+/* In the child: has it die with the worker again, which a change of user undoes. */
 void job_tie(void);
 /* In the child: enters a new mount namespace, so that the host sees nothing that it mounts. */
 MUST_CHECK int job_isolate_mounts(struct error *err);

@@ -287,6 +287,12 @@ int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *ta
     return first && loan_apply(path, (int)info.lo_number, err) ? -1 : (int)info.lo_number;
 }
 
+bool disk_is_mounted(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB);
+}
+
 int disk_settle(const char *path, double seconds, struct error *err)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);

@@ -24,6 +24,7 @@ MUST_CHECK int disk_make_for(const char *path, json_int_t size_mb, struct disk_l
  * grown to this size. Gives the number of its loop device, which detaches with the last mount, or -1. */
 MUST_CHECK int disk_mount(const char *path, json_int_t size_mb, bool shared, const char *target,
                           struct error *err);
+bool disk_is_mounted(const char *path);
 /* Waits until the disk, if there is one, is unmounted and durable. */
 MUST_CHECK int disk_settle(const char *path, double seconds, struct error *err);
 /* Waits until it is unmounted, and removes it. */

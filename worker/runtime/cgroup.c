@@ -4,9 +4,10 @@
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fts.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -166,18 +167,37 @@ bool cgroup_has_runnable(pid_t pid)
     return false;
 }
 
-int cgroup_remove_all(const char *name, struct error *err)
+static bool clear(const char *folder)
 {
-    FTS *walk = fts_open((char *[]){CGROUP_MOUNT, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
-    int result = 0;
-    if (!walk)
-        return fail_errno(err, "list the cgroups");
-    for (const FTSENT *entry; !result && (entry = fts_read(walk));)
-        if (entry->fts_info == FTS_DP && !strcmp(entry->fts_name, name) && rmdir(entry->fts_path) &&
-            errno != ENOENT)
-            result = fail_errno(err, "remove %s", entry->fts_path);
-    fts_close(walk);
-    return result;
+    AUTO_FREE char *pids = cgroup_load(folder, "cgroup.procs", "cgroup.procs");
+    char *next = pids;
+    for (long pid; next && (pid = strtol(next, &next, 10)) > 0;)
+        kill((pid_t)pid, SIGKILL);
+    AUTO_CLOSE int control = open(PATH("%s/freezer.state", folder), O_WRONLY | O_CLOEXEC);
+    if (control >= 0) /* on v1, a frozen process does not die */
+        cgroup_set_frozen(control, false);
+    return !rmdir(folder) || errno == ENOENT;
+}
+
+static bool clear_below(const char *folder, const char *name)
+{
+    DIR *children = opendir(folder);
+    bool cleared = true;
+    if (!children)
+        return true;
+    for (const struct dirent *child; (child = readdir(children));) {
+        if (child->d_type != DT_DIR || child->d_name[0] == '.')
+            continue;
+        AUTO_FREE char *path = xprintf("%s/%s", folder, child->d_name);
+        cleared &= strcmp(child->d_name, name) ? clear_below(path, name) : clear(path);
+    }
+    closedir(children);
+    return cleared;
+}
+
+bool cgroup_clear(const char *name)
+{
+    return clear_below(CGROUP_MOUNT, name);
 }
 
 int cgroup_open_freezer(pid_t pid)

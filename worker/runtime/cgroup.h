@@ -37,9 +37,9 @@ double cgroup_cpu_seconds_in(const char *folder);
 bool cgroup_thread_is_runnable(pid_t thread);
 /* Whether that holds for any of the first 256 threads of the process's cgroup. */
 bool cgroup_has_runnable(pid_t pid);
-/* Removes every cgroup of this name, which must be empty. It looks through all the host's: call it in a job.
- */
-MUST_CHECK int cgroup_remove_all(const char *name, struct error *err);
+/* Kills what is in every cgroup of this name, and removes them. False while one is left. It looks through all
+ * the host's cgroups, so call it in a job. */
+bool cgroup_clear(const char *name);
 
 /* The file that freezes the process's cgroup, or -1. */
 int cgroup_open_freezer(pid_t pid);

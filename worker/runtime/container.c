@@ -18,7 +18,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -26,6 +25,7 @@
 
 #define NAME_SIZE 64
 #define EXIT_SECONDS 30
+#define LOOKS_PER_SECOND 10
 
 /* Several workers may share a host, and even a scope's id. */
 static const char *name_of(const struct record *record, char name[NAME_SIZE])
@@ -59,16 +59,6 @@ static int enter_namespace(const struct record *record, struct error *err)
     return 0;
 }
 
-/* Waits for any runtime that an earlier worker left at work on the container. Gives the record's folder,
- * which is locked until it is closed, or -1. */
-static int take_turn(const struct record *record, struct error *err)
-{
-    AUTO_CLOSE int folder = open(RECORD_PATH(record->scope_id, ""), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return folder < 0 || flock(folder, LOCK_EX) ? fail_errno(err, "lock the sandbox's folder")
-                                                : TAKE_FD(folder);
-}
-
-/* Call it during a turn. A runtime goes on if the worker dies, so the job stays too, and keeps the turn. */
 static int run_runtime(const struct record *record, const char *const *arguments, const char *input,
                        struct error *err)
 {
@@ -83,10 +73,7 @@ static int run_runtime(const struct record *record, const char *const *arguments
     }
     while (*arguments)
         argv[count++] = *arguments++;
-    job_untie();
-    int result = process_run(&(struct process){.argv = argv, .input = input}, err);
-    job_tie();
-    return result;
+    return process_run(&(struct process){.argv = argv, .input = input}, err);
 }
 
 static int verify_confinement(pid_t pid, const json_t *config, bool gvisor, struct error *err)
@@ -113,8 +100,7 @@ int container_launch(const struct plan *plan, json_t *result, struct error *err)
     char name[NAME_SIZE];
     unsigned first_id;
     struct devices devices;
-    AUTO_CLOSE int turn = take_turn(record, err);
-    if (turn < 0 || enter_namespace(record, err) || mounts_build(plan, &first_id, &devices, err))
+    if (enter_namespace(record, err) || mounts_build(plan, &first_id, &devices, err))
         return -1;
     json_auto_t *config = oci_config(plan, name_of(record, name), first_id, container_is_gvisor(record));
     AUTO_FREE char *text = json_print(config);
@@ -251,19 +237,27 @@ static int delete_container(const struct record *record, struct error *err)
                : 0;
 }
 
-int container_remove(const struct record *record, bool erase, struct error *err)
+/* A launch that was not seen to finish may have lost its worker or its job, and then its runtime is still at
+ * work. Or the runtime was killed, and never noted the cgroups and processes that it had made. A runtime
+ * keeps the disk mounted while it lives, so nothing new appears once that is unmounted. */
+static int clear_launch(const struct record *record, const char *disk, struct error *err)
 {
     char name[NAME_SIZE];
+    for (int looks = 0; looks < EXIT_SECONDS * LOOKS_PER_SECOND; looks++) {
+        bool was_mounted = disk_is_mounted(disk);
+        if (cgroup_clear(name_of(record, name)) && !was_mounted)
+            return 0;
+        usleep(1000000 / LOOKS_PER_SECOND);
+    }
+    return fail(err, "conflict", "its runtime or its processes have not ended");
+}
+
+int container_remove(const struct record *record, bool erase, struct error *err)
+{
     const char *scope_id = record->scope_id, *disk = DISK_PATH("disks", scope_id);
     bool has_folder = !access(RECORD_PATH(scope_id, ""), F_OK);
-    AUTO_CLOSE int turn = has_folder ? take_turn(record, err) : -1;
-    if ((has_folder && turn < 0) || delete_container(record, err) ||
+    if ((has_folder && !record->pid && clear_launch(record, disk, err)) || delete_container(record, err) ||
         (erase || record_is_blank(scope_id) ? disk_erase : disk_settle)(disk, EXIT_SECONDS, err))
         return -1;
-    if (!has_folder)
-        return 0;
-    /* A runtime that was killed during the launch may have made cgroups that it had yet to note. */
-    if (!record->pid && cgroup_remove_all(name_of(record, name), err))
-        return -1;
-    return process_remove_tree(RECORD_PATH(scope_id, ""), err);
+    return has_folder ? process_remove_tree(RECORD_PATH(scope_id, ""), err) : 0;
 }

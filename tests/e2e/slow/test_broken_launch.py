@@ -2,10 +2,12 @@
 
 import json
 import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fleet import Worker
 from harness import eventually
 from sandboxes import folder
 
@@ -18,41 +20,47 @@ def next_launch(tmp_path):
     return tmp_path / "next_launch"
 
 
-@pytest.fixture
-def stack(new_stack, tmp_path, next_launch):
-    runtime, taken = tmp_path / "runc", tmp_path / "taken"
-    runtime.write_text(
+@pytest.fixture(params=["runc", "crun", "runsc"])
+def runtime(request, tmp_path_factory, next_launch):
+    path, taken = tmp_path_factory.mktemp("bin") / request.param, next_launch.with_name("taken")
+    path.write_text(
         f"""#!/bin/sh
         case " $* " in *" run "*) if mv {next_launch} {taken} 2>&-; then sh {taken}; fi ;; esac
-        exec runc "$@"
+        exec {request.param} "$@"
         """
     )
-    runtime.chmod(0o755)
-    return new_stack(f"--runtime={runtime}", "--worker-flag=--pool=0")
+    path.chmod(0o755)
+    return path
 
 
 def cgroups(scope):
     return [path for path, _, _ in os.walk("/sys/fs/cgroup") if path.endswith(scope.id)]
 
 
-def test_a_container_that_is_made_after_its_worker_died_is_removed(stack, next_launch, tmp_path):
-    scope, gate, waiting = stack.tenant().scope(), tmp_path / "gate", tmp_path / "waiting"
-    os.mkfifo(gate)
-    next_launch.write_text(f"touch {waiting}; timeout 100 cat {gate}")
+def test_a_container_that_is_made_after_its_worker_died_is_removed(new_stack, runtime, next_launch, tmp_path):
+    stack, waiting, died = new_stack(), tmp_path / "waiting", tmp_path / "died"
+    worker = Worker(stack, "doomed")
+    worker.start(f"--runtime={runtime}")
+    scope = stack.tenant().scope()
+    # It is slow enough that --stop-sandboxes looks first.
+    next_launch.write_text(
+        f"touch {waiting}; timeout 100 sh -c 'until [ -e {died} ]; do sleep 0.05; done'; sleep 1"
+    )
     with ThreadPoolExecutor(1) as threads:
-        threads.submit(scope.run, "true")
+        threads.submit(scope.run, "true", background=True)
         eventually(waiting.exists)
-        stack.kill("worker")
-        gate.write_text("")
-    assert scope.sh("echo started") == "started\n"
-    assert "stop a sandbox" not in stack.log("worker")
+        worker.process.stop(signal.SIGKILL)
+        died.touch()
+        worker.wipe()
+    assert cgroups(scope) == []
 
 
-def test_a_runtime_that_is_killed_half_way_leaves_no_cgroup(stack, next_launch, tmp_path):
-    """This hook runs when the runtime has made the cgroups, and has yet to note them."""
+def test_a_runtime_that_is_killed_half_way_leaves_no_cgroup(new_stack, runtime, next_launch, tmp_path):
+    """This hook runs when the runtime has made the cgroups, and has yet to finish."""
+    stack = new_stack(f"--runtime={runtime}", "--worker-flag=--pool=0")
     scope, seen = stack.tenant().scope(), tmp_path / "seen"
     script = f"find /sys/fs/cgroup -name '*{scope.id}' >{seen}; kill -KILL $PPID"
-    hooks = {"createRuntime": [{"path": "/bin/sh", "args": ["sh", "-c", script], "env": ["PATH=/usr/bin"]}]}
+    hooks = {"prestart": [{"path": "/bin/sh", "args": ["sh", "-c", script], "env": ["PATH=/usr/bin"]}]}
     (tmp_path / "hooks").write_text(f'{{"hooks": {json.dumps(hooks)},')
     next_launch.write_text(
         f'rest=$(tail -c +2 {CONFIG}); printf %s "$rest" | cat {tmp_path}/hooks - >{CONFIG}'
