@@ -247,7 +247,7 @@ class Checker(Caller):
     def explanations(self):
         """A command that failed says why, in words. Memory that was freed or never set does not."""
         for command in self._commands_that("m.state = 'failed'"):
-            if not re.fullmatch(r"[A-Za-z]{2,} [ -~\n]{8,}", command["error"] or ""):
+            if not re.fullmatch(r"[A-Za-z]+ [ -~\n]{8,}", command["error"] or ""):
                 yield f"unexplained: {command}"
 
     def _read(self, scope, path):

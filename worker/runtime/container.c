@@ -1,6 +1,7 @@
 #include "worker/runtime/container.h"
 
 #include "paddock/base/json.h"
+#include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
 #include "paddock/base/process.h"
 #include "paddock/base/secret.h"
@@ -25,7 +26,7 @@
 
 #define NAME_SIZE 64
 #define EXIT_SECONDS 30
-#define LOOKS_PER_SECOND 10
+#define LOOK_MICROSECONDS 100000
 
 /* Several workers may share a host, and even a scope's id. */
 static const char *name_of(const struct record *record, char name[NAME_SIZE])
@@ -243,11 +244,11 @@ static int delete_container(const struct record *record, struct error *err)
 static int clear_launch(const struct record *record, const char *disk, struct error *err)
 {
     char name[NAME_SIZE];
-    for (int looks = 0; looks < EXIT_SECONDS * LOOKS_PER_SECOND; looks++) {
+    for (double deadline = loop_now() + EXIT_SECONDS; loop_now() < deadline; usleep(LOOK_MICROSECONDS)) {
         bool was_mounted = disk_is_mounted(disk);
-        if (cgroup_clear(name_of(record, name)) && !was_mounted)
+        bool runtime_began = !access(RECORD_PATH(record->scope_id, "runtime"), F_OK);
+        if ((!runtime_began || cgroup_clear(name_of(record, name))) && !was_mounted)
             return 0;
-        usleep(1000000 / LOOKS_PER_SECOND);
     }
     return fail(err, "conflict", "its runtime or its processes have not ended");
 }

@@ -55,6 +55,23 @@ def test_a_container_that_is_made_after_its_worker_died_is_removed(new_stack, ru
     assert cgroups(scope) == []
 
 
+def test_a_container_that_its_worker_never_noted_is_removed(new_stack, runtime):
+    stack = new_stack()
+    worker = Worker(stack, "doomed")
+    worker.start(f"--runtime={runtime}")
+    scope = stack.tenant().scope()
+    scope.run("sleep 1000", background=True)
+    scope.sh("true")
+    worker.process.stop(signal.SIGKILL)
+    path = worker.dir / "run" / scope.id / "record.json"
+    record = json.loads(path.read_text())
+    del record["pid"]
+    path.write_text(json.dumps(record))
+    assert cgroups(scope)
+    worker.wipe()
+    assert cgroups(scope) == []
+
+
 def test_a_runtime_that_is_killed_half_way_leaves_no_cgroup(new_stack, runtime, next_launch, tmp_path):
     """This hook runs when the runtime has made the cgroups, and has yet to finish."""
     stack = new_stack(f"--runtime={runtime}", "--worker-flag=--pool=0")
