@@ -6,7 +6,7 @@ import uuid
 
 import httpx
 
-from harness import expect
+from harness import SHARED_BY_THREADS, expect
 
 STATUS_OF = {"invalid_argument": 400, "permission_denied": 403, "not_found": 404, "failed_precondition": 409}
 
@@ -35,7 +35,7 @@ def outcome(response):
 
 
 def client(url):
-    return httpx.Client(base_url=url, timeout=60, trust_env=False, verify=False)
+    return httpx.Client(base_url=url, limits=SHARED_BY_THREADS, timeout=60, trust_env=False, verify=False)
 
 
 class Sandbox:

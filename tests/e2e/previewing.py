@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from e2b_wire import Sandbox
-from harness import Scope, expect
+from harness import SHARED_BY_THREADS, Scope, expect
 
 PORT = 8000
 APP = Path(__file__).with_name("preview_app.py")
@@ -43,7 +43,14 @@ class Visitor(httpx.Client):
             {"Paddock-Preview-Token": self.token} if self.token and with_token else {}
         )
         base_url = server or f"http://127.0.0.1:{parts.port}"
-        super().__init__(base_url=base_url, headers=headers, timeout=120, trust_env=False, verify=False)
+        super().__init__(
+            base_url=base_url,
+            headers=headers,
+            limits=SHARED_BY_THREADS,
+            timeout=120,
+            trust_env=False,
+            verify=False,
+        )
 
     def upgrade(self, **headers: str) -> tuple[socket.socket, bytes]:
         """A connection that the app has switched to echoing, and the line that it sent first."""

@@ -5,7 +5,7 @@ import random
 import httpx
 import pytest
 
-from harness import Scope, expect, problem
+from harness import SHARED_BY_THREADS, Scope, expect, problem
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,7 @@ def scope(stack):
 
 @pytest.fixture(scope="module")
 def anybody():
-    with httpx.Client(timeout=120, trust_env=False, verify=False) as client:
+    with httpx.Client(limits=SHARED_BY_THREADS, timeout=120, trust_env=False, verify=False) as client:
         yield client
 
 

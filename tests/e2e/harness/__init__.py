@@ -1,6 +1,6 @@
 """What end-to-end tests import. The fixtures are in conftest.py."""
 
-from .client import Client, Scope, Tenant, events, expect, problem
+from .client import SHARED_BY_THREADS, Client, Scope, Tenant, events, expect, problem
 from .postgres import Postgres, role, sql
 from .programs import BUILD, PROTOCOL, ROOT, Daemon, eventually, find, free_port, run
 from .stack import Stack
@@ -9,6 +9,7 @@ __all__ = [
     "BUILD",
     "PROTOCOL",
     "ROOT",
+    "SHARED_BY_THREADS",
     "Client",
     "Daemon",
     "Postgres",

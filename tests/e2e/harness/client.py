@@ -9,6 +9,9 @@ import httpx
 
 from . import contract
 
+# Beyond its limit of kept connections, httpx may close one that it has just handed to another thread.
+SHARED_BY_THREADS = httpx.Limits(max_connections=None, max_keepalive_connections=None)
+
 
 def expect(response, *statuses):
     """Asserts the status (any 2xx if none is given), and gives the JSON, if there is any."""
@@ -60,7 +63,7 @@ class Client(httpx.Client):
             base_url=url,
             headers={"Authorization": f"Bearer {key}"} if key else {},
             event_hooks={"response": [contract.check]},
-            limits=httpx.Limits(max_connections=None),
+            limits=SHARED_BY_THREADS,
             timeout=120,
             trust_env=False,
             verify=verify,  # a stack speaks plain HTTP, and loading the authorities is slow
