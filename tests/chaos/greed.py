@@ -30,15 +30,17 @@ class Greedy(Caller):
         return self.call("POST", f"/v1/scopes/{scope}/commands", json=body).json()
 
     def _fill_a_worker(self):
-        """Other faults end some of its commands. A series of destroyed hosts can end all of them for minutes."""
-        scope, records, deadline = self._scope(), [], time.monotonic() + 600
-        while time.monotonic() < deadline:
+        """It has two minutes, and up to three more for commands that are lost, as when their host is destroyed."""
+        scope, records, deadline, excused = self._scope(), [], time.monotonic() + 120, 0.0
+        while (asked := time.monotonic()) < deadline + min(excused, 180):
             records.append(self._run(scope, "dd if=/dev/zero bs=1M >>big"))
             if "No space left" in records[-1].get("stderr", "") or "no more room" in str(records[-1]):
                 self._run(
                     scope, "while sleep 0.1; do dd if=/dev/zero bs=1M >>big; done 2>&-", background=True
                 )
                 return
+            if records[-1].get("state") == "lost":
+                excused += time.monotonic() - asked
             time.sleep(0.1)
         raise AssertionError(f"the greedy tenant never ran out of room: {records[-3:]}")
 
