@@ -167,12 +167,17 @@ bool cgroup_has_runnable(pid_t pid)
     return false;
 }
 
+void cgroup_kill_listed(char *pids, pid_t spared)
+{
+    for (long pid; pids && (pid = strtol(pids, &pids, 10)) > 0;)
+        if (pid != spared)
+            kill((pid_t)pid, SIGKILL);
+}
+
 static bool clear(const char *folder)
 {
     AUTO_FREE char *pids = cgroup_load(folder, "cgroup.procs", "cgroup.procs");
-    char *next = pids;
-    for (long pid; next && (pid = strtol(next, &next, 10)) > 0;)
-        kill((pid_t)pid, SIGKILL);
+    cgroup_kill_listed(pids, 0);
     AUTO_CLOSE int control = open(PATH("%s/freezer.state", folder), O_WRONLY | O_CLOEXEC);
     if (control >= 0) /* on v1, a frozen process does not die */
         cgroup_set_frozen(control, false);

@@ -23,6 +23,8 @@ bool cgroup_holds(pid_t pid, const char *name);
 MUST_CHECK int cgroup_verify(pid_t pid, const json_t *resources, struct error *err);
 /* The pids of the process's cgroup, one a line, to be freed; or NULL. */
 char *cgroup_processes(pid_t pid, struct error *err);
+/* Kills the processes of such a list, which may be NULL. `spared` is 0 for none. */
+void cgroup_kill_listed(char *pids, pid_t spared);
 /* The file that counts the cgroup's OOM kills, as a new string. */
 json_t *cgroup_oom_file(pid_t pid);
 /* The folder of the process's cgroup, to be freed, if the name is part of its path; else NULL. */

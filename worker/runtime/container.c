@@ -187,10 +187,7 @@ static void kill_frozen(const struct record *record)
 {
     struct error ignored;
     AUTO_FREE char *pids = cgroup_is_frozen(record->pid) ? cgroup_processes(record->pid, &ignored) : NULL;
-    char *next = pids;
-    for (long pid; next && (pid = strtol(next, &next, 10)) > 0;)
-        if (pid != record->pid)
-            kill((pid_t)pid, SIGKILL);
+    cgroup_kill_listed(pids, record->pid);
 }
 
 void container_kill(const struct record *record)
