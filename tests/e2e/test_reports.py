@@ -7,6 +7,7 @@ import signal
 import psycopg
 import pytest
 
+from fleet import checkpoint, is_current
 from harness import eventually, expect
 from origins import Echo
 from proxy_client import echoes, rows, tunnel
@@ -167,6 +168,27 @@ def test_what_only_the_worker_knows_outlasts_its_restart(stack, scope):
     record = scope.wait(command)
     assert (record["state"], record["exit_code"], record["stdout"]) == ("exited", 0, "ready\nlast\n")
     eventually(lambda: not (stack.dir / "worker/unsent-reports").exists())
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_a_scope_is_not_current_while_only_its_worker_has_a_result(stack, scope, restarted):
+    def saves_begun():
+        return stack.sql("select revision from paddock.disks where id = %s", scope.id)
+
+    command = gated(scope, "echo last")
+    with locked(stack, "commands", command["id"]):
+        let_finish(scope)
+        if restarted:
+            stack.kill("worker")
+        checkpoint(scope)
+        assert not is_current(scope)
+        # Nor is the same disk saved over and over meanwhile.
+        before = saves_begun()
+        for _ in range(3):
+            stack.await_sync()
+        assert saves_begun() == before and not is_current(scope)
+    eventually(lambda: is_current(scope))
+    assert state(scope, command) == "exited"
 
 
 def connected(tenant):

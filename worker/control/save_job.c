@@ -9,6 +9,7 @@
 #include "worker/sandbox/custody.h"
 #include "worker/trees/checkpoint.h"
 #include "worker/trees/spool.h"
+#include "worker/uplink/report.h"
 #include "worker/uplink/servers.h"
 
 #include <string.h>
@@ -27,7 +28,7 @@ struct save_job {
     enum { QUEUED, BEGINNING, RUNNING, CANCELLED } stage;
     struct job *job;
     json_t *order;
-    bool sealed;
+    bool idle, sealed; /* when it began */
     int line[2];
     struct borrower room;
     struct timer *retry;
@@ -81,7 +82,7 @@ static int run(void *arg, json_t *result, struct error *err)
     const struct copy *copy = save->copy;
     AUTO_TREE_JOB struct tree_job job = {.tenant_id = copy->tenant_id, .scope_id = copy->id};
     struct checkpoint_disk disk = {.path = COPY_PATH(copy)};
-    struct checkpoint_guard guard = {hold_still, let_move, &(struct stillness){0}, save->sealed};
+    struct checkpoint_guard guard = {hold_still, let_move, &(struct stillness){0}, save->idle};
     json_int_t revision;
     alarm(SAVE_SECONDS);
     if (json_parse(save->order, "the order to save a disk", err, "{s:s,s:I,s:I}", "job_id", &job.id,
@@ -186,8 +187,10 @@ static void on_ended(void *arg, const json_t *result, const struct error *err)
         user->sandbox->jobs_done++; /* so that the save's I/O does not count as their own work */
     if (err)
         finish_with(save, err);
+    else if (json_flag(result, "current"))
+        finish(save, SAVE_CURRENT);
     else
-        finish(save, json_flag(result, "current") ? SAVE_CURRENT : SAVE_TAKEN);
+        finish(save, save->idle && !save->sealed ? SAVE_UNREPORTED : SAVE_TAKEN);
 }
 
 static void on_begun(void *arg, const struct http_reply *reply)
@@ -236,7 +239,10 @@ static bool has_writers(const struct copy *copy)
 
 /* To seal a copy is to mark it as closed at a moment when nothing could write to it. The worker sends no
  * other request about this disk until the database has begun the job. So any later opening reaches the
- * database after that, and the checkpoint then does not count as current. */
+ * database after that, and the checkpoint then does not count as current.
+ *
+ * A current disk can leave its worker unannounced. So it is not sealed while the worker alone has the result
+ * of a command that ran on it. */
 static void on_slot(void *arg)
 {
     struct save_job *save = arg;
@@ -248,7 +254,8 @@ static void on_slot(void *arg)
     }
     evutil_make_socket_nonblocking(save->line[0]);
     job_give(save->job, save->line[1]);
-    save->sealed = !has_writers(copy);
+    save->idle = !has_writers(copy);
+    save->sealed = save->idle && !report_has_results(copy->id);
     json_t *members = json_pack("{s:b,s:b}", "sealed", save->sealed, "was_open", copy->open);
     json_auto_t *head = copy_request(copy, "save", copy_describe_file(copy, members));
     copy->open &= !save->sealed;

@@ -6,6 +6,7 @@
 enum save_outcome {
     SAVE_CURRENT,     /* the store has all that the disk has, or the disk is no longer this worker's */
     SAVE_TAKEN,       /* but it may have changed since */
+    SAVE_UNREPORTED,  /* nothing was writing, but it could not be sealed: some results are not stored yet */
     SAVE_INTERRUPTED, /* nothing is wrong, and it can be tried again soon */
     SAVE_FAILED,
 };

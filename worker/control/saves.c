@@ -5,6 +5,7 @@
 #include "paddock/base/map.h"
 #include "worker/control/save_job.h"
 #include "worker/sandbox/custody.h"
+#include "worker/uplink/report.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -26,6 +27,7 @@ struct unsaved {
     bool urgent;       /* a client waits for it */
     bool reopened;     /* since its save was started */
     bool reminded;     /* the database named it, and no save has been tried yet */
+    bool unreported;   /* its last save ended as SAVE_UNREPORTED */
     double since;      /* when it was opened, or its last save was started */
     double called_at;  /* when a call was last seen at work; 0 if not since then */
     double written_at; /* the same for a write that reached its file */
@@ -64,6 +66,7 @@ static void on_done(void *arg, enum save_outcome outcome)
 {
     struct unsaved *unsaved = arg;
     unsaved->save = NULL;
+    unsaved->unreported = outcome == SAVE_UNREPORTED;
     if (outcome == SAVE_INTERRUPTED) {
         unsaved->retry_at = loop_now() + (unsaved->urgent ? URGENT_RETRY_SECONDS : TICK_SECONDS);
         unsaved->since = -INFINITY;
@@ -103,6 +106,13 @@ static bool has_gone_quiet(double active_at)
     return active_at != 0 && loop_now() > active_at + QUIET_SECONDS;
 }
 
+/* Another save would find the same files, and could not seal them either. */
+static bool awaits_results(const struct unsaved *unsaved)
+{
+    return unsaved->unreported && unsaved->copy->used_at < unsaved->since &&
+           report_has_results(unsaved->copy->id);
+}
+
 static bool is_due(struct unsaved *unsaved)
 {
     const struct copy *copy = unsaved->copy;
@@ -117,7 +127,9 @@ static bool is_due(struct unsaved *unsaved)
     }
     if (copy->used_at > unsaved->since)
         unsaved->called_at = fmax(unsaved->called_at, copy->used_at);
-    if (unsaved->urgent || !awake || loop_now() > unsaved->since + BUSY_SECONDS)
+    if (unsaved->urgent || awaits_results(unsaved))
+        return unsaved->urgent;
+    if (!awake || loop_now() > unsaved->since + BUSY_SECONDS)
         return true;
     if (!writable) /* also when the last process has ended since the last save */
         return unsaved->called_at == 0 || has_gone_quiet(unsaved->called_at);

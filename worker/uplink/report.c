@@ -29,6 +29,7 @@ struct entry {
     struct server *server; /* preferred, or NULL */
     double due_at;
     bool ends_scope; /* it waits for all of its scope's earlier entries */
+    bool is_result;  /* a command's output or exit */
     bool restored;   /* the last worker saved it */
     unsigned char data[];
 };
@@ -36,6 +37,7 @@ struct entry {
 struct scope {
     char *id;
     TAILQ_HEAD(, entry) entries;
+    size_t results;
 };
 
 struct chain {
@@ -91,6 +93,7 @@ static void remove_entry(struct entry *entry)
     struct scope *scope = chain->scope;
     TAILQ_REMOVE(&chain->entries, entry, in_chain);
     TAILQ_REMOVE(&scope->entries, entry, in_scope);
+    scope->results -= entry->is_result;
     chain->lane->queued--;
     queued--;
     json_decref(entry->report.item);
@@ -334,11 +337,13 @@ static struct entry *add_entry(const struct report *report)
                             .server = servers_find(report->server),
                             .due_at = loop_now() + report->linger,
                             .ends_scope = json_is(item, "kind", "stopped") || json_is(item, "kind", "died") ||
-                                          json_is(item, "kind", "deleted")};
+                                          json_is(item, "kind", "deleted"),
+                            .is_result = json_is(item, "kind", "output") || json_is(item, "kind", "exit")};
     if (report->size)
         memcpy(entry->data, report->data, report->size);
     TAILQ_INSERT_TAIL(&chain->entries, entry, in_chain);
     TAILQ_INSERT_TAIL(&chain->scope->entries, entry, in_scope);
+    chain->scope->results += entry->is_result;
     chain->lane->queued++;
     queued++;
     /* An entry that ends its scope waits for the scope's earlier entries, so those become due no later than
@@ -411,6 +416,12 @@ void report_close(void)
 size_t report_backlog(void)
 {
     return queued;
+}
+
+bool report_has_results(const char *scope_id)
+{
+    const struct scope *scope = map_get(&scopes_by_id, scope_id);
+    return scope && scope->results;
 }
 
 bool report_is_delayed(void)

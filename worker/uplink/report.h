@@ -38,5 +38,7 @@ void report_add(const struct report *report);
 #define report_item(taken) report_add(&(struct report){.item = (taken)})
 /* How many are waiting. The queue refuses nothing: each source bounds what it adds. */
 size_t report_backlog(void);
+/* Whether any output or exit of the scope's commands is among them. */
+bool report_has_results(const char *scope_id);
 /* Whether the items about the worker itself, such as images, are held up. */
 bool report_is_delayed(void);

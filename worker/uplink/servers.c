@@ -14,7 +14,7 @@
 #define SYNC_PATH "/internal/sync"
 #define REPORT_PATH "/internal/report"
 #define POST_SECONDS 10  /* how long reports are posted to a server that has declined a link */
-#define AVOID_SECONDS 10 /* how long a preference for a server of another version is ignored */
+#define AVOID_SECONDS 10 /* how long a preference for a server that failed is ignored */
 
 struct server {
     const char *url;
@@ -102,14 +102,13 @@ static void note_version(struct server *server, const struct http_reply *reply)
 {
     /* A server that did not answer may be restarting as another version. */
     server->matches = reply->protocol == PROTOCOL_VERSION;
+    server->avoid_until = server->matches ? 0 : loop_now() + AVOID_SECONDS;
     if (server->matches) {
         server->logged_version = 0;
-        server->avoid_until = 0;
     } else if (protocol_differs(reply->protocol)) {
         if (server->logged_version != reply->protocol)
             log_fields("error", json_pack("{s:s}", "server", server->url), "%s", reply->error.detail);
         server->logged_version = reply->protocol;
-        server->avoid_until = loop_now() + AVOID_SECONDS;
     }
 }
 

@@ -1,4 +1,4 @@
-"""A short run of the fault harness, faults planted for its checker, and a worker that is cut off."""
+"""A short run of the fault harness, faults planted for its checker, a worker that is cut off, and a stalled server."""
 
 import collections
 import itertools
@@ -162,6 +162,28 @@ def test_silence_ends_connections_under_grants_and_frees_a_sandbox_from_a_vanish
 
         fleet.await_ready()
         eventually(lambda: granted.run(f"wget -qO- http://{ASKED[0]}/again")["stdout"] == "hello\n")
+
+
+def test_a_worker_waits_only_once_for_a_stalled_server_that_sent_it_a_command():
+    with Fleet(servers=2, workers=1) as fleet:
+        scope, stalled, [worker] = fleet.client().scope(), fleet.servers[1], fleet.workers
+        script = "for n in 1 2 3; do until [ -e $n ]; do sleep 0.02; done; echo $n; done"
+        command = Scope(fleet.client(server=1), scope.record).run(script, background=True)
+
+        def let_print(line):
+            expect(scope.put("/files", params={"path": f"/workspace/{line}"}, content=b""))
+            eventually(
+                lambda: line in expect(scope.client.get(f"/v1/commands/{command['id']}"))["stdout"], 90
+            )
+
+        let_print("1")
+        stalled.send(signal.SIGSTOP)
+        try:
+            let_print("2")
+            let_print("3")
+        finally:
+            stalled.send(signal.SIGCONT)
+        assert worker.output().count(f"report to {stalled.url}") == 1
 
 
 def worker_of(fleet, scope):
