@@ -173,7 +173,7 @@ def test_what_only_the_worker_knows_outlasts_its_restart(stack, scope):
 @pytest.mark.parametrize("restarted", [False, True])
 def test_a_scope_is_not_current_while_only_its_worker_has_a_result(stack, scope, restarted):
     def saves_begun():
-        return stack.sql("select revision from paddock.disks where id = %s", scope.id)
+        return stack.sql("select revision from paddock.disks where id = %s", scope.id)[0]["revision"]
 
     command = gated(scope, "echo last")
     with locked(stack, "commands", command["id"]):
@@ -182,11 +182,11 @@ def test_a_scope_is_not_current_while_only_its_worker_has_a_result(stack, scope,
             stack.kill("worker")
         checkpoint(scope)
         assert not is_current(scope)
-        # Nor is the same disk saved over and over meanwhile.
+        # Nor is it saved every second meanwhile. An order that crossed the checkpoint's commit may add one save.
         before = saves_begun()
-        for _ in range(3):
+        for _ in range(4):
             stack.await_sync()
-        assert saves_begun() == before and not is_current(scope)
+        assert saves_begun() <= before + 1 and not is_current(scope)
     eventually(lambda: is_current(scope))
     assert state(scope, command) == "exited"
 

@@ -28,7 +28,8 @@ struct save_job {
     enum { QUEUED, BEGINNING, RUNNING, CANCELLED } stage;
     struct job *job;
     json_t *order;
-    bool idle, sealed; /* when it began */
+    bool idle; /* nothing could write when it began */
+    bool sealed;
     int line[2];
     struct borrower room;
     struct timer *retry;
@@ -241,8 +242,8 @@ static bool has_writers(const struct copy *copy)
  * other request about this disk until the database has begun the job. So any later opening reaches the
  * database after that, and the checkpoint then does not count as current.
  *
- * A current disk can leave its worker unannounced. So it is not sealed while the worker alone has the result
- * of a command that ran on it. */
+ * If its worker dies, a current disk is moved with no word of a loss. So a disk is not sealed while only the
+ * worker has the result of a command that ran on it. */
 static void on_slot(void *arg)
 {
     struct save_job *save = arg;

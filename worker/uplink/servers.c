@@ -8,20 +8,23 @@
 #include "paddock/protocol/version.h"
 #include "worker/base/settings.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define SYNC_PATH "/internal/sync"
 #define REPORT_PATH "/internal/report"
-#define POST_SECONDS 10  /* how long reports are posted to a server that has declined a link */
-#define AVOID_SECONDS 10 /* how long a preference for a server that failed is ignored */
+#define POST_SECONDS 10 /* how long reports are posted to a server that has declined a link */
+#define RECHECK_PAUSE_SECONDS 2
+#define RECHECK_SECONDS 10
 
 struct server {
     const char *url;
     bool matches;       /* its last reply showed our version of the protocol */
     bool linked;        /* its last report went by a link, so the next needs no copy to post instead */
     int logged_version; /* the other version that it was last logged as speaking, or 0 */
-    double avoid_until, post_until;
+    double recheck_at;  /* 0 unless its last call got no answer, or one of another version */
+    double post_until;
 };
 
 /* One request to one server. */
@@ -82,9 +85,21 @@ const char *servers_url(const struct server *server)
     return server->url;
 }
 
+static void on_rechecked(void *arg, const struct http_reply *reply)
+{
+}
+
+/* An empty report finds out whether a server is back, so that no real one waits for it to time out again. */
 struct server *servers_choose(struct server *preferred)
 {
-    return preferred && loop_now() >= preferred->avoid_until ? preferred : current;
+    if (preferred && preferred->recheck_at == 0)
+        return preferred;
+    if (preferred && preferred != current && loop_now() >= preferred->recheck_at) {
+        json_auto_t *nothing = json_pack("{s:[]}", "items");
+        preferred->recheck_at = INFINITY;
+        servers_send(preferred, REPORT_PATH, nothing, NULL, 0, RECHECK_SECONDS, on_rechecked, NULL);
+    }
+    return current;
 }
 
 static struct server *after(const struct server *server)
@@ -102,7 +117,7 @@ static void note_version(struct server *server, const struct http_reply *reply)
 {
     /* A server that did not answer may be restarting as another version. */
     server->matches = reply->protocol == PROTOCOL_VERSION;
-    server->avoid_until = server->matches ? 0 : loop_now() + AVOID_SECONDS;
+    server->recheck_at = server->matches ? 0 : loop_now() + RECHECK_PAUSE_SECONDS;
     if (server->matches) {
         server->logged_version = 0;
     } else if (protocol_differs(reply->protocol)) {
