@@ -127,9 +127,9 @@ static bool is_due(struct unsaved *unsaved)
     }
     if (copy->used_at > unsaved->since)
         unsaved->called_at = fmax(unsaved->called_at, copy->used_at);
-    if (unsaved->urgent || awaits_results(unsaved))
-        return unsaved->urgent;
-    if (!awake || loop_now() > unsaved->since + BUSY_SECONDS)
+    if (!unsaved->urgent && awaits_results(unsaved))
+        return false;
+    if (unsaved->urgent || !awake || loop_now() > unsaved->since + BUSY_SECONDS)
         return true;
     if (!writable) /* also when the last process has ended since the last save */
         return unsaved->called_at == 0 || has_gone_quiet(unsaved->called_at);

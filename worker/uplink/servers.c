@@ -23,7 +23,9 @@ struct server {
     bool matches;       /* its last reply showed our version of the protocol */
     bool linked;        /* its last report went by a link, so the next needs no copy to post instead */
     int logged_version; /* the other version that it was last logged as speaking, or 0 */
-    double recheck_at;  /* 0 unless its last call got no answer, or one of another version */
+    /* When it may be asked if it is back, after no answer or one of another version; else 0. INFINITY while
+     * it is being asked. */
+    double recheck_at;
     double post_until;
 };
 
@@ -85,11 +87,12 @@ const char *servers_url(const struct server *server)
     return server->url;
 }
 
-static void on_rechecked(void *arg, const struct http_reply *reply)
+/* note_reply has recorded the outcome. */
+static void ignore_answer(void *arg, const struct http_reply *reply)
 {
 }
 
-/* An empty report finds out whether a server is back, so that no real one waits for it to time out again. */
+/* Empty reports find out whether a server is back, so that no real one waits for it to time out again. */
 struct server *servers_choose(struct server *preferred)
 {
     if (preferred && preferred->recheck_at == 0)
@@ -97,7 +100,7 @@ struct server *servers_choose(struct server *preferred)
     if (preferred && preferred != current && loop_now() >= preferred->recheck_at) {
         json_auto_t *nothing = json_pack("{s:[]}", "items");
         preferred->recheck_at = INFINITY;
-        servers_send(preferred, REPORT_PATH, nothing, NULL, 0, RECHECK_SECONDS, on_rechecked, NULL);
+        servers_send(preferred, REPORT_PATH, nothing, NULL, 0, RECHECK_SECONDS, ignore_answer, NULL);
     }
     return current;
 }
@@ -113,7 +116,7 @@ static bool is_answer(const struct http_reply *reply)
     return reply->body || error_status(reply->error.code) < 500;
 }
 
-static void note_version(struct server *server, const struct http_reply *reply)
+static void note_reply(struct server *server, const struct http_reply *reply)
 {
     /* A server that did not answer may be restarting as another version. */
     server->matches = reply->protocol == PROTOCOL_VERSION;
@@ -136,10 +139,10 @@ static void on_reply(void *arg, const struct http_reply *answer)
         protocol_mismatch(&reply.error, "the worker", "the server", reply.protocol);
     }
     if (servers)
-        note_version(exchange->server, &reply);
+        note_reply(exchange->server, &reply);
     if (reply.body)
         reached_at = loop_now();
-    else if (servers && exchange->server == current)
+    else if (servers && exchange->server == current && !(current->matches && is_answer(&reply)))
         current = after(current);
     exchange->done(exchange->arg, &reply);
     if (exchange->body)

@@ -178,15 +178,16 @@ def test_a_worker_waits_only_once_for_a_stalled_server_and_goes_back_to_it():
             query = "select via from paddock.command_events order by seq offset %s limit 1"
             return eventually(lambda: fleet.sql(query, number - 1), 90)[0]["via"]
 
-        def has_printed_through_six_syncs():
+        def has_outlasted_a_recheck():
+            """That begins after 2 s and fails after 10 more. The worker syncs once a second."""
             meanwhile.add(server_of_next_line())
             syncs.add(fleet.sql("select seen_at from paddock.workers")[0]["seen_at"])
-            return len(syncs) > 6
+            return len(syncs) > 15
 
         eventually(lambda: server_of_next_line() == stalled.host.address)
         stalled.send(signal.SIGSTOP)
         try:
-            eventually(has_printed_through_six_syncs, 180)
+            eventually(has_outlasted_a_recheck, 180)
         finally:
             stalled.send(signal.SIGCONT)
         assert meanwhile == {other.host.address}
