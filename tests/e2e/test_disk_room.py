@@ -286,8 +286,10 @@ def test_a_worker_starts_on_a_full_host_and_can_be_freed(stack, host, tenant):
     old = tenant.scope()
     grow(old, 100)
     expect(old.post("/stop"))
+    authority = host.path / "authority.pem"
 
     def start_on_a_full_host():
+        authority.unlink()  # as at a first start
         worker = stack.pid("worker")
         os.kill(worker, signal.SIGSTOP)
         # A new worker finds the last one's spare room free, so take that too.
@@ -299,8 +301,10 @@ def test_a_worker_starts_on_a_full_host_and_can_be_freed(stack, host, tenant):
             if "is full" not in stack.log("worker"):
                 return False  # a job of the last worker held room, and gave it back as it died
             assert tenant.scope().run("true")["state"] == "failed"
+            assert not authority.exists()
             expect(old.delete(), 204)
             assert eventually(lambda: tenant.scope().sh("echo again")) == "again\n"
+            assert "BEGIN CERTIFICATE" in authority.read_text()
             return True
 
     assert any(start_on_a_full_host() for _ in range(5))

@@ -11,25 +11,37 @@
 #include <unistd.h>
 
 #define CERTIFICATE_START "-----BEGIN CERTIFICATE-----"
+#define AUTHORITY_PATH PATH("%s/authority.pem", settings.state_dir)
 
 static char *authority, *public_roots;
+static bool started_unsaved;
 
-/* A worker must start on a full file system. Its authority then lasts only as long as it does. */
-static char *make(const char *path)
+static int save(struct error *err)
+{
+    return file_save(AUTHORITY_PATH, authority, 0600, err) || file_sync(AUTHORITY_PATH, err) ? -1 : 0;
+}
+
+static void make(void)
 {
     struct error err;
-    char *text = authority_make();
-    if (file_save(path, text, 0600, &err) || file_sync(path, &err))
+    authority = authority_make();
+    started_unsaved = save(&err) != 0;
+    if (started_unsaved)
         log_error("keep the proxy's authority: %s", err.detail);
-    return text;
+}
+
+int trust_catch_up(struct error *err)
+{
+    return started_unsaved && access(AUTHORITY_PATH, F_OK) ? save(err) : 0;
 }
 
 int trust_open(struct error *err)
 {
-    const char *path = PATH("%s/authority.pem", settings.state_dir);
+    const char *path = AUTHORITY_PATH;
     struct authority parsed;
-    authority = access(path, F_OK) && errno == ENOENT ? make(path) : file_load(path, err);
-    if (!authority)
+    if (access(path, F_OK) && errno == ENOENT)
+        make();
+    else if (!(authority = file_load(path, err)))
         return -1;
     if (authority_parse(authority, &parsed, err) || strstr(trust_certificate(), "PRIVATE KEY"))
         return fail(err, "internal",

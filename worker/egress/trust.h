@@ -6,6 +6,9 @@
 
 /* Makes the authority the first time. */
 MUST_CHECK int trust_open(struct error *err);
+/* A worker must start even if its file system has no room for the authority. A job calls this before each
+ * launch, so that no sandbox trusts an authority which the next worker would not have. */
+MUST_CHECK int trust_catch_up(struct error *err);
 void trust_close(void);
 
 /* These three are PEM. This one has the key, and is for the proxy alone. */

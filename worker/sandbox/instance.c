@@ -8,6 +8,7 @@
 #include "worker/disks/disk.h"
 #include "worker/disks/holdings.h"
 #include "worker/egress/egress.h"
+#include "worker/egress/trust.h"
 #include "worker/images/image.h"
 #include "worker/runtime/container.h"
 #include "worker/runtime/host_memory.h"
@@ -328,7 +329,7 @@ static int run_launch(void *arg, json_t *result, struct error *err)
 {
     const struct sandbox *sandbox = arg;
     const struct description *wanted = sandbox->job_input.description;
-    if (probe_catch_up(err))
+    if (probe_catch_up(err) || trust_catch_up(err))
         return -1;
     return container_launch(&(struct plan){.record = sandbox->record,
                                            .image = sandbox->image,
