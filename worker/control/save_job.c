@@ -164,10 +164,6 @@ static void finish(struct save_job *save, enum save_outcome outcome)
     on_done(arg, outcome);
 }
 
-static void ignore_answer(void *arg, const struct http_reply *reply)
-{
-}
-
 static void finish_with(struct save_job *save, const struct error *err)
 {
     json_auto_t *head =
@@ -175,7 +171,7 @@ static void finish_with(struct save_job *save, const struct error *err)
                      json_pack("{s:O*,s:s,s:o}", "job_id", json_get(save->order, "job_id"), "code", err->code,
                                "detail", json_from_bytes(err->detail, strlen(err->detail))));
     log_fields("error", json_pack("{s:s}", "disk_id", save->copy->id), "save a disk: %s", err->detail);
-    servers_post("/internal/snapshot", head, ANSWER_SECONDS, ignore_answer, NULL);
+    servers_post("/internal/snapshot", head, ANSWER_SECONDS, NULL, NULL);
     finish(save, SAVE_FAILED);
 }
 

@@ -48,10 +48,6 @@ static void forget(struct making *making)
     free(making);
 }
 
-static void ignore_answer(void *arg, const struct http_reply *reply)
-{
-}
-
 /* If no server hears of a failure, the order is given again. */
 static void on_done(void *arg, const json_t *result, const struct error *err)
 {
@@ -63,7 +59,7 @@ static void on_done(void *arg, const json_t *result, const struct error *err)
                       "detail", json_from_bytes(err->detail, strlen(err->detail)));
         log_fields("error", json_pack("{s:s}", "template_id", making->id), "make a template: %s",
                    err->detail);
-        servers_post("/internal/snapshot", head, ANSWER_SECONDS, ignore_answer, NULL);
+        servers_post("/internal/snapshot", head, ANSWER_SECONDS, NULL, NULL);
     }
     forget(making);
 }

@@ -87,9 +87,9 @@ const char *servers_url(const struct server *server)
     return server->url;
 }
 
-/* note_reply has recorded the outcome. */
-static void ignore_answer(void *arg, const struct http_reply *reply)
+static json_t *empty_report(void)
 {
+    return json_pack("{s:[]}", "items");
 }
 
 /* Empty reports find out whether a server is back, so that no real one waits for it to time out again. */
@@ -98,9 +98,9 @@ struct server *servers_choose(struct server *preferred)
     if (preferred && preferred->recheck_at == 0)
         return preferred;
     if (preferred && preferred != current && loop_now() >= preferred->recheck_at) {
-        json_auto_t *nothing = json_pack("{s:[]}", "items");
+        json_auto_t *nothing = empty_report();
         preferred->recheck_at = INFINITY;
-        servers_send(preferred, REPORT_PATH, nothing, NULL, 0, RECHECK_SECONDS, ignore_answer, NULL);
+        servers_send(preferred, REPORT_PATH, nothing, NULL, 0, RECHECK_SECONDS, NULL, NULL);
     }
     return current;
 }
@@ -144,7 +144,8 @@ static void on_reply(void *arg, const struct http_reply *answer)
         reached_at = loop_now();
     else if (servers && exchange->server == current && !(current->matches && is_answer(&reply)))
         current = after(current);
-    exchange->done(exchange->arg, &reply);
+    if (exchange->done)
+        exchange->done(exchange->arg, &reply);
     if (exchange->body)
         evbuffer_free(exchange->body);
     free(exchange->url);
@@ -204,7 +205,7 @@ void servers_send(struct server *server, const char *path, const json_t *head, c
         transmit(exchange);
         return;
     }
-    json_auto_t *nothing = json_pack("{s:[]}", "items");
+    json_auto_t *nothing = empty_report();
     AUTO_FREE char *url = xprintf("%s" REPORT_PATH, server->url);
     http_post_frame(url, settings.key, nothing, NULL, 0, seconds, on_probed, exchange);
 }
@@ -217,7 +218,8 @@ static void on_posted(void *arg, const struct http_reply *reply)
         servers_send(post->server, post->path, post->head, NULL, 0, post->seconds, on_posted, post);
         return;
     }
-    post->done(post->arg, reply);
+    if (post->done)
+        post->done(post->arg, reply);
     json_decref(post->head);
     free(post->path);
     free(post);

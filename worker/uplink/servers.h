@@ -5,7 +5,7 @@
 #include "paddock/http/client.h"
 
 struct server;
-/* Called once, on a later turn of the loop or from http_client_close. */
+/* Called once, on a later turn of the loop or from http_client_close. Pass NULL to ignore the answer. */
 typedef void servers_done(void *arg, const struct http_reply *reply);
 
 void servers_open(void);
