@@ -3019,7 +3019,7 @@ components:
           properties:
             id: {$ref: "#/components/schemas/Id"}
             taken_at: {$ref: "#/components/schemas/Time"}
-            current: {type: boolean, description: "Nothing has changed since, in its memories either, no process is awake that could change it, and its worker has no command's result left to report"}
+            current: {type: boolean, description: "Nothing has changed since, in its memories either, no process is awake that could change it, and its worker had no command's result left to report when it was taken"}
         save_error:
           type: [object, "null"]
           description: Why the scope, or its memories, are not being saved

@@ -152,6 +152,7 @@ void key_cache_learn(const struct call *call, const struct error *err)
         return;
     if (!strcmp(err->code, "unauthenticated"))
         slot->until = 0;
-    if (!strcmp(err->code, "rate_limited"))
+    /* A worker calls on behalf of all its tenants, and only one of them is over a limit. */
+    if (!strcmp(err->code, "rate_limited") && !slot->worker)
         slot->throttled_until = loop_now() + THROTTLE_SECONDS;
 }

@@ -37,6 +37,7 @@ struct exchange {
     double seconds;
     servers_done *done;
     void *arg;
+    bool vital; /* a sync or an enrolment, without which the worker can do nothing */
 };
 
 /* One request that goes from server to server. */
@@ -110,7 +111,7 @@ static struct server *after(const struct server *server)
     return &servers[(size_t)(server - servers + 1) % count];
 }
 
-/* A refusal such as "not found" is an answer too, and another server would give the same. */
+/* A refusal such as "not found" is an answer too. */
 static bool is_answer(const struct http_reply *reply)
 {
     return reply->body || error_status(reply->error.code) < 500;
@@ -130,6 +131,13 @@ static void note_reply(struct server *server, const struct http_reply *reply)
     }
 }
 
+/* A refusal of one tenant's call is no reason to risk the next server, which may be stalled. A refusal of the
+ * worker itself may be this server's fault, as when it is flooded or has the wrong database. */
+static bool should_leave(const struct exchange *exchange, const struct http_reply *failure)
+{
+    return exchange->vital || !exchange->server->matches || !is_answer(failure);
+}
+
 static void on_reply(void *arg, const struct http_reply *answer)
 {
     AUTO_FREE struct exchange *exchange = arg;
@@ -142,7 +150,7 @@ static void on_reply(void *arg, const struct http_reply *answer)
         note_reply(exchange->server, &reply);
     if (reply.body)
         reached_at = loop_now();
-    else if (servers && exchange->server == current && !(current->matches && is_answer(&reply)))
+    else if (servers && exchange->server == current && should_leave(exchange, &reply))
         current = after(current);
     if (exchange->done)
         exchange->done(exchange->arg, &reply);
@@ -191,8 +199,9 @@ void servers_send(struct server *server, const char *path, const json_t *head, c
                   double seconds, servers_done *done, void *arg)
 {
     struct exchange *exchange = xcalloc(sizeof *exchange);
+    bool is_sync = !strcmp(path, SYNC_PATH);
     *exchange = (struct exchange){
-        server, xprintf("%s%s", server->url, path), must(evbuffer_new()), seconds, done, arg};
+        server, xprintf("%s%s", server->url, path), must(evbuffer_new()), seconds, done, arg, is_sync};
     bool by_link = server->matches && !strcmp(path, REPORT_PATH) && loop_now() >= server->post_until;
     if (!by_link || !server->linked)
         frame_add(exchange->body, head, data, size);
@@ -201,7 +210,7 @@ void servers_send(struct server *server, const char *path, const json_t *head, c
         link_call(peer, "/report", head, data, size, seconds, on_link_reply, exchange);
         return;
     }
-    if (server->matches || !strcmp(path, SYNC_PATH)) {
+    if (server->matches || is_sync) {
         transmit(exchange);
         return;
     }
@@ -240,8 +249,11 @@ void servers_sync(const json_t *head, double seconds, servers_done *done, void *
 void servers_enrol(const json_t *head, double seconds, servers_done *done, void *arg)
 {
     struct exchange *exchange = xcalloc(sizeof *exchange);
-    *exchange = (struct exchange){
-        .server = current, .url = xprintf("%s/internal/enrol", current->url), .done = done, .arg = arg};
+    *exchange = (struct exchange){.server = current,
+                                  .url = xprintf("%s/internal/enrol", current->url),
+                                  .done = done,
+                                  .arg = arg,
+                                  .vital = true};
     http_post_frame(exchange->url, settings.enrolment_token, head, NULL, 0, seconds, on_reply, exchange);
 }
 

@@ -18,8 +18,8 @@ size_t servers_count(void);
 struct server *servers_find(const char *url);
 const char *servers_url(const struct server *server);
 /* `preferred`, unless it is NULL, or its last call got no answer or showed another version; or else the
- * server in use. The one in use changes when a call to it fails, but not for a refusal. This may start a
- * call, to see if `preferred` is back. */
+ * server in use. The one in use changes when a call to it fails, or when it refuses a sync or an enrolment.
+ * This may start a call, to see if `preferred` is back. */
 struct server *servers_choose(struct server *preferred);
 
 /* Posts a frame to a path such as "/internal/report", on this server alone. */

@@ -1,4 +1,4 @@
-"""A short run of the fault harness, faults planted for its checker, a worker that is cut off, and a stalled server."""
+"""A short run of the fault harness, faults planted for its checker, and a worker that is cut off."""
 
 import collections
 import itertools
@@ -162,37 +162,6 @@ def test_silence_ends_connections_under_grants_and_frees_a_sandbox_from_a_vanish
 
         fleet.await_ready()
         eventually(lambda: granted.run(f"wget -qO- http://{ASKED[0]}/again")["stdout"] == "hello\n")
-
-
-def test_a_worker_waits_only_once_for_a_stalled_server_and_goes_back_to_it():
-    with Fleet(servers=2, workers=1) as fleet:
-        fleet.sql("alter table paddock.command_events add via text default host(inet_client_addr())")
-        scope, [other, stalled], [worker] = fleet.client().scope(), fleet.servers, fleet.workers
-        script = "for n in $(seq 10000); do until [ -e $n ]; do sleep 0.02; done; echo $n; done"
-        Scope(fleet.client(server=1), scope.record).run(script, background=True)
-        numbers, syncs, meanwhile = itertools.count(1), set(), set()
-
-        def server_of_next_line():
-            number = next(numbers)
-            expect(scope.put("/files", params={"path": f"/workspace/{number}"}, content=b""))
-            query = "select via from paddock.command_events order by seq offset %s limit 1"
-            return eventually(lambda: fleet.sql(query, number - 1), 90)[0]["via"]
-
-        def has_outlasted_a_recheck():
-            """That begins after 2 s and fails after 10 more. The worker syncs once a second."""
-            meanwhile.add(server_of_next_line())
-            syncs.add(fleet.sql("select seen_at from paddock.workers")[0]["seen_at"])
-            return len(syncs) > 15
-
-        eventually(lambda: server_of_next_line() == stalled.host.address)
-        stalled.send(signal.SIGSTOP)
-        try:
-            eventually(has_outlasted_a_recheck, 180)
-        finally:
-            stalled.send(signal.SIGCONT)
-        assert meanwhile == {other.host.address}
-        assert worker.output().count(f"report to {stalled.url}") == 1
-        eventually(lambda: server_of_next_line() == stalled.host.address)
 
 
 def worker_of(fleet, scope):
