@@ -25,7 +25,7 @@ sources = $(sort $(shell find $(1) -name '*.c'))
 COMMON := $(call sources,common)
 SERVER := $(call sources,server)
 GUEST := $(call sources,worker/guest)
-GUEST_COMMON := $(addprefix base/,memory error json error_json file heap loop map id) protocol/frame protocol/conduit \
+GUEST_COMMON := $(addprefix base/,buffer memory error json error_json file heap loop map id) protocol/frame protocol/conduit \
 	protocol/local_request net/relay net/port_dial
 WORKER := $(filter-out $(GUEST),$(call sources,worker))
 CLI := $(call sources,cli)

@@ -1,5 +1,6 @@
 #include "paddock/net/relay.h"
 
+#include "paddock/base/buffer.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
 
@@ -76,7 +77,7 @@ void relay_write(struct bufferevent *to, struct evbuffer *bytes)
 {
     if (evbuffer_get_length(bytes) && !evbuffer_get_length(bufferevent_get_output(to)) && is_plain(to))
         evbuffer_write(bytes, bufferevent_getfd(to));
-    bufferevent_write_buffer(to, bytes);
+    buffer_move(bufferevent_get_output(to), bytes);
 }
 
 static void end(struct relay *relay, struct flow *flow)

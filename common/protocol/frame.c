@@ -1,5 +1,6 @@
 #include "paddock/protocol/frame.h"
 
+#include "paddock/base/buffer.h"
 #include "paddock/base/file.h"
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
@@ -37,7 +38,7 @@ void frame_send(struct bufferevent *connection, const json_t *head, const void *
     /* After a failure the frame is queued, and the bufferevent reports it. */
     if (!evbuffer_get_length(queue))
         evbuffer_write(frame, bufferevent_getfd(connection));
-    evbuffer_add_buffer(queue, frame);
+    buffer_move(queue, frame);
     evbuffer_free(frame);
 }
 

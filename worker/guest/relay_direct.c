@@ -1,5 +1,6 @@
 #include "worker/guest/relay_direct.h"
 
+#include "paddock/base/buffer.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
 
@@ -104,7 +105,7 @@ static void on_client_data(struct bufferevent *client, void *arg)
         tell_refusal(passage);
         return;
     }
-    bufferevent_write_buffer(passage->worker, in);
+    buffer_move(bufferevent_get_output(passage->worker), in);
     if (evbuffer_get_length(bufferevent_get_output(passage->worker)) >= EARLY_BYTES)
         bufferevent_disable(client, EV_READ);
 }

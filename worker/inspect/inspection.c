@@ -1,5 +1,6 @@
 #include "worker/inspect/inspection.h"
 
+#include "paddock/base/buffer.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
 #include "worker/inspect/response.h"
@@ -186,7 +187,7 @@ static int carry_request(struct inspection *inspection, struct error *err)
             message_write_end(inspection->origin->out, inspection->request.framing);
     }
     if (response_progress(inspection->response)->status == 101)
-        evbuffer_add_buffer(inspection->origin->out, client->in);
+        buffer_move(inspection->origin->out, client->in);
     return 0;
 }
 

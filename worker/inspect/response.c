@@ -1,5 +1,6 @@
 #include "worker/inspect/response.h"
 
+#include "paddock/base/buffer.h"
 #include "paddock/base/memory.h"
 #include "worker/inspect/mask.h"
 #include "worker/inspect/request.h"
@@ -265,8 +266,10 @@ static int take_body(struct response *response, struct evbuffer *in, bool ended,
 static int take_frames(struct response *response, struct evbuffer *in, bool ended, struct error *err)
 {
     response->progress.done = ended;
-    if (!response->websocket)
-        return evbuffer_add_buffer(response->out, in);
+    if (!response->websocket) {
+        buffer_move(response->out, in);
+        return 0;
+    }
     return websocket_take(response->websocket, in)
                ? fail(err, "bad_response", "the host sent a WebSocket frame that cannot be read")
                : 0;

@@ -1,5 +1,6 @@
 #include "worker/inspect/websocket.h"
 
+#include "paddock/base/buffer.h"
 #include "paddock/base/memory.h"
 
 #include <stdint.h>
@@ -127,9 +128,7 @@ int websocket_take(struct websocket *websocket, struct evbuffer *in)
 {
     int taken = 0, frames = 0;
     while (evbuffer_get_length(in) && (taken = websocket->unread ? 1 : take_opening(websocket, in)) > 0) {
-        size_t size = MIN(websocket->unread, evbuffer_get_length(in));
-        evbuffer_remove_buffer(in, websocket->gathered, size);
-        websocket->unread -= size;
+        websocket->unread -= buffer_move_some(websocket->gathered, in, websocket->unread);
         bool ends_message = !websocket->unread && websocket->is_final;
         if (ends_message || ++frames % GATHERED_MAX == 0)
             pass_gathered(websocket, ends_message);

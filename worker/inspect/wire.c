@@ -1,6 +1,7 @@
 /* OpenSSL works on memory here, not on the socket, so that one system call moves many records. */
 #include "worker/inspect/wire.h"
 
+#include "paddock/base/buffer.h"
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
 
@@ -127,7 +128,7 @@ void wire_flush(struct wire *wire)
     if (wire->deaf || wire->tls_error)
         evbuffer_drain(wire->out, evbuffer_get_length(wire->out));
     else if (!wire->tls)
-        evbuffer_add_buffer(wire->unsent, wire->out);
+        buffer_move(wire->unsent, wire->out);
     else if (SSL_is_init_finished(wire->tls))
         encrypt_out(wire);
     if (wire->writable && !wire->writing)

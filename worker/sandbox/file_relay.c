@@ -1,5 +1,6 @@
 #include "worker/sandbox/file_relay.h"
 
+#include "paddock/base/buffer.h"
 #include "paddock/base/json.h"
 #include "paddock/base/memory.h"
 #include "paddock/net/relay.h"
@@ -52,7 +53,7 @@ static void pass_back(struct file_relay *relay)
 {
     struct evbuffer *in = bufferevent_get_input(relay->helper);
     bool has_more = evbuffer_get_length(in) >= 4 * KIB;
-    evbuffer_add_buffer(relay->outgoing, in);
+    buffer_move(relay->outgoing, in);
     if (has_more)
         relay_read_burst(relay->helper, relay->outgoing, RELAY_BURST_MAX);
     relay_write(relay->server, relay->outgoing);
@@ -73,7 +74,7 @@ static void on_helper_read(struct bufferevent *helper, void *arg)
 
 static void take_bytes(struct file_relay *relay, struct evbuffer *in)
 {
-    relay->due -= evbuffer_remove_buffer(in, relay->outgoing, relay->due);
+    relay->due -= buffer_move_some(relay->outgoing, in, relay->due);
     if (relay->due)
         relay->due -= relay_read_burst(relay->server, relay->outgoing, MIN(relay->due, RELAY_BURST_MAX));
 }

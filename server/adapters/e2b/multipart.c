@@ -1,5 +1,7 @@
 #include "server/adapters/e2b/multipart.h"
 
+#include "paddock/base/buffer.h"
+
 #include <string.h>
 
 /* Copies the value at `text`, plain or quoted, and returns where it ends. Clients write a quote as %22 or
@@ -97,10 +99,10 @@ static enum multipart_step read_body(struct multipart *parser, struct evbuffer *
     size_t size = strlen(parser->delimiter), have = evbuffer_get_length(in);
     ssize_t at = evbuffer_search(in, parser->delimiter, size, NULL).pos;
     if (at < 0) {
-        evbuffer_remove_buffer(in, out, have > size ? have - size : 0);
+        buffer_move_some(out, in, have > size ? have - size : 0);
         return MULTIPART_MORE;
     }
-    evbuffer_remove_buffer(in, out, at);
+    buffer_move_some(out, in, at);
     evbuffer_drain(in, size);
     parser->place = MULTIPART_AT_DELIMITER;
     return MULTIPART_PART_END;

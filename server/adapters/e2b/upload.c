@@ -2,6 +2,7 @@
 #include "server/adapters/e2b/adapter.h"
 #include "server/adapters/e2b/multipart.h"
 
+#include "paddock/base/buffer.h"
 #include "server/api/files/helper.h"
 #include "server/call/call_sub.h"
 
@@ -120,7 +121,7 @@ static void send_bytes(struct upload *upload, bool last)
 /* Each of these takes one step, and returns whether another may follow without more input. */
 static bool step_raw(struct upload *upload)
 {
-    evbuffer_add_buffer(upload->out, upload->in);
+    buffer_move(upload->out, upload->in);
     send_bytes(upload, upload->whole);
     return false;
 }

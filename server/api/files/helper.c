@@ -1,5 +1,6 @@
 #include "server/api/files/helper.h"
 
+#include "paddock/base/buffer.h"
 #include "paddock/net/relay.h"
 #include "paddock/protocol/frame.h"
 #include "server/workers/admission_query.h"
@@ -314,7 +315,7 @@ bool helper_send(struct call *call, struct evbuffer *bytes)
     if (!helper->stream)
         return false;
     send_frame(helper, "bytes", json_integer((json_int_t)evbuffer_get_length(bytes)));
-    bufferevent_write_buffer(helper->stream, bytes);
+    buffer_move(bufferevent_get_output(helper->stream), bytes);
     return evbuffer_get_length(bufferevent_get_output(helper->stream)) < HELPER_HIGH_WATER;
 }
 

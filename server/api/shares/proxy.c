@@ -1,6 +1,7 @@
 /* The app is hostile, so its answer is parsed, checked against limits, and written afresh. */
 #include "server/api/shares/proxy.h"
 
+#include "paddock/base/buffer.h"
 #include "paddock/base/json.h"
 #include "paddock/base/loop.h"
 #include "paddock/net/relay.h"
@@ -14,7 +15,6 @@
 #define WATCH_AFTER_SECONDS 0.25
 #define ANSWER_SECONDS 300
 #define HELD_MAX (16 * MIB)
-#define SMALL_BLOCK (2 * KIB)
 #define INTERIM_MAX 16
 
 enum phase {
@@ -219,14 +219,7 @@ static int take_body(struct proxy *proxy, struct error *err)
         return 1;
     if (proxy->head.framing != FRAMING_SIZED)
         return reader_take_body(proxy->reader, proxy->in, on_body_data, proxy, err);
-    size_t size = MIN(evbuffer_get_length(proxy->in), proxy->due);
-    if (size >= SMALL_BLOCK) {
-        evbuffer_remove_buffer(proxy->in, proxy->sink, size);
-    } else if (size) {
-        evbuffer_add(proxy->sink, evbuffer_pullup(proxy->in, (ssize_t)size), size);
-        evbuffer_drain(proxy->in, size);
-    }
-    proxy->due -= size;
+    proxy->due -= buffer_move_some(proxy->sink, proxy->in, proxy->due);
     return !proxy->due;
 }
 
@@ -293,7 +286,7 @@ static void on_readable(struct bufferevent *app, void *arg)
     struct proxy *proxy = arg;
     size_t size = evbuffer_get_length(bufferevent_get_input(app));
     proxy->has_spoken |= size > 0;
-    bufferevent_read_buffer(app, proxy->in);
+    buffer_move(proxy->in, bufferevent_get_input(app));
     if (size >= 4 * KIB)
         relay_read_burst(app, proxy->in, MIN(proxy->high_water, RELAY_BURST_MAX));
     advance(proxy);
