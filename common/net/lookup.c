@@ -1,6 +1,7 @@
 #include "paddock/net/lookup.h"
 
 #include "paddock/base/loop.h"
+#include "paddock/base/map.h"
 #include "paddock/base/memory.h"
 #include "paddock/base/options.h"
 #include "paddock/net/name_cache.h"
@@ -20,6 +21,12 @@
 /* c-ares walks all its queries to find the next timeout, and spins for ever once their 65,536 ids are taken.
  */
 #define LOOKUPS_MAX 4096
+#define FEW_LOOKUPS 8
+
+struct asker {
+    char *name;
+    size_t under_way;
+};
 
 struct query {
     struct lookup *lookup;
@@ -29,6 +36,7 @@ struct query {
 
 struct lookup {
     char *name;
+    struct asker *asker; /* while it is under way */
     struct query queries[2];
     int unanswered; /* c-ares cannot withdraw one query, so a cancelled lookup waits for these */
     struct address *addresses;
@@ -49,6 +57,30 @@ static ares_channel channel;
 static LIST_HEAD(, watch) watches;
 static struct timer *timeout;
 static size_t under_way; /* lookups that have a query in c-ares */
+static struct map askers;
+
+static struct asker *charge(const char *name)
+{
+    struct asker *asker = map_get(&askers, name);
+    if (!asker) {
+        asker = xcalloc(sizeof *asker);
+        asker->name = xstrdup(name);
+        map_put(&askers, asker->name, asker);
+    }
+    asker->under_way++;
+    under_way++;
+    return asker;
+}
+
+static void discharge(struct asker *asker)
+{
+    under_way--;
+    if (--asker->under_way)
+        return;
+    map_remove(&askers, asker->name);
+    free(asker->name);
+    free(asker);
+}
 
 static void set_timeout(void)
 {
@@ -146,7 +178,7 @@ static void on_answer(void *arg, int status, int timeouts, unsigned char *answer
     lookup->failed |= status != ARES_SUCCESS && status != ARES_ENOTFOUND && status != ARES_ENODATA;
     if (--lookup->unanswered)
         return;
-    under_way--;
+    discharge(TAKE(lookup->asker));
     if (!lookup->failed)
         name_cache_put(lookup->name, lookup->addresses, lookup->count, lookup->seconds, loop_now());
     if (lookup->done)
@@ -155,8 +187,8 @@ static void on_answer(void *arg, int status, int timeouts, unsigned char *answer
         lookup_free(lookup);
 }
 
-struct lookup *lookup_start(const char *name, void (*done)(void *arg, const struct lookup_answer *answer),
-                            void *arg)
+struct lookup *lookup_start(const char *name, const char *asker,
+                            void (*done)(void *arg, const struct lookup_answer *answer), void *arg)
 {
     struct lookup *lookup = xcalloc(sizeof *lookup);
     *lookup = (struct lookup){
@@ -172,7 +204,7 @@ struct lookup *lookup_start(const char *name, void (*done)(void *arg, const stru
         timer_set(lookup->end, 0);
         return lookup;
     }
-    under_way++;
+    lookup->asker = charge(asker);
     lookup->unanswered = COUNT(lookup->queries);
     for (size_t i = 0; i < COUNT(lookup->queries); i++)
         ares_query(channel, name, ns_c_in, lookup->queries[i].type, on_answer, &lookup->queries[i]);
@@ -188,9 +220,10 @@ void lookup_cancel(struct lookup *lookup)
         lookup_free(lookup);
 }
 
-bool lookup_is_crowded(void)
+bool lookup_has_room(const char *asker)
 {
-    return under_way >= LOOKUPS_MAX / 2;
+    const struct asker *known = map_get(&askers, asker);
+    return under_way < LOOKUPS_MAX / 2 || !known || known->under_way < FEW_LOOKUPS;
 }
 
 static int use_nameservers(const json_t *nameservers, struct error *err)

@@ -191,7 +191,7 @@ static void find_addresses(struct attempt *attempt, const struct attempt_order *
     } else if (address_guard_check_name(host)) {
         give_up(attempt, address_guard_check_name(host));
     } else {
-        attempt->lookup = lookup_start(host, on_addresses, attempt);
+        attempt->lookup = lookup_start(host, "webhooks", on_addresses, attempt);
     }
 }
 

@@ -29,15 +29,24 @@ int main(void)
         return 1;
 
     int failures = 0;
-    ok(!lookup_is_crowded(), "an idle resolver is not crowded");
+    for (int i = 0; i < 100; i++)
+        lookup_cancel(lookup_start("silent.paddock.test", "flood", count_failure, &failures));
+    ok(lookup_has_room("flood"), "anybody has room while the resolver is not crowded");
+    int started = 100;
+    for (; started < FLOOD && lookup_has_room("flood"); started++)
+        lookup_cancel(lookup_start("silent.paddock.test", "flood", count_failure, &failures));
+    is_int(started, 2048, "cancelled lookups count against their asker until their queries end");
+    for (started = 0; started < FLOOD && lookup_has_room("other"); started++)
+        lookup_cancel(lookup_start("silent.paddock.test", "other", count_failure, &failures));
+    is_int(started, 8, "another asker still has room for a few");
+
     for (int i = 0; i < FLOOD; i++)
-        lookup_cancel(lookup_start("silent.paddock.test", count_failure, &failures));
-    ok(lookup_is_crowded(), "cancelled lookups count until their queries end");
-    lookup_start("silent.paddock.test", count_failure, &failures);
+        lookup_cancel(lookup_start("silent.paddock.test", "flood", count_failure, &failures));
+    lookup_start("silent.paddock.test", "flood", count_failure, &failures);
     event_base_loop(loop, EVLOOP_ONCE);
     is_int(failures, 1, "a lookup past the limit fails on the next turn of the loop");
     lookup_close();
-    ok(!lookup_is_crowded(), "queries that have ended do not count");
+    ok(lookup_has_room("flood"), "queries that have ended do not count");
     loop_close();
     return tap_done();
 }

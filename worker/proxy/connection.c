@@ -27,7 +27,6 @@
 #define IDLE_SECONDS 3600
 #define CLOSING_SECONDS 2   /* for the client to hang up, once it has been sent everything */
 #define FAST_CONNECTIONS 16 /* past this many, a sandbox's new tunnels get small buffers */
-#define FEW_DIALS 8         /* what a sandbox may have under way while the resolver is crowded */
 #define ANNOUNCE_SECONDS 3  /* an open connection that is older than this is shown in the database */
 #define PROGRESS_SECONDS 30 /* the longest between two updates of its row */
 #define DELIVERY_SECONDS 1  /* between checks that a client has read its last bytes */
@@ -225,20 +224,10 @@ static void on_http_over(void *arg, const char *reason)
     enter(connection, CONNECTION_CLOSING, IDLE_SECONDS);
 }
 
-static bool may_dial(void *arg)
-{
-    const struct connection *connection = arg, *other;
-    size_t count = 0;
-    if (lookup_is_crowded())
-        TAILQ_FOREACH (other, &connection->set->list, link)
-            count += other->state == CONNECTION_DIALING ||
-                     (other->exchange && exchange_is_dialing(other->exchange));
-    return count < FEW_DIALS;
-}
-
 static void start_exchange(struct connection *connection)
 {
-    const struct exchange_setting setting = {.connection_id = connection->id,
+    const struct exchange_setting setting = {.scope_id = connection->set->scope_id,
+                                             .connection_id = connection->id,
                                              .command_id = connection->command_id,
                                              .host = connection->head.host,
                                              .port = connection->head.port,
@@ -246,7 +235,6 @@ static void start_exchange(struct connection *connection)
                                              .pin = connection->pinned ? &connection->pin : NULL,
                                              .log = connection->set->requests,
                                              .share = connection->set->share,
-                                             .may_dial = may_dial,
                                              .on_request = on_http_request,
                                              .on_news = on_http_news,
                                              .on_over = on_http_over,
@@ -321,7 +309,7 @@ static void on_dialed(void *arg, const struct dial_result *result)
 
 void connection_dial(struct connection *connection, const struct endpoint *pin, bool may_use_pin)
 {
-    if (!may_dial(connection)) {
+    if (!lookup_has_room(connection->set->scope_id)) {
         connection_refuse(connection, "too_many_connections");
         return;
     }
@@ -332,8 +320,8 @@ void connection_dial(struct connection *connection, const struct endpoint *pin, 
         connection->pin = *pin;
     connection->pin_withheld = pin && !may_use_pin;
     enter(connection, CONNECTION_DIALING, DIAL_SECONDS);
-    connection->dial = dial_start(connection->head.host, connection->head.port, may_use_pin ? pin : NULL,
-                                  on_dialed, connection);
+    connection->dial = dial_start(connection->set->scope_id, connection->head.host, connection->head.port,
+                                  may_use_pin ? pin : NULL, on_dialed, connection);
 }
 
 void connection_wait(struct connection *connection, enum connection_state state, double seconds)

@@ -105,7 +105,7 @@ static void on_answer(void *arg, const struct lookup_answer *answer)
     try_next(dial);
 }
 
-struct dial *dial_start(const char *host, int port, const struct endpoint *pin,
+struct dial *dial_start(const char *scope_id, const char *host, int port, const struct endpoint *pin,
                         void (*done)(void *arg, const struct dial_result *result), void *arg)
 {
     struct dial *dial = xcalloc(sizeof *dial);
@@ -115,7 +115,7 @@ struct dial *dial_start(const char *host, int port, const struct endpoint *pin,
     if (pin)
         dial->addresses[dial->count++] = pin->address;
     else if (!(dial->result.reason = address_guard_check_name(host)))
-        dial->lookup = lookup_start(host, on_answer, dial);
+        dial->lookup = lookup_start(host, scope_id, on_answer, dial);
     if (!dial->lookup)
         timer_set(dial->start, 0);
     return dial;

@@ -12,7 +12,7 @@ struct dial_result {
 
 /* A pin, if not NULL, replaces the lookup and the check. `done` is called once, on a later turn of the loop,
  * and the dial is then gone. */
-struct dial *dial_start(const char *host, int port, const struct endpoint *pin,
+struct dial *dial_start(const char *scope_id, const char *host, int port, const struct endpoint *pin,
                         void (*done)(void *arg, const struct dial_result *result), void *arg);
 /* Takes NULL. */
 void dial_cancel(struct dial *dial);

@@ -2,6 +2,7 @@
 
 #include "paddock/base/loop.h"
 #include "paddock/base/memory.h"
+#include "paddock/net/lookup.h"
 #include "worker/inspect/inspection.h"
 #include "worker/proxy/dial.h"
 #include "worker/proxy/refusal.h"
@@ -177,8 +178,9 @@ static void on_need_origin(void *arg)
 {
     struct exchange *exchange = arg;
     const struct exchange_setting *setting = &exchange->setting;
-    if (setting->may_dial(setting->arg))
-        exchange->dial = dial_start(setting->host, setting->port, setting->pin, on_dialed, exchange);
+    if (lookup_has_room(setting->scope_id))
+        exchange->dial =
+            dial_start(setting->scope_id, setting->host, setting->port, setting->pin, on_dialed, exchange);
     else
         exchange_refuse(exchange, "too_many_connections", NULL);
 }
@@ -232,11 +234,6 @@ void exchange_free(struct exchange *exchange)
 struct request *exchange_request(struct exchange *exchange)
 {
     return &exchange->request;
-}
-
-bool exchange_is_dialing(const struct exchange *exchange)
-{
-    return exchange->dial;
 }
 
 uint64_t exchange_sent(const struct exchange *exchange)

@@ -36,14 +36,12 @@ struct request {
 
 /* All of it is borrowed, for the exchange's whole life. */
 struct exchange_setting {
-    const char *connection_id, *command_id, *host;
+    const char *scope_id, *connection_id, *command_id, *host;
     int port;
     bool is_https;              /* the origin is reached by TLS even if the client speaks plain text */
     const struct endpoint *pin; /* or NULL */
     struct request_log *log;
     struct share *share;
-    /* Whether the origin may be dialled again now. */
-    bool (*may_dial)(void *arg);
     /* The owner calls exchange_pass, exchange_wait or exchange_refuse. */
     void (*on_request)(void *arg);
     /* A request began or ceased to wait, or was refused. `reason` is NULL if it was let through. */
@@ -74,6 +72,5 @@ void exchange_wait(struct exchange *exchange, enum request_state state, double s
 /* Ends the connection, and tells the client why if that is still possible. `detail` may be NULL. */
 void exchange_refuse(struct exchange *exchange, const char *reason, const char *detail);
 
-bool exchange_is_dialing(const struct exchange *exchange);
 uint64_t exchange_sent(const struct exchange *exchange);
 uint64_t exchange_received(const struct exchange *exchange);

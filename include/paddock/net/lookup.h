@@ -15,10 +15,12 @@ MUST_CHECK int lookup_open(const json_t *nameservers, const char *resolv_conf, s
 /* Every lookup must have ended or been cancelled. */
 void lookup_close(void);
 
-/* `done` is called once, on a later turn of the loop, and the lookup is then gone. */
-struct lookup *lookup_start(const char *name, void (*done)(void *arg, const struct lookup_answer *answer),
-                            void *arg);
+/* `done` is called once, on a later turn of the loop, and the lookup is then gone. It counts against `asker`,
+ * which is any text, until its queries have ended, even if it is cancelled before that. */
+struct lookup *lookup_start(const char *name, const char *asker,
+                            void (*done)(void *arg, const struct lookup_answer *answer), void *arg);
 /* Takes NULL. */
 void lookup_cancel(struct lookup *lookup);
-/* Whether half of the lookups that may be under way are. When all are, a further one fails. */
-bool lookup_is_crowded(void);
+/* False if half of the lookups that may be under way are, and the asker has more than a few of them. When all
+ * are under way, a further one fails. */
+bool lookup_has_room(const char *asker);
