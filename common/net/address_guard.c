@@ -111,8 +111,8 @@ const struct endpoint *address_guard_find_pin(const char *host, const char *tena
     return for_all;
 }
 
-/* Lists this host's own addresses. Those on the loopback interface are left out: a public address there
- * belongs to a service that many hosts share, as behind a load balancer. */
+/* Lists this host's own addresses. That includes a load balancer's address on the loopback interface, since a
+ * connection to it from here reaches whatever listens on all of this host's addresses. */
 static bool list_own(void)
 {
     struct ifaddrs *all;
@@ -125,11 +125,13 @@ static bool list_own(void)
     own = xcalloc((count + 1) * sizeof *own);
     own_count = 0;
     for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
-        int family = one->ifa_addr && !(one->ifa_flags & IFF_LOOPBACK) ? one->ifa_addr->sa_family : AF_UNSPEC;
+        int family = one->ifa_addr ? one->ifa_addr->sa_family : AF_UNSPEC;
         if (family != AF_INET && family != AF_INET6)
             continue;
         struct address_range *range = &own[own_count++];
         *range = (struct address_range){.base.family = family, .bits = family == AF_INET ? 32 : 128};
+        if (family == AF_INET && one->ifa_flags & IFF_LOOPBACK) /* there, the whole prefix is local */
+            range->bits = __builtin_popcount(((const struct sockaddr_in *)one->ifa_netmask)->sin_addr.s_addr);
         if (family == AF_INET)
             memcpy(range->base.bytes, &((const struct sockaddr_in *)one->ifa_addr)->sin_addr, 4);
         else

@@ -6,6 +6,7 @@ import ctypes
 import os
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -16,9 +17,10 @@ from receiver import Receiver, announce, attempts, subscribe
 
 CLONE_NEWNET = 0x40000000
 A, AAAA = 1, 28
-# These only look public, private and so on: each is an address of the namespace's loopback interface.
+# These only look public, private and so on. Each has a local route in the namespace, but belongs to no interface.
 PUBLIC, PUBLIC_SIX, CLOSED, FLEET, NAME_SERVER = "11.0.0.1", "2a00::1", "11.0.0.2", "11.9.0.1", "11.0.0.53"
 WORKER, WORKER_SIX = "11.0.0.9", "2a00::9"  # on an interface that leads nowhere, as a host's own address is
+BALANCER = "11.1.0.10"  # within a prefix on the loopback interface, as with direct server return
 INTERNAL = [
     "10.7.7.7",
     "172.16.7.7",
@@ -38,9 +40,9 @@ def namespace():
         assert libc.unshare(CLONE_NEWNET) == 0, os.strerror(ctypes.get_errno())
         try:
             addresses = [PUBLIC, PUBLIC_SIX, CLOSED, FLEET, NAME_SERVER, *INTERNAL]
-            script = "link set lo up\n" + "".join(
-                f"address add {a} dev lo{' nodad' * (':' in a)}\n" for a in addresses
-            )
+            Path("/proc/sys/net/ipv6/ip_nonlocal_bind").write_text("1")
+            script = "link set lo up\n" + "".join(f"route add local {a} dev lo\n" for a in addresses)
+            script += "address add 11.1.0.1/24 dev lo\n"
             script += f"link add own type veth peer name other\naddress add {WORKER} dev own\n"
             script += f"address add {WORKER_SIX} dev own nodad\n"
             subprocess.run(["ip", "-batch", "-"], input=script, text=True, check=True)
@@ -100,13 +102,13 @@ def test_one_answer_that_is_not_public_refuses_the_name(tenant, dns, public):
         tenant.scope(network={"mode": "allowlist", "allow": ["bad.test", "localhost"]}),
         public.connections,
     )
-    for address in [*INTERNAL, "127.0.0.1", "::1", "::ffff:10.7.7.7", FLEET, WORKER, WORKER_SIX]:
+    for address in [*INTERNAL, "127.0.0.1", "::1", "::ffff:10.7.7.7", FLEET, WORKER, WORKER_SIX, BALANCER]:
         for answers in [address], [PUBLIC] * 5 + [address, PUBLIC_SIX]:
             dns.zone["bad.test"] = answers
             refused = get(scope, "bad.test")
             assert (refused.status, refused.refusal) == (
                 403,
-                "blocked_address" if address in (FLEET, WORKER, WORKER_SIX) else "private_address",
+                "blocked_address" if address in (FLEET, WORKER, WORKER_SIX, BALANCER) else "private_address",
             )
             assert address not in refused.text
     assert get(scope, "localhost").refusal == "private_address"
@@ -190,7 +192,7 @@ def test_a_name_server_that_does_not_know_edns_still_serves(stack, scope, dns):
 
 
 def test_each_delivery_of_a_webhook_is_judged_as_a_connection_is(tenant, dns):
-    refused = {FLEET: "blocked_address", WORKER: "blocked_address"} | dict.fromkeys(
+    refused = dict.fromkeys([FLEET, WORKER, BALANCER], "blocked_address") | dict.fromkeys(
         INTERNAL, "private_address"
     )
     dns.zone |= {f"hook{n}.test": [PUBLIC, address] for n, address in enumerate(refused)}
