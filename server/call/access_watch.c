@@ -4,17 +4,21 @@
 #include "server/call/call_query.h"
 #include "server/database/pubsub.h"
 
+#include <math.h>
+
 #define RECHECK_SECONDS 15
 
 struct access_watch {
     struct call_hook hook;
     struct pubsub_listener authority;
     struct timer *timer;
-    double expires_at; /* or 0 */
+    double confirmed_at, expires_at;
 };
 
 static void on_allowed(struct call *call, const struct result *result)
 {
+    if (call->access_watch)
+        call->access_watch->confirmed_at = loop_now();
 }
 
 static void schedule(const struct access_watch *watch)
@@ -26,8 +30,10 @@ static void schedule(const struct access_watch *watch)
 static void recheck(void *arg)
 {
     struct call *call = arg;
-    schedule(call->access_watch);
-    call_query_recheck(call, on_allowed);
+    const struct access_watch *watch = call->access_watch;
+    double trusted_until = fmin(watch->confirmed_at + ACCESS_UNCONFIRMED_SECONDS, watch->expires_at);
+    schedule(watch);
+    call_query_recheck(call, loop_now() < trusted_until, on_allowed);
 }
 
 static void on_authority(void *arg, json_t *news)
@@ -49,7 +55,9 @@ void access_watch_start(struct call *call)
     struct access_watch *watch = call->access_watch = xcalloc(sizeof *watch);
     *watch = (struct access_watch){.hook = {.on_gone = on_gone},
                                    .authority = {.on_wake = on_authority, .arg = watch},
-                                   .timer = timer_new(recheck, call)};
+                                   .timer = timer_new(recheck, call),
+                                   .confirmed_at = loop_now(),
+                                   .expires_at = INFINITY};
     call_add_hook(call, &watch->hook);
     pubsub_listen(&watch->authority, "auth", call->tenant_id);
     timer_set(watch->timer, RECHECK_SECONDS);

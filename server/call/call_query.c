@@ -9,15 +9,14 @@ struct pending {
     call_query_step *next; /* or, for call_query_with: */
     call_query_done *done;
     void *arg;
-    bool only_checks, is_ahead;
+    bool may_go_unanswered, is_ahead;
 };
 
 static void on_done(void *arg, const struct error *err, const struct result *result)
 {
     AUTO_FREE struct pending *pending = arg;
     struct call *call = pending->call;
-    /* If the database is down or slow, a transfer that was already allowed goes on. */
-    bool survives_outage = pending->only_checks || call->route->flags & ROUTE_DURING_OUTAGE;
+    bool survives_outage = pending->may_go_unanswered || call->route->flags & ROUTE_DURING_OUTAGE;
     if (err && !(survives_outage && error_status(err->code) == 503)) {
         key_cache_learn(call, err);
         call_fail_with(call, err, result->body);
@@ -114,10 +113,10 @@ void call_query_permit(struct call *call, json_t *params, call_query_done *done,
                  (struct pending){call, .done = done, .arg = arg, .is_ahead = true});
 }
 
-void call_query_recheck(struct call *call, call_query_step *next)
+void call_query_recheck(struct call *call, bool may_go_unanswered, call_query_step *next)
 {
     send_request(call->route, false, json_pack("{s:O,s:b}", "params", call->params, "check_only", true), NULL,
-                 (struct pending){call, .next = next, .only_checks = true});
+                 (struct pending){call, .next = next, .may_go_unanswered = may_go_unanswered});
 }
 
 void call_query_function(struct call *call, const char *function, json_t *params, call_query_done *done,

@@ -21,8 +21,9 @@ void call_query_ahead(struct call *call, const char *function, call_query_step *
 /* Only counts the request against its tenant's rate and authorizes it, before its body has been read. The
  * call's first query is still to come. `params` is borrowed, and has been validated. */
 void call_query_permit(struct call *call, json_t *params, call_query_done *done, void *arg);
-/* Only authorizes the call afresh. */
-void call_query_recheck(struct call *call, call_query_step *next);
+/* Only authorizes the call afresh. With `may_go_unanswered`, nothing happens if the database is down or slow.
+ */
+void call_query_recheck(struct call *call, bool may_go_unanswered, call_query_step *next);
 /* Authorizes the call as its route says, and runs this function of schema `op` with these parameters, which
  * are borrowed. It is not audited. `done` is always called. */
 void call_query_function(struct call *call, const char *function, json_t *params, call_query_done *done,

@@ -6,12 +6,12 @@ import socket
 from harness import eventually
 
 
-def dial(scope):
-    """A socket to 127.0.0.1:3128 inside the sandbox, through the API's port tunnel."""
+def dial(scope, port=3128):
+    """A socket to a port inside the sandbox, by default the proxy's, through the API's port tunnel."""
     url = scope.client.base_url
     channel = socket.create_connection((url.host, url.port), timeout=60)
     channel.sendall(
-        f"GET {scope.path}/ports/3128 HTTP/1.1\r\nHost: paddock\r\nAuthorization: Bearer {scope.client.key}\r\n"
+        f"GET {scope.path}/ports/{port} HTTP/1.1\r\nHost: paddock\r\nAuthorization: Bearer {scope.client.key}\r\n"
         "Connection: Upgrade\r\nUpgrade: paddock-tunnel\r\n\r\n".encode()
     )
     assert read_head(channel).startswith("HTTP/1.1 101")

@@ -104,5 +104,5 @@ void files_port_open(struct call *call)
     if (upgrade && !strcasecmp(upgrade, PROTOCOL))
         admission_query(call, call->body, &steps);
     else
-        call_query_recheck(call, on_checked);
+        call_query_recheck(call, false, on_checked);
 }

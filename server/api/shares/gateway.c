@@ -5,6 +5,7 @@
 #include "server/api/shares/acting.h"
 #include "server/api/shares/port_call.h"
 #include "server/api/shares/port_pool.h"
+#include "server/call/access_watch.h"
 #include "server/call/call_query.h"
 #include "server/database/pubsub.h"
 #include "server/workers/admission_query.h"
@@ -57,7 +58,7 @@ struct gateway {
     json_t *terms, *awaited_ports;
     struct admission *admission;
     struct error refusal;
-    double allowed_until, admitted_until, refused_until, ends_at;
+    double allowed_until, admitted_until, refused_until, confirmed_at, ends_at;
     bool is_audited;
 };
 
@@ -152,14 +153,15 @@ static void stop_asking(struct gateway *gateway)
 }
 
 /* Visitors that are waiting get the refusal. Those that are being served go on if its cause will pass, as
- * with a lock, a rate limit, or a database that is away. */
+ * with a lock, a rate limit, or a database that has not been away for long. */
 static void on_refusal(struct call *call, const struct error *err)
 {
     struct gateway *gateway = asker_of(call);
     int status = error_status(err->code);
     if (!gateway)
         return;
-    bool ends_all = (status < 500 && status != 423 && status != 429) || loop_now() >= gateway->ends_at;
+    double trusted_until = fmin(gateway->confirmed_at + ACCESS_UNCONFIRMED_SECONDS, gateway->ends_at);
+    bool ends_all = (status < 500 && status != 423 && status != 429) || loop_now() >= trusted_until;
     stop_asking(gateway);
     gateway->refusal = *err;
     gateway->refused_until = gateway->is_overtaken ? 0 : loop_now() + REFUSAL_SECONDS;
@@ -249,6 +251,7 @@ static void ask_as_maker(struct gateway *gateway, json_t *terms)
     const json_t *left = json_get(terms, "seconds_left");
     json_decref(gateway->terms);
     gateway->terms = json_incref(terms);
+    gateway->confirmed_at = loop_now();
     gateway->ends_at = left ? loop_now() + json_number_value(left) : INFINITY;
     if (!gateway->tenant)
         join_tenant(gateway, call->tenant_id);

@@ -40,5 +40,5 @@ void shares_create_preview(struct call *call)
     if (share_url_has_domain())
         shares_show(call);
     else
-        call_query_recheck(call, on_checked);
+        call_query_recheck(call, false, on_checked);
 }
