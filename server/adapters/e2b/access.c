@@ -21,6 +21,8 @@ static char *new_token(enum e2b_token_kind kind, const struct call *call, const 
     json_auto_t *claims = json_pack(
         "{s:s,s:O,s:O,s:O}", "key_hash", call->key_hash, "scope", json_get(scope, "id"), "paddock_owner",
         json_get(scope, "primary_owner_id"), "paddock_thread", json_get(scope, "primary_thread_id"));
+    if (kind == E2B_TRAFFIC_TOKEN) /* to choose a lane before the database has been asked */
+        json_object_set_new(claims, "tenant_id", json_string(call->tenant_id));
     AUTO_FREE char *text = json_print(claims);
     return secret_seal(contexts[kind], text);
 }

@@ -39,6 +39,7 @@ static void adopt(struct call *call, json_t *claims)
 {
     snprintf(call->key_hash, sizeof call->key_hash, "%s", json_str(claims, "key_hash"));
     json_object_del(claims, "key_hash");
+    json_object_del(claims, "tenant_id");
     json_object_update(call->params, claims);
 }
 

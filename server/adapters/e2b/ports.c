@@ -1,6 +1,7 @@
 #include "server/adapters/e2b/ports.h"
 
 #include "server/adapters/e2b/access.h"
+#include "server/api/shares/acting.h"
 #include "server/api/shares/notice.h"
 #include "server/api/shares/proxy.h"
 #include "server/api/shares/share_url.h"
@@ -80,9 +81,12 @@ static struct gateway *gateway_of(const struct http_request *http, const struct 
     AUTO_FREE char *name =
         xprintf("%s %s %s", port->sandbox, json_str(acting, "key_hash"), json_str(acting, "paddock_owner"));
     struct gateway *gateway = gateway_find(name);
-    return gateway ? gateway
-                   : gateway_new(name, acting ? DATABASE_LANE_VISITORS : DATABASE_LANE_STRANGERS,
-                                 "e2b_ports_find", json_pack("{s:O,s:O*}", "scope", scope, "acting", acting));
+    if (gateway)
+        return gateway;
+    AUTO_FREE char *lane =
+        acting ? acting_lane(json_str(acting, "tenant_id")) : xstrdup(DATABASE_LANE_STRANGERS);
+    return gateway_new(name, lane, "e2b_ports_find",
+                       json_pack("{s:O,s:O*}", "scope", scope, "acting", acting));
 }
 
 bool e2b_port_receive(struct http_request *http)

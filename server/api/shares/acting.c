@@ -13,7 +13,7 @@ int acting_adopt(struct call *call, const json_t *found, struct error *err)
     return 0;
 }
 
-char *acting_lane(const char *share_id)
+char *acting_lane(const char *id)
 {
-    return xprintf(DATABASE_LANE_VISITORS ":%.4s", share_id);
+    return xprintf(DATABASE_LANE_VISITORS ":%.4s", id);
 }
