@@ -23,6 +23,7 @@ begin
     returning * into o;
     if found then
         delete from paddock.leases where tenant_id = c.tenant_id and scope_id = o.scope_id and owner_id = owner;
+        delete from paddock.shares where tenant_id = c.tenant_id and scope_id = o.scope_id and owner_id = owner;
         perform paddock.sandbox_touch(c.tenant_id, o.scope_id),
                 paddock.emit(c.tenant_id, 'owner.retired', o.scope_id, (c.scope).subject, paddock.show(o), 'auth:' || c.tenant_id);
     end if;

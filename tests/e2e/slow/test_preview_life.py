@@ -88,8 +88,7 @@ def test_they_end_with_what_they_belong_to(stack, tenant, app, cause):
     problem(visitor.get("/"), 404, "not_found")
     problem(httpx.get(link, trust_env=False), 404, "not_found")
     assert has_ended(connection)
-    if cause != "owner":
-        eventually(lambda: not stack.sql("select 1 from paddock.shares where tenant_id = %s", tenant.id))
+    eventually(lambda: not stack.sql("select 1 from paddock.shares where tenant_id = %s", tenant.id))
 
 
 def test_any_server_serves_it_and_hears_of_its_end(stack, tenant, app):
