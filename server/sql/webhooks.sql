@@ -229,6 +229,10 @@ begin
             w := sought.w;
         end if;
         event := sought.event;
+        if sought.at_end then -- what it failed to take is no longer wanted, so the next failure is a first one
+            w.failures := 0;
+            w.failing_since := null;
+        end if;
     end if;
     update paddock.webhooks
     set (after_batch, after_id, attempts, failures, failing_since, last_error, last_delivered_at, disabled_reason)

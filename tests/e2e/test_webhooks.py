@@ -126,6 +126,16 @@ def test_a_dead_endpoint_is_disabled_with_an_event_and_goes_on_when_enabled(stac
     assert set(receiver.names("/dead")) == {"a"}
 
 
+def test_failures_are_forgotten_with_the_event_that_is_no_longer_wanted(stack, tenant, receiver):
+    receiver.answers["/picky"] = [400] * 1000
+    hook = subscribe(tenant, "http://hook.test/picky")
+    announce(tenant, "a")
+    state = "select failures, failing_since from paddock.webhooks where id = %s"
+    eventually(lambda: stack.sql(state, hook["id"])[0]["failing_since"])
+    expect(tenant.patch(f"/v1/webhooks/{hook['id']}", json={"types": ["approval.*"]}))
+    eventually(lambda: stack.sql(state, hook["id"]) == [{"failures": 0, "failing_since": None}])
+
+
 def test_a_webhook_gets_its_keys_expiry_and_survives_its_revocation(stack, tenant, receiver):
     maker = tenant.with_key(role="admin", expires_at="2999-01-01T00:00:00Z")
     hook = subscribe(maker, "http://hook.test/expiring")
