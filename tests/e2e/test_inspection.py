@@ -267,6 +267,18 @@ def test_rotating_and_detaching_reach_an_open_connection(tenant, scope, connect,
     assert ask(channel, "GET /echo").text == "<nothing>"
 
 
+def test_changes_to_plain_headers_do_not_unmask_a_replaced_secret(tenant, scope, connect, origin):
+    channel = connect(scope)
+    put_secret(tenant, value="second-value")
+    for number in range(9):
+        expect(
+            scope.patch(json={"headers": [{"host": f"h{number}.test", "name": "X-Team", "value": "blue"}]})
+        )
+    origin.script.put(f"<{TOKEN}>".encode())
+    origin.script.put(None)
+    assert ask(channel, "GET /told").text == f"<{'*' * len(TOKEN)}>"
+
+
 def test_an_open_stream_does_not_show_a_newer_secret(tenant, connect, origin):
     put_secret(tenant)
     scope = guarded(tenant, {"host": "*.test", "effect": "allow"}, secrets=["api"])

@@ -9,8 +9,9 @@
 #include <string.h>
 
 #define PLACE "{value}"
-#define EARLIER_MAX 8
-#define RUN_MIN 16 /* a shorter one could be guessed, or turn up by chance */
+#define EARLIER_VALUES_MAX 8
+#define EARLIER_ENTRIES_MAX 256 /* a value has one for each list of hosts that it went to */
+#define RUN_MIN 16              /* a shorter one could be guessed, or turn up by chance */
 #define NEVER_ESCAPED "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
 
 static bool is_one_line(const char *text)
@@ -138,26 +139,39 @@ static void add_forms(json_t *masks, const char *text)
 json_t *secrets_list_masks(const struct secrets *secrets, const json_t *earlier)
 {
     json_t *list = must(json_array());
+    json_auto_t *values = must(json_array());
     for (size_t i = 0; i < secrets->count; i++) {
         const struct secret *secret = &secrets->items[i];
-        json_t *forms = must(json_array());
+        json_auto_t *forms = must(json_array());
         if (needs_masks(secret))
             add_forms(forms, secret->value);
         if (secret->is_basic)
             add_forms(forms, secret->text + strlen("Basic "));
-        json_array_append_new(list, json_pack("{s:O,s:o}", "hosts", secret->hosts, "forms", forms));
+        if (!json_array_size(forms))
+            continue;
+        json_array_append_new(list, json_pack("{s:O,s:O}", "hosts", secret->hosts, "forms", forms));
+        add_once(values, forms);
     }
-    for (size_t i = 0; i < json_array_size(earlier) && json_array_size(list) < secrets->count + EARLIER_MAX;
-         i++)
-        add_once(list, json_array_get(earlier, i));
+    size_t most_values = json_array_size(values) + EARLIER_VALUES_MAX;
+    size_t most_entries = json_array_size(list) + EARLIER_ENTRIES_MAX;
+    for (size_t i = 0; i < json_array_size(earlier) && json_array_size(list) < most_entries; i++) {
+        add_once(values, json_get(json_array_get(earlier, i), "forms"));
+        if (json_array_size(values) > most_values)
+            json_array_remove(values, most_values);
+        else
+            add_once(list, json_array_get(earlier, i));
+    }
     return list;
 }
 
 json_t *secrets_choose_masks(const json_t *list, const char *host, int port)
 {
     json_auto_t *masks = must(json_array());
+    json_auto_t *values = must(json_array());
     for (size_t i = 0; i < json_array_size(list); i++)
         if (covers(json_get(json_array_get(list, i), "hosts"), host, port))
-            json_array_extend(masks, json_get(json_array_get(list, i), "forms"));
+            add_once(values, json_get(json_array_get(list, i), "forms"));
+    for (size_t i = 0; i < json_array_size(values); i++)
+        json_array_extend(masks, json_array_get(values, i));
     return json_array_size(masks) ? TAKE(masks) : NULL;
 }
