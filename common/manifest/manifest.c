@@ -46,12 +46,18 @@ void manifest_clear(struct manifest *manifest)
     *manifest = (struct manifest){0};
 }
 
-int manifest_charge(struct manifest *manifest, size_t bytes, struct error *err)
+int manifest_check_room(const struct manifest *manifest, size_t bytes, struct error *err)
 {
-    if (manifest->count > MANIFEST_ENTRIES_MAX || (manifest->name_bytes += bytes) > MANIFEST_NAME_BYTES_MAX)
+    if (manifest->count > MANIFEST_ENTRIES_MAX || manifest->name_bytes + bytes > MANIFEST_NAME_BYTES_MAX)
         return fail(err, "too_large", "A tree may have %d entries, with %zu MiB of names. Remove some.",
                     MANIFEST_ENTRIES_MAX, MANIFEST_NAME_BYTES_MAX / MIB);
     return 0;
+}
+
+int manifest_charge(struct manifest *manifest, size_t bytes, struct error *err)
+{
+    manifest->name_bytes += bytes;
+    return manifest_check_room(manifest, 0, err);
 }
 
 static void make_room(struct manifest *manifest, size_t more)

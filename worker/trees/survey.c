@@ -67,6 +67,9 @@ static int read_entry(struct survey *survey, const struct thread *thread, struct
     if ((uint32_t)status.st_ino != entry->inode ||
         (survey->kind != SCAN_FOLDER && attributes_read(fd, entry)))
         return content_fail("read", entry->path, err);
+    /* Files can share one block of attributes, so a small disk can have gigabytes of them. */
+    if (manifest_check_room(survey->manifest, survey->attribute_bytes += entry->attributes_size, err))
+        return -1;
     if (entry->kind != ENTRY_REGULAR)
         return 0;
     tree_job_progress(thread->job, "hashing", atomic_fetch_add(&survey->done_bytes, entry->size),

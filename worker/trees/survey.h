@@ -24,7 +24,7 @@ struct survey {
 
     size_t *due, due_count; /* the entries to read */
     uint64_t due_bytes;
-    _Atomic uint64_t done_bytes;
+    _Atomic uint64_t done_bytes, attribute_bytes;
     atomic_bool incomplete; /* on a live disk, a file got away. Its entry is left empty, with no stamp */
 };
 

@@ -83,6 +83,8 @@ bool digest_is_zero(const struct digest *digest);
 char *digest_text(const struct digest *digest, char text[DIGEST_TEXT_SIZE]);
 
 void manifest_clear(struct manifest *manifest);
+/* Fails with `too_large` if that many more bytes would pass a limit. */
+MUST_CHECK int manifest_check_room(const struct manifest *manifest, size_t bytes, struct error *err);
 /* Counts bytes that an entry has gained. Past a limit it fails with `too_large`, as do the next three. */
 MUST_CHECK int manifest_charge(struct manifest *manifest, size_t bytes, struct error *err);
 /* Appends a copy. */
