@@ -151,7 +151,8 @@ static void ask_database(struct call *call, const struct frame *frame)
     AUTO_FREE char *lane = id_valid(tenant_id) && strcmp(function, "worker_report") != 0
                                ? xstrdup(tenant_id)
                                : xprintf("%s %.*s", function, ID_SIZE - 1, tenant_id);
-    int64_t free_bytes = json_is(frame->head, "op", "reserve") ? store_free_bytes() : -1;
+    bool is_about_room = json_is(frame->head, "op", "reserve") || json_is(frame->head, "op", "save_failed");
+    int64_t free_bytes = is_about_room ? store_free_bytes() : -1;
     database_call(lane, function,
                   json_pack("{s:s,s:i,s:O,s:o*}", "key_hash", call->key_hash, "protocol", PROTOCOL_VERSION,
                             "body", frame->head, "store_free_bytes",

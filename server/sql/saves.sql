@@ -129,7 +129,9 @@ begin
                              save_error = why || jsonb_build_object('since', coalesce(save_error ->> 'since', paddock.rfc3339(now())))
     where tenant_id = d.tenant_id and id = d.id;
     perform paddock.checkpoint_orders_fail(d, why);
-    if why ->> 'code' in ('quota_exceeded', 'disk_full') then
+    -- A `disk_full` may be the worker's own, which deleting checkpoints would not cure. It is the store's if a whole pack does not fit.
+    if why ->> 'code' = 'quota_exceeded'
+       or why ->> 'code' = 'disk_full' and paddock.store_lacks_room(d.tenant_id, 16 << 20, (body ->> 'store_free_bytes')::bigint) then
         perform paddock.save_end_jobs(d, 0), paddock.checkpoints_prune(d, 0);
     end if;
     return '{}';

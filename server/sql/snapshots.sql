@@ -160,9 +160,8 @@ end
 $$;
 
 -- Trees are locked last. Operations lock the tenant's counters before a tree, so the other order could deadlock.
-create function paddock.sweep_snapshots(deadline timestamptz) returns void language plpgsql as $$
+create function paddock.sweep_snapshots() returns void language plpgsql as $$
 begin
-    perform paddock.sweep_packs(deadline);
     perform paddock.attempt('select paddock.job_end($1, $2)', tenant_id, id)
     from (select tenant_id, id from paddock.snapshot_jobs where expires_at < now() order by random() limit 100 for update skip locked) as due;
     perform paddock.sweep_trees();

@@ -110,11 +110,12 @@ $$;
 
 -- A tenant may fill a folder store until it holds four times what is still free, which leaves room for the others.
 -- `free_bytes` is null for a bucket.
+create function paddock.store_lacks_room(tenant uuid, more bigint, free_bytes bigint) returns boolean language sql stable
+return (select stored_bytes from paddock.usage where tenant_id = tenant) + more > 4 * (free_bytes - more);
+
 create function paddock.require_store_room(tenant uuid, sizes integer[], free_bytes bigint) returns void language plpgsql as $$
-declare
-    more bigint := (select sum(size) from unnest(sizes) as size);
 begin
-    if (select stored_bytes from paddock.usage where tenant_id = tenant) + more > 4 * (free_bytes - more) then
+    if paddock.store_lacks_room(tenant, (select sum(size) from unnest(sizes) as size), free_bytes) then
         perform paddock.refuse('disk_full', 'The store has no more room for this tenant. Delete some scopes, checkpoints or '
                                             'snapshots, or ask the operator for more.');
     end if;
@@ -158,16 +159,42 @@ begin
 end
 $$;
 
--- Forgets a pack's blobs that nothing refers to. A pack that loses them all before it was stored is *abandoned*. Its worker
--- may have written the object already, so the collector does not wait for the end of that worker's lease.
-create function paddock.pack_trim(p paddock.packs) returns void language plpgsql as $$
+-- The starts of the pack's blobs that nothing refers to, or null if that is not known by the deadline. Any number of trees can
+-- refer to a pack, but most of them refer to the same blobs.
+create function paddock.pack_unused(p paddock.packs, deadline timestamptz) returns integer[] language plpgsql as $$
 declare
+    unused integer[] := array(select start from paddock.blobs where tenant_id = p.tenant_id and pack_id = p.id);
+    used integer[];
+    digest bytea;
+    seen bytea[] := '{}';
+begin
+    for used in select starts from paddock.blob_refs where tenant_id = p.tenant_id and pack_id = p.id loop
+        if clock_timestamp() > deadline then
+            return null;
+        end if;
+        digest := sha256(array_send(used));
+        continue when digest = any (seen);
+        seen := seen || digest;
+        unused := array(select unnest(unused) except select unnest(used));
+        exit when unused = '{}';
+    end loop;
+    return unused;
+end
+$$;
+
+-- Forgets a pack's blobs that nothing refers to, unless it runs out of time. A pack that loses them all before it was stored
+-- is *abandoned*. Its worker may have written the object already, so the collector does not wait for the end of that worker's lease.
+create function paddock.pack_trim(p paddock.packs, deadline timestamptz) returns void language plpgsql as $$
+declare
+    unused integer[];
     freed bigint;
 begin
-    with dead as (
-        delete from paddock.blobs where tenant_id = p.tenant_id and pack_id = p.id and start = any (array(
-            select start from paddock.blobs where tenant_id = p.tenant_id and pack_id = p.id
-            except select unnest(starts) from paddock.blob_refs where tenant_id = p.tenant_id and pack_id = p.id)) returning size)
+    select * into p from paddock.packs where tenant_id = p.tenant_id and id = p.id for update skip locked;
+    unused := case when found then paddock.pack_unused(p, deadline) end;
+    if unused is null then
+        return;
+    end if;
+    with dead as (delete from paddock.blobs where tenant_id = p.tenant_id and pack_id = p.id and start = any (unused) returning size)
     select coalesce(sum(size), 0) into freed from dead;
     update paddock.packs set suspect = false, trimmed = trimmed + (freed > 0)::integer where tenant_id = p.tenant_id and id = p.id;
     update paddock.packs set abandoned_at = now(), leased_until = now() where tenant_id = p.tenant_id and id = p.id
@@ -176,13 +203,16 @@ begin
 end
 $$;
 
+-- The first pack may take seconds, so call this before the transaction has locked anything that a tenant could wait for.
 create function paddock.sweep_packs(deadline timestamptz) returns void language plpgsql as $$
 declare
     p paddock.packs;
+    extra interval := '5 seconds';
 begin
-    for p in select * from paddock.packs where suspect order by random() limit 100 for update skip locked loop
+    for p in select * from paddock.packs where suspect order by random() limit 100 loop
         exit when clock_timestamp() > deadline;
-        perform paddock.attempt('select paddock.pack_trim($1)', p);
+        perform paddock.attempt('select paddock.pack_trim($1, $2)', p, deadline + extra);
+        extra := '0';
     end loop;
 end
 $$;

@@ -252,6 +252,7 @@ declare
 begin
     if paddock.try_turn('sweep') then
         set local lock_timeout = '50ms';
+        perform paddock.attempt('select paddock.sweep_packs($1)', clock_timestamp() + interval '100 milliseconds');
         perform paddock.attempt('select paddock.sweep_drains($1)', clock_timestamp() + interval '100 milliseconds');
         perform paddock.attempt('select paddock.sweep_unavailable($1, $2)', settled, clock_timestamp() + interval '100 milliseconds');
         perform paddock.attempt('select paddock.sweep_leftovers()');
@@ -276,7 +277,7 @@ begin
                                 clock_timestamp() + interval '100 milliseconds');
         perform paddock.attempt('select paddock.sweep_records($1, $2)', keep, clock_timestamp() + interval '100 milliseconds');
         perform paddock.attempt('select paddock.sweep_offboardings($1)', clock_timestamp() + interval '200 milliseconds');
-        perform paddock.attempt('select paddock.sweep_snapshots($1)', clock_timestamp() + interval '100 milliseconds');
+        perform paddock.attempt('select paddock.sweep_snapshots()');
         perform paddock.attempt('select paddock.sweep_record_quotas()');
         perform paddock.attempt('select paddock.sweep_used()');
     end if;

@@ -1,5 +1,6 @@
 """Checkpoints on one worker: when they are current, what they cost, restoring, the cold tier and erasure."""
 
+import json
 import signal
 import subprocess
 import uuid
@@ -187,6 +188,24 @@ def test_a_full_quota_is_announced_and_work_goes_on(stack, operator, new_tenant)
     save(scope)
     assert (expect(scope.get())["save_error"], failing()) == (None, 0)
     assert len(announced(tenant, "scope.save_resumed")) == 1
+
+
+def test_only_a_full_store_costs_older_checkpoints_and_not_a_full_worker(stack, scope):
+    def left_after_failure(free_bytes):
+        body = json.dumps({"code": "disk_full", "detail": "no room", "store_free_bytes": free_bytes})
+        with psycopg.connect(stack.database_url) as connection, connection.transaction(force_rollback=True):
+            connection.execute("update paddock.disks set changed_at = now() where id = %s", [scope.id])
+            connection.execute(
+                "select paddock.save_fail(d, %s) from paddock.disks d where id = %s", [body, scope.id]
+            )
+            return connection.execute(
+                "select from paddock.checkpoints where disk_id = %s", [scope.id]
+            ).rowcount
+
+    for name in "one", "two":
+        scope.sh(f"echo {name} >{name}")
+        save(scope)
+    assert [left_after_failure(free) for free in (1024 * MIB, None, MIB)] == [2, 2, 1]
 
 
 def test_a_saved_disk_is_dropped_after_a_day_and_fetched_at_its_next_use(stack, tenant):
