@@ -32,7 +32,9 @@ static void make(void)
 
 int trust_catch_up(struct error *err)
 {
-    return started_unsaved && access(AUTHORITY_PATH, F_OK) ? save(err) : 0;
+    if (!started_unsaved)
+        return 0;
+    return access(AUTHORITY_PATH, F_OK) ? save(err) : file_sync(AUTHORITY_PATH, err);
 }
 
 int trust_open(struct error *err)
