@@ -15,6 +15,7 @@ struct database_settings {
 
 /* Requests wait in lanes that take turns, so that one tenant's flood delays only itself. */
 #define DATABASE_LANE_SYSTEM "system"
+#define DATABASE_LANE_PACKS "packs" /* their sweep, which can be slow */
 #define DATABASE_LANE_STRANGERS "strangers"
 #define DATABASE_LANE_SIGNATURES "signatures" /* the search of all tokens for an E2B URL's */
 #define DATABASE_LANE_VISITORS "visitors"     /* who have a share's URL or a traffic token */

@@ -12,19 +12,35 @@
 #define LOG_SECONDS 60 /* an item that fails does so in every sweep */
 
 static struct sweeper_retention keep;
-static struct timer *timer;
+static struct timer *timer, *packs_timer;
 static double sound_since, quiet_until;
 
-static void on_swept(void *arg, const struct error *err, const struct result *result)
+static void log_failure(const struct result *result)
 {
-    if (err)
-        sound_since = loop_now();
     const char *failure = json_text(result->more, "failure");
     if (failure && loop_now() >= quiet_until) {
         log_error("the sweep passed over an item that failed, and will try it again: %s", failure);
         quiet_until = loop_now() + LOG_SECONDS;
     }
+}
+
+static void on_swept(void *arg, const struct error *err, const struct result *result)
+{
+    if (err)
+        sound_since = loop_now();
+    log_failure(result);
     timer_set(timer, 1);
+}
+
+static void on_packs_swept(void *arg, const struct error *err, const struct result *result)
+{
+    log_failure(result);
+    timer_set(packs_timer, 1);
+}
+
+static void sweep_packs(void *arg)
+{
+    database_call(DATABASE_LANE_PACKS, "sweep_packs", json_object(), NULL, 0, on_packs_swept, NULL);
 }
 
 /* If this server or its host was paused, no worker could report to it, so workers' silence proves nothing for
@@ -61,9 +77,12 @@ void sweeper_open(const struct sweeper_retention *retention)
     sound_since = loop_now();
     timer = timer_new(sweep, NULL);
     timer_set(timer, 1);
+    packs_timer = timer_new(sweep_packs, NULL);
+    timer_set(packs_timer, 1);
 }
 
 void sweeper_close(void)
 {
     timer_free(timer);
+    timer_free(packs_timer);
 }

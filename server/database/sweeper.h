@@ -1,4 +1,4 @@
-/* Runs api.sweep once a second. */
+/* Runs api.sweep and api.sweep_packs, each once a second. */
 #pragma once
 
 /* In seconds. For the last two, 0 is for ever. */

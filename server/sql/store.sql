@@ -203,17 +203,28 @@ begin
 end
 $$;
 
--- The first pack may take seconds, so call this before the transaction has locked anything that a tenant could wait for.
-create function paddock.sweep_packs(deadline timestamptz) returns void language plpgsql as $$
+-- A part of the sweep, with a transaction of its own because one pack may take seconds. Only the first pack gets that long, so
+-- that no other tenant's rows are locked meanwhile.
+create function api.sweep_packs(request jsonb, bytea, out reply jsonb, out data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
     p paddock.packs;
-    extra interval := '5 seconds';
+    deadline timestamptz := clock_timestamp() + interval '100 milliseconds';
+    longest timestamptz := clock_timestamp() + interval '10 seconds';
+    until timestamptz := longest;
+    failure text;
 begin
+    set local lock_timeout = '50ms';
     for p in select * from paddock.packs where suspect order by random() limit 100 loop
+        perform paddock.attempt('select paddock.pack_trim($1, $2)', p, until);
+        if clock_timestamp() > longest then
+            failure := format('too many trees of the tenant %s refer to the pack %s', p.tenant_id, p.id);
+        end if;
         exit when clock_timestamp() > deadline;
-        perform paddock.attempt('select paddock.pack_trim($1, $2)', p, deadline + extra);
-        extra := '0';
+        until := deadline;
     end loop;
+    reply := paddock.answer(paddock.reply(200, null, jsonb_build_object(
+        'failure', coalesce(failure, nullif(current_setting('paddock.sweep_failure', true), '')))));
 end
 $$;
 

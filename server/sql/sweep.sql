@@ -252,7 +252,6 @@ declare
 begin
     if paddock.try_turn('sweep') then
         set local lock_timeout = '50ms';
-        perform paddock.attempt('select paddock.sweep_packs($1)', clock_timestamp() + interval '100 milliseconds');
         perform paddock.attempt('select paddock.sweep_drains($1)', clock_timestamp() + interval '100 milliseconds');
         perform paddock.attempt('select paddock.sweep_unavailable($1, $2)', settled, clock_timestamp() + interval '100 milliseconds');
         perform paddock.attempt('select paddock.sweep_leftovers()');

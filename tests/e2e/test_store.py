@@ -77,6 +77,7 @@ def test_collecting_is_safe_beside_running_snapshots(stack, tenant):
         churning = [pool.submit(churn, scope) for scope in scopes]
         while not all(each.done() for each in churning):
             stack.sql("select reply from api.sweep(%s, null)", '{"keep": {}}')
+            stack.sql("select reply from api.sweep_packs('{}', null)")
         assert [each.result() for each in churning] == [tree, tree]
     for scope in scopes:  # with their checkpoints
         expect(scope.delete(), 204)

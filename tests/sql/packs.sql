@@ -16,7 +16,7 @@ return (select format('%s %s %s', array(select start from paddock.blobs order by
 
 select count(paddock.pack_trim(p, '-infinity')) as tried from paddock.packs p \gset
 select is(pg_temp.state(), '{0,1,2,3,4} t 5', 'a trim that runs out of time changes nothing, and is tried again');
-select count(paddock.sweep_packs('infinity')) as tried \gset
+select reply as tried from api.sweep_packs('{}', null) \gset
 select is(pg_temp.state(), '{0,1,3} f 3', 'one that has time keeps what any tree refers to');
 
 select * from finish();

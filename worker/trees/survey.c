@@ -68,7 +68,8 @@ static int read_entry(struct survey *survey, const struct thread *thread, struct
         (survey->kind != SCAN_FOLDER && attributes_read(fd, entry)))
         return content_fail("read", entry->path, err);
     /* Files can share one block of attributes, so a small disk can have gigabytes of them. */
-    if (manifest_check_room(survey->manifest, survey->attribute_bytes += entry->attributes_size, err))
+    uint64_t before = atomic_fetch_add(&survey->attribute_bytes, entry->attributes_size);
+    if (manifest_check_room(survey->manifest, before + entry->attributes_size, err))
         return -1;
     if (entry->kind != ENTRY_REGULAR)
         return 0;

@@ -123,11 +123,16 @@ def small(new_stack, tmp_path):
 def test_one_tenant_cannot_fill_a_folder_store_for_the_others(small):
     stack, store = small("store", 200)
     greedy, modest = stack.tenant().scope(), stack.tenant().scope()
+    for name in "one", "two":
+        greedy.sh(f"echo {name} > file")
+        save(greedy)
+    assert [each["automatic"] for each in checkpoints(greedy)] == [True, True]
     for _ in range(30):
         greedy.sh(f"head -c {10 * MIB} /dev/urandom > file")
         if not (answer := greedy.post("/checkpoints")).is_success:
             break
     assert "no more room for this tenant" in problem(answer, 507, "disk_full")["detail"]
+    assert not any(each["automatic"] for each in checkpoints(greedy))
     assert shutil.disk_usage(store).free > 25 * MIB
     modest.sh(f"head -c {10 * MIB} /dev/urandom > file")
     checkpoint(modest)

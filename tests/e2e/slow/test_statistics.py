@@ -351,8 +351,9 @@ def tour(session, model):
     session.api(
         "worker_enrol", "worker_enrol", {"key_hash": "02", "body": {"name": "new", "key_hash": "3" * 64}}
     )
-    for _ in range(2):  # a tree is collected first, and then its packs
+    for _ in range(2):
         session.api("sweep", "sweep", {"settled": True, "keep": KEEP})
+    session.api("sweep_packs", "sweep_packs", {})
     session.api("store_chores", "store_chores", {"chores": []})
     session.api("changes", "changes", {})
     session.worker("worker_sync", url="", capacity=9, images=[IMAGE], leaving={"force": True})
