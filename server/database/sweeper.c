@@ -13,28 +13,30 @@
 
 static struct sweeper_retention keep;
 static struct timer *timer, *packs_timer;
-static double sound_since, quiet_until;
+static double sound_since;
 
-static void log_failure(const struct result *result)
+static void log_failure(const struct result *result, double *quiet_until)
 {
     const char *failure = json_text(result->more, "failure");
-    if (failure && loop_now() >= quiet_until) {
+    if (failure && loop_now() >= *quiet_until) {
         log_error("the sweep passed over an item that failed, and will try it again: %s", failure);
-        quiet_until = loop_now() + LOG_SECONDS;
+        *quiet_until = loop_now() + LOG_SECONDS;
     }
 }
 
 static void on_swept(void *arg, const struct error *err, const struct result *result)
 {
+    static double quiet_until;
     if (err)
         sound_since = loop_now();
-    log_failure(result);
+    log_failure(result, &quiet_until);
     timer_set(timer, 1);
 }
 
 static void on_packs_swept(void *arg, const struct error *err, const struct result *result)
 {
-    log_failure(result);
+    static double quiet_until;
+    log_failure(result, &quiet_until);
     timer_set(packs_timer, 1);
 }
 

@@ -214,8 +214,12 @@ declare
     until timestamptz := longest;
     failure text;
 begin
-    set local lock_timeout = '50ms';
+    reply := '{}';
+    if not paddock.try_turn('packs') then
+        return;
+    end if;
     for p in select * from paddock.packs where suspect order by random() limit 100 loop
+        set local lock_timeout = '50ms';
         perform paddock.attempt('select paddock.pack_trim($1, $2)', p, until);
         if clock_timestamp() > longest then
             failure := format('too many trees of the tenant %s refer to the pack %s', p.tenant_id, p.id);
@@ -236,11 +240,12 @@ begin
     if exists (select from paddock.holds where tenant_id = tenant and tree_id = tree) then
         update paddock.trees set suspect = false where tenant_id = tenant and id = tree;
     else
-        -- A scope's next checkpoint refers to most packs just as this one did.
+        -- A scope's next checkpoint refers to most packs just as this one did. Those references are locked, or one could be
+        -- dropped, and its pack trimmed, while this tree's still seemed to be there.
         for pack in with released as (delete from paddock.blob_refs where tenant_id = tenant and tree_id = tree returning pack_id, starts)
                     select distinct pack_id from released r where not exists (
                         select from paddock.blob_refs where tenant_id = tenant and pack_id = r.pack_id and tree_id <> tree
-                                                        and starts = r.starts offset 0) loop
+                                                        and starts = r.starts offset 0 for key share skip locked) loop
             perform paddock.pack_suspect(tenant, pack);
         end loop;
         delete from paddock.trees where tenant_id = tenant and id = tree;

@@ -6,6 +6,9 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psycopg
+import pytest
+
 from fleet import checkpoint
 from harness import eventually, expect, problem
 from workspaces import fingerprint, fork, in_store, packs, restore, snap, stored_bytes
@@ -83,6 +86,22 @@ def test_collecting_is_safe_beside_running_snapshots(stack, tenant):
         expect(scope.delete(), 204)
     eventually(lambda: not packs(stack, tenant))
     assert stored_bytes(stack, tenant) == 0
+
+
+def test_references_that_spare_a_pack_its_trim_stay_until_the_collector_commits(stack, tenant, scope):
+    put(scope, "a", b"shared")
+    snap(scope)
+    twin = {"tenant": tenant.id, "twin": uuid.uuid4()}
+    with psycopg.connect(stack.database_url) as collector, collector.transaction(force_rollback=True):
+        for statement in (
+            "insert into paddock.trees (tenant_id, id, root) values (%(tenant)s, %(twin)s, '')",
+            "insert into paddock.blob_refs select tenant_id, %(twin)s, pack_id, starts"
+            " from paddock.blob_refs where tenant_id = %(tenant)s",
+            "select paddock.tree_collect(%(tenant)s, %(twin)s)",
+        ):
+            collector.execute(statement, twin)
+        with pytest.raises(psycopg.errors.LockNotAvailable):
+            stack.sql("select from paddock.blob_refs where tenant_id = %s for update nowait", tenant.id)
 
 
 def test_stored_bytes_count_against_the_quota(new_tenant):
