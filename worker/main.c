@@ -52,6 +52,8 @@
 #define REQUEST_SECONDS 30
 #define SETTLE_SECONDS 5
 #define REPORT_SECONDS 0.3
+#define LOCK_SECONDS 5
+#define LOCK_POLL_MICROSECONDS 20000
 
 static struct http_server *server;
 static struct timer *settling;
@@ -242,9 +244,12 @@ static int run(struct error *err)
     AUTO_CLOSE int lock = open(settings.state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (lock < 0 || fchmod(lock, 0700))
         return fail_errno(err, "open %s", settings.state_dir);
-    if (flock(lock, LOCK_EX | LOCK_NB))
-        return fail(err, "conflict", "another worker is using %s; stop it, or give another --state-dir",
-                    settings.state_dir);
+    /* If the last worker was killed just as it forked, its child still has the lock for a moment. */
+    for (double deadline = loop_now() + LOCK_SECONDS; flock(lock, LOCK_EX | LOCK_NB);
+         usleep(LOCK_POLL_MICROSECONDS))
+        if (loop_now() > deadline)
+            return fail(err, "conflict", "another worker is using %s; stop it, or give another --state-dir",
+                        settings.state_dir);
     return settings.stop_sandboxes ? stop_sandboxes(err) : work(err);
 }
 

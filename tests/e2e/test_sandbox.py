@@ -298,3 +298,15 @@ def test_a_runtime_that_ignores_a_limit_is_found_out(tmp_path, item):
     checked = run("paddock-worker", "--check", "--state-dir", tmp_path, "--runtime", runtime)
     assert checked.returncode == 1 and f"--waive {item}" in checked.stdout, checked
     assert list(tmp_path.iterdir()) == [runtime]
+
+
+def test_a_worker_waits_a_moment_for_its_state_folder_but_never_shares_it(tmp_path):
+    flags = f"--state-dir={tmp_path}", "--stop-sandboxes"
+    lock = os.open(tmp_path, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    refused = run("paddock-worker", *flags)
+    assert refused.returncode == 1 and "another worker is using" in refused.stderr
+    with subprocess.Popen([BUILD / "paddock-worker", *flags]) as worker:
+        eventually(lambda: "nanosleep" in Path(f"/proc/{worker.pid}/wchan").read_text(), 10)
+        os.close(lock)
+        assert worker.wait(60) == 0
