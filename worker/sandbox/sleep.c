@@ -86,8 +86,10 @@ static void measure(struct sandbox *sandbox)
 {
     struct sleep *sleep = &sandbox->sleep;
     struct activity_sample sample = activity_read(sandbox->record);
-    /* What a job reads and writes is not the sandbox's work. */
-    if (sandbox->job || sleep->jobs_seen != sandbox->jobs_done) {
+    /* What a job reads and writes does not make a quiet sandbox count as working. It does count for one that
+     * was working, whose own writes the job has flushed. */
+    bool had_job = sandbox->job || sleep->jobs_seen != sandbox->jobs_done;
+    if (had_job && !activity_is_work(&sleep->activity)) {
         sleep->activity.last.sectors = sample.sectors;
         sample.disk_is_busy = false;
     }

@@ -76,6 +76,17 @@ def test_work_keeps_a_sandbox_awake_and_ticking_does_not(stack, tenant):
         eventually(lambda scope=scope: sandbox(scope) == ASLEEP)
 
 
+def test_checkpoints_do_not_hide_a_slow_writers_work(stack, scope):
+    """Each writes the journal out, so the writer's own commit, after five seconds, never comes."""
+    leave(scope, APPEND)
+    eventually(lambda: processes(stack, scope) == "working")
+    for _ in range(6):
+        expect(scope.post("/checkpoints"), 201)
+        for _ in range(3):
+            stack.await_sync()
+            assert processes(stack, scope) == "working"
+
+
 def test_any_call_wakes_a_sleeper_and_a_snapshot_leaves_it_asleep(stack, tenant):
     scopes = by_command, by_file, by_lease = [tenant.scope() for _ in range(3)]
     checks = [leave(scope) for scope in scopes]
