@@ -1,7 +1,7 @@
 """Runs in a sandbox, as root: changes the working directory at random, or describes it.
 
-`grow` and `describe` keep to what a snapshot holds. `stir` and `inspect` add what only a checkpoint does, in each
-folder that they are given."""
+`grow` and `describe` keep to what a snapshot holds. `stir`, `crowd` and `inspect` add what only a checkpoint does, in
+each folder that they are given."""
 
 import contextlib
 import hashlib
@@ -145,6 +145,20 @@ def stir(rng, steps):
             odd_step(rng)
 
 
+def crowd(rng, path):
+    """Gives it attributes until no more fit."""
+    refusals = 0
+    while refusals < 40:
+        name = "user." + "".join(rng.choices("az", k=rng.randrange(1, 12)))
+        value = bytes(rng.randrange(rng.choice([1, 60, 60, 2000])))
+        if not rng.randrange(8):
+            name, value = f"system.posix_acl_{rng.choice(['access', 'default'])}", acl(rng)
+        try:
+            os.setxattr(path, name, value, os.XATTR_CREATE)
+        except OSError:
+            refusals += 1
+
+
 def inspect():
     found, first_names = {b".".hex(): {}} | describe(), {}
     for name, about in found.items():
@@ -192,6 +206,12 @@ match sys.argv[1:]:
         seeded = random.Random(int(seed))
         for _ in each_of(folders):
             stir(seeded, int(steps))
+    case ["crowd", seed, count, *folders]:
+        seeded = random.Random(int(seed))
+        for _ in each_of(folders):
+            for number in range(int(count)):
+                seeded.choice([os.mkdir, os.mknod])(f"crowded{number}")
+                crowd(seeded, f"crowded{number}")
     case ["inspect", *folders]:
         print(json.dumps({path: about for _ in each_of(folders) for path, about in inspect().items()}))
     case _:

@@ -74,6 +74,36 @@ def test_random_disks_come_back_whole_through_templates(tenant, debian, seed):
         assert_same(shared(inspect(scope)), shared(seen))
 
 
+def test_files_with_no_room_for_another_attribute_come_back(tenant, debian):
+    scope = tenant.scope(image=debian)
+    scope.sh(["python3", "-", "crowd", "1", "25", *FOLDERS], stdin=RANDOM_TREE, user="root")
+    seen = inspect(scope)
+    put_back(scope, checkpoint(scope))
+    assert_same(inspect(scope), seen)
+    made = inspect(tenant.scope(template=build(scope, "crowded")["name"]))
+    assert [path for path in seen if "crowded" in path and made[path] != seen[path]] == []
+
+
+def test_folders_of_the_image_with_no_room_for_another_attribute_can_be_opened_again(tenant, debian):
+    """The overlay keeps a mark among each one's attributes, and a second among a parent's. A few large attributes
+    can leave the room for those in pieces that are too small."""
+    fill = """if True:
+        import contextlib, os, sys
+        for number, path in enumerate(sys.argv[1:]):
+            os.setxattr(path, "user.a", bytes(4))
+            os.setxattr(path, "user.b", bytes(8 + number % 6 * 4))
+            for size in range(4040, 3900, -4):
+                with contextlib.suppress(OSError):
+                    os.setxattr(path, "user.c", bytes(size), os.XATTR_CREATE)"""
+    count = "import os, sys; print(*(len(os.listxattr(path)) for path in sys.argv[1:]))"
+    scope = tenant.scope(image=debian)
+    children = scope.sh("ls -d /usr/lib/python3.*/*/__pycache__ | head -12").split()
+    folders = children + [os.path.dirname(child) for child in children]
+    scope.sh(["python3", "-c", fill, *folders], user="root")
+    put_back(scope, checkpoint(scope))
+    assert scope.sh(["python3", "-c", count, *folders]).split() == ["3"] * 24
+
+
 def test_extreme_files_come_back(tenant, debian):
     scope = tenant.scope(image=debian)
     deep = "for n in $(seq 40); do mkdir -p $name; cd -P $name; done".replace("$name", "d" * 255)
@@ -113,9 +143,9 @@ def test_a_full_disk_comes_back_whole(tenant, sizes):
         "yes > large; for n in $(seq 2000); do yes | head -c 4096 > $n || break; done; true", user="root"
     )
     listing = "stat -c '%n %s' *; md5sum large"
-    before = scope.sh(listing)
+    before = scope.sh(listing, user="root")
     put_back(scope, checkpoint(scope))
-    assert scope.sh(listing) == before
+    assert scope.sh(listing, user="root") == before
 
 
 def test_a_file_that_is_itself_compressed_comes_back_as_it_was(scope):

@@ -1,6 +1,7 @@
 /* A page of a manifest: what is accepted stays below its root, holds no overlay's attribute, and reads the
  * same once it is written back. It is also merged onto itself, as a template's layers are. */
 /* Links: worker/trees/layers.c worker/trees/beneath.c */
+/* Links: worker/trees/attributes.c worker/trees/attribute_room.c */
 #include "paddock/manifest/blob.h"
 #include "worker/trees/layers.h"
 

@@ -1,6 +1,7 @@
 /* A survey stops reading attributes once they pass the manifest's limit, and not after it has read them all.
  */
 /* Links: worker/trees/survey.c worker/trees/attributes.c worker/trees/beneath.c worker/trees/content.c */
+/* Links: worker/trees/attribute_room.c */
 /* Links: worker/trees/parallel.c */
 #include "worker/trees/survey.h"
 

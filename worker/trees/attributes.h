@@ -9,3 +9,5 @@
 /* Both give -1 with errno set. For a link or a special file, `fd` is opened with O_PATH. */
 MUST_CHECK int attributes_read(int fd, struct manifest_entry *entry);
 MUST_CHECK int attributes_write(int fd, const struct manifest_entry *entry);
+/* Whether a file has room for the entry's attributes and marks. */
+bool attributes_fit(const struct manifest_entry *entry);

@@ -3,6 +3,7 @@
 #include "worker/trees/layers.h"
 
 #include "paddock/base/file.h"
+#include "worker/trees/attributes.h"
 #include "worker/trees/beneath.h"
 #include "worker/trees/layout.h"
 
@@ -215,6 +216,11 @@ static int emit_folder(const struct stack *stack, size_t index, const struct ori
     entry.target = parent && origin->in_image && (!unmarked || strcmp(unmarked, origin->in_image) != 0)
                        ? origin->in_image
                        : NULL;
+    if (!is_private(entry.path) && !attributes_fit(&entry))
+        return fail(err, "conflict",
+                    "The folder %.300s has no room to record that it was renamed or replaced. Remove some of "
+                    "its extended attributes.",
+                    entry.path + strlen(stack->top));
     if (emit(stack, stack->upper, entry, entry.path, err))
         return -1;
     return origin->in_base ? emit_beneath(stack, entry.path, origin->in_base, err) : 0;
