@@ -7,10 +7,13 @@
 #include <event2/http.h>
 #include <stdint.h>
 #include <string.h>
+#include <unicase.h>
+#include <unictype.h>
 #include <unistr.h>
 
 #define SEGMENTS_MAX 64          /* which bounds the time that matching takes */
 #define BARE "-._~!$&'()*+,=:@/" /* besides letters and digits */
+#define DOT_ABOVE 0x307
 
 static size_t count(const char *text, size_t size, char wanted)
 {
@@ -117,12 +120,44 @@ char *request_path_normalize_pattern(const char *pattern, struct error *err)
     return TAKE(normal);
 }
 
+/* Some servers keep the dot of a Turkish capital I when they make it small, and some drop it. */
+static void drop_dots_on_i(uint8_t *text)
+{
+    uint8_t *out = text;
+    ucs4_t letter, base = 0;
+    for (const uint8_t *at = text; (at = u8_next(&letter, at));) {
+        base = uc_combining_class(letter) ? base : letter;
+        if (letter != DOT_ABOVE || base != 'i')
+            out += u8_uctomb(out, letter, 4);
+    }
+    *out = '\0';
+}
+
+/* Servers that ignore case do it in two ways, and this covers both. Java and Windows change one letter at a
+ * time, which makes a dotless i an I. Others use Unicode's folding, which makes a sharp s an ss. */
+char *request_path_fold(const char *normal)
+{
+    size_t decoded_size, size, changed_size = 0, folded_size;
+    AUTO_FREE char *decoded = must(evhttp_uridecode(normal, 0, &decoded_size));
+    AUTO_FREE uint8_t *apart =
+        must(u8_normalize(UNINORM_NFD, (const uint8_t *)decoded, decoded_size, NULL, &size));
+    AUTO_FREE uint8_t *changed = xcalloc(4 * size + 1);
+    for (size_t at = 0; at < size;) {
+        ucs4_t letter;
+        at += (size_t)u8_mbtouc(&letter, apart + at, size - at);
+        changed_size += (size_t)u8_uctomb(changed + changed_size, uc_tolower(uc_toupper(letter)), 4);
+    }
+    uint8_t *folded = must(u8_casefold(changed, changed_size + 1, NULL, UNINORM_NFD, NULL, &folded_size));
+    drop_dots_on_i(folded);
+    return (char *)folded;
+}
+
 /* Each of the two points at the slash before a segment. */
-static bool segment_matches(const char *pattern, const char *path, bool any_case)
+static bool segment_matches(const char *pattern, const char *path)
 {
     size_t size = strcspn(path + 1, "/");
-    return segment_is(pattern + 1, "*") || (size == strcspn(pattern + 1, "/") &&
-                                            !(any_case ? strncasecmp : strncmp)(pattern + 1, path + 1, size));
+    return segment_is(pattern + 1, "*") ||
+           (size == strcspn(pattern + 1, "/") && !strncmp(pattern + 1, path + 1, size));
 }
 
 static const char *next_segment(const char *at)
@@ -132,7 +167,7 @@ static const char *next_segment(const char *at)
 
 /* After a mismatch only the latest `**` takes one more segment, so the time is at most the product of the
  * lengths. */
-bool request_path_matches(const char *pattern, const char *path, bool any_case)
+bool request_path_matches(const char *pattern, const char *path)
 {
     const char *after_any = NULL, *taken = NULL;
     pattern += !strcmp(pattern, "/");
@@ -141,7 +176,7 @@ bool request_path_matches(const char *pattern, const char *path, bool any_case)
         if (*pattern && segment_is(pattern + 1, "**")) {
             after_any = pattern = next_segment(pattern);
             taken = path;
-        } else if (*pattern && *path && segment_matches(pattern, path, any_case)) {
+        } else if (*pattern && *path && segment_matches(pattern, path)) {
             pattern = next_segment(pattern);
             path = next_segment(path);
         } else if (after_any && *taken) {

@@ -21,8 +21,29 @@ create function paddock.hosts_meet(one text, other text) returns boolean languag
 return coalesce(paddock.rule_port(one) = paddock.rule_port(other), true)
    and (paddock.host_covers(paddock.rule_name(one), other) or paddock.host_covers(paddock.rule_name(other), one));
 
+-- False only if no path can match both, in any letter case. They are compared up to their first wildcard, or their first
+-- character outside ASCII: what the database knows of those letters depends on its encoding and its locale.
+create function paddock.paths_may_meet(one text, other text) returns boolean language plpgsql immutable as $$
+declare
+    this text := lower(regexp_replace(rtrim(coalesce(one, '/**'), '/') || '/', '(\*|%[89A-F]).*', '') collate "C");
+    that text := lower(regexp_replace(rtrim(coalesce(other, '/**'), '/') || '/', '(\*|%[89A-F]).*', '') collate "C");
+begin
+    return starts_with(this, that) or starts_with(that, this);
+end
+$$;
+
+-- Whether two paths that differ even when A to Z are folded could still be the same to a worker. If one is all ASCII, the other
+-- must have one of the few characters that fold to ASCII, such as a sharp s or a ligature, or the dot that an i loses.
+create function paddock.paths_may_fold_alike(one text, other text) returns boolean language sql immutable
+return (one ~ '%[89A-F]' and other ~ '%[89A-F]'
+        or (one || other) ~ '%C3%9F|%C4%B[01]|%C5%BF|%CC%87|%CD%BE|%E1%BA%9E|%E1%BF%AF|%E2%84%AA|%EF%AC%8[0-6]')
+   and paddock.paths_may_meet(one, other);
+
 -- The strictness of the first rule that matches, or of an earlier one that matches in another letter case, if that is
 -- greater. Null if the host has no rules.
+--
+-- Only a worker can compare the case of letters outside ASCII. If that could make the result stricter than `allow`, it is
+-- `prompt` here. So an approval is raised when a worker asks for one, and no rule settles it wrongly.
 create function paddock.request_strictness(rules jsonb, host text, port integer, method text, path text) returns integer
 language plpgsql immutable as $$
 declare
@@ -37,10 +58,13 @@ begin
         otherwise := 3;
         continue when not rule -> 'methods' ? method;
         expression := paddock.path_expression(coalesce(rule ->> 'path', '/**'));
-        continue when shown !~* expression;
-        at_least := greatest(at_least, paddock.strictness(rule));
-        if shown ~ expression then
-            return at_least;
+        if shown ~* expression then
+            at_least := greatest(at_least, paddock.strictness(rule));
+            if shown ~ expression then
+                return at_least;
+            end if;
+        elsif paddock.paths_may_fold_alike(rule ->> 'path', path) then
+            at_least := greatest(at_least, least(paddock.strictness(rule), 2));
         end if;
     end loop;
     return otherwise;
@@ -76,13 +100,10 @@ begin
 end
 $$;
 
--- False only if no request can match both, in any letter case. Paths are compared up to their first wildcard.
+-- False only if no request can match both, in any letter case.
 create function paddock.rules_may_meet(one jsonb, other jsonb) returns boolean language plpgsql immutable as $$
-declare
-    this text := lower(split_part(rtrim(coalesce(one ->> 'path', '/**'), '/') || '/', '*', 1) collate "C");
-    that text := lower(split_part(rtrim(coalesce(other ->> 'path', '/**'), '/') || '/', '*', 1) collate "C");
 begin
-    return (starts_with(this, that) or starts_with(that, this))
+    return paddock.paths_may_meet(one ->> 'path', other ->> 'path')
        and (not (one ? 'methods' and other ? 'methods') or one -> 'methods' ?| paddock.texts(other -> 'methods'))
        and paddock.hosts_meet(one ->> 'host', other ->> 'host');
 end

@@ -1,5 +1,7 @@
 """Request rules through the API: their form, who may change them, and the approvals that they raise."""
 
+from urllib.parse import quote
+
 import pytest
 
 from command_line import Cli
@@ -119,6 +121,18 @@ def test_another_port_of_a_pinned_name_avoids_no_rule(stack, tenant, scope, web)
     host = f"ports.test:{web.port}"
     expect(scope.patch(json={"network": {"allow": [host], "requests": ["deny ports.test:443"]}}))
     assert verdicts(host) == [None, None]
+
+
+def test_another_letter_case_avoids_no_rule(tenant, scope):
+    expect(set_rules(scope, "deny web.test /équipe/**", "prompt web.test /заказ", "allow web.test"))
+    paths = ["/ÉQUIPE/a", "/e\u0301quipe", "/équipes"]
+    assert [get(scope, "web.test", quote(path)).refusal for path in paths] == ["request_denied"] * 2 + [None]
+    command = scope.run(f"wget -qO- http://web.test{quote('/ЗАКАЗ')}", background=True)
+    approval = pending(tenant)
+    assert approval["path"] == quote("/ЗАКАЗ")
+    expect(set_rules(scope, "prompt web.test /Заказ", "allow web.test"))
+    expect(decide(tenant, approval, "deny"))
+    assert [each["reason"] for each in scope.wait(command)["refusals"]] == ["denied"]
 
 
 def test_a_record_names_the_request_that_was_held_or_refused(stack, tenant, scope):

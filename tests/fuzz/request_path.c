@@ -1,4 +1,4 @@
-/* A normal form is its own normal form, matches itself, and has no way up. */
+/* A normal form is its own normal form, matches itself, and has no way up. Folding keeps its segments. */
 #include "paddock/net/request_path.h"
 
 #include "paddock/base/memory.h"
@@ -6,6 +6,14 @@
 #include <assert.h>
 #include <stdint.h>
 #include <string.h>
+
+static size_t count_segments(const char *path)
+{
+    size_t count = 0;
+    for (; *path; path++)
+        count += *path == '/';
+    return count;
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -18,8 +26,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_FREE char *again = request_path_normalize(normal, &err);
     assert(again && !strcmp(again, normal));
     assert(!strstr(normal, "/../") && !strstr(normal, "//") && !strpbrk(normal, ";\\?# "));
-    assert(request_path_matches("/**", normal, false) && request_path_matches(normal, normal, false));
-    assert(!pattern || !request_path_matches(pattern, normal, false) ||
-           request_path_matches(pattern, normal, true));
+    assert(request_path_matches("/**", normal) && request_path_matches(normal, normal));
+    AUTO_FREE char *folded = request_path_fold(normal);
+    AUTO_FREE char *folded_pattern = pattern ? request_path_fold(pattern) : NULL;
+    assert(count_segments(folded) == count_segments(normal));
+    assert(!pattern || !request_path_matches(pattern, normal) ||
+           request_path_matches(folded_pattern, folded));
     return 0;
 }

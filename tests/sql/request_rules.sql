@@ -2,9 +2,10 @@
 begin;
 select no_plan();
 
+-- A sixth member is what the database says where it must leave the case of a letter to the worker.
 \set vectors `cat tests/vectors/request_rules.json`
 select is(coalesce(('{allow,prompt,deny}'::text[])[paddock.request_strictness(v -> 'rules', r ->> 0, (r -> 1)::integer, r ->> 2, r ->> 3)], 'none'),
-          r ->> 4, format('%s: %s', v ->> 'about', r))
+          coalesce(r ->> 5, r ->> 4), format('%s: %s', v ->> 'about', r))
 from jsonb_array_elements(:'vectors') as v, jsonb_array_elements(v -> 'requests') as r;
 
 -- From lines such as 'allow a.test GET,PUT /x/**; deny a.test'. A dash stands for any method.
@@ -38,6 +39,9 @@ from (values
     ('prompt a POST /push; allow a', 'allow a GET', false),
     ('prompt a POST /push; allow a', 'deny a POST; allow a', false),
     ('deny a - /x/**; allow a', 'allow a - /y/**', false),
+    ('deny a - /%C3%A9; allow a', 'allow a - /%C3%89', true),
+    ('deny a - /admin; allow a', 'allow a - /adm%C4%B1n', true),
+    ('deny a - /x/%C3%A9; allow a', 'allow a - /y/%C3%89', false),
     ('allow a - /x/y; deny a - /x/**; allow a', 'deny a PUT; allow a - /x/y; deny a - /x/**; allow a', false)
 ) as cases (old, new, wider);
 
@@ -45,7 +49,7 @@ create function pg_temp.any_of(variadic choices text[]) returns text language sq
 return choices[1 + floor(random() * cardinality(choices))];
 create function pg_temp.any_rule() returns jsonb language sql volatile
 return pg_temp.rules(concat_ws(' ', pg_temp.any_of('allow', 'allow', 'prompt', 'deny'), pg_temp.any_of('x.a', 'x.a', 'x.a', '*.a', 'x.a:1'),
-                               pg_temp.any_of('-', 'GET', 'PUT', 'GET,PUT'), pg_temp.any_of('/**', '/**', '/', '/p', '/P', '/*', '/p/**', '/**/q', '/p/*')));
+                               pg_temp.any_of('-', 'GET', 'PUT', 'GET,PUT'), pg_temp.any_of('/**', '/**', '/', '/p', '/P', '/%C3%A9', '/%C3%89', '/*', '/p/**', '/**/q', '/p/*')));
 select setseed(0.18);
 create temporary table narrowings as
 select old, new from (
@@ -57,7 +61,7 @@ where paddock.requests_widening(old, new) is null;
 select cmp_ok((select count(*) from narrowings), '>', 40::bigint, 'many random changes pass as narrowing');
 select is_empty($$
     select * from narrowings, (values ('x.a', 1), ('x.a', 2), ('y.a', 1)) as h (host, port), unnest('{GET,PUT}'::text[]) as method,
-        unnest('{/,/p,/P,/q,/p/q,/P/r}'::text[]) as path
+        unnest('{/,/p,/P,/%C3%A9,/%C3%89,/q,/p/q,/P/r}'::text[]) as path
     where coalesce(paddock.request_strictness(new, host, port, method, path), 1)
         < coalesce(paddock.request_strictness(old, host, port, method, path), 1)
 $$, 'and none of them lets a request off more lightly');

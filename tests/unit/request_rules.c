@@ -8,6 +8,8 @@
 #include "paddock/net/request_path.h"
 #include "tests/unit/tap.h"
 
+#include <unistr.h>
+
 static void test_normal_form(void)
 {
     static const char *const same[][2] = {
@@ -55,8 +57,8 @@ static void test_patterns(void)
                  {"/a/**/y/*", "/a/x/y", false},
                  {"/a", "/A", false}};
     for (size_t i = 0; i < COUNT(cases); i++)
-        is_int(request_path_matches(cases[i].pattern, cases[i].path, false), cases[i].matches,
-               "%s against %s", cases[i].path, cases[i].pattern);
+        is_int(request_path_matches(cases[i].pattern, cases[i].path), cases[i].matches, "%s against %s",
+               cases[i].path, cases[i].pattern);
 }
 
 static void check_request(const struct request_rules *rules, const json_t *request)
@@ -66,7 +68,7 @@ static void check_request(const struct request_rules *rules, const json_t *reque
     const char *host, *method, *path, *effect;
     int port;
     struct error err;
-    if (json_parse(request, "a vector", &err, "[sisss]", &host, &port, &method, &path, &effect))
+    if (json_parse(request, "a vector", &err, "[sisss*]", &host, &port, &method, &path, &effect))
         ok(false, "%s", err.detail);
     else
         is_str(effects[request_rules_judge(rules, host, port, method, path)], effect, "%s %s:%d%s", method,
@@ -90,10 +92,30 @@ static void test_rules(void)
     }
 }
 
+/* paddock.paths_may_fold_alike lists these, with the dot that an i loses. */
+static void test_what_folds_to_ascii(void)
+{
+    char found[256] = "";
+    for (ucs4_t letter = 0x80; letter < 0x20000; letter++) {
+        uint8_t path[8] = "/";
+        if (u8_uctomb(path + 1, letter, 4) < 0)
+            continue;
+        AUTO_FREE char *folded = request_path_fold((const char *)path);
+        size_t ascii = 0, used = strlen(found);
+        while (folded[ascii] && (unsigned char)folded[ascii] < 0x80)
+            ascii++;
+        if (!folded[ascii])
+            snprintf(found + used, sizeof found - used, " %X", letter);
+    }
+    is_str(found, " DF 130 131 17F 37E 1E9E 1FEF 212A FB00 FB01 FB02 FB03 FB04 FB05 FB06",
+           "what folds to ASCII");
+}
+
 int main(void)
 {
     test_normal_form();
     test_patterns();
     test_rules();
+    test_what_folds_to_ascii();
     return tap_done();
 }

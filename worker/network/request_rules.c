@@ -41,7 +41,10 @@ int request_rules_parse(const json_t *array, struct request_rules *rules, struct
 
 void request_rules_clear(struct request_rules *rules)
 {
+    for (size_t i = 0; i < rules->count; i++)
+        free(rules->items[i].folded_path);
     free(TAKE(rules->items));
+    rules->count = 0;
 }
 
 bool request_rules_bind(const struct request_rules *rules, const char *host, int port)
@@ -52,23 +55,33 @@ bool request_rules_bind(const struct request_rules *rules, const char *host, int
     return false;
 }
 
+static bool matches_in_another_case(struct request_rule *rule, const char *path, char **folded_path)
+{
+    if (!rule->folded_path)
+        rule->folded_path = request_path_fold(rule->path);
+    if (!*folded_path)
+        *folded_path = request_path_fold(path);
+    return request_path_matches(rule->folded_path, *folded_path);
+}
+
 /* Some servers ignore the case of a path and some do not. So the first rule that matches exactly decides,
  * unless an earlier, stricter rule matches the path in another case. */
 enum effect request_rules_judge(const struct request_rules *rules, const char *host, int port,
                                 const char *method, const char *path)
 {
-    enum effect otherwise = EFFECT_NONE, at_least = EFFECT_NONE;
+    enum effect otherwise = EFFECT_NONE, at_least = EFFECT_ALLOW;
+    AUTO_FREE char *folded_path = NULL;
     for (size_t i = 0; i < rules->count; i++) {
-        const struct request_rule *rule = &rules->items[i];
+        struct request_rule *rule = &rules->items[i];
         if (!host_rule_matches(rule->host, true, host, port))
             continue;
         otherwise = EFFECT_DENY;
-        if ((rule->methods && !json_lists(rule->methods, method)) ||
-            (rule->path && !request_path_matches(rule->path, path, true)))
+        if (rule->methods && !json_lists(rule->methods, method))
             continue;
-        at_least = rule->effect > at_least ? rule->effect : at_least;
-        if (!rule->path || request_path_matches(rule->path, path, false))
-            return at_least;
+        if (!rule->path || request_path_matches(rule->path, path))
+            return rule->effect > at_least ? rule->effect : at_least;
+        if (rule->effect > at_least && matches_in_another_case(rule, path, &folded_path))
+            at_least = rule->effect;
     }
     return otherwise;
 }

@@ -15,6 +15,7 @@ struct request_rules {
         int port;              /* the one in `host`, or 0 */
         const json_t *methods; /* NULL for all */
         const char *path;      /* NULL for all */
+        char *folded_path;     /* its own; made when it is first needed */
         enum effect effect;
     } * items;
     size_t count;
